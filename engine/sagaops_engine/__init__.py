@@ -1,0 +1,1 @@
+"""The saga engine. Applications import its public names from `sagaops`."""

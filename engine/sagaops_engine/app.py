@@ -1,0 +1,124 @@
+"""An application's sagas and domains, bound to one ledger."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, TypeAlias, Unpack
+
+from sqlalchemy import Connection
+
+from sagaops_engine.definitions.catalog import Catalog
+from sagaops_engine.definitions.domain import Domain
+from sagaops_engine.definitions.saga import Saga
+from sagaops_engine.errors import ConfigurationError, NotFoundError, suggestion
+from sagaops_engine.runtime import leases
+from sagaops_engine.runtime.dispatcher import DispatchResult, dispatch
+from sagaops_engine.runtime.publisher import Event, Publisher, Receipt
+from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY, Worker
+from sagaops_engine.settings import Settings, SettingsArguments
+from sagaops_engine.store import registry, retention
+from sagaops_engine.store.address import Address, DatabaseArgument
+from sagaops_engine.store.database import Database
+from sagaops_engine.values.times import to_micros
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+    from sqlalchemy.orm import Session
+
+Transaction: TypeAlias = "Connection | Session | None"
+AsyncTransaction: TypeAlias = "AsyncConnection | AsyncSession | None"
+
+
+class App:
+    """Opens nothing until it is used. One App may be shared by threads, and survives a fork."""
+
+    def __init__(
+        self,
+        database: DatabaseArgument,
+        sagas: Iterable[type[Saga]] = (),
+        domains: Iterable[Domain] = (),
+        **settings: Unpack[SettingsArguments],
+    ) -> None:
+        self.settings = Settings.parse(settings)
+        self.sagas, self.domains = tuple(sagas), tuple(domains)
+        self.catalog = Catalog(self.sagas, self.domains)
+        self.use_database(database)
+
+    def use_database(self, database: DatabaseArgument, *, create: bool = True) -> None:
+        """Points this app at another ledger. Without `create`, a missing SQLite file is an error."""
+        address = Address.parse(database, self.settings.schema)
+        self.database = Database(address, clock=self.settings.clock, create=create)
+        self._publisher = Publisher(self.database, self.catalog)
+
+    def migrate(self) -> bool:
+        """Creates or upgrades the tables and stores the definitions. Says whether the tables changed."""
+        changed = self.database.migrate()
+        registry.store_outlines(self.database, self.catalog.outlines.values(), as_current=True)
+        return changed
+
+    def publish(
+        self, event: str, payload: object, *, connection: Transaction = None, event_id: object = None
+    ) -> list[Receipt]:
+        """Stores the event for every recipient: in the transaction of `connection`, or else on disk on return."""
+        return self._publisher.publish(self._publisher.rows_for(event, payload, event_id), connection)
+
+    def publish_many(self, events: Iterable[Event], *, connection: Transaction = None) -> list[Receipt]:
+        """Stores all of the events in one transaction, or none. The receipts are in the events' order."""
+        return self._publisher.publish(self._publisher.rows_for_many(events), connection)
+
+    async def publish_async(
+        self, event: str, payload: object, *, connection: AsyncTransaction = None, event_id: object = None
+    ) -> list[Receipt]:
+        """As `publish`, without blocking the event loop."""
+        return await self._publisher.publish_async(self._publisher.rows_for(event, payload, event_id), connection)
+
+    async def publish_many_async(
+        self, events: Iterable[Event], *, connection: AsyncTransaction = None
+    ) -> list[Receipt]:
+        """As `publish_many`, without blocking the event loop."""
+        return await self._publisher.publish_async(self._publisher.rows_for_many(events), connection)
+
+    def recipients(self, event: str, payload: object, event_id: object = None) -> list[str]:
+        """Who would get the event. It raises what `publish` would for bad input, and uses no database."""
+        return [row.saga for row in self._publisher.rows_for(event, payload, event_id) if row.reason is None]
+
+    def dispatch(self, command: str, arguments: object = None, *, idempotency_key: object = None) -> DispatchResult:
+        """Runs a command once, and then its reactions. Raises the command's own refusal or error."""
+        self._publisher.store_outlines()
+        given = {} if arguments is None else arguments
+        return dispatch(self.database, self.catalog, self.settings, command, given, idempotency_key)
+
+    def worker(
+        self,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        *,
+        sagas: Iterable[str | type[Saga]] | None = None,
+        maintenance: bool = True,
+    ) -> Worker:
+        """`sagas` limits it to those. Without `maintenance` it prunes nothing."""
+        if type(concurrency) is not int or concurrency < 1:
+            raise ConfigurationError(f"concurrency must be a whole number from 1 up, not {concurrency!r}.")
+        names = None if sagas is None else {self._name_of(saga) for saga in sagas}
+        shift = Shift(self.database, self.catalog, self.settings, concurrency=concurrency, sagas=names)
+        return Worker(shift, maintenance=maintenance)
+
+    def drain(self) -> None:
+        """Works in this process until nothing is due or running."""
+        self.worker(maintenance=False).work(drain=True)
+
+    def sweep(self) -> int:
+        """Frees the work of dead workers, and returns how many there were."""
+        return leases.sweep(self.database)
+
+    def prune(self) -> int:
+        """Deletes instances that finished longer ago than `retention`, and returns how many."""
+        return sum(retention.prune(self.database, to_micros(self.settings.retention)))
+
+    def close(self) -> None:
+        """Closes idle connections. The app can still be used afterwards."""
+        self.database.close()
+
+    def _name_of(self, saga: str | type[Saga]) -> str:
+        name = saga if isinstance(saga, str) else saga.__name__
+        if name not in self.catalog.definitions:
+            raise NotFoundError(f"This app has no saga {name!r}. {suggestion(name, self.catalog.definitions)}")
+        return name

@@ -1,0 +1,1 @@
+"""What runs next and what a result changes. Pure: the time and randomness are passed in."""

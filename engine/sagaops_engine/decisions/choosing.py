@@ -1,0 +1,158 @@
+"""What runs next. All that needs no user code is settled on the way."""
+
+from sagaops_engine.decisions import legs
+from sagaops_engine.decisions.deploys import pass_over, unknown_part
+from sagaops_engine.decisions.failures import fail_at_once
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.outcomes import Declined, Done, Outcome, Raised
+from sagaops_engine.decisions.rollback import begin_rollback
+from sagaops_engine.decisions.routing import follow, route_emitted
+from sagaops_engine.decisions.rows import Discard, Kind, Row, Status
+from sagaops_engine.decisions.settling import fire_timer, refuse, settle
+from sagaops_engine.decisions.situation import Situation
+from sagaops_engine.decisions.timing import Fit, beat_deadline, fit_of
+from sagaops_engine.definitions.commands import Effect, domain_of
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, Definition, DefinitionKind
+from sagaops_engine.errors import MissingCorrelationError, NotFoundError, suggestion
+from sagaops_engine.values import documents
+from sagaops_engine.values.times import to_micros
+
+CANCEL, COMPENSATE = "cancel", "compensate"
+_CROWD = 16
+
+
+def choose(instance: Instance, definition: Definition, situation: Situation, *, all_seen: bool) -> Row | None:
+    """Returns the row to run, or None once the instance has been put to rest.
+
+    `all_seen` says that the open rows were read in this transaction. Only then may a timer fire.
+    """
+    while row := _next_row(instance, definition, situation, all_seen):
+        if not _settle_unaided(instance, definition, row, situation):
+            # A running row stays due: that is how a claim finds it if this worker dies.
+            instance.schedule(row, min(row.due_at or situation.now, situation.now))
+            if all_seen:
+                _park_crowd(instance, row)
+            return row
+    return None
+
+
+def _next_row(instance: Instance, definition: Definition, situation: Situation, all_seen: bool) -> Row | None:
+    now = situation.now
+    if instance.finished_at is not None:
+        instance.discard_leftovers(now)
+        return None
+    if request := instance.request:
+        if instance.is_rolling_back:
+            instance.close(request, Status.DISCARDED, now, Discard.LATE)
+        elif instance.duties and instance.duties[0].status == Status.IN_DOUBT:
+            instance.schedule(request, None)
+        else:
+            return request
+    if instance.state not in definition.known_states:
+        for row in instance.open_rows:
+            if row.is_blocked:
+                instance.schedule(row, None)
+            else:
+                pass_over(instance, row, f"the state {instance.state}", situation)
+        return None
+    chosen = _next_duty(instance, situation) if instance.duties else _next_event(instance, definition, situation)
+    if chosen is None or (chosen is instance.timer and not all_seen):
+        _rest(instance, definition, situation)
+        return None
+    if lacking := unknown_part(definition, chosen, instance.state, situation):
+        _rest(instance, definition, situation, behind=chosen)
+        pass_over(instance, chosen, lacking, situation)
+        return None
+    return chosen
+
+
+def _next_duty(instance: Instance, situation: Situation) -> Row | None:
+    row = instance.duties[0]
+    return None if row.is_blocked or (row.detail.tries and (row.due_at or 0) > situation.now) else row
+
+
+def _next_event(instance: Instance, definition: Definition, situation: Situation) -> Row | None:
+    """The first that can run, or that this code does not know and so must not overtake. Else an expired timer."""
+    timer = instance.timer
+    expired = timer if timer and (timer.detail.deadline or 0) <= situation.now else None
+    for row in instance.waiting:
+        fit = fit_of(instance, definition, row)
+        if (fit is Fit.NOW or fit is Fit.UNKNOWN) and (not expired or beat_deadline(row, expired, situation)):
+            return row
+    return expired
+
+
+def _rest(instance: Instance, definition: Definition, situation: Situation, behind: Row | None = None) -> None:
+    """Parks or discards every row that cannot run, so that no claim finds the instance until something changes."""
+    now = situation.now
+    for row in list(instance.waiting):
+        fit = fit_of(instance, definition, row)
+        if fit is Fit.LATE:
+            instance.discard_late(row, now)
+        elif fit is Fit.IGNORED:
+            instance.close(row, Status.DISCARDED, now, Discard.IGNORED)
+        elif row is not behind:
+            stalls_at = row.recorded_at + to_micros(situation.settings.stall_after) if fit is Fit.EARLY else None
+            instance.schedule(row, None, stalls_at)
+    for position, row in enumerate(instance.duties):
+        if position or row.is_blocked:
+            instance.schedule(row, None)
+    if (timer := instance.timer) and timer is not behind:
+        instance.schedule(timer, None if instance.duties or behind else timer.detail.deadline)
+
+
+def _park_crowd(instance: Instance, running: Row) -> None:
+    """Other workers' claims would step over each of these rows for as long as the instance is leased."""
+    for row in instance.waiting[_CROWD:]:
+        if row is not running:
+            instance.schedule(row, None, row.stalls_at)
+
+
+def _settle_unaided(instance: Instance, definition: Definition, row: Row, situation: Situation) -> bool:
+    """Settles a row that needs no user code, and says whether it did."""
+    if row.calls_command:
+        return _settle_command(instance, definition, row, situation)
+    if row.kind == Kind.REQUEST:
+        instance.close(row, Status.PROCESSED, situation.now)
+        instance.active_at = situation.now
+        ends = CANCELLED if row.name == CANCEL else COMPENSATED
+        begin_rollback(instance, definition, row, row.detail.note or f"{ends} by an operator", situation.now, ends=ends)
+    elif row.kind == Kind.TIMER:
+        fire_timer(instance, definition, row, situation)
+    elif row.detail.unroutable:
+        error = MissingCorrelationError(f"{row.detail.unroutable} Publish it with its id, then skip this row.")
+        fail_at_once(instance, row, error, situation)
+    elif definition.kind is DefinitionKind.PROCESS_MANAGER:
+        legs.fire(instance, definition, row, situation)
+    else:
+        return False
+    return True
+
+
+def _settle_command(instance: Instance, definition: Definition, row: Row, situation: Situation) -> bool:
+    catalog, limit = situation.catalog, situation.settings.max_depth
+    command = catalog.commands.get(row.name)
+    if domain_of(row.name) not in catalog.domains:
+        refuse(instance, definition, row, f"the domain {domain_of(row.name)} is not loaded", situation)
+    elif command is None:
+        error = NotFoundError(f"There is no command {row.name}. {suggestion(row.name, catalog.commands)}")
+        settle(instance, definition, row, Raised(error), situation)
+    elif resolution := row.detail.resolution:
+        row.note(resolution=None)
+        outcome: Outcome = Declined(resolution.reason or "an operator found that it did not happen")
+        if resolution.happened:
+            deliveries = [
+                delivery
+                for number, (event, payload) in enumerate(resolution.events)
+                for delivery in route_emitted(catalog, command, row, event, documents.decode(payload), number)
+            ]
+            outcome = Done(follow(deliveries, row))
+        settle(instance, definition, row, outcome, situation)
+    elif row.depth > limit and not instance.is_rolling_back and not row.detail.tries:
+        refuse(instance, definition, row, f"reaction depth {limit} reached", situation)
+    else:
+        if row.detail.once != (command.effect is Effect.ONCE):
+            row.note(once=not row.detail.once)
+            instance.touch(row)
+        return False
+    return True

@@ -1,0 +1,83 @@
+"""What follows when a try does not commit: a retry, a suspension or a doubt."""
+
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.outcomes import Raised
+from sagaops_engine.decisions.rows import Attempt, Kind, Row, Status
+from sagaops_engine.decisions.situation import Situation
+from sagaops_engine.errors import WorkerLostError
+from sagaops_engine.values.text import digest, storable
+from sagaops_engine.values.times import to_micros
+
+MAX_KEPT_TRIES = 20
+CRASHES_TO_ISOLATE = 2
+"""From here on a row runs apart from other suspects, so that the next crash can be laid at its door."""
+CRASHES_TO_FAIL = 5
+
+
+def record_try(instance: Instance, row: Row, raised: Raised, situation: Situation, worker: str | None = None) -> None:
+    error_type = storable(type(raised.error).__qualname__, 200)
+    message = storable(_message(raised.error), 500)
+    fingerprint = situation.catalog.fingerprints[row.saga]
+    attempt = Attempt(situation.now, worker or situation.worker, fingerprint, error_type, message, raised.frame)
+    tries = (*row.detail.tries, attempt)
+    row.note(tries=tries if len(tries) <= MAX_KEPT_TRIES else tries[:1] + tries[2:])
+    row.error = storable(raised.traceback or f"{error_type}: {_message(raised.error)}", 16_000)
+    row.failure = digest(row.saga, row.name, error_type, raised.frame, length=8)
+    row.status = Status.PENDING
+    instance.keep_turn(row)
+    instance.touch(row)
+    instance.active_at = situation.now
+    instance.changes.failures += 1
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "<its __str__ raised>"
+
+
+def retry_later(instance: Instance, row: Row, raised: Raised, situation: Situation) -> bool:
+    """Schedules the next try, if the first policy that matches has one left."""
+    for position, policy in enumerate(raised.retries):
+        if isinstance(raised.error, policy.retry_on):
+            count = row.detail.counts.get(position, 0) + 1
+            row.note(counts={**row.detail.counts, position: count})
+            if policy.max_attempts is not None and count >= policy.max_attempts:
+                return False
+            instance.schedule(row, situation.now + to_micros(policy.delay(count, situation.chance())))
+            return True
+    return False
+
+
+def block(instance: Instance, row: Row, status: str = Status.FAILED) -> None:
+    row.status = status
+    instance.schedule(row, None)
+    instance.touch(row)
+
+
+def fail_at_once(instance: Instance, row: Row, error: Exception, situation: Situation) -> None:
+    record_try(instance, row, Raised(error), situation)
+    block(instance, row)
+
+
+def needs_start_mark(row: Row, runs_once: bool) -> bool:
+    return runs_once or row.detail.crashes >= CRASHES_TO_ISOLATE
+
+
+def take_over(instance: Instance, situation: Situation) -> None:
+    """Accounts for the row that a dead worker held."""
+    row = next((row for row in instance.open_rows if row.key == instance.running_key), None)
+    if row is None or row.is_blocked or row.kind in (Kind.TIMER, Kind.REQUEST):
+        return
+    started = row.status == Status.RUNNING
+    if not started and needs_start_mark(row, row.detail.once):
+        return
+    error = WorkerLostError(f"The worker {instance.worker} died, or lost its lease, while it held this row.")
+    record_try(instance, row, Raised(error), situation, instance.worker)
+    row.note(crashes=row.detail.crashes + 1)
+    if row.detail.once:
+        row.attempts += 1
+        block(instance, row, Status.IN_DOUBT)
+    elif row.detail.crashes >= CRASHES_TO_FAIL:
+        block(instance, row)

@@ -1,0 +1,175 @@
+"""An instance with its open rows, and the changes to both that are still to be saved."""
+
+from typing import Final
+
+from msgspec import Struct, field
+
+from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Origin, Row, Status
+from sagaops_engine.values.times import Micros
+
+
+class Trouble:
+    SUSPENDED: Final = "suspended"
+    RETRYING: Final = "retrying"
+
+
+class Debt(Struct, frozen=True, array_like=True):
+    """What a committed step or command owes a rollback."""
+
+    key: str
+    undo: Call | None
+
+
+class Progress(Struct, omit_defaults=True):
+    visited: list[str] = []
+    owed: list[Debt] = []
+    """In commit order. A rollback turns these into rows."""
+    fired: list[str] = []
+    """Legs that fire once, where their row's key does not see to that."""
+    rollback_ends: str | None = None
+    """While rolling back, the state that it will end in."""
+    ending: bool = False
+    """The end event has come, and its leg's commands are still running."""
+    seen: list[str] = []
+    """For a pruned instance, the keys of the events that it had."""
+
+
+class Changes(Struct):
+    rows: dict[int, Row] = {}
+    added: list[Row] = []
+    removed: list[int] = []
+    deliveries: list[Row] = []
+    """New rows for any instance. Unlike `added`, they may turn out to be duplicates."""
+    moves: list[tuple[str | None, str, str]] = []
+    """Source, target and the name of the row that led there."""
+    context: bool = False
+    payloads: list[Row] = []
+    processed: int = 0
+    failures: int = 0
+
+
+class Instance(Struct, eq=False):
+    saga: str
+    correlation_id: str
+    kind: str
+    id: int | None = None
+    state: str | None = None
+    """None until the start has committed."""
+    context: str = "{}"
+    progress: Progress = field(default_factory=Progress)
+    reason: str | None = None
+    version: int = 0
+    worker: str | None = None
+    lease: int | None = None
+    running_key: str | None = None
+    stalls_at: Micros | None = None
+    entered_at: Micros | None = None
+    active_at: Micros = 0
+    finished_at: Micros | None = None
+    pruned_at: Micros | None = None
+    trouble: str | None = None
+    deadline: Micros | None = None
+    waiting: list[Row] = []
+    """Events that have not been tried, in the order recorded."""
+    duties: list[Row] = []
+    """Commands, compensations and an event that was tried. They go first, in this order."""
+    timer: Row | None = None
+    request: Row | None = None
+    changes: Changes = field(default_factory=Changes)
+
+    @property
+    def open_rows(self) -> list[Row]:
+        return [row for row in (self.request, *self.duties, *self.waiting, self.timer) if row]
+
+    @property
+    def is_rolling_back(self) -> bool:
+        return self.progress.rollback_ends is not None or bool(self.duties and self.duties[0].detail.must_finish)
+
+    def attach(self, row: Row) -> None:
+        """Takes up an open row."""
+        if row.detail.tries:
+            self.duties.insert(0, row)
+        elif row.kind == Kind.EVENT:
+            self.waiting.append(row)
+        elif row.kind == Kind.TIMER:
+            self.timer = row
+        elif row.kind == Kind.REQUEST:
+            self.request = row
+        else:
+            self.duties.append(row)
+
+    def add(self, row: Row, now: Micros) -> None:
+        row.recorded_at = now
+        row.due_at = row.due_at or now
+        self.changes.added.append(row)
+        self.attach(row)
+
+    def touch(self, row: Row) -> None:
+        if row.id is not None:
+            self.changes.rows[row.id] = row
+
+    def schedule(self, row: Row, due_at: Micros | None, stalls_at: Micros | None = None) -> None:
+        if row.due_at != due_at or row.stalls_at != stalls_at:
+            row.due_at, row.stalls_at = due_at, stalls_at
+            self.touch(row)
+
+    def keep_turn(self, row: Row) -> None:
+        """Puts a row that was tried ahead of all others."""
+        if row not in self.duties:
+            self._detach(row)
+            self.duties.insert(0, row)
+
+    def _detach(self, row: Row) -> None:
+        if row is self.timer:
+            self.timer = None
+        elif row is self.request:
+            self.request = None
+        else:
+            (self.duties if row in self.duties else self.waiting).remove(row)
+
+    def close(self, row: Row, status: str, now: Micros, reason: str | None = None) -> None:
+        self._detach(row)
+        self.version += 1
+        row.status, row.reason, row.settled_at, row.sequence, row.source = status, reason, now, self.version, self.state
+        row.due_at = row.stalls_at = row.passed_by = None
+        if status != Status.FAILED:
+            row.failure = None
+        self.touch(row)
+
+    def discard_late(self, row: Row, now: Micros) -> None:
+        """A late event waits for `ack`, unless it tells the operator nothing new."""
+        if row.detail.origin == Origin.OWN_COMMAND or row.key in self.progress.seen:
+            self.close(row, Status.DISCARDED, now, Discard.IGNORED)
+        else:
+            self.close(row, Status.DISCARDED, now, Discard.LATE)
+            row.attention = Attention.LATE
+
+    def drop_timer(self) -> None:
+        if timer := self.timer:
+            self.timer = None
+            if timer.id is None:
+                self.changes.added.remove(timer)
+            else:
+                self.changes.rows.pop(timer.id, None)
+                self.changes.removed.append(timer.id)
+
+    def set_context(self, context: str) -> None:
+        if context != self.context:
+            self.context, self.changes.context = context, True
+
+    def move(self, target: str, cause: Row, now: Micros) -> None:
+        self.drop_timer()
+        self.changes.moves.append((self.state, target, cause.name))
+        self.state, self.entered_at, cause.target = target, now, target
+        if target not in self.progress.visited:
+            self.progress.visited.append(target)
+
+    def finish(self, now: Micros) -> None:
+        self.finished_at = now
+        self.progress.owed = []
+        self.drop_timer()
+        self.discard_leftovers(now)
+
+    def discard_leftovers(self, now: Micros) -> None:
+        for row in self.open_rows:
+            self.discard_late(row, now)

@@ -1,0 +1,97 @@
+"""Process managers: firing a leg, and unwinding after a refusal. Neither runs any user code."""
+
+from sagaops_engine.decisions.failures import block, fail_at_once
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.rollback import begin_rollback, conclude
+from sagaops_engine.decisions.rows import Attention, Call, Detail, Kind, Origin, Row, Status, own_key
+from sagaops_engine.decisions.situation import Situation
+from sagaops_engine.definitions.commands import REFUSED, Dispatch
+from sagaops_engine.definitions.model import Definition, Step
+from sagaops_engine.errors import SagaopsError, TransitionError
+from sagaops_engine.values import documents
+from sagaops_engine.values.documents import Document
+from sagaops_engine.values.times import Micros
+
+REFUSED_LEG = "REFUSED"
+
+
+def leg_for(instance: Instance, definition: Definition, state: str | None, event: str) -> Step | None:
+    leg = definition.step_at.get((state, event))
+    return leg if leg and (leg.repeats or _mark(state, event) not in instance.progress.fired) else None
+
+
+def _mark(state: str | None, event: str) -> str:
+    return own_key(state or "", event)
+
+
+def fire(instance: Instance, definition: Definition, row: Row, situation: Situation) -> None:
+    """Applies an event, or the REFUSED row, to a process manager."""
+    now, unwinding = situation.now, row.detail.refused_in is not None
+    opening = instance.state is None
+    state = row.detail.refused_in or instance.state or definition.states[0]
+    event = REFUSED if unwinding else row.name
+    leg = leg_for(instance, definition, state, event)
+    payload = row.payload or "{}"
+    try:
+        if unwinding and not leg:
+            raise TransitionError(f"{definition.name} no longer has a REFUSED leg from {state!r}. Skip this row.")
+        commands = _commands(leg, row, payload, payload if opening else instance.context) if leg else []
+    except SagaopsError as error:
+        row.attempts += 1
+        fail_at_once(instance, row, error, situation)
+        return
+    instance.close(row, Status.PROCESSED, now)
+    row.attempts, row.error, row.worker = row.attempts + 1, None, situation.worker
+    row.fingerprint = situation.catalog.fingerprints[row.saga]
+    instance.active_at = now
+    instance.changes.processed += 1
+    instance.progress.rollback_ends = None
+    if opening:
+        instance.set_context(payload)
+        instance.move(state, row, now)
+    if leg and leg.target and leg.target != instance.state:
+        instance.move(leg.target, row, now)
+    if leg and not leg.repeats and (unwinding or event in definition.repeating_events):
+        instance.progress.fired.append(_mark(state, event))
+    for command in commands:
+        instance.add(command, now)
+    instance.progress.ending = event in definition.end_events
+    conclude(instance, row, now)
+
+
+def _commands(leg: Step, row: Row, payload: str, opening_payload: str) -> list[Row]:
+    if not leg.commands:
+        return []
+    payloads = (documents.decode(payload), documents.decode(opening_payload))
+    unwinding = leg.event == REFUSED
+    deeper = not unwinding and (leg.repeats or row.detail.origin != Origin.OWN_COMMAND)
+    commands = []
+    for number, dispatch in enumerate(leg.commands):
+        call = _call(dispatch, payloads)
+        key = own_key("command", row.idempotency_key, str(number))
+        command = Row(row.saga, row.correlation_id, key, Kind.COMMAND, call.name, call.arguments).caused_by(row)
+        command.detail = Detail(undo=_call(dispatch.undo, payloads) if dispatch.undo else None, must_finish=unwinding)
+        command.depth += deeper
+        commands.append(command)
+    return commands
+
+
+def _call(dispatch: Dispatch, payloads: tuple[Document, ...]) -> Call:
+    return Call(dispatch.command, documents.encode(dispatch.arguments(*payloads), "arguments"))
+
+
+def unwind(instance: Instance, definition: Definition, row: Row, reason: str, now: Micros, *, defect: bool) -> None:
+    """Answers a forward command's refusal or defect, or blocks the row if the process has no answer."""
+    leg = leg_for(instance, definition, instance.state, REFUSED)
+    if leg is None and instance.progress.owed:
+        block(instance, row)
+        return
+    instance.close(row, Status.FAILED if defect else Status.REFUSED, now, reason)
+    row.attention = Attention.DEFECT if defect else None
+    last = None
+    if leg:
+        payload = documents.to_text({"reason": reason, "command": row.name, "defect": defect})
+        key = own_key("refused", row.idempotency_key)
+        last = Row(row.saga, row.correlation_id, key, Kind.COMPENSATION, REFUSED_LEG, payload)
+        last.note(refused_in=instance.state)
+    begin_rollback(instance, definition, row, reason, now, refused_leg=last)

@@ -1,0 +1,45 @@
+"""The ways in which running a row can end."""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from sagaops_engine.decisions.rows import Row
+from sagaops_engine.definitions.retry import Retries
+
+
+class Done(Struct, frozen=True):
+    deliveries: list[Row]
+    context: str | None = None
+    target: str | None = None
+    """What the step gave to `transition_to`."""
+
+
+class GaveUp(Struct, frozen=True):
+    """A step called `fail`."""
+
+    context: str
+    reason: str
+
+
+class Declined(Struct, frozen=True):
+    """A command was refused."""
+
+    reason: str
+
+
+class Raised(Struct, frozen=True):
+    error: BaseException
+    retries: Retries = ()
+    """Empty where another try cannot help."""
+    traceback: str | None = None
+    frame: str = ""
+
+
+class NotStarted(Struct, frozen=True):
+    """The row did not run. With `about_to`, it will as soon as that is on disk."""
+
+    about_to: bool = False
+
+
+Outcome: TypeAlias = Done | GaveUp | Declined | Raised | NotStarted

@@ -1,0 +1,189 @@
+"""A ledger row: one piece of work owed to one consumer."""
+
+from typing import Any, Final
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sagaops_engine.values.text import SEPARATOR, digest
+from sagaops_engine.values.times import Micros
+
+
+class Kind:
+    EVENT: Final = "event"
+    COMMAND: Final = "command"
+    COMPENSATION: Final = "compensation"
+    """A saga's compensation or `after_rollback`; a process manager's undo or REFUSED leg."""
+    TIMER: Final = "timer"
+    REQUEST: Final = "request"
+    """An operator's `cancel` or `compensate`."""
+
+
+class Status:
+    """As stored. Users also see `stalled`, which follows from `stalls_at`, and `running` for any leased row."""
+
+    PENDING: Final = "pending"
+    RUNNING: Final = "running"
+    """Stored only for a row whose start must be on disk before it runs."""
+    PROCESSED: Final = "processed"
+    FAILED: Final = "failed"
+    REFUSED: Final = "refused"
+    IN_DOUBT: Final = "in_doubt"
+    DISCARDED: Final = "discarded"
+    PRUNED: Final = "pruned"
+    """What is left of a pruned instance's start, so that a replay of it is a duplicate. Never shown."""
+
+
+class Discard:
+    LATE: Final = "late"
+    CONFLICT: Final = "conflict"
+    UNROUTED: Final = "unrouted"
+    IGNORED: Final = "ignored"
+    SKIPPED: Final = "skipped"
+
+
+class Attention:
+    """Why a settled row waits for `ack`."""
+
+    LATE: Final = "late"
+    CONFLICT: Final = "conflict"
+    UNCOMMITTED: Final = "uncommitted"
+    """It was tried, and then rolled back past: it may have had effects."""
+    DEFECT: Final = "defect"
+    """A process manager unwound because this command kept raising."""
+
+
+class Origin:
+    """How an event relates to a command, if it came from one."""
+
+    COMMAND: Final = "command"
+    OWN_COMMAND: Final = "own_command"
+
+
+class Attempt(Struct, frozen=True, omit_defaults=True):
+    """One try that did not commit. The row's own columns describe the one that did."""
+
+    at: Micros
+    worker: str
+    fingerprint: str | None
+    error_type: str
+    message: str
+    frame: str = ""
+    """The innermost frame of application code, as `module.function`."""
+
+
+class Call(Struct, frozen=True):
+    """A compensation or command to run. Arguments are JSON text."""
+
+    name: str
+    arguments: str | None = None
+
+
+class Resolution(Struct, frozen=True):
+    """An operator's answer to a doubt. Each event is a name and a payload as JSON text."""
+
+    happened: bool
+    events: tuple[tuple[str, str], ...] = ()
+    reason: str | None = None
+
+
+class Detail(Struct, frozen=True, omit_defaults=True):
+    """The parts of a row that most rows lack and no query filters on."""
+
+    tries: tuple[Attempt, ...] = ()
+    """The first and the most recent ones."""
+    counts: dict[int, int] = {}
+    """Failed attempts since the last resume, by the position of their retry policy."""
+    crashes: int = 0
+    original_payload: str | None = None
+    original_key: str | None = None
+    """For a conflict, the key of the row that won."""
+    passed_because: str | None = None
+    deadline: Micros | None = None
+    target: str | None = None
+    """Where a timer leads. None rolls back."""
+    held: tuple[tuple[Micros, Micros | None], ...] = ()
+    """When a timer was held: from, and until."""
+    note: str | None = None
+    """An operator's reason for a request or a skip."""
+    origin: str | None = None
+    unroutable: str | None = None
+    event: str | None = None
+    """The event that a policy's row answers."""
+    for_row: str | None = None
+    undo: Call | None = None
+    refused_in: str | None = None
+    """For a REFUSED leg's row, the state whose leg it is."""
+    must_finish: bool = False
+    """A REFUSED leg's command, whose refusal cannot be unwound."""
+    once: bool = False
+    resolution: Resolution | None = None
+
+
+NO_DETAIL: Final = Detail()
+
+
+class Row(Struct, eq=False, gc=False):
+    """A row is open until `settled_at` is set. An open row with no `due_at` is parked: no claim will see it."""
+
+    saga: str
+    correlation_id: str
+    key: str
+    """Unique within the instance, and made only of names and ids."""
+    kind: str
+    name: str
+    payload: str | None = None
+    id: int | None = None
+    status: str = Status.PENDING
+    due_at: Micros | None = None
+    recorded_at: Micros = 0
+    stalls_at: Micros | None = None
+    attempts: int = 0
+    failure: str | None = None
+    """The id of its failure group, while it is failed, in doubt or retrying."""
+    error: str | None = None
+    passed_by: str | None = None
+    """Fingerprints of the definitions that could not run it."""
+    cause_id: int | None = None
+    root: str | None = None
+    """Shared by all that follows from one `dispatch`."""
+    depth: int = 0
+    detail: Detail = NO_DETAIL
+    reason: str | None = None
+    attention: str | None = None
+    settled_at: Micros | None = None
+    sequence: int | None = None
+    """Its place in the order in which the instance's rows settled."""
+    source: str | None = None
+    target: str | None = None
+    worker: str | None = None
+    fingerprint: str | None = None
+
+    @property
+    def idempotency_key(self) -> str:
+        return digest(self.saga, self.correlation_id, self.key)
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether only an operator can move it on."""
+        return self.status == Status.FAILED or self.status == Status.IN_DOUBT
+
+    @property
+    def calls_command(self) -> bool:
+        return self.kind == Kind.COMMAND or (self.kind == Kind.COMPENSATION and "::" in self.name)
+
+    def note(self, **changes: Any) -> None:
+        self.detail = replace(self.detail, **changes)
+
+    def caused_by(self, cause: "Row") -> "Row":
+        self.cause_id, self.root, self.depth = cause.id or cause.cause_id, cause.root, cause.depth
+        return self
+
+
+def event_key(name: str, event_id: str | None) -> str:
+    return name if event_id is None else f"{name}{SEPARATOR}{event_id}"
+
+
+def own_key(*parts: str) -> str:
+    """The key of a row that the engine makes. It can equal no event's."""
+    return SEPARATOR + SEPARATOR.join(parts)

@@ -1,0 +1,33 @@
+"""Brings what is derived from an instance's open rows up to date, just before it is saved."""
+
+from sagaops_engine.decisions.instances import Instance, Trouble
+from sagaops_engine.decisions.rows import Row
+from sagaops_engine.values.times import Micros
+
+_MAX_HOLDS = 20
+
+
+def summarize(instance: Instance, now: Micros) -> None:
+    head = instance.duties[0] if instance.duties else None
+    instance.trouble = None
+    if head and head.failure:
+        instance.trouble = Trouble.SUSPENDED if head.is_blocked else Trouble.RETRYING
+    if instance.stalls_at is not None or instance.running_key is None:
+        instance.stalls_at = next((row.stalls_at for row in instance.waiting if row.stalls_at is not None), None)
+    instance.deadline = None
+    if timer := instance.timer:
+        instance.deadline = timer.detail.deadline
+        _track_hold(instance, timer, head is not None, now)
+    instance.version += 1
+
+
+def _track_hold(instance: Instance, timer: Row, held_now: bool, now: Micros) -> None:
+    holds = timer.detail.held
+    if held_now == bool(holds and holds[-1][1] is None):
+        return
+    if held_now:
+        holds = (*holds, (now, None)) if len(holds) < _MAX_HOLDS else (*holds[:-1], (holds[-1][0], None))
+    else:
+        holds = (*holds[:-1], (holds[-1][0], now)) if now > (timer.detail.deadline or 0) else ()
+    timer.note(held=holds)
+    instance.touch(timer)

@@ -1,0 +1,1 @@
+"""What applications declare, and the one form that it all compiles to."""

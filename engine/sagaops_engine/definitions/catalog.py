@@ -1,0 +1,60 @@
+"""Everything that one app declares, by name and by event."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from sagaops_engine.definitions.commands import REFUSED, Command
+from sagaops_engine.definitions.domain import Domain
+from sagaops_engine.definitions.model import Definition
+from sagaops_engine.definitions.outline import Outline, outline_of
+from sagaops_engine.definitions.saga import Saga
+from sagaops_engine.errors import DefinitionError, NotFoundError, suggestion
+
+
+class Catalog:
+    def __init__(self, sagas: Iterable[type[Saga]] = (), domains: Iterable[Domain] = ()) -> None:
+        self.definitions: dict[str, Definition] = {}
+        self.domains: dict[str, Domain] = {}
+        self.commands: dict[str, Command] = {}
+        self.recipients: dict[str, list[Definition]] = {}
+        for saga in sagas:
+            if not (isinstance(saga, type) and issubclass(saga, Saga) and "definition" in vars(saga)):
+                raise DefinitionError(f"{saga!r} is not a saga. Pass the class itself, and not an abstract one.")
+            self._add(saga.definition)
+        for domain in domains:
+            self._add_domain(domain)
+
+    @cached_property
+    def outlines(self) -> dict[str, Outline]:
+        return {name: outline_of(each, self.commands.get(name)) for name, each in self.definitions.items()}
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        return {name: outline.fingerprint for name, outline in self.outlines.items()}
+
+    def command(self, name: str) -> Command:
+        """By its full name, or without the domain if only one domain has it."""
+        matches = [command for full, command in self.commands.items() if name in (full, full.partition("::")[2])]
+        if len(matches) > 1:
+            raise NotFoundError(f"{name!r} could be {' or '.join(c.name for c in matches)}. Name the domain too.")
+        if not matches:
+            raise NotFoundError(f"There is no command {name!r}. {suggestion(name, self.commands)}")
+        return matches[0]
+
+    def _add_domain(self, domain: Domain) -> None:
+        if not isinstance(domain, Domain):
+            raise DefinitionError(f"{domain!r} is not a Domain.")
+        if self.domains.setdefault(domain.name, domain) is not domain:
+            raise DefinitionError(f"Two domains are named {domain.name}. Rename one.")
+        self.commands.update(domain.commands)
+        for definition in domain.definitions.values():
+            self._add(definition)
+
+    def _add(self, definition: Definition) -> None:
+        if (known := self.definitions.get(definition.name)) is definition:
+            return
+        if known:
+            raise DefinitionError(f"Two declarations are named {definition.name}. Rename one.")
+        self.definitions[definition.name] = definition
+        for event in definition.steps_for.keys() - {REFUSED}:
+            self.recipients.setdefault(event, []).append(definition)

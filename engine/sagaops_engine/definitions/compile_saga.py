@@ -1,0 +1,172 @@
+"""Turns a saga class into a Definition, and finds the mistakes in it."""
+
+import inspect
+from collections.abc import Collection
+from typing import Any
+
+from sagaops_engine.definitions.checks import declaring, one_or_many, to_correlation_rule, to_renamed, to_state
+from sagaops_engine.definitions.decorators import ANY, FAIL, CompensationMark, StepMark, marks_of
+from sagaops_engine.definitions.functions import Function, Source
+from sagaops_engine.definitions.model import Compensation, Definition, DefinitionKind, Step, Timeout
+from sagaops_engine.definitions.retry import COMPENSATION_RETRIES, STEP_RETRIES, to_retries
+from sagaops_engine.errors import suggestion
+from sagaops_engine.values.text import to_name
+from sagaops_engine.values.times import to_seconds
+
+
+def compile_saga(saga: Any, reserved_names: Collection[str]) -> Definition:
+    with declaring(saga.__name__):
+        return _Compiler(saga, reserved_names).definition()
+
+
+class _Compiler:
+    def __init__(self, saga: Any, reserved_names: Collection[str]) -> None:
+        self.saga = saga
+        self.marked_steps: list[tuple[str, Function, StepMark]] = []
+        self.compensations: dict[str, Compensation] = {}
+        self.after_rollback: str | None = None
+        self.timeouts: dict[str, Timeout] = {}
+        for name in dict.fromkeys(name for base in reversed(saga.__mro__) for name in vars(base)):
+            method = inspect.getattr_static(saga, name)
+            for mark in marks_of(method):
+                with self._declaring(name):
+                    if name in reserved_names:
+                        raise ValueError(f"it hides Saga.{name}. Give the method another name")
+                    self._collect(name, method, mark)
+
+    def definition(self) -> Definition:
+        saga = self.saga
+        rule = to_correlation_rule(saga.correlate_by)
+        if not saga.finish_with:
+            raise ValueError('it has no end state. Set finish_with, for example to "completed"')
+        self.ends = tuple(dict.fromkeys(map(to_state, one_or_many(saga.finish_with))))
+        self.retries = to_retries(saga.retry_policy, STEP_RETRIES)
+        start_event = self._start_event()
+        self._order_states()
+        steps: dict[str, Step] = {}
+        for name, function, mark in self.marked_steps:
+            with self._declaring(name):
+                if mark.event in steps:
+                    raise ValueError(
+                        f"{steps[mark.event].name} handles the event {mark.event!r} already. "
+                        "Keep one step, and give it a list of states"
+                    )
+                steps[mark.event] = self._step(name, function, mark)
+        return Definition(
+            name=to_name(saga.__name__, "a saga's name"),
+            kind=DefinitionKind.SAGA,
+            source=Source.of_caller(),
+            correlate_by=rule,
+            start_event=start_event,
+            steps=tuple(steps.values()),
+            states=self.states,
+            chain=self.chain,
+            end_states=self.ends,
+            timeouts=self.timeouts,
+            compensations=self.compensations,
+            after_rollback=self.after_rollback,
+            renamed=to_renamed(saga.renamed, {*self.states, *self.compensations}),
+            saga_class=saga,
+        )
+
+    def _declaring(self, method: str) -> Any:
+        return declaring(f"{self.saga.__name__}.{method}")
+
+    def _collect(self, name: str, method: Any, mark: StepMark | CompensationMark) -> None:
+        if not inspect.isfunction(method) or inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
+            raise ValueError("it must be an ordinary method, made with def or async def, that does not yield")
+        function = Function(method)
+        wanted = ("self", "payload") if isinstance(mark, StepMark) else ("self",)
+        try:
+            function.signature.bind(*wanted)
+        except TypeError:
+            raise ValueError(f"its parameters must be ({', '.join(wanted)})") from None
+        if isinstance(mark, StepMark):
+            self.marked_steps.append((name, function, mark))
+            return
+        if mark.runs_last:
+            if self.after_rollback:
+                raise ValueError(f"{self.after_rollback} is the @after_rollback method already. Keep one")
+            self.after_rollback = name
+        self.compensations[name] = Compensation(function, to_retries(mark.retry_policy, COMPENSATION_RETRIES))
+
+    def _start_event(self) -> str:
+        starts = [(name, mark) for name, _, mark in self.marked_steps if mark.is_start]
+        if not starts:
+            raise ValueError('it has no start. Mark one method with @start_with("event")')
+        if len(starts) > 1:
+            raise ValueError(f"it has two starts, {starts[0][0]} and {starts[1][0]}. Make one of them @during")
+        return starts[0][1].event
+
+    def _order_states(self) -> None:
+        alone: list[str] = []
+        together: list[str] = []
+        for name, _, mark in self.marked_steps:
+            with self._declaring(name):
+                named = self._named_states(mark)
+            (alone if len(named) == 1 else together).extend(named)
+        self.chain = (*dict.fromkeys(alone), self.ends[0])
+        self.waiting = tuple(dict.fromkeys(alone + together))
+        self.states = (*self.waiting, *self.ends)
+
+    def _named_states(self, mark: StepMark) -> tuple[str, ...]:
+        if mark.is_start or mark.states is ANY:
+            return ()
+        states = tuple(dict.fromkeys(map(to_state, one_or_many(mark.states))))
+        if not states:
+            raise ValueError("it names no state. Give @during a state, a list of states or ANY")
+        if ended := set(states) & set(self.ends):
+            raise ValueError(f"{ended.pop()!r} is an end state, in which nothing runs. Name a state that waits")
+        return states
+
+    def _step(self, name: str, function: Function, mark: StepMark) -> Step:
+        named = self._named_states(mark)
+        if mark.is_start and mark.repeats:
+            raise ValueError("the start cannot repeat. Remove repeats=True")
+        undoers = self.compensations.keys() - {self.after_rollback}
+        if mark.compensate is not None and mark.compensate not in undoers:
+            raise ValueError(
+                f"there is no compensation {mark.compensate!r}. Mark a method of that name with @compensation. "
+                + (suggestion(mark.compensate, undoers) if undoers else "")
+            )
+        if mark.timeout is not None or mark.on_timeout is not None:
+            self._add_timeout(mark, named)
+        target = None
+        if mark.is_start:
+            target = self.chain[0]
+        elif len(named) == 1 and not mark.repeats:
+            target = self.chain[self.chain.index(named[0]) + 1]
+        return Step(
+            name=name,
+            event=to_name(mark.event, "an event's name"),
+            states=(None,) if mark.is_start else named or self.waiting,
+            target=target,
+            source=function.source,
+            function=function,
+            compensate=mark.compensate,
+            retries=to_retries(mark.retry_policy, self.retries),
+            repeats=mark.repeats,
+            in_any_state=mark.states is ANY,
+        )
+
+    def _add_timeout(self, mark: StepMark, named: tuple[str, ...]) -> None:
+        if mark.is_start:
+            raise ValueError("the start cannot have a timeout, as nothing waits for it. Put it on a @during step")
+        if len(named) != 1:
+            raise ValueError("a step for several states has no timeout of its own. Put it on a step for one state")
+        if mark.timeout is None:
+            raise ValueError("it has on_timeout but no timeout. Add timeout=")
+        if mark.on_timeout is None:
+            raise ValueError("it has a timeout but no on_timeout. Add on_timeout=FAIL, or a state's name")
+        state, others = named[0], set(self.states) - set(named)
+        if mark.on_timeout is not FAIL and mark.on_timeout not in others:
+            raise ValueError(
+                f"on_timeout must be FAIL or another state, not {mark.on_timeout!r}. "
+                + suggestion(str(mark.on_timeout), others)
+            )
+        try:
+            timeout = Timeout(to_seconds(mark.timeout), None if mark.on_timeout is FAIL else str(mark.on_timeout))
+        except ValueError as error:
+            raise ValueError(f"timeout {error}") from None
+        if state not in self.timeouts or timeout.seconds < self.timeouts[state].seconds:
+            self.timeouts[state] = timeout

@@ -1,0 +1,108 @@
+"""The decorators that mark a saga's methods. They only record; `compile_saga` checks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Final, Literal, TypeVar, overload
+
+from sagaops_engine.definitions.retry import RetriesArgument
+from sagaops_engine.errors import DefinitionError
+from sagaops_engine.values.times import Duration
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class Keyword(Enum):
+    ANY = "ANY"
+    FAIL = "FAIL"
+
+    def __repr__(self) -> str:
+        return self.value
+
+
+ANY: Final = Keyword.ANY
+"""In `during`: every state that waits."""
+FAIL: Final = Keyword.FAIL
+"""As `on_timeout`: roll back."""
+
+
+@dataclass(frozen=True)
+class StepMark:
+    event: str
+    is_start: bool
+    states: str | Sequence[str] | Keyword
+    compensate: str | None
+    timeout: Duration | None
+    on_timeout: str | Keyword | None
+    retry_policy: RetriesArgument
+    repeats: bool
+
+
+@dataclass(frozen=True)
+class CompensationMark:
+    retry_policy: RetriesArgument
+    runs_last: bool
+
+
+def marks_of(method: object) -> tuple[StepMark | CompensationMark, ...]:
+    marks = getattr(getattr(method, "__func__", method), "_sagaops_marks", ())
+    return marks if isinstance(marks, tuple) else ()
+
+
+def _marking(mark: StepMark | CompensationMark) -> Callable[[Method], Method]:
+    def decorate(method: Method) -> Method:
+        vars(method)["_sagaops_marks"] = (mark, *marks_of(method))
+        return method
+
+    return decorate
+
+
+def start_with(
+    event: str,
+    *,
+    compensate: str | None = None,
+    timeout: Duration | None = None,
+    on_timeout: str | Literal[Keyword.FAIL] | None = None,
+    retry_policy: RetriesArgument = None,
+    repeats: bool = False,
+) -> Callable[[Method], Method]:
+    """Marks the step that opens an instance."""
+    if callable(event):
+        raise DefinitionError(
+            f'{getattr(event, "__qualname__", event)}: name the event, as in @start_with("order_placed").'
+        )
+    return _marking(StepMark(event, True, (), compensate, timeout, on_timeout, retry_policy, repeats))
+
+
+def during(
+    state: str | Sequence[str] | Literal[Keyword.ANY],
+    *,
+    on: str,
+    compensate: str | None = None,
+    timeout: Duration | None = None,
+    on_timeout: str | Literal[Keyword.FAIL] | None = None,
+    retry_policy: RetriesArgument = None,
+    repeats: bool = False,
+) -> Callable[[Method], Method]:
+    """Marks the step that handles the event `on` while an instance is in `state`."""
+    return _marking(StepMark(on, False, state, compensate, timeout, on_timeout, retry_policy, repeats))
+
+
+@overload
+def compensation(method: Method, /) -> Method: ...
+@overload
+def compensation(*, retry_policy: RetriesArgument = None) -> Callable[[Method], Method]: ...
+def compensation(method: Any = None, /, *, retry_policy: RetriesArgument = None) -> Any:
+    """Marks a method that undoes a step."""
+    decorate = _marking(CompensationMark(retry_policy, runs_last=False))
+    return decorate(method) if method else decorate
+
+
+@overload
+def after_rollback(method: Method, /) -> Method: ...
+@overload
+def after_rollback(*, retry_policy: RetriesArgument = None) -> Callable[[Method], Method]: ...
+def after_rollback(method: Any = None, /, *, retry_policy: RetriesArgument = None) -> Any:
+    """Marks the method that runs once the last compensation is done."""
+    decorate = _marking(CompensationMark(retry_policy, runs_last=True))
+    return decorate(method) if method else decorate

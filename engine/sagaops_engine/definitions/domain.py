@@ -1,0 +1,165 @@
+"""A domain: a named set of commands, policies and process managers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, TypeVar
+
+from sagaops_engine.definitions.checks import declaring, one_or_many, to_correlation_rule, to_renamed, to_state
+from sagaops_engine.definitions.commands import REFUSED, Command, Dispatch, Effect, Leg, in_domain
+from sagaops_engine.definitions.functions import Function, Source
+from sagaops_engine.definitions.model import CorrelationRule, Definition, DefinitionKind, RowQuery, Step
+from sagaops_engine.definitions.retry import QUICK_RETRIES, STEP_RETRIES, RetriesArgument, to_retries
+from sagaops_engine.values.text import to_name
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+
+class Domain:
+    """`external` names the events that come from outside the app, so that `check` expects no command to emit them."""
+
+    def __init__(self, name: str, *, external: Sequence[str] = ()) -> None:
+        with declaring("Domain"):
+            self.name = _to_local_name(name, "a domain's name")
+            self.external = _to_events(external)
+        self.source = Source.of_caller()
+        self.commands: dict[str, Command] = {}
+        self.definitions: dict[str, Definition] = {}
+
+    def command(
+        self,
+        name: str,
+        *,
+        effect: Literal["local", "idempotent", "once"],
+        emits: Sequence[str] = (),
+        retry_policy: RetriesArgument = None,
+    ) -> Callable[[Handler], Handler]:
+        """Declares a function `(command, **arguments)` as a command."""
+
+        def declare(handler: Handler) -> Handler:
+            with declaring(f"{self.name}::{name}"):
+                function = Function(handler)
+                _check_effect(effect, function, retry_policy)
+                full_name = in_domain(self.name, _to_local_name(name, "a command's name"))
+                retries = to_retries(retry_policy, QUICK_RETRIES if effect == "local" else STEP_RETRIES)
+                command = Command(full_name, function, _to_events(emits), Effect(effect), retries)
+                self._add(Definition(full_name, DefinitionKind.COMMAND, function.source, self.name))
+                self.commands[full_name] = command
+            return handler
+
+        return declare
+
+    def policy(
+        self,
+        name: str,
+        *,
+        on: str,
+        trigger: str,
+        args: Mapping[str, Any] | None = None,
+        for_each: RowQuery | None = None,
+        across: str | None = None,
+    ) -> None:
+        """Answers the event `on` with the command `trigger`, of this domain or of the one named by `across`."""
+        with declaring(f"{self.name}::{name}"):
+            if not (for_each is None or callable(for_each)):
+                raise ValueError("for_each must be a function (connection, payload) that returns rows")
+            definition = Definition(
+                _to_local_name(name, "a policy's name"),
+                DefinitionKind.POLICY,
+                Source.of_caller(),
+                self.name,
+                start_event=to_name(on, "an event's name"),
+                trigger=_placed(Dispatch(trigger, args), across or self.name),
+                for_each=for_each,
+            )
+            self._add(definition)
+
+    def process_manager(
+        self,
+        name: str,
+        *,
+        correlate_by: CorrelationRule,
+        starts_on: str,
+        ends_on: str | Sequence[str],
+        legs: Sequence[Leg],
+        renamed: Mapping[str, str] | None = None,
+    ) -> None:
+        """Drives a conversation of commands, and undoes the completed ones when one is refused."""
+        with declaring(f"{self.name}::{name}"):
+            if not legs or not all(isinstance(leg, Leg) for leg in legs):
+                raise ValueError("legs must be a list of one or more Leg")
+            if not (end_events := _to_events(ends_on)):
+                raise ValueError("it has no end. Name an event in ends_on")
+            states = tuple(dict.fromkeys(to_state(state) for leg in legs for state in (leg.source, leg.target)))
+            definition = Definition(
+                _to_local_name(name, "a process manager's name"),
+                DefinitionKind.PROCESS_MANAGER,
+                Source.of_caller(),
+                self.name,
+                correlate_by=to_correlation_rule(correlate_by),
+                start_event=to_name(starts_on, "an event's name"),
+                steps=tuple(self._step(leg) for leg in legs),
+                states=states,
+                chain=states,
+                end_events=end_events,
+                renamed=to_renamed(renamed or {}, states),
+            )
+            _check_legs(definition)
+            self._add(definition)
+
+    def _step(self, leg: Leg) -> Step:
+        if not all(isinstance(each, Dispatch) for each in one_or_many(leg.dispatch)):
+            raise ValueError(f"dispatch, in the leg for {leg.event!r}, must be a list of Dispatch")
+        return Step(
+            name=to_name(leg.event, "an event's name"),
+            event=leg.event,
+            states=(leg.source,),
+            target=leg.target,
+            source=leg.declared_at,
+            commands=tuple(_placed(each, self.name) for each in one_or_many(leg.dispatch)),
+            repeats=leg.repeats,
+        )
+
+    def _add(self, definition: Definition) -> None:
+        if definition.name in self.definitions:
+            raise ValueError("the domain has a declaration of that name already. Rename one")
+        self.definitions[definition.name] = definition
+
+
+def _to_local_name(name: str, what: str) -> str:
+    if "::" in to_name(name, what):
+        raise ValueError(f"{what} cannot hold '::'")
+    return name
+
+
+def _to_events(events: str | Sequence[str]) -> tuple[str, ...]:
+    return tuple(to_name(event, "an event's name") for event in one_or_many(events))
+
+
+def _placed(dispatch: Any, domain: str) -> Dispatch:
+    """With the domain in the names of its commands."""
+    if not isinstance(dispatch, Dispatch) or not (dispatch.args is None or isinstance(dispatch.args, Mapping)):
+        raise ValueError(f"{dispatch!r} must be a Dispatch whose arguments are a mapping")
+    command = in_domain(domain, to_name(dispatch.command, "a command's name"))
+    return replace(dispatch, command=command, undo=dispatch.undo and _placed(dispatch.undo, domain))
+
+
+def _check_effect(effect: str, function: Function, retry_policy: RetriesArgument) -> None:
+    if effect not in tuple(Effect):
+        raise ValueError(f'effect is "local", "idempotent" or "once", not {effect!r}')
+    if effect == Effect.LOCAL and function.is_async:
+        raise ValueError("a local command runs inside a transaction, so it cannot be async. Use def")
+    if effect != Effect.IDEMPOTENT and retry_policy is not None:
+        raise ValueError("only an idempotent command takes a retry_policy. Remove it")
+    if not function.signature.parameters:
+        raise ValueError("its first parameter must take the command")
+
+
+def _check_legs(definition: Definition) -> None:
+    for step in definition.steps:
+        source = step.states[0]
+        if definition.step_at[source, step.event] is not step:
+            raise ValueError(f"{step.event!r} has two legs from {source!r}. Merge them")
+        on_cycle = step.target != source and source in definition.reachable[step.target]
+        if on_cycle and not step.repeats:
+            event = "REFUSED" if step.event == REFUSED else repr(step.event)
+            raise ValueError(f"the leg for {event} from {source!r} is on a cycle. Give every leg on it repeats=True")

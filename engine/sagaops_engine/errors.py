@@ -1,0 +1,99 @@
+"""Every error that sagaops raises on purpose. A message names the cause and the mend."""
+
+from collections.abc import Iterable
+
+
+class SagaopsError(Exception):
+    """The root of all sagaops errors."""
+
+
+class DefinitionError(SagaopsError):
+    """A saga, command, policy or process manager is declared wrongly."""
+
+
+class ConfigurationError(SagaopsError, ValueError):
+    """A setting or a database address cannot be used."""
+
+
+class InputError(SagaopsError, ValueError):
+    """An event, an id or an argument cannot be accepted. Nothing was stored."""
+
+
+class MissingCorrelationError(InputError):
+    """A recipient of an event finds no usable id in its payload."""
+
+
+class MissingEventIdError(InputError):
+    """An event for a repeating step came without an `event_id`."""
+
+
+class UnstorableError(InputError):
+    """A value would not come back from the ledger as it went in."""
+
+
+class PayloadError(SagaopsError):
+    """A payload does not fit the step, leg or command that received it."""
+
+
+class TransitionError(SagaopsError):
+    """A step asked for a move that the saga cannot make."""
+
+
+class ForwardOnlyError(TransitionError):
+    """A step asked for a state that the instance is in or has been in."""
+
+
+class UnstagedPublishError(SagaopsError):
+    """`app.publish` was called inside a step, where a retry would publish again."""
+
+
+class DispatchError(SagaopsError):
+    """An earlier `dispatch` with the same idempotency key has not come to an end."""
+
+
+class WorkerLostError(SagaopsError):
+    """A worker died while it held a row."""
+
+
+class LedgerError(SagaopsError):
+    """The ledger's database cannot be used."""
+
+
+class LedgerUnavailableError(LedgerError):
+    """The database is busy, full or out of reach. Trying again may help."""
+
+
+class LedgerLockedError(LedgerUnavailableError):
+    """Another open transaction holds a row that this one needs."""
+
+
+class SchemaError(LedgerError):
+    """The ledger's tables are missing, or belong to another release."""
+
+
+class ReadOnlyError(SagaopsError):
+    """A write was asked of a ledger that was opened read-only."""
+
+
+class NotFoundError(SagaopsError, LookupError):
+    """No saga, instance, row or command has that name."""
+
+
+class Refused(Exception):
+    """Raised by a command to give a business answer, as opposed to a defect."""
+
+    def __init__(self, reason: str = "refused") -> None:
+        super().__init__(reason)
+        self.reason = str(reason)
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, or lists a few of them."""
+    from difflib import get_close_matches
+
+    names = sorted(known)
+    if nearest := get_close_matches(str(wrong), names, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    if not names:
+        return "There are none."
+    return f"Choose from: {', '.join(names[:12])}{', …' if len(names) > 12 else '.'}"

@@ -1,0 +1,1 @@
+"""Publishing, workers and everything else that joins the decisions to the store."""

@@ -1,0 +1,169 @@
+"""`dispatch`: runs one command for a waiting caller, and then the reactions that follow from it."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from sqlalchemy import Connection
+
+from sagaops_engine.decisions import interventions
+from sagaops_engine.decisions.outcomes import Raised
+from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.definitions.catalog import Catalog
+from sagaops_engine.errors import DispatchError, InputError, LedgerUnavailableError, Refused
+from sagaops_engine.runtime.inline import CLAIM_LIMIT, perform_all
+from sagaops_engine.runtime.leases import heartbeat
+from sagaops_engine.runtime.performer import Performer
+from sagaops_engine.runtime.reporting import log
+from sagaops_engine.runtime.runs import CommandRun, current_run
+from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.settings import Settings
+from sagaops_engine.store import cascades, loading
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.deliveries import deliver
+from sagaops_engine.store.dialect import PATIENCE
+from sagaops_engine.store.saving import save
+from sagaops_engine.values import documents
+from sagaops_engine.values.documents import Document
+from sagaops_engine.values.text import to_id
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Reaction:
+    """A command that a policy or a process manager asked for."""
+
+    policy: str
+    """The name of the policy or process manager."""
+    trigger: str
+    """The command, as its own domain names it."""
+    domain: str
+    delivered: bool
+    reason: str | None
+    """Why it was not delivered."""
+    for_row: Document | None
+    status: str
+    """`refused` is a business answer, `failed` a defect, and `pending` work that is left to a worker."""
+    depth: int
+    id: int
+
+
+@dataclass(frozen=True)
+class DispatchResult:
+    id: int
+    """The command's row."""
+    reactions: list[Reaction]
+    duplicate: bool
+    """An earlier call with this idempotency key had run the command."""
+
+
+def dispatch(
+    database: Database, catalog: Catalog, settings: Settings, name: str, arguments: object, idempotency_key: object
+) -> DispatchResult:
+    if isinstance(current_run.get(), CommandRun):
+        raise InputError(f"A command cannot dispatch {name}. Emit an event, and let a policy trigger it.")
+    command = catalog.command(name)
+    key = uuid4().hex if idempotency_key is None else to_id(idempotency_key)
+    row = Row(command.name, key, "dispatch", Kind.COMMAND, command.name, documents.encode(arguments, "arguments"))
+    row.root = row.idempotency_key
+    return _Dispatch(Shift(database, catalog, settings, concurrency=0, root=row.root), row).run()
+
+
+class _Dispatch:
+    def __init__(self, shift: Shift, row: Row) -> None:
+        self._shift, self._database, self._row = shift, shift.database, row
+        self._performer = Performer(shift, _briefly_persist)
+        self._is_duplicate = False
+        self._error: BaseException | None = None
+
+    def run(self) -> DispatchResult:
+        self._database.check()
+        with closing(self._performer.loop), heartbeat(self._shift, lambda: None):
+            jobs = self._shift.claim(CLAIM_LIMIT, first=self._offer).jobs
+            self._perform(jobs)
+            try:
+                self._follow()
+            except LedgerUnavailableError as error:
+                log.warning("The reactions to %s are left to a worker. %s", self._row.name, error)
+        with self._database.glance() as connection:
+            own, *others = cascades.rows_of(connection, self._row.root or "")
+        if own.status == Status.REFUSED:
+            raise Refused(own.reason or "refused")
+        if own.status != Status.PROCESSED:
+            raise self._error or DispatchError(
+                f"{own.name} is {own.status} from an earlier call with this idempotency key. "
+                f"See: sagaops events --status {own.status}"
+            )
+        reactions = [self._reaction(row) for row in others if _is_reaction(row, self._shift.catalog)]
+        return DispatchResult(own.id or 0, reactions, self._is_duplicate)
+
+    def _offer(self, connection: Connection) -> None:
+        """Stores the command, unless its key has been used. A call that was refused or failed may be made again."""
+        database, row = self._database, self._row
+        earlier = cascades.rows_of(connection, row.root or "")[:1]
+        if not earlier:
+            deliver(database, connection, [row], database.given_time())
+        elif not documents.same(earlier[0].payload or "{}", row.payload or "{}"):
+            raise InputError(f"The idempotency key {row.correlation_id!r} was used with other arguments.")
+        elif earlier[0].status == Status.PROCESSED:
+            self._is_duplicate = True
+        elif earlier[0].settled_at is not None:
+            ids = loading.find_ids(database, connection, [(row.saga, row.correlation_id)])
+            for instance in loading.load(database, connection, ids.values()):
+                now = database.now(connection)
+                interventions.reopen(instance, earlier[0], now)
+                save(database, connection, [instance], now)
+
+    def _perform(self, jobs: list[Any]) -> None:
+        for result in perform_all(self._performer, jobs):
+            if result.job.row.saga == self._row.saga and isinstance(result.outcome, Raised):
+                self._error = result.outcome.error
+
+    def _follow(self) -> None:
+        """Until nothing of the cascade is due or running, here or on a worker."""
+        while (seconds := self._shift.seconds_until_due(leased_too=True)) is not None and seconds <= 0:
+            claim = self._shift.claim(CLAIM_LIMIT)
+            self._perform(claim.jobs)
+            if not claim.found_any:
+                time.sleep(0.005)
+
+    def _reaction(self, row: Row) -> Reaction:
+        trigger = self._shift.catalog.definitions[row.saga].trigger if row.kind == Kind.EVENT else None
+        domain, _, command = (trigger.command if trigger else row.name).partition("::")
+        delivered = row.status == Status.PROCESSED
+        last = row.detail.tries[-1] if row.detail.tries else None
+        reason = row.reason or (f"{last.error_type}: {last.message}" if last else row.status)
+        for_row = documents.decode(row.detail.for_row) if row.detail.for_row else None
+        return Reaction(
+            row.saga,
+            command,
+            domain,
+            delivered,
+            None if delivered else reason,
+            for_row,
+            row.status,
+            row.depth,
+            row.id or 0,
+        )
+
+
+def _is_reaction(row: Row, catalog: Catalog) -> bool:
+    """A `for_each` query counts only if it did not give its rows."""
+    is_query = row.detail.event is not None and row.saga in catalog.definitions
+    return row.calls_command or (is_query and row.status != Status.PROCESSED)
+
+
+def _briefly_persist(call: Callable[[], Value]) -> Value:
+    """A deadlock between two commands is worth a few more tries. An outage is the caller's to hear of."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            return call()
+        except LedgerUnavailableError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)

@@ -1,0 +1,114 @@
+"""Keeps this worker's leases alive, and revokes those of workers that have died."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from sqlalchemy import Connection
+
+from sagaops_engine.errors import LedgerError
+from sagaops_engine.runtime.reporting import log
+from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.store import registry
+from sagaops_engine.store.database import Database
+from sagaops_engine.values.times import SECOND, Micros
+
+
+def beat_seconds(lease: float) -> float:
+    return min(lease / 12, 1.0)
+
+
+def grace_seconds(lease: float) -> float:
+    """Long enough for a live worker to reconnect and beat."""
+    return 2.5 * beat_seconds(lease)
+
+
+class Watch:
+    """Silence alone proves nothing: after an outage every worker looks dead.
+
+    So a worker is revoked only if it stays silent through a grace period in which the watcher itself had contact.
+    """
+
+    def __init__(self, monotonic: Callable[[], float] = time.monotonic) -> None:
+        self._monotonic = monotonic
+        self._suspects: dict[tuple[str, Micros], float] = {}
+        self._looked_at = 0.0
+
+    @property
+    def has_suspects(self) -> bool:
+        return bool(self._suspects)
+
+    def lost_contact(self) -> None:
+        self._suspects = {}
+
+    def look(self, connection: Connection, now: Micros, interval: float) -> list[str]:
+        """Call it every `interval` seconds. Returns the workers whose leases it revoked."""
+        moment = self._monotonic()
+        known = self._suspects if moment - self._looked_at < 2.5 * interval else {}
+        self._suspects, self._looked_at, revoked = {}, moment, []
+        for worker, seen_at, lease in registry.last_seen(connection):
+            seconds, silence = lease / SECOND, (now - seen_at) / SECOND
+            if silence < seconds - grace_seconds(seconds) - 3 * beat_seconds(seconds):
+                continue
+            since = known.get((worker, seen_at), moment)
+            if moment - since < grace_seconds(seconds):
+                self._suspects[worker, seen_at] = since
+            elif registry.revoke(connection, worker, seen_at):
+                log.warning("The worker %s has been silent for %.1f s. Its work is free to take.", worker, silence)
+                revoked.append(worker)
+        return revoked
+
+
+def sweep(database: Database) -> int:
+    """Revokes the leases of dead workers and returns their number. If there are any, it takes the grace period."""
+    watch, revoked, interval = Watch(), 0, 0.1
+    for _ in range(100):
+        with database.write() as connection:
+            revoked += len(watch.look(connection, database.now(connection), interval * 4))
+        if not watch.has_suspects:
+            break
+        time.sleep(interval)
+    return revoked
+
+
+@contextmanager
+def heartbeat(shift: Shift, on_revoked: Callable[[], None]) -> Iterator[None]:
+    """Beats on a thread of its own. On the way out, whatever the shift still holds is free to take."""
+    stop, watch, database = threading.Event(), Watch(), shift.database
+    interval = beat_seconds(shift.settings.lease)
+    beating = threading.Lock()
+
+    def beat() -> None:
+        with beating, database.write() as connection:
+            if stop.is_set():
+                return
+            now = database.now(connection)
+            registry.register(connection, shift.registration, now)
+            revoked = watch.look(connection, now, interval)
+        if revoked:
+            on_revoked()
+
+    def keep_beating() -> None:
+        pause = interval
+        while not stop.wait(pause):
+            try:
+                beat()
+                pause = interval
+            except LedgerError:
+                watch.lost_contact()
+                pause = interval / 4
+
+    def leave() -> None:
+        with suppress(LedgerError), beating, database.write() as connection:
+            registry.deregister(connection, shift.id)
+
+    threading.Thread(target=keep_beating, name="sagaops-heartbeat", daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        # On a thread, so that a silent database cannot hold up the exit. The leases then run out by themselves.
+        leaving = threading.Thread(target=leave, name="sagaops-leave", daemon=True)
+        leaving.start()
+        leaving.join(3)

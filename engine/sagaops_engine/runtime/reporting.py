@@ -1,0 +1,63 @@
+"""Tells the log and the application's hook what a commit has changed."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.outcomes import Raised
+from sagaops_engine.decisions.rows import Row, Status
+from sagaops_engine.runtime.jobs import Result
+from sagaops_engine.settings import FailedAttempt
+
+log = logging.getLogger("sagaops.worker")
+logging.getLogger("sagaops").addHandler(logging.NullHandler())
+
+
+class Reporter:
+    def __init__(self, on_failure: Callable[[FailedAttempt], object] | None) -> None:
+        self._on_failure = on_failure
+
+    def notable_rows(self, batch: Sequence[Instance]) -> list[Row]:
+        """Call it before the batch is saved. Rows that went well are notable only at the DEBUG level."""
+        every = log.isEnabledFor(logging.DEBUG)
+        return [
+            row
+            for instance in batch
+            if every or instance.changes.failures
+            for row in (*instance.changes.rows.values(), *instance.changes.added)
+            if row.failure or row.status == Status.FAILED or (every and row.settled_at is not None)
+        ]
+
+    def rows_changed(self, notable: Sequence[Row], results: Sequence[Result]) -> None:
+        """Call it once the commit is on disk."""
+        if not notable:
+            return
+        errors = {each.job.row.id: each.outcome.error for each in results if isinstance(each.outcome, Raised)}
+        for row in notable:
+            if row.failure or row.status == Status.FAILED:
+                self._failed(row, errors.get(row.id))
+            else:
+                _log(logging.DEBUG, row, "%s", row.reason or row.status)
+
+    def lease_lost(self, row: Row) -> None:
+        _log(logging.WARNING, row, "is no longer this worker's, so its result was dropped")
+
+    def _failed(self, row: Row, error: BaseException | None) -> None:
+        last, will_retry = row.detail.tries[-1], row.status == Status.PENDING
+        level, fate = (logging.WARNING, "will be tried again") if will_retry else (logging.ERROR, f"is {row.status}")
+        _log(level, row, "%s after attempt %d: %s: %r", fate, row.attempts, last.error_type, last.message)
+        if self._on_failure:
+            error = error or RecordedError(f"{last.error_type}: {last.message}")
+            try:
+                self._on_failure(FailedAttempt(row.saga, row.correlation_id, row.name, row.attempts, error, will_retry))
+            except (Exception, SystemExit):
+                log.exception("The on_failure hook raised")
+
+
+class RecordedError(Exception):
+    """Stands for a failure that no step raised, such as a worker's death or a move to a visited state."""
+
+
+def _log(level: int, row: Row, message: str, *arguments: object) -> None:
+    fields = {"saga": row.saga, "correlation_id": row.correlation_id, "event": row.name}
+    log.log(level, f"%s %r %s {message}", row.saga, row.correlation_id, row.name, *arguments, extra=fields)

@@ -1,0 +1,257 @@
+"""One worker's dealings with the ledger: claiming instances and committing results. It has no threads."""
+
+import os
+import random
+import socket
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import zip_longest
+from operator import itemgetter
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from sagaops_engine.decisions.choosing import choose
+from sagaops_engine.decisions.deploys import apply_renames
+from sagaops_engine.decisions.failures import needs_start_mark, take_over
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.outcomes import NotStarted
+from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.decisions.settling import settle
+from sagaops_engine.decisions.situation import Situation
+from sagaops_engine.definitions.catalog import Catalog
+from sagaops_engine.definitions.commands import Effect
+from sagaops_engine.definitions.model import Definition
+from sagaops_engine.definitions.retry import QUICK_RETRIES
+from sagaops_engine.runtime.jobs import Job, Result
+from sagaops_engine.runtime.reporting import Reporter
+from sagaops_engine.settings import Settings
+from sagaops_engine.store import claims, loading, registry
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.saving import save
+from sagaops_engine.values.text import storable
+from sagaops_engine.values.times import SECOND, to_micros
+
+
+class Claim(NamedTuple):
+    jobs: list[Job]
+    found_any: bool
+    may_be_more: bool
+
+
+class Shift:
+    """`sagas` limits it to some definitions, and `root` to the rows that follow from one `dispatch`."""
+
+    def __init__(
+        self,
+        database: Database,
+        catalog: Catalog,
+        settings: Settings,
+        *,
+        concurrency: int = 1,
+        sagas: Collection[str] | None = None,
+        root: str | None = None,
+        chance: random.Random | None = None,
+    ) -> None:
+        self.database, self.catalog, self.settings = database, catalog, settings
+        self._chance = chance or random.Random()
+        self.id = f"{storable(socket.gethostname())[:40]}:{os.getpid()}:{self._chance.getrandbits(24):06x}"
+        self.fingerprints = {name: f for name, f in catalog.fingerprints.items() if sagas is None or name in sagas}
+        self.registration = registry.Registration(self.id, to_micros(settings.lease), concurrency, self.fingerprints)
+        self.reporter = Reporter(settings.on_failure)
+        self.is_ending = False
+        """Once set, a commit gives its instances back instead of going on with them."""
+        self._root = root
+        self._shard = self._chance.getrandbits(16)
+        self._busy_sagas, self._claims = 1, 0
+        self._unconfirmed: list[tuple[int, list[int]]] = []
+
+    def claim(self, limit: int, first: Callable[[Connection], None] | None = None) -> Claim:
+        """Leases up to `limit` instances, fairly among sagas. `first` runs earlier in the same transaction."""
+        lease, jobs, per_saga = self._chance.getrandbits(52), [], -(-limit // self._busy_sagas)
+        try:
+            with self.database.write(exclusive=True) as connection:
+                if first:
+                    first(connection)
+                situation = self._situation(connection, registering=True)
+                batch, may_be_more = self._lock_due(connection, situation, limit, per_saga)
+                for instance in batch:
+                    definition = self.catalog.definitions[instance.saga]
+                    if definition.renamed:
+                        apply_renames(instance, definition)
+                    if instance.worker:
+                        take_over(instance, situation)
+                    instance.lease = lease
+                    if job := self._go_on(instance, definition, situation, all_seen=True):
+                        jobs.append(job)
+                notable = self._save(connection, batch, jobs, situation)
+        except BaseException:
+            if ids := [job.instance.id for job in jobs if job.instance.id]:
+                self._unconfirmed.append((lease, ids))
+            raise
+        self.reporter.rows_changed(notable, ())
+        return Claim(jobs, bool(batch), may_be_more)
+
+    def release_unconfirmed(self, *, forget: bool) -> None:
+        """A claim whose connection broke may have committed all the same, even a little later."""
+        if self._unconfirmed:
+            with self.database.write() as connection:
+                for lease, ids in self._unconfirmed:
+                    registry.release(connection, lease, ids)
+            if forget:
+                self._unconfirmed.clear()
+
+    def commit(self, results: Sequence[Result]) -> list[Job]:
+        """Writes the results in one transaction, and returns the instances' next jobs. It is safe to try again."""
+        with self.committing(results) as (_, write):
+            return write()
+
+    @contextmanager
+    def committing(
+        self, results: Sequence[Result], *, for_user_code: bool = False
+    ) -> Iterator[tuple[Connection, Callable[[], list[Job]]]]:
+        """As `commit`, in steps: the transaction's connection, and a function that writes `results` on it."""
+        notable: list[Row] = []
+
+        def write() -> list[Job]:
+            if for_user_code:
+                self.database.dialect.after_user_code(connection)
+            jobs, changed = self._write(connection, results)
+            notable.extend(changed)
+            return jobs
+
+        try:
+            with self.database.write(for_user_code=for_user_code) as connection:
+                yield connection, write
+        except BaseException:
+            for result in results:
+                result.job.version = None
+            raise
+        self.reporter.rows_changed(notable, results)
+
+    def seconds_until_due(self, *, leased_too: bool = False) -> float | None:
+        """None if nothing is scheduled. With `leased_too`, a row that any worker is running counts as due."""
+        with self.database.glance() as connection:
+            due = claims.find_due(
+                self.database,
+                connection,
+                self.fingerprints,
+                self.id,
+                until=None,
+                limit=1,
+                root=self._root,
+                leased_too=leased_too,
+            )
+            return (min(row[0] for row in due) - self.database.now(connection)) / SECOND if due else None
+
+    def _situation(self, connection: Connection, registering: bool = False) -> Situation:
+        conditions = claims.read_conditions(self.database, connection, self.id)
+        if registering and not conditions.is_registered:
+            registry.register(connection, self.registration, conditions.now)
+        chance = self._chance.random
+        return Situation(conditions.now, self.catalog, self.settings, self.id, chance, conditions.pauses, self._root)
+
+    def _lock_due(
+        self, connection: Connection, situation: Situation, limit: int, per_saga: int
+    ) -> tuple[list[Instance], bool]:
+        due = claims.find_due(
+            self.database, connection, self.fingerprints, self.id, until=situation.now, limit=per_saga, root=self._root
+        )
+        queues: dict[str, list[tuple[str, str, int | None]]] = {}
+        for _, _, saga, correlation_id, instance_id in sorted(due, key=itemgetter(0, 1)):
+            queues.setdefault(saga, []).append((saga, correlation_id, instance_id))
+        self._busy_sagas, self._claims = len(queues) or 1, self._claims + 1
+        in_turn = sorted(queues.values())
+        lead = self._claims % self._busy_sagas
+        wanted = list(
+            dict.fromkeys(key for keys in zip_longest(*in_turn[lead:], *in_turn[:lead]) for key in keys if key)
+        )
+        new = [
+            Instance(saga, correlation_id, self.catalog.definitions[saga].kind, active_at=situation.now)
+            for saga, correlation_id, instance_id in wanted[:limit]
+            if instance_id is None
+        ]
+        stored = (instance_id for _, _, instance_id in wanted[:limit] if instance_id is not None)
+        batch = loading.load(self.database, connection, stored, new, wait=False)
+        return batch, len(wanted) > limit or any(len(queue) == per_saga for queue in queues.values())
+
+    def _write(self, connection: Connection, results: Sequence[Result]) -> tuple[list[Job], list[Row]]:
+        by_id = {result.job.instance.id or 0: result for result in results}
+        leases = loading.lock_leases(self.database, connection, by_id)
+        situation = self._situation(connection)
+        current, outdated = [], []
+        for instance_id, result in by_id.items():
+            lease, version = leases.get(instance_id, (None, None))
+            if lease != result.job.lease:
+                self.reporter.lease_lost(result.job.row)
+            elif version == result.job.version:
+                current.append(result.job.instance)
+            else:
+                outdated.append(instance_id)
+        reloaded = loading.load(self.database, connection, outdated, lock=False) if outdated else []
+        jobs = []
+        for all_seen, instances in ((False, current), (True, reloaded)):
+            for instance in instances:
+                if job := self._apply(instance, by_id[instance.id or 0], situation, all_seen):
+                    jobs.append(job)
+        return jobs, self._save(connection, current + reloaded, jobs, situation)
+
+    def _apply(self, instance: Instance, result: Result, situation: Situation, all_seen: bool) -> Job | None:
+        job, outcome = result.job, result.outcome
+        row = job.row if instance is job.instance else next((r for r in instance.open_rows if r.id == job.row.id), None)
+        # Otherwise an earlier try at this commit did go through.
+        if row and row.attempts == job.attempts:
+            settle(instance, job.definition, row, outcome, situation)
+        about_to = isinstance(outcome, NotStarted) and outcome.about_to
+        gives_back = self.is_ending or situation.is_paused(instance.saga) or outcome == _WITHDRAWN
+        following = self._go_on(instance, job.definition, situation, all_seen and not gives_back, gives_back)
+        if following and about_to and following.row is row:
+            row.status, following.needs_start_mark = Status.RUNNING, False
+            instance.touch(row)
+        return following
+
+    def _go_on(
+        self, instance: Instance, definition: Definition, situation: Situation, all_seen: bool, gives_back: bool = False
+    ) -> Job | None:
+        row = choose(instance, definition, situation, all_seen=all_seen)
+        if row is None or gives_back:
+            instance.worker = instance.lease = instance.running_key = None
+            return None
+        instance.worker, instance.running_key = self.id, row.key
+        command = None
+        if definition.saga_class and row.kind == Kind.EVENT:
+            step = definition.step_at[instance.state, row.name]
+            function, retries, is_local = step.function, step.retries, False
+        elif definition.saga_class:
+            compensation = definition.compensations[row.name]
+            function, retries, is_local = compensation.function, compensation.retries, False
+        elif row.calls_command:
+            command = self.catalog.commands[row.name]
+            function, retries, is_local = command.function, command.retries, command.effect is Effect.LOCAL
+        else:
+            function, retries, is_local = None, QUICK_RETRIES, True
+        marked = needs_start_mark(row, row.detail.once)
+        return Job(
+            instance,
+            row,
+            definition,
+            function,
+            retries,
+            command,
+            is_local,
+            marked,
+            instance.lease or 0,
+            None,
+            row.attempts,
+        )
+
+    def _save(self, connection: Connection, batch: list[Instance], jobs: list[Job], situation: Situation) -> list[Row]:
+        notable = self.reporter.notable_rows(batch)
+        if batch:
+            save(self.database, connection, batch, situation.now, self._shard)
+        for job in jobs:
+            job.version = job.instance.version
+        return notable
+
+
+_WITHDRAWN = NotStarted()

@@ -1,0 +1,41 @@
+"""A worker's background threads for wake-ups and pruning."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from sagaops_engine.errors import LedgerError
+from sagaops_engine.runtime.reporting import log
+from sagaops_engine.settings import Settings
+from sagaops_engine.store import retention
+from sagaops_engine.store.database import Database
+from sagaops_engine.values.times import to_micros
+
+
+def keep_listening(database: Database, stop: threading.Event, wake: Callable[[bool], None]) -> None:
+    while not stop.is_set():
+        try:
+            with database.plain_errors():
+                database.dialect.listen(database.engine, stop, wake)
+        except LedgerError:
+            stop.wait(0.25)  # The worker polls meanwhile, and reports the trouble.
+
+
+def keep_pruning(database: Database, settings: Settings, stop: threading.Event) -> None:
+    """Spends at most about a tenth of its time pruning, and a hundredth finding that there is nothing to prune."""
+    pause = settings.sweep_interval
+    while not stop.wait(pause):
+        busy, pruned = 0.0, 0
+        try:
+            started = time.monotonic()
+            for count in retention.prune(database, to_micros(settings.retention)):
+                took = time.monotonic() - started
+                busy, pruned = busy + took, pruned + count
+                if stop.wait(9 * took):
+                    return
+                started = time.monotonic()
+        except LedgerError as error:
+            log.warning("Pruning is put off. %s", error)
+        if pruned:
+            log.info("Pruned %d finished instances", pruned)
+        pause = max(settings.sweep_interval, 0 if pruned else min(100 * busy, 3600))

@@ -1,0 +1,72 @@
+"""An app's settings, checked and in the engine's units."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, Self, TypedDict
+
+from sagaops_engine.errors import ConfigurationError, suggestion
+from sagaops_engine.values.times import Clock, Duration, to_seconds
+
+
+@dataclass(frozen=True)
+class FailedAttempt:
+    """What `on_failure` is told, once the attempt is on disk."""
+
+    saga: str
+    correlation_id: str
+    name: str
+    attempt: int
+    error: BaseException
+    will_retry: bool
+
+
+class SettingsArguments(TypedDict, total=False):
+    stall_after: Duration
+    sweep_interval: Duration
+    retention: Duration
+    lease: Duration
+    max_depth: int
+    schema: str | None
+    clock: Clock | None
+    on_failure: Callable[[FailedAttempt], object] | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Durations are in seconds."""
+
+    stall_after: float = 9
+    sweep_interval: float = 30
+    retention: float = 90 * 86400
+    lease: float = 30
+    max_depth: int = 5
+    schema: str | None = None
+    clock: Clock | None = None
+    on_failure: Callable[[FailedAttempt], object] | None = None
+
+    @classmethod
+    def parse(cls, arguments: SettingsArguments) -> Self:
+        known = [field.name for field in fields(cls)]
+        values: dict[str, Any] = {}
+        for name, value in arguments.items():
+            if name not in known:
+                raise ConfigurationError(f"There is no setting {name!r}. {suggestion(name, known)}")
+            try:
+                values[name] = _checked(name, value)
+            except ValueError as error:
+                raise ConfigurationError(f"The setting {name} {error}.") from None
+        return cls(**values)
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in ("stall_after", "retention"):
+        return to_seconds(value)
+    if name in ("lease", "sweep_interval"):
+        if not (seconds := to_seconds(value)):
+            raise ValueError("must be more than zero")
+        return seconds
+    if name == "max_depth" and (type(value) is not int or value < 1):
+        raise ValueError(f"must be a whole number from 1 up, not {value!r}")
+    if name in ("clock", "on_failure") and not (value is None or callable(value)):
+        raise ValueError(f"must be a function, not {value!r}")
+    return value

@@ -1,0 +1,89 @@
+"""Finds the work that is due."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from sagaops_engine.store.batches import Query
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.schema import instances, ledger, pauses, workers
+from sagaops_engine.values.times import Micros
+
+_NEVER = 2**62
+
+
+@dataclass(slots=True)
+class Conditions:
+    """The state of the whole ledger, as one transaction finds it."""
+
+    now: Micros
+    pauses: dict[str, list[tuple[Micros, Micros | None]]]
+    is_registered: bool
+
+
+class _Statements:
+    def __init__(self, database: Database) -> None:
+        dialect, table = database.dialect, database.table
+        self.conditions = Query(
+            database,
+            f"SELECT {dialect.now} AS now, (SELECT count(*) FROM {table(workers)} WHERE id = :worker) AS registered, "
+            f"p.saga AS saga, p.since AS since, p.until AS until FROM (SELECT 1) AS one "
+            f"LEFT JOIN {table(pauses)} AS p ON true",
+            ("now", "registered", "saga", "since", "until"),
+        )
+        of_instance = f"FROM {table(instances)} AS i WHERE i.correlation_id = t.correlation_id AND i.saga = t.saga"
+        takeable = (
+            f"t.due_at <= :until AND (t.passed_by IS NULL OR {dialect.position}(t.passed_by, r.fingerprint) = 0) "
+            f"AND r.saga NOT IN (SELECT saga FROM {table(pauses)} WHERE until IS NULL)"
+        )
+        unleased = (
+            f"COALESCE((SELECT i.worker {of_instance}), '') "
+            f"NOT IN (SELECT id FROM {table(workers)} UNION ALL SELECT :worker)"
+        )
+        columns = {name: f"t.{name}" for name in ("due_at", "id", "saga", "correlation_id")}
+        columns["instance_id"] = f"(SELECT i.id {of_instance})"
+        batch = dialect.batch([("saga", False), ("fingerprint", False)])
+
+        def due(*conditions: str) -> Query:
+            picked = [f"{sql} AS {name}" for name, sql in columns.items()]
+            tail = "ORDER BY t.due_at, t.id LIMIT :limit"
+            return Query(
+                database, dialect.for_each(batch, table(ledger), picked, " AND ".join(conditions), tail), [*columns]
+            )
+
+        anywhere = "t.saga = r.saga"
+        # The concatenation keeps the planner from walking the saga's whole backlog instead of the root's few rows.
+        in_cascade = "t.root = :root AND t.saga || '' = r.saga"
+        self.due = {
+            (False, False): due(anywhere, takeable, unleased),
+            (False, True): due(anywhere, takeable),
+            (True, False): due(in_cascade, takeable, unleased),
+            (True, True): due(in_cascade, takeable),
+        }
+
+
+def read_conditions(database: Database, connection: Connection, worker: str) -> Conditions:
+    rows = database.built(_Statements).conditions(connection, now=database.given_time(), worker=worker)
+    conditions = Conditions(rows[0][0], {}, bool(rows[0][1]))
+    for _, _, saga, since, until in rows:
+        if saga is not None:
+            conditions.pauses.setdefault(saga, []).append((since, until))
+    return conditions
+
+
+def find_due(
+    database: Database,
+    connection: Connection,
+    fingerprints: Mapping[str, str],
+    worker: str,
+    *,
+    until: Micros | None,
+    limit: int,
+    root: str | None = None,
+    leased_too: bool = False,
+) -> Sequence[tuple[Micros, int, str, str, int | None]]:
+    """Up to `limit` rows of each saga: due time, row id, saga, correlation id and the instance's id if it has one."""
+    query = database.built(_Statements).due[root is not None, leased_too]
+    until = _NEVER if until is None else until
+    return query(connection, list(fingerprints.items()), until=until, limit=limit, worker=worker, root=root)

@@ -1,0 +1,252 @@
+"""Connections and transactions on the ledger's database, with its errors put plainly."""
+
+import os
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Engine, Table, create_engine, event, exc, text
+
+from sagaops_engine.errors import (
+    ConfigurationError,
+    LedgerError,
+    LedgerLockedError,
+    LedgerUnavailableError,
+    ReadOnlyError,
+    SchemaError,
+)
+from sagaops_engine.store import migrations
+from sagaops_engine.store.address import Address
+from sagaops_engine.store.dialect import PATIENCE, Dialect
+from sagaops_engine.store.sqlite import Sqlite, is_busy
+from sagaops_engine.values.times import Clock, Micros, to_micros
+
+Built = TypeVar("Built")
+
+_opened: "weakref.WeakSet[Engine]" = weakref.WeakSet()
+
+
+def _close_idle_connections() -> None:
+    # Before the fork, not after: SQLite's locks go wrong in a child that so much as inherits an open connection.
+    for engine in list(_opened):
+        engine.dispose()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_close_idle_connections)
+
+
+class Database:
+    """Opens nothing until it is used. With `create`, a SQLite file gets its tables without being asked."""
+
+    def __init__(
+        self, address: Address, *, clock: Clock | None = None, read_only: bool = False, create: bool = False
+    ) -> None:
+        self.address, self.read_only = address, read_only
+        self.is_checked = False
+        self._clock, self._create = clock, create
+        self._built: dict[Callable[[Database], Any], Any] = {}
+
+    @cached_property
+    def dialect(self) -> Dialect:
+        if self.address.path:
+            return Sqlite(self.address, self.read_only)
+        try:
+            from sagaops_engine.store.postgres import Postgres
+        except ImportError as error:
+            raise ConfigurationError(
+                "PostgreSQL needs the postgres extra. In a checkout of sagaops, run: pip install '.[postgres]'"
+            ) from error
+        return Postgres(self.address, self.read_only)
+
+    @cached_property
+    def engine(self) -> Engine:
+        """Always with a pool of its own, so that the application's connections keep their settings."""
+        options: dict[str, Any]
+        if given := self.address.engine:
+            options = {"pool": given.pool.recreate()}
+        else:
+            options = {"pool_size": 5, "max_overflow": 15, "pool_timeout": PATIENCE, "pool_use_lifo": True}
+            options["connect_args"] = self.dialect.connect_arguments()
+        if self.address.schema:
+            options["execution_options"] = {"schema_translate_map": {None: self.address.schema}}
+        engine, dialect = create_engine(self.address.url, hide_parameters=True, **options), self.dialect
+        event.listen(engine, "connect", lambda connection, _: dialect.prepare_connection(connection))
+        weakref.finalize(self, engine.dispose)
+        _opened.add(engine)
+        return engine
+
+    def close(self) -> None:
+        """Closes the idle connections. The next use opens new ones."""
+        if "engine" in vars(self):
+            self.engine.dispose()
+
+    def table(self, table: Table) -> str:
+        """Its name, for SQL that is written as text."""
+        return f'"{self.address.schema}".{table.name}' if self.address.schema else table.name
+
+    def built(self, build: Callable[["Database"], Built]) -> Built:
+        """What `build` makes of this database, made once."""
+        if build not in self._built:
+            self._built[build] = build(self)
+        made: Built = self._built[build]
+        return made
+
+    def given_time(self) -> Micros | None:
+        """The value for the parameter `now`. None leaves the time to the server."""
+        if self._clock:
+            return to_micros(self._clock())
+        return time.time_ns() // 1000 if self.address.path else None
+
+    def now(self, connection: Connection) -> Micros:
+        if (given := self.given_time()) is not None:
+            return given
+        return int(connection.execute(text(f"SELECT {self.dialect.now}"), {"now": None}).scalar_one())
+
+    @contextmanager
+    def read(self, patience: float = 60) -> Iterator[Connection]:
+        """One consistent snapshot. A server that is silent for `patience` seconds counts as lost."""
+        self.check()
+        with self._transaction(lambda connection: self.dialect.begin_read(connection, patience)) as connection:
+            yield connection
+
+    @contextmanager
+    def write(self, *, exclusive: bool = False, for_user_code: bool = False) -> Iterator[Connection]:
+        """Only an `exclusive` transaction may lease or create instances."""
+        self._require_writable()
+        self.check()
+        with self._writing(exclusive, for_user_code) as connection:
+            yield connection
+
+    @contextmanager
+    def glance(self) -> Iterator[Connection]:
+        """For one of the engine's own lookups, which takes no lock."""
+        self.check()
+        with self._transaction(self.dialect.begin_glance) as connection:
+            yield connection
+
+    def migrate(self) -> bool:
+        """Creates or upgrades the tables, and says whether there was anything to do."""
+        self._require_writable()
+        if self._revision() == migrations.HEAD:
+            changed = False
+        else:
+            with self._writing(exclusive=True, for_user_code=True) as connection:
+                changed = migrations.upgrade(connection, self.address)
+        self.is_checked = True
+        return changed
+
+    def check(self) -> None:
+        """Raises SchemaError unless the tables are this release's."""
+        if self.is_checked:
+            return
+        revision = self._revision()
+        if revision is None and self._create and self.address.path:
+            self.migrate()
+        elif revision is None and self.address.path and not self.address.path.exists():
+            raise SchemaError(f"There is no database at {self.address}. Check the path, or run: sagaops migrate")
+        elif revision != migrations.HEAD:
+            lacks = "has no sagaops tables" if revision is None else "has the tables of an older release"
+            raise SchemaError(f"The database at {self.address} {lacks}. Check the address, or run: sagaops migrate")
+        self.is_checked = True
+
+    def check_joined(self, connection: Connection) -> None:
+        """As `check`, before writing in a caller's transaction, which may hold SQLite's one write lock."""
+        if connection.dialect.name != self.dialect.name or not self._is_same_file(connection):
+            raise ConfigurationError(
+                f"The connection leads to another database than the ledger at {self.address}. "
+                "Keep the ledger in that database, or publish without connection=."
+            )
+        in_sqlite_transaction = getattr(connection.connection.driver_connection, "in_transaction", False)
+        if not self.is_checked and in_sqlite_transaction and self._revision() is None:
+            migrations.upgrade(connection, self.address)
+        else:
+            self.check()
+
+    def _is_same_file(self, connection: Connection) -> bool:
+        path = self.address.path
+        if path is None:
+            return True
+        if "sagaops_file" not in connection.info:
+            connection.info["sagaops_file"] = connection.exec_driver_sql("PRAGMA database_list").all()[0][2]
+        file: str = connection.info["sagaops_file"]
+        return file == str(path) or os.path.realpath(file) == os.path.realpath(path)
+
+    def _revision(self) -> str | None:
+        if self.address.path and not self.address.path.exists():
+            return None
+        with self._transaction(lambda connection: self.dialect.begin_read(connection, PATIENCE)) as connection:
+            return migrations.revision(connection, self.address)
+
+    def _require_writable(self) -> None:
+        if self.read_only:
+            raise ReadOnlyError("The ledger was opened read-only, so nothing was changed.")
+
+    @contextmanager
+    def _writing(self, exclusive: bool, for_user_code: bool) -> Iterator[Connection]:
+        def begin(connection: Connection) -> None:
+            self.dialect.begin_write(connection, exclusive=exclusive, for_user_code=for_user_code)
+
+        with self._transaction(begin) as connection:
+            yield connection
+        with self.plain_errors():
+            self.dialect.after_commit(self.engine)
+
+    @contextmanager
+    def _transaction(self, begin: Callable[[Connection], None]) -> Iterator[Connection]:
+        with self.plain_errors(), self._begun(begin) as connection:
+            yield connection
+            connection.commit()
+
+    def _begun(self, begin: Callable[[Connection], None], fresh: bool = False) -> Connection:
+        connection = self.engine.connect()
+        try:
+            connection.begin()
+            begin(connection)
+        except BaseException as error:
+            dead = getattr(connection.connection.driver_connection, "closed", False)
+            if dead:
+                connection.invalidate()
+            connection.close()
+            if fresh or not dead or not isinstance(error, Exception):
+                raise
+            self.engine.dispose()  # The server restarted while these connections were idle.
+            return self._begun(begin, fresh=True)
+        return connection
+
+    @contextmanager
+    def plain_errors(self, joined: bool = False) -> Iterator[None]:
+        """`joined` says that the transaction is the caller's."""
+        try:
+            yield
+        except (exc.DBAPIError, exc.TimeoutError, self.engine.dialect.loaded_dbapi.Error) as error:
+            raise self._explained(error, joined) from error
+
+    def is_passing(self, error: BaseException, connection: Connection) -> bool:
+        """Whether an error from user code is only the database being busy or away."""
+        cause = error.orig if isinstance(error, exc.DBAPIError) else None
+        kind = self.dialect.classify(cause) if cause else LedgerError
+        lost = cause is not None and getattr(cause, "sqlstate", "") is None
+        return issubclass(kind, LedgerUnavailableError) and (connection.invalidated or not lost)
+
+    def _explained(self, error: BaseException, joined: bool) -> LedgerError:
+        if isinstance(error, exc.TimeoutError):
+            return LedgerUnavailableError(f"Every connection to {self.address} is in use. Try again.")
+        cause = getattr(error, "orig", None) or error
+        kind = self.dialect.classify(cause)
+        if is_busy(cause) and joined:
+            return kind(
+                f"Your transaction cannot get the write lock on {self.address}. Roll it back and try again; "
+                "if it reads before it writes, open it with BEGIN IMMEDIATE."
+            )
+        if is_busy(cause) or kind is LedgerLockedError:
+            return kind(
+                f"Another transaction has held a lock on {self.address} for {PATIENCE:g} seconds. "
+                "If it is your own, pass it to publish as connection=; otherwise try again."
+            )
+        words = (str(cause).strip() or type(cause).__name__).splitlines()[0].rstrip(".")
+        mend = "Check the address, and that the database is up and has room."
+        return kind(f"The database at {self.address} says: {words}. {mend if kind is not LedgerError else ''}".strip())

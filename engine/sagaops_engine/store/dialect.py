@@ -1,0 +1,82 @@
+"""What differs between the two databases."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from threading import Event
+from typing import Any, ClassVar
+
+from sqlalchemy import Connection, Engine, TextClause
+
+from sagaops_engine.errors import LedgerError
+from sagaops_engine.store.address import Address
+
+PATIENCE = 5.0
+"""Seconds for which a caller waits for a lock."""
+
+
+class Dialect(ABC):
+    name: ClassVar[str]
+    now: ClassVar[str]
+    """SQL for the time, unless the parameter `now` gives it."""
+    position: ClassVar[str]
+    """The function that finds a text in another."""
+    for_update: ClassVar[str]
+    skip_locked: ClassVar[str]
+
+    def __init__(self, address: Address, read_only: bool) -> None:
+        self.address = address
+        self.read_only = read_only
+
+    @abstractmethod
+    def prepare_connection(self, driver_connection: Any) -> None:
+        """Called once for each new connection."""
+
+    def connect_arguments(self) -> dict[str, Any]:
+        return {}
+
+    @abstractmethod
+    def begin_read(self, connection: Connection, patience: float) -> None: ...
+
+    @abstractmethod
+    def begin_glance(self, connection: Connection) -> None: ...
+
+    @abstractmethod
+    def begin_write(self, connection: Connection, *, exclusive: bool, for_user_code: bool) -> None:
+        """An `exclusive` transaction waits for all other exclusive ones."""
+
+    @abstractmethod
+    def after_user_code(self, connection: Connection) -> None:
+        """Turns a transaction that was begun for user code into the engine's own."""
+
+    @abstractmethod
+    def after_commit(self, engine: Engine) -> None: ...
+
+    @abstractmethod
+    def classify(self, error: BaseException) -> type[LedgerError]:
+        """The kind of trouble that a driver's error stands for."""
+
+    @abstractmethod
+    def batch(self, columns: Sequence[tuple[str, bool]]) -> str:
+        """A table `r` made of the parameter `rows`, a JSON array of arrays. Each column says if it is an integer."""
+
+    @abstractmethod
+    def by_id(self, column: str, value: str) -> str:
+        """A join condition that can only be met by looking `column` up in its index."""
+
+    @abstractmethod
+    def for_each(self, batch: str, table: str, columns: Sequence[str], condition: str, tail: str = "") -> str:
+        """For each row `r` of a batch, the rows `t` of a table that meet a condition."""
+
+    @abstractmethod
+    def fetchable(self, query: str, columns: Sequence[str]) -> str:
+        """The form of a query that `fetch` reads."""
+
+    @abstractmethod
+    def fetch(self, connection: Connection, query: TextClause, parameters: dict[str, Any]) -> Sequence[Any]: ...
+
+    @abstractmethod
+    def wake_workers(self, connection: Connection) -> None: ...
+
+    @abstractmethod
+    def listen(self, engine: Engine, stop: Event, wake: Callable[[bool], None]) -> None:
+        """Calls `wake` when there may be new work, with True if that is likely. Returns when `stop` is set."""

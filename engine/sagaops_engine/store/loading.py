@@ -1,0 +1,65 @@
+"""Locks instances and reads them with their open rows."""
+
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import TypeAlias
+
+from sqlalchemy import Connection
+
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.store.batches import Lookup
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, to_instance, to_row
+from sagaops_engine.store.schema import instances, ledger
+
+InstanceKey: TypeAlias = tuple[str, str]
+"""Saga and correlation id."""
+
+_KEY = ("saga", "correlation_id")
+
+
+class _Statements:
+    def __init__(self, database: Database) -> None:
+        lock, skip = database.dialect.for_update, database.dialect.skip_locked
+        self.ids = Lookup(database, instances, _KEY, ("id", *_KEY))
+        self.unlocked = Lookup(database, instances, ["id"], INSTANCE_COLUMNS)
+        self.locked = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=lock)
+        self.free = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=skip)
+        self.leases = Lookup(database, instances, ["id"], ("id", "lease", "version"), tail=lock)
+        self.open_rows = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also="t.settled_at IS NULL")
+
+
+def _in_lock_order(ids: Iterable[int]) -> list[tuple[int]]:
+    return [(each,) for each in sorted(ids)]
+
+
+def find_ids(database: Database, connection: Connection, keys: Sequence[InstanceKey]) -> dict[InstanceKey, int]:
+    found = database.built(_Statements).ids(connection, keys)
+    return {(saga, correlation_id): instance_id for instance_id, saga, correlation_id in found}
+
+
+def lock_leases(database: Database, connection: Connection, ids: Iterable[int]) -> dict[int, tuple[int | None, int]]:
+    """The lease and version of each instance, by id."""
+    found = database.built(_Statements).leases(connection, _in_lock_order(ids))
+    return {instance_id: (lease, version) for instance_id, lease, version in found}
+
+
+def load(
+    database: Database,
+    connection: Connection,
+    ids: Iterable[int],
+    new: Sequence[Instance] = (),
+    *,
+    lock: bool = True,
+    wait: bool = True,
+) -> list[Instance]:
+    """The stored instances and the `new` ones, with their open rows. Without `wait`, a locked one is left out."""
+    statements = database.built(_Statements)
+    query = (statements.locked if wait else statements.free) if lock else statements.unlocked
+    batch = _in_lock_order(ids)
+    loaded = [*(map(to_instance, query(connection, batch)) if batch else ()), *new]
+    by_key = {(instance.saga, instance.correlation_id): instance for instance in loaded}
+    if by_key:
+        for row in sorted(map(to_row, statements.open_rows(connection, list(by_key))), key=attrgetter("id")):
+            by_key[row.saga, row.correlation_id].attach(row)
+    return loaded

@@ -1,0 +1,167 @@
+"""PostgreSQL: many writers, woken by NOTIFY. Nothing outlives a transaction, so poolers are safe."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from threading import Event
+from typing import Any
+
+import psycopg
+from sqlalchemy import Connection, Engine, TextClause, text
+
+from sagaops_engine.errors import LedgerError, LedgerLockedError, LedgerUnavailableError
+from sagaops_engine.store.dialect import PATIENCE, Dialect
+from sagaops_engine.values.text import digest
+
+_SILENCE_SECONDS = 15
+_USER_CODE_SECONDS = 600
+_NOTIFY_GAP_SECONDS = 0.004
+_POOLER_POLL_SECONDS = 0.05
+
+# Every statement of the engine is a lookup by index. Without these, a plan that was made while a table was small or
+# its statistics stale would scan it.
+_ENGINE_SETTINGS = "".join(
+    f"SET LOCAL {setting};"
+    for setting in (
+        "enable_seqscan = off",
+        "enable_bitmapscan = off",
+        "jit = off",
+        "plan_cache_mode = force_generic_plan",
+        f"lock_timeout = {PATIENCE * 1000:.0f}",
+        "idle_in_transaction_session_timeout = 10000",
+    )
+)
+# Connection trouble, rollbacks such as deadlocks, lack of resources, shutdowns, I/O, a standby, an idle timeout.
+_PASSING = ("08", "40", "53", "57P", "58", "25006", "25P03")
+
+
+class Postgres(Dialect):
+    name = "postgresql"
+    now = "COALESCE(CAST(:now AS bigint), (SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS bigint)))"
+    position = "strpos"
+    for_update = "FOR NO KEY UPDATE"
+    skip_locked = "FOR NO KEY UPDATE SKIP LOCKED"
+    _notified_at = 0.0
+
+    @property
+    def _channel(self) -> str:
+        return f"sagaops_{digest(self.address.schema or '', length=8)}"
+
+    def connect_arguments(self) -> dict[str, Any]:
+        defaults = {"connect_timeout": round(PATIENCE), "fallback_application_name": "sagaops"}
+        return {name: value for name, value in defaults.items() if name not in self.address.url.query}
+
+    def prepare_connection(self, driver_connection: Any) -> None:
+        driver_connection.wait = _Watchdog(driver_connection)
+        driver_connection.rollback()
+        driver_connection.autocommit = True  # BEGIN is sent with the transaction's settings, in one round trip.
+        # A pooler reports a process id of its own, and breaks prepared statements and LISTEN.
+        server_pid = driver_connection.execute("SELECT pg_backend_pid()", prepare=False).fetchone()[0]
+        if server_pid != driver_connection.info.backend_pid:
+            driver_connection.prepare_threshold = None
+        elif driver_connection.prepare_threshold is not None:
+            driver_connection.prepare_threshold = 1
+
+    def begin_read(self, connection: Connection, patience: float) -> None:
+        settings = f"SET LOCAL jit = off; SET LOCAL lock_timeout = {PATIENCE * 1000:.0f}"
+        custom_plans = "SET LOCAL plan_cache_mode = force_custom_plan"
+        _run(connection, f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {settings}; {custom_plans}", patience)
+
+    def begin_glance(self, connection: Connection) -> None:
+        _run(connection, f"BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; {_ENGINE_SETTINGS}", _SILENCE_SECONDS)
+
+    def begin_write(self, connection: Connection, *, exclusive: bool, for_user_code: bool) -> None:
+        script = "BEGIN ISOLATION LEVEL READ COMMITTED;"
+        if for_user_code:
+            script += f"SET LOCAL idle_in_transaction_session_timeout = {_USER_CODE_SECONDS * 1000};"
+        else:
+            script += _ENGINE_SETTINGS
+        if exclusive:
+            script += f"SELECT pg_advisory_xact_lock({int(digest('sagaops', self._channel, length=15), 16)})"
+        _run(connection, script, _USER_CODE_SECONDS if for_user_code else _SILENCE_SECONDS)
+
+    def after_user_code(self, connection: Connection) -> None:
+        driver: Any = connection.connection.driver_connection
+        if driver.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+            raise LedgerError("The ledger's transaction was ended from inside a command.")
+        _run(connection, _ENGINE_SETTINGS, _SILENCE_SECONDS)
+
+    def after_commit(self, engine: Engine) -> None:
+        """The server does its own upkeep."""
+
+    def classify(self, error: BaseException) -> type[LedgerError]:
+        state = getattr(error, "sqlstate", None)
+        if state == "55P03":
+            return LedgerLockedError
+        lost = state is None and isinstance(error, psycopg.OperationalError)
+        return LedgerUnavailableError if lost or (state or "").startswith(_PASSING) else LedgerError
+
+    def batch(self, columns: Sequence[tuple[str, bool]]) -> str:
+        picked = ", ".join(
+            f"CAST(value ->> {i} AS bigint) AS {name}" if is_integer else f"value ->> {i} AS {name}"
+            for i, (name, is_integer) in enumerate(columns)
+        )
+        return f"(SELECT {picked} FROM jsonb_array_elements(CAST(CAST(:rows AS text) AS jsonb))) AS r"
+
+    def by_id(self, column: str, value: str) -> str:
+        return f"{column} = ANY(ARRAY[{value}])"
+
+    def for_each(self, batch: str, table: str, columns: Sequence[str], condition: str, tail: str = "") -> str:
+        lookup = f"SELECT * FROM {table} AS t WHERE {condition} {tail or 'OFFSET 0'}"
+        return f"SELECT {', '.join(columns)} FROM {batch} CROSS JOIN LATERAL ({lookup}) AS t"
+
+    def fetchable(self, query: str, columns: Sequence[str]) -> str:
+        return query
+
+    def fetch(self, connection: Connection, query: TextClause, parameters: dict[str, Any]) -> Sequence[Any]:
+        return connection.execute(query, parameters).all()
+
+    def wake_workers(self, connection: Connection) -> None:
+        # NOTIFY takes a global lock at commit. A woken worker keeps looking for a while, so a burst needs only one.
+        if time.monotonic() - self._notified_at > _NOTIFY_GAP_SECONDS:
+            connection.execute(text(f"NOTIFY {self._channel}"))
+            self._notified_at = time.monotonic()
+
+    def listen(self, engine: Engine, stop: Event, wake: Callable[[bool], None]) -> None:
+        pooled = engine.raw_connection()
+        connection: Any = pooled.driver_connection
+        pooled.detach()
+        with closing(connection):
+            if connection.prepare_threshold is None:
+                while not stop.wait(_POOLER_POLL_SECONDS):
+                    wake(False)
+                return
+            while not stop.is_set():
+                connection.execute(f"LISTEN {self._channel}")  # Repeated, to find out if the connection has died.
+                wake(False)
+                renew_at = time.monotonic() + _SILENCE_SECONDS
+                while not stop.is_set() and time.monotonic() < renew_at:
+                    for _ in connection.notifies(timeout=0.25, stop_after=1):
+                        wake(True)
+
+
+def _run(connection: Connection, script: str, patience: float) -> None:
+    driver: Any = connection.connection.driver_connection
+    driver.wait.patience = min(patience, _SILENCE_SECONDS)
+    driver.execute(script, prepare=False)
+    driver.wait.patience = patience
+
+
+class _Watchdog:
+    """Stands in for a connection's `wait`, to give up on a server that has gone silent.
+
+    Keepalives cannot notice a proxy that acknowledges packets and forwards nothing.
+    """
+
+    def __init__(self, connection: Any) -> None:
+        self._wait, self._socket_owner = connection.wait, connection.pgconn
+        self.patience: float = _SILENCE_SECONDS
+
+    def __call__(self, generator: Any, *arguments: Any, timeout: float | None = None, **keywords: Any) -> Any:
+        if timeout is not None:
+            return self._wait(generator, *arguments, timeout=timeout, **keywords)
+        try:
+            return self._wait(generator, *arguments, timeout=self.patience, **keywords)
+        except psycopg.errors._WaitTimeout:
+            self._socket_owner.finish()
+            raise psycopg.OperationalError(f"the server did not answer within {self.patience:g} seconds") from None

@@ -1,0 +1,104 @@
+"""Writes all that has changed in a batch of locked instances, with one statement for each kind of change."""
+
+from collections import Counter
+from collections.abc import Sequence
+from operator import attrgetter
+
+from sqlalchemy import Connection
+
+from sagaops_engine.decisions.instances import Changes, Instance
+from sagaops_engine.decisions.rows import Row
+from sagaops_engine.decisions.summary import summarize
+from sagaops_engine.errors import LedgerError
+from sagaops_engine.store import tallies
+from sagaops_engine.store.batches import Delete, Insert, Update, to_json
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.deliveries import deliver
+from sagaops_engine.store.records import detail_text
+from sagaops_engine.store.schema import instances, ledger
+from sagaops_engine.values.times import Micros
+
+_INSTANCE_CHANGES = (
+    *("state", "reason", "version", "worker", "lease", "running_key", "trouble"),
+    *("stalls_at", "deadline", "entered_at", "active_at", "finished_at"),
+)
+_ROW_CHANGES = (
+    *("status", "due_at", "stalls_at", "settled_at", "attempts", "sequence", "source", "target", "worker"),
+    *("fingerprint", "reason", "attention", "failure", "error", "passed_by", "name", "depth"),
+)
+_ROW_ORIGIN = ("correlation_id", "saga", "key", "kind", "payload", "recorded_at", "cause_id", "root")
+
+_instance_changes = attrgetter(*_INSTANCE_CHANGES)
+_row_changes = attrgetter("id", *_ROW_CHANGES)
+_new_row = attrgetter(*_ROW_ORIGIN, *_ROW_CHANGES)
+
+
+class _Statements:
+    def __init__(self, database: Database) -> None:
+        changes = (*_INSTANCE_CHANGES, "progress", "context")
+        origin = ("correlation_id", "saga", "kind")
+        self.insert_instances = Insert(database, instances, (*origin, *changes), 2, {"created_at": ":now"})
+        self.update_instances = Update(database, instances, changes, kept=["context"])
+        self.delete_instances = Delete(database, instances)
+        self.insert_rows = Insert(database, ledger, (*_ROW_ORIGIN, *_ROW_CHANGES, "detail"), 3, {})
+        self.update_rows = Update(database, ledger, (*_ROW_CHANGES, "detail"))
+        self.update_payloads = Update(database, ledger, ["payload"])
+        self.delete_rows = Delete(database, ledger)
+
+
+def save(database: Database, connection: Connection, batch: Sequence[Instance], now: Micros, shard: int = 0) -> None:
+    statements = database.built(_Statements)
+    for instance in batch:
+        summarize(instance, now)
+    _save_instances(statements, connection, batch, now)
+    changes = [instance.changes for instance in batch]
+    changed = [(*_row_changes(row), detail_text(row)) for each in changes for row in each.rows.values()]
+    statements.update_rows(connection, changed)
+    statements.update_payloads(connection, [(row.id, row.payload) for each in changes for row in each.payloads])
+    statements.delete_rows(connection, [row_id for each in changes for row_id in each.removed])
+    added = [row for each in changes for row in each.added]
+    _assign_ids(added, statements.insert_rows(connection, [(*_new_row(row), detail_text(row)) for row in added], now))
+    if deliveries := [row for each in changes for row in each.deliveries]:
+        deliver(database, connection, deliveries, now)
+    tallies.add(database, connection, _totals(batch, now), shard)
+    for instance in batch:
+        instance.changes = Changes()
+
+
+def _save_instances(statements: _Statements, connection: Connection, batch: Sequence[Instance], now: Micros) -> None:
+    new, inserts, updates, empty = [], [], [], []
+    for instance in batch:
+        if instance.state is None and instance.finished_at is None and not instance.open_rows:
+            # It never started, and nothing waits for it to.
+            empty += [instance.id] if instance.id else []
+            continue
+        values = (*_instance_changes(instance), to_json(instance.progress))
+        if instance.id is None:
+            new.append(instance)
+            inserts.append((instance.correlation_id, instance.saga, instance.kind, *values, instance.context))
+        else:
+            updates.append((instance.id, *values, instance.context if instance.changes.context else None))
+    statements.update_instances(connection, updates)
+    statements.delete_instances(connection, empty)
+    _assign_ids(new, statements.insert_instances(connection, inserts, now))
+
+
+def _assign_ids(records: Sequence[Instance | Row], ids: Sequence[int | None]) -> None:
+    for record, new_id in zip(records, ids, strict=True):
+        if new_id is None:
+            raise LedgerError(f"A new record for {record.saga} {record.correlation_id!r} is already in the ledger.")
+        record.id = new_id
+
+
+def _totals(batch: Sequence[Instance], now: Micros) -> tallies.Totals:
+    totals: tallies.Totals = Counter()
+    minute = tallies.minute_label(now)
+    alike = Counter(
+        (each.saga, each.changes.processed, each.changes.failures, tuple(each.changes.moves)) for each in batch
+    )
+    for (saga, processed, failures, moves), count in alike.items():
+        totals[tallies.PROCESSED, saga, minute] += processed * count
+        totals[tallies.FAILURES, saga, minute] += failures * count
+        for move in moves:
+            totals[tallies.MOVES, saga, tallies.move_label(*move)] += count
+    return totals

@@ -1,0 +1,142 @@
+"""SQLite: one writer at a time, in WAL mode."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from sqlalchemy import Connection, Engine, TextClause
+
+from sagaops_engine.errors import LedgerError, LedgerUnavailableError
+from sagaops_engine.store.dialect import PATIENCE, Dialect
+from sagaops_engine.values import documents
+
+_WAL_LIMIT = 16 * 2**20
+_POLL_SECONDS = 0.003
+_BUSY_TIMEOUT = f"PRAGMA busy_timeout = {PATIENCE * 1000:.0f}"
+_PASSING = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_PROTOCOL,
+)
+
+
+def is_busy(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+class Sqlite(Dialect):
+    name = "sqlite"
+    now = ":now"
+    position = "instr"
+    for_update = skip_locked = ""
+
+    def prepare_connection(self, driver_connection: sqlite3.Connection) -> None:
+        driver_connection.isolation_level = None
+        if driver_connection.in_transaction:
+            driver_connection.execute("ROLLBACK")
+        for statement in (
+            _BUSY_TIMEOUT,
+            "PRAGMA synchronous = FULL",
+            "PRAGMA cache_size = -16000",
+            "PRAGMA temp_store = MEMORY",
+            "PRAGMA wal_autocheckpoint = 0",
+            f"PRAGMA journal_size_limit = {_WAL_LIMIT}",
+            f"PRAGMA query_only = {self.read_only}",
+        ):
+            driver_connection.execute(statement)
+
+    def begin_read(self, connection: Connection, patience: float) -> None:
+        _driver(connection).execute("BEGIN")
+
+    def begin_glance(self, connection: Connection) -> None:
+        """One statement is its own transaction."""
+
+    def begin_write(self, connection: Connection, *, exclusive: bool, for_user_code: bool) -> None:
+        if "wal" not in connection.info:
+            _insist(_driver(connection), "PRAGMA journal_mode = WAL")
+            connection.info["wal"] = True
+        _insist(_driver(connection), "BEGIN IMMEDIATE")
+
+    def after_user_code(self, connection: Connection) -> None:
+        if not _driver(connection).in_transaction:
+            raise LedgerError("The ledger's transaction was ended from inside a command.")
+
+    def after_commit(self, engine: Engine) -> None:
+        """Checkpoints while holding the write lock.
+
+        Before 3.51.3, a checkpoint that starts just as another connection's commit resets the WAL can corrupt the
+        file. SQLite's automatic checkpoints run after the lock is released, so they are off.
+        """
+        with suppress(OSError, sqlite3.OperationalError):  # The commit stands, and the next one tries again.
+            if Path(f"{self.address.path}-wal").stat().st_size > _WAL_LIMIT:
+                with engine.connect() as lock, engine.connect() as checkpointer:
+                    _insist(_driver(lock), "BEGIN IMMEDIATE", patience=0.05)
+                    try:
+                        _driver(checkpointer).execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                    finally:
+                        _driver(lock).rollback()
+
+    def classify(self, error: BaseException) -> type[LedgerError]:
+        return LedgerUnavailableError if getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING else LedgerError
+
+    def batch(self, columns: Sequence[tuple[str, bool]]) -> str:
+        picked = ", ".join(f"json_extract(value, '$[{i}]') AS {name}" for i, (name, _) in enumerate(columns))
+        return f"(SELECT {picked} FROM json_each(:rows)) AS r"
+
+    def by_id(self, column: str, value: str) -> str:
+        return f"{column} = +{value}"
+
+    def for_each(self, batch: str, table: str, columns: Sequence[str], condition: str, tail: str = "") -> str:
+        if tail:
+            condition = f"t.id IN (SELECT t.id FROM {table} AS t WHERE {condition} {tail})"
+        return f"SELECT {', '.join(columns)} FROM {batch} CROSS JOIN {table} AS t WHERE {condition}"
+
+    def fetchable(self, query: str, columns: Sequence[str]) -> str:
+        # The driver gives up the GIL for every row, and busy steps would keep it for milliseconds each time.
+        return f"SELECT json_group_array(json_array({', '.join(columns)})) FROM ({query})"
+
+    def fetch(self, connection: Connection, query: TextClause, parameters: dict[str, Any]) -> Sequence[Any]:
+        rows: list[Any] = documents.decode(connection.execute(query, parameters).scalar_one())
+        return rows
+
+    def wake_workers(self, connection: Connection) -> None:
+        """They see every commit."""
+
+    def listen(self, engine: Engine, stop: Event, wake: Callable[[bool], None]) -> None:
+        with closing(engine.raw_connection()) as connection:
+            cursor, seen = connection.cursor(), None
+            while not stop.is_set():
+                cursor.execute("PRAGMA data_version")
+                if (version := cursor.fetchall()) != seen:
+                    seen = version
+                    wake(False)
+                time.sleep(_POLL_SECONDS)
+
+
+def _driver(connection: Connection) -> sqlite3.Connection:
+    driver: Any = connection.connection.driver_connection
+    return driver  # type: ignore[no-any-return]
+
+
+def _insist(connection: sqlite3.Connection, statement: str, patience: float = PATIENCE) -> None:
+    """SQLite's own busy handler backs off to 100 ms, in which a busy worker always takes the lock again."""
+    started = time.monotonic()
+    connection.execute("PRAGMA busy_timeout = 0")
+    try:
+        while True:
+            try:
+                connection.execute(statement).fetchall()
+                return
+            except sqlite3.OperationalError as error:
+                waited = time.monotonic() - started
+                if not is_busy(error) or waited > patience:
+                    raise
+                time.sleep(0.0003 if waited < 0.5 else 0.002)
+    finally:
+        connection.execute(_BUSY_TIMEOUT)

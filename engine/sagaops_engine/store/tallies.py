@@ -1,0 +1,50 @@
+"""Running totals, kept by the commits that change them, so that counting costs the same on a ledger of any size.
+
+A total is spread over shards, which keeps workers from waiting for each other's rows.
+"""
+
+from collections import Counter
+from typing import Final, TypeAlias
+
+from sqlalchemy import Connection, TextClause, text
+
+from sagaops_engine.store.batches import batch_of, to_json
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.schema import tallies
+from sagaops_engine.values.text import SEPARATOR
+from sagaops_engine.values.times import MINUTE, Micros
+
+SHARDS: Final = 16
+
+MOVES: Final = "moves"
+"""Labelled by `move_label`. The instances in a state are the moves into it less the moves out of it."""
+PROCESSED: Final = "processed"
+FAILURES: Final = "failures"
+"""These two are labelled by `minute_label`, and kept for a day."""
+
+Totals: TypeAlias = Counter[tuple[str, str, str]]
+"""By kind, saga and label."""
+
+
+def move_label(source: str | None, target: str | None, name: str) -> str:
+    """A move with no source is a start, and one with no target a pruning."""
+    return SEPARATOR.join((source or "", target or "", name))
+
+
+def minute_label(time: Micros) -> str:
+    return f"{time // MINUTE:010}"
+
+
+def _statement(database: Database) -> TextClause:
+    columns = ("kind", "saga", "label", "shard", "total")
+    return text(
+        f"INSERT INTO {database.table(tallies)} AS t ({', '.join(columns)}) "
+        f"SELECT * FROM {batch_of(database, tallies, columns)} WHERE true "
+        "ON CONFLICT (kind, saga, label, shard) DO UPDATE SET total = t.total + excluded.total"
+    )
+
+
+def add(database: Database, connection: Connection, totals: Totals, shard: int) -> None:
+    """Call it last in a transaction. Rows are locked in order, so two callers cannot deadlock."""
+    if rows := [(*key, shard % SHARDS, total) for key, total in sorted(totals.items()) if total]:
+        connection.execute(database.built(_statement), {"rows": to_json(rows)})

@@ -1,0 +1,1 @@
+"""The values that the ledger holds: JSON, ids, names and times."""

@@ -1,0 +1,49 @@
+"""Text that both databases can hold: ids, names and error messages."""
+
+import hashlib
+import re
+from uuid import UUID
+
+from sagaops_engine.errors import InputError
+
+MAX_ID_LENGTH = 255
+MAX_NAME_LENGTH = 128
+SEPARATOR = "\x1f"
+"""Joins the parts of a row's key. No name can hold it."""
+
+UNSTORABLE_CHARACTER = re.compile("[\0\ud800-\udfff]")
+
+
+def to_id(value: object) -> str:
+    """The stored form of a correlation id, an event id or an idempotency key."""
+    if isinstance(value, str):
+        text = str.__str__(value)
+    elif isinstance(value, int) and not isinstance(value, bool):
+        text = int.__repr__(value) if value.bit_length() < 1000 else "9" * 1000
+    elif isinstance(value, UUID):
+        text = str(value)
+    else:
+        raise InputError(f"an id is a string, an integer or a UUID, not {type(value).__name__}")
+    if not 0 < len(text) <= MAX_ID_LENGTH:
+        raise InputError(f"an id has 1 to {MAX_ID_LENGTH} characters, and this one {'more' if text else 'none'}")
+    if UNSTORABLE_CHARACTER.search(text):
+        raise InputError("an id cannot hold NUL or a lone surrogate")
+    return text
+
+
+def to_name(value: object, what: str) -> str:
+    """Checks the name of an event, a state or a declaration."""
+    if not (isinstance(value, str) and 0 < len(value) <= MAX_NAME_LENGTH and value.isprintable()):
+        raise InputError(f"{what} is a string of 1 to {MAX_NAME_LENGTH} printable characters, not {value!r:.60}")
+    return str.__str__(value)
+
+
+def storable(text: str, limit: int = 2000) -> str:
+    """Text that must be kept whatever it holds: escaped where needed, and cut in the middle if it is long."""
+    if len(text) > limit:
+        text = f"{text[: limit // 2]} … {len(text) - limit:,} characters left out … {text[-limit // 2 :]}"
+    return UNSTORABLE_CHARACTER.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def digest(*parts: str, length: int = 32) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:length]

@@ -1,0 +1,74 @@
+"""The names that `sagaops` exports."""
+
+from sagaops.saga import Saga
+from sagaops_engine.app import App
+from sagaops_engine.definitions.commands import REFUSED, Dispatch, Leg, Ref
+from sagaops_engine.definitions.decorators import ANY, FAIL, after_rollback, compensation, during, start_with
+from sagaops_engine.definitions.domain import Domain
+from sagaops_engine.definitions.retry import RetryPolicy
+from sagaops_engine.errors import (
+    ConfigurationError,
+    DefinitionError,
+    DispatchError,
+    ForwardOnlyError,
+    InputError,
+    LedgerError,
+    LedgerUnavailableError,
+    MissingCorrelationError,
+    MissingEventIdError,
+    NotFoundError,
+    PayloadError,
+    ReadOnlyError,
+    Refused,
+    SagaopsError,
+    SchemaError,
+    TransitionError,
+    UnstagedPublishError,
+    UnstorableError,
+)
+from sagaops_engine.runtime.dispatcher import DispatchResult, Reaction
+from sagaops_engine.runtime.publisher import Receipt
+from sagaops_engine.runtime.runs import CommandRun
+from sagaops_engine.runtime.worker import Worker
+from sagaops_engine.settings import FailedAttempt
+
+__all__ = [
+    "ANY",
+    "FAIL",
+    "REFUSED",
+    "App",
+    "CommandRun",
+    "ConfigurationError",
+    "DefinitionError",
+    "Dispatch",
+    "DispatchError",
+    "DispatchResult",
+    "Domain",
+    "FailedAttempt",
+    "ForwardOnlyError",
+    "InputError",
+    "LedgerError",
+    "LedgerUnavailableError",
+    "Leg",
+    "MissingCorrelationError",
+    "MissingEventIdError",
+    "NotFoundError",
+    "PayloadError",
+    "Reaction",
+    "ReadOnlyError",
+    "Receipt",
+    "Ref",
+    "Refused",
+    "RetryPolicy",
+    "Saga",
+    "SagaopsError",
+    "SchemaError",
+    "TransitionError",
+    "UnstagedPublishError",
+    "UnstorableError",
+    "Worker",
+    "after_rollback",
+    "compensation",
+    "during",
+    "start_with",
+]

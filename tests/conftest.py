@@ -1,0 +1,70 @@
+import pytest
+
+from sagaops import App
+from tests.postgres import PostgresServer, find_programs
+from tests.support import FakeClock, require
+
+
+def pytest_collection_modifyitems(config, items):
+    if "long" not in config.option.markexpr:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    require(find_programs(), "PostgreSQL (initdb)")
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shared_postgres_database(postgres):
+    with postgres.database() as url:
+        yield url
+
+
+@pytest.fixture
+def postgres_url(shared_postgres_database):
+    """An empty database. Emptying one is much quicker than making one."""
+    import psycopg
+
+    yield shared_postgres_database
+    with psycopg.connect(shared_postgres_database, autocommit=True) as connection:
+        others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        connection.execute(f"SELECT pg_terminate_backend(pid) {others}")
+        schemas = "SELECT nspname FROM pg_namespace WHERE nspname !~ '^(pg_|information_schema)'"
+        for (schema,) in connection.execute(schemas).fetchall():
+            connection.execute(f'DROP SCHEMA "{schema}" CASCADE')
+        connection.execute("CREATE SCHEMA public")
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path / 'ledger.db'}"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    """An empty database of each kind in turn."""
+    return request.getfixturevalue(f"{request.param}_url")
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def make_app(database_url):
+    """Makes migrated apps on the test's database."""
+    apps = []
+
+    def make(*sagas, **options):
+        apps.append(App(database_url, sagas, **options))
+        apps[-1].migrate()
+        return apps[-1]
+
+    yield make
+    for app in apps:
+        app.close()

@@ -1,0 +1,88 @@
+"""A throwaway PostgreSQL server on loopback."""
+
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+
+
+def find_programs():
+    """The folder that holds initdb, or None."""
+    if found := shutil.which("initdb"):
+        return Path(found).resolve().parent
+    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
+    return installed[-1].parent if installed else None
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def unprivileged():
+    """Arguments for subprocess, since PostgreSQL and PgBouncer refuse to run as root."""
+    if os.geteuid():
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+def server_folder(prefix):
+    folder = Path(tempfile.mkdtemp(prefix=prefix))
+    if owner := unprivileged():
+        os.chown(folder, owner["user"], owner["group"])
+    return folder
+
+
+class PostgresServer:
+    """Without `durable` it skips fsync, which only a power cut would show."""
+
+    def __init__(self, durable=False):
+        self.programs, self.port, self.durable = find_programs(), free_port(), durable
+        self.folder = server_folder("sagaops-postgres-")
+
+    def __enter__(self):
+        self._run("initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--locale=C", "--no-sync")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop("immediate", check=False)
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c max_connections=200"
+        options += "" if self.durable else " -c fsync=off"
+        self._run("pg_ctl", "start", "--wait", "--log", self.folder / "log", "--options", options)
+
+    def stop(self, mode="fast", check=True):
+        self._run("pg_ctl", "stop", "--wait", "--mode", mode, check=check)
+
+    def url(self, database="postgres"):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    def execute(self, statement):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(statement)
+
+    @contextmanager
+    def database(self):
+        """The URL of a new, empty database."""
+        name = f"test_{uuid.uuid4().hex[:12]}"
+        self.execute(f"CREATE DATABASE {name}")
+        try:
+            yield self.url(name)
+        finally:
+            self.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def _run(self, program, *arguments, check=True):
+        command = [self.programs / program, "--pgdata", self.folder / "data", *arguments]
+        subprocess.run(command, check=check, capture_output=True, cwd=self.folder, **unprivileged())

@@ -11,7 +11,7 @@ from sagaops_engine.definitions.model import Definition
 from sagaops_engine.definitions.retry import Retries
 
 
-class Job(Struct, eq=False):
+class Job(Struct, eq=False, gc=False):
     instance: Instance
     row: Row
     definition: Definition
@@ -28,6 +28,6 @@ class Job(Struct, eq=False):
     attempts: int
 
 
-class Result(Struct, eq=False):
+class Result(Struct, eq=False, gc=False):
     job: Job
     outcome: Outcome

@@ -23,7 +23,7 @@ from sagaops_engine.errors import (
 from sagaops_engine.runtime.runs import CommandRun, current_run
 from sagaops_engine.store import registry
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.deliveries import Outcome, deliver
+from sagaops_engine.store.deliveries import Outcome, deliver, is_one_statement
 
 Event: TypeAlias = tuple[str, Any] | tuple[str, Any, Any]
 """A name, a payload and perhaps an event_id."""
@@ -170,7 +170,7 @@ class Publisher:
         database = self._database
         self.store_outlines()
         try:
-            with database.write() as connection:
+            with database.glance(writes=True) if is_one_statement(rows) else database.write() as connection:
                 return deliver(database, connection, rows, database.given_time())
         except LedgerUnavailableError as error:
             if tries > 1 and getattr(getattr(error.__cause__, "orig", None), "sqlstate", None) == "40P01":

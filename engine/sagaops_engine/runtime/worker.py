@@ -1,5 +1,6 @@
 """The worker's loop: commit what has finished, claim what is due, and sleep when there is neither."""
 
+import gc
 import threading
 import time
 from collections import deque
@@ -28,6 +29,8 @@ _MOST_AHEAD = 1000
 """Instances held beyond the concurrency, when steps are quick."""
 _LONGEST_QUEUED = 0.25
 _SLOW_POLL, _QUICK_POLL, _QUICK_POLL_SPELL = 0.25, 0.005, 0.05
+_STREAM, _LINGER = 4, 0.02
+"""A claim of this many that empties the queue shows a stream of events. The next one waits, to be worth its cost."""
 _LAST_TRY_SECONDS = 5
 """How long a stopping worker waits for a database that is away."""
 
@@ -46,7 +49,7 @@ class Worker:
         self._alarm: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, it is safe to use in a signal handler.
         self._held = self._ahead = 0
         self._is_due, self._may_be_due = True, False
-        self._stirred_at = self._next_look = self._next_sweep = 0.0
+        self._stirred_at = self._next_look = self._next_claim = self._next_sweep = 0.0
         self._trouble_since: float | None = None
         self._is_over = threading.Event()
 
@@ -60,7 +63,7 @@ class Worker:
 
     def run(self, *, drain: bool = False) -> None:
         """Works until `stop`, or with `drain` until nothing is due or running. On the main thread, signals stop it."""
-        with stopping_on_signals(self.stop):
+        with stopping_on_signals(self.stop), _old_objects_frozen():
             self.work(drain=drain)
 
     def work(self, *, drain: bool = False) -> None:
@@ -113,7 +116,7 @@ class Worker:
         self._is_due, self._may_be_due = self._is_due or is_likely, True
         if is_likely:
             self._stirred_at = time.monotonic()
-        if self._alarm.empty() and self._room():
+        if self._alarm.empty() and self._room() and time.monotonic() >= self._next_claim:
             self._alarm.put(None)
 
     def _room(self) -> int:
@@ -162,7 +165,7 @@ class Worker:
         if now >= self._next_sweep:
             self._next_sweep = now + self._shift.settings.sweep_interval
             self._persist(lambda: self._shift.release_unconfirmed(forget=True))
-        if not room:
+        if not room or now < self._next_claim:
             return
         try:
             if not self._is_due and (self._may_be_due or now >= self._next_look):
@@ -174,6 +177,8 @@ class Worker:
                 self._is_due = self._is_due or (claim.found_any and claim.may_be_more)
                 self._may_be_due = claim.found_any and not claim.jobs
                 self._next_look = time.monotonic() + _QUICK_POLL
+                if len(claim.jobs) >= _STREAM and not claim.may_be_more:
+                    self._next_claim = time.monotonic() + _LINGER
                 self._recovered()
         except LedgerUnavailableError as error:
             self._is_due = True
@@ -205,17 +210,13 @@ class Worker:
             (self._suspects if job.row.detail.crashes >= CRASHES_TO_ISOLATE else self._locals).submit([job])
 
     def _sleep(self) -> None:
-        has_room = bool(self._room())
-        if not (
-            self._inbox
-            or (has_room and (self._is_due or self._may_be_due))
-            or (self._shift.is_ending and not self._held)
-        ):
-            seconds = self._next_look - time.monotonic() if has_room else _LONGEST_QUEUED / 2
-            with suppress(Empty):
-                self._alarm.get(timeout=max(0, seconds))
+        if not self._room():
+            seconds = _LONGEST_QUEUED / 2 if self._held else 0
+        else:
+            wanted_at = 0 if self._is_due or self._may_be_due else self._next_look
+            seconds = max(wanted_at, self._next_claim) - time.monotonic()
         with suppress(Empty):
-            self._alarm.get_nowait()
+            self._alarm.get(timeout=0 if self._inbox else max(0, seconds))
 
     def _persist(self, call: Callable[[], Value], locks_too: bool = True) -> Value:
         """Waits out trouble with the database, for as long as it takes unless the worker is stopping."""
@@ -243,6 +244,19 @@ class Worker:
         if self._trouble_since is not None:
             self._trouble_since = None
             log.info("The database is back")
+
+
+@contextmanager
+def _old_objects_frozen() -> Iterator[None]:
+    """Batches live just long enough to set off full collections, which would walk every imported module each time."""
+    if gc.get_freeze_count() or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _start(name: str, target: Callable[..., None], *arguments: object) -> None:

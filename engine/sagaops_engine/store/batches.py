@@ -1,13 +1,15 @@
 """Statements that read or write a whole batch at once. The batch travels as one JSON parameter."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Integer, Table, text
+from sqlalchemy import Connection, CursorResult, Integer, Table, TextClause, text
 
 from sagaops_engine.store.database import Database
 
+_LARGE_BATCH = 32
 _encode = msgspec.json.Encoder().encode
 
 
@@ -15,8 +17,12 @@ def to_json(value: object) -> str:
     return _encode(value).decode()
 
 
+def _sql_type(table: Table, column: str) -> str:
+    return "bigint" if isinstance(table.c[column].type, Integer) else "text"
+
+
 def batch_of(database: Database, table: Table, columns: Sequence[str]) -> str:
-    return database.dialect.batch([(name, isinstance(table.c[name].type, Integer)) for name in columns])
+    return database.dialect.batch({name: _sql_type(table, name) for name in columns})
 
 
 class Query:
@@ -48,19 +54,56 @@ class Lookup(Query):
         super().__init__(database, sql, columns)
 
 
-class Update:
+class _Write:
+    """In a large batch, a column whose value is the same in every row is bound once. Most are, and the database
+    spends more time on taking values out of the JSON than on writing them."""
+
+    def __init__(self, database: Database, table: Table, columns: Sequence[str]) -> None:
+        self._database, self._table, self._columns = database, table, tuple(columns)
+        self._statement = lru_cache(maxsize=64)(self._build)
+
+    def _sql(self, values: Mapping[str, str], batch: str) -> str:
+        raise NotImplementedError
+
+    def _build(self, varying: tuple[str, ...]) -> TextClause:
+        values = {
+            name: f"r.{name}" if name in varying else f"CAST(:{name} AS {_sql_type(self._table, name)})"
+            for name in self._columns
+        }
+        return text(self._sql(values, batch_of(self._database, self._table, varying)))
+
+    def _execute(self, connection: Connection, rows: Sequence[tuple[Any, ...]], **parameters: Any) -> CursorResult[Any]:
+        varying = self._columns
+        if len(rows) >= _LARGE_BATCH:
+            first, *others = zip(*rows, strict=True)
+            columns = {varying[0]: first}
+            for name, values in zip(varying[1:], others, strict=True):
+                if values[0] == values[-1] and values.count(values[0]) == len(values):
+                    parameters[name] = values[0]
+                else:
+                    columns[name] = values
+            varying, rows = tuple(columns), list(zip(*columns.values(), strict=True))
+        return connection.execute(self._statement(varying), {"rows": to_json(rows), **parameters})
+
+
+class Update(_Write):
     """Each row of the batch is an id and then the `columns`. Null leaves a column that is `kept` as it is."""
 
     def __init__(self, database: Database, table: Table, columns: Sequence[str], kept: Sequence[str] = ()) -> None:
-        changes = (f"{c} = COALESCE(r.{c}, t.{c})" if c in kept else f"{c} = r.{c}" for c in columns)
-        self.statement = text(
-            f"UPDATE {database.table(table)} AS t SET {', '.join(changes)} "
-            f"FROM {batch_of(database, table, ['id', *columns])} WHERE {database.dialect.by_id('t.id', 'r.id')}"
-        )
+        super().__init__(database, table, ("id", *columns))
+        self._kept = kept
 
-    def __call__(self, connection: Connection, rows: Sequence[Any]) -> None:
+    def _sql(self, values: Mapping[str, str], batch: str) -> str:
+        changes = ", ".join(
+            f"{name} = COALESCE({values[name]}, t.{name})" if name in self._kept else f"{name} = {values[name]}"
+            for name in self._columns[1:]
+        )
+        joined = self._database.dialect.by_id("t.id", "r.id")
+        return f"UPDATE {self._database.table(self._table)} AS t SET {changes} FROM {batch} WHERE {joined}"
+
+    def __call__(self, connection: Connection, rows: Sequence[tuple[Any, ...]]) -> None:
         if rows:
-            connection.execute(self.statement, {"rows": to_json(rows)})
+            self._execute(connection, rows)
 
 
 class Delete:
@@ -74,37 +117,43 @@ class Delete:
             connection.execute(self.statement, {"rows": to_json([(each,) for each in ids])})
 
 
-class Insert:
-    """Inserts in order, and passes over a row whose key is taken. The first `key_length` columns are the key."""
+class Insert(_Write):
+    """Inserts in order, and passes over a row whose key is taken. The first `key_length` columns are the key.
+
+    `computed` columns are SQL, in which `{name}` stands for a column of the batch.
+    """
 
     def __init__(
         self, database: Database, table: Table, columns: Sequence[str], key_length: int, computed: Mapping[str, str]
     ) -> None:
-        self._database, self._key_length = database, key_length
-        name, key = database.table(table), columns[:key_length]
-        values = [*(f"r.{column}" for column in columns), *computed.values()]
-        sql = (
-            f"INSERT INTO {name} ({', '.join([*columns, *computed])}) SELECT {', '.join(values)} "
-            f"FROM {batch_of(database, table, columns)} WHERE true ON CONFLICT ({', '.join(key)}) DO NOTHING"
-        )
+        super().__init__(database, table, columns)
+        self._key, self._computed = columns[:key_length], computed
         self._newest: Query | None = None
         if database.dialect.name == "sqlite":
             # RETURNING cannot be gathered into one value. With the write lock held, the newest rows are these.
-            newest = f"SELECT id, {', '.join(key)} FROM {name} ORDER BY id DESC LIMIT :count"
-            self._newest = Query(database, newest, ["id", *key])
-        else:
-            sql += f" RETURNING id, {', '.join(key)}"
-        self.statement = text(sql)
+            newest = f"SELECT id, {', '.join(self._key)} FROM {database.table(table)} ORDER BY id DESC LIMIT :count"
+            self._newest = Query(database, newest, ["id", *self._key])
 
-    def __call__(self, connection: Connection, rows: Sequence[tuple[Any, ...]], now: int | None) -> list[int | None]:
-        """The new id of each row, or None where it was passed over."""
+    def _sql(self, values: Mapping[str, str], batch: str) -> str:
+        everything = {**values, **{name: sql.format_map(values) for name, sql in self._computed.items()}}
+        key = ", ".join(self._key)
+        return (
+            f"INSERT INTO {self._database.table(self._table)} ({', '.join(everything)}) "
+            f"SELECT {', '.join(everything.values())} FROM {batch} WHERE true ON CONFLICT ({key}) DO NOTHING"
+            + ("" if self._newest else f" RETURNING id, {key}, {self._database.dialect.waking}")
+        )
+
+    def __call__(
+        self, connection: Connection, rows: Sequence[tuple[Any, ...]], now: int | None, wake: bool = False
+    ) -> list[int | None]:
+        """The new id of each row, or None where it was passed over. With `wake`, a new row wakes the workers."""
         if not rows:
             return []
-        result = connection.execute(self.statement, {"rows": to_json(rows), "now": now})
+        result = self._execute(connection, rows, now=now, wake=wake)
         if self._newest and result.rowcount == len(rows):
             return list(range(result.lastrowid - len(rows) + 1, result.lastrowid + 1))
         inserted = self._newest(connection, count=result.rowcount) if self._newest else result.all()
         if len(inserted) == len(rows):
             return sorted(row[0] for row in inserted)
-        ids = {tuple(row[1:]): row[0] for row in inserted}
-        return [ids.pop(row[: self._key_length], None) for row in rows]
+        ids = {tuple(row[1 : 1 + len(self._key)]): row[0] for row in inserted}
+        return [ids.pop(row[: len(self._key)], None) for row in rows]

@@ -43,7 +43,7 @@ class _Statements:
         )
         columns = {name: f"t.{name}" for name in ("due_at", "id", "saga", "correlation_id")}
         columns["instance_id"] = f"(SELECT i.id {of_instance})"
-        batch = dialect.batch([("saga", False), ("fingerprint", False)])
+        batch = dialect.batch({"saga": "text", "fingerprint": "text"})
 
         def due(*conditions: str) -> Query:
             picked = [f"{sql} AS {name}" for name, sql in columns.items()]

@@ -4,7 +4,7 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -122,10 +122,12 @@ class Database:
             yield connection
 
     @contextmanager
-    def glance(self) -> Iterator[Connection]:
-        """For one of the engine's own lookups, which takes no lock."""
+    def glance(self, *, writes: bool = False) -> Iterator[Connection]:
+        """For the engine's own statements, where each may commit by itself. That saves two round trips."""
+        if writes:
+            self._require_writable()
         self.check()
-        with self._transaction(self.dialect.begin_glance) as connection:
+        with self._transaction(lambda c: self.dialect.begin_statement(c, writes=writes), writes) as connection:
             yield connection
 
     def migrate(self) -> bool:
@@ -185,21 +187,20 @@ class Database:
         if self.read_only:
             raise ReadOnlyError("The ledger was opened read-only, so nothing was changed.")
 
-    @contextmanager
-    def _writing(self, exclusive: bool, for_user_code: bool) -> Iterator[Connection]:
+    def _writing(self, exclusive: bool, for_user_code: bool) -> AbstractContextManager[Connection]:
         def begin(connection: Connection) -> None:
             self.dialect.begin_write(connection, exclusive=exclusive, for_user_code=for_user_code)
 
-        with self._transaction(begin) as connection:
-            yield connection
-        with self.plain_errors():
-            self.dialect.after_commit(self.engine)
+        return self._transaction(begin, writes=True)
 
     @contextmanager
-    def _transaction(self, begin: Callable[[Connection], None]) -> Iterator[Connection]:
-        with self.plain_errors(), self._begun(begin) as connection:
-            yield connection
-            connection.commit()
+    def _transaction(self, begin: Callable[[Connection], None], writes: bool = False) -> Iterator[Connection]:
+        with self.plain_errors():
+            with self._begun(begin) as connection:
+                yield connection
+                connection.commit()
+            if writes:
+                self.dialect.after_commit(self.engine)
 
     def _begun(self, begin: Callable[[Connection], None], fresh: bool = False) -> Connection:
         connection = self.engine.connect()

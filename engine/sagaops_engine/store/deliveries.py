@@ -1,12 +1,13 @@
 """Stores events for their recipients, telling redeliveries and conflicts from new ones."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Final, Literal, TypeAlias
 
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions.rows import Attention, Detail, Discard, Row, Status, own_key
-from sagaops_engine.store.batches import Insert, Lookup, Query
+from sagaops_engine.store.batches import Insert, Lookup, Query, batch_of
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.records import OPEN_ROW_COLUMNS, detail_text, to_row
 from sagaops_engine.store.schema import ledger
@@ -20,6 +21,8 @@ MAX_CONFLICTS: Final = 10
 """Differing payloads kept for one event."""
 _CHUNK_ROWS, _CHUNK_CHARACTERS = 2000, 8 * 2**20
 _KEY = ("correlation_id", "saga", "key")
+_COLUMNS = (*_KEY, "kind", "name", "payload", "reason", "cause_id", "root", "depth")
+_plain_values = attrgetter(*_COLUMNS)
 
 
 class _Statements:
@@ -28,20 +31,20 @@ class _Statements:
         self.insert = Insert(
             database,
             ledger,
-            (*_KEY, "kind", "name", "payload", "reason", "cause_id", "root", "depth", "detail"),
+            (*_COLUMNS, "detail"),
             len(_KEY),
             {
                 "attempts": "0",
                 "recorded_at": now,
-                "due_at": f"CASE WHEN r.reason IS NULL THEN {now} END",
-                "settled_at": f"CASE WHEN r.reason IS NOT NULL THEN {now} END",
-                "status": f"CASE WHEN r.reason IS NULL THEN '{Status.PENDING}' ELSE '{Status.DISCARDED}' END",
-                "attention": f"CASE WHEN r.reason = '{Discard.CONFLICT}' THEN '{Attention.CONFLICT}' END",
+                "due_at": f"CASE WHEN {{reason}} IS NULL THEN {now} END",
+                "settled_at": f"CASE WHEN {{reason}} IS NOT NULL THEN {now} END",
+                "status": f"CASE WHEN {{reason}} IS NULL THEN '{Status.PENDING}' ELSE '{Status.DISCARDED}' END",
+                "attention": f"CASE WHEN {{reason}} = '{Discard.CONFLICT}' THEN '{Attention.CONFLICT}' END",
             },
         )
         self.originals = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS)
         prefixed = "t.correlation_id = r.correlation_id AND t.saga = r.saga AND t.key > r.key AND t.key < r.key || 'g'"
-        batch, picked = dialect.batch([(name, False) for name in _KEY]), [f"t.{name} AS {name}" for name in _KEY]
+        batch, picked = batch_of(database, ledger, _KEY), [f"t.{name} AS {name}" for name in _KEY]
         self.conflicts = Query(database, dialect.for_each(batch, database.table(ledger), picked, prefixed), _KEY)
 
 
@@ -50,23 +53,23 @@ def deliver(database: Database, connection: Connection, rows: Sequence[Row], now
     statements = database.built(_Statements)
     outcomes: list[Outcome] = []
     for chunk in _chunks(rows):
-        ids = statements.insert(connection, [_values(row) for row in chunk], now)
+        ids = statements.insert(connection, [_values(row) for row in chunk], now, database.dialect.is_time_to_wake())
         repeated = [row for row, new_id in zip(chunk, ids, strict=True) if new_id is None]
         conflicting = _keep_conflicts(statements, connection, repeated, now) if repeated else ()
         outcomes += [
             "accepted" if new_id is not None else "conflict" if row in conflicting else "duplicate"
             for row, new_id in zip(chunk, ids, strict=True)
         ]
-    if "accepted" in outcomes:
-        database.dialect.wake_workers(connection)
     return outcomes
 
 
+def is_one_statement(rows: Sequence[Row]) -> bool:
+    """Whether `deliver` inserts them all at once. What follows, for duplicates, loses nothing if it is cut short."""
+    return len(next(_chunks(rows), ())) == len(rows)
+
+
 def _values(row: Row) -> tuple[object, ...]:
-    return (
-        *(row.correlation_id, row.saga, row.key, row.kind, row.name, row.payload),
-        *(row.reason, row.cause_id, row.root, row.depth, detail_text(row)),
-    )
+    return (*_plain_values(row), detail_text(row))
 
 
 def _chunks(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:

@@ -1,7 +1,7 @@
 """What differs between the two databases."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from threading import Event
 from typing import Any, ClassVar
 
@@ -22,6 +22,8 @@ class Dialect(ABC):
     """The function that finds a text in another."""
     for_update: ClassVar[str]
     skip_locked: ClassVar[str]
+    waking = "NULL"
+    """SQL that wakes the workers if the parameter `wake` is true."""
 
     def __init__(self, address: Address, read_only: bool) -> None:
         self.address = address
@@ -38,7 +40,8 @@ class Dialect(ABC):
     def begin_read(self, connection: Connection, patience: float) -> None: ...
 
     @abstractmethod
-    def begin_glance(self, connection: Connection) -> None: ...
+    def begin_statement(self, connection: Connection, *, writes: bool) -> None:
+        """Begins no more of a transaction than one statement needs."""
 
     @abstractmethod
     def begin_write(self, connection: Connection, *, exclusive: bool, for_user_code: bool) -> None:
@@ -56,8 +59,8 @@ class Dialect(ABC):
         """The kind of trouble that a driver's error stands for."""
 
     @abstractmethod
-    def batch(self, columns: Sequence[tuple[str, bool]]) -> str:
-        """A table `r` made of the parameter `rows`, a JSON array of arrays. Each column says if it is an integer."""
+    def batch(self, columns: Mapping[str, str]) -> str:
+        """A table `r` made of the parameter `rows`, a JSON array of arrays. `columns` gives names and SQL types."""
 
     @abstractmethod
     def by_id(self, column: str, value: str) -> str:
@@ -73,6 +76,9 @@ class Dialect(ABC):
 
     @abstractmethod
     def fetch(self, connection: Connection, query: TextClause, parameters: dict[str, Any]) -> Sequence[Any]: ...
+
+    def is_time_to_wake(self) -> bool:
+        return False
 
     @abstractmethod
     def wake_workers(self, connection: Connection) -> None: ...

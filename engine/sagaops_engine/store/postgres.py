@@ -1,7 +1,8 @@
-"""PostgreSQL: many writers, woken by NOTIFY. Nothing outlives a transaction, so poolers are safe."""
+"""PostgreSQL: many writers, woken by NOTIFY. Behind a pooler, nothing outlives a transaction."""
 
+import selectors
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from threading import Event
 from typing import Any
@@ -10,6 +11,7 @@ import psycopg
 from sqlalchemy import Connection, Engine, TextClause, text
 
 from sagaops_engine.errors import LedgerError, LedgerLockedError, LedgerUnavailableError
+from sagaops_engine.store.address import Address
 from sagaops_engine.store.dialect import PATIENCE, Dialect
 from sagaops_engine.values.text import digest
 
@@ -20,17 +22,23 @@ _POOLER_POLL_SECONDS = 0.05
 
 # Every statement of the engine is a lookup by index. Without these, a plan that was made while a table was small or
 # its statistics stale would scan it.
-_ENGINE_SETTINGS = "".join(
-    f"SET LOCAL {setting};"
-    for setting in (
-        "enable_seqscan = off",
-        "enable_bitmapscan = off",
-        "jit = off",
-        "plan_cache_mode = force_generic_plan",
-        f"lock_timeout = {PATIENCE * 1000:.0f}",
-        "idle_in_transaction_session_timeout = 10000",
-    )
-)
+_ENGINE_SETTINGS = {
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "jit": "off",
+    "plan_cache_mode": "force_generic_plan",
+    "lock_timeout": f"{PATIENCE * 1000:.0f}",
+    "idle_in_transaction_session_timeout": "10000",
+}
+_READER_SETTINGS = _ENGINE_SETTINGS | {
+    "enable_seqscan": "on",
+    "enable_bitmapscan": "on",
+    "plan_cache_mode": "force_custom_plan",
+    "idle_in_transaction_session_timeout": "DEFAULT",
+}
+_USER_CODE_SETTINGS = dict.fromkeys(_ENGINE_SETTINGS, "DEFAULT") | {
+    "idle_in_transaction_session_timeout": f"{_USER_CODE_SECONDS * 1000}"
+}
 # Connection trouble, rollbacks such as deadlocks, lack of resources, shutdowns, I/O, a standby, an idle timeout.
 _PASSING = ("08", "40", "53", "57P", "58", "25006", "25P03")
 
@@ -43,9 +51,11 @@ class Postgres(Dialect):
     skip_locked = "FOR NO KEY UPDATE SKIP LOCKED"
     _notified_at = 0.0
 
-    @property
-    def _channel(self) -> str:
-        return f"sagaops_{digest(self.address.schema or '', length=8)}"
+    def __init__(self, address: Address, read_only: bool) -> None:
+        super().__init__(address, read_only)
+        self._channel = f"sagaops_{digest(address.schema or '', length=8)}"
+        self._lock_key = int(digest(self._channel, length=15), 16)
+        self.waking = f"(SELECT CAST(pg_notify('{self._channel}', '') AS text) WHERE CAST(:wake AS boolean))"
 
     def connect_arguments(self) -> dict[str, Any]:
         defaults = {"connect_timeout": round(PATIENCE), "fallback_application_name": "sagaops"}
@@ -61,30 +71,35 @@ class Postgres(Dialect):
             driver_connection.prepare_threshold = None
         elif driver_connection.prepare_threshold is not None:
             driver_connection.prepare_threshold = 1
+            session = _ENGINE_SETTINGS | {"default_transaction_isolation": "'read committed'"}
+            driver_connection.execute(_set(session, "SESSION"), prepare=False)
 
     def begin_read(self, connection: Connection, patience: float) -> None:
-        settings = f"SET LOCAL jit = off; SET LOCAL lock_timeout = {PATIENCE * 1000:.0f}"
-        custom_plans = "SET LOCAL plan_cache_mode = force_custom_plan"
-        _run(connection, f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {settings}; {custom_plans}", patience)
+        _run(connection, f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_set(_READER_SETTINGS)}", patience)
 
-    def begin_glance(self, connection: Connection) -> None:
-        _run(connection, f"BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; {_ENGINE_SETTINGS}", _SILENCE_SECONDS)
+    def begin_statement(self, connection: Connection, *, writes: bool) -> None:
+        driver: Any = connection.connection.driver_connection
+        # If the connection is dead, a BEGIN finds that out without harm, and the caller gets a new one.
+        if _is_direct(connection) and not driver.wait.may_have_died:
+            driver.wait.patience = _SILENCE_SECONDS
+        else:
+            self.begin_write(connection, exclusive=False, for_user_code=False)
 
     def begin_write(self, connection: Connection, *, exclusive: bool, for_user_code: bool) -> None:
         script = "BEGIN ISOLATION LEVEL READ COMMITTED;"
         if for_user_code:
-            script += f"SET LOCAL idle_in_transaction_session_timeout = {_USER_CODE_SECONDS * 1000};"
-        else:
-            script += _ENGINE_SETTINGS
+            script += _set(_USER_CODE_SETTINGS)
+        elif not _is_direct(connection):
+            script += _set(_ENGINE_SETTINGS)
         if exclusive:
-            script += f"SELECT pg_advisory_xact_lock({int(digest('sagaops', self._channel, length=15), 16)})"
+            script += f"SELECT pg_advisory_xact_lock({self._lock_key})"
         _run(connection, script, _USER_CODE_SECONDS if for_user_code else _SILENCE_SECONDS)
 
     def after_user_code(self, connection: Connection) -> None:
         driver: Any = connection.connection.driver_connection
         if driver.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
             raise LedgerError("The ledger's transaction was ended from inside a command.")
-        _run(connection, _ENGINE_SETTINGS, _SILENCE_SECONDS)
+        _run(connection, _set(_ENGINE_SETTINGS), _SILENCE_SECONDS)
 
     def after_commit(self, engine: Engine) -> None:
         """The server does its own upkeep."""
@@ -96,11 +111,8 @@ class Postgres(Dialect):
         lost = state is None and isinstance(error, psycopg.OperationalError)
         return LedgerUnavailableError if lost or (state or "").startswith(_PASSING) else LedgerError
 
-    def batch(self, columns: Sequence[tuple[str, bool]]) -> str:
-        picked = ", ".join(
-            f"CAST(value ->> {i} AS bigint) AS {name}" if is_integer else f"value ->> {i} AS {name}"
-            for i, (name, is_integer) in enumerate(columns)
-        )
+    def batch(self, columns: Mapping[str, str]) -> str:
+        picked = ", ".join(f"CAST(value ->> {i} AS {kind}) AS {name}" for i, (name, kind) in enumerate(columns.items()))
         return f"(SELECT {picked} FROM jsonb_array_elements(CAST(CAST(:rows AS text) AS jsonb))) AS r"
 
     def by_id(self, column: str, value: str) -> str:
@@ -116,11 +128,15 @@ class Postgres(Dialect):
     def fetch(self, connection: Connection, query: TextClause, parameters: dict[str, Any]) -> Sequence[Any]:
         return connection.execute(query, parameters).all()
 
-    def wake_workers(self, connection: Connection) -> None:
+    def is_time_to_wake(self) -> bool:
         # NOTIFY takes a global lock at commit. A woken worker keeps looking for a while, so a burst needs only one.
-        if time.monotonic() - self._notified_at > _NOTIFY_GAP_SECONDS:
-            connection.execute(text(f"NOTIFY {self._channel}"))
-            self._notified_at = time.monotonic()
+        if time.monotonic() - self._notified_at < _NOTIFY_GAP_SECONDS:
+            return False
+        self._notified_at = time.monotonic()
+        return True
+
+    def wake_workers(self, connection: Connection) -> None:
+        connection.execute(text(f"NOTIFY {self._channel}"))
 
     def listen(self, engine: Engine, stop: Event, wake: Callable[[bool], None]) -> None:
         pooled = engine.raw_connection()
@@ -140,6 +156,15 @@ class Postgres(Dialect):
                         wake(True)
 
 
+def _set(settings: Mapping[str, str], scope: str = "LOCAL") -> str:
+    return "".join(f"SET {scope} {name} TO {value};" for name, value in settings.items())
+
+
+def _is_direct(connection: Connection) -> bool:
+    driver: Any = connection.connection.driver_connection
+    return driver.prepare_threshold is not None
+
+
 def _run(connection: Connection, script: str, patience: float) -> None:
     driver: Any = connection.connection.driver_connection
     driver.wait.patience = min(patience, _SILENCE_SECONDS)
@@ -156,6 +181,13 @@ class _Watchdog:
     def __init__(self, connection: Any) -> None:
         self._wait, self._socket_owner = connection.wait, connection.pgconn
         self.patience: float = _SILENCE_SECONDS
+
+    @property
+    def may_have_died(self) -> bool:
+        """A server that closes an idle connection leaves something to read."""
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._socket_owner.socket, selectors.EVENT_READ)
+            return bool(selector.select(0))
 
     def __call__(self, generator: Any, *arguments: Any, timeout: float | None = None, **keywords: Any) -> Any:
         if timeout is not None:

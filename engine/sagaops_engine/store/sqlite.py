@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from threading import Event
@@ -16,6 +16,7 @@ from sagaops_engine.values import documents
 
 _WAL_LIMIT = 16 * 2**20
 _POLL_SECONDS = 0.003
+_LONGEST_TURN_SECONDS, _TURN_GAP_SECONDS = 0.05, 0.001
 _BUSY_TIMEOUT = f"PRAGMA busy_timeout = {PATIENCE * 1000:.0f}"
 _PASSING = (
     sqlite3.SQLITE_BUSY,
@@ -35,6 +36,7 @@ class Sqlite(Dialect):
     now = ":now"
     position = "instr"
     for_update = skip_locked = ""
+    _writing_since = _committed_at = 0.0
 
     def prepare_connection(self, driver_connection: sqlite3.Connection) -> None:
         driver_connection.isolation_level = None
@@ -54,14 +56,25 @@ class Sqlite(Dialect):
     def begin_read(self, connection: Connection, patience: float) -> None:
         _driver(connection).execute("BEGIN")
 
-    def begin_glance(self, connection: Connection) -> None:
-        """One statement is its own transaction."""
+    def begin_statement(self, connection: Connection, *, writes: bool) -> None:
+        if writes:
+            self.begin_write(connection, exclusive=False, for_user_code=False)
 
     def begin_write(self, connection: Connection, *, exclusive: bool, for_user_code: bool) -> None:
         if "wal" not in connection.info:
             _insist(_driver(connection), "PRAGMA journal_mode = WAL")
             connection.info["wal"] = True
+        self._let_others_in()
         _insist(_driver(connection), "BEGIN IMMEDIATE")
+
+    def _let_others_in(self) -> None:
+        """The write lock has no queue, so a writer that never pauses would keep it for ever."""
+        now = time.monotonic()
+        if now - self._committed_at > _TURN_GAP_SECONDS:
+            self._writing_since = now
+        elif now - self._writing_since > _LONGEST_TURN_SECONDS:
+            time.sleep(_TURN_GAP_SECONDS)
+            self._writing_since = time.monotonic()
 
     def after_user_code(self, connection: Connection) -> None:
         if not _driver(connection).in_transaction:
@@ -81,12 +94,13 @@ class Sqlite(Dialect):
                         _driver(checkpointer).execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
                     finally:
                         _driver(lock).rollback()
+        self._committed_at = time.monotonic()
 
     def classify(self, error: BaseException) -> type[LedgerError]:
         return LedgerUnavailableError if getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING else LedgerError
 
-    def batch(self, columns: Sequence[tuple[str, bool]]) -> str:
-        picked = ", ".join(f"json_extract(value, '$[{i}]') AS {name}" for i, (name, _) in enumerate(columns))
+    def batch(self, columns: Mapping[str, str]) -> str:
+        picked = ", ".join(f"json_extract(value, '$[{i}]') AS {name}" for i, name in enumerate(columns))
         return f"(SELECT {picked} FROM json_each(:rows)) AS r"
 
     def by_id(self, column: str, value: str) -> str:
@@ -137,6 +151,6 @@ def _insist(connection: sqlite3.Connection, statement: str, patience: float = PA
                 waited = time.monotonic() - started
                 if not is_busy(error) or waited > patience:
                     raise
-                time.sleep(0.0003 if waited < 0.5 else 0.002)
+                time.sleep(_TURN_GAP_SECONDS / 2)
     finally:
         connection.execute(_BUSY_TIMEOUT)

@@ -1,10 +1,8 @@
 """`dispatch`: runs one command for a waiting caller, and then the reactions that follow from it."""
 
 import time
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, TypeVar
 from uuid import uuid4
 
 from sqlalchemy import Connection
@@ -15,7 +13,9 @@ from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import DispatchError, InputError, LedgerUnavailableError, Refused
 from sagaops_engine.runtime.inline import CLAIM_LIMIT, perform_all
+from sagaops_engine.runtime.jobs import Job
 from sagaops_engine.runtime.leases import heartbeat
+from sagaops_engine.runtime.patience import Patience
 from sagaops_engine.runtime.performer import Performer
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.runs import CommandRun, current_run
@@ -29,8 +29,6 @@ from sagaops_engine.store.saving import save
 from sagaops_engine.values import documents
 from sagaops_engine.values.documents import Document
 from sagaops_engine.values.text import to_id
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ def dispatch(
 class _Dispatch:
     def __init__(self, shift: Shift, row: Row) -> None:
         self._shift, self._database, self._row = shift, shift.database, row
-        self._performer = Performer(shift, _briefly_persist)
+        self._performer = Performer(shift, Patience(longest_pause=0.05, limit=PATIENCE).persist)
         self._is_duplicate = False
         self._error: BaseException | None = None
 
@@ -118,7 +116,7 @@ class _Dispatch:
                 interventions.reopen(instance, earlier[0], now)
                 save(database, connection, [instance], now)
 
-    def _perform(self, jobs: list[Any]) -> None:
+    def _perform(self, jobs: list[Job]) -> None:
         for result in perform_all(self._performer, jobs):
             if result.job.row.saga == self._row.saga and isinstance(result.outcome, Raised):
                 self._error = result.outcome.error
@@ -155,15 +153,3 @@ def _is_reaction(row: Row, catalog: Catalog) -> bool:
     """A `for_each` query counts only if it did not give its rows."""
     is_query = row.detail.event is not None and row.saga in catalog.definitions
     return row.calls_command or (is_query and row.status != Status.PROCESSED)
-
-
-def _briefly_persist(call: Callable[[], Value]) -> Value:
-    """A deadlock between two commands is worth a few more tries. An outage is the caller's to hear of."""
-    deadline = time.monotonic() + PATIENCE
-    while True:
-        try:
-            return call()
-        except LedgerUnavailableError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)

@@ -1,36 +1,30 @@
 """The worker's loop: commit what has finished, claim what is due, and sleep when there is neither."""
 
-import gc
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from queue import Empty, SimpleQueue
-from typing import TypeVar
 
 from sagaops_engine.decisions.failures import CRASHES_TO_ISOLATE
 from sagaops_engine.decisions.outcomes import NotStarted
+from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.errors import LedgerLockedError, LedgerUnavailableError
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.leases import beat_seconds, heartbeat
+from sagaops_engine.runtime.pacing import Pace
+from sagaops_engine.runtime.patience import Patience
 from sagaops_engine.runtime.performer import Performed, Performer, StepObserver
 from sagaops_engine.runtime.pool import Pool
+from sagaops_engine.runtime.process import taking_charge
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.shift import Shift
-from sagaops_engine.runtime.signals import stopping_on_signals
 from sagaops_engine.runtime.upkeep import keep_listening, keep_pruning
 from sagaops_engine.store import registry
 
-Value = TypeVar("Value")
-
 DEFAULT_CONCURRENCY = 64
-_MOST_AHEAD = 1000
-"""Instances held beyond the concurrency, when steps are quick."""
 _LONGEST_QUEUED = 0.25
-_SLOW_POLL, _QUICK_POLL, _QUICK_POLL_SPELL = 0.25, 0.005, 0.05
-_STREAM, _LINGER = 4, 0.02
-"""A claim of this many that empties the queue shows a stream of events. The next one waits, to be worth its cost."""
 _LAST_TRY_SECONDS = 5
 """How long a stopping worker waits for a database that is away."""
 
@@ -40,17 +34,17 @@ class Worker:
 
     def __init__(self, shift: Shift, *, maintenance: bool = True) -> None:
         self._shift, self._maintenance = shift, maintenance
-        self._concurrency = shift.registration.concurrency
-        self._performer = Performer(shift, self._persist)
-        self._steps = Pool(self._concurrency, self._performer, self._receive)
+        self._pace = Pace(shift.registration.concurrency)
+        self._patience = Patience(beat_seconds(shift.settings.lease) / 4)
+        self._performer = Performer(shift, self._patience.persist)
+        self._steps = Pool(shift.registration.concurrency, self._performer, self._receive)
         # One at a time: local commands so that they keep their order, suspects so that a crash has one culprit.
         self._locals, self._suspects = (Pool(1, self._performer, self._receive) for _ in range(2))
         self._inbox: deque[Performed | BaseException] = deque()
         self._alarm: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, it is safe to use in a signal handler.
-        self._held = self._ahead = 0
-        self._is_due, self._may_be_due = True, False
-        self._stirred_at = self._next_look = self._next_claim = self._next_sweep = 0.0
-        self._trouble_since: float | None = None
+        self._held = 0
+        self._is_due, self._may_be_due, self._has_results = True, False, False
+        self._next_sweep = 0.0
         self._is_over = threading.Event()
 
     @property
@@ -63,7 +57,7 @@ class Worker:
 
     def run(self, *, drain: bool = False) -> None:
         """Works until `stop`, or with `drain` until nothing is due or running. On the main thread, signals stop it."""
-        with stopping_on_signals(self.stop), _old_objects_frozen():
+        with taking_charge(self.stop):
             self.work(drain=drain)
 
     def work(self, *, drain: bool = False) -> None:
@@ -72,13 +66,13 @@ class Worker:
             while self._held or not self._shift.is_ending:
                 self._commit_finished()
                 self._claim_due()
-                if drain and not (self._held or self._is_due or self._may_be_due or self._is_anything_running()):
+                if drain and not (self._held or self._is_due or self._is_anything_due_or_running()):
                     break
                 self._sleep()
 
     def stop(self) -> None:
         """Asks `run` to return once the running steps have committed. Safe from any thread."""
-        self._shift.is_ending = True
+        self._shift.is_ending, self._patience.limit = True, _LAST_TRY_SECONDS
         self._alarm.put(None)
 
     @contextmanager
@@ -88,14 +82,14 @@ class Worker:
             raise RuntimeError("A worker runs once. Make a new one with app.worker().")
         database.check()
         outlines = [shift.catalog.outlines[name] for name in shift.fingerprints]
-        self._persist(lambda: registry.store_outlines(database, outlines, as_current=True))
-        if any(command.effect == "once" for command in shift.catalog.commands.values()):
-            self._warn_of_doubts()
+        self._patience.persist(lambda: registry.store_outlines(database, outlines, as_current=True))
+        self._warn_of_doubts()
         with ExitStack() as stack:
             stack.enter_context(heartbeat(shift, lambda: self._wake(True)))
             for pool in (self._steps, self._locals, self._suspects, self._performer.loop):
                 stack.callback(pool.close)
             stack.callback(self._is_over.set)
+            stack.callback(self.stop)
             _start("sagaops-listener", keep_listening, database, self._is_over, self._wake)
             if self._maintenance:
                 _start("sagaops-pruner", keep_pruning, database, shift.settings, self._is_over)
@@ -104,25 +98,36 @@ class Worker:
         log.info("Worker %s stopped", self.id)
 
     def _warn_of_doubts(self) -> None:
-        if doubts := self._persist(lambda: registry.count_doubts(self._shift.database)):
-            log.warning("%d commands are in doubt and wait for an operator: sagaops events --status in_doubt", doubts)
+        possible = any(command.effect is Effect.ONCE for command in self._shift.catalog.commands.values())
+        if possible and (doubts := self._patience.persist(lambda: registry.count_doubts(self._shift.database))):
+            log.warning("Commands in doubt, waiting for an operator: %d. See: sagaops events --status in_doubt", doubts)
 
     def _receive(self, performed: Performed | BaseException) -> None:
         self._inbox.append(performed)
-        if self._alarm.empty():
+        is_wanted = not self._has_results or len(self._inbox) >= self._held
+        self._has_results = True
+        if is_wanted:
             self._alarm.put(None)
 
     def _wake(self, is_likely: bool) -> None:
-        self._is_due, self._may_be_due = self._is_due or is_likely, True
+        now = time.monotonic()
+        self._may_be_due = True
         if is_likely:
-            self._stirred_at = time.monotonic()
-        if self._alarm.empty() and self._room() and time.monotonic() >= self._next_claim:
+            self._is_due = True
+            self._pace.stirred(now)
+        if self._alarm.empty() and self._room() and now >= self._pace.next_claim:
             self._alarm.put(None)
 
     def _room(self) -> int:
-        return 0 if self._shift.is_ending else max(0, self._concurrency + self._ahead - self._held)
+        return 0 if self._shift.is_ending else self._pace.room(self._held)
+
+    def _commit_time(self) -> float:
+        return 0 if len(self._inbox) >= self._held else self._pace.next_commit
 
     def _commit_finished(self) -> None:
+        if time.monotonic() < self._commit_time():
+            return
+        self._has_results = False
         results, following, done = [], [], len(self._inbox)
         for performed in (self._inbox.popleft() for _ in range(done)):
             if isinstance(performed, Result):
@@ -133,14 +138,15 @@ class Worker:
             else:
                 raise performed
         withdrawn = self._withdraw()
-        if withdrawn:
-            self._ahead = 0
-        elif done:
-            self._ahead = min(_MOST_AHEAD, max(2 * done - self._concurrency, self._ahead * 7 // 8))
         if results := results + [Result(job, NotStarted()) for job in withdrawn]:
             following += self._commit(results)
         self._submit(following)
-        self._may_be_due = self._may_be_due or bool(done or withdrawn)
+        if withdrawn:
+            self._pace.claimed_too_many()
+        elif done:
+            self._pace.finished(done, time.monotonic())
+        if done or withdrawn:
+            self._may_be_due = True
 
     def _withdraw(self) -> list[Job]:
         """Work that was claimed ahead goes back if steps turn slow, so that other workers can have it."""
@@ -150,7 +156,7 @@ class Worker:
 
     def _commit(self, results: list[Result]) -> list[Job]:
         try:
-            following = self._persist(lambda: self._shift.commit(results), locks_too=False)
+            following = self._patience.persist(lambda: self._shift.commit(results), locks_too=False)
         except Exception as error:
             if isinstance(error, LedgerUnavailableError) and not isinstance(error, LedgerLockedError):
                 raise
@@ -162,101 +168,64 @@ class Worker:
 
     def _claim_due(self) -> None:
         now, room = time.monotonic(), self._room()
-        if now >= self._next_sweep:
-            self._next_sweep = now + self._shift.settings.sweep_interval
-            self._persist(lambda: self._shift.release_unconfirmed(forget=True))
-        if not room or now < self._next_claim:
+        if not room or now < self._pace.next_claim:
             return
         try:
-            if not self._is_due and (self._may_be_due or now >= self._next_look):
+            self._sweep(now)
+            if not self._is_due and (self._may_be_due or now >= self._pace.next_look):
                 self._look()
             if self._is_due:
-                self._is_due = False
-                claim = self._shift.claim(room)
-                self._submit(claim.jobs)
-                self._is_due = self._is_due or (claim.found_any and claim.may_be_more)
-                self._may_be_due = claim.found_any and not claim.jobs
-                self._next_look = time.monotonic() + _QUICK_POLL
-                if len(claim.jobs) >= _STREAM and not claim.may_be_more:
-                    self._next_claim = time.monotonic() + _LINGER
-                self._recovered()
+                self._claim(room)
+            self._patience.recovered()
         except LedgerUnavailableError as error:
-            self._is_due = True
-            if not self._shift.is_ending:
-                self._wait_out(error)
-                with suppress(LedgerUnavailableError):
-                    self._shift.release_unconfirmed(forget=False)
+            self._is_due, self._next_sweep = True, 0
+            self._patience.pause(error)
+
+    def _sweep(self, now: float) -> None:
+        if now >= self._next_sweep:
+            self._shift.release_unconfirmed(forget=self._next_sweep > 0)
+            self._next_sweep = now + self._shift.settings.sweep_interval
 
     def _look(self) -> None:
         self._may_be_due = False
-        seconds, now = self._shift.seconds_until_due(), time.monotonic()
-        poll = _QUICK_POLL if now - self._stirred_at < _QUICK_POLL_SPELL else _SLOW_POLL
-        self._is_due = self._is_due or (seconds is not None and seconds <= 0)
-        self._next_look = now + min(poll, poll if seconds is None else seconds)
-        self._recovered()
+        seconds = self._shift.seconds_until_due()
+        self._pace.looked(seconds, time.monotonic())
+        if seconds is not None and seconds <= 0:
+            self._is_due = True
 
-    def _is_anything_running(self) -> bool:
-        seconds = self._persist(lambda: self._shift.seconds_until_due(leased_too=True))
-        if seconds is None or seconds > 0:
-            return False
-        self._next_look = min(self._next_look, time.monotonic() + 4 * _QUICK_POLL)
-        return True
+    def _claim(self, room: int) -> None:
+        self._is_due = self._may_be_due = False
+        claim = self._shift.claim(room)
+        self._submit(claim.jobs)
+        self._pace.claimed(len(claim.jobs), claim.may_be_more, time.monotonic())
+        if claim.found_any and claim.may_be_more:
+            self._is_due = True
+        elif claim.found_any and not claim.jobs:
+            self._may_be_due = True
+
+    def _is_anything_due_or_running(self) -> bool:
+        seconds = self._patience.persist(lambda: self._shift.seconds_until_due(leased_too=True))
+        self._pace.look_soon(time.monotonic())
+        return seconds is not None and seconds <= 0
 
     def _submit(self, jobs: list[Job]) -> None:
+        if not jobs:
+            return
         self._held += len(jobs)
         apart = {job for job in jobs if job.is_local or job.row.detail.crashes >= CRASHES_TO_ISOLATE}
-        self._steps.submit([job for job in jobs if job not in apart])
+        self._steps.submit([job for job in jobs if job not in apart] if apart else jobs)
         for job in sorted(apart, key=lambda job: job.row.id or 0):
             (self._suspects if job.row.detail.crashes >= CRASHES_TO_ISOLATE else self._locals).submit([job])
 
     def _sleep(self) -> None:
-        if not self._room():
-            seconds = _LONGEST_QUEUED / 2 if self._held else 0
-        else:
-            wanted_at = 0 if self._is_due or self._may_be_due else self._next_look
-            seconds = max(wanted_at, self._next_claim) - time.monotonic()
-        with suppress(Empty):
-            self._alarm.get(timeout=0 if self._inbox else max(0, seconds))
-
-    def _persist(self, call: Callable[[], Value], locks_too: bool = True) -> Value:
-        """Waits out trouble with the database, for as long as it takes unless the worker is stopping."""
-        while True:
-            try:
-                value = call()
-            except LedgerUnavailableError as error:
-                if self._is_over.is_set() or (isinstance(error, LedgerLockedError) and not locks_too):
-                    raise
-                self._wait_out(error)
-            else:
-                self._recovered()
-                return value
-
-    def _wait_out(self, error: LedgerUnavailableError) -> None:
         now = time.monotonic()
-        if (since := self._trouble_since) is None:
-            self._trouble_since = since = now
-            log.warning("Waiting for the database. %s", error)
-        if self._shift.is_ending and now - since > _LAST_TRY_SECONDS:
-            raise error
-        time.sleep(min(beat_seconds(self._shift.settings.lease) / 4, 0.005 + (now - since) / 2))
-
-    def _recovered(self) -> None:
-        if self._trouble_since is not None:
-            self._trouble_since = None
-            log.info("The database is back")
-
-
-@contextmanager
-def _old_objects_frozen() -> Iterator[None]:
-    """Batches live just long enough to set off full collections, which would walk every imported module each time."""
-    if gc.get_freeze_count() or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
+        until = now + _LONGEST_QUEUED / 2 if self._held else now
+        if self._room():
+            until = max(0 if self._is_due or self._may_be_due else self._pace.next_look, self._pace.next_claim)
+        if self._inbox:
+            until = min(until, self._commit_time())
+        with suppress(Empty):
+            self._alarm.get(timeout=max(0, until - now))
 
 
 def _start(name: str, target: Callable[..., None], *arguments: object) -> None:

@@ -1,0 +1,50 @@
+"""When a worker commits, claims and looks for work.
+
+A transaction costs about as much as thirty steps. So an idle worker acts at once, and one that sees a stream of work
+waits a few milliseconds to gather it. Times are `time.monotonic` seconds.
+"""
+
+import math
+
+_STREAM = 4
+"""A commit or claim of this many shows a stream."""
+_COMMIT_LINGER, _CLAIM_LINGER = 0.01, 0.02
+_AHEAD_SECONDS, _MOST_AHEAD = 0.08, 1000
+_SLOW_POLL, _QUICK_POLL, _QUICK_POLL_SPELL = 0.25, 0.005, 0.05
+
+
+class Pace:
+    def __init__(self, concurrency: int) -> None:
+        self._concurrency = concurrency
+        self._ahead = 0.0
+        self._finished_at = self._stirred_at = 0.0
+        self.next_commit = self.next_claim = self.next_look = 0.0
+
+    def room(self, held: int) -> int:
+        """How many instances to claim: the free slots, and as many as lately finished in a moment."""
+        ahead = min(_MOST_AHEAD, int(self._ahead))
+        room = self._concurrency + ahead - held
+        return room if room > ahead // 2 else 0
+
+    def finished(self, count: int, now: float) -> None:
+        self._ahead = self._ahead * math.exp((self._finished_at - now) / _AHEAD_SECONDS) + count
+        self._finished_at = now
+        self.next_commit = now + _COMMIT_LINGER if count >= _STREAM else 0
+
+    def claimed_too_many(self) -> None:
+        self._ahead = 0
+
+    def claimed(self, count: int, may_be_more: bool, now: float) -> None:
+        self.next_look = now + _QUICK_POLL
+        self.next_claim = now + _CLAIM_LINGER if count >= _STREAM and not may_be_more else 0
+
+    def stirred(self, now: float) -> None:
+        """Publishers send one wake-up for a burst, so the worker polls quickly for a spell after each."""
+        self._stirred_at = now
+
+    def looked(self, seconds_until_due: float | None, now: float) -> None:
+        poll = _QUICK_POLL if now - self._stirred_at < _QUICK_POLL_SPELL else _SLOW_POLL
+        self.next_look = now + (poll if seconds_until_due is None else min(poll, seconds_until_due))
+
+    def look_soon(self, now: float) -> None:
+        self.next_look = min(self.next_look, now + 4 * _QUICK_POLL)

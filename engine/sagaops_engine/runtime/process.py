@@ -1,0 +1,30 @@
+"""What a worker does to its process while it has the main thread. On other threads the process is the host's."""
+
+import gc
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+
+@contextmanager
+def taking_charge(stop: Callable[[], None]) -> Iterator[None]:
+    """The first SIGTERM or SIGINT calls `stop`, and the second leaves at once."""
+    received: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        if received:
+            os._exit(128 + number)
+        received.append(number)
+        stop()
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGINT):
+                stack.callback(signal.signal, number, signal.signal(number, handle))
+            if not gc.get_freeze_count():
+                # Batches live just long enough to set off full collections, which would walk every imported module.
+                gc.freeze()
+                stack.callback(gc.unfreeze)
+        yield

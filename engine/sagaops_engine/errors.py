@@ -67,6 +67,10 @@ class LedgerLockedError(LedgerUnavailableError):
     """Another open transaction holds a row that this one needs."""
 
 
+class LedgerDeadlockError(LedgerUnavailableError):
+    """The database rolled this transaction back to break a deadlock."""
+
+
 class SchemaError(LedgerError):
     """The ledger's tables are missing, or belong to another release."""
 

@@ -7,7 +7,7 @@ waits a few milliseconds to gather it. Times are `time.monotonic` seconds.
 import math
 
 _STREAM = 4
-"""A commit or claim of this many shows a stream."""
+"""A commit or claim of this many shows a stream, and so do four times as many in a moment."""
 _COMMIT_LINGER, _CLAIM_LINGER = 0.01, 0.02
 _AHEAD_SECONDS, _MOST_AHEAD = 0.08, 1000
 _SLOW_POLL, _QUICK_POLL, _QUICK_POLL_SPELL = 0.25, 0.005, 0.05
@@ -29,14 +29,18 @@ class Pace:
     def finished(self, count: int, now: float) -> None:
         self._ahead = self._ahead * math.exp((self._finished_at - now) / _AHEAD_SECONDS) + count
         self._finished_at = now
-        self.next_commit = now + _COMMIT_LINGER if count >= _STREAM else 0
+        self.next_commit = now + _COMMIT_LINGER if self._is_stream(count) else 0
 
     def claimed_too_many(self) -> None:
         self._ahead = 0
 
-    def claimed(self, count: int, may_be_more: bool, now: float) -> None:
+    def claimed(self, count: int, may_be_more: bool, is_busy: bool, now: float) -> None:
         self.next_look = now + _QUICK_POLL
-        self.next_claim = now + _CLAIM_LINGER if count >= _STREAM and not may_be_more else 0
+        lingers = self._is_stream(count) if is_busy else count >= _STREAM
+        self.next_claim = now + _CLAIM_LINGER if lingers and not may_be_more else 0
+
+    def _is_stream(self, count: int) -> bool:
+        return count >= _STREAM or self._ahead >= 4 * _STREAM
 
     def stirred(self, now: float) -> None:
         """Publishers send one wake-up for a burst, so the worker polls quickly for a spell after each."""

@@ -15,6 +15,7 @@ from sagaops_engine.decisions.rows import Row
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import (
     InputError,
+    LedgerDeadlockError,
     LedgerError,
     LedgerLockedError,
     LedgerUnavailableError,
@@ -172,8 +173,8 @@ class Publisher:
         try:
             with database.glance(writes=True) if is_one_statement(rows) else database.write() as connection:
                 return deliver(database, connection, rows, database.given_time())
-        except LedgerUnavailableError as error:
-            if tries > 1 and getattr(getattr(error.__cause__, "orig", None), "sqlstate", None) == "40P01":
+        except LedgerDeadlockError:
+            if tries > 1:
                 return self._store(rows, tries - 1)
             raise
 

@@ -2,6 +2,7 @@
 
 import sysconfig
 import traceback
+from collections.abc import Iterator
 from types import TracebackType
 
 from sagaops_engine.decisions.outcomes import Raised
@@ -9,6 +10,8 @@ from sagaops_engine.definitions.retry import Retries
 from sagaops_engine.errors import PayloadError, TransitionError, UnstagedPublishError, UnstorableError
 
 _HOPELESS = (PayloadError, TransitionError, UnstagedPublishError, UnstorableError)
+_MOST_FRAMES = 40
+_quoted: dict[object, str] = {}
 _LIBRARIES = (*{sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")}, "<")
 
 
@@ -16,10 +19,27 @@ def raised(error: BaseException, retries: Retries, *, even_if_hopeless: bool = F
     frames = error.__traceback__
     while frames and _module(frames).startswith("sagaops_engine."):
         frames = frames.tb_next
-    text = "".join(traceback.format_exception(type(error), error, frames, limit=-40))
     if isinstance(error, _HOPELESS) and not even_if_hopeless:
         retries = ()
-    return Raised(error, retries, text, _innermost_application_frame(frames))
+    return Raised(error, retries, _formatted(error, frames), _innermost_application_frame(frames))
+
+
+def _formatted(error: BaseException, frames: TracebackType | None) -> str:
+    if error.__cause__ or error.__context__ or isinstance(error, BaseExceptionGroup) or frames is None:
+        return "".join(traceback.format_exception(type(error), error, frames, limit=-_MOST_FRAMES))
+    # In an outage thousands of tries fail on the same lines, and quoting those is most of what a failure costs.
+    places = tuple((each.tb_frame.f_code, each.tb_frame.f_code.co_filename, each.tb_lasti) for each in _walk(frames))
+    if (quoted := _quoted.get(places)) is None:
+        if len(_quoted) > 256:
+            _quoted.clear()
+        quoted = _quoted[places] = "".join(traceback.format_tb(frames, limit=-_MOST_FRAMES))
+    return f"Traceback (most recent call last):\n{quoted}{''.join(traceback.format_exception_only(error))}"
+
+
+def _walk(frames: TracebackType | None) -> Iterator[TracebackType]:
+    while frames:
+        yield frames
+        frames = frames.tb_next
 
 
 def _module(frames: TracebackType) -> str:
@@ -29,10 +49,9 @@ def _module(frames: TracebackType) -> str:
 def _innermost_application_frame(frames: TracebackType | None) -> str:
     """Without a line number, so that a group of failures survives an unrelated edit."""
     found, package = "", _module(frames).partition(".")[0] if frames else ""
-    while frames:
-        module, code = _module(frames), frames.tb_frame.f_code
+    for each in _walk(frames):
+        module, code = _module(each), each.tb_frame.f_code
         is_library = code.co_filename.startswith(_LIBRARIES) or module.startswith("sagaops_engine.")
         if not is_library or module.partition(".")[0] == package:
             found = f"{module}.{code.co_qualname}"
-        frames = frames.tb_next
     return found

@@ -145,7 +145,7 @@ class Worker:
             self._pace.claimed_too_many()
         elif done:
             self._pace.finished(done, time.monotonic())
-        if done or withdrawn:
+        if done + len(withdrawn) > len(following):  # Rows may have come for an instance while it was leased.
             self._may_be_due = True
 
     def _withdraw(self) -> list[Job]:
@@ -196,8 +196,8 @@ class Worker:
     def _claim(self, room: int) -> None:
         self._is_due = self._may_be_due = False
         claim = self._shift.claim(room)
+        self._pace.claimed(len(claim.jobs), claim.may_be_more, self._held > 0, time.monotonic())
         self._submit(claim.jobs)
-        self._pace.claimed(len(claim.jobs), claim.may_be_more, time.monotonic())
         if claim.found_any and claim.may_be_more:
             self._is_due = True
         elif claim.found_any and not claim.jobs:

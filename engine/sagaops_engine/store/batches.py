@@ -5,9 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, CursorResult, Integer, Table, TextClause, text
+from sqlalchemy import Connection, Integer, Table
 
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.statement import Answer, Statement
 
 _LARGE_BATCH = 32
 _encode = msgspec.json.Encoder().encode
@@ -30,10 +31,10 @@ class Query:
 
     def __init__(self, database: Database, sql: str, columns: Sequence[str]) -> None:
         self._dialect = database.dialect
-        self.statement = text(self._dialect.fetchable(sql, columns))
+        self.statement = Statement(database, self._dialect.fetchable(sql, columns), has_rows=True)
 
     def __call__(self, connection: Connection, rows: Sequence[Any] = (), **parameters: Any) -> Sequence[Any]:
-        return self._dialect.fetch(connection, self.statement, {"rows": to_json(rows), **parameters})
+        return self._dialect.fetched(self.statement(connection, {"rows": to_json(rows), **parameters}).rows)
 
 
 class Lookup(Query):
@@ -65,14 +66,15 @@ class _Write:
     def _sql(self, values: Mapping[str, str], batch: str) -> str:
         raise NotImplementedError
 
-    def _build(self, varying: tuple[str, ...]) -> TextClause:
+    def _build(self, varying: tuple[str, ...]) -> Statement:
         values = {
             name: f"r.{name}" if name in varying else f"CAST(:{name} AS {_sql_type(self._table, name)})"
             for name in self._columns
         }
-        return text(self._sql(values, batch_of(self._database, self._table, varying)))
+        sql = self._sql(values, batch_of(self._database, self._table, varying))
+        return Statement(self._database, sql, has_rows=" RETURNING " in sql)
 
-    def _execute(self, connection: Connection, rows: Sequence[tuple[Any, ...]], **parameters: Any) -> CursorResult[Any]:
+    def _execute(self, connection: Connection, rows: Sequence[tuple[Any, ...]], **parameters: Any) -> Answer:
         varying = self._columns
         if len(rows) >= _LARGE_BATCH:
             first, *others = zip(*rows, strict=True)
@@ -83,7 +85,7 @@ class _Write:
                 else:
                     columns[name] = values
             varying, rows = tuple(columns), list(zip(*columns.values(), strict=True))
-        return connection.execute(self._statement(varying), {"rows": to_json(rows), **parameters})
+        return self._statement(varying)(connection, {"rows": to_json(rows), **parameters})
 
 
 class Update(_Write):
@@ -110,11 +112,11 @@ class Delete:
     def __init__(self, database: Database, table: Table) -> None:
         ids = f"SELECT id FROM {batch_of(database, table, ['id'])}"
         among = f"= ANY(ARRAY({ids}))" if database.dialect.name == "postgresql" else f"IN ({ids})"
-        self.statement = text(f"DELETE FROM {database.table(table)} WHERE id {among}")
+        self.statement = Statement(database, f"DELETE FROM {database.table(table)} WHERE id {among}")
 
     def __call__(self, connection: Connection, ids: Sequence[int | None]) -> None:
         if ids:
-            connection.execute(self.statement, {"rows": to_json([(each,) for each in ids])})
+            self.statement(connection, {"rows": to_json([(each,) for each in ids])})
 
 
 class Insert(_Write):
@@ -152,7 +154,7 @@ class Insert(_Write):
         result = self._execute(connection, rows, now=now, wake=wake)
         if self._newest and result.rowcount == len(rows):
             return list(range(result.lastrowid - len(rows) + 1, result.lastrowid + 1))
-        inserted = self._newest(connection, count=result.rowcount) if self._newest else result.all()
+        inserted = self._newest(connection, count=result.rowcount) if self._newest else result.rows
         if len(inserted) == len(rows):
             return sorted(row[0] for row in inserted)
         ids = {tuple(row[1 : 1 + len(self._key)]): row[0] for row in inserted}

@@ -196,9 +196,12 @@ class Database:
     @contextmanager
     def _transaction(self, begin: Callable[[Connection], None], writes: bool = False) -> Iterator[Connection]:
         with self.plain_errors():
-            with self._begun(begin) as connection:
+            connection = self._begun(begin)
+            try:
                 yield connection
                 connection.commit()
+            finally:
+                self._give_back(connection)
             if writes:
                 self.dialect.after_commit(self.engine)
 
@@ -208,15 +211,19 @@ class Database:
             connection.begin()
             begin(connection)
         except BaseException as error:
-            dead = getattr(connection.connection.driver_connection, "closed", False)
-            if dead:
-                connection.invalidate()
-            connection.close()
-            if fresh or not dead or not isinstance(error, Exception):
+            if self._give_back(connection) or fresh or not isinstance(error, Exception):
                 raise
-            self.engine.dispose()  # The server restarted while these connections were idle.
             return self._begun(begin, fresh=True)
         return connection
+
+    def _give_back(self, connection: Connection) -> bool:
+        """Says whether the connection was still alive. If it was not, the idle ones will have died with it."""
+        is_alive = not connection.invalidated and not getattr(connection.connection.driver_connection, "closed", False)
+        if not is_alive:
+            connection.invalidate()
+            self.engine.dispose()
+        connection.close()
+        return is_alive
 
     @contextmanager
     def plain_errors(self, joined: bool = False) -> Iterator[None]:

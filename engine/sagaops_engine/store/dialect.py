@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from threading import Event
 from typing import Any, ClassVar
 
-from sqlalchemy import Connection, Engine, TextClause
+from sqlalchemy import Connection, Engine
 
 from sagaops_engine.errors import LedgerError
 from sagaops_engine.store.address import Address
@@ -72,10 +72,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def fetchable(self, query: str, columns: Sequence[str]) -> str:
-        """The form of a query that `fetch` reads."""
+        """The form of a query whose rows `fetched` reads."""
 
     @abstractmethod
-    def fetch(self, connection: Connection, query: TextClause, parameters: dict[str, Any]) -> Sequence[Any]: ...
+    def fetched(self, rows: Sequence[Any]) -> Sequence[Any]: ...
 
     def is_time_to_wake(self) -> bool:
         return False

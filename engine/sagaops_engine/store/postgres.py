@@ -8,9 +8,9 @@ from threading import Event
 from typing import Any
 
 import psycopg
-from sqlalchemy import Connection, Engine, TextClause, text
+from sqlalchemy import Connection, Engine, text
 
-from sagaops_engine.errors import LedgerError, LedgerLockedError, LedgerUnavailableError
+from sagaops_engine.errors import LedgerDeadlockError, LedgerError, LedgerLockedError, LedgerUnavailableError
 from sagaops_engine.store.address import Address
 from sagaops_engine.store.dialect import PATIENCE, Dialect
 from sagaops_engine.values.text import digest
@@ -108,6 +108,8 @@ class Postgres(Dialect):
         state = getattr(error, "sqlstate", None)
         if state == "55P03":
             return LedgerLockedError
+        if state == "40P01":
+            return LedgerDeadlockError
         lost = state is None and isinstance(error, psycopg.OperationalError)
         return LedgerUnavailableError if lost or (state or "").startswith(_PASSING) else LedgerError
 
@@ -125,8 +127,8 @@ class Postgres(Dialect):
     def fetchable(self, query: str, columns: Sequence[str]) -> str:
         return query
 
-    def fetch(self, connection: Connection, query: TextClause, parameters: dict[str, Any]) -> Sequence[Any]:
-        return connection.execute(query, parameters).all()
+    def fetched(self, rows: Sequence[Any]) -> Sequence[Any]:
+        return rows
 
     def is_time_to_wake(self) -> bool:
         # NOTIFY takes a global lock at commit. A woken worker keeps looking for a while, so a burst needs only one.

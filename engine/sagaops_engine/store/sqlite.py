@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from sqlalchemy import Connection, Engine, TextClause
+from sqlalchemy import Connection, Engine
 
 from sagaops_engine.errors import LedgerError, LedgerUnavailableError
 from sagaops_engine.store.dialect import PATIENCE, Dialect
@@ -115,9 +115,9 @@ class Sqlite(Dialect):
         # The driver gives up the GIL for every row, and busy steps would keep it for milliseconds each time.
         return f"SELECT json_group_array(json_array({', '.join(columns)})) FROM ({query})"
 
-    def fetch(self, connection: Connection, query: TextClause, parameters: dict[str, Any]) -> Sequence[Any]:
-        rows: list[Any] = documents.decode(connection.execute(query, parameters).scalar_one())
-        return rows
+    def fetched(self, rows: Sequence[Any]) -> Sequence[Any]:
+        gathered: list[Any] = documents.decode(rows[0][0])
+        return gathered
 
     def wake_workers(self, connection: Connection) -> None:
         """They see every commit."""

@@ -6,11 +6,12 @@ A total is spread over shards, which keeps workers from waiting for each other's
 from collections import Counter
 from typing import Final, TypeAlias
 
-from sqlalchemy import Connection, TextClause, text
+from sqlalchemy import Connection
 
 from sagaops_engine.store.batches import batch_of, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import tallies
+from sagaops_engine.store.statement import Statement
 from sagaops_engine.values.text import SEPARATOR
 from sagaops_engine.values.times import MINUTE, Micros
 
@@ -35,16 +36,17 @@ def minute_label(time: Micros) -> str:
     return f"{time // MINUTE:010}"
 
 
-def _statement(database: Database) -> TextClause:
+def _statement(database: Database) -> Statement:
     columns = ("kind", "saga", "label", "shard", "total")
-    return text(
+    return Statement(
+        database,
         f"INSERT INTO {database.table(tallies)} AS t ({', '.join(columns)}) "
         f"SELECT * FROM {batch_of(database, tallies, columns)} WHERE true "
-        "ON CONFLICT (kind, saga, label, shard) DO UPDATE SET total = t.total + excluded.total"
+        "ON CONFLICT (kind, saga, label, shard) DO UPDATE SET total = t.total + excluded.total",
     )
 
 
 def add(database: Database, connection: Connection, totals: Totals, shard: int) -> None:
     """Call it last in a transaction. Rows are locked in order, so two callers cannot deadlock."""
     if rows := [(*key, shard % SHARDS, total) for key, total in sorted(totals.items()) if total]:
-        connection.execute(database.built(_statement), {"rows": to_json(rows)})
+        database.built(_statement)(connection, {"rows": to_json(rows)})

@@ -19,6 +19,7 @@ MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 100
 _MAX_INTEGER_BITS = 14_000  # Python refuses to print or parse an integer of more than 4,300 digits.
 
+_CONTAINERS = (dict, list)
 _encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 
@@ -80,10 +81,10 @@ class _Copier:
             if value.bit_length() > _MAX_INTEGER_BITS:
                 raise _Refusal("has more than 4,200 digits. Store it as a string.")
             return value
+        if isinstance(value, _CONTAINERS):
+            return self._container(value, depth, typed)
         if value is None or kind is bool:
             return value
-        if isinstance(value, dict | list):
-            return self._container(value, depth, typed)
         if isinstance(value, float):
             if not math.isfinite(value):
                 raise _Refusal(f"is {value}, which JSON cannot hold. Use None or a string.")
@@ -108,7 +109,8 @@ class _Copier:
             for key, item in value.items():
                 if not isinstance(key, str):
                     raise _Refusal(f"has a key of type {type(key).__name__}. JSON keys are strings: use str(key).")
-                fields[copy(key, depth, typed)] = copy(item, depth, typed)
+                is_plain = type(key) is str and key.isidentifier()
+                fields[key if is_plain else copy(key, depth, typed)] = copy(item, depth, typed)
             return fields
         except _Refusal as refusal:
             plain = isinstance(key, str) and key.isidentifier()

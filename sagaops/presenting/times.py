@@ -1,0 +1,32 @@
+"""Times for people."""
+
+from datetime import datetime
+
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+def brief(seconds: float) -> str:
+    """`45s`, `3m12s`, `14m`, `2h5m`, `40d`: as a filter spells durations, with a second unit while the first is small."""
+    whole = int(abs(seconds))
+    for (unit, size), (smaller, its_size) in zip(_UNITS, _UNITS[1:], strict=False):  # noqa: RUF007
+        if whole >= size:
+            amount, rest = whole // size, whole % size // its_size
+            return f"{amount}{unit}{rest}{smaller}" if rest and amount < 10 else f"{amount}{unit}"
+    return f"{whole}s"
+
+
+def age(time: datetime | None, now: datetime) -> str:
+    return "" if time is None else brief(max(0, (now - time).total_seconds()))
+
+
+def relative(time: datetime | None, now: datetime) -> str:
+    """`3m ago` or `in 2h`."""
+    if time is None:
+        return ""
+    seconds = (now - time).total_seconds()
+    return f"{brief(seconds)} ago" if seconds > -1 else f"in {brief(seconds)}"
+
+
+def stamp(time: datetime) -> str:
+    """ISO 8601 to the second, with the offset."""
+    return time.isoformat(timespec="seconds")

@@ -58,6 +58,8 @@ class Outline(Struct, frozen=True, omit_defaults=True):
     for_each: bool = False
     effect: Effect | None = None
     emits: tuple[str, ...] = ()
+    qualified: dict[str, str] = {}
+    """Each emitted event's qualified name, such as `Account.AccountFrozen`, with its bare one."""
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -65,6 +67,15 @@ class Outline(Struct, frozen=True, omit_defaults=True):
     @classmethod
     def from_json(cls, text: str) -> "Outline":
         return msgspec.json.decode(text, type=cls)
+
+    @property
+    def all_verbs(self) -> list[Verbs]:
+        return [*(step.verbs for step in self.steps), *self.compensations.values()]
+
+    @property
+    def publishes(self) -> tuple[str, ...]:
+        """The events that its steps and compensations are known to publish."""
+        return tuple(dict.fromkeys(event for verbs in self.all_verbs for event in verbs.publishes))
 
     @property
     def fingerprint(self) -> str:
@@ -93,6 +104,7 @@ def outline_of(definition: Definition, command: Command | None = None) -> Outlin
         for_each=definition.for_each is not None,
         effect=command.effect if command else None,
         emits=command.emits if command else (),
+        qualified={name: event for event in command.emits if (name := command.qualified(event))} if command else {},
     )
 
 

@@ -1,0 +1,83 @@
+"""The whole system: which events lead to which commands, through which policies and workflows."""
+
+from collections.abc import Iterable, Mapping
+
+from sagaops.diagrams.model import Diagram, Edge, EdgeKind, Node, NodeKind
+from sagaops.diagrams.overlays import Counts
+from sagaops_engine.definitions.commands import REFUSED, domain_of
+from sagaops_engine.definitions.model import WORKFLOW_KINDS, DefinitionKind
+from sagaops_engine.definitions.outline import Outline
+
+
+def system_diagram(outlines: Iterable[Outline], counts: Mapping[str, Counts] | None = None) -> Diagram:
+    """A declaration's key is its name. `counts` is by workflow."""
+    system = _System(
+        sorted(
+            outlines, key=lambda outline: (outline.domain or "", outline.kind is DefinitionKind.COMMAND, outline.name)
+        )
+    )
+    for name, each in (counts or {}).items():
+        if node := system.diagram.nodes.get(name):
+            node.count, node.suspended, node.stalled = (
+                sum(by_state.values()) for by_state in (each.states, each.suspended, each.stalled)
+            )
+    return system.diagram
+
+
+class _System:
+    def __init__(self, outlines: list[Outline]) -> None:
+        self.diagram = Diagram("System", is_system=True)
+        self.domains = {outline.domain for outline in outlines}
+        self.bare_names = {name: bare for each in outlines for name, bare in each.qualified.items()}
+        self._linked: set[tuple[str, str, str]] = set()
+        for outline in outlines:
+            self.diagram.add(_declaration(outline))
+        for outline in outlines:
+            self._link_output(outline)
+        for outline in outlines:
+            self._link_input(outline)
+
+    def _link_output(self, outline: Outline) -> None:
+        name = outline.name
+        for event in outline.emits:
+            self._link(name, self._event(event, outline.domain), "emits")
+        for event in outline.publishes:
+            self._link(name, self._event(event, None), "publishes")
+        if outline.trigger:
+            self._link(name, self._command(outline.trigger), "runs, for each row" if outline.for_each else "runs")
+        for each in (each for step in outline.steps for each in step.commands):
+            self._link(name, self._command(each.command), "runs")
+            if each.undo:
+                self._link(name, self._command(each.undo), "undoes with", EdgeKind.UNDO)
+
+    def _link_input(self, outline: Outline) -> None:
+        events = {step.event: "" for step in outline.steps if step.event != REFUSED}
+        events |= dict.fromkeys(outline.end_events, "ends on")
+        if start := outline.start_event:
+            events.pop(start, None)
+            events = {start: "starts on" if outline.kind in WORKFLOW_KINDS else ""} | events
+        for event, label in events.items():
+            bare = self.bare_names.get(event, event)
+            note = "" if bare == event else f"from {event.removesuffix(bare)}*"
+            self._link(self._event(bare, outline.domain), outline.name, label, note=note)
+
+    def _event(self, name: str, domain: str | None) -> str:
+        return self.diagram.add(Node(f"\0{name}", name, NodeKind.EVENT, group=domain)).key
+
+    def _command(self, name: str) -> str:
+        domain = domain_of(name)
+        note = "not declared" if domain in self.domains else "domain not loaded"
+        return self.diagram.add(Node(name, name.partition("::")[2], NodeKind.PLACEHOLDER, note, domain)).key
+
+    def _link(self, source: str, target: str, label: str, kind: EdgeKind = EdgeKind.NEXT, note: str = "") -> None:
+        if (source, target, label + note) not in self._linked:
+            self._linked.add((source, target, label + note))
+            self.diagram.edges.append(Edge(source, target, kind, label, note=note))
+
+
+def _declaration(outline: Outline) -> Node:
+    name, domain = outline.name, outline.domain
+    if outline.kind is DefinitionKind.COMMAND:
+        return Node(name, name.partition("::")[2], NodeKind.COMMAND, f"{outline.effect} command", domain)
+    kind = NodeKind.POLICY if outline.kind is DefinitionKind.POLICY else NodeKind.WORKFLOW
+    return Node(name, name, kind, outline.kind.replace("_", " "), domain)

@@ -1,13 +1,14 @@
 """What runs next. All that needs no user code is settled on the way."""
 
 from sagaops_engine.decisions import legs
-from sagaops_engine.decisions.deploys import pass_over, unknown_part
+from sagaops_engine.decisions.deploys import pass_over, take_up, unknown_part
 from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.interventions import CANCEL
 from sagaops_engine.decisions.outcomes import Declined, Done, Outcome, Raised
 from sagaops_engine.decisions.rollback import begin_rollback
 from sagaops_engine.decisions.routing import follow, route_emitted
-from sagaops_engine.decisions.rows import Discard, Kind, Row, Status
+from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.decisions.settling import fire_timer, refuse, settle
 from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.decisions.timing import Fit, beat_deadline, fit_of
@@ -17,7 +18,6 @@ from sagaops_engine.errors import MissingCorrelationError, NotFoundError, sugges
 from sagaops_engine.values import documents
 from sagaops_engine.values.times import to_micros
 
-CANCEL, COMPENSATE = "cancel", "compensate"
 _CROWD = 16
 
 
@@ -43,8 +43,8 @@ def _next_row(instance: Instance, definition: Definition, situation: Situation, 
         return None
     if request := instance.request:
         if instance.is_rolling_back:
-            instance.close(request, Status.DISCARDED, now, Discard.LATE)
-        elif instance.duties and instance.duties[0].status == Status.IN_DOUBT:
+            instance.discard_late(request, now)
+        elif instance.duties and _is_open_question(instance.duties[0]):
             instance.schedule(request, None)
         else:
             return request
@@ -63,7 +63,14 @@ def _next_row(instance: Instance, definition: Definition, situation: Situation, 
         _rest(instance, definition, situation, behind=chosen)
         pass_over(instance, chosen, lacking, situation)
         return None
+    if chosen.passed_by:
+        take_up(instance, chosen)
     return chosen
+
+
+def _is_open_question(row: Row) -> bool:
+    """Until the answer to a doubt has been applied, a rollback would not know whether to undo the command."""
+    return row.status == Status.IN_DOUBT or row.detail.resolution is not None
 
 
 def _next_duty(instance: Instance, situation: Situation) -> Row | None:
@@ -90,10 +97,12 @@ def _rest(instance: Instance, definition: Definition, situation: Situation, behi
         if fit is Fit.LATE:
             instance.discard_late(row, now)
         elif fit is Fit.IGNORED:
-            instance.close(row, Status.DISCARDED, now, Discard.IGNORED)
+            instance.ignore(row, now)
         elif row is not behind:
             stalls_at = row.recorded_at + to_micros(situation.settings.stall_after) if fit is Fit.EARLY else None
             instance.schedule(row, None, stalls_at)
+            if row.passed_by and fit is not Fit.UNKNOWN:
+                take_up(instance, row)
     for position, row in enumerate(instance.duties):
         if position or row.is_blocked:
             instance.schedule(row, None)

@@ -1,5 +1,7 @@
 """Stored work that meets other code than the code that stored it."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from sagaops_engine.decisions.instances import Debt, Instance
@@ -19,10 +21,8 @@ def apply_renames(instance: Instance, definition: Definition) -> None:
         instance.changes.moves.append((instance.state, renamed[instance.state], RENAMED))
         instance.state = renamed[instance.state]
     progress.visited = [renamed.get(state, state) for state in progress.visited]
-    progress.owed = [
-        Debt(debt.key, Call(renamed[debt.undo.name])) if debt.undo and debt.undo.name in renamed else debt
-        for debt in progress.owed
-    ]
+    if definition.saga_class:
+        progress.owed = _renamed_debts(progress.owed, renamed)
     for old, new in renamed.items():
         progress.fired = [mark.replace(own_key(old, ""), own_key(new, "")) for mark in progress.fired]
     for row in instance.open_rows:
@@ -33,6 +33,16 @@ def apply_renames(instance: Instance, definition: Definition) -> None:
         row.detail = replace(row.detail, **{field: renamed.get(name, name) for field, name in names.items()})
         if (row.name, row.detail) != before:
             instance.touch(row)
+
+
+def _renamed_debts(owed: list[Debt], renamed: Mapping[str, str]) -> list[Debt]:
+    """Compensations that have become one owe one run, at the place of the first."""
+    by_name: dict[str, Debt] = {}
+    for debt in owed:
+        if debt.undo:
+            name = renamed.get(debt.undo.name, debt.undo.name)
+            by_name.setdefault(name, Debt(debt.key, Call(name)))
+    return list(by_name.values())
 
 
 def unknown_part(definition: Definition, row: Row, state: str | None, situation: Situation) -> str | None:
@@ -60,3 +70,10 @@ def pass_over(instance: Instance, row: Row, lacking: str, situation: Situation) 
         row.note(passed_because=lacking)
         instance.touch(row)
     instance.schedule(row, row.due_at or situation.now)
+
+
+def take_up(instance: Instance, row: Row) -> None:
+    """This code knows a row that other code passed over, so the row is stranded no longer."""
+    row.passed_by = None
+    row.note(passed_because=None)
+    instance.touch(row)

@@ -3,8 +3,9 @@
 from typing import Final
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Origin, Row, Status
+from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Origin, Row, Status, own_key
 from sagaops_engine.values.times import Micros
 
 
@@ -25,9 +26,11 @@ class Progress(Struct, omit_defaults=True):
     owed: list[Debt] = []
     """In commit order. A rollback turns these into rows."""
     fired: list[str] = []
-    """Legs that fire once, where their row's key does not see to that."""
+    """Legs that fire once and stay in their state."""
     rollback_ends: str | None = None
     """While rolling back, the state that it will end in."""
+    unwindings: int = 0
+    """How often a process manager has undone its commands to take a REFUSED leg."""
     ending: bool = False
     """The end event has come, and its leg's commands are still running."""
     seen: list[str] = []
@@ -144,14 +147,23 @@ class Instance(Struct, eq=False):
             self.close(row, Status.DISCARDED, now, Discard.LATE)
             row.attention = Attention.LATE
 
+    def ignore(self, row: Row, now: Micros) -> None:
+        """Stores the event under another key, so that it cannot make a later one, which counts, a duplicate."""
+        self.close(row, Status.DISCARDED, now, Discard.IGNORED)
+        self._remove(row)
+        self.changes.added.append(replace(row, id=None, key=own_key("ignored", str(row.id))))
+
     def drop_timer(self) -> None:
         if timer := self.timer:
             self.timer = None
-            if timer.id is None:
-                self.changes.added.remove(timer)
-            else:
-                self.changes.rows.pop(timer.id, None)
-                self.changes.removed.append(timer.id)
+            self._remove(timer)
+
+    def _remove(self, row: Row) -> None:
+        if row.id is None:
+            self.changes.added.remove(row)
+        else:
+            self.changes.rows.pop(row.id, None)
+            self.changes.removed.append(row.id)
 
     def set_context(self, context: str) -> None:
         if context != self.context:

@@ -31,11 +31,10 @@ def fire(instance: Instance, definition: Definition, row: Row, situation: Situat
     state = row.detail.refused_in or instance.state or definition.states[0]
     event = REFUSED if unwinding else row.name
     leg = leg_for(instance, definition, state, event)
-    payload = row.payload or "{}"
     try:
         if unwinding and not leg:
             raise TransitionError(f"{definition.name} no longer has a REFUSED leg from {state!r}. Skip this row.")
-        commands = _commands(leg, row, payload, payload if opening else instance.context) if leg else []
+        commands = _commands(instance, leg, row) if leg else []
     except SagaopsError as error:
         row.attempts += 1
         fail_at_once(instance, row, error, situation)
@@ -47,11 +46,11 @@ def fire(instance: Instance, definition: Definition, row: Row, situation: Situat
     instance.changes.processed += 1
     instance.progress.rollback_ends = None
     if opening:
-        instance.set_context(payload)
+        instance.set_context(row.payload or "{}")
         instance.move(state, row, now)
     if leg and leg.target and leg.target != instance.state:
         instance.move(leg.target, row, now)
-    if leg and not leg.repeats and (unwinding or event in definition.repeating_events):
+    if leg and not leg.repeats and leg.target == state:
         instance.progress.fired.append(_mark(state, event))
     for command in commands:
         instance.add(command, now)
@@ -59,10 +58,10 @@ def fire(instance: Instance, definition: Definition, row: Row, situation: Situat
     conclude(instance, row, now)
 
 
-def _commands(leg: Step, row: Row, payload: str, opening_payload: str) -> list[Row]:
+def _commands(instance: Instance, leg: Step, row: Row) -> list[Row]:
     if not leg.commands:
         return []
-    payloads = (documents.decode(payload), documents.decode(opening_payload))
+    payloads = (documents.decode(row.payload or "{}"), documents.decode(instance.context))
     unwinding = leg.event == REFUSED
     deeper = not unwinding and (leg.repeats or row.detail.origin != Origin.OWN_COMMAND)
     commands = []
@@ -70,7 +69,8 @@ def _commands(leg: Step, row: Row, payload: str, opening_payload: str) -> list[R
         call = _call(dispatch, payloads)
         key = own_key("command", row.idempotency_key, str(number))
         command = Row(row.saga, row.correlation_id, key, Kind.COMMAND, call.name, call.arguments).caused_by(row)
-        command.detail = Detail(undo=_call(dispatch.undo, payloads) if dispatch.undo else None, must_finish=unwinding)
+        undo = _call(dispatch.undo, payloads) if dispatch.undo else None
+        command.detail = Detail(undo=undo, must_finish=unwinding, unwindings=instance.progress.unwindings)
         command.depth += deeper
         commands.append(command)
     return commands
@@ -94,4 +94,5 @@ def unwind(instance: Instance, definition: Definition, row: Row, reason: str, no
         key = own_key("refused", row.idempotency_key)
         last = Row(row.saga, row.correlation_id, key, Kind.COMPENSATION, REFUSED_LEG, payload)
         last.note(refused_in=instance.state)
+        instance.progress.unwindings += 1
     begin_rollback(instance, definition, row, reason, now, refused_leg=last)

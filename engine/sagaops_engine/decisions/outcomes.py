@@ -26,6 +26,8 @@ class Declined(Struct, frozen=True):
     """A command was refused."""
 
     reason: str
+    error: BaseException | None = None
+    """What the command raised, for the caller of `dispatch`."""
 
 
 class Raised(Struct, frozen=True):

@@ -18,7 +18,10 @@ def begin_rollback(
 ) -> None:
     """Closes the forward rows, and adds a row for each debt, newest commit first."""
     started = instance.state is not None
-    _close_forward_rows(instance, now)
+    _close_duties(instance, now)
+    if refused_leg is None:  # Otherwise the process goes on from that leg's target, where they may still run.
+        for event in list(instance.waiting):
+            instance.discard_late(event, now)
     progress = instance.progress
     rows = [
         Row(instance.saga, instance.correlation_id, key, Kind.COMPENSATION, undo.name, undo.arguments)
@@ -38,15 +41,13 @@ def begin_rollback(
     conclude(instance, cause, now)
 
 
-def _close_forward_rows(instance: Instance, now: Micros) -> None:
+def _close_duties(instance: Instance, now: Micros) -> None:
     for row in list(instance.duties):
-        if row.detail.tries:
+        if row.detail.tries and row.kind != Kind.TIMER:
             instance.close(row, Status.DISCARDED, now, Discard.LATE)
             row.attention = Attention.UNCOMMITTED
         else:
             instance.close(row, Status.DISCARDED, now, Discard.SKIPPED)
-    for row in list(instance.waiting):
-        instance.discard_late(row, now)
 
 
 def conclude(instance: Instance, last: Row, now: Micros) -> None:
@@ -56,8 +57,6 @@ def conclude(instance: Instance, last: Row, now: Micros) -> None:
     if ends := instance.progress.rollback_ends:
         instance.progress.rollback_ends = None
         instance.move(ends, last, now)
-        if request := instance.request:
-            instance.close(request, Status.DISCARDED, now, Discard.LATE)
         instance.finish(now)
     elif instance.progress.ending or instance.kind not in WORKFLOW_KINDS:
         instance.finish(now)

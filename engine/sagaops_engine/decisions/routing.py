@@ -45,12 +45,23 @@ def route_emitted(catalog: Catalog, command: Command, by: Row, event: str, paylo
             row = Row(definition.name, f"unknown-{event_id}", name, Kind.EVENT, name, text)
             row.note(unroutable=storable(str(error)))
         if definition.kind is DefinitionKind.PROCESS_MANAGER and row.status == Status.PENDING:
-            if row.correlation_id == own_id and by.kind == Kind.COMPENSATION:
-                row = _discarded(definition.name, name, text, event_id, Discard.IGNORED, own_id)
-            else:
-                row.note(origin=Origin.OWN_COMMAND if row.correlation_id == own_id else Origin.COMMAND)
+            row = _with_origin(definition, row, by, event_id)
         rows.append(row)
     return rows or [_discarded(NOBODY, event, text, event_id, Discard.UNROUTED)]
+
+
+def _with_origin(definition: Definition, row: Row, by: Row, event_id: str) -> Row:
+    """A command's event as a process manager gets it."""
+    if (row.saga, row.correlation_id) != (by.saga, by.correlation_id):
+        row.note(origin=Origin.COMMAND)
+    elif by.kind == Kind.COMPENSATION:
+        return _discarded(row.saga, row.name, row.payload or "{}", event_id, Discard.IGNORED, row.correlation_id)
+    else:
+        row.note(origin=Origin.OWN_COMMAND, unwindings=by.detail.unwindings)
+        # It is no redelivery of an event that woke another leg, or of one whose command was undone.
+        if len(definition.steps_for[row.name]) > 1 or by.detail.unwindings:
+            row.key = event_key(row.name, event_id)
+    return row
 
 
 def _delivery(

@@ -116,6 +116,8 @@ class Detail(Struct, frozen=True, omit_defaults=True):
     """For a REFUSED leg's row, the state whose leg it is."""
     must_finish: bool = False
     """A REFUSED leg's command, whose refusal cannot be unwound."""
+    unwindings: int = 0
+    """For a leg's command and its events to its own instance: how often the instance had unwound before it."""
     once: bool = False
     resolution: Resolution | None = None
 

@@ -6,6 +6,7 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.legs import leg_for
 from sagaops_engine.decisions.rows import Origin, Row
 from sagaops_engine.decisions.situation import Situation
+from sagaops_engine.definitions.commands import REFUSED
 from sagaops_engine.definitions.model import Definition, DefinitionKind, Step
 
 
@@ -24,7 +25,9 @@ def fit_of(instance: Instance, definition: Definition, event: Row) -> Fit:
         return Fit.NOW
     steps = definition.steps_for.get(event.name)
     if instance.progress.rollback_ends:
-        return Fit.LATE
+        state = _state_after_unwinding(instance, definition)
+        if state is None:
+            return Fit.LATE
     if event.detail.unroutable:
         return Fit.NOW
     if steps is None:
@@ -34,12 +37,20 @@ def fit_of(instance: Instance, definition: Definition, event: Row) -> Fit:
         ahead = any(each is not None and each not in visited for each in steps[0].states)
         return Fit.EARLY if ahead or state is None else Fit.LATE
     if definition.kind is DefinitionKind.PROCESS_MANAGER:
-        return _fit_of_legs(instance, definition, event, steps)
+        return _fit_of_legs(instance, definition, state, event, steps)
     return Fit.NOW
 
 
-def _fit_of_legs(instance: Instance, definition: Definition, event: Row, legs: list[Step]) -> Fit:
-    state = instance.state
+def _state_after_unwinding(instance: Instance, definition: Definition) -> str | None:
+    """The target of the REFUSED leg that ends this rollback, if one does."""
+    refused_in = instance.duties[-1].detail.refused_in if instance.duties else None
+    leg = leg_for(instance, definition, refused_in, REFUSED) if refused_in else None
+    return leg.target if leg else None
+
+
+def _fit_of_legs(instance: Instance, definition: Definition, state: str | None, event: Row, legs: list[Step]) -> Fit:
+    if event.detail.origin == Origin.OWN_COMMAND and event.detail.unwindings < instance.progress.unwindings:
+        return Fit.IGNORED  # It tells of a command that has since been undone.
     if state is None:
         if event.name == definition.start_event:
             return Fit.NOW

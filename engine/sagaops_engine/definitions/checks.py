@@ -1,6 +1,7 @@
 """Checks that every kind of declaration shares."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from sagaops_engine.definitions.model import RESERVED_STATES, CorrelationRule
@@ -31,13 +32,30 @@ def one_or_many(value: object) -> tuple[object, ...]:
 def to_correlation_rule(rule: CorrelationRule | None) -> CorrelationRule:
     if not (callable(rule) or (isinstance(rule, str) and rule)):
         raise ValueError('it has no correlation rule. Set correlate_by to a path such as "order_id", or a function')
+    if callable(rule):
+        require_plain_call(rule, "correlate_by", "payload", "event")
     return rule
 
 
+def require_plain_call(function: Callable[..., object], option: str, *parameters: str) -> None:
+    if not callable(function) or inspect.iscoroutinefunction(function) or not accepts(function, *parameters):
+        raise ValueError(f"{option} must be a function of ({', '.join(parameters)}) that is not async")
+
+
+def accepts(function: Callable[..., object], *parameters: str) -> bool:
+    try:
+        inspect.signature(function).bind(*parameters)
+    except TypeError:
+        return False
+    return True
+
+
 def to_renamed(renamed: Mapping[str, str], current: Collection[str]) -> dict[str, str]:
+    if not isinstance(renamed, Mapping) or not all(isinstance(name, str) for name in (*renamed, *renamed.values())):
+        raise ValueError('renamed must map old names to new ones, as in {"old": "new"}')
     for old, new in renamed.items():
         if new not in current:
             raise ValueError(f"renamed leads to {new!r}, which is not declared. {suggestion(new, current)}")
-        if old in current:
+        if old in current or old in RESERVED_STATES:
             raise ValueError(f"renamed has {old!r} as an old name, but it is still in use. Remove one of the two")
     return dict(renamed)

@@ -1,14 +1,15 @@
 """Commands, and the ways to ask for one: `Dispatch`, `Ref` and `Leg`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
+from functools import partial
 from typing import Any, Final
 
 from sagaops_engine.definitions.functions import Function, Source
 from sagaops_engine.definitions.retry import Retries
-from sagaops_engine.errors import PayloadError
-from sagaops_engine.values.documents import MISSING, Document, look_up
+from sagaops_engine.errors import DefinitionError, PayloadError
+from sagaops_engine.values.documents import MISSING, Document, encode, look_up
 
 REFUSED: Final = "<refused>"
 """The event of the leg that a process manager takes once it has undone its commands."""
@@ -49,6 +50,10 @@ class Ref:
 
     path: str
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.path, str) and self.path):
+            raise DefinitionError(f'Ref takes a dotted path such as "customer.id", not {self.path!r}.')
+
 
 @dataclass(frozen=True)
 class Dispatch:
@@ -62,25 +67,33 @@ class Dispatch:
 
     def arguments(self, *payloads: Document) -> Document:
         """Each `Ref` takes its value from the first payload that has one."""
-        filled: Document = payloads[0] if self.args is None else self._filled(self.args, payloads)
+        filled: Document = payloads[0] if self.args is None else _filled(self.args, partial(self._value, payloads))
         return filled
+
+    def check_arguments(self) -> None:
+        """Raises UnstorableError for a literal that the ledger could not hold."""
+        encode(_filled(self.args or {}, lambda _: None), f"{self.command}: args")
 
     def with_undo(self) -> Iterator["Dispatch"]:
         yield self
         if self.undo:
             yield self.undo
 
-    def _filled(self, template: Any, payloads: Sequence[Document]) -> Any:
-        if isinstance(template, Ref):
-            for payload in payloads:
-                if (value := look_up(payload, template.path)) is not MISSING:
-                    return value
-            raise PayloadError(f"{self.command} needs {template.path!r}, which the payload does not have.")
-        if isinstance(template, Mapping):
-            return {key: self._filled(value, payloads) for key, value in template.items()}
-        if isinstance(template, list | tuple):
-            return [self._filled(value, payloads) for value in template]
-        return template
+    def _value(self, payloads: Sequence[Document], ref: Ref) -> Any:
+        for payload in payloads:
+            if (value := look_up(payload, ref.path)) is not MISSING:
+                return value
+        raise PayloadError(f"{self.command} needs {ref.path!r}, which the payload does not have.")
+
+
+def _filled(template: Any, value_of: Callable[[Ref], Any]) -> Any:
+    if isinstance(template, Ref):
+        return value_of(template)
+    if isinstance(template, Mapping):
+        return {key: _filled(value, value_of) for key, value in template.items()}
+    if isinstance(template, list | tuple):
+        return [_filled(value, value_of) for value in template]
+    return template
 
 
 @dataclass(frozen=True)

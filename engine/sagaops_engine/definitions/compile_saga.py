@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Collection
 from typing import Any
 
-from sagaops_engine.definitions.checks import declaring, one_or_many, to_correlation_rule, to_renamed, to_state
+from sagaops_engine.definitions.checks import accepts, declaring, one_or_many, to_correlation_rule, to_renamed, to_state
 from sagaops_engine.definitions.decorators import ANY, FAIL, CompensationMark, StepMark, marks_of
 from sagaops_engine.definitions.functions import Function, Source
 from sagaops_engine.definitions.model import Compensation, Definition, DefinitionKind, Step, Timeout
@@ -13,10 +13,17 @@ from sagaops_engine.errors import suggestion
 from sagaops_engine.values.text import to_name
 from sagaops_engine.values.times import to_seconds
 
+_NO_START = 'it has no start. Mark one method with @start_with("event")'
+
 
 def compile_saga(saga: Any, reserved_names: Collection[str]) -> Definition:
     with declaring(saga.__name__):
         return _Compiler(saga, reserved_names).definition()
+
+
+def _inherited_marks(saga: type, name: str) -> tuple[StepMark | CompensationMark, ...]:
+    """An override with no decorator keeps its place in the saga, which would otherwise lose a state unnoticed."""
+    return next(filter(None, (marks_of(vars(base).get(name)) for base in saga.__mro__)), ())
 
 
 class _Compiler:
@@ -28,7 +35,7 @@ class _Compiler:
         self.timeouts: dict[str, Timeout] = {}
         for name in dict.fromkeys(name for base in reversed(saga.__mro__) for name in vars(base)):
             method = inspect.getattr_static(saga, name)
-            for mark in marks_of(method):
+            for mark in _inherited_marks(saga, name) if method is not None else ():
                 with self._declaring(name):
                     if name in reserved_names:
                         raise ValueError(f"it hides Saga.{name}. Give the method another name")
@@ -36,6 +43,10 @@ class _Compiler:
 
     def definition(self) -> Definition:
         saga = self.saga
+        if not self.marked_steps:
+            raise ValueError(f"{_NO_START}, or declare a base class with (Saga, abstract=True)")
+        if not accepts(saga):
+            raise ValueError("the engine makes a saga with no arguments. Remove those of its __init__")
         rule = to_correlation_rule(saga.correlate_by)
         if not saga.finish_with:
             raise ValueError('it has no end state. Set finish_with, for example to "completed"')
@@ -73,15 +84,12 @@ class _Compiler:
         return declaring(f"{self.saga.__name__}.{method}")
 
     def _collect(self, name: str, method: Any, mark: StepMark | CompensationMark) -> None:
-        if not inspect.isfunction(method) or inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
-            raise ValueError("it must be an ordinary method, made with def or async def, that does not yield")
-        function = Function(method)
+        function = Function(method, self.saga)
         wanted = ("self", "payload") if isinstance(mark, StepMark) else ("self",)
-        try:
-            function.signature.bind(*wanted)
-        except TypeError:
-            raise ValueError(f"its parameters must be ({', '.join(wanted)})") from None
+        if not accepts(method, *wanted):
+            raise ValueError(f"its parameters must be ({', '.join(wanted)})")
         if isinstance(mark, StepMark):
+            to_name(mark.event, "an event's name")
             self.marked_steps.append((name, function, mark))
             return
         if mark.runs_last:
@@ -93,10 +101,10 @@ class _Compiler:
     def _start_event(self) -> str:
         starts = [(name, mark) for name, _, mark in self.marked_steps if mark.is_start]
         if not starts:
-            raise ValueError('it has no start. Mark one method with @start_with("event")')
+            raise ValueError(_NO_START)
         if len(starts) > 1:
             raise ValueError(f"it has two starts, {starts[0][0]} and {starts[1][0]}. Make one of them @during")
-        return starts[0][1].event
+        return str.__str__(starts[0][1].event)
 
     def _order_states(self) -> None:
         alone: list[str] = []
@@ -124,7 +132,7 @@ class _Compiler:
         if mark.is_start and mark.repeats:
             raise ValueError("the start cannot repeat. Remove repeats=True")
         undoers = self.compensations.keys() - {self.after_rollback}
-        if mark.compensate is not None and mark.compensate not in undoers:
+        if mark.compensate is not None and to_name(mark.compensate, "compensate") not in undoers:
             raise ValueError(
                 f"there is no compensation {mark.compensate!r}. Mark a method of that name with @compensation. "
                 + (suggestion(mark.compensate, undoers) if undoers else "")
@@ -138,7 +146,7 @@ class _Compiler:
             target = self.chain[self.chain.index(named[0]) + 1]
         return Step(
             name=name,
-            event=to_name(mark.event, "an event's name"),
+            event=str.__str__(mark.event),
             states=(None,) if mark.is_start else named or self.waiting,
             target=target,
             source=function.source,
@@ -159,13 +167,13 @@ class _Compiler:
         if mark.on_timeout is None:
             raise ValueError("it has a timeout but no on_timeout. Add on_timeout=FAIL, or a state's name")
         state, others = named[0], set(self.states) - set(named)
-        if mark.on_timeout is not FAIL and mark.on_timeout not in others:
+        if mark.on_timeout is not FAIL and to_name(mark.on_timeout, "on_timeout") not in others:
             raise ValueError(
                 f"on_timeout must be FAIL or another state, not {mark.on_timeout!r}. "
                 + suggestion(str(mark.on_timeout), others)
             )
         try:
-            timeout = Timeout(to_seconds(mark.timeout), None if mark.on_timeout is FAIL else str(mark.on_timeout))
+            timeout = Timeout(to_seconds(mark.timeout), None if mark.on_timeout is FAIL else to_state(mark.on_timeout))
         except ValueError as error:
             raise ValueError(f"timeout {error}") from None
         if state not in self.timeouts or timeout.seconds < self.timeouts[state].seconds:

@@ -51,6 +51,8 @@ def marks_of(method: object) -> tuple[StepMark | CompensationMark, ...]:
 
 def _marking(mark: StepMark | CompensationMark) -> Callable[[Method], Method]:
     def decorate(method: Method) -> Method:
+        if not hasattr(method, "__dict__"):
+            raise DefinitionError(f"{method!r} is not a method. Put the decorator on a def, and name its options.")
         vars(method)["_sagaops_marks"] = (mark, *marks_of(method))
         return method
 

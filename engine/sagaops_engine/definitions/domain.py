@@ -4,7 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
-from sagaops_engine.definitions.checks import declaring, one_or_many, to_correlation_rule, to_renamed, to_state
+from sagaops_engine.definitions.checks import (
+    declaring,
+    one_or_many,
+    require_plain_call,
+    to_correlation_rule,
+    to_renamed,
+    to_state,
+)
 from sagaops_engine.definitions.commands import REFUSED, Command, Dispatch, Effect, Leg, in_domain
 from sagaops_engine.definitions.functions import Function, Source
 from sagaops_engine.definitions.model import CorrelationRule, Definition, DefinitionKind, RowQuery, Step
@@ -60,15 +67,16 @@ class Domain:
     ) -> None:
         """Answers the event `on` with the command `trigger`, of this domain or of the one named by `across`."""
         with declaring(f"{self.name}::{name}"):
-            if not (for_each is None or callable(for_each)):
-                raise ValueError("for_each must be a function (connection, payload) that returns rows")
+            if for_each is not None:
+                require_plain_call(for_each, "for_each", "connection", "payload")
+            domain = self.name if across is None else _to_local_name(across, "the domain in across")
             definition = Definition(
                 _to_local_name(name, "a policy's name"),
                 DefinitionKind.POLICY,
                 Source.of_caller(),
                 self.name,
                 start_event=to_name(on, "an event's name"),
-                trigger=_placed(Dispatch(trigger, args), across or self.name),
+                trigger=_placed(Dispatch(trigger, args), domain),
                 for_each=for_each,
             )
             self._add(definition)
@@ -85,7 +93,7 @@ class Domain:
     ) -> None:
         """Drives a conversation of commands, and undoes the completed ones when one is refused."""
         with declaring(f"{self.name}::{name}"):
-            if not legs or not all(isinstance(leg, Leg) for leg in legs):
+            if not (isinstance(legs, Sequence) and legs) or not all(isinstance(leg, Leg) for leg in legs):
                 raise ValueError("legs must be a list of one or more Leg")
             if not (end_events := _to_events(ends_on)):
                 raise ValueError("it has no end. Name an event in ends_on")
@@ -111,9 +119,9 @@ class Domain:
             raise ValueError(f"dispatch, in the leg for {leg.event!r}, must be a list of Dispatch")
         return Step(
             name=to_name(leg.event, "an event's name"),
-            event=leg.event,
-            states=(leg.source,),
-            target=leg.target,
+            event=str.__str__(leg.event),
+            states=(to_state(leg.source),),
+            target=to_state(leg.target),
             source=leg.declared_at,
             commands=tuple(_placed(each, self.name) for each in one_or_many(leg.dispatch)),
             repeats=leg.repeats,
@@ -139,6 +147,9 @@ def _placed(dispatch: Any, domain: str) -> Dispatch:
     """With the domain in the names of its commands."""
     if not isinstance(dispatch, Dispatch) or not (dispatch.args is None or isinstance(dispatch.args, Mapping)):
         raise ValueError(f"{dispatch!r} must be a Dispatch whose arguments are a mapping")
+    if isinstance(dispatch.undo, Dispatch) and dispatch.undo.undo:
+        raise ValueError(f"the undo of {dispatch.command} has an undo, which could never run. Remove it")
+    dispatch.check_arguments()
     command = in_domain(domain, to_name(dispatch.command, "a command's name"))
     return replace(dispatch, command=command, undo=dispatch.undo and _placed(dispatch.undo, domain))
 

@@ -2,17 +2,19 @@
 
 import dataclasses
 import inspect
+import re
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 from sagaops_engine.errors import PayloadError
 from sagaops_engine.values import documents
 from sagaops_engine.values.documents import Document
 
-_UNCHECKED = (inspect.Parameter.empty, Any, dict, object)
+_UNCHECKED = (inspect.Parameter.empty, Any, object, dict, dict[str, Any], dict[str, object], Mapping[str, Any])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,21 +25,44 @@ class Source:
     @classmethod
     def of_caller(cls) -> "Source":
         """The line outside sagaops that is making a declaration."""
-        frame = sys._getframe(1)
-        while frame.f_back and frame.f_globals.get("__name__", "").startswith(("sagaops_engine.", "abc")):
-            frame = frame.f_back
+        frame = _declaring_frame()
         return cls(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _declaring_frame() -> FrameType:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("sagaops_engine", "abc"):
+        frame = frame.f_back
+    return frame
 
 
 class Function:
     """Its first parameter takes the saga or the command. The rest take the payload or the arguments."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], owner: type | None = None) -> None:
+        if not (inspect.isfunction(function) or inspect.ismethod(function)):
+            raise ValueError(f"it must be a function, made with def or async def, not {type(function).__name__}")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise ValueError("it yields, so calling it would run none of its code. Remove the yield")
         self.call = function
         self.name: str = function.__name__
         self.is_async = inspect.iscoroutinefunction(function)
         self.signature = inspect.signature(function)
         self.parameters = list(self.signature.parameters.values())[1:]
+        self._nearby = self._names_nearby(owner)
+
+    def _names_nearby(self, owner: type | None) -> dict[str, Any]:
+        """What its annotations name in its class, or in the function that declares it."""
+        words = set(re.findall(r"\w+", " ".join(str(parameter.annotation) for parameter in self.parameters)))
+        frame = _declaring_frame()
+        scopes = [] if frame.f_locals is frame.f_globals else [frame.f_locals]
+        scopes += [dict(vars(base)) for base in reversed(owner.__mro__)] if owner else []
+        return {
+            word: scope[word]
+            for scope in scopes
+            for word in words
+            if word in scope and not inspect.isroutine(scope[word])
+        }
 
     @property
     def source(self) -> Source:
@@ -54,12 +79,12 @@ class Function:
         """Stored arguments as this command's signature wants them."""
         if problem := self.misfit(given):
             raise PayloadError(f"The arguments do not fit {self.name}: {problem}.")
-        return {
-            name: self._validated(self._validators[name], documents.to_text(value), name)
-            if name in self._validators
-            else value
-            for name, value in given.items()
-        }
+        return {name: self.argument(name, value) for name, value in given.items()}
+
+    def argument(self, name: str, value: Any) -> Any:
+        """One stored value as its parameter's annotation wants it."""
+        validator = self._validators.get(name)
+        return self._validated(validator, documents.to_text(value), name) if validator else value
 
     def misfit(self, names: typing.Iterable[str]) -> str | None:
         """Why the function cannot be called with these keywords, if it cannot."""
@@ -73,21 +98,27 @@ class Function:
     def _validators(self) -> dict[str, Any]:
         annotations = {parameter.name: self._resolved(parameter.annotation) for parameter in self.parameters}
         checked = {name: annotation for name, annotation in annotations.items() if annotation not in _UNCHECKED}
-        if not checked:
-            return {}
-        from pydantic import TypeAdapter
+        return {name: self._validator(annotation) for name, annotation in checked.items()}
 
-        return {name: TypeAdapter(annotation) for name, annotation in checked.items()}
+    def _validator(self, annotation: Any) -> Any:
+        from pydantic import PydanticUserError, TypeAdapter
+
+        try:
+            return TypeAdapter(annotation)
+        except PydanticUserError:
+            raise PayloadError(
+                f"JSON cannot be turned into {annotation!r}, as {self.name} asks. "
+                "Use a dataclass, a pydantic model or no annotation."
+            ) from None
 
     def _resolved(self, annotation: Any) -> Any:
-        if not isinstance(annotation, str):
-            return annotation
+        holder, module = SimpleNamespace(__annotations__={"it": annotation}), inspect.unwrap(self.call).__globals__
         try:
-            return eval(annotation, inspect.unwrap(self.call).__globals__)
+            return typing.get_type_hints(holder, module, self._nearby, include_extras=True)["it"]
         except NameError as error:
             raise PayloadError(
                 f"The annotation {annotation!r} of {self.name} cannot be resolved ({error}). "
-                "Define or import the type at the top level of its module."
+                "Import the type at run time, not only for type checking."
             ) from None
 
     def _validated(self, validator: Any, text: str, what: str) -> Any:

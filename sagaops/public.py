@@ -2,6 +2,8 @@
 
 from sagaops.saga import Saga
 from sagaops_engine.app import App
+from sagaops_engine.checking.checker import check
+from sagaops_engine.checking.findings import Finding
 from sagaops_engine.definitions.commands import REFUSED, Dispatch, Leg, Ref
 from sagaops_engine.definitions.decorators import ANY, FAIL, after_rollback, compensation, during, start_with
 from sagaops_engine.definitions.domain import Domain
@@ -26,6 +28,13 @@ from sagaops_engine.errors import (
     UnstagedPublishError,
     UnstorableError,
 )
+from sagaops_engine.operating.actions import Action, ActionResult
+from sagaops_engine.operating.desk import AmbiguousError
+from sagaops_engine.operating.filters.syntax import FilterError
+from sagaops_engine.operating.masking import SECRET_WORDS
+from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.records import LedgerRow, SagaInstance
+from sagaops_engine.operating.sets import InstanceSet, RowSet
 from sagaops_engine.runtime.dispatcher import DispatchResult, Reaction
 from sagaops_engine.runtime.publisher import Receipt
 from sagaops_engine.runtime.runs import CommandRun
@@ -36,6 +45,10 @@ __all__ = [
     "ANY",
     "FAIL",
     "REFUSED",
+    "SECRET_WORDS",
+    "Action",
+    "ActionResult",
+    "AmbiguousError",
     "App",
     "CommandRun",
     "ConfigurationError",
@@ -45,14 +58,19 @@ __all__ = [
     "DispatchResult",
     "Domain",
     "FailedAttempt",
+    "FilterError",
+    "Finding",
     "ForwardOnlyError",
     "InputError",
+    "InstanceSet",
     "LedgerError",
+    "LedgerRow",
     "LedgerUnavailableError",
     "Leg",
     "MissingCorrelationError",
     "MissingEventIdError",
     "NotFoundError",
+    "Operator",
     "PayloadError",
     "Reaction",
     "ReadOnlyError",
@@ -60,7 +78,9 @@ __all__ = [
     "Ref",
     "Refused",
     "RetryPolicy",
+    "RowSet",
     "Saga",
+    "SagaInstance",
     "SagaopsError",
     "SchemaError",
     "TransitionError",
@@ -68,6 +88,7 @@ __all__ = [
     "UnstorableError",
     "Worker",
     "after_rollback",
+    "check",
     "compensation",
     "during",
     "start_with",

@@ -9,6 +9,8 @@ from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.domain import Domain
 from sagaops_engine.definitions.saga import Saga
 from sagaops_engine.errors import ConfigurationError, NotFoundError, suggestion
+from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.sets import InstanceSet
 from sagaops_engine.runtime import leases
 from sagaops_engine.runtime.dispatcher import DispatchResult, dispatch
 from sagaops_engine.runtime.publisher import Event, Publisher, Receipt
@@ -48,6 +50,7 @@ class App:
         address = Address.parse(database, self.settings.schema)
         self.database = Database(address, clock=self.settings.clock, create=create)
         self._publisher = Publisher(self.database, self.catalog)
+        self.operator = Operator(self.database, catalog=self.catalog)
 
     def migrate(self) -> bool:
         """Creates or upgrades the tables and stores the definitions. Says whether the tables changed."""
@@ -104,6 +107,10 @@ class App:
     def drain(self) -> None:
         """Works in this process until nothing is due or running."""
         self.worker(maintenance=False).work(drain=True)
+
+    def instances(self, saga: str | type[Saga] | None = None) -> InstanceSet:
+        """The instances of one saga or process manager, or of all. `operator` has the rest of the operator API."""
+        return self.operator.instances(saga)
 
     def sweep(self) -> int:
         """Frees the work of dead workers, and returns how many there were."""

@@ -1,60 +1,136 @@
 """What an operator may do to an instance, and what that changes. None of it needs the application's code.
 
-Each function raises NotApplicable, with a sentence for the operator, before it changes anything.
+`row_meant` and `require_applicable` raise NotApplicable, with a sentence for the operator. The rest only change.
 """
 
-from sagaops_engine.decisions.choosing import CANCEL, COMPENSATE
+from typing import Final
+
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rollback import conclude
 from sagaops_engine.decisions.rows import Discard, Kind, Resolution, Row, Status, own_key
 from sagaops_engine.definitions.model import WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.values.times import Micros
 
+CANCEL: Final = "cancel"
+COMPENSATE: Final = "compensate"
+REPLAYED: Final = "replayed"
+"""The reason of an unrouted event once it has been routed anew."""
+
+_NO_ROW = {
+    "resume": "It has no failed or retrying row.",
+    "retry_stalled": "It has no stalled event.",
+    "skip": "It has no failed or stalled row.",
+    "resolve": "It has no command in doubt.",
+    "replay": "Only a policy's failed or refused reaction, or an unrouted event, can be replayed.",
+}
+
 
 class NotApplicable(Exception):
     """An action does not fit the condition that the instance is in."""
 
 
-def resume(instance: Instance, now: Micros, payload: str | None = None) -> Row:
-    """Runs a failed row again with its counts cleared, or a row in backoff now."""
-    _require_open(instance)
-    row = instance.duties[0] if instance.duties else None
-    if row and row.status == Status.IN_DOUBT:
-        raise NotApplicable(f"{row.name} is in doubt. Answer that with resolve.")
+def row_meant(instance: Instance, action: str, row_id: int | None, settled: Row | None) -> Row | None:
+    """The row that an action is about. `settled` is the named row as stored, which only `replay` may reopen."""
+    if action == "replay":
+        return next((row for row in instance.open_rows if row.id == row_id), settled)
+    if instance.finished_at is not None:
+        raise NotApplicable(f"It has finished as {instance.state}." if instance.state else "It has finished.")
+    if action in (CANCEL, COMPENSATE):
+        return None
+    if row_id is not None:
+        if row := next((row for row in instance.open_rows if row.id == row_id), None):
+            return row
+        raise NotApplicable("The row is already settled.")
+    head = instance.duties[0] if instance.duties else None
+    stalled = [row for row in instance.waiting if row.stalls_at is not None]
+    if action == "retry_stalled":
+        return stalled[0] if stalled else None
+    if action != "skip" or (head and (head.failure or head.passed_by)):
+        return head
+    candidates = [row for row in instance.open_rows if row.stalls_at is not None or row.passed_by]
+    if len(candidates) > 1:
+        raise NotApplicable("It has more than one row that could be skipped. Name the row.")
+    return candidates[0] if candidates else None
+
+
+def require_applicable(instance: Instance, action: str, row: Row | None, now: Micros, new_payload: bool) -> None:
+    if action in (CANCEL, COMPENSATE):
+        refusal = _against_rollback(instance)
+    elif action == "retry_stalled" and instance.is_rolling_back:
+        refusal = _ROLLING_BACK
+    elif row is None:
+        refusal = _NO_ROW[action]
+    elif row.status == Status.IN_DOUBT:
+        refusal = None if action == "resolve" else f"{row.name} is in doubt. Answer that with resolve."
+    elif action == "resume":
+        refusal = _against_resume(instance, row, now, new_payload)
+    elif action == "skip":
+        refusal = _against_skip(instance, row)
+    elif action == "replay":
+        fits = instance.kind == DefinitionKind.POLICY and row.status in (Status.FAILED, Status.REFUSED)
+        refusal = None if fits else _NO_ROW[action]
+    else:
+        refusal = None if action == "retry_stalled" and row.stalls_at is not None else _NO_ROW[action]
+    if refusal:
+        raise NotApplicable(refusal)
+
+
+_ROLLING_BACK = "It is rolling back, and takes only resume, skip and resolve."
+
+
+def _against_rollback(instance: Instance) -> str | None:
+    if instance.kind not in WORKFLOW_KINDS:
+        return "It is a single command, with nothing to undo. Use replay or skip."
+    if instance.is_rolling_back:
+        return _ROLLING_BACK
     if instance.request:
-        raise NotApplicable(f"A request to {instance.request.name} it is already queued.")
-    in_backoff = row and row.failure and row.key != instance.running_key
-    if row is None or not (row.status == Status.FAILED or (in_backoff and payload is None)):
-        raise NotApplicable("It has no failed row." if payload is not None else "It has no failed or retrying row.")
+        return f"A request to {instance.request.name} it is already queued."
+    if instance.duties and instance.duties[0].status == Status.IN_DOUBT:
+        return f"{instance.duties[0].name} is in doubt. Answer that with resolve first."
+    return None
+
+
+def _against_resume(instance: Instance, row: Row, now: Micros, new_payload: bool) -> str | None:
+    if instance.request and not instance.is_rolling_back:
+        return f"A request to {instance.request.name} it is already queued."
+    if not row.detail.tries:
+        return _NO_ROW["resume"]
+    if row.key == instance.running_key:
+        return f"{row.name} is running."
+    if row.status != Status.FAILED and (row.due_at or 0) <= now:
+        return f"{row.name} is already queued to run again."
+    if new_payload and row.status != Status.FAILED:
+        return f"{row.name} is still retrying. Only a failed row's payload can be replaced."
+    if new_payload and row.payload is None:
+        return f"{row.name} takes no payload."
+    return None
+
+
+def _against_skip(instance: Instance, row: Row) -> str | None:
+    if row.key == instance.running_key:
+        return f"{row.name} is running."
+    if row.kind == Kind.REQUEST or not (row.status == Status.FAILED or row.stalls_at is not None or row.passed_by):
+        return f"{row.name} is neither failed nor stalled."
+    return None
+
+
+def resume(instance: Instance, row: Row, now: Micros, payload: str | None = None) -> None:
+    """Runs a failed row again with its counts cleared, or a row in backoff now."""
     if payload is not None:
-        if row.payload is None:
-            raise NotApplicable(f"{row.name} takes no payload.")
         row.note(original_payload=row.detail.original_payload or row.payload)
         row.payload = payload
         instance.changes.payloads.append(row)
     _offer_again(instance, row, now, clear_counts=row.status == Status.FAILED)
-    return row
 
 
-def retry_stalled(instance: Instance, now: Micros) -> list[Row]:
-    """Offers parked early events to a worker again."""
-    _require_forward(instance)
-    rows = [row for row in instance.waiting if row.stalls_at is not None]
-    if not rows:
-        raise NotApplicable("It has no stalled event.")
-    for row in rows:
-        instance.schedule(row, now)
-    return rows
+def retry_stalled(instance: Instance, now: Micros) -> None:
+    """Offers parked early events to a worker again. They show as stalled until one of them runs."""
+    for row in instance.waiting:
+        if row.stalls_at is not None:
+            instance.schedule(row, now, row.stalls_at)
 
 
 def request_rollback(instance: Instance, now: Micros, *, cancel: bool, reason: str | None) -> Row:
-    _require_forward(instance)
-    if instance.kind not in WORKFLOW_KINDS:
-        raise NotApplicable("It is a single command, with nothing to undo. Use replay or skip.")
-    if instance.request:
-        raise NotApplicable(f"A request to {instance.request.name} it is already queued.")
-    if instance.duties and instance.duties[0].status == Status.IN_DOUBT:
-        raise NotApplicable(f"{instance.duties[0].name} is in doubt. Answer that with resolve first.")
     key = own_key("request", str(instance.version))
     row = Row(instance.saga, instance.correlation_id, key, Kind.REQUEST, CANCEL if cancel else COMPENSATE)
     row.note(note=reason)
@@ -62,49 +138,35 @@ def request_rollback(instance: Instance, now: Micros, *, cancel: bool, reason: s
     return row
 
 
-def skip(instance: Instance, row_id: int, now: Micros, reason: str | None) -> Row:
+def skip(instance: Instance, row: Row, now: Micros, reason: str | None) -> None:
     """Sets aside a failed or stalled row, or one that a worker's code could not run."""
-    row = _open_row(instance, row_id)
-    if row.status == Status.IN_DOUBT:
-        raise NotApplicable(f"{row.name} is in doubt. Answer that with resolve.")
-    if row.key == instance.running_key or not (row.status == Status.FAILED or row.stalls_at or row.passed_by):
-        raise NotApplicable(f"{row.name} is neither failed nor stalled.")
-    if row.kind == Kind.REQUEST:
-        raise NotApplicable("A request cannot be skipped.")
     row.note(note=reason)
     instance.close(row, Status.DISCARDED, now, Discard.SKIPPED)
     instance.active_at = now
     conclude(instance, row, now)
     _wake(instance, now)
-    return row
 
 
-def resolve(instance: Instance, row_id: int, now: Micros, resolution: Resolution | None) -> Row:
+def resolve(instance: Instance, row: Row, now: Micros, resolution: Resolution | None) -> None:
     """Answers a doubt. With no resolution, the command runs again."""
-    row = _open_row(instance, row_id)
-    if row.status != Status.IN_DOUBT:
-        raise NotApplicable(f"{row.name} is not in doubt.")
     row.note(resolution=resolution)
     _offer_again(instance, row, now, clear_counts=True)
-    return row
 
 
-def replay(instance: Instance, row: Row, now: Micros) -> Row:
-    """Runs a policy's failed or refused reaction again. `row` may be a settled one."""
-    if instance.kind != DefinitionKind.POLICY or row.status not in (Status.FAILED, Status.REFUSED):
-        raise NotApplicable(f"{row.name} is not a failed or refused reaction of a policy.")
+def replay(instance: Instance, row: Row, now: Micros) -> None:
+    """Runs a policy's failed or refused reaction again. A refused one starts a new chain of reactions."""
     if row.settled_at is None:
-        return resume(instance, now)
-    row.depth = 1
-    return reopen(instance, row, now)
+        resume(instance, row, now)
+    else:
+        row.depth = 1
+        reopen(instance, row, now)
 
 
-def reopen(instance: Instance, row: Row, now: Micros) -> Row:
+def reopen(instance: Instance, row: Row, now: Micros) -> None:
     """Makes the only row of a finished reaction or dispatch pending again."""
     instance.finished_at = row.settled_at = row.reason = row.sequence = None
     instance.attach(row)
     _offer_again(instance, row, now, clear_counts=True)
-    return row
 
 
 def _offer_again(instance: Instance, row: Row, now: Micros, *, clear_counts: bool) -> None:
@@ -118,27 +180,9 @@ def _offer_again(instance: Instance, row: Row, now: Micros, *, clear_counts: boo
 
 
 def _wake(instance: Instance, now: Micros) -> None:
-    """Makes sure that a worker looks at the instance again."""
+    """Makes sure that a worker looks at the instance again, unless a failure or a lease already decides that."""
     for row in instance.open_rows[:1]:
-        if not row.failure:
+        if not row.failure and instance.running_key is None:
             row.passed_by = None
-            instance.schedule(row, now)
+            instance.schedule(row, now, row.stalls_at)
             instance.touch(row)
-
-
-def _open_row(instance: Instance, row_id: int) -> Row:
-    _require_open(instance)
-    if row := next((row for row in instance.open_rows if row.id == row_id), None):
-        return row
-    raise NotApplicable(f"Row {row_id} is already settled.")
-
-
-def _require_open(instance: Instance) -> None:
-    if instance.finished_at is not None:
-        raise NotApplicable(f"It has finished as {instance.state}." if instance.state else "It has finished.")
-
-
-def _require_forward(instance: Instance) -> None:
-    _require_open(instance)
-    if instance.is_rolling_back:
-        raise NotApplicable("It is rolling back, and takes only resume, skip and resolve.")

@@ -1,0 +1,122 @@
+"""What an action will lead to, in sentences that hold no ids, so that a preview can count the alike ones."""
+
+from msgspec import Struct
+
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, DefinitionKind
+from sagaops_engine.operating.actions import ROLLBACKS, Action, Target
+from sagaops_engine.operating.prospects import accepted_events, awaited_states, owed_names, stranded_because
+from sagaops_engine.operating.wording import listed
+from sagaops_engine.store.operating.snapshot import Snapshot
+
+PAUSED = "Its steps and timers are held, and its events are still accepted. A step that is running will commit."
+UNPAUSED = "Its held steps and timers are free to run."
+
+
+class Verdict(Struct, gc=False):
+    """What an action did, or would do, to one target."""
+
+    target: Target
+    refusal: str | None = None
+    condition: str | None = None
+    row: Row | None = None
+    effect: str | None = None
+    warnings: tuple[str, ...] = ()
+    queued: bool = False
+    obstacle: str | None = None
+
+
+def foresee(snapshot: Snapshot, action: Action, instance: Instance, row: Row | None) -> tuple[str, tuple[str, ...]]:
+    """The effect and the warnings, from the instance as it is before the action."""
+    if action.name in ROLLBACKS or row is None:
+        return _rollback_effect(snapshot, action, instance), rollback_warnings(snapshot, instance)
+    match action.name:
+        case "retry_stalled":
+            return _retry(snapshot, instance)
+        case "skip":
+            return _skip(snapshot, instance, row)
+        case "resolve":
+            return _resolve(snapshot, action, row)
+    if action.payload is not None:
+        return f"{row.name} runs again with the new payload. The original is kept.", ()
+    if row.status == Status.PENDING:
+        return f"{row.name} runs now, without waiting for its backoff.", ()
+    return f"{row.name} runs again, with its count of attempts cleared.", ()
+
+
+def _rollback_effect(snapshot: Snapshot, action: Action, instance: Instance) -> str:
+    ends = CANCELLED if action.name == "cancel" else COMPENSATED
+    if names := owed_names(instance, snapshot.outline(instance.saga)):
+        return f"It runs {', then '.join(names)}, and ends as {ends}."
+    return f"It has nothing to undo, and ends as {ends}."
+
+
+def rollback_warnings(snapshot: Snapshot, instance: Instance) -> tuple[str, ...]:
+    """For a rollback that has not begun."""
+    warnings = []
+    head = instance.duties[0] if instance.duties else None
+    if running := next((row for row in instance.open_rows if row.key == instance.running_key), None):
+        warnings.append(
+            f"{running.name} is running. If it commits it is undone with the rest, "
+            "and if it finishes the saga the request comes too late."
+        )
+    elif head and head.detail.tries and head.kind != Kind.TIMER:
+        warnings.append(
+            f"{head.name} was tried and never committed, so it may have had effects that will not be undone. "
+            "Resuming first would let it be undone too."
+        )
+    if waiting := [row.name for row in instance.waiting if row is not running]:
+        warnings.append(f"Its waiting events are discarded as late: {listed(dict.fromkeys(waiting))}.")
+    if (lacking := stranded_because(snapshot, instance)) and lacking.startswith("the compensation"):
+        warnings.append(f"The current code lacks {lacking}, so the rollback will stop there.")
+    return tuple(warnings)
+
+
+def _retry(snapshot: Snapshot, instance: Instance) -> tuple[str, tuple[str, ...]]:
+    outline = snapshot.outline(instance.saga)
+    names = dict.fromkeys(row.name for row in instance.waiting if row.stalls_at is not None)
+    runnable = accepted_events(outline, instance.state)
+    warnings = tuple(
+        f"That cannot help {name}: it waits for {awaited_states(outline, instance.state, name)}, and will stall again."
+        for name in names
+        if name not in runnable
+    )
+    return f"A worker looks at {listed(names)} again.", warnings
+
+
+def _skip(snapshot: Snapshot, instance: Instance, row: Row) -> tuple[str, tuple[str, ...]]:
+    if row.kind == Kind.COMPENSATION:
+        return f"{row.name} is recorded as done by hand, and the rollback goes on.", ()
+    warnings = []
+    if row.detail.tries and row.kind != Kind.TIMER:
+        warnings.append(f"{row.name} was tried and never committed. No rollback will undo what it may have done.")
+    if row.kind == Kind.EVENT and row.key == row.name and instance.kind != DefinitionKind.POLICY:
+        warnings.append(f"If {row.name} is published again for this id, it counts as a duplicate and does not run.")
+    if instance.deadline is not None and instance.deadline <= snapshot.now and row in instance.duties:
+        warnings.append("Its deadline has passed, so its timeout fires next.")
+    return f"{row.name} is set aside and never runs.", tuple(warnings)
+
+
+def _resolve(snapshot: Snapshot, action: Action, row: Row) -> tuple[str, tuple[str, ...]]:
+    if action.answer == "run_again":
+        return f"{row.name} runs again.", ("If it did happen the first time, it now happens twice.",)
+    if action.answer == "not_happened":
+        return f"{row.name} counts as refused.", ()
+    emits = snapshot.outline(row.name).emits
+    silent = f"It can emit {listed(emits, 'or')}, and no event was given. Whatever waits for one will go on waiting."
+    emitted = listed(name for name, _ in action.events)
+    return f"{row.name} counts as done, and emits {emitted}.", (silent,) if emits and not action.events else ()
+
+
+def goes_on(instance: Instance) -> bool:
+    """Whether a worker has something to do for it."""
+    return any(row.due_at is not None and row.stalls_at is None for row in instance.open_rows)
+
+
+def refusal_to_pause(snapshot: Snapshot, name: str, paused: bool) -> str | None:
+    if snapshot.outline(name).kind is DefinitionKind.COMMAND:
+        return f"{name} is a command. Pause the policy or process manager that asks for it."
+    if paused == (name in snapshot.pauses):
+        return f"{name} is {'already' if paused else 'not'} paused."
+    return None

@@ -1,0 +1,224 @@
+"""Lazy sets of instances and of ledger rows. Narrowing one gives a new one, and only using it reads the ledger."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+
+from msgspec import Struct
+
+from sagaops_engine.errors import InputError
+from sagaops_engine.operating.actions import Action, Target
+from sagaops_engine.operating.desk import AmbiguousError, Desk, name_of
+from sagaops_engine.operating.filters.checking import Subject, check
+from sagaops_engine.operating.filters.syntax import Clause, clause_for, parse, to_text
+from sagaops_engine.operating.records import LedgerRow, SagaInstance, to_ledger_row, to_saga_instance
+from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating.instance_search import search_instances
+from sagaops_engine.store.operating.row_search import search_rows
+from sagaops_engine.store.operating.searching import Search
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.text import to_id
+
+if TYPE_CHECKING:
+    from sagaops_engine.operating.filters.completion import Completion
+    from sagaops_engine.operating.following import Follower
+    from sagaops_engine.operating.previews import Preview
+
+Item = TypeVar("Item", SagaInstance, LedgerRow)
+Listed = TypeVar("Listed")
+
+COUNT_CAP = 100_000
+_IDS_AT_ONCE, _ITEMS_AT_ONCE = 50_000, 250
+
+
+class Count(Struct, frozen=True):
+    value: int
+    capped: bool = False
+    """There are more than `value`."""
+
+    def __str__(self) -> str:
+        return f"{self.value:,}{'+' if self.capped else ''}"
+
+
+class Page(Struct, Generic[Listed], frozen=True):
+    items: list[Listed]
+    """Newest first."""
+    has_older: bool
+    has_newer: bool
+
+
+def require_count(value: object, what: str) -> None:
+    if type(value) is not int or not 0 < value < 2**62:
+        raise InputError(f"{what} must be a whole number from 1 up, not {value!r:.40}.")
+
+
+class LazySet(ABC, Generic[Item]):
+    subject: ClassVar[Subject]
+
+    def __init__(self, desk: Desk, clauses: Sequence[Clause] = ()) -> None:
+        self._desk, self._clauses = desk, tuple(clauses)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.filter or 'of all'}>"
+
+    @property
+    def filter(self) -> str:
+        """The set in the filter language. It is empty if nothing narrows the set."""
+        return to_text(self._clauses)
+
+    def where(self, text: str) -> Self:
+        """Narrows by a filter. A mistake in it raises FilterError at once."""
+        clauses = parse(text)
+        with self._desk.reading() as snapshot:
+            check(snapshot, self._desk.masker, self.subject, (*self._clauses, *clauses))
+        return type(self)(self._desk, (*self._clauses, *(clause.unplaced() for clause in clauses)))
+
+    def having(self, field: str, *values: object) -> Self:
+        """Narrows by one field of the filter language, to any of the values, which need no quoting."""
+        return type(self)(self._desk, (*self._clauses, clause_for(field, values)))
+
+    def of(self, saga: str | type | None) -> Self:
+        return self if saga is None else self.having("saga", name_of(saga))
+
+    def complete(self, text: str, cursor: int | None = None) -> "list[Completion]":
+        """Ways to go on with a filter that is being typed."""
+        from sagaops_engine.operating.filters.completion import complete
+
+        with self._desk.reading() as snapshot:
+            return complete(snapshot, self.subject, text, len(text) if cursor is None else cursor)
+
+    def count(self) -> int:
+        with self._desk.reading() as snapshot:
+            return self.search(snapshot).count(None)
+
+    def capped_count(self, cap: int = COUNT_CAP) -> Count:
+        require_count(cap, "The cap")
+        with self._desk.reading() as snapshot:
+            found = self.search(snapshot).count(cap + 1)
+        return Count(min(found, cap), found > cap)
+
+    def __bool__(self) -> bool:
+        return bool(self.capped_count(1).value)
+
+    def __iter__(self) -> Iterator[Item]:
+        """Newest first, in flat memory and short transactions."""
+        for ids in self._id_chunks(_ITEMS_AT_ONCE, newest_first=True):
+            with self._desk.reading() as snapshot:
+                items = self._read(snapshot, self.search(snapshot), ids)
+            yield from items
+
+    def page(self, limit: int = 50, *, older_than: int | None = None, newer_than: int | None = None) -> Page[Item]:
+        """The newest ones, or those next to an item's `cursor`. `older_than=cursor + 1` starts with that item."""
+        require_count(limit, "A page's limit")
+        if older_than is not None and newer_than is not None:
+            raise InputError("A page lies to one side of a cursor. Give older_than or newer_than.")
+        down, cursor = newer_than is None, older_than if newer_than is None else newer_than
+        with self._desk.reading() as snapshot:
+            search = self.search(snapshot)
+            ids = search.ids(limit + 1, beyond=cursor, newest_first=down)
+            behind = cursor is not None and search.ids(1, beyond=cursor + (-1 if down else 1), newest_first=not down)
+            shown = sorted(ids[:limit], reverse=True)
+            chunks = (shown[start : start + _ITEMS_AT_ONCE] for start in range(0, len(shown), _ITEMS_AT_ONCE))
+            items = [item for chunk in chunks for item in self._read(snapshot, search, chunk)]
+        more = (len(ids) > limit, bool(behind))
+        return Page(items, *(more if down else more[::-1]))
+
+    def preview(self, action: Action | str, *, limit: int | None = None) -> "Preview":
+        """What the action would do to the set as it is now. The preview's `run` acts on exactly those."""
+        from sagaops_engine.operating.previews import preview
+
+        return preview(self._desk, action, self, limit)
+
+    def targets(self) -> Iterator[Target]:
+        """Oldest first."""
+        of_rows = self.subject == "rows"
+        for ids in self._id_chunks(5000, newest_first=False):
+            with self._desk.reading() as snapshot:
+                keys = reading.keys_of(snapshot, ids, of_rows=of_rows)
+            yield from (Target(saga, correlation_id, key if of_rows else None) for key, saga, correlation_id in keys)
+
+    def search(self, snapshot: Snapshot) -> Search:
+        terms = check(snapshot, self._desk.masker, self.subject, self._clauses)
+        return (search_rows if self.subject == "rows" else search_instances)(snapshot, terms)
+
+    def _id_chunks(self, size: int, *, newest_first: bool) -> Iterator[list[int]]:
+        beyond, limit = None, size
+        while True:
+            with self._desk.reading() as snapshot:
+                ids = self.search(snapshot).ids(limit, beyond=beyond, newest_first=newest_first)
+            yield from (ids[start : start + size] for start in range(0, len(ids), size))
+            if len(ids) < limit:
+                return
+            beyond, limit = ids[-1], _IDS_AT_ONCE
+
+    @abstractmethod
+    def _read(self, snapshot: Snapshot, search: Search, ids: Sequence[int]) -> list[Item]:
+        """Those of the ids that still match, newest first."""
+
+
+class InstanceSet(LazySet[SagaInstance]):
+    """Instances of sagas and process managers. One appears here once a worker has looked at it."""
+
+    subject = "instances"
+
+    def in_state(self, state: str, *others: str) -> Self:
+        return self.having("state", state, *others)
+
+    def suspended(self) -> Self:
+        return self.having("is", "suspended")
+
+    def stalled(self) -> Self:
+        return self.having("is", "stalled")
+
+    def retrying(self) -> Self:
+        return self.having("is", "retrying")
+
+    def active(self) -> Self:
+        return self.having("is", "active")
+
+    def finished(self) -> Self:
+        return self.having("is", "finished")
+
+    def stranded(self) -> Self:
+        return self.having("is", "stranded")
+
+    def find_by_correlation(self, correlation_id: Any) -> SagaInstance | None:
+        """Also finds an id that so far has only pending rows. Raises AmbiguousError if two sagas have it."""
+        wanted = to_id(correlation_id)
+        with self._desk.reading() as snapshot:
+            terms = check(snapshot, self._desk.masker, self.subject, self._clauses)
+            by_saga = [term for term in terms if term.field == "saga"]
+            found = [
+                stored
+                for stored in reading.instances_called(snapshot, wanted)
+                if stored.instance.saga in snapshot.workflows and stored.instance.pruned_at is None
+                if all((stored.instance.saga in term.values) != term.negated for term in by_saga)
+            ]
+            if len(by_saga) < len(terms):
+                ids = [stored.instance.id or 0 for stored in found]
+                found = reading.read_instances(snapshot, *self.search(snapshot).among(ids))
+            if len(found) > 1:
+                raise AmbiguousError(wanted, [stored.instance.saga for stored in found])
+            return to_saga_instance(self._desk, snapshot, found[0]) if found else None
+
+    def _read(self, snapshot: Snapshot, search: Search, ids: Sequence[int]) -> list[SagaInstance]:
+        found = [
+            to_saga_instance(self._desk, snapshot, s) for s in reading.read_instances(snapshot, *search.among(ids))
+        ]
+        return sorted(found, key=lambda instance: -instance.cursor)
+
+
+class RowSet(LazySet[LedgerRow]):
+    """Ledger rows of every kind."""
+
+    subject = "rows"
+
+    def follow(self, backlog: int = 0) -> "Follower":
+        """The rows that are recorded from now on, after the newest `backlog` of those that are there."""
+        from sagaops_engine.operating.following import Follower
+
+        return Follower(self._desk, self, backlog)
+
+    def _read(self, snapshot: Snapshot, search: Search, ids: Sequence[int]) -> list[LedgerRow]:
+        found = reading.read_rows(snapshot, *search.among(ids))
+        return [to_ledger_row(self._desk, snapshot, placed) for placed in reversed(found)]

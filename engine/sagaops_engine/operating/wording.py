@@ -1,0 +1,31 @@
+"""Lists, counts and times in sentences."""
+
+from collections.abc import Iterable
+
+from sagaops_engine.values.times import SECOND, Micros, to_datetime
+
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+
+
+def listed(words: Iterable[str], last: str = "and") -> str:
+    *others, final = [*words] or ["nothing"]
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def span(duration: Micros) -> str:
+    """Its largest unit, and the next one if that is not zero."""
+    seconds, parts = abs(duration) // SECOND, []
+    for unit, size in _UNITS:
+        amount, seconds = divmod(seconds, size)
+        if amount or parts:
+            parts.append(f"{amount} {unit}" if amount else "")
+    return " ".join(parts[:2]).strip() or "under 1 s"
+
+
+def moment(time: Micros, now: Micros) -> str:
+    distance = f"{span(now - time)} ago" if time <= now else f"in {span(time - now)}"
+    return f"{to_datetime(time):%Y-%m-%d %H:%M:%S} UTC ({distance})"

@@ -1,0 +1,1 @@
+"""The SQL behind the operator API."""

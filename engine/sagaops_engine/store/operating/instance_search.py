@@ -1,0 +1,209 @@
+"""What each term of a filter means for an instance."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, bindparam, exists, false, func, or_, select, true
+
+from sagaops_engine.decisions.instances import Trouble
+from sagaops_engine.decisions.rows import Kind, Status
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, RESERVED_STATES, WORKFLOW_KINDS
+from sagaops_engine.store.batches import to_json
+from sagaops_engine.store.operating import json_paths
+from sagaops_engine.store.operating.searching import (
+    Condition,
+    Lane,
+    Search,
+    Term,
+    Test,
+    contains,
+    elapsed,
+    mentions,
+    starts_with,
+    unindexed,
+)
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.store.schema import instances, ledger
+
+_AGES = {"age": "created_at", "idle": "active_at", "entered": "entered_at", "finished": "finished_at"}
+_SAGA, _STATE = unindexed(instances.c.saga), unindexed(instances.c.state)
+_IS_OPEN = unindexed(instances.c.finished_at).is_(None)
+_IS_KEPT = instances.c.pruned_at.is_(None)
+_BY_STATE = 9
+
+
+def search_instances(snapshot: Snapshot, terms: Sequence[Term]) -> Search:
+    listed = instances.c.kind.in_([str(kind) for kind in WORKFLOW_KINDS]) & unindexed(instances.c.pruned_at).is_(None)
+    by_state = any(_narrows_states(term) for term in terms)
+    always = Condition(listed, partial(_state_lanes, snapshot, terms) if by_state else None, _BY_STATE)
+    return Search(snapshot, instances, terms, partial(_condition, snapshot), always)
+
+
+def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
+    match term.field:
+        case "saga":
+            return Condition(value == _SAGA)
+        case "state":
+            return Condition(_in_state(snapshot, value))
+        case "id":
+            column = instances.c.correlation_id
+            if term.comparison:
+                return Condition(unindexed(column) == value, lambda: [Lane(column == value, False)], 0)
+            return Condition(
+                starts_with(unindexed(column), value), lambda: [Lane(starts_with(column, value), False)], 5
+            )
+        case "is":
+            return _being(snapshot, value)
+        case "failure":
+            return _with_indexed_row(ledger.c.failure, unindexed(ledger.c.failure) == value, value)
+        case "error":
+            return _with_indexed_row(ledger.c.failure, mentions(snapshot, ledger.c.error, value))
+        case "reason":
+            return Condition(mentions(snapshot, instances.c.reason, value))
+        case "event":
+            return Condition(_has_row(ledger.c.name == value))
+        case "context":
+            return Condition(json_paths.holds(snapshot, instances.c.context, term, value))
+        case "payload":
+            return Condition(_has_row(json_paths.holds(snapshot, ledger.c.payload, term, value)))
+    return Condition(elapsed(snapshot, instances.c[_AGES[term.field]], term, value))
+
+
+def _being(snapshot: Snapshot, condition: str) -> Condition:
+    trouble, stalls_at = instances.c.trouble, instances.c.stalls_at
+    match condition:
+        case Trouble.SUSPENDED | Trouble.RETRYING:
+            return Condition(unindexed(trouble) == condition, lambda: [Lane(trouble == condition)], 2)
+        case "stalled":
+            return Condition(unindexed(stalls_at) <= snapshot.now, lambda: [Lane(stalls_at.is_not(None))], 2)
+        case "in_doubt":
+            return _with_indexed_row(ledger.c.failure, unindexed(ledger.c.status) == Status.IN_DOUBT)
+        case "unacknowledged":
+            return _with_indexed_row(ledger.c.attention, true())
+        case "stranded":
+            return Condition(or_(false(), *(_stranded(snapshot, saga) for saga in snapshot.workflows)))
+    return Condition(
+        {
+            "active": _IS_OPEN,
+            "finished": ~_IS_OPEN,
+            "unstarted": _STATE.is_(None),
+            "running": instances.c.running_key.is_not(None),
+            "rolling_back": _STATE == COMPENSATING,
+            "rolled_back": _STATE.in_((COMPENSATED, CANCELLED)),
+            "overdue": instances.c.deadline <= snapshot.now,
+        }[condition]
+    )
+
+
+def _in_state(snapshot: Snapshot, state: str) -> Test:
+    former = [
+        (name == _SAGA) & (old == _STATE)
+        for name, outline in snapshot.outlines.items()
+        for old, new in outline.renamed.items()
+        if new == state
+    ]
+    return or_(state == _STATE, *former)
+
+
+def _same_instance(rows: Any, owners: Any) -> Test:
+    return and_(rows.c.correlation_id == owners.c.correlation_id, rows.c.saga == owners.c.saga)
+
+
+def _has_row(test: Test) -> Test:
+    return exists().where(_same_instance(ledger, instances), test).correlate(instances)
+
+
+def _with_indexed_row(column: ColumnElement[str], test: Test, value: str | None = None) -> Condition:
+    """Instances with a row that passes the test, among the few rows whose `column` is set."""
+    owners = instances.alias()
+    owner = select(owners.c.id).where(_same_instance(ledger, owners)).correlate(ledger).scalar_subquery()
+    ids = select(owner).select_from(ledger).where(column > "" if value is None else column == value, test)
+    return Condition(_has_row(unindexed(column).is_not(None) & test), lambda: [Lane(instances.c.id.in_(ids))], 3)
+
+
+def lost_states(snapshot: Snapshot, saga: str) -> list[str]:
+    """Those that instances are stored in, and that the current definition neither has nor renames."""
+    outline = snapshot.outline(saga)
+    known = {*outline.states, *outline.renamed, *RESERVED_STATES, *_end_states(snapshot, saga)}
+    return [state for state in stored_states(snapshot, saga) if state not in known]
+
+
+def lost_compensations(snapshot: Snapshot, saga: str) -> list[str]:
+    current, *earlier = snapshot.versions[saga]
+    names = {name for outline in earlier for name in outline.compensations}
+    return sorted(names - {*current.compensations, *current.renamed})
+
+
+def owes(snapshot: Snapshot, compensation: str) -> Test:
+    queued = (ledger.c.kind == Kind.COMPENSATION) & (ledger.c.name == compensation) & ledger.c.settled_at.is_(None)
+    recorded = contains(snapshot, instances.c.progress, '{"name":' + to_json(compensation))
+    return recorded | ((_STATE == COMPENSATING) & _has_row(queued))
+
+
+def _stranded(snapshot: Snapshot, saga: str) -> Test:
+    debts = [owes(snapshot, name) for name in lost_compensations(snapshot, saga)]
+    return (saga == _SAGA) & _IS_OPEN & or_(_STATE.in_(lost_states(snapshot, saga)), *debts)
+
+
+def _next_state(after: Any) -> Any:
+    later = (instances.c.saga == bindparam("saga"), _IS_KEPT, instances.c.state > after)
+    return select(instances.c.state).where(*later).order_by(instances.c.state).limit(1).scalar_subquery()
+
+
+def _states_statement(_: object) -> Any:
+    hops = select(_next_state("").label("state")).cte(recursive=True)
+    hops = hops.union_all(select(_next_state(hops.c.state)).where(hops.c.state.is_not(None)))
+    return select(hops.c.state).where(hops.c.state.is_not(None))
+
+
+def stored_states(snapshot: Snapshot, saga: str) -> Sequence[str]:
+    """It hops through the index, one lookup for each state."""
+    return snapshot.column(snapshot.database.built(_states_statement), saga=saga)
+
+
+def _end_states(snapshot: Snapshot, saga: str) -> set[str]:
+    """Those in which no instance can be open, under any version of the definition."""
+    versions = snapshot.versions.get(saga, [])
+    waiting = {state for outline in versions for state in outline.states if state not in outline.end_states}
+    return {COMPENSATED, CANCELLED, *(state for outline in versions for state in outline.end_states)} - waiting
+
+
+def open_states(snapshot: Snapshot, saga: str) -> list[str]:
+    ends = _end_states(snapshot, saga)
+    return [state for state in stored_states(snapshot, saga) if state not in ends]
+
+
+def _narrows_states(term: Term) -> bool:
+    return not term.negated and (
+        term.field in ("saga", "state") or (term.field == "is" and "finished" not in term.values)
+    )
+
+
+def _state_lanes(snapshot: Snapshot, terms: Sequence[Term]) -> list[Lane]:
+    narrowing = [term for term in terms if _narrows_states(term)]
+    sagas = [saga for saga in snapshot.workflows if all(saga in t.values for t in narrowing if t.field == "saga")]
+    return [
+        Lane((instances.c.saga == saga) & (instances.c.state == state) & _IS_KEPT)
+        for saga in sagas
+        for state in (None, *stored_states(snapshot, saga))
+        if all(any(_may_match(snapshot, saga, state, term.field, value) for value in term.values) for term in narrowing)
+    ]
+
+
+def _may_match(snapshot: Snapshot, saga: str, state: str | None, field: str, value: str) -> bool:
+    if field == "state":
+        return state is not None and value in (state, snapshot.current_name(saga, state))
+    if field == "saga" or value == "unacknowledged":
+        return True
+    only = {"unstarted": (None,), "rolling_back": (COMPENSATING,), "rolled_back": (COMPENSATED, CANCELLED)}
+    if value in only:
+        return state in only[value]
+    if value == "stranded" and not lost_compensations(snapshot, saga) and state in snapshot.outline(saga).states:
+        return False
+    return state not in _end_states(snapshot, saga)
+
+
+def count_open(snapshot: Snapshot, saga: str, states: Sequence[str], test: Test) -> int:
+    where = (instances.c.saga == saga, instances.c.state.in_(states), _IS_KEPT, _IS_OPEN, test)
+    return int(snapshot.scalar(select(func.count()).where(*where)))

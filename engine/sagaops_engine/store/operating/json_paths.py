@@ -1,0 +1,53 @@
+"""Tests on a value inside stored JSON. They mean the same on both databases, and never look into a container."""
+
+import re
+from typing import Any
+
+from sqlalchemy import JSON, ColumnElement, Double, Numeric, Text, case, cast, func
+
+from sagaops_engine.store.batches import to_json
+from sagaops_engine.store.operating.searching import Term, Test, compare
+from sagaops_engine.store.operating.snapshot import Snapshot
+
+NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?"
+ANYTHING = "*"
+
+
+def holds(snapshot: Snapshot, document: ColumnElement[str], term: Term, value: str) -> Test:
+    """`881` matches the number and the string. A missing value counts as null."""
+    source = (_SqliteValue if snapshot.is_sqlite else _PostgresValue)(document, term.path)
+    if term.comparison not in ("", "="):
+        return source.compares(term.comparison, value)
+    if value == ANYTHING and not term.comparison:
+        return ~source.is_among(["null"])
+    is_literal = value in ("true", "false", "null") or re.fullmatch(NUMBER, value)
+    return source.is_among([to_json(value), *([value] if is_literal else [])])
+
+
+class _SqliteValue:
+    def __init__(self, document: ColumnElement[str], path: tuple[str | int, ...]) -> None:
+        self._document = document
+        self._path = "$" + "".join(f"[{part}]" if isinstance(part, int) else f'."{part}"' for part in path)
+
+    def is_among(self, texts: list[str]) -> Test:
+        # Asked for two paths, SQLite answers in JSON text, and so keeps every digit.
+        return func.json_extract(self._document, self._path, self._path).in_([f"[{text},{text}]" for text in texts])
+
+    def compares(self, comparison: str, number: str) -> Test:
+        value = func.json_extract(self._document, self._path)
+        kind = case((func.json_valid(value) == 1, func.json_type(value)))
+        is_scalar = func.json_type(self._document, self._path).in_(("integer", "real", "text"))
+        return is_scalar & kind.in_(("integer", "real")) & compare(cast(value, Double), comparison, float(number))
+
+
+class _PostgresValue:
+    def __init__(self, document: ColumnElement[str], path: tuple[str | int, ...]) -> None:
+        self._arguments: list[Any] = [cast(document, JSON), *map(str, path)]
+
+    def is_among(self, texts: list[str]) -> Test:
+        return func.coalesce(cast(func.json_extract_path(*self._arguments), Text), "null").in_(texts)
+
+    def compares(self, comparison: str, number: str) -> Test:
+        text = func.json_extract_path_text(*self._arguments)
+        value = case((text.regexp_match(f"^{NUMBER}$") & (func.length(text) < 5000), cast(text, Numeric)))
+        return compare(value, comparison, cast(number, Numeric))

@@ -1,0 +1,110 @@
+"""Reads instances and rows for display."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import func, select
+
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.rows import Row
+from sagaops_engine.store.batches import Lookup
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.loading import InstanceKey
+from sagaops_engine.store.operating.row_search import IS_SHOWN, OWNER
+from sagaops_engine.store.operating.searching import Test, unindexed
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, ROW_COLUMNS, to_instance, to_row
+from sagaops_engine.store.schema import instances, ledger
+from sagaops_engine.values.times import Micros
+
+_KEY = ("saga", "correlation_id")
+
+
+class Stored(Struct):
+    """An instance without its open rows. It has no id if no worker has looked at it."""
+
+    instance: Instance
+    created_at: Micros
+    failing: Row | None = None
+
+
+class Placed(Struct):
+    """A row, and where its instance stands."""
+
+    row: Row
+    is_leased: bool
+    state: str | None
+
+
+class _Statements:
+    def __init__(self, database: Database) -> None:
+        self.failing = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also="t.failure || '' IS NOT NULL")
+        self.marked = Lookup(database, ledger, _KEY, ROW_COLUMNS, also="t.attention || '' IS NOT NULL")
+        self.by_id = Lookup(database, ledger, ["id"], ROW_COLUMNS)
+        self.instance_keys = Lookup(database, instances, ["id"], ("id", *_KEY))
+        self.row_keys = Lookup(database, ledger, ["id"], ("id", *_KEY))
+
+
+def read_instances(snapshot: Snapshot, *tests: Test) -> list[Stored]:
+    columns = [instances.c[name] for name in (*INSTANCE_COLUMNS, "created_at")]
+    found = [Stored(to_instance(values[:-1]), values[-1]) for values in snapshot.all(select(*columns).where(*tests))]
+    troubled = {(each.instance.saga, each.instance.correlation_id): each for each in found if each.instance.trouble}
+    if troubled:
+        for row in map(to_row, snapshot.database.built(_Statements).failing(snapshot.connection, list(troubled))):
+            troubled[row.saga, row.correlation_id].failing = row
+    return found
+
+
+def instances_called(snapshot: Snapshot, correlation_id: str) -> list[Stored]:
+    """Of every kind, pruned ones too, and those that so far have only rows."""
+    found = read_instances(snapshot, instances.c.correlation_id == correlation_id)
+    known = [each.instance.saga for each in found]
+    saga = unindexed(ledger.c.saga)
+    unseen = select(saga, func.min(ledger.c.recorded_at)).where(ledger.c.correlation_id == correlation_id)
+    for name, since in snapshot.all(unseen.where(saga.not_in(known)).group_by(saga)):
+        found.append(Stored(Instance(name, correlation_id, snapshot.outline(name).kind, active_at=since), since))
+    return sorted(found, key=lambda each: each.instance.saga)
+
+
+def read_rows(snapshot: Snapshot, *tests: Test) -> list[Placed]:
+    """Oldest first."""
+    owner = [select(column).where(OWNER).scalar_subquery() for column in (instances.c.running_key, instances.c.state)]
+    query = select(*(ledger.c[name] for name in ROW_COLUMNS), *owner).where(IS_SHOWN, *tests)
+    placed = [Placed(to_row(values[:-2]), values[-2] == values.key, values[-1]) for values in snapshot.all(query)]
+    return sorted(placed, key=lambda each: each.row.id or 0)
+
+
+def history(snapshot: Snapshot, saga: str, correlation_id: str) -> list[Placed]:
+    return read_rows(snapshot, ledger.c.correlation_id == correlation_id, ledger.c.saga == saga)
+
+
+def rows_with_ids(snapshot: Snapshot, ids: Sequence[int]) -> list[Placed]:
+    return read_rows(snapshot, ledger.c.id.in_(ids))
+
+
+def bare_rows(snapshot: Snapshot, ids: Sequence[int]) -> dict[int | None, Row]:
+    found = snapshot.database.built(_Statements).by_id(snapshot.connection, [(each,) for each in ids]) if ids else ()
+    return {row.id: row for row in map(to_row, found)}
+
+
+def marked_rows(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> list[Row]:
+    """The instances' rows that wait for `ack`."""
+    return [*map(to_row, snapshot.database.built(_Statements).marked(snapshot.connection, keys))] if keys else []
+
+
+def keys_of(snapshot: Snapshot, ids: Sequence[int], *, of_rows: bool) -> list[Any]:
+    """Id, saga and correlation id, in the order of the ids."""
+    statements = snapshot.database.built(_Statements)
+    lookup = statements.row_keys if of_rows else statements.instance_keys
+    return sorted(map(tuple, lookup(snapshot.connection, [(each,) for each in ids])))
+
+
+def whole(snapshot: Snapshot, stored: Stored) -> tuple[Instance, list[Row]]:
+    """The instance with its open rows attached, and all of its rows, oldest first."""
+    instance = stored.instance
+    rows = [placed.row for placed in history(snapshot, instance.saga, instance.correlation_id)]
+    for row in rows:
+        if row.settled_at is None:
+            instance.attach(row)
+    return instance, rows

@@ -1,0 +1,152 @@
+"""What each term of a filter means for a ledger row."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from sqlalchemy import and_, exists, literal_column, select, tuple_, union
+
+from sagaops_engine.decisions.rows import Kind, Status
+from sagaops_engine.definitions.model import DefinitionKind
+from sagaops_engine.store.operating import json_paths
+from sagaops_engine.store.operating.searching import (
+    Condition,
+    Lane,
+    Search,
+    Term,
+    Test,
+    compare,
+    contains,
+    elapsed,
+    mentions,
+    starts_with,
+    unindexed,
+)
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.store.schema import instances, ledger
+
+STALLED = "stalled"
+
+OWNER = and_(instances.c.correlation_id == ledger.c.correlation_id, instances.c.saga == ledger.c.saga)
+IS_SHOWN = unindexed(ledger.c.status) != Status.PRUNED
+
+_STATUS, _SAGA, _KIND = unindexed(ledger.c.status), unindexed(ledger.c.saga), unindexed(ledger.c.kind)
+_IS_OPEN = ledger.c.settled_at.is_(None)
+_IS_FAILING = unindexed(ledger.c.failure).is_not(None)
+_IS_LEASED = exists().where(OWNER, instances.c.running_key == ledger.c.key).correlate(ledger)
+_FAILING = Lane(ledger.c.failure > "", in_id_order=False)
+_COMMANDS = Lane(ledger.c.kind == literal_column("'command'"))  # A partial index needs the literal.
+
+
+def search_rows(snapshot: Snapshot, terms: Sequence[Term]) -> Search:
+    return Search(snapshot, ledger, terms, partial(_condition, snapshot), Condition(IS_SHOWN))
+
+
+def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
+    match term.field:
+        case "id" if not term.comparison:
+            column = ledger.c.correlation_id
+            return Condition(
+                starts_with(unindexed(column), value), lambda: [Lane(starts_with(column, value), False)], 5
+            )
+        case "id":
+            return _equal("correlation_id", value, 0, in_id_order=False)
+        case "row":
+            test = compare(ledger.c.id, term.comparison, value)
+            return Condition(test, None if term.comparison.strip("=") else lambda: [Lane(test)])
+        case "cause":
+            return _equal("cause_id", value, 1, in_id_order=False)
+        case "failure" | "attention":
+            return _equal(term.field, value, 2)
+        case "status":
+            return _with_status(snapshot, value)
+        case "is":
+            return _being(snapshot, value)
+        case "reason":
+            statuses = (Status.DISCARDED, Status.REFUSED, Status.FAILED)
+            return Condition(mentions(snapshot, ledger.c.reason, value), lambda: [*map(_with_reason, statuses)], 7)
+        case "kind" if value == Kind.COMMAND:
+            return Condition(value == _KIND, lambda: [_COMMANDS], 8)
+        case "error":
+            lanes = [_FAILING, _with_reason(Status.FAILED)]
+            failed = _IS_FAILING | (_STATUS == Status.FAILED)
+            return Condition(failed & mentions(snapshot, ledger.c.error, value), lambda: lanes, 4)
+        case "age":
+            return Condition(elapsed(snapshot, ledger.c.recorded_at, term, value))
+        case "payload":
+            return Condition(json_paths.holds(snapshot, ledger.c.payload, term, value))
+    return Condition(unindexed(ledger.c[term.field]) == value)
+
+
+def _equal(name: str, value: Any, breadth: int, *, in_id_order: bool = True) -> Condition:
+    column = ledger.c[name]
+    return Condition(unindexed(column) == value, lambda: [Lane(column == value, in_id_order)], breadth)
+
+
+def _with_reason(status: str) -> Lane:
+    return Lane(ledger.c.reason.is_not(None) & (ledger.c.status == status))
+
+
+def _due(snapshot: Snapshot) -> list[Lane]:
+    return [Lane(ledger.c.saga.in_(snapshot.outlines) & (ledger.c.due_at <= snapshot.now), False)]
+
+
+def _is_stalled(snapshot: Snapshot) -> Test:
+    return unindexed(ledger.c.stalls_at) <= snapshot.now
+
+
+def _with_status(snapshot: Snapshot, status: str) -> Condition:
+    stored, is_pending = status == _STATUS, _STATUS == Status.PENDING
+    match status:
+        case Status.PENDING:
+            return Condition(stored & _is_stalled(snapshot).is_not(True) & ~_IS_LEASED)
+        case Status.RUNNING:
+            return Condition(stored | (is_pending & _IS_LEASED), partial(_due, snapshot), 4)
+        case "stalled":
+            return Condition(_is_stalled(snapshot), lambda: [Lane(ledger.c.stalls_at.is_not(None))], 3)
+        case Status.FAILED:
+            return Condition(stored, lambda: [_FAILING, _with_reason(status)], 4)
+        case Status.IN_DOUBT:
+            return Condition(stored, lambda: [_FAILING], 4)
+        case Status.REFUSED | Status.DISCARDED:
+            return Condition(stored, lambda: [_with_reason(status)], 6)
+    return Condition(stored)
+
+
+def _being(snapshot: Snapshot, condition: str) -> Condition:
+    match condition:
+        case "unacknowledged":
+            lanes = [Lane(ledger.c.attention > "", in_id_order=False)]
+            return Condition(unindexed(ledger.c.attention).is_not(None), lambda: lanes, 3)
+        case "failing":
+            return Condition(_IS_FAILING, lambda: [_FAILING], 4)
+        case "retrying":
+            return Condition(_IS_FAILING & _STATUS.in_((Status.PENDING, Status.RUNNING)), lambda: [_FAILING], 4)
+        case "due":
+            return Condition(unindexed(ledger.c.due_at) <= snapshot.now, partial(_due, snapshot), 4)
+        case "passed_over":
+            return Condition(ledger.c.passed_by.is_not(None), partial(_due, snapshot), 4)
+        case "reaction":
+            return _reactions(snapshot)
+        case "outbox":
+            return _outbox(snapshot)
+    return Condition(_IS_OPEN)
+
+
+def _reactions(snapshot: Snapshot) -> Condition:
+    """Commands that a policy or a leg asked for, and `for_each` queries that did not give their rows."""
+    asked = (_KIND == Kind.COMMAND) & (ledger.c.name != _SAGA)
+    query = _IS_FAILING & (_KIND == Kind.EVENT) & _SAGA.in_(snapshot.named(DefinitionKind.POLICY))
+    return Condition(asked | query, lambda: [_COMMANDS, Lane(_FAILING.where & query, False)], 8)
+
+
+def _outbox(snapshot: Snapshot) -> Condition:
+    """Commands and undos that are still open. A parked one has no index, but its instance has a due or failing row."""
+    names = snapshot.named(DefinitionKind.PROCESS_MANAGER, DefinitionKind.POLICY, DefinitionKind.COMMAND)
+    other = ledger.alias()
+    keys = select(other.c.correlation_id, other.c.saga)
+    due = keys.where(other.c.saga.in_(names), other.c.due_at.is_not(None))
+    failing = keys.where(other.c.failure > "", unindexed(other.c.saga).in_(names))
+    lane = Lane(tuple_(ledger.c.correlation_id, ledger.c.saga).in_(select(union(due, failing).subquery())), False)
+    calls = _KIND.in_((Kind.COMMAND, Kind.COMPENSATION)) & contains(snapshot, ledger.c.name, "::")
+    return Condition(_IS_OPEN & calls, lambda: [lane], 4)

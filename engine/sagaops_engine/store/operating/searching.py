@@ -1,0 +1,139 @@
+"""Finds the rows of a table that match some terms, newest first, by the best index that the terms allow.
+
+SQLite plans without statistics, and would sort a million rows to return fifty. So a term's test hides its columns
+from that planner, and the one term that narrows the search most says which ranges of an index to walk.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, Table, false, func, literal_column, or_, select, true
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+from sagaops_engine.store.operating.snapshot import Snapshot
+
+Test: TypeAlias = ColumnElement[bool]
+
+LAST_CHARACTER = "\U0010ffff"
+
+
+class Term(Struct, frozen=True):
+    """One checked condition of a filter. It holds if any of its values does."""
+
+    field: str
+    values: tuple[Any, ...]
+    comparison: str = ""
+    """Empty for the field's usual match, else one of = < <= > >=."""
+    path: tuple[str | int, ...] = ()
+    negated: bool = False
+
+
+class Lane(Struct, frozen=True):
+    """A range of an index."""
+
+    where: Test
+    in_id_order: bool = True
+
+
+class Condition(Struct, frozen=True):
+    test: Test
+    lanes: Callable[[], list[Lane]] | None = None
+    """Ranges that do not overlap, and together hold all that passes the test."""
+    breadth: int = 0
+    """Of a filter's conditions, the one with the least is searched by."""
+
+
+class unindexed(FunctionElement[Any]):
+    """A column that SQLite may not look up in an index."""
+
+    inherit_cache = True
+
+    def __init__(self, column: ColumnElement[Any]) -> None:
+        super().__init__(column)
+        self.type = column.type
+
+
+@compiles(unindexed)
+def _compile_unindexed(element: unindexed, compiler: SQLCompiler, **options: Any) -> str:
+    return ("+" if compiler.dialect.name == "sqlite" else "") + compiler.process(element.clauses, **options)
+
+
+def starts_with(column: ColumnElement[str], prefix: str) -> Test:
+    return (column >= prefix) & (column <= prefix + LAST_CHARACTER * 2)
+
+
+def contains(snapshot: Snapshot, column: ColumnElement[Any], part: Any) -> Test:
+    found: Test = getattr(func, snapshot.database.dialect.position)(column, part) > 0
+    return found
+
+
+def mentions(snapshot: Snapshot, column: ColumnElement[Any], words: str) -> Test:
+    """As `contains`, in any letter case."""
+    return contains(snapshot, func.lower(column), func.lower(words))
+
+
+def compare(left: ColumnElement[Any], comparison: str, right: Any) -> Test:
+    return left.bool_op(comparison or "=")(right)
+
+
+def elapsed(snapshot: Snapshot, column: ColumnElement[int], term: Term, duration: int) -> Test:
+    """Compares the time since a column's with a duration."""
+    return compare(unindexed(column), term.comparison.translate(str.maketrans("<>", "><")), snapshot.now - duration)
+
+
+class Search:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        table: Table,
+        terms: Iterable[Term],
+        condition_for: Callable[[Term, Any], Condition],
+        always: Condition,
+    ) -> None:
+        self._snapshot, self._id = snapshot, table.c.id
+        self.tests = [always.test]
+        self._narrowest = [always] if always.lanes else []
+        for term in terms:
+            options = [condition_for(term, value) for value in dict.fromkeys(term.values)]
+            test = or_(false(), *(option.test for option in options))
+            self.tests.append(test.is_not(true()) if term.negated else test)
+            if options and not term.negated and all(o.lanes for o in options) and self._is_narrower(options):
+                self._narrowest = options
+
+    def _is_narrower(self, options: list[Condition]) -> bool:
+        return not self._narrowest or max(o.breadth for o in options) < max(o.breadth for o in self._narrowest)
+
+    def _lanes(self) -> list[Lane]:
+        if not self._narrowest:
+            return [Lane(true())]
+        return [lane for option in self._narrowest if option.lanes for lane in option.lanes()]
+
+    def ids(self, limit: int | None, *, beyond: int | None = None, newest_first: bool = True) -> list[int]:
+        """The first ones past the id `beyond`, in the order asked for."""
+        found: set[int] = set()
+        for lane in self._lanes():
+            key = self._id if lane.in_id_order else self._id + literal_column("0")
+            query = select(self._id).where(lane.where, *self.tests)
+            if beyond is not None:
+                query = query.where(key < beyond if newest_first else key > beyond)
+            found.update(self._snapshot.column(query.order_by(key.desc() if newest_first else key).limit(limit)))
+        return sorted(found, reverse=newest_first)[:limit]
+
+    def count(self, limit: int | None) -> int:
+        """It stops counting at `limit`."""
+        if len(self._narrowest) > 1:  # The lanes of different values may overlap.
+            return len(self.ids(limit))
+        total = 0
+        for lane in self._lanes():
+            matches = select(self._id).where(lane.where, *self.tests).limit(limit and limit - total)
+            total += self._snapshot.scalar(select(func.count()).select_from(matches.subquery()))
+            if total == limit:
+                break
+        return total
+
+    def among(self, ids: Sequence[int]) -> list[Test]:
+        """Tests for those of the ids that match."""
+        return [self._id.in_(ids), *self.tests]

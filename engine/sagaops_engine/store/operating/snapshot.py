@@ -1,0 +1,106 @@
+"""One transaction's view of the ledger: its time, the stored definitions, the workers and the pauses."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import Connection, Executable, select
+
+from sagaops_engine.definitions.model import WORKFLOW_KINDS, DefinitionKind
+from sagaops_engine.definitions.outline import Outline
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.schema import definitions, pauses, workers
+from sagaops_engine.values import documents
+from sagaops_engine.values.times import SECOND, Micros
+
+_LONGEST_SILENCE = 10 * SECOND
+"""Workers beat every second, so one that is this silent takes no work, though its leases may last longer."""
+
+_parsed = lru_cache(maxsize=4096)(Outline.from_json)
+
+
+class WorkerRecord(Struct, frozen=True):
+    id: str
+    started_at: Micros
+    seen_at: Micros
+    concurrency: int
+    fingerprints: dict[str, str]
+    is_live: bool
+
+
+class Snapshot:
+    """Each part is read at its first use. `declared` stands in for definitions that are not stored yet."""
+
+    def __init__(self, database: Database, connection: Connection, declared: Mapping[str, Outline]) -> None:
+        self.database, self.connection, self._declared = database, connection, declared
+        self.is_sqlite = database.dialect.name == "sqlite"
+
+    def all(self, statement: Executable, **parameters: Any) -> Sequence[Any]:
+        return self.connection.execute(statement, parameters).all()
+
+    def column(self, statement: Executable, **parameters: Any) -> Sequence[Any]:
+        return self.connection.execute(statement, parameters).scalars().all()
+
+    def scalar(self, statement: Executable, **parameters: Any) -> Any:
+        return self.connection.execute(statement, parameters).scalar()
+
+    @cached_property
+    def now(self) -> Micros:
+        return self.database.now(self.connection)
+
+    @cached_property
+    def versions(self) -> dict[str, list[Outline]]:
+        """Every stored outline of each name, the current one first."""
+        found: dict[str, list[Outline]] = {}
+        for outline in map(_parsed, self.column(select(definitions.c.outline).order_by(-definitions.c.loaded_at))):
+            found.setdefault(outline.name, []).append(outline)
+        return dict(sorted(({name: [outline] for name, outline in self._declared.items()} | found).items()))
+
+    @cached_property
+    def outlines(self) -> dict[str, Outline]:
+        return {name: versions[0] for name, versions in self.versions.items()}
+
+    @cached_property
+    def workflows(self) -> list[str]:
+        """The names of the sagas and process managers."""
+        return self.named(*WORKFLOW_KINDS)
+
+    def named(self, *kinds: DefinitionKind) -> list[str]:
+        return [name for name, outline in self.outlines.items() if outline.kind in kinds]
+
+    def outline(self, name: str) -> Outline:
+        """An empty one for a name with none, such as that of an unrouted event's consumer."""
+        return self.outlines.get(name) or Outline(name, DefinitionKind.SAGA)
+
+    def current_name(self, saga: str, stored: str) -> str:
+        """What a stored state or compensation is called now."""
+        return self.outline(saga).renamed.get(stored, stored)
+
+    @cached_property
+    def workers(self) -> list[WorkerRecord]:
+        return [
+            WorkerRecord(
+                row.id,
+                row.started_at,
+                row.seen_at,
+                row.concurrency,
+                documents.decode(row.fingerprints),
+                self.now - row.seen_at <= min(row.lease, _LONGEST_SILENCE),
+            )
+            for row in self.all(select(workers).order_by(workers.c.id))
+        ]
+
+    def takers(self, saga: str, passed_by: str | None = None) -> list[WorkerRecord]:
+        """The live workers that would claim a due row."""
+        return [
+            worker
+            for worker in self.workers
+            if worker.is_live and worker.concurrency and saga in worker.fingerprints
+            if worker.fingerprints[saga] not in (passed_by or "")
+        ]
+
+    @cached_property
+    def pauses(self) -> dict[str, Micros]:
+        """Since when each paused saga has been paused."""
+        return dict(self.all(select(pauses.c.saga, pauses.c.since).where(pauses.c.until.is_(None))))

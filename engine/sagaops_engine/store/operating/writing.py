@@ -1,0 +1,51 @@
+"""The writes of operators that go past an instance: the audit trail, marks and pauses."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import TextClause, insert, text, update
+
+from sagaops_engine.store.batches import batch_of, to_json
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.operating.searching import unindexed
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.store.schema import ledger, operation_items, operations, pauses
+
+_ITEM = ("saga", "correlation_id", "row_id", "refusal")
+
+
+def record_operation(snapshot: Snapshot, actor: str, action: str, reason: str | None, target: str) -> int:
+    statement = insert(operations).values(at=snapshot.now, actor=actor, action=action, reason=reason, target=target)
+    return int(snapshot.connection.execute(statement.returning(operations.c.id)).scalar_one())
+
+
+def _insert_items(database: Database) -> TextClause:
+    return text(
+        f"INSERT INTO {database.table(operation_items)} (operation_id, at, {', '.join(_ITEM)}) "
+        f"SELECT :operation, :at, r.* FROM {batch_of(database, operation_items, _ITEM)}"
+    )
+
+
+def record_items(snapshot: Snapshot, operation: int, items: Sequence[tuple[str, str, int | None, str | None]]) -> None:
+    """Each item is a saga, a correlation id, a row's id and a refusal."""
+    parameters = {"operation": operation, "at": snapshot.now, "rows": to_json(items)}
+    snapshot.connection.execute(snapshot.database.built(_insert_items), parameters)
+
+
+def clear_marks(snapshot: Snapshot, ids: Sequence[int | None]) -> set[int]:
+    """Returns the ids whose mark was still there."""
+    marked = update(ledger).where(ledger.c.id.in_(ids), unindexed(ledger.c.attention).is_not(None))
+    return set(snapshot.column(marked.values(attention=None).returning(ledger.c.id)))
+
+
+def change_reason(snapshot: Snapshot, row_id: int | None, old: str, new: str) -> bool:
+    statement = update(ledger).where(ledger.c.id == row_id, unindexed(ledger.c.reason) == old)
+    return bool(snapshot.connection.execute(statement.values(reason=new)).rowcount)
+
+
+def begin_pause(snapshot: Snapshot, saga: str) -> None:
+    snapshot.connection.execute(insert(pauses).values(saga=saga, since=snapshot.now))
+
+
+def end_pause(snapshot: Snapshot, saga: str) -> None:
+    is_open = (pauses.c.saga == saga, pauses.c.until.is_(None))
+    snapshot.connection.execute(update(pauses).where(*is_open).values(until=snapshot.now))

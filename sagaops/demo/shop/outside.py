@@ -1,0 +1,93 @@
+"""The world outside the shop: customers, their banks and the carrier. It decides which events arrive, and when."""
+
+import heapq
+import itertools
+import random
+from typing import Any
+
+from sagaops.demo.shop.sagas import REVIEW_FROM, Payload
+from sagaops.demo.shop.services import DISPUTED_CARD, carrier
+
+_CENTS = {"KETTLE": 4900, "GRINDER": 12900, "BEANS-1KG": 2450, "FILTERS": 650, "MUG": 1400, "ESPRESSO-PRO": 64900}
+_POPULARITY = (14, 8, 40, 20, 16, 2)
+_ADDRESSES = (
+    {"city": "Berlin", "postcode": "10115", "country": "DE"},
+    {"city": "Köln", "postcode": "50667", "country": "DE"},
+    {"city": "Lyon", "postcode": "69002", "country": "FR"},
+    {"city": "Utrecht", "postcode": "3511 AB", "country": "NL"},
+    {"city": "Málaga", "postcode": "29015", "country": "ES"},
+    {"city": "Kraków", "postcode": "31-042", "country": "PL"},
+)
+NO_POSTCODE = {"city": "Galway", "country": "IE"}
+
+
+class Outside:
+    def __init__(self) -> None:
+        self.now = 0.0
+        self.minute = 60.0
+        """How many seconds a minute of waiting takes."""
+        self.chance = random.Random(42)
+        self._numbers = itertools.count(5001)
+        self._agenda: list[tuple[float, int, str, Payload]] = []
+        self._turn = itertools.count()
+        self._doomed: set[str] = set()
+        carrier.pickups.clear()
+
+    def arrivals(self) -> list[tuple[str, Payload]]:
+        """The events whose time has come."""
+        for parcel_id in sorted(carrier.pickups.popleft() for _ in range(len(carrier.pickups))):
+            self._carry(parcel_id)
+        due = []
+        while self._agenda and self._agenda[0][0] <= self.now:
+            due.append(heapq.heappop(self._agenda)[2:])
+        return due
+
+    def send(self, minutes: float, event: str, **payload: Any) -> None:
+        heapq.heappush(self._agenda, (self.now + minutes * self.minute, next(self._turn), event, payload))
+
+    def any_order(self) -> None:
+        """A customer who may pay, be declined, withdraw or never come back."""
+        skus = self.chance.choices(list(_CENTS), _POPULARITY, k=self.chance.randint(1, 3))
+        order, fate, soon = self.order(*skus), self.chance.random(), self.chance.uniform(0.5, 4)
+        if float(order["total"]) >= REVIEW_FROM:
+            self._review(order["order_id"])
+            self.pay(order, soon)
+        elif fate < 0.025:
+            code = self.chance.choice(("insufficient_funds", "expired_card", "do_not_honor"))
+            self.send(soon, "payment_declined", order_id=order["order_id"], decline_code=code)
+        elif fate < 0.035:
+            self.send(soon, "order_withdrawn", order_id=order["order_id"])
+        elif fate > 0.06:
+            self.pay(order, soon)
+
+    def order(self, *skus: str, number: int | None = None, address: Payload | None = None) -> Payload:
+        order = {
+            "order_id": f"ORDER-{number or next(self._numbers)}",
+            "customer_id": self.chance.randint(100, 2999),
+            "items": [{"sku": sku, "quantity": skus.count(sku)} for sku in dict.fromkeys(skus)],
+            "total": f"{sum(_CENTS[sku] for sku in skus) / 100:.2f}",
+            "address": address or self.chance.choice(_ADDRESSES),
+        }
+        self.send(0, "order_placed", **order)
+        return order
+
+    def pay(self, order: Payload, minutes: float, card_token: str | None = None) -> None:
+        token = card_token or f"tok_{self.chance.getrandbits(48):012x}"
+        self.send(minutes, "payment_authorized", order_id=order["order_id"], amount=order["total"], card_token=token)
+
+    def dispute(self, order: Payload) -> None:
+        """The parcel gets lost, and the customer goes to the bank before the shop can refund."""
+        self.pay(order, 1, DISPUTED_CARD)
+        self._doomed.add(order["order_id"].replace("ORDER", "PARCEL"))
+
+    def _review(self, order_id: str) -> None:
+        score = round(self.chance.betavariate(2, 5) * 100)
+        verdict = "review_rejected" if score > 60 else "review_approved"
+        self.send(self.chance.uniform(8, 45), verdict, order_id=order_id, risk_score=score)
+
+    def _carry(self, parcel_id: str) -> None:
+        collected = self.chance.uniform(4, 16)
+        is_lost = self.chance.random() < 0.005 or parcel_id in self._doomed
+        self.send(collected, "parcel_collected", parcel_id=parcel_id)
+        ending = "parcel_lost" if is_lost else "parcel_delivered"
+        self.send(collected + self.chance.uniform(8, 30), ending, parcel_id=parcel_id)

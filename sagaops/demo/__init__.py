@@ -13,8 +13,7 @@ from typing import Any, Protocol
 from sagaops import App, ConfigurationError, LedgerUnavailableError, NotFoundError
 from sagaops.demo.folder import configure, start_afresh
 
-_STORIES = {"shop": "Trade"}
-NAMES = tuple(_STORIES)
+NAMES = ("shop", "banking")
 _OVERRIDES = ("SAGAOPS_DB", "SAGAOPS_APP", "SAGAOPS_PROFILE")
 
 
@@ -76,7 +75,7 @@ def build(name: str, folder: Path, *, configuration_in_force: Path | None, **siz
     except OSError as error:
         raise ConfigurationError(f"The demo cannot write in {folder}: {error.strerror}. Try another folder.") from None
     package: Any = import_module(f"sagaops.demo.{name}")
-    story: Story = getattr(import_module(f"sagaops.demo.{name}.trade"), _STORIES[name])(database, **size)
+    story: Story = import_module(f"sagaops.demo.{name}.trade").Trade(database, **size)
     story.build()
     return Demo(name, database, App(database, package.app.sagas, package.app.domains), file if written else None, story)
 

@@ -33,12 +33,8 @@ def _is_marked(database: Path) -> bool:
 
 def configure(file: Path, text: str, in_force: Path | None, replaceable: Collection[str]) -> bool:
     """Writes the file, unless another configuration is in force. Says whether it did."""
-    if file.is_symlink():
+    is_a_demos = file.is_file() and file.read_text(encoding="utf-8", errors="replace") in replaceable
+    if file.is_symlink() or not (is_a_demos or (in_force is None and not file.exists())):
         return False
-    if file.is_file():
-        is_free = file.read_text(encoding="utf-8", errors="replace") in replaceable
-    else:
-        is_free = in_force is None
-    if is_free:
-        file.write_text(text, encoding="utf-8")
-    return is_free
+    file.write_text(text, encoding="utf-8")
+    return True

@@ -86,7 +86,7 @@ class NotFoundError(SagaopsError, LookupError):
 class Refused(Exception):
     """Raised by a command to give a business answer, as opposed to a defect."""
 
-    def __init__(self, reason: str = "refused") -> None:
+    def __init__(self, reason: object = "refused") -> None:
         super().__init__(reason)
         self.reason = str(reason)
 

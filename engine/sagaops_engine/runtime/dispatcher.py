@@ -1,6 +1,7 @@
 """`dispatch`: runs one command for a waiting caller, and then the reactions that follow from it."""
 
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from uuid import uuid4
@@ -8,12 +9,12 @@ from uuid import uuid4
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions import interventions
-from sagaops_engine.decisions.outcomes import Raised
+from sagaops_engine.decisions.outcomes import Declined, Raised
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import DispatchError, InputError, LedgerUnavailableError, Refused
 from sagaops_engine.runtime.inline import CLAIM_LIMIT, perform_all
-from sagaops_engine.runtime.jobs import Job
+from sagaops_engine.runtime.jobs import Result
 from sagaops_engine.runtime.leases import heartbeat
 from sagaops_engine.runtime.patience import Patience
 from sagaops_engine.runtime.performer import Performer
@@ -77,22 +78,25 @@ class _Dispatch:
         self._performer = Performer(shift, Patience(longest_pause=0.05, limit=PATIENCE).persist)
         self._is_duplicate = False
         self._error: BaseException | None = None
+        shift.reporter.on_commit = self._keep_error
 
     def run(self) -> DispatchResult:
         self._database.check()
         with closing(self._performer.loop), heartbeat(self._shift, lambda: None):
             jobs = self._shift.claim(CLAIM_LIMIT, first=self._offer).jobs
-            self._perform(jobs)
+            perform_all(self._performer, jobs)
             try:
                 self._follow()
             except LedgerUnavailableError as error:
                 log.warning("The reactions to %s are left to a worker. %s", self._row.name, error)
         with self._database.glance() as connection:
             own, *others = cascades.rows_of(connection, self._row.root or "")
-        if own.status == Status.REFUSED:
-            raise Refused(own.reason or "refused")
         if own.status != Status.PROCESSED:
-            raise self._error or DispatchError(
+            if self._error is not None:
+                raise self._error
+            if own.status == Status.REFUSED:
+                raise Refused(own.reason)
+            raise DispatchError(
                 f"{own.name} is {own.status} from an earlier call with this idempotency key. "
                 f"See: sagaops events --status {own.status}"
             )
@@ -107,25 +111,26 @@ class _Dispatch:
             deliver(database, connection, [row], database.given_time())
         elif not documents.same(earlier[0].payload or "{}", row.payload or "{}"):
             raise InputError(f"The idempotency key {row.correlation_id!r} was used with other arguments.")
-        elif earlier[0].status == Status.PROCESSED:
+        elif earlier[0].status == Status.PROCESSED or earlier[0].settled_at is None:
             self._is_duplicate = True
-        elif earlier[0].settled_at is not None:
+        else:
             ids = loading.find_ids(database, connection, [(row.saga, row.correlation_id)])
             for instance in loading.load(database, connection, ids.values()):
                 now = database.now(connection)
                 interventions.reopen(instance, earlier[0], now)
                 save(database, connection, [instance], now)
 
-    def _perform(self, jobs: list[Job]) -> None:
-        for result in perform_all(self._performer, jobs):
-            if result.job.row.saga == self._row.saga and isinstance(result.outcome, Raised):
+    def _keep_error(self, results: Sequence[Result]) -> None:
+        for result in results:
+            if result.job.row.saga == self._row.saga and isinstance(result.outcome, Raised | Declined):
                 self._error = result.outcome.error
 
     def _follow(self) -> None:
-        """Until nothing of the cascade is due or running, here or on a worker."""
-        while (seconds := self._shift.seconds_until_due(leased_too=True)) is not None and seconds <= 0:
+        """Until nothing of the cascade is due or running. A step waits for no other worker, which may wait for it."""
+        waits = current_run.get() is None
+        while (seconds := self._shift.seconds_until_due(leased_too=waits)) is not None and seconds <= 0:
             claim = self._shift.claim(CLAIM_LIMIT)
-            self._perform(claim.jobs)
+            perform_all(self._performer, claim.jobs)
             if not claim.found_any:
                 time.sleep(0.005)
 

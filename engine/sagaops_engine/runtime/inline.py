@@ -1,7 +1,7 @@
-"""Works through what is due on the calling thread, one job at a time."""
+"""Works through jobs on the calling thread, one at a time."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.performer import Performer
@@ -9,13 +9,9 @@ from sagaops_engine.runtime.performer import Performer
 CLAIM_LIMIT = 100
 
 
-def perform_all(performer: Performer, jobs: Iterable[Job]) -> Iterator[Result]:
-    """Runs the jobs and those that follow them. Yields each result that it had to commit, once it has."""
+def perform_all(performer: Performer, jobs: Iterable[Job]) -> None:
+    """Runs and commits the jobs, and those that follow them."""
     queue = deque(sorted(jobs, key=lambda job: job.row.id or 0))
     while queue:
         performed = performer.perform(queue.popleft())
-        if isinstance(performed, Result):
-            queue += performer.commit_alone(performed)
-            yield performed
-        else:
-            queue += performed
+        queue += performer.commit_alone(performed) if isinstance(performed, Result) else performed

@@ -23,6 +23,8 @@ Performed: TypeAlias = Result | list[Job]
 StepObserver: TypeAlias = Callable[[str, str, bool, float], object]
 """Told each try's saga and row name, whether it raised, and its seconds. Called on the step's own thread."""
 
+_KEEP_TRANSACTION = "A local command must not commit, roll back or close its connection: the engine does that."
+
 
 class Performer:
     """`persist` calls a function that uses the database, and decides whether to wait out trouble."""
@@ -33,7 +35,8 @@ class Performer:
         self._shift, self._persist = shift, persist
 
     def perform(self, job: Job) -> Performed:
-        if job.needs_start_mark:
+        is_marked = job.needs_start_mark
+        if is_marked:
             if misfit := self._misfit(job):
                 return misfit
             following = self.commit_alone(Result(job, NotStarted(about_to=True)))
@@ -43,7 +46,9 @@ class Performer:
         if job.is_local:
             performed: Performed = self._persist(lambda: self._perform_locally(job))
             return performed
-        return Result(job, self._call(job))
+        result = Result(job, self._call(job))
+        # While a marked row's result waited in memory, another row's crash would be laid at its door.
+        return self.commit_alone(result) if is_marked else result
 
     async def perform_async(self, job: Job) -> Result:
         """For an `async def` that needs no start mark."""
@@ -99,7 +104,7 @@ class Performer:
                 return error
             return None
 
-        if error := asyncio.run_coroutine_threadsafe(error_of(), self.loop.get()).result():
+        if (error := asyncio.run_coroutine_threadsafe(error_of(), self.loop.get()).result()) is not None:
             raise error
 
     def _ended(self, job: Job, run: Run, error: BaseException | None, started: float) -> Outcome:
@@ -130,13 +135,17 @@ class Performer:
 
     def _call_guarded(self, job: Job, connection: Connection) -> Outcome:
         def forbid(_: Connection) -> None:
-            raise PayloadError("A local command must not commit its connection: the engine commits for it.")
+            raise PayloadError(_KEEP_TRANSACTION)
 
-        event.listen(connection, "commit", forbid)
-        try:
-            return self._call(job, connection)
-        finally:
-            event.remove(connection, "commit", forbid)
+        # After a rollback, the command's next statement would begin a transaction of its own.
+        for moment in ("commit", "begin"):
+            event.listen(connection, moment, forbid)
+        outcome = self._call(job, connection)
+        for moment in ("commit", "begin"):
+            event.remove(connection, moment, forbid)
+        if isinstance(outcome, Done) and not connection.in_transaction():
+            return raised(PayloadError(_KEEP_TRANSACTION), job.retries, even_if_hopeless=True)
+        return outcome
 
 
 class _RollBack(Exception):

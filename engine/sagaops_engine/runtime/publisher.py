@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from msgspec import Struct
@@ -28,6 +28,9 @@ from sagaops_engine.store.deliveries import Outcome, deliver, is_one_statement
 
 Event: TypeAlias = tuple[str, Any] | tuple[str, Any, Any]
 """A name, a payload and perhaps an event_id."""
+
+PublishListener: TypeAlias = Callable[[Connection | None], object]
+"""Told that events are on disk, or are in the transaction of the given connection. It must not block or raise."""
 
 _DEADLOCK_TRIES = 4
 
@@ -54,8 +57,8 @@ class _Request(Struct, eq=False):
 
 
 class Publisher:
-    def __init__(self, database: Database, catalog: Catalog) -> None:
-        self._database, self._catalog = database, catalog
+    def __init__(self, database: Database, catalog: Catalog, listeners: Sequence[PublishListener] = ()) -> None:
+        self._database, self._catalog, self._listeners = database, catalog, listeners
         self._has_stored_outlines = False
         self._reset()
 
@@ -122,7 +125,7 @@ class Publisher:
                     await asyncio.to_thread(self._share_commit, [request for request, _ in batch])
                 except BaseException as error:
                     for request, _ in batch:
-                        request.answer = request.answer or error
+                        request.answer = error if request.answer is None else request.answer
                 for _, answered in batch:
                     if not answered.done():
                         answered.set_result(None)
@@ -133,7 +136,10 @@ class Publisher:
     def _join(self, connection: Connection, rows: list[Row]) -> list[Outcome]:
         with self._database.plain_errors(joined=True):
             self._database.check_joined(connection)
-            return deliver(self._database, connection, rows, self._database.given_time())
+            outcomes = deliver(self._database, connection, rows, self._database.given_time())
+        for listener in self._listeners:
+            listener(connection)
+        return outcomes
 
     def _share_commit(self, requests: list[_Request]) -> None:
         """Whoever gets the lock writes for everyone who is waiting."""
@@ -166,6 +172,8 @@ class Publisher:
         else:
             for request in batch:
                 request.answer = [next(outcomes) for _ in request.rows]
+            for listener in self._listeners:
+                listener(None)
 
     def _store(self, rows: list[Row], tries: int = _DEADLOCK_TRIES) -> list[Outcome]:
         database = self._database

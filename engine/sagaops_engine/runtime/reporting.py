@@ -16,6 +16,7 @@ logging.getLogger("sagaops").addHandler(logging.NullHandler())
 class Reporter:
     def __init__(self, on_failure: Callable[[FailedAttempt], object] | None) -> None:
         self._on_failure = on_failure
+        self.on_commit: Callable[[Sequence[Result]], object] | None = None
 
     def notable_rows(self, batch: Sequence[Instance]) -> list[Row]:
         """Call it before the batch is saved. Rows that went well are notable only at the DEBUG level."""
@@ -30,6 +31,8 @@ class Reporter:
 
     def rows_changed(self, notable: Sequence[Row], results: Sequence[Result]) -> None:
         """Call it once the commit is on disk."""
+        if self.on_commit:
+            self.on_commit(results)
         if not notable:
             return
         errors = {each.job.row.id: each.outcome.error for each in results if isinstance(each.outcome, Raised)}
@@ -47,7 +50,7 @@ class Reporter:
         level, fate = (logging.WARNING, "will be tried again") if will_retry else (logging.ERROR, f"is {row.status}")
         _log(level, row, "%s after attempt %d: %s: %r", fate, row.attempts, last.error_type, last.message)
         if self._on_failure:
-            error = error or RecordedError(f"{last.error_type}: {last.message}")
+            error = RecordedError(f"{last.error_type}: {last.message}") if error is None else error
             try:
                 self._on_failure(FailedAttempt(row.saga, row.correlation_id, row.name, row.attempts, error, will_retry))
             except (Exception, SystemExit):

@@ -39,7 +39,7 @@ class Run:
         raise NotImplementedError
 
     def ended(self, error: BaseException | None) -> Outcome:
-        return raised(error, self._job.retries) if error else Done(self._deliveries)
+        return raised(error, self._job.retries) if error is not None else Done(self._deliveries)
 
     def _stage(self, rows: list[Row]) -> None:
         self._deliveries += routing.follow(rows, self._job.row)
@@ -81,7 +81,7 @@ class SagaRun(Run):
             raise TransitionError(f"A compensation cannot call {verb}. Raise to have it tried again.")
 
     def ended(self, error: BaseException | None) -> Outcome:
-        if error and self._failure is None:
+        if error is not None and self._failure is None:
             return raised(error, self._job.retries)
         try:
             context = documents.encode(self._saga.context, "context")
@@ -126,8 +126,8 @@ class CommandRun(Run):
 
     def ended(self, error: BaseException | None) -> Outcome:
         if isinstance(error, Refused):
-            return Declined(storable(error.reason))
-        if error and self._job.is_local:
+            return Declined(storable(str(getattr(error, "reason", error)) or type(error).__name__), error)
+        if error is not None and self._job.is_local:
             return raised(error, self._job.retries, even_if_hopeless=True)
         return super().ended(error)
 

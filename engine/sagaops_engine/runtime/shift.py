@@ -15,7 +15,7 @@ from sagaops_engine.decisions.choosing import choose
 from sagaops_engine.decisions.deploys import apply_renames
 from sagaops_engine.decisions.failures import needs_start_mark, take_over
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.outcomes import NotStarted
+from sagaops_engine.decisions.outcomes import Done, NotStarted
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.decisions.settling import settle
 from sagaops_engine.decisions.situation import Situation
@@ -101,9 +101,14 @@ class Shift:
             if forget:
                 self._unconfirmed.clear()
 
-    def commit(self, results: Sequence[Result]) -> list[Job]:
-        """Writes the results in one transaction, and returns the instances' next jobs. It is safe to try again."""
-        with self.committing(results) as (_, write):
+    def commit(self, results: Sequence[Result], *, hurried: bool = False) -> list[Job]:
+        """Writes the results in one transaction, and returns the instances' next jobs. It is safe to try again.
+
+        A `hurried` commit does not wait for a caller whose open transaction has published the same event as a step.
+        """
+        with self.committing(results) as (connection, write):
+            if hurried and any(isinstance(each.outcome, Done) and each.outcome.deliveries for each in results):
+                self.database.dialect.hurry(connection)
             return write()
 
     @contextmanager

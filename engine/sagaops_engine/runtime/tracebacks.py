@@ -25,7 +25,8 @@ def raised(error: BaseException, retries: Retries, *, even_if_hopeless: bool = F
 
 
 def _formatted(error: BaseException, frames: TracebackType | None) -> str:
-    if error.__cause__ or error.__context__ or isinstance(error, BaseExceptionGroup) or frames is None:
+    is_chained = error.__cause__ is not None or error.__context__ is not None
+    if is_chained or isinstance(error, BaseExceptionGroup) or frames is None:
         return "".join(traceback.format_exception(type(error), error, frames, limit=-_MOST_FRAMES))
     # In an outage thousands of tries fail on the same lines, and quoting those is most of what a failure costs.
     places = tuple((each.tb_frame.f_code, each.tb_frame.f_code.co_filename, each.tb_lasti) for each in _walk(frames))

@@ -60,13 +60,13 @@ class Worker:
         with taking_charge(self.stop):
             self.work(drain=drain)
 
-    def work(self, *, drain: bool = False) -> None:
-        """As `run`, and leaves signals alone."""
-        with self._on_duty():
+    def work(self, *, drain: bool = False, wait_for_others: bool = True) -> None:
+        """As `run`, and leaves signals alone. Without `wait_for_others`, a drain ignores other workers' steps."""
+        with self._on_duty(listens=not drain):
             while self._held or not self._shift.is_ending:
                 self._commit_finished()
                 self._claim_due()
-                if drain and not (self._held or self._is_due or self._is_anything_due_or_running()):
+                if drain and not (self._held or self._is_due or self._is_work_left(wait_for_others)):
                     break
                 self._sleep()
 
@@ -76,7 +76,7 @@ class Worker:
         self._alarm.put(None)
 
     @contextmanager
-    def _on_duty(self) -> Iterator[None]:
+    def _on_duty(self, listens: bool) -> Iterator[None]:
         shift, database = self._shift, self._shift.database
         if self._is_over.is_set():
             raise RuntimeError("A worker runs once. Make a new one with app.worker().")
@@ -90,7 +90,8 @@ class Worker:
                 stack.callback(pool.close)
             stack.callback(self._is_over.set)
             stack.callback(self.stop)
-            _start("sagaops-listener", keep_listening, database, self._is_over, self._wake)
+            if listens:
+                _start("sagaops-listener", keep_listening, database, self._is_over, self._wake)
             if self._maintenance:
                 _start("sagaops-pruner", keep_pruning, database, shift.settings, self._is_over)
             log.info("Worker %s started on %s", self.id, database.address)
@@ -156,7 +157,7 @@ class Worker:
 
     def _commit(self, results: list[Result]) -> list[Job]:
         try:
-            following = self._patience.persist(lambda: self._shift.commit(results), locks_too=False)
+            following = self._patience.persist(lambda: self._shift.commit(results, hurried=True), locks_too=False)
         except Exception as error:
             if isinstance(error, LedgerUnavailableError) and not isinstance(error, LedgerLockedError):
                 raise
@@ -203,8 +204,8 @@ class Worker:
         elif claim.found_any and not claim.jobs:
             self._may_be_due = True
 
-    def _is_anything_due_or_running(self) -> bool:
-        seconds = self._patience.persist(lambda: self._shift.seconds_until_due(leased_too=True))
+    def _is_work_left(self, leased_too: bool) -> bool:
+        seconds = self._patience.persist(lambda: self._shift.seconds_until_due(leased_too=leased_too))
         self._pace.look_soon(time.monotonic())
         return seconds is not None and seconds <= 0
 

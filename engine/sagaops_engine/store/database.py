@@ -4,7 +4,7 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -218,12 +218,19 @@ class Database:
 
     def _give_back(self, connection: Connection) -> bool:
         """Says whether the connection was still alive. If it was not, the idle ones will have died with it."""
-        is_alive = not connection.invalidated and not getattr(connection.connection.driver_connection, "closed", False)
-        if not is_alive:
-            connection.invalidate()
-            self.engine.dispose()
+        if connection.closed:
+            return True
+        with suppress(self.engine.dialect.loaded_dbapi.Error):
+            if not connection.invalidated:
+                # SQLAlchemy sends none if it believes that user code has ended the transaction.
+                driver: Any = connection.connection.driver_connection
+                driver.rollback()
+                connection.close()
+                return True
+        connection.invalidate()
         connection.close()
-        return is_alive
+        self.engine.dispose()
+        return False
 
     @contextmanager
     def plain_errors(self, joined: bool = False) -> Iterator[None]:

@@ -52,6 +52,10 @@ class Dialect(ABC):
         """Turns a transaction that was begun for user code into the engine's own."""
 
     @abstractmethod
+    def hurry(self, connection: Connection) -> None:
+        """Has the rest of the transaction give up on a locked row almost at once."""
+
+    @abstractmethod
     def after_commit(self, engine: Engine) -> None: ...
 
     @abstractmethod

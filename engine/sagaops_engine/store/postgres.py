@@ -101,6 +101,9 @@ class Postgres(Dialect):
             raise LedgerError("The ledger's transaction was ended from inside a command.")
         _run(connection, _set(_ENGINE_SETTINGS), _SILENCE_SECONDS)
 
+    def hurry(self, connection: Connection) -> None:
+        _run(connection, _set({"lock_timeout": "200"}), _SILENCE_SECONDS)
+
     def after_commit(self, engine: Engine) -> None:
         """The server does its own upkeep."""
 

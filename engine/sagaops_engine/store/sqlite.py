@@ -80,6 +80,9 @@ class Sqlite(Dialect):
         if not _driver(connection).in_transaction:
             raise LedgerError("The ledger's transaction was ended from inside a command.")
 
+    def hurry(self, connection: Connection) -> None:
+        """A writer has the only lock that there is."""
+
     def after_commit(self, engine: Engine) -> None:
         """Checkpoints while holding the write lock.
 

@@ -33,8 +33,10 @@ def _has_version_table(connection: Connection, schema: str | None) -> bool:
     if connection.dialect.name == "sqlite":
         query = f"SELECT 1 FROM sqlite_master WHERE name = '{VERSION_TABLE}'"
     else:
-        prefix = f'"{schema}".' if schema else ""
-        query = f"SELECT to_regclass('{prefix}{VERSION_TABLE}')"
+        # Not to_regclass, whose cache can miss a table that was made while this transaction waited for its lock.
+        place = f"nspname = '{schema}'" if schema else "nspname = ANY(current_schemas(false))"
+        tables = "pg_catalog.pg_class JOIN pg_catalog.pg_namespace AS n ON n.oid = relnamespace"
+        query = f"SELECT 1 FROM {tables} WHERE relname = '{VERSION_TABLE}' AND {place}"
     return connection.exec_driver_sql(query).scalar() is not None
 
 

@@ -50,7 +50,7 @@ def _nodes(diagram: Diagram, ids: dict[str, str]) -> Iterator[str]:
             yield from lines
         else:
             yield from (f"subgraph g{number}[{_quoted([group])}]", *(f"    {line}" for line in lines), "end")
-            yield f"style g{number} fill:none,stroke:{palette.FAINT}"
+            yield from (f"classDef d{number} fill:none,stroke:{palette.FAINT}", f"class g{number} d{number}")
 
 
 def _shape(node: Node) -> str:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from sagaops.diagrams.model import ANY_STATE, ELSEWHERE, START, Diagram, Edge, EdgeKind, Node
 from sagaops.diagrams.workflow import add_missing_nodes, declared_diagram, node_for, rollback_edge
-from sagaops_engine.decisions.choosing import CANCEL, COMPENSATE
+from sagaops_engine.decisions.interventions import CANCEL, COMPENSATE
 from sagaops_engine.decisions.legs import REFUSED_LEG
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
@@ -114,9 +114,8 @@ class _Marker:
             note = "computed" if like.kind is EdgeKind.COMPUTED else like.note
             edge = replace(like, source=source, target=target, note=note, count=0, on_path=False)
         else:
-            edge = Edge(
-                source, target, EdgeKind.OBSERVED, name, name, note="operator" if name in (CANCEL, COMPENSATE) else ""
-            )
+            note = "operator" if name in (CANCEL, COMPENSATE) else ""
+            edge = Edge(source, target, EdgeKind.OBSERVED, name, name, note=note)
         own.append(edge)
         self.diagram.edges.append(edge)
         return edge

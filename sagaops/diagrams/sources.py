@@ -1,18 +1,30 @@
 """From an app's outlines, or from a ledger, to a diagram."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from sagaops.diagrams.model import Diagram
-from sagaops.diagrams.overlays import workflow_diagram
+from sagaops.diagrams.overlays import Trail, workflow_diagram
 from sagaops.diagrams.system import system_diagram
 from sagaops_engine.definitions.model import WORKFLOW_KINDS
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import NotFoundError, suggestion
 
+if TYPE_CHECKING:
+    from sagaops_engine.operating.operator import Operator
+    from sagaops_engine.operating.records import SagaInstance
+
 
 def diagram_of(outlines: Mapping[str, Outline], name: str | None = None) -> Diagram:
     """One saga or process manager, or with no name the whole system."""
     return system_diagram(outlines.values()) if name is None else workflow_diagram(_outline(outlines, name))
+
+
+def instance_diagram(operator: "Operator", instance: "SagaInstance") -> Diagram:
+    """The path that an instance has taken, and where it is."""
+    moves = [(row.source, row.target, row.name) for row in instance.history() if row.target]
+    trail = Trail(instance.correlation_id, instance.state, moves, instance.suspended, instance.stalled)
+    return workflow_diagram(operator.outline(instance.saga), trail)
 
 
 def _outline(outlines: Mapping[str, Outline], name: str) -> Outline:

@@ -1,0 +1,74 @@
+"""The overlays, on what the real engine wrote."""
+
+from itertools import pairwise
+
+import pytest
+
+from sagaops import App
+from sagaops.diagrams import Counts, draw, instance_diagram, workflow_diagram
+from sagaops_engine.operating.operator import Operator
+from tests.diagrams.examples import OrderSaga, banking, chain_saga, outline
+
+
+@pytest.fixture
+def operator(sqlite_url, clock):
+    """It has the ledger and no code."""
+    app = App(sqlite_url, [OrderSaga], [banking()], clock=clock)
+    orders = ("trusted", "routed", "broken", "withdrawn", "slow", "cancelled")
+    app.publish_many(("order_placed", {"id": name}) for name in orders)
+    app.publish_many(("payment_settled", {"id": name, name: True}) for name in orders[:4])
+    app.publish("screening_done", {"id": "routed", "next": "packing"})
+    app.publish("order_withdrawn", {"id": "withdrawn"})
+    app.publish("items_picked", {"id": "orphan"})
+    for name, source, target in [("moved", "a", "b"), ("reversed", "a", "frozen"), ("refused", "frozen", "b")]:
+        app.publish("TransferRequested", {"reference": name, "source": source, "target": target})
+    app.drain()
+    with Operator(sqlite_url, clock=clock) as operator:
+        assert operator.instances("OrderSaga").find_by_correlation("cancelled").cancel()
+        app.drain()
+        clock.advance(1801)
+        app.drain()
+        yield operator
+    app.close()
+
+
+def marked(diagram):
+    return {
+        f"{diagram.nodes[edge.source].label} > {diagram.nodes[edge.target].label}: {edge.label} {edge.badge}"
+        for edge in diagram.edges
+        if edge.badge
+    }
+
+
+PATHS = {
+    ("OrderSaga", "routed"): ["start", "awaiting_payment", "fraud_screening", "packing"],
+    ("OrderSaga", "slow"): ["start", "awaiting_payment", "expired"],
+    ("OrderSaga", "withdrawn"): ["start", "awaiting_payment", "fraud_screening", "compensating", "compensated"],
+    ("OrderSaga", "cancelled"): ["start", "awaiting_payment", "compensating", "cancelled"],
+    ("OrderSaga", "orphan"): ["start"],
+    ("Settlement", "reversed"): ["start", "requested", "crediting", "reversed"],
+    ("Settlement", "refused"): ["start", "requested", "compensating", "compensated"],
+}
+
+
+def test_each_path_is_one_unbroken_line_to_where_the_instance_is(operator):
+    for (saga, name), states in PATHS.items():
+        diagram = instance_diagram(operator, operator.instances(saga).find_by_correlation(name))
+        assert {edge.partition(":")[0] for edge in marked(diagram)} == set(map(" > ".join, pairwise(states))), name
+        assert {node.label for node in diagram.nodes.values() if node.on_path} == set(states)
+        assert [node.label for node in diagram.nodes.values() if node.is_current] == states[-1:]
+    broken = instance_diagram(operator, operator.instances("OrderSaga").find_by_correlation("broken"))
+    assert "┃ awaiting_payment  ┃ ◀ here  ! suspended\n" in draw(broken).plain
+
+
+def test_a_renamed_state_keeps_its_numbers_and_a_lost_one_is_shown():
+    class Renamed(chain_saga(["new"])):
+        renamed = {"old": "new"}
+
+    moves = {(None, "old", "begun"): 5, (None, "new", "begun"): 1, ("old", "new", "renamed"): 2, ("done", None, ""): 9}
+    diagram = workflow_diagram(outline(Renamed), Counts({"old": 3, "new": 3, "lost": 2, "empty": 0}, moves=moves))
+    assert marked(diagram) == {"start > new: begun ×6"}
+    assert [(node.key, node.count, node.note) for node in diagram.nodes.values() if node.count is not None] == [
+        ("new", 6, ""),
+        ("lost", 2, "not declared"),
+    ]

@@ -54,6 +54,7 @@ ledger = _table(
     Column("payload", Text),
     UniqueConstraint("correlation_id", "saga", "key", name=PREFIX + "ledger_key"),
     _partial("ledger_due", "saga", "due_at", "id", where="due_at IS NOT NULL"),
+    _partial("ledger_open", "correlation_id", "saga", where="settled_at IS NULL"),
     _partial("ledger_failure", "failure", "id", where="failure IS NOT NULL"),
     _partial("ledger_stalled", "id", where="stalls_at IS NOT NULL"),
     _partial("ledger_attention", "attention", "id", where="attention IS NOT NULL"),

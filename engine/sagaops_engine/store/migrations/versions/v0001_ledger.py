@@ -44,6 +44,7 @@ def upgrade(op: Operations, schema: str | None) -> None:
         sqlite_autoincrement=True,
     )
     index("ledger", "due", "saga due_at id", "due_at IS NOT NULL")
+    index("ledger", "open", "correlation_id saga", "settled_at IS NULL")
     index("ledger", "failure", "failure id", "failure IS NOT NULL")
     index("ledger", "stalled", "id", "stalls_at IS NOT NULL")
     index("ledger", "attention", "attention id", "attention IS NOT NULL")

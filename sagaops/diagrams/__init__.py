@@ -6,7 +6,7 @@ from sagaops.diagrams.formats import FORMATS, Format, draw, render
 from sagaops.diagrams.mermaid import to_mermaid
 from sagaops.diagrams.model import Diagram
 from sagaops.diagrams.overlays import Counts, Move, Trail, workflow_diagram
-from sagaops.diagrams.sources import diagram_of, instance_diagram
+from sagaops.diagrams.sources import counted_diagram, diagram_of, instance_diagram
 from sagaops.diagrams.system import system_diagram
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Format",
     "Move",
     "Trail",
+    "counted_diagram",
     "diagram_of",
     "draw",
     "instance_diagram",

@@ -96,7 +96,8 @@ def _edge_attributes(diagram: Diagram, edge: Edge) -> dict[str, str]:
 
 
 def _label(lines: Iterable[tuple[str, str]], align: str = "center") -> str:
-    rows = "".join(f'<tr><td align="{align}">{_line(text, role)}</td></tr>' for text, role in lines if text)
+    indent = '<td width="3"></td>' if align == "left" else ""
+    rows = "".join(f'<tr>{indent}<td align="{align}">{_line(text, role)}</td></tr>' for text, role in lines if text)
     return f'<<table border="0" cellspacing="1" cellpadding="1">{rows}</table>>' if rows else ""
 
 

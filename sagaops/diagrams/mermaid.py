@@ -18,7 +18,7 @@ _SHAPES = {
 }
 _MEANINGFUL = re.compile(
     r"""
-      ["#$%&'*+;<=>@\[\\\]^`{|}~°¶]             # Mermaid's, HTML's or Markdown's
+      ["#$%&'*+;<=>@\[\\\]^`{|}~]               # Mermaid's, HTML's or Markdown's
     | :(?!\ ) | (?<=www)\.                       # icons and links
     | (?<![^\W_])[-_.] | [-_.](?![^\W_])         # emphasis and lists, unless inside a word
     | (?<=^\d)\) | ^\  | \ $ | (?<=\ )\          # lists, and spaces that would be lost
@@ -30,10 +30,11 @@ _MEANINGFUL = re.compile(
 
 def to_mermaid(diagram: Diagram) -> str:
     ids = diagram.ids()
+    arrows = [edge for edge in diagram.edges if edge.source != edge.target]
     lines = [
         *_nodes(diagram, ids),
-        *(f"{ids[edge.source]} {_arrow(edge)} {ids[edge.target]}" for edge in diagram.edges),
-        *_styles(diagram, ids),
+        *(f"{ids[edge.source]} {_arrow(edge)} {ids[edge.target]}" for edge in arrows),
+        *_styles(diagram, ids, arrows),
     ]
     return "".join([f"flowchart {'LR' if diagram.is_system else 'TD'}\n", *(f"    {line}\n" for line in lines)])
 
@@ -44,8 +45,9 @@ def _quoted(lines: Iterable[str]) -> str:
 
 
 def _nodes(diagram: Diagram, ids: dict[str, str]) -> Iterator[str]:
+    leaving = diagram.edges_from()
     for number, (group, nodes) in enumerate(diagram.groups().items()):
-        lines = [ids[node.key] + _shape(node) for node in nodes]
+        lines = [ids[node.key] + _shape(node, leaving[node.key]) for node in nodes]
         if group is None:
             yield from lines
         else:
@@ -53,8 +55,10 @@ def _nodes(diagram: Diagram, ids: dict[str, str]) -> Iterator[str]:
             yield from (f"classDef d{number} fill:none,stroke:{palette.FAINT}", f"class g{number} d{number}")
 
 
-def _shape(node: Node) -> str:
-    label = _quoted([node.label, node.note, *(text for text, _ in node.badges)])
+def _shape(node: Node, leaving: list[Edge]) -> str:
+    """What stays in a state is written inside it, because Mermaid lays a loop's label over its neighbours'."""
+    loops = (" · ".join(text for text, _ in edge.captions) for edge in leaving if edge.target == node.key)
+    label = _quoted([node.label, node.note, *(text for text, _ in node.badges), *(f"↺ {loop}" for loop in loops)])
     return _SHAPES.get(node.kind, "({})").format(label)
 
 
@@ -63,7 +67,7 @@ def _arrow(edge: Edge) -> str:
     return f"{arrow}|{_quoted(text for text, _ in edge.captions)}|" if edge.captions else arrow
 
 
-def _styles(diagram: Diagram, ids: dict[str, str]) -> Iterator[str]:
+def _styles(diagram: Diagram, ids: dict[str, str], arrows: list[Edge]) -> Iterator[str]:
     classes: dict[str, list[str]] = {}
     for node in diagram.nodes.values():
         fill, outline = palette.node_colours(diagram, node)
@@ -74,6 +78,6 @@ def _styles(diagram: Diagram, ids: dict[str, str]) -> Iterator[str]:
     for number, (style, members) in enumerate(classes.items()):
         yield from (f"classDef c{number} {style}", f"class {','.join(members)} c{number}")
     links: dict[str, list[str]] = {}
-    for number, edge in enumerate(diagram.edges):
+    for number, edge in enumerate(arrows):
         links.setdefault(palette.edge_colour(diagram, edge), []).append(str(number))
     yield from (f"linkStyle {','.join(numbers)} stroke:{colour}" for colour, numbers in links.items())

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from sagaops.diagrams.model import Diagram
-from sagaops.diagrams.overlays import Trail, workflow_diagram
+from sagaops.diagrams.overlays import Counts, Trail, workflow_diagram
 from sagaops.diagrams.system import system_diagram
 from sagaops_engine.definitions.model import WORKFLOW_KINDS
 from sagaops_engine.definitions.outline import Outline
@@ -18,6 +18,20 @@ if TYPE_CHECKING:
 def diagram_of(outlines: Mapping[str, Outline], name: str | None = None) -> Diagram:
     """One saga or process manager, or with no name the whole system."""
     return system_diagram(outlines.values()) if name is None else workflow_diagram(_outline(outlines, name))
+
+
+def counted_diagram(operator: "Operator", name: str | None = None) -> Diagram:
+    """As `diagram_of`, with the ledger's live numbers."""
+    outlines = operator.outlines()
+    if name is not None:
+        return workflow_diagram(_outline(outlines, name), _counts(operator, name))
+    workflows = (each.name for each in outlines.values() if each.kind in WORKFLOW_KINDS)
+    return system_diagram(outlines.values(), {each: _counts(operator, each) for each in workflows})
+
+
+def _counts(operator: "Operator", name: str) -> Counts:
+    live = operator.graph_counts(name)
+    return Counts(live.states, live.suspended, live.stalled, live.moves)
 
 
 def instance_diagram(operator: "Operator", instance: "SagaInstance") -> Diagram:

@@ -87,9 +87,15 @@ def _step_edges(step: StepOutline, source: str) -> Iterator[Edge]:
 
 
 def _process_edges(outline: Outline) -> Iterator[Edge]:
-    yield Edge(START, outline.states[0], EdgeKind.NEXT, outline.start_event or "", outline.start_event)
-    for leg in outline.steps:
-        yield _leg_edge(outline, leg)
+    first, event = outline.states[0], outline.start_event
+    legs = [_leg_edge(outline, leg) for leg in outline.steps]
+    opening = Edge(START, first, EdgeKind.NEXT, event or "", event)
+    for leg in legs:
+        if (leg.source, leg.target, leg.event, leg.note) == (first, first, event, ""):
+            opening.actions = leg.actions  # A start's leg that stays is, to the reader, the start itself.
+            legs.remove(leg)
+            break
+    yield from (opening, *legs)
     for state in _refused_with_nothing_done(outline):
         yield Edge(state, COMPENSATING, EdgeKind.FAIL, "first command refused")
     for event in outline.end_events:

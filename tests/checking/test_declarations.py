@@ -12,11 +12,11 @@ from sagaops import (
     Leg,
     Ref,
     Saga,
+    check,
     compensation,
     during,
     start_with,
 )
-from sagaops_engine.checking.checker import check
 from sagaops_engine.definitions.catalog import Catalog
 
 

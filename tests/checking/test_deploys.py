@@ -1,7 +1,6 @@
 import pytest
 
-from sagaops import Dispatch, Domain, Leg, RetryPolicy, Saga, compensation, during, start_with
-from sagaops_engine.checking.checker import check
+from sagaops import Dispatch, Domain, Leg, RetryPolicy, Saga, check, compensation, during, start_with
 
 
 def order(states=("paying", "packing", "shipping"), undo="refund", expires_to="expired", renamed=None):

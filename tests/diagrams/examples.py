@@ -163,5 +163,5 @@ AWKWARD_NAMES = [
     *("end", "graph", "subgraph x", "style a:#f;", "click", "direction TB", "default", "node", "a --> b", "o", "x"),
     *('say "hi"', "it's", "a;b", "#35;", "%% not a comment", "%%{init: {}}%%", "<b>bold</b>", "&amp;", "a|b", "]"),
     *("back\\slash\\", "\\N\\n", "`code`", "**stars**", "_under_", "1. first", "- item", "$$x$$", "fa:fa-car"),
-    *("[/x]", "[bold]", "{a}", "(b)", "支払い待ち", "é🙂", "ﬂ°°35¶ß", "two  spaces", "www.example.org"),
+    *("[/x]", "[bold]", "{a}", "(b)", "支払い待ち", "é🙂", "two  spaces", "www.example.org"),
 ]

@@ -46,10 +46,12 @@ def parsed():
 def test_mermaid_finds_exactly_the_nodes_and_edges_of_each_diagram(parsed):
     for name, diagram in DIAGRAMS.items():
         labels = {key: node.label for key, node in diagram.nodes.items()}
-        edges = [[labels[e.source], labels[e.target], [text for text, _ in e.captions]] for e in diagram.edges]
+        arrows = [edge for edge in diagram.edges if edge.source != edge.target]
+        edges = [[labels[e.source], labels[e.target], [text for text, _ in e.captions]] for e in arrows]
         assert parsed[name]["edges"] == edges
         assert sorted(lines[0] for lines in parsed[name]["nodes"]) == sorted(labels.values())
     assert parsed["awkward system"]["groups"] == sorted(AWKWARD_NAMES)
+    assert ["packing", "↺ parcel_packed · pack (repeats)"] in parsed["order"]["nodes"]
     assert ["picking", "1,200", "! 4 suspended"] in parsed["counts"]["nodes"]
 
 
@@ -87,8 +89,7 @@ def test_a_saga_shows_its_chain_jumps_failures_timeouts_and_compensations():
 
 def test_a_process_manager_shows_its_legs_commands_and_undos():
     assert edges("settlement") == {
-        "start > requested: TransferRequested",
-        "requested > requested: TransferRequested / runs Account.Debit / undo: Account.Credit",
+        "start > requested: TransferRequested / runs Account.Debit / undo: Account.Credit",
         "requested > compensating: first command refused",
         "requested > crediting: AccountDebited / runs Account.Credit",
         "crediting > settling: AccountCredited / runs Transfer.Settle",

@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from sagaops import App
-from sagaops.diagrams import Counts, draw, instance_diagram, workflow_diagram
+from sagaops.diagrams import Counts, counted_diagram, draw, instance_diagram, workflow_diagram
 from sagaops_engine.operating.operator import Operator
 from tests.diagrams.examples import OrderSaga, banking, chain_saga, outline
 
@@ -59,6 +59,32 @@ def test_each_path_is_one_unbroken_line_to_where_the_instance_is(operator):
         assert [node.label for node in diagram.nodes.values() if node.is_current] == states[-1:]
     broken = instance_diagram(operator, operator.instances("OrderSaga").find_by_correlation("broken"))
     assert "┃ awaiting_payment  ┃ ◀ here  ! suspended\n" in draw(broken).plain
+
+
+def test_counts_lie_on_the_states_and_on_the_edges_really_taken(operator):
+    orders = counted_diagram(operator, "OrderSaga")
+    assert marked(orders) == {
+        "start > awaiting_payment: order_placed ×6",
+        "awaiting_payment > picking: payment_settled ×1",
+        "awaiting_payment > fraud_screening: payment_settled ×2",
+        "awaiting_payment > expired: after 30 min ×1",
+        "awaiting_payment > compensating: cancel ×1",
+        "fraud_screening > packing: screening_done ×1",
+        "any state > compensating: order_withdrawn ×1",
+        "compensating > compensated: undo, newest first ×1",
+        "compensating > cancelled: after a cancel ×1",
+    }
+    assert "│ awaiting_payment  │ 1  ! 1 suspended\n" in draw(orders).plain
+    assert "│ start             │ 1  ~ 1 stalled\n" in draw(orders).plain
+    assert marked(counted_diagram(operator, "Settlement")) == {
+        "start > requested: TransferRequested ×3",
+        "requested > compensating: first command refused ×1",
+        "requested > crediting: AccountDebited ×2",
+        "crediting > settling: AccountCredited ×1",
+        "crediting > reversed: REFUSED ×1",
+        "compensating > compensated: undo, newest first ×1",
+    }
+    assert "OrderSaga  saga  7  ! 1 suspended  ~ 1 stalled\n" in draw(counted_diagram(operator)).plain
 
 
 def test_a_renamed_state_keeps_its_numbers_and_a_lost_one_is_shown():

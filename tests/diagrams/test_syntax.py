@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from sagaops import Saga
 from sagaops_engine.definitions.syntax import Verbs, verbs_of
 from tests.diagrams.examples import OrderSaga, outline
 
@@ -20,6 +21,12 @@ UNREADABLE = Verbs(unreadable=True)
 
 class State(StrEnum):
     PAID = "paid"
+
+
+class Lazy:
+    @property
+    def __class__(self):
+        raise RuntimeError("not configured yet")
 
 
 def reads_as(*jumps, **rest):
@@ -206,6 +213,20 @@ class Steps(Base):
     def verb_by_name(self, payload):
         getattr(self, payload)()
 
+    leave = functools.partialmethod(Saga.transition_to, "a")
+
+    @reads_as(unreadable=True)
+    def verb_under_another_name(self, payload):
+        self.leave()
+
+    @functools.cached_property
+    def customer(self):
+        return self.context.get("customer") or self.fail()
+
+    @reads_as(fails=True)
+    def property_that_fails(self, payload):
+        print(self.customer.name, self.__class__.__name__)
+
     @reads_as("a", fails=True, falls_through=False)
     @failing_on_errors
     @timed
@@ -221,6 +242,11 @@ defeats dedenting."""  # fmt: skip
 def test_verbs(name):
     step = vars(Steps)[name]
     assert verbs_of(step, Steps) == step.expected
+
+
+def test_an_object_that_raises_when_looked_at_stops_nothing():
+    settings = Lazy()
+    assert verbs_of(lambda self, payload: self.transition_to(settings.NEXT), Steps) == UNREADABLE
 
 
 def test_a_step_without_source_is_not_taken_for_one_without_jumps():

@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partialmethod
 from types import FunctionType
 from typing import Any
 
@@ -12,7 +13,7 @@ from sagaops_engine.definitions.source_code import SAGA, UNKNOWN, Scope, Values,
 from sagaops_engine.values.text import storable
 
 _VERBS = frozenset(("transition_to", "fail", "publish"))
-_PLAIN_ATTRIBUTES = frozenset(("context", "correlation_id", "state", "idempotency_key"))
+_PLAIN_ATTRIBUTES = frozenset(("context", "correlation_id", "state", "idempotency_key", "__class__", "__dict__"))
 _HARMLESS = frozenset(("super", "type", "isinstance", "hasattr", "id", "print", "repr", "str"))
 _MAX_CALLS = 200
 
@@ -39,7 +40,7 @@ def verbs_of(function: Callable[..., Any], owner: object) -> Verbs:
     reading = _Reading(owner if isinstance(owner, type) else object)
     try:
         returns_plainly = reading.follow(function, [(SAGA,)], {})
-    except RecursionError:
+    except Exception:  # Deep nesting, or a lazy object that raises when looked at, must not stop a worker.
         return Verbs(unreadable=True)
     jumps, publishes = reading.named["transition_to"], reading.named["publish"]
     return Verbs(
@@ -231,8 +232,18 @@ class _Paths:
         """A verb or a method that is passed around may be called with anything."""
         if attribute.attr in _VERBS:
             self.reading.use(attribute.attr, (UNKNOWN,))
+        elif attribute.attr == "_run":  # A verb's own body, reached under another name.
+            self.reading.unreadable = True
         elif attribute.attr not in _PLAIN_ATTRIBUTES:
             (member,) = self.scope.values(attribute)
-            function = member.fget if isinstance(member, property) else inspect.getattr_static(member, "func", member)
-            if isinstance(function, FunctionType):
-                self.reading.follow(function, [(SAGA,)], {})
+            if hasattr(type(member), "__get__") and not isinstance(member, staticmethod | classmethod):
+                self.reading.follow(_function_behind(member), [(SAGA,)], {})
+
+
+def _function_behind(descriptor: Any) -> object:
+    """Of a method, a property or a cached form of either."""
+    if isinstance(descriptor, property):
+        return descriptor.fget
+    if isinstance(descriptor, cached_property | partialmethod):
+        return descriptor.func
+    return descriptor if isinstance(descriptor, FunctionType) else inspect.unwrap(descriptor)

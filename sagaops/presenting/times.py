@@ -6,7 +6,7 @@ _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
 def brief(seconds: float) -> str:
-    """`45s`, `3m12s`, `14m`, `2h5m`, `40d`: as a filter spells durations, with a second unit while the first is small."""
+    """`45s`, `3m12s`, `14m`, `2h5m`, `40d`: as a filter spells it, with a second unit while the first is small."""
     whole = int(abs(seconds))
     for (unit, size), (smaller, its_size) in zip(_UNITS, _UNITS[1:], strict=False):  # noqa: RUF007
         if whole >= size:
@@ -30,3 +30,7 @@ def relative(time: datetime | None, now: datetime) -> str:
 def stamp(time: datetime) -> str:
     """ISO 8601 to the second, with the offset."""
     return time.isoformat(timespec="seconds")
+
+
+def dated(time: datetime | None, now: datetime) -> str:
+    return "" if time is None else f"{stamp(time)} ({relative(time, now)})"

@@ -1,0 +1,5 @@
+import sys
+
+from sagaops.cli import main
+
+sys.exit(main())

@@ -1,0 +1,97 @@
+"""`dispatch`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from sagaops.cli import inputs
+from sagaops.cli.act.options import Manner
+from sagaops.cli.act.waiting import wait_until_none
+from sagaops.cli.exits import Code, UserCodeError
+from sagaops.cli.look.causes import show_causes
+from sagaops.cli.output.results import View
+from sagaops.cli.session import Session
+from sagaops.presenting.labels import counted
+from sagaops_engine.errors import Refused, SagaopsError
+
+if TYPE_CHECKING:
+    from sagaops_engine.runtime.dispatcher import DispatchResult
+
+_REACTION_FIELDS = ("id", "policy", "trigger", "domain", "delivered", "status", "reason", "for_row", "depth")
+
+
+def dispatch_command(
+    session: Session,
+    manner: Manner,
+    command: Annotated[str, Argument(metavar="COMMAND", help="Such as Banking::Account.Debit.")],
+    data: Annotated[str | None, Option(metavar="JSON", help="Its arguments. @FILE reads them from a file.")] = None,
+    idempotency_key: Annotated[str | None, Option(metavar="KEY", help="A second call with it runs nothing.")] = None,
+) -> Code:
+    """Run a command, and print the reactions that follow.
+
+    It exits 4 if the command refuses, and 5 if the command committed and a reaction failed.
+
+    Examples:
+      sagaops dispatch Banking::Account.Debit --data '{"number": "a1", "amount": 200}'
+    """
+    results, patience = session.results, manner.patience
+    arguments = {} if data is None else inputs.json_object(data, "--data")
+    if not manner.dry_run:
+        session.require_writable()
+    app = session.load_app()
+    declared, session.operator = app.catalog.command(command), session.operator_for(app)
+    name = declared.name
+    if manner.dry_run:
+        declared.function.arguments(arguments)
+        if not results.one({"command": name, "effect": declared.effect, "emits": declared.emits, "dry_run": True}):
+            emits = ", ".join(declared.emits) or "nothing"
+            session.stdout.prose(f"{name} would run, with the effect {declared.effect}. It can emit {emits}.")
+        return Code.DONE
+    session.operator.record("dispatch", name, manner.reason)
+    try:
+        result = app.dispatch(name, arguments, idempotency_key=idempotency_key)
+    except Refused as refusal:
+        results.one({"command": name, "refused": True, "reason": refusal.reason, "reactions": []})
+        session.stderr.refusal(f"{name}: {refusal.reason}")
+        return Code.REFUSED
+    except SagaopsError:
+        raise
+    except Exception as error:
+        raise UserCodeError(f"{name} raised the error above, which is a defect and not a refusal.") from error
+    is_over = not manner.wait or _wait_for_reactions(session, result, patience)
+    return _report(session, name, result) if is_over else max(Code.PARTLY_DONE, _report(session, name, result))
+
+
+def _wait_for_reactions(session: Session, result: "DispatchResult", patience: float) -> bool:
+    left = [reaction.id for reaction in result.reactions if reaction.status == "pending"]
+    rows = session.operator.rows().having("status", "pending", "running")
+    parts = (left[start : start + 100] for start in range(0, len(left), 100))
+    return all(wait_until_none(session, rows.having("row", *part), patience) for part in parts)
+
+
+def _report(session: Session, name: str, result: "DispatchResult") -> Code:
+    results, operator = session.results, session.operator
+    reactions = [_as_it_is_now(session, vars(reaction)) for reaction in result.reactions]
+    whole = {"command": name, "id": result.id, "refused": False, "duplicate": result.duplicate, "reactions": reactions}
+    if results.format == "csv":
+        results.many(View(_REACTION_FIELDS, ()), reactions)
+    elif not results.one(whole):
+        show_causes(session, operator.causes(result.id), marked=result.id)
+        delivered = sum(reaction["delivered"] for reaction in reactions)
+        done = "had already run with this key" if result.duplicate else "committed"
+        session.stderr.prose(f"{name} {done}. {delivered:,} of {counted(len(reactions), 'reaction')} delivered.")
+    if pending := [reaction["policy"] for reaction in reactions if reaction["status"] == "pending"]:
+        session.stderr.prose(f"Queued for a worker: {counted(len(pending), 'reaction')}.")
+        for obstacle in dict.fromkeys(filter(None, map(operator.obstacle, set(pending)))):
+            session.stderr.warning(obstacle)
+    return Code.PARTLY_DONE if any(each["status"] in ("failed", "in_doubt") for each in reactions) else Code.DONE
+
+
+def _as_it_is_now(session: Session, reaction: dict[str, Any]) -> dict[str, Any]:
+    """Read again where it may have moved on, or holds a row that may need masking."""
+    if session.results.is_for_people and reaction["status"] != "pending":
+        return reaction
+    if reaction["status"] != "pending" and reaction["for_row"] is None:
+        return reaction
+    row = session.operator.row(reaction["id"])
+    return reaction | {"status": row.status, "delivered": row.delivered, "reason": row.summary, "for_row": row.for_row}

@@ -1,0 +1,131 @@
+"""The way of every action on instances and rows: preview, ask, run, and report."""
+
+import math
+import sys
+from typing import TYPE_CHECKING, Any
+
+from sagaops.cli.act import reports
+from sagaops.cli.act.aiming import Aim, Named, aim
+from sagaops.cli.act.options import Manner, Pacing
+from sagaops.cli.exits import Code, UsageError
+from sagaops.cli.interrupts import stopping_on_interrupt
+from sagaops.cli.output.progress import progress_bar
+from sagaops.cli.selection import Selection
+from sagaops.cli.session import Session
+from sagaops_engine.errors import LedgerError
+
+if TYPE_CHECKING:
+    from sagaops_engine.operating.previews import Preview
+    from sagaops_engine.operating.runs import Progress
+
+    from sagaops_engine.operating.actions import Action, ActionName
+
+
+def act(
+    session: Session,
+    name: "ActionName",
+    named: Named,
+    selection: Selection,
+    manner: Manner,
+    pacing: Pacing,
+    **details: Any,
+) -> Code:
+    from sagaops_engine.operating.actions import Action
+
+    _ = session.results, manner.patience
+    if pacing.rate is not None and not 0 < pacing.rate < math.inf:
+        raise UsageError("--rate is a number above zero, such as 200 or 0.5.")
+    action = Action(name, manner.reason, **details)
+    if not manner.dry_run:
+        session.require_writable()
+    target = aim(session.operator, named, selection)
+    is_one = isinstance(target, list) and len(target) == 1 and "-" not in (named.ids or ())
+    if action.payload is not None and not is_one:
+        raise UsageError("--payload replaces one event's payload. Give one id, or one --row.")
+    return _Operation(session, action, target, is_one, manner, pacing).carry_out()
+
+
+class _Operation:
+    def __init__(
+        self, session: Session, action: "Action", target: Aim, is_one: bool, manner: Manner, pacing: Pacing
+    ) -> None:
+        self._session, self._manner, self._pacing, self._is_one = session, manner, pacing, is_one
+        self._is_named = isinstance(target, list)
+        self._preview: Preview = session.operator.preview(action, target, limit=pacing.limit)
+        self._report = reports.Report(session, self._preview, target, is_one, manner)
+        self._progress: Progress | None = None
+
+    def carry_out(self) -> Code:
+        preview, report = self._preview, self._report
+        if not preview:
+            report.nothing_to_do()
+            return Code.REFUSED if preview.matched else Code.DONE
+        if self._manner.dry_run:
+            report.dry_run()
+            return Code.DONE
+        if self._needs_consent() or (self._has_risk() and self._can_ask()):
+            report.preview(self._session.stderr)
+            if not (self._manner.yes or self._ask()):
+                self._session.stderr.line("Nothing was changed.")
+                return Code.REFUSED
+        try:
+            progress = self._run()
+        except LedgerError as error:
+            if not (self._progress and self._progress.queued):
+                raise
+            report.cut_short(self._progress, error)
+            return Code.PARTLY_DONE
+        report.outcome(progress)
+        return self._code(progress)
+
+    def _needs_consent(self) -> bool:
+        return not self._is_one or self._preview.action.name in ("compensate", "cancel")
+
+    def _has_risk(self) -> bool:
+        """Scripts go ahead with these, and a person is asked."""
+        return self._preview.action.name in ("skip", "resolve") and bool(self._preview.warnings)
+
+    def _can_ask(self) -> bool:
+        return sys.stdin.isatty() and self._session.stderr.is_terminal
+
+    def _ask(self) -> bool:
+        stderr = self._session.stderr
+        if not self._can_ask():
+            raise UsageError("There is no terminal to ask on, so nothing was changed. To go ahead, add --yes.")
+        stderr.write(f"{self._report.question()} [y/N] ")
+        stderr.flush()
+        try:
+            answer = sys.stdin.readline()
+        except KeyboardInterrupt:
+            answer = ""
+        if not answer:
+            stderr.line()
+        return answer.strip().lower() in ("y", "yes")
+
+    def _run(self) -> "Progress":
+        manner, pacing, stderr = self._manner, self._pacing, self._session.stderr
+        if manner.wait or pacing.canary:
+            self._report.obstacles()
+        if self._is_one and not manner.wait:
+            return self._preview.run()
+        with stopping_on_interrupt() as stop, progress_bar(stderr, "", len(self._preview.targets)) as show:
+
+            def tell(progress: "Progress") -> None:
+                self._progress = progress
+                awaited = progress.pending if manner.wait or progress.phase == "canary" else 0
+                show(progress.total - progress.remaining - awaited, f"{progress.phase}: {self._report.tally(progress)}")
+
+            return self._preview.run(
+                canary=pacing.canary,
+                rate=pacing.rate,
+                wait=manner.wait,
+                on_progress=tell,
+                stop=stop,
+                timeout=manner.patience,
+            )
+
+    def _code(self, progress: "Progress") -> Code:
+        if progress.ineligible == progress.total:
+            return Code.REFUSED
+        left_out = self._is_named and self._preview.refusals
+        return Code.DONE if progress.complete and not left_out else Code.PARTLY_DONE

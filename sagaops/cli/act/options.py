@@ -1,0 +1,38 @@
+"""The options that say how an action is carried out."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from typer import Option
+
+from sagaops.cli import inputs
+
+
+def _how(*names: str, help: str, metavar: str | None = None, **details: Any) -> Any:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel="How", **details)
+
+
+@dataclass(frozen=True)
+class Manner:
+    """Every action takes these."""
+
+    dry_run: Annotated[bool, _how("--dry-run", help="Say what would happen, and change nothing.")] = False
+    reason: Annotated[str | None, _how("--reason", help="Why, for the audit trail.", metavar="TEXT")] = None
+    wait: Annotated[bool, _how("--wait", help="Wait for the outcome.")] = False
+    timeout: Annotated[str, _how("--timeout", help="When to give up waiting.", metavar="TIME")] = "5m"
+    yes: Annotated[bool, _how("--yes", "-y", help="Do not ask.")] = False
+
+    @property
+    def patience(self) -> float:
+        return inputs.seconds(self.timeout, "--timeout")
+
+
+@dataclass(frozen=True)
+class Pacing:
+    """Actions on sets take these too."""
+
+    canary: Annotated[
+        int | None, _how("--canary", help="Run this many first, and halt if they fail.", metavar="N", min=1)
+    ] = None
+    rate: Annotated[float | None, _how("--rate", help="At most this many a second.", metavar="N")] = None
+    limit: Annotated[int | None, _how("--limit", help="Act on no more than this many.", metavar="N", min=1)] = None

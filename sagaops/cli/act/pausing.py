@@ -1,0 +1,64 @@
+"""`pause` and `unpause`."""
+
+from typing import Annotated, TypeAlias
+
+from typer import Argument, Option
+
+from sagaops.cli import completion
+from sagaops.cli.act.options import Manner
+from sagaops.cli.act.waiting import newest_row, wait_until_none
+from sagaops.cli.exits import Code, UsageError
+from sagaops.cli.output.records import record_of
+from sagaops.cli.session import Session
+
+_Saga: TypeAlias = Annotated[
+    str | None,
+    Argument(metavar="SAGA", help="A saga, process manager or policy.", autocompletion=completion.sagas),
+]
+_AsOption: TypeAlias = Annotated[str | None, Option("--saga", hidden=True)]
+
+
+def pause_command(session: Session, manner: Manner, name: _Saga = None, saga: _AsOption = None) -> Code:
+    """Hold a saga's steps and timers, and keep accepting its events.
+
+    With --wait, it returns once no step of the saga is running.
+
+    Examples:
+      sagaops pause OrderSaga --reason 'gateway maintenance' --wait
+    """
+    return _set_paused(session, name or saga, True, manner)
+
+
+def unpause_command(session: Session, manner: Manner, name: _Saga = None, saga: _AsOption = None) -> Code:
+    """Let a paused saga go on.
+
+    With --wait, it returns once the work that was held has run.
+
+    Examples:
+      sagaops unpause OrderSaga
+    """
+    return _set_paused(session, name or saga, False, manner)
+
+
+def _set_paused(session: Session, saga: str | None, paused: bool, manner: Manner) -> Code:
+    results, operator, patience = session.results, session.operator, manner.patience
+    if saga is None:
+        raise UsageError(f"Name the saga. Choose from: {', '.join(operator.sagas())}.")
+    if not manner.dry_run:
+        session.require_writable()
+    result = (operator.pause if paused else operator.unpause)(saga, manner.reason, dry_run=manner.dry_run)
+    if not results.one(record_of(result) | {"dry_run": manner.dry_run}) and result:
+        done = f"Would {result.action}" if manner.dry_run else f"{result.action.title()}d"
+        session.stdout.prose(f"{done} {saga}. {result.effect}")
+    if not result:
+        session.stderr.refusal(result.reason or "")
+        return Code.REFUSED
+    if result.obstacle:
+        session.stderr.warning(result.obstacle)
+    if manner.dry_run or not manner.wait:
+        return Code.DONE
+    rows = operator.rows(saga)
+    awaited = (
+        rows.having("status", "running") if paused else rows.having("is", "due").having("row:<=", newest_row(session))
+    )
+    return Code.DONE if wait_until_none(session, awaited, patience) else Code.PARTLY_DONE

@@ -1,0 +1,177 @@
+"""`publish`."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from sagaops.cli import inputs
+from sagaops.cli.act.event_files import CheckedEvents, checked_events
+from sagaops.cli.act.options import Manner
+from sagaops.cli.act.waiting import newest_row, wait_until_none
+from sagaops.cli.exits import Code, UsageError
+from sagaops.cli.interrupts import stopping_on_interrupt
+from sagaops.cli.output.progress import progress_bar
+from sagaops.cli.output.results import View
+from sagaops.cli.output.streams import toned
+from sagaops.cli.output.tables import Column
+from sagaops.cli.session import Session
+from sagaops.presenting.labels import counted, label, shown_id
+from sagaops_engine.errors import LedgerError, suggestion
+
+if TYPE_CHECKING:
+    from sagaops_engine.app import App
+    from sagaops_engine.operating.sets import RowSet
+    from sagaops_engine.runtime.publisher import Receipt
+
+_RECEIPTS: "View[Receipt]" = View(
+    ("saga", "correlation_id", "outcome", "event"),
+    [
+        Column("SAGA", lambda each: each.saga),
+        Column("ID", lambda each: shown_id(each.correlation_id)),
+        Column("OUTCOME", lambda each: toned(each.outcome)),
+    ],
+)
+_CONFLICT = "An event with the same name and id came first, with another payload. The first one counts."
+
+
+def publish_command(
+    session: Session,
+    manner: Manner,
+    event: Annotated[str | None, Argument(metavar="[EVENT]", help="The event's name.")] = None,
+    data: Annotated[str | None, Option(metavar="JSON", help="Its payload. @FILE reads it from a file.")] = None,
+    event_id: Annotated[str | None, Option(metavar="ID", help="For a repeating step, or a policy.")] = None,
+    file: Annotated[
+        str | None, Option("--file", metavar="FILE", help="Many events as JSON, one a line. - is stdin.")
+    ] = None,
+) -> Code:
+    """Publish an event, or a file of them.
+
+    A file is checked whole before any of it is stored.
+
+    Examples:
+      sagaops publish order_placed --data '{"order_id": 42, "total": 40}'
+      echo '{"event": "paid", "payload": {"id": 7}}' | sagaops publish --file -
+    """
+    if (event is None) == (file is None) or (file is not None and (data, event_id) != (None, None)):
+        raise UsageError("Give either EVENT --data JSON, or --file FILE.")
+    _ = session.results, manner.patience
+    payload = {} if data is None else inputs.json_object(data, "--data")
+    if not manner.dry_run:
+        session.require_writable()
+    app = session.load_app()
+    session.operator = session.operator_for(app)
+    before = newest_row(session)
+    if file is None:
+        return _publish_one(session, app, (event or "", payload, event_id), manner, before)
+    with checked_events(app, file, session.stderr) as events:
+        return _publish_file(session, app, events, "stdin" if file == "-" else file, manner, before)
+
+
+def _publish_one(
+    session: Session, app: "App", event: tuple[str, object, str | None], manner: Manner, before: int
+) -> Code:
+    name, payload, event_id = event
+    sagas = app.recipients(*event)
+    if manner.dry_run:
+        if not session.results.one({"event": name, "recipients": sagas, "dry_run": True}):
+            session.stdout.prose(f"{name} would go to {', '.join(sagas) or 'nobody'}. Nothing was stored.")
+        return Code.DONE
+    receipts = app.publish(name, payload, event_id=event_id)
+    whom = ", ".join(f"{each.saga} {each.correlation_id}" for each in receipts)
+    session.operator.record("publish", f"{name} to {whom or 'nobody'}", manner.reason)
+    session.results.many(_RECEIPTS, receipts)
+    if name not in app.catalog.recipients:
+        _warn_of_unrouted(session, app, [name], "It is")
+    elif not receipts:
+        session.stderr.warning(f"{name} carries no id that its recipients look for, so it is kept as ignored.")
+    if any(each.outcome == "conflict" for each in receipts):
+        session.stderr.warning(_CONFLICT)
+    accepted = [each for each in receipts if each.outcome == "accepted"]
+    if not accepted:
+        return Code.DONE
+    rows = session.operator.rows().having("id:=", *{each.correlation_id for each in accepted})
+    return _see_through(session, rows, {each.saga for each in accepted}, manner, before)
+
+
+def _publish_file(
+    session: Session, app: "App", events: CheckedEvents, source: str, manner: Manner, before: int
+) -> Code:
+    outcomes = Counter({"accepted": 0, "duplicate": 0, "conflict": 0})
+    stored, code = (0, Code.DONE) if manner.dry_run else _store(session, app, events, outcomes)
+    if code is not Code.DONE:
+        session.results.one({"events": events.count, "stored": stored, **outcomes})
+        return code
+    if stored:
+        session.operator.record("publish", f"{counted(stored, 'event')} from {source}", manner.reason)
+    totals = {**outcomes, "unrouted": events.unrouted}
+    if not session.results.one({"events": events.count, "stored": stored, **totals, "dry_run": manner.dry_run}):
+        tally = ", ".join(f"{count:,} {outcome}" for outcome, count in totals.items() if count)
+        checked = f"Checked {counted(events.count, 'event')}, and stored nothing."
+        session.stdout.prose(
+            checked if manner.dry_run else f"Published {counted(stored, 'event')}{tally and ': '}{tally}."
+        )
+    if events.unrouted:
+        _warn_of_unrouted(session, app, events.unrouted_names, "Such events are")
+    if outcomes["conflict"]:
+        session.suggest(
+            "sagaops events --reason conflict", "A conflict differs from an earlier event, which counts. See"
+        )
+    if not outcomes["accepted"]:
+        return Code.DONE
+    return _see_through(session, session.operator.rows(), events.recipients, manner, before)
+
+
+def _store(session: Session, app: "App", events: CheckedEvents, outcomes: Counter[str]) -> tuple[int, Code]:
+    """Each chunk is one transaction, and Ctrl-C takes effect between two."""
+    stored = last_line = 0
+    try:
+        with stopping_on_interrupt() as stop, progress_bar(session.stderr, "Storing", events.count) as show:
+            for chunk in events.chunks():
+                if stop.is_set():
+                    session.stderr.error(f"Interrupted.\n{_so_far(stored, last_line)} The rest are not. {_AGAIN}")
+                    return stored, Code.PARTLY_DONE
+                outcomes.update(receipt.outcome for receipt in app.publish_many(chunk.events))
+                stored, last_line = stored + len(chunk.events), chunk.last_line
+                show(stored, f"{stored:,} of {events.count:,} events")
+    except LedgerError as error:
+        unsure = (
+            f"The commit of lines {last_line + 1:,} to {chunk.last_line:,} was not confirmed, and none went after it."
+        )
+        session.stderr.error(f"{error}\n{_so_far(stored, last_line)} {unsure} {_AGAIN}")
+        return stored, Code.PARTLY_DONE if stored else Code.ERROR
+    return stored, Code.DONE
+
+
+_AGAIN = "Publish the file again: what is stored counts as a duplicate, unless a policy gets it with no event_id."
+
+
+def _so_far(stored: int, last_line: int) -> str:
+    return f"Lines 1 to {last_line:,} are stored ({counted(stored, 'event')})." if stored else "No line is stored."
+
+
+def _warn_of_unrouted(session: Session, app: "App", names: list[str], subject: str) -> None:
+    hint = suggestion(names[0], app.catalog.recipients)
+    session.stderr.warning(f"Nothing in this app handles {', '.join(names)}. {subject} kept as unrouted. {hint}")
+
+
+def _see_through(session: Session, rows: "RowSet", sagas: Iterable[str], manner: Manner, before: int) -> Code:
+    """Says that the work is only queued, or waits for what comes of it."""
+    stderr = session.stderr
+    if not manner.wait:
+        stderr.line("Queued for a worker.")
+    for obstacle in dict.fromkeys(filter(None, map(session.operator.obstacle, sagas))):
+        stderr.warning(obstacle)
+    if not manner.wait:
+        return Code.DONE
+    own = rows.having("row:>", before).having("row:<=", newest_row(session))
+    if not wait_until_none(session, own.having("is", "due"), manner.patience):
+        return Code.PARTLY_DONE
+    statuses = ("processed", "pending", "stalled", "discarded", "refused", "failed", "in_doubt")
+    counts = {status: own.having("status", status).count() for status in statuses}
+    stderr.line("Outcome: " + ", ".join(f"{n:,} {label(status).words}" for status, n in counts.items() if n) + ".")
+    if not own.having("is", "failing"):
+        return Code.DONE
+    session.suggest("sagaops failures", "A step raised an error. See")
+    return Code.PARTLY_DONE

@@ -1,0 +1,131 @@
+"""The table of commands, and the glue between Typer and a command's function."""
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass
+from importlib import import_module
+from inspect import Parameter
+from typing import Annotated, Any, Final
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from sagaops.cli.exits import Code, report
+from sagaops.cli.help import show_help
+from sagaops.cli.output.streams import Stream
+from sagaops.cli.session import Session, Shared
+
+_MODULES: Final = {
+    "look.console": ("tui",),
+    "look.status": ("status",),
+    "look.instances": ("list", "show", "why"),
+    "look.events": ("events",),
+    "look.failures": ("failures",),
+    "look.graph": ("graph",),
+    "look.audit": ("audit",),
+    "act.instances": ("resume", "retry-stalled", "compensate", "cancel"),
+    "act.rows": ("skip", "replay", "resolve", "ack"),
+    "act.pausing": ("pause", "unpause"),
+    "act.publish": ("publish",),
+    "act.dispatch": ("dispatch",),
+    "run.demo": ("demo",),
+    "run.init": ("init",),
+    "run.upkeep": ("migrate", "sweep", "prune"),
+    "run.worker": ("worker",),
+    "run.check": ("check",),
+    "run.monitoring": ("health", "metrics"),
+}
+COMMANDS: Final = {name: module for module, names in _MODULES.items() for name in names}
+"""The function for a command has its name, with `_command` added."""
+
+
+def run(arguments: Sequence[str] | None) -> int:
+    words = sys.argv[1:] if arguments is None else arguments
+    application = typer.Typer(cls=_LazyGroup, context_settings={"help_option_names": ["--help", "-h"]})
+    application.callback()(_flattened(_root))
+    try:
+        code = typer.main.get_command(application).main(words or ["--help"], "sagaops", standalone_mode=False)
+    except typer.Abort:
+        return Code.INTERRUPTED
+    except Exception as error:
+        return report(error, Stream(sys.stderr))
+    return int(code or Code.DONE)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"sagaops {version('sagaops')}")
+        raise typer.Exit
+
+
+def _root(
+    context: typer.Context,
+    shared: Shared,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Run sagas, find the stuck ones and get them moving.
+
+    Examples:
+      sagaops demo
+      sagaops status
+      sagaops why ORDER-42
+      sagaops resume --help
+    """
+    context.obj = shared
+
+
+class _Command(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        show_help(self, ctx, [])
+
+
+class _LazyGroup(TyperGroup):
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.commands.update(dict.fromkeys(COMMANDS))  # type: ignore[arg-type]
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name in COMMANDS and self.commands[cmd_name] is None:
+            self.commands[cmd_name] = _command(cmd_name)
+        return self.commands.get(cmd_name)
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        show_help(self, ctx, [self.get_command(ctx, name) for name in COMMANDS])
+
+
+def _command(name: str) -> Any:
+    module = COMMANDS[name]
+    function = getattr(import_module(f"sagaops.cli.{module}"), f"{name.replace('-', '_')}_command")
+    single = typer.Typer(add_completion=False)
+    panel = module.partition(".")[0].title()
+    single.command(name, cls=_Command, rich_help_panel=panel)(_flattened(function))
+    return typer.main.get_command(single)
+
+
+def _flattened(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Typer has no groups of options, so each dataclass parameter becomes its fields. A Session takes Shared's."""
+    own = inspect.signature(function).parameters
+    kinds = {name: Shared if each.annotation is Session else each.annotation for name, each in own.items()}
+    groups: dict[str, Any] = {name: kind for name, kind in kinds.items() if is_dataclass(kind)}
+    flat = {"context": Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context)}
+    for name in sorted(own, key=lambda name: kinds[name] is Shared):
+        members = inspect.signature(groups[name]).parameters if name in groups else {name: own[name]}
+        for key, member in members.items():
+            flat.setdefault(key, member.replace(kind=Parameter.KEYWORD_ONLY))
+
+    def call(**given: Any) -> Any:
+        built = {name: kind(**{each.name: given[each.name] for each in fields(kind)}) for name, kind in groups.items()}
+        arguments = {name: built[name] if name in built else given[name] for name in own}
+        if "session" not in own:
+            return function(**arguments)
+        with Session(built["session"].over(given["context"].obj)) as session:
+            return function(**{**arguments, "session": session})
+
+    call.__doc__, call.__annotations__ = function.__doc__, {name: each.annotation for name, each in flat.items()}
+    call.__signature__ = inspect.Signature(list(flat.values()))  # type: ignore[attr-defined]
+    return call

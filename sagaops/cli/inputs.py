@@ -1,0 +1,109 @@
+"""Reads what people give a command: JSON, durations and files. Nothing is changed silently on the way."""
+
+import io
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal, DecimalException
+from pathlib import Path
+from typing import Any, Final, NoReturn, TextIO
+
+from sagaops.cli.exits import UsageError
+from sagaops_engine.errors import InputError
+from sagaops_engine.values.text import UNSTORABLE_CHARACTER
+
+LONGEST_JSON: Final = 8 * 2**20
+"""In characters: twice a payload's limit, since spaces and escapes are not stored."""
+
+
+@contextmanager
+def opened(name: str) -> Iterator[TextIO]:
+    """A file, or standard input for `-`. Bytes that are not UTF-8 come through for `parse_json` to refuse."""
+    try:
+        source = sys.stdin.buffer if name == "-" else Path(name).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"{name} cannot be read: {error.strerror}. Check the path.") from None
+    text = io.TextIOWrapper(source, encoding="utf-8-sig", errors="surrogateescape")
+    try:
+        yield text
+    finally:
+        text.detach() if name == "-" else text.close()
+
+
+def json_object(given: str, option: str) -> dict[str, Any]:
+    """An option's value: a JSON object, or `@FILE` or `-` for where to read one."""
+    if given == "-" or given.startswith("@"):
+        with opened(given.removeprefix("@")) as file:
+            given = file.read(LONGEST_JSON + 1)
+    try:
+        value = parse_json(given.removeprefix("\ufeff"))
+    except InputError as error:
+        raise InputError(f"{option} {error}") from None
+    if not isinstance(value, dict):
+        raise InputError(f"""{option} must be a JSON object, as in {option} '{{"order_id": 42}}'.""")
+    return value
+
+
+def parse_json(text: str) -> Any:
+    """An error's message goes on from the name of the text, as in `Line 3 is not JSON`."""
+    if len(text) > LONGEST_JSON:
+        raise InputError("is longer than 8 MiB, and a payload has at most 4 MiB. Keep large data elsewhere.")
+    if UNSTORABLE_CHARACTER.search(text):
+        raise InputError("is not UTF-8 text. Save it again as UTF-8.")
+    try:
+        return _decoder.decode(text)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}" if "\n" in text.strip() else f"column {error.pos + 1}"
+        raise InputError(f"is not JSON: {error.msg.removesuffix(' at')} at {place}.") from None
+    except RecursionError:
+        raise InputError("is nested more than 100 levels deep. Flatten it.") from None
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError("has a number with more than 4,200 digits. Write it as a string.") from None
+
+
+def _exact_float(text: str) -> float:
+    number = float(text)
+    try:
+        if repr(number) == text or Decimal(repr(number)) == Decimal(text):
+            return number
+    except DecimalException:
+        pass
+    raise InputError(f"has the number {text:.40}, which would be stored as {number!r}. Write it as a string.")
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise InputError(f"has {name}, which JSON cannot hold. Write null or a string.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(values := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"has the key {key!r:.40} twice, and one value would be lost. Remove one.")
+    return values
+
+
+_decoder = json.JSONDecoder(
+    parse_float=_exact_float, parse_constant=_refuse_constant, object_pairs_hook=_without_repeats
+)
+
+
+def duration(given: str, option: str) -> str:
+    """A checked duration such as `90s` or `2h30m`. A bare number is seconds."""
+    from sagaops_engine.operating.filters.syntax import parse_duration
+
+    text = given + "s" if given.replace(".", "", 1).isdecimal() else given
+    try:
+        parse_duration(text)
+    except InputError as error:
+        raise UsageError(f"{option}: {error}") from None
+    return text
+
+
+def seconds(given: str, option: str) -> float:
+    from sagaops_engine.operating.filters.syntax import parse_duration
+
+    return parse_duration(duration(given, option))

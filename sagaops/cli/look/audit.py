@@ -1,0 +1,97 @@
+"""`audit`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from sagaops.cli.output import details
+from sagaops.cli.output.results import View
+from sagaops.cli.output.streams import toned
+from sagaops.cli.output.tables import Column
+from sagaops.cli.selection import LimitOption, SagaOption, which
+from sagaops.cli.session import Session
+from sagaops.presenting.labels import label, shown_id
+from sagaops.presenting.passwords import without_passwords
+from sagaops.presenting.times import dated, relative
+
+if TYPE_CHECKING:
+    from sagaops_engine.operating.audit import OperationRecord, Outcome
+
+    from sagaops_engine.operating.operator import Operator
+
+_PAGE = 200
+
+
+def audit_command(
+    session: Session,
+    operation: Annotated[
+        int | None, Argument(metavar="[OPERATION]", help="Show each instance's outcome in this operation.")
+    ] = None,
+    saga: SagaOption = None,
+    id: Annotated[str | None, which("--id", "On this instance.", "ID")] = None,
+    limit: LimitOption = None,
+) -> None:
+    """List who did what, when and why.
+
+    Examples:
+      sagaops audit
+      sagaops audit --id ORDER-42
+      sagaops audit 17 --format csv
+    """
+    results, operator = session.results, session.operator
+    if operation is not None:
+        return _show_operation(session, operator.operation(operation), limit)
+    now = operator.now()
+    view: View[OperationRecord] = View(
+        ("id", "at", "actor", "action", "target", "reason", "taken", "refused"),
+        [
+            Column("OP", lambda each: str(each.id)),
+            Column("WHEN", lambda each: relative(each.at, now)),
+            Column("WHO", lambda each: each.actor, shrinks_to=10),
+            Column("ACTION", lambda each: each.action.replace("_", "-")),
+            Column("ON", lambda each: each.target, shrinks_to=18),
+            Column("TAKEN", lambda each: each.taken or None, spare=1),
+            Column("REFUSED", lambda each: each.refused or None, spare=2),
+            Column("REASON", lambda each: each.reason, shrinks_to=14),
+        ],
+    )
+    results.many(view, _operations(operator, saga, id), limit=limit, total=lambda: "them", if_none="Nobody has acted.")
+    return None
+
+
+def _operations(operator: "Operator", saga: str | None, correlation_id: str | None) -> "Iterator[OperationRecord]":
+    cursor = None
+    while True:
+        page = operator.audit(limit=_PAGE, older_than=cursor, saga=saga, correlation_id=correlation_id)
+        yield from page.items
+        if not page.has_older:
+            return
+        cursor = page.items[-1].cursor
+
+
+def _show_operation(session: Session, operation: "OperationRecord", limit: int | None) -> None:
+    out, outcomes = session.stdout, operation.outcomes or {}
+    if session.results.is_for_people:
+        out.line((f"Operation {operation.id}: {operation.action.replace('_', '-')} {operation.target}", "strong"))
+        known = {
+            "Who": operation.actor,
+            "When": dated(operation.at, session.operator.now()),
+            "Reason": operation.reason,
+            "Outcomes": ", ".join(f"{count:,} {label(name).words}" for name, count in outcomes.items() if count),
+        }
+        details.facts(out, known)
+        if any(outcomes.values()):
+            out.line()
+    view: View[Outcome] = View(
+        ("saga", "correlation_id", "row_id", "at", "outcome", "detail"),
+        [
+            Column("ID", lambda each: shown_id(each.correlation_id)),
+            Column("SAGA", lambda each: each.saga, spare=1),
+            Column("ROW", lambda each: str(each.row_id or ""), spare=2),
+            Column("OUTCOME", lambda each: toned(each.outcome)),
+            Column("DETAIL", lambda each: without_passwords(each.detail or ""), shrinks_to=16),
+        ],
+    )
+    total = f"{sum(outcomes.values()):,}"
+    session.results.many(view, session.operator.outcomes(operation.id), limit=limit, total=lambda: total)

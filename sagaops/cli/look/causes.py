@@ -1,0 +1,59 @@
+"""The tree of what caused what."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from sagaops.cli.look.views import ROW_FIELDS, row_detail
+from sagaops.cli.output.records import record_of, to_json
+from sagaops.cli.output.results import View
+from sagaops.cli.output.streams import Part, split, toned
+from sagaops.cli.output.tables import Column, write_table
+from sagaops.cli.session import Session
+from sagaops.presenting.labels import shown_id
+
+if TYPE_CHECKING:
+    from sagaops_engine.operating.causes import CauseNode, CauseTree
+
+    from sagaops_engine.operating.records import LedgerRow
+
+_DEEPEST_DRAWN = 12
+
+
+def show_causes(session: Session, tree: "CauseTree", marked: int | None = None) -> None:
+    if session.results.is_for_people:
+        workflows = set(session.operator.sagas())
+        columns: list[Column[tuple[str, LedgerRow]]] = [
+            Column("ROW", lambda each: (str(each[1].id), "strong" if each[1].id == marked else "")),
+            Column("NAME", lambda each: (each[0] + each[1].name, "strong" if each[1].id == marked else "")),
+            Column("STATUS", lambda each: toned(each[1].status)),
+            Column("FOR", lambda each: _consumer(each[1], workflows), spare=2),
+            Column("DETAIL", lambda each: _detail(each[1]), shrinks_to=16, spare=1),
+        ]
+        write_table(session.stdout, columns, _branches(tree.root))
+    else:
+        placed = (record_of(row, ROW_FIELDS) | {"level": level} for level, row in tree.walk())
+        session.results.many(View((*ROW_FIELDS, "level"), ()), placed)
+    if tree.truncated:
+        session.stderr.warning("The tree is too large to show whole. Go on with: sagaops events --where cause:ROW")
+
+
+def _branches(root: "CauseNode") -> "Iterator[tuple[str, LedgerRow]]":
+    waiting = [(root, "", "")]
+    while waiting:
+        node, own, below = waiting.pop()
+        yield own if len(own) <= 2 * _DEEPEST_DRAWN else "…" + own[1 - 2 * _DEEPEST_DRAWN :], node.row
+        for number, effect in enumerate(reversed(node.effects)):
+            waiting.append((effect, below + ("├ " if number else "└ "), below + ("│ " if number else "  ")))
+
+
+def _consumer(row: "LedgerRow", workflows: set[str]) -> str:
+    if row.saga in workflows:
+        return f"{row.saga} {shown_id(row.correlation_id)}".strip()
+    return "" if row.saga == row.name else row.saga
+
+
+def _detail(row: "LedgerRow") -> Part | None:
+    said = row_detail(row)
+    if row.for_row is None:
+        return said
+    return f"{split(said or '')[0]} for {to_json(row.for_row, ascii_only=False)}".strip()

@@ -1,0 +1,162 @@
+"""`events`."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from sagaops.cli import completion, inputs
+from sagaops.cli.exits import UsageError
+from sagaops.cli.look.causes import show_causes
+from sagaops.cli.look.views import ROW_FIELDS, rows_view
+from sagaops.cli.output import details, records
+from sagaops.cli.output.records import record_of
+from sagaops.cli.output.streams import toned
+from sagaops.cli.output.tables import Table
+from sagaops.cli.selection import CountOption, FailureOption, LimitOption, SagaOption, which
+from sagaops.cli.session import Session
+from sagaops.presenting.labels import shown_id
+from sagaops.presenting.times import dated
+from sagaops_engine.errors import LedgerUnavailableError
+
+if TYPE_CHECKING:
+    from sagaops_engine.operating.operator import Operator
+    from sagaops_engine.operating.records import LedgerRow
+    from sagaops_engine.operating.sets import RowSet
+
+_BACKLOG, _POLL_SECONDS = 10, 0.2
+
+
+@dataclass(frozen=True)
+class RowSelection:
+    saga: SagaOption = None
+    id: Annotated[str | None, which("--id", "Of this instance.", "ID")] = None
+    status: Annotated[
+        list[str] | None,
+        which("--status", "Such as failed, stalled or in_doubt.", "STATUS", autocompletion=completion.statuses),
+    ] = None
+    reason: Annotated[list[str] | None, which("--reason", "Such as late, conflict or unrouted.", "TEXT")] = None
+    name: Annotated[list[str] | None, which("--name", "The event's or command's name.", "NAME")] = None
+    failure: FailureOption = None
+    since: Annotated[str | None, which("--since", "Recorded within this time, such as 2h.", "AGE")] = None
+    older_than: Annotated[str | None, which("--older-than", "Recorded longer ago than this.", "AGE")] = None
+    unacknowledged: Annotated[bool, which("--unacknowledged", "Waiting for ack.")] = False
+    reactions: Annotated[bool, which("--reactions", "The commands that policies and legs asked for.")] = False
+    outbox: Annotated[bool, which("--outbox", "Commands that are pending, running or in doubt.")] = False
+    where: Annotated[list[str] | None, which("--where", "A filter, such as 'payload.total:>100'.", "FILTER")] = None
+
+    def rows(self, operator: "Operator") -> "RowSet":
+        found = operator.rows(self.saga)
+        for field, values in {"status": self.status, "reason": self.reason, "name": self.name}.items():
+            found = found.having(field, *values) if values else found
+        for field, value in {"id:=": self.id, "failure": self.failure}.items():
+            found = found if value is None else found.having(field, value)
+        for field, option, age in (("age:<", "--since", self.since), ("age:>", "--older-than", self.older_than)):
+            found = found if age is None else found.having(field, inputs.duration(age, option))
+        views = {"unacknowledged": self.unacknowledged, "reaction": self.reactions, "outbox": self.outbox}
+        for view, wanted in views.items():
+            found = found.having("is", view) if wanted else found
+        for text in self.where or ():
+            found = found.where(text)
+        return found
+
+
+def events_command(
+    session: Session,
+    selection: RowSelection,
+    row: Annotated[int | None, Option(metavar="ROW", help="Show one row in full.")] = None,
+    tree: Annotated[int | None, Option(metavar="ROW", help="Show what caused a row, and what it caused.")] = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Go on to stream new rows, until Ctrl-C.")] = False,
+    count: CountOption = False,
+    limit: LimitOption = None,
+) -> None:
+    """List the ledger's rows: events, commands, compensations and timers.
+
+    Examples:
+      sagaops events --reason late --since 1d
+      sagaops events --saga OrderSaga --follow
+      sagaops events --outbox
+      sagaops events --tree 1207
+    """
+    if sum((row is not None, tree is not None, follow, count)) > 1:
+        raise UsageError("Give only one of --row, --tree, --follow and --count.")
+    results, operator = session.results, session.operator
+    found = selection.rows(operator)
+    if row is not None:
+        _show_row(session, operator.row(row))
+    elif tree is not None:
+        show_causes(session, operator.causes(tree), marked=tree)
+    elif follow:
+        with suppress(KeyboardInterrupt):
+            _follow(session, _batches(session, found, limit or _BACKLOG))
+    elif count:
+        session.stdout.line(str(found.capped_count(limit).value if limit else found.count()))
+    else:
+        nothing = f"No row matches {found.filter}" if found.filter else "The ledger is empty."
+        results.many(rows_view(operator.now()), found, limit=limit, total=found.capped_count, if_none=nothing)
+
+
+def _show_row(session: Session, row: "LedgerRow") -> None:
+    if session.results.one(record_of(row, ROW_FIELDS)):
+        return
+    out, now = session.stdout, session.operator.now()
+    out.line((f"#{row.id} {row.name}", "strong"), f"  {row.kind}  ", toned(row.status))
+    known = {
+        "Instance": f"{row.saga} {shown_id(row.correlation_id)}".strip(),
+        "Because": row.summary,
+        "Needs ack": row.attention,
+        "Moved": row.target and f"{row.source or 'start'} → {row.target}",
+        "Recorded": dated(row.recorded_at, now),
+        "Due": dated(row.due_at, now),
+        "Settled": dated(row.settled_at, now),
+        "Attempts": str(row.attempts or ""),
+        "Failure group": row.failure,
+        "Caused by": f"#{row.cause_id}" if row.cause_id else None,
+        "Worker": row.worker,
+        "Note": row.note,
+        "Idempotency key": row.idempotency_key,
+    }
+    details.facts(out, known)
+    for title, value in {"Payload": row.payload, "Original payload": row.original_payload, "For": row.for_row}.items():
+        if value is not None:
+            details.heading(out, title)
+            details.document(out, value)
+    if row.error:
+        details.heading(out, "Error")
+        out.text(row.error, indent=2)
+
+
+def _batches(session: Session, rows: "RowSet", backlog: int) -> "Iterator[list[LedgerRow]]":
+    follower, is_lost = rows.follow(backlog), False
+    while not session.stdout.is_closed:
+        try:
+            batch, is_lost = follower.poll(), False
+        except LedgerUnavailableError as error:
+            if not is_lost:
+                session.stderr.warning(f"{error} Still trying.")
+            batch, is_lost = [], True
+        if batch:
+            yield batch
+        session.stdout.flush()
+        time.sleep(0 if batch else _POLL_SECONDS)
+
+
+def _follow(session: Session, batches: "Iterator[list[LedgerRow]]") -> None:
+    view, out, table = rows_view(None), session.stdout, None
+    if session.stderr.is_terminal:
+        session.stderr.line(("Following the ledger. Ctrl-C stops.", "quiet"))
+    if not session.results.is_for_people:
+        as_records = (record_of(row, view.fields) for batch in batches for row in batch)
+        if session.results.format == "csv":
+            return records.write_csv(out, view.fields, as_records)
+        return records.write_json_lines(out, as_records)
+    for batch in batches:
+        if table is None:
+            table = Table(out, view.columns, batch, whole=False)
+            table.heading()
+        for row in batch:
+            table.row(row)
+    return None

@@ -1,0 +1,101 @@
+"""`failures`."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from sagaops.cli.output import details
+from sagaops.cli.output.records import record_of
+from sagaops.cli.output.results import View
+from sagaops.cli.output.tables import Column
+from sagaops.cli.selection import LimitOption, SagaOption
+from sagaops.cli.session import Session
+from sagaops.presenting.labels import shown_id
+from sagaops.presenting.passwords import without_passwords
+from sagaops.presenting.times import age, dated
+
+if TYPE_CHECKING:
+    from sagaops_engine.operating.failures import FailureGroup
+
+_FIELDS = (
+    *("id", "saga", "name", "error_type", "frame", "count", "failed", "retrying", "in_doubt"),
+    *("first_seen", "last_seen", "message", "traceback", "sample_id", "sample_row_id"),
+)
+_CANARY = 10
+
+
+def failures_command(
+    session: Session,
+    group: Annotated[str | None, Argument(metavar="[GROUP]", help="Show this group, with a traceback.")] = None,
+    saga: SagaOption = None,
+    limit: LimitOption = None,
+) -> None:
+    """Group failed and retrying work by its cause.
+
+    Examples:
+      sagaops failures
+      sagaops failures 3fa85c01
+    """
+    results, operator = session.results, session.operator
+    if group is not None:
+        return _show_group(session, operator.failure(group))
+    groups, nothing = operator.failures(saga), "Nothing has failed, and nothing is retrying."
+    results.many(_view(operator.now()), groups, limit=limit, total=lambda: f"{len(groups):,}", if_none=nothing)
+    if groups and results.is_for_people:
+        session.stderr.line()
+        session.suggest(f"sagaops failures {groups[0].id}", "For a group's traceback and what to do")
+    return None
+
+
+def _view(now: datetime) -> "View[FailureGroup]":
+    return View(
+        _FIELDS,
+        [
+            Column("GROUP", lambda each: (each.id, "strong")),
+            Column("COUNT", lambda each: each.count),
+            Column("STATUS", _status, spare=3),
+            Column("SAGA", lambda each: each.saga, spare=2),
+            Column("STEP", lambda each: each.name, shrinks_to=14),
+            Column("ERROR", lambda each: each.error_type.rpartition(".")[2], shrinks_to=14),
+            Column("FIRST", lambda each: age(each.first_seen, now), spare=4),
+            Column("LAST", lambda each: age(each.last_seen, now), spare=1),
+            Column("RAISED IN", lambda each: each.frame, spare=6),
+            Column("SAMPLE", lambda each: without_passwords(each.message), shrinks_to=20, spare=5),
+        ],
+    )
+
+
+def _parts(group: "FailureGroup") -> dict[str, int]:
+    counts = {"failed": group.failed, "in doubt": group.in_doubt, "retrying": group.retrying}
+    return {words: count for words, count in counts.items() if count}
+
+
+def _status(group: "FailureGroup") -> tuple[str, str]:
+    return "+".join(_parts(group)), "bad" if group.failed or group.in_doubt else "warning"
+
+
+def _show_group(session: Session, group: "FailureGroup") -> None:
+    if session.results.one(record_of(group, _FIELDS)):
+        return
+    out, now = session.stdout, session.operator.now()
+    out.line((f"{group.id}  {group.error_type} in {group.saga} {group.name}", "strong"))
+    known = {
+        "Rows": (", ".join(f"{count:,} {words}" for words, count in _parts(group).items()), _status(group)[1]),
+        "Raised in": group.frame,
+        "First seen": dated(group.first_seen, now),
+        "Last seen": dated(group.last_seen, now),
+    }
+    details.facts(out, known)
+    details.heading(out, f"A sample: {shown_id(group.sample_id)}, row {group.sample_row_id}")
+    out.text(group.traceback or group.message, indent=2)
+    session.stderr.line()
+    session.suggest(f"sagaops events --failure {group.id}", "List its rows")
+    if group.in_doubt:
+        session.suggest(f"sagaops resolve --row {group.sample_row_id} --happened", _ANSWER)
+    else:
+        canary = f" --canary {_CANARY}" if group.count > _CANARY else ""
+        session.suggest(f"sagaops resume --failure {group.id}{canary}", "Once the cause is mended, run them again")
+
+
+_ANSWER = "Find out whether each one happened. Then answer with --happened, --not-happened or --run-again"

@@ -1,0 +1,162 @@
+"""`list`, `show` and `why`."""
+
+from datetime import datetime
+from itertools import groupby, islice
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from sagaops.cli.look.views import INSTANCE_FIELDS, ROW_FIELDS, instances_view
+from sagaops.cli.output import details
+from sagaops.cli.output.records import record_of
+from sagaops.cli.output.streams import Stream, toned
+from sagaops.cli.selection import CountOption, IdArgument, LimitOption, SagaOption, Selection
+from sagaops.cli.session import Session
+from sagaops.display import visible
+from sagaops.presenting.commands import about
+from sagaops.presenting.labels import label, shown_id
+from sagaops.presenting.passwords import without_passwords
+from sagaops.presenting.times import dated
+
+if TYPE_CHECKING:
+    from sagaops_engine.operating.timeline import Moment
+
+    from sagaops_engine.operating.records import LedgerRow, SagaInstance
+
+
+def list_command(
+    session: Session,
+    selection: Selection,
+    count: CountOption = False,
+    ids: Annotated[bool, Option("--ids", help="Print only the ids, one a line.")] = False,
+    limit: LimitOption = None,
+) -> None:
+    """List instances, newest first.
+
+    Examples:
+      sagaops list --suspended
+      sagaops list --saga OrderSaga --state awaiting_payment --count
+      sagaops list --where 'idle:>2h context.customer_id:881' --format csv
+    """
+    results, operator = session.results, session.operator
+    found = selection.instances(operator)
+    if count:
+        session.stdout.line(str(found.capped_count(limit).value if limit else found.count()))
+    elif ids:
+        for instance in islice(found, limit):
+            session.stdout.line(instance.correlation_id)
+            if session.stdout.is_closed:
+                break
+    else:
+        nothing = f"No instance matches {found.filter}" if found.filter else _NO_INSTANCES
+        results.many(instances_view(operator.now()), found, limit=limit, total=found.capped_count, if_none=nothing)
+
+
+_NO_INSTANCES = "There are no instances yet. One appears when a worker takes its first event."
+
+
+def show_command(
+    session: Session,
+    correlation_id: IdArgument,
+    saga: SagaOption = None,
+    payloads: Annotated[bool, Option("--payloads", help="Put each event's payload in the timeline.")] = False,
+) -> None:
+    """Show one instance's context and timeline.
+
+    Examples:
+      sagaops show ORDER-42
+      sagaops show ORDER-42 --json
+    """
+    results, out = session.results, session.stdout
+    instance = session.operator.find(correlation_id, saga)
+    history, timeline = instance.history(), instance.timeline()
+    if not results.is_for_people:
+        rows = [record_of(row, ROW_FIELDS) for row in history]
+        results.one(record_of(instance, (*INSTANCE_FIELDS, "context")) | {"history": rows, "timeline": timeline})
+        return
+    _title(out, instance)
+    _facts(out, instance, session.operator.now())
+    details.heading(out, "Context")
+    details.document(out, instance.context)
+    details.heading(out, "Timeline")
+    _timeline(out, timeline, {row.id: row.payload for row in history if payloads and row.payload})
+    _rollback(out, instance)
+    for row in history:
+        _trouble(out, row)
+    if instance.condition not in ("finished", "waiting", "running") and out.is_terminal:
+        session.stderr.line()
+        session.suggest(about("why", instance.saga, instance.correlation_id), "For what to do next")
+
+
+def _title(out: Stream, instance: "SagaInstance") -> None:
+    name = f"{instance.saga} {shown_id(instance.correlation_id)}"
+    out.line((name, "strong"), f"  {instance.state}" if instance.state else "", "  ", toned(instance.condition))
+
+
+def _facts(out: Stream, instance: "SagaInstance", now: datetime) -> None:
+    details.facts(
+        out,
+        {
+            "Began": dated(instance.created_at, now),
+            "In state": None if instance.finished else dated(instance.entered_at, now),
+            "Deadline": dated(instance.deadline, now),
+            "Finished": dated(instance.finished_at, now),
+            "Reason": instance.reason,
+            "Stranded": instance.stranded and (f"the code lacks {instance.stranded}", "bad"),
+        },
+    )
+
+
+def _timeline(out: Stream, moments: "list[Moment]", payloads: dict[int, object]) -> None:
+    digits = max((len(str(moment.row_id or "")) for moment in moments), default=0)
+    for day, of_day in groupby(moments, lambda moment: moment.at.date()):
+        out.line((f"  {day} UTC", "quiet"))
+        for moment in of_day:
+            _, sign, tone = label(moment.status or "")
+            row = f"#{moment.row_id}" if moment.row_id and moment.kind != "transition" else ""
+            sign = {"transition": "→", "operator": "@"}.get(moment.kind, sign)
+            lead = [(f"  {moment.at:%H:%M:%S} {row:<{digits + 1}} ", "quiet"), (f"{sign} ", tone)]
+            out.prose(visible(moment.text, limit=500), tone if tone in ("bad", "warning") else "", *lead)
+            if moment.row_id in payloads and moment.kind in ("event", "command"):
+                details.document(out, payloads.pop(moment.row_id), digits + 15)
+
+
+def _rollback(out: Stream, instance: "SagaInstance") -> None:
+    if instance.rolling_back:
+        details.heading(out, "Rollback")
+        steps = instance.rollback().steps
+        for step in steps:
+            _, sign, tone = label(step.status)
+            name = step.name.ljust(max(len(each.name) for each in steps))
+            out.line((f"  {sign} ", tone), name, "  ", toned(step.status))
+
+
+def _trouble(out: Stream, row: "LedgerRow") -> None:
+    if row.failure:
+        details.heading(out, f"#{row.id} {row.name}, in the failure group {row.failure}")
+        if row.payload is not None:
+            details.document(out, row.payload)
+        out.text(row.error or "", indent=2)
+
+
+def why_command(session: Session, correlation_id: IdArgument, saga: SagaOption = None) -> None:
+    """Say what an instance waits for, and what to run next.
+
+    Examples:
+      sagaops why ORDER-42
+    """
+    results, out = session.results, session.stdout
+    instance = session.operator.find(correlation_id, saga)
+    why = instance.why()
+    sentences = [without_passwords(sentence) for sentence in why.sentences]
+    steps = [{"text": step.text, "command": session.next_command(step.command)} for step in why.steps]
+    explained = {"condition": why.condition, "sentences": sentences, "steps": steps, "near_misses": why.near_misses}
+    if results.one(record_of(instance, INSTANCE_FIELDS) | explained):
+        return
+    _title(out, instance)
+    out.line()
+    for sentence in sentences:
+        out.prose(sentence)
+    for step in steps:
+        out.line()
+        out.command(step["command"], step["text"])

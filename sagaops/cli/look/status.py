@@ -1,0 +1,141 @@
+"""`status`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from sagaops.cli.output import details
+from sagaops.cli.output.records import record_of
+from sagaops.cli.output.results import View
+from sagaops.cli.output.streams import Part, Stream
+from sagaops.cli.output.tables import Column, Table
+from sagaops.cli.session import Session
+from sagaops.presenting.labels import counted, label
+from sagaops.presenting.times import age, brief
+
+if TYPE_CHECKING:
+    from sagaops_engine.operating.overview import Overview, SagaStatus
+
+_TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying", "rolling_back")
+_SAGA_FIELDS = (
+    *("name", "kind", "total", "active", "unstarted", "states", *_TROUBLES, "unacknowledged"),
+    *("due", "lag", "paused_since", "workers"),
+)
+_ATTENTION = {
+    "late": "late event",
+    "conflict": "conflicting event",
+    "uncommitted": "uncommitted step",
+    "defect": "unwound defect",
+}
+
+
+def status_command(session: Session) -> None:
+    """Show what needs attention, the workers and each saga's counts.
+
+    Examples:
+      sagaops status
+      sagaops status --db postgresql://shop@localhost/shop --json
+    """
+    results, operator, out = session.results, session.operator, session.stdout
+    overview = operator.overview()
+    if results.format == "csv":
+        results.many(View((*_SAGA_FIELDS, "due_capped"), ()), map(_saga_record, overview.sagas))
+    elif not results.one(_record(overview, operator.address)):
+        ledger = operator.address + (" (read-only)" if operator.read_only else "")
+        details.facts(out, {"Ledger": ledger, "Workers": _workers(overview), "Due work": _due(overview)})
+        _attention(session, overview)
+        for saga in overview.sagas:
+            _saga(out, saga, overview)
+        if not overview.sagas:
+            out.line()
+            out.prose("The ledger knows no saga yet. It learns of them when a worker starts or an event is published.")
+
+
+def _counted(record: dict[str, Any], name: str) -> dict[str, Any]:
+    return record | {name: record[name].value, f"{name}_capped": record[name].capped}
+
+
+def _saga_record(saga: "SagaStatus") -> dict[str, Any]:
+    return _counted(record_of(saga, _SAGA_FIELDS), "due")
+
+
+def _record(overview: "Overview", address: str) -> dict[str, Any]:
+    totals = record_of(overview, ("at", *_TROUBLES, "unacknowledged", "attention", "unrouted", "lag", "workers"))
+    return {
+        "database": address,
+        **_counted(totals, "unrouted"),
+        "live_workers": sum(worker.live for worker in overview.workers),
+        "blocked": [_counted(record_of(each), "count") for each in overview.blocked],
+        "sagas": [_saga_record(saga) for saga in overview.sagas],
+    }
+
+
+def _workers(overview: "Overview") -> Part:
+    live = [worker.id for worker in overview.workers if worker.live]
+    silent = [f"{each.id} silent for {age(each.seen_at, overview.at)}" for each in overview.workers if not each.live]
+    named = f"{len(live)} live: {', '.join(live[:3])}{', …' if len(live) > 3 else ''}" if live else "none is running"
+    return "; ".join([named, *silent[:3]]), "good" if live and not silent else "warning"
+
+
+def _due(overview: "Overview") -> Part:
+    if overview.lag is None:
+        return "none"
+    total, capped = sum(saga.due.value for saga in overview.sagas), any(saga.due.capped for saga in overview.sagas)
+    amount = f"{total:,}+ rows" if capped else counted(total, "row")
+    return f"{amount}, the oldest for {brief(overview.lag)}", "warning" if overview.lag > 60 else ""
+
+
+def _concerns(overview: "Overview") -> Iterator[tuple[str, str, str]]:
+    """A status for the tone, the words and a command."""
+    commands = {
+        "suspended": "failures",
+        "in_doubt": "events --status in_doubt",
+        "stranded": "list --where is:stranded",
+        "stalled": "list --stalled",
+        "retrying": "failures",
+    }
+    for trouble, command in commands.items():
+        if count := getattr(overview, trouble):
+            yield trouble, f"{count:,} {label(trouble).words}", command
+    for kind, count in overview.attention.items():
+        if count:
+            yield "late", counted(count, _ATTENTION.get(kind, kind)), f"events --where attention:{kind}"
+    if overview.unrouted.value:
+        yield "unrouted", f"{overview.unrouted} unrouted", "events --reason unrouted"
+    for saga in overview.sagas:
+        if saga.paused_since:
+            yield "paused", f"{saga.name} is paused", f"unpause {saga.name}"
+
+
+def _attention(session: Session, overview: "Overview") -> None:
+    out, concerns = session.stdout, list(_concerns(overview))
+    if not concerns and not overview.blocked:
+        out.line()
+        return out.line(("✓ Nothing needs attention.", "good"))
+    details.heading(out, "Needs attention")
+    for blocked in overview.blocked:
+        rows = f"{blocked.count} row{'' if blocked.count.value == 1 else 's'}"
+        out.prose(f"{rows} of {blocked.saga} cannot run. {blocked.because}", "", ("  ✗ ", "bad"))
+    width = max((len(words) for _, words, _ in concerns), default=0)
+    for status, words, command in concerns:
+        _, sign, tone = label(status)
+        out.line((f"  {sign} {words:<{width}}", tone), "  ", (session.next_command(f"sagaops {command}"), "quiet"))
+    return None
+
+
+def _saga(out: Stream, saga: "SagaStatus", overview: "Overview") -> None:
+    size = f"{saga.total:,}" + ("" if saga.active is None else f", {saga.active:,} active")
+    notes: list[Part] = [("  " + (size if saga.is_workflow else saga.kind), "quiet")]
+    if saga.paused_since:
+        notes.append((f"  paused for {age(saga.paused_since, overview.at)}", "warning"))
+    out.line()
+    out.line((saga.name, "strong"), *notes)
+    troubles = [f"{count:,} {label(name).words}" for name in _TROUBLES if (count := getattr(saga, name))]
+    if saga.due.value:
+        troubles.append(f"{saga.due} due, for {brief(saga.lag or 0)}")
+    if troubles:
+        out.prose(", ".join(troubles), "bad" if saga.suspended else "warning", "  ")
+    states = [(state, count) for state, count in {"(not started)": saga.unstarted, **saga.states}.items() if count]
+    columns: list[Column[tuple[str, int]]] = [Column("", lambda each: each[1]), Column("", lambda each: each[0])]
+    table = Table(out, columns, states, whole=True)
+    for state in states:
+        table.row(state, indent=2)

@@ -1,0 +1,76 @@
+"""How instances and ledger rows are listed."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from sagaops.cli.output.results import View
+from sagaops.cli.output.streams import Part, toned
+from sagaops.cli.output.tables import Column
+from sagaops.presenting.labels import shown_id
+from sagaops.presenting.passwords import without_passwords
+from sagaops.presenting.times import age, relative
+
+if TYPE_CHECKING:
+    from sagaops_engine.operating.records import LedgerRow, SagaInstance
+
+INSTANCE_FIELDS = (
+    *("saga", "correlation_id", "state", "suspended", "stalled", "condition", "retrying", "in_doubt", "rolling_back"),
+    *("finished", "stranded", "reason", "failing", "failure", "error"),
+    *("created_at", "active_at", "entered_at", "deadline", "finished_at"),
+)
+ROW_FIELDS = (
+    *("id", "saga", "correlation_id", "kind", "name", "status", "reason", "attention", "summary", "payload"),
+    *("original_payload", "attempts", "error", "failure", "tries", "recorded_at", "due_at", "settled_at"),
+    *("source", "target", "cause_id", "depth", "event", "for_row", "note", "worker", "idempotency_key"),
+)
+
+
+def instances_view(now: datetime) -> "View[SagaInstance]":
+    return View(
+        INSTANCE_FIELDS,
+        [
+            Column("ID", lambda each: shown_id(each.correlation_id)),
+            Column("SAGA", lambda each: each.saga, spare=1),
+            Column("STATE", lambda each: each.state or ("-", "quiet")),
+            Column("CONDITION", lambda each: toned(each.condition)),
+            Column("IDLE", lambda each: age(each.active_at, now), spare=3),
+            Column("DETAIL", lambda each: _detail(each, now), shrinks_to=14, spare=2),
+        ],
+    )
+
+
+def _detail(instance: "SagaInstance", now: datetime) -> Part | None:
+    if instance.error:
+        return without_passwords(instance.error)
+    if instance.stranded:
+        return f"the code lacks {instance.stranded}"
+    if instance.deadline and not instance.reason:
+        return f"deadline {relative(instance.deadline, now)}", "quiet"
+    return instance.reason
+
+
+def rows_view(now: "datetime | None") -> "View[LedgerRow]":
+    """Without `now`, for a stream that goes on, it shows times in place of ages."""
+    when: Column[LedgerRow] = (
+        Column("AGE", lambda each: age(each.recorded_at, now), spare=2)
+        if now
+        else Column("UTC", lambda each: f"{each.recorded_at:%H:%M:%S}", spare=2)
+    )
+    return View(
+        ROW_FIELDS,
+        [
+            Column("ROW", lambda each: str(each.id)),
+            when,
+            Column("SAGA", lambda each: each.saga or ("-", "quiet"), spare=3),
+            Column("ID", lambda each: shown_id(each.correlation_id) or ("-", "quiet")),
+            Column("NAME", lambda each: each.name, shrinks_to=20),
+            Column("STATUS", lambda each: toned(each.status)),
+            Column("DETAIL", row_detail, shrinks_to=12, spare=1, always=now is None),
+        ],
+    )
+
+
+def row_detail(row: "LedgerRow") -> Part | None:
+    if said := row.summary or row.attention:
+        return without_passwords(said)
+    return (f"→ {row.target}", "quiet") if row.target and row.target != row.source else None

@@ -1,0 +1,1 @@
+"""Writes results as tables, JSON and CSV."""

@@ -1,0 +1,66 @@
+"""Results for programs: strict JSON in ASCII, and CSV that no spreadsheet will run."""
+
+import csv
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any, TypeAlias
+
+from sagaops.cli.output.streams import Stream
+from sagaops.display import visible
+from sagaops.presenting.passwords import without_passwords
+
+Record: TypeAlias = Mapping[str, Any]
+
+_ERROR_TEXT = frozenset(("error", "message", "summary", "traceback", "text", "detail"))
+_FORMULA_SIGNS = ("=", "+", "-", "@")
+
+
+def record_of(item: object, fields: Iterable[str] | None = None) -> dict[str, Any]:
+    """The named attributes, or else all the fields of a struct or dataclass."""
+    names = fields or getattr(item, "__struct_fields__", None) or [f.name for f in dataclasses.fields(item)]  # type: ignore[arg-type]
+    values = {name: item[name] if isinstance(item, Mapping) else getattr(item, name) for name in names}
+    for name in _ERROR_TEXT.intersection(values):
+        if isinstance(values[name], str):
+            values[name] = without_passwords(values[name])
+    return values
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return value.total_seconds() if isinstance(value, timedelta) else record_of(value)
+
+
+def to_json(value: object, indent: int | None = None, *, ascii_only: bool = True) -> str:
+    return json.dumps(value, default=_plain, allow_nan=False, indent=indent, ensure_ascii=ascii_only)
+
+
+def write_json_array(stream: Stream, records: Iterable[Record]) -> None:
+    """A record to a line. If reading fails the array stays open, so that no parser takes a part for the whole."""
+    opening = "[\n"
+    for record in records:
+        stream.write(opening + to_json(record))
+        opening = ",\n"
+    stream.write("\n]\n" if opening == ",\n" else "[]\n")
+
+
+def write_json_lines(stream: Stream, records: Iterable[Record]) -> None:
+    for record in records:
+        stream.write(to_json(record) + "\n")
+
+
+def write_csv(stream: Stream, fields: Sequence[str], records: Iterable[Record]) -> None:
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(fields)
+    writer.writerows([_cell(record[name]) for name in fields] for record in records)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, datetime | timedelta):
+        value = _plain(value)
+    if not isinstance(value, str):
+        return "" if value is None else to_json(value)
+    text = visible(value)
+    return "'" + text if text.lstrip().startswith(_FORMULA_SIGNS) else text

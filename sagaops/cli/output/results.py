@@ -1,0 +1,80 @@
+"""Writes a command's results in the format that was asked for."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Generic, Literal, TypeAlias
+
+from sagaops.cli.output import records
+from sagaops.cli.output.records import Record, record_of
+from sagaops.cli.output.streams import Stream
+from sagaops.cli.output.tables import Column, Item, write_table
+
+Format: TypeAlias = Literal["table", "json", "jsonl", "csv"]
+
+SCREENFUL = 50
+
+
+@dataclass(frozen=True)
+class View(Generic[Item]):
+    """One kind of result: its attributes for programs, and its columns for people."""
+
+    fields: Sequence[str]
+    columns: Sequence[Column[Item]]
+
+
+class Results:
+    def __init__(self, format: Format, stdout: Stream, stderr: Stream) -> None:
+        self.format, self._stdout, self._stderr = format, stdout, stderr
+
+    @property
+    def is_for_people(self) -> bool:
+        return self.format == "table"
+
+    def one(self, record: Record) -> bool:
+        """Writes a single result for a program. False says that a person is reading, and nothing was written."""
+        if self.format == "csv":
+            records.write_csv(self._stdout, list(record), [record])
+        elif not self.is_for_people:
+            self._stdout.write(records.to_json(record, 2 if self.format == "json" else None) + "\n")
+        return not self.is_for_people
+
+    def many(
+        self,
+        view: View[Item],
+        items: Iterable[Item],
+        *,
+        limit: int | None = None,
+        total: Callable[[], object] | None = None,
+        if_none: str = "",
+    ) -> int:
+        """Streams the items, and returns how many it wrote. With `total`, a terminal's table stops at a screenful."""
+        stops = total is not None and limit is None and self.is_for_people and self._stdout.is_terminal
+        rest, count = iter(items), 0
+
+        def wanted() -> Iterator[Item]:
+            nonlocal count
+            for item in islice(rest, SCREENFUL if stops else limit):
+                if self._stdout.is_closed:
+                    return
+                count += 1
+                yield item
+
+        self._write(view, wanted())
+        if not count and if_none and self.is_for_people:
+            self._stderr.prose(if_none)
+        if stops and total and next(rest, None) is not None:
+            self._stderr.prose(f"Showing {SCREENFUL} of {total()}. For more, give --limit or use a pipe.", "quiet")
+        return count
+
+    def _write(self, view: View[Item], items: Iterator[Item]) -> None:
+        as_records = (record_of(item, view.fields) for item in items)
+        match self.format:
+            case "table":
+                write_table(self._stdout, view.columns, items)
+            case "json":
+                records.write_json_array(self._stdout, as_records)
+            case "jsonl":
+                records.write_json_lines(self._stdout, as_records)
+            case "csv":
+                records.write_csv(self._stdout, view.fields, as_records)

@@ -1,0 +1,53 @@
+"""`demo`."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sagaops.cli.configuration import find_file
+from sagaops.cli.look.console import has_screen, open_console
+from sagaops.cli.session import Session
+
+
+def demo_command(
+    session: Session,
+    name: Annotated[
+        str, Argument(metavar="[NAME]", help="shop or banking.", autocompletion=lambda: ["shop", "banking"])
+    ] = "shop",
+    no_tui: Annotated[bool, Option("--no-tui", help="Build it, and do not open the console.")] = False,
+) -> None:
+    """Build a ledger with trouble in it, here, and open the console.
+
+    It replaces only its own database, and writes a sagaops.toml only where there is no configuration.
+
+    Examples:
+      sagaops demo
+      sagaops demo banking
+    """
+    from sagaops import demo
+    from sagaops_engine.operating.operator import Operator
+
+    results, out, stderr, here = session.results, session.stdout, session.stderr, Path.cwd()
+    if session.shared.read_only:
+        session.require_writable()
+    if session.shared.db or session.shared.app:
+        stderr.warning("The demo has its own database and app, so --db and --app are not used.")
+    with stderr.console.status("Running the demo's sagas…") if stderr.is_terminal else nullcontext():
+        built = demo.build(name, here, configuration_in_force=find_file(here))
+    session.callback(built.app.close)
+    written = [path.name for path in (built.database, built.configuration) if path]
+    if results.one({"database": str(built.database), "written": written}):
+        return
+    if has_screen(session) and not no_tui:
+        with built.live(), Operator(built.database, mask=not session.shared.reveal) as operator:
+            open_console(operator)
+    out.line(f"The {name} demo is in {' and '.join(written)}. Things to try:")
+    width = max(len(command) for command, _ in built.suggestions)
+    for command, purpose in built.suggestions:
+        if width + len(purpose) + 6 <= (out.width or 120):
+            out.line("  ", (command.ljust(width), "command"), (f"  # {purpose}", "quiet"))
+        else:
+            out.line((f"  # {purpose}", "quiet"))
+            out.command(command)

@@ -1,0 +1,76 @@
+"""`health` and `metrics`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from sagaops.cli import inputs
+from sagaops.cli.exits import Code
+from sagaops.cli.output.results import View
+from sagaops.cli.session import Session
+from sagaops_engine.errors import LedgerUnavailableError
+
+_FIELDS = ("kind", "saga", "message", "command")
+
+
+def _most(what: str, **details: Any) -> Any:
+    return Option(min=0, metavar="N", help=f"The most {what} to put up with.", **details)
+
+
+def health_command(
+    session: Session,
+    max_suspended: Annotated[int, _most("suspended instances")] = 0,
+    max_in_doubt: Annotated[int, _most("commands in doubt")] = 0,
+    max_stranded: Annotated[int, _most("stranded instances")] = 0,
+    max_stalled: Annotated[int | None, _most("stalled instances", show_default="any")] = None,
+    max_unacknowledged: Annotated[int | None, _most("rows waiting for ack", show_default="any")] = None,
+    max_lag: Annotated[str, Option(metavar="AGE", help="How long due work may wait.")] = "60s",
+    max_unattended: Annotated[str, Option(metavar="AGE", help="How long it may wait with no live worker.")] = "10s",
+) -> Code:
+    """Exit 6 if something needs a person, for monitors and probes.
+
+    A database that is out of reach is a problem too.
+
+    Examples:
+      sagaops health
+      sagaops health --max-suspended 20 --max-lag 5m --json
+    """
+    from sagaops_engine.operating.health import Thresholds
+
+    results, out = session.results, session.stdout
+    thresholds = Thresholds(
+        suspended=max_suspended,
+        in_doubt=max_in_doubt,
+        stranded=max_stranded,
+        stalled=max_stalled,
+        unacknowledged=max_unacknowledged,
+        lag=inputs.seconds(max_lag, "--max-lag"),
+        unattended=inputs.seconds(max_unattended, "--max-unattended"),
+    )
+    try:
+        found = [(each.kind, each.saga, each.message, each.command) for each in session.operator.health(thresholds)]
+    except LedgerUnavailableError as error:
+        found = [("unreachable", None, str(error), None)]
+    problems = [dict(zip(_FIELDS, (*rest, cmd and session.next_command(cmd)), strict=True)) for *rest, cmd in found]
+    if results.format == "csv":
+        results.many(View(_FIELDS, ()), problems)
+    elif not results.one({"healthy": not problems, "problems": problems}):
+        for problem in problems:
+            out.prose(problem["message"] or "", "", ("✗ ", "bad"))
+            if problem["command"]:
+                out.command(problem["command"])
+        if not problems:
+            out.line(("✓ Healthy.", "good"))
+    return Code.PROBLEM_FOUND if problems else Code.DONE
+
+
+def metrics_command(session: Session) -> None:
+    """Print the ledger's figures as Prometheus text.
+
+    Examples:
+      sagaops metrics > /var/lib/node_exporter/sagaops.prom
+    """
+    from sagaops.integrations.prometheus import metrics_text
+
+    session.format_among(["prometheus"])
+    session.stdout.write(metrics_text(session.operator))

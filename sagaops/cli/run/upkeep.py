@@ -1,0 +1,82 @@
+"""`migrate`, `sweep` and `prune`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from sagaops.cli import inputs
+from sagaops.cli.session import Session
+from sagaops.presenting.labels import counted
+from sagaops.presenting.times import brief
+
+if TYPE_CHECKING:
+    from sagaops_engine.app import App
+
+
+def migrate_command(session: Session) -> None:
+    """Create or upgrade the ledger's tables.
+
+    It is safe to run twice, or from several machines at once. Given the app, it also stores the definitions.
+
+    Examples:
+      sagaops migrate
+      sagaops migrate --db postgresql://shop@localhost/shop
+    """
+    results = session.results
+    session.require_writable()
+    app = session.load_app(create=True) if session.app_name else _without_code(session)
+    changed, address = app.migrate(), str(app.database.address)
+    if not results.one({"database": address, "changed": changed, "definitions": list(app.catalog.definitions)}):
+        session.stdout.line(f"{'Migrated' if changed else 'Already up to date:'} {address}")
+
+
+def sweep_command(session: Session) -> None:
+    """Free the work that dead workers held.
+
+    Workers do this by themselves. It is for cron, where they run with --no-maintenance.
+
+    Examples:
+      sagaops sweep
+    """
+    results = session.results
+    session.require_writable()
+    dead = (_without_code(session) if session.db or not session.app_name else session.load_app()).sweep()
+    if not results.one({"dead_workers": dead}):
+        session.stdout.line(f"Freed the work of {counted(dead, 'dead worker')}." if dead else "No worker has died.")
+
+
+def prune_command(
+    session: Session,
+    older_than: Annotated[
+        str | None, Option(help="Keep what finished more recently than this.", metavar="AGE", show_default="retention")
+    ] = None,
+) -> None:
+    """Delete instances that finished long ago.
+
+    Nothing failed, in doubt or waiting for ack goes, and a pruned id never starts again.
+
+    Examples:
+      sagaops prune
+      sagaops prune --older-than 30d
+    """
+    from dataclasses import replace
+
+    results = session.results
+    session.require_writable()
+    kept = None if older_than is None else inputs.seconds(older_than, "--older-than")
+    needs_app = session.app_name and (kept is None or not session.db)
+    app = session.load_app() if needs_app else _without_code(session)
+    if kept is not None:
+        app.settings = replace(app.settings, retention=kept)
+    pruned, retention = app.prune(), app.settings.retention
+    if not results.one({"pruned": pruned, "older_than_seconds": retention}):
+        session.stdout.line(f"Pruned {counted(pruned, 'instance')} that finished more than {brief(retention)} ago.")
+
+
+def _without_code(session: Session) -> "App":
+    from sagaops_engine.app import App
+
+    app = App(session.required_db())
+    app.use_database(session.required_db(), create=False)
+    session.callback(app.close)
+    return app

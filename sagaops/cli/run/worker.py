@@ -1,0 +1,89 @@
+"""`worker`."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Literal
+
+from typer import Option
+
+from sagaops.cli import completion
+from sagaops.cli.session import Session
+from sagaops.display import visible
+from sagaops.presenting.passwords import without_passwords
+
+
+def worker_command(
+    session: Session,
+    drain: Annotated[bool, Option("--drain", help="Exit when nothing is due or running.")] = False,
+    concurrency: Annotated[
+        int | None, Option(min=1, metavar="N", help="How many steps run at once.", show_default="64")
+    ] = None,
+    saga: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Run only this saga. Repeat it for more.", autocompletion=completion.sagas),
+    ] = None,
+    no_maintenance: Annotated[bool, Option("--no-maintenance", help="Leave pruning to another process.")] = False,
+    log_format: Annotated[Literal["text", "json"], Option(metavar="FORMAT", help="text or json.")] = "text",
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"],
+        Option(metavar="LEVEL", case_sensitive=False, help="debug (every step), info, warning or error."),
+    ] = "info",
+    metrics_port: Annotated[
+        int | None, Option(min=0, max=65535, metavar="PORT", help="Serve Prometheus metrics on this port.")
+    ] = None,
+    metrics_host: Annotated[str, Option(metavar="HOST", help="The address to serve them on.")] = "127.0.0.1",
+) -> None:
+    """Run the app's sagas.
+
+    The first Ctrl-C or SIGTERM lets running steps commit, and a second leaves at once.
+
+    Examples:
+      sagaops worker
+      sagaops worker --drain
+      sagaops worker --saga OrderSaga --metrics-port 9100 --log-format json
+    """
+    from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY
+
+    session.require_writable()
+    app = session.load_app(create=True)
+    worker = app.worker(concurrency or DEFAULT_CONCURRENCY, sagas=saga or None, maintenance=not no_maintenance)
+    session.enter_context(_logging(log_format, log_level))
+    if metrics_port is not None:
+        from sagaops.integrations.prometheus import serving_metrics
+
+        port = session.enter_context(serving_metrics(app.operator, worker, metrics_port, host=metrics_host))
+        logging.getLogger("sagaops.worker").info("Serving metrics on %s, port %d", metrics_host, port)
+    worker.run(drain=drain)
+
+
+class _TextFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return f"{self.formatTime(record, '%Y-%m-%dT%H:%M:%S%z')} {record.levelname:<7} {visible(record.message)}"
+
+
+class _SafeHandler(logging.StreamHandler):  # type: ignore[type-arg]
+    def format(self, record: logging.LogRecord) -> str:
+        return visible(without_passwords(super().format(record)), multiline=True)
+
+
+@contextmanager
+def _logging(format: str, level: str) -> Iterator[None]:
+    """The level is that of sagaops. The application's own loggers say no more than `info` unless it sets them."""
+    from sagaops.integrations.json_log import JsonFormatter
+
+    root, own = logging.getLogger(), logging.getLogger("sagaops")
+    handler = _SafeHandler(sys.stderr)
+    handler.setFormatter(JsonFormatter() if format == "json" else _TextFormatter())
+    levels = root.level, own.level
+    replaced = [each for each in root.handlers if getattr(each, "stream", None) is sys.stderr]
+    root.handlers = [each for each in root.handlers if each not in replaced] + [handler]
+    own.setLevel(level.upper())
+    root.setLevel(max(own.level, logging.INFO) if not replaced else root.level)
+    try:
+        yield
+    finally:
+        root.handlers = [each for each in root.handlers if each is not handler] + replaced
+        root.setLevel(levels[0])
+        own.setLevel(levels[1])

@@ -1,0 +1,57 @@
+"""The options that choose instances."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+from typer import Argument, Option
+
+from sagaops.cli import completion
+
+if TYPE_CHECKING:
+    from sagaops_engine.operating.operator import Operator
+    from sagaops_engine.operating.sets import InstanceSet
+
+
+def which(name: str, help: str, metavar: str | None = None, **details: Any) -> Any:
+    return Option(name, help=help, metavar=metavar, rich_help_panel="Which", show_default=False, **details)
+
+
+SagaOption: TypeAlias = Annotated[str | None, which("--saga", "Of this saga.", "NAME", autocompletion=completion.sagas)]
+FailureOption: TypeAlias = Annotated[str | None, which("--failure", "In this failure group.", "GROUP")]
+IdArgument: TypeAlias = Annotated[str, Argument(metavar="ID", help="The instance's correlation id.")]
+LimitOption: TypeAlias = Annotated[int | None, Option(min=1, max=10**15, metavar="N", help="Stop after this many.")]
+CountOption: TypeAlias = Annotated[bool, Option("--count", help="Print only how many there are.")]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """All that is given must hold."""
+
+    saga: SagaOption = None
+    state: Annotated[
+        list[str] | None,
+        which("--state", "In this state. Repeat it for more.", "NAME", autocompletion=completion.states),
+    ] = None
+    suspended: Annotated[bool, which("--suspended", "With a failed or in-doubt row.")] = False
+    stalled: Annotated[bool, which("--stalled", "With an early event that has waited too long.")] = False
+    active: Annotated[bool, which("--active", "Not finished.")] = False
+    failure: FailureOption = None
+    where: Annotated[list[str] | None, which("--where", "A filter, such as 'state:paid idle:>2h'.", "FILTER")] = None
+
+    @property
+    def looks_at_instances(self) -> bool:
+        """Whether it asks for more than a row could tell."""
+        return bool(self.state or self.suspended or self.stalled or self.active or self.where)
+
+    def instances(self, operator: "Operator") -> "InstanceSet":
+        found = operator.instances(self.saga)
+        if self.state:
+            found = found.in_state(*self.state)
+        for condition in ("suspended", "stalled", "active"):
+            if getattr(self, condition):
+                found = found.having("is", condition)
+        if self.failure is not None:
+            found = found.having("failure", self.failure)
+        for text in self.where or ():
+            found = found.where(text)
+        return found

@@ -1,0 +1,173 @@
+"""What one run of a command works with: the options, the environment and the configuration, put together."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self, cast, get_args
+
+from typer import Option
+
+from sagaops.cli import completion, configuration
+from sagaops.cli.exits import UsageError
+from sagaops.cli.loading import load_app
+from sagaops.cli.output.results import Format, Results
+from sagaops.cli.output.streams import Remarks, Stream
+from sagaops.presenting.commands import pasteable
+from sagaops_engine.errors import ReadOnlyError, suggestion
+
+if TYPE_CHECKING:
+    from sagaops_engine.app import App
+    from sagaops_engine.operating.operator import Operator
+
+
+def _shared(name: str, help: str, **details: Any) -> Any:
+    return Option(name, help=help, rich_help_panel="Shared options", show_default=False, **details)
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The options that every command takes, before or after its name."""
+
+    db: Annotated[str | None, _shared("--db", "The ledger: a URL or a SQLite file.", metavar="URL")] = None
+    app: Annotated[str | None, _shared("--app", "The application, as module:attribute.", metavar="APP")] = None
+    profile: Annotated[
+        str | None,
+        _shared("--profile", "A profile of sagaops.toml.", metavar="NAME", autocompletion=completion.profiles),
+    ] = None
+    read_only: Annotated[bool, _shared("--read-only", "Refuse every write.")] = False
+    reveal: Annotated[bool, _shared("--reveal", "Show values that look secret.")] = False
+    format: Annotated[
+        str | None,
+        _shared("--format", "table, json, jsonl or csv.", metavar="FORMAT", autocompletion=completion.formats),
+    ] = None
+    json: Annotated[bool, _shared("--json", "Short for --format json.")] = False
+
+    def over(self, earlier: Self) -> Self:
+        """Those after the command's name win over those before it."""
+        own = {each.name: getattr(self, each.name) for each in fields(self)}
+        return type(self)(**{k: getattr(earlier, k) if value in (None, False) else value for k, value in own.items()})
+
+
+class Session(ExitStack):
+    def __init__(self, shared: Shared) -> None:
+        super().__init__()
+        self.shared = shared
+        self.stdout = Stream(sys.stdout)
+        self.stderr = Remarks(sys.stderr, self.stdout)
+        self.callback(self.stdout.flush)
+
+    @cached_property
+    def configuration(self) -> configuration.Configuration:
+        return configuration.load(Path.cwd(), self._given("profile"))
+
+    def _given(self, name: str) -> str | None:
+        """By its option, or else by its environment variable."""
+        value: str | None = getattr(self.shared, name)
+        if value == "":
+            raise UsageError(f"--{name} is empty. Give it a value, or leave it out.")
+        return value or os.environ.get(f"SAGAOPS_{name.upper()}") or None
+
+    @cached_property
+    def db(self) -> str | None:
+        given, configured = self._given("db"), self.configuration.db
+        if self.shared.profile and not self.shared.db and given and configured not in (None, given):
+            self.stderr.warning(f"SAGAOPS_DB is set, and wins over the db of the profile {self.shared.profile}.")
+        return given or configured
+
+    @property
+    def app_name(self) -> str | None:
+        return self._given("app") or self.configuration.app
+
+    @property
+    def read_only(self) -> bool:
+        return self.shared.read_only or self.configuration.read_only
+
+    def require_writable(self) -> None:
+        if self.read_only:
+            source = "--read-only was given" if self.shared.read_only else f"{self.configuration.file} sets read_only"
+            raise ReadOnlyError(f"This command writes, and {source}. Nothing was changed.")
+
+    def format_among(self, formats: Iterable[str]) -> str:
+        """The format that was asked for, or else the first."""
+        choices, given = list(formats), self.shared.format
+        if self.shared.json and given not in (None, "json"):
+            raise UsageError(f"--json and --format {given} disagree. Give one of them.")
+        wanted = "json" if self.shared.json else choices[0] if given is None else given
+        if wanted not in choices:
+            raise UsageError(f"This command has no format {wanted!r}. {suggestion(wanted, choices)}")
+        return wanted
+
+    @cached_property
+    def results(self) -> Results:
+        return Results(cast(Format, self.format_among(get_args(Format))), self.stdout, self.stderr)
+
+    def load_app(self, *, create: bool = False) -> "App":
+        """With `create`, a SQLite file that is missing is made."""
+        if not (name := self.app_name):
+            raise UsageError("This command needs your application. Give --app module:attribute, or set SAGAOPS_APP.")
+        file = self.configuration.file
+        app = load_app(name, file.parent if file and not self._given("app") else Path.cwd())
+        own = app.database.address
+        if self.db or not create:
+            app.use_database(self.db or own.engine or _with_schema(app), create=create)
+        self.callback(app.close)
+        return app
+
+    @cached_property
+    def operator(self) -> "Operator":
+        """It imports the application only if no database is named."""
+        return self.operator_for(None if self.db or not self.app_name else self.load_app())
+
+    def operator_for(self, app: "App | None") -> "Operator":
+        from sagaops_engine.operating.masking import SECRET_WORDS
+        from sagaops_engine.operating.operator import Operator
+
+        return self.enter_context(
+            Operator(
+                _with_schema(app) if app else self.required_db(),
+                read_only=self.read_only,
+                mask=() if self.shared.reveal else (*SECRET_WORDS, *self.configuration.secret_keys),
+                clock=app.settings.clock if app else None,
+                catalog=app.catalog if app else None,
+            )
+        )
+
+    def required_db(self) -> str:
+        if not self.db:
+            raise UsageError(
+                "No database is named. Give --db URL_OR_PATH or --app module:attribute, or set SAGAOPS_DB.\n"
+                "To start a project here, run: sagaops init. To look around first, run: sagaops demo"
+            )
+        return self.db
+
+    def next_command(self, command: str) -> str:
+        """The command with this one's --db, --app and --profile, so that it reaches the same ledger."""
+        given = {name: getattr(self.shared, name) for name in ("db", "app", "profile")}
+        options = "".join(
+            f" --{name} {shlex.quote(_without_password(value))}" for name, value in given.items() if value
+        )
+        return pasteable(f"sagaops{options}{command.removeprefix('sagaops')}")
+
+    def suggest(self, command: str, purpose: str = "") -> None:
+        self.stderr.command(self.next_command(command), purpose)
+
+
+def _with_schema(app: "App") -> Any:
+    address = app.database.address
+    return address.url.update_query_dict({"schema": address.schema}) if address.schema else address.url
+
+
+def _without_password(value: str) -> str:
+    """Left out and not starred, so that the command works where libpq finds the password by itself."""
+    if "://" not in value:
+        return value
+    from sqlalchemy import make_url
+
+    url = make_url(value)
+    bare = url._replace(password=None).difference_update_query(["password", "sslpassword"])
+    return value if bare == url else bare.render_as_string()

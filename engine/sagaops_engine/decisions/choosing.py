@@ -82,9 +82,12 @@ def _next_event(instance: Instance, definition: Definition, situation: Situation
     """The first that can run, or that this code does not know and so must not overtake. Else an expired timer."""
     timer = instance.timer
     expired = timer if timer and (timer.detail.deadline or 0) <= situation.now else None
-    for row in instance.waiting:
+    for position in range(instance.ruled_out, len(instance.waiting)):
+        row = instance.waiting[position]
         fit = fit_of(instance, definition, row)
-        if (fit is Fit.NOW or fit is Fit.UNKNOWN) and (not expired or beat_deadline(row, expired, situation)):
+        if fit is not Fit.NOW and fit is not Fit.UNKNOWN:
+            instance.ruled_out += position == instance.ruled_out
+        elif not expired or beat_deadline(row, expired, situation):
             return row
     return expired
 

@@ -79,6 +79,8 @@ class Instance(Struct, eq=False):
     timer: Row | None = None
     request: Row | None = None
     changes: Changes = field(default_factory=Changes)
+    ruled_out: int = 0
+    """How many of the first waiting events cannot run in this state. It spares each step a walk past them."""
 
     @property
     def open_rows(self) -> list[Row]:
@@ -127,8 +129,12 @@ class Instance(Struct, eq=False):
             self.timer = None
         elif row is self.request:
             self.request = None
+        elif row in self.duties:
+            self.duties.remove(row)
         else:
-            (self.duties if row in self.duties else self.waiting).remove(row)
+            position = self.waiting.index(row)
+            del self.waiting[position]
+            self.ruled_out -= position < self.ruled_out
 
     def close(self, row: Row, status: str, now: Micros, reason: str | None = None) -> None:
         self._detach(row)
@@ -172,7 +178,7 @@ class Instance(Struct, eq=False):
     def move(self, target: str, cause: Row, now: Micros) -> None:
         self.drop_timer()
         self.changes.moves.append((self.state, target, cause.name))
-        self.state, self.entered_at, cause.target = target, now, target
+        self.state, self.entered_at, cause.target, self.ruled_out = target, now, target, 0
         if target not in self.progress.visited:
             self.progress.visited.append(target)
 

@@ -65,7 +65,9 @@ def _step_done(instance: Instance, definition: Definition, row: Row, done: Done,
 def _duty_done(instance: Instance, row: Row, done: Done, now: Micros) -> None:
     _commit(instance, row, done, now)
     if row.kind == Kind.COMMAND and instance.kind == DefinitionKind.PROCESS_MANAGER:
-        instance.progress.owed.append(Debt(row.key, row.detail.undo))
+        owed = instance.progress.owed
+        if row.detail.undo or not owed:  # One debt is enough to show that a command has completed.
+            owed.append(Debt(row.key, row.detail.undo))
     conclude(instance, row, now)
 
 

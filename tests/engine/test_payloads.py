@@ -1,0 +1,245 @@
+"""A value survives the ledger exactly, or is refused with its path."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+import pydantic
+import pytest
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
+
+from sagaops import InputError, MissingCorrelationError, Saga, UnstorableError, during, start_with
+from tests.engine.shop import listener
+from tests.support import running, wait_until
+
+if TYPE_CHECKING:
+    from fractions import Fraction
+
+MIB = 2**20
+RICH = {"at": datetime(2030, 1, 2, 3, 4, 5, 6, UTC), "key": UUID(int=7), "price": Decimal("19.90")}
+RICH_AS_TEXT = {"at": "2030-01-02T03:04:05.000006+00:00", "key": str(UUID(int=7)), "price": "19.90"}
+
+texts = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"))
+scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts
+values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(texts, inner), max_leaves=12)
+
+
+class Keeper(Saga):
+    correlate_by, finish_with = "id", "done"
+
+    @start_with("given")
+    def keep(self, payload):
+        self.context["first"] = payload["value"]
+        self.publish("passed", payload)
+
+    @during("keeping", on="passed")
+    def compare(self, payload):
+        self.context["second"] = payload["value"]
+
+
+def nested(levels):
+    value = {}
+    for _ in range(levels - 1):
+        value = {"in": value}
+    return value
+
+
+def test_any_json_value_comes_back_exactly(drive):
+    keeper, ids = drive(Keeper), itertools.count()
+
+    @settings(max_examples=15, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @given(st.lists(values, min_size=4, max_size=8))
+    @example([2**63 + 1, -(10**400), -0.0, 1.0, 1e22, 5e-324, "\\u0000", "\U0001f600\uffff", {"b": 1, "a": 2, "": 3}])
+    def check(value):
+        keeper.publish("given", id=(id := next(ids)), value=value)
+        wait_until(lambda: (found := keeper.find(id)) and found.state == "done")
+        assert json.dumps(keeper.find(id).context) == json.dumps({"first": value, "second": value})
+        assert json.dumps(keeper.row("given", id).payload["value"]) == json.dumps(value)
+
+    with running(keeper.app.worker()):
+        check()
+
+
+def test_a_value_that_would_change_is_refused_with_its_path(shop):
+    loop = []
+    loop.append(loop)
+    unstorable = [float("nan"), float("inf"), b"x", (1, 2), {1}, {1: "a"}, "a\0", "\ud800", {"\0": 1}, object(), loop]
+    for value in unstorable:
+        with pytest.raises(UnstorableError, match=r"payload\.lines\[1\]\.odd"):
+            shop.publish("placed", lines=[{}, {"odd": value}])
+    for payload in (None, [1], "text"):
+        with pytest.raises(UnstorableError, match="must be a JSON object"):
+            shop.app.publish("placed", payload)
+    assert shop.find() is None
+
+
+def test_an_unstorable_context_fails_its_step_at_once_and_spares_the_others(make_shop, script):
+    shop = make_shop(retries=None)
+    script.on("charge", lambda saga: saga.context.update(total=[float(saga.correlation_id)]))
+    shop.publish("placed", id="nan")
+    shop.send("placed", id="1.5")
+    assert "context.total[0]" in shop.row("placed", "nan").error
+    assert (shop.suspended(), shop.find("1.5").context) == (["nan"], {"total": [1.5]})
+
+
+def test_the_next_step_sees_what_it_would_see_after_a_restart(shop, script):
+    seen = []
+
+    def remember(saga):
+        saga.context.update(RICH)
+        saga.scratch = 1
+
+    script.on("charge", remember)
+    script.on("reserve", lambda saga: seen.append((saga.context, hasattr(saga, "scratch"))))
+    shop.send("placed", "paid")
+    assert seen == [(RICH_AS_TEXT, False)]
+
+
+def test_a_payload_is_copied_when_a_step_publishes_it(make_shop, script):
+    def publish(saga):
+        payload = {"id": 1, "items": []}
+        saga.publish("told", payload)
+        payload["items"].append("afterwards")
+
+    script.on("charge", publish)
+    make_shop(listener("told", heard := [])).send("placed")
+    assert heard == [{"id": 1, "items": []}]
+
+
+@dataclass
+class Line:
+    price: Decimal
+    sizes: tuple[int, int]
+
+
+@dataclass
+class Invoice:
+    id: int
+    at: datetime
+    key: UUID
+    lines: list[Line]
+
+
+class Receipt(pydantic.BaseModel):
+    id: int
+    day: date
+    total: Decimal = pydantic.Field(alias="Total")
+
+
+def test_a_typed_payload_gets_its_types_back(drive):
+    @dataclass
+    class Nearby:
+        key: UUID
+
+    seen = []
+
+    class Billing(Saga):
+        correlate_by, finish_with = "id", "done"
+
+        @start_with("invoiced")
+        def invoice(self, payload: Invoice):
+            seen.append(payload)
+
+        @during("open", on="received")
+        def receive(self, payload: Receipt):
+            seen.append(payload)
+
+        @during("filing", on="filed")
+        def file(self, payload: Nearby):
+            seen.append(payload)
+
+    invoice = Invoice(1, RICH["at"], RICH["key"], [Line(Decimal("0.10"), (1, 2))])
+    receipt = Receipt(id=1, day=date(2030, 1, 2), Total=Decimal("1E+30"))
+    billing = drive(Billing)
+    billing.app.publish_many([("invoiced", invoice), ("received", receipt)])
+    billing.send("filed", id=1, key=RICH["key"])
+    assert seen == [invoice, receipt, Nearby(RICH["key"])]
+    assert str(seen[0].lines[0].price) == "0.10"
+
+
+def test_a_payload_that_does_not_fit_fails_at_once_and_names_the_field(drive):
+    class Billing(Saga):
+        correlate_by, finish_with = "id", "done"
+
+        @start_with("invoiced")
+        def invoice(self, payload: Invoice): ...
+
+    billing = drive(Billing)
+    billing.send("invoiced", id=1, at=RICH["at"], lines=[{"price": "dear", "sizes": [1, 2]}])
+    row = billing.row("invoiced", 1)
+    assert (row.status, row.attempts) == ("failed", 1)
+    assert "payload.lines.0.price" in row.error
+    assert "payload.key: Field required" in row.error
+
+
+def test_an_annotation_that_cannot_be_used_fails_at_once_and_says_why(drive):
+    class Opaque: ...
+
+    class Odd(Saga):
+        correlate_by, finish_with = "id", "done"
+
+        @start_with("opened")
+        def begin(self, payload): ...
+
+        @during("open", on="unimported")
+        def first(self, payload: Fraction): ...
+
+        @during("open", on="opaque")
+        def second(self, payload: Opaque): ...
+
+    odd = drive(Odd)
+    for event, mend in {"unimported": "Import the type", "opaque": "Use a dataclass"}.items():
+        odd.send("opened", event, id=event)
+        assert odd.fate(event, event) == "failed"
+        assert mend in odd.row(event, event).error
+
+
+def test_a_payload_may_take_4_mib_and_no_more(drive):
+    hearing = drive(listener("told", heard := []))
+    room = 4 * MIB - len('{"id":"a","text":""}')
+    for text in ("x" * (room + 1), "é" * (room // 2 + 1)):
+        with pytest.raises(UnstorableError, match="4 MiB"):
+            hearing.publish("told", text=text)
+    hearing.send("told", text="x" * room)
+    assert len(heard[0]["text"]) == room
+
+
+def test_a_structure_that_would_swell_when_written_is_refused_early(shop):
+    value = ["x" * 1000]
+    for _ in range(60):
+        value = [value, value]
+    with pytest.raises(UnstorableError, match="4 MiB"):
+        shop.publish("placed", value=value)
+
+
+def test_payloads_and_contexts_may_nest_100_levels_and_no_more(drive):
+    keeper = drive(Keeper)
+    with pytest.raises(UnstorableError, match="100 levels"):
+        keeper.publish("given", value=nested(100))
+    keeper.send("given", value=nested(99))
+    assert keeper.find().context["second"] == nested(99)
+
+
+def test_a_context_past_a_limit_fails_its_step(shop, script):
+    too_much = {"4 MiB": "x" * 4 * MIB, "100 levels": nested(100)}
+    script.on("charge", lambda saga: saga.context.update(value=too_much[saga.correlation_id]))
+    for limit in too_much:
+        shop.send("placed", id=limit)
+        assert limit in shop.row("placed", limit).error
+
+
+def test_an_id_may_have_255_characters_and_no_more(shop):
+    with pytest.raises(MissingCorrelationError, match="255"):
+        shop.publish("placed", id="x" * 256)
+    with pytest.raises(InputError, match=r"event_id.*255"):
+        shop.publish("placed", event_id="x" * 256)
+    widest = "".join(chr(0x1F300 + 3 * number) for number in range(255))
+    shop.send("placed", id=widest)
+    assert shop.state(widest) == "awaiting_payment"

@@ -14,7 +14,7 @@ from sagaops_engine.errors import LedgerError, LedgerUnavailableError, PayloadEr
 from sagaops_engine.runtime.event_loop import EventLoop
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.runs import CommandRun, Run, current_run, run_for
-from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.shift import LeaseLost, Shift
 from sagaops_engine.runtime.tracebacks import raised
 
 Performed: TypeAlias = Result | list[Job]
@@ -126,6 +126,8 @@ class Performer:
                 if not isinstance(outcome, Done):
                     raise _RollBack
                 return write()
+        except LeaseLost:
+            return []
         except _RollBack:
             return result
         except LedgerUnavailableError:

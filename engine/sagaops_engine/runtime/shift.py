@@ -33,6 +33,10 @@ from sagaops_engine.values.text import storable
 from sagaops_engine.values.times import SECOND, to_micros
 
 
+class LeaseLost(Exception):
+    """Rolls back a local command's writes, since the lease's new holder will run it."""
+
+
 class Claim(NamedTuple):
     jobs: list[Job]
     found_any: bool
@@ -121,7 +125,7 @@ class Shift:
         def write() -> list[Job]:
             if for_user_code:
                 self.database.dialect.after_user_code(connection)
-            jobs, changed = self._write(connection, results)
+            jobs, changed = self._write(connection, results, for_user_code)
             notable.extend(changed)
             return jobs
 
@@ -180,16 +184,22 @@ class Shift:
         batch = loading.load(self.database, connection, stored, new, wait=False)
         return batch, len(wanted) > limit or any(len(queue) == per_saga for queue in queues.values())
 
-    def _write(self, connection: Connection, results: Sequence[Result]) -> tuple[list[Job], list[Row]]:
-        by_id = {result.job.instance.id or 0: result for result in results}
-        leases = loading.lock_leases(self.database, connection, by_id)
+    def _write(
+        self, connection: Connection, results: Sequence[Result], for_user_code: bool
+    ) -> tuple[list[Job], list[Row]]:
+        leases = loading.lock_leases(self.database, connection, {each.job.instance.id or 0 for each in results})
         situation = self._situation(connection)
-        current, outdated = [], []
-        for instance_id, result in by_id.items():
+        by_id, current, outdated = {}, [], []
+        for result in results:
+            instance_id = result.job.instance.id or 0
             lease, version = leases.get(instance_id, (None, None))
             if lease != result.job.lease:
                 self.reporter.lease_lost(result.job.row)
-            elif version == result.job.version:
+                if for_user_code:
+                    raise LeaseLost
+                continue
+            by_id[instance_id] = result
+            if version == result.job.version:
                 current.append(result.job.instance)
             else:
                 outdated.append(instance_id)

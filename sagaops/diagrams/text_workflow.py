@@ -168,7 +168,8 @@ class Column:
         joined = []
         for margin, line in zip(margins, self.lines, strict=True):
             gap = max(column - line.body.cell_len, 2)
-            leader = " " + "·" * (gap - 2) + " " if line.undo else ""
+            dot = "·" if line.body.cell_len > _STEM else " "
+            leader = f" {dot * (gap - 2)} " if line.undo else ""
             joined.append(Text.assemble(margin, line.body, self.pen(leader, "line"), line.undo))
             joined[-1].rstrip()
         return joined

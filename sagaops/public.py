@@ -31,6 +31,7 @@ from sagaops_engine.errors import (
 from sagaops_engine.operating.actions import Action, ActionResult
 from sagaops_engine.operating.desk import AmbiguousError
 from sagaops_engine.operating.filters.syntax import FilterError
+from sagaops_engine.operating.health import Thresholds
 from sagaops_engine.operating.masking import SECRET_WORDS
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.records import LedgerRow, SagaInstance
@@ -83,6 +84,7 @@ __all__ = [
     "SagaInstance",
     "SagaopsError",
     "SchemaError",
+    "Thresholds",
     "TransitionError",
     "UnstagedPublishError",
     "UnstorableError",

@@ -13,7 +13,7 @@ from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.sets import InstanceSet
 from sagaops_engine.runtime import leases
 from sagaops_engine.runtime.dispatcher import DispatchResult, dispatch
-from sagaops_engine.runtime.publisher import Event, Publisher, Receipt
+from sagaops_engine.runtime.publisher import Event, Publisher, PublishListener, Receipt
 from sagaops_engine.runtime.shift import Shift
 from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY, Worker
 from sagaops_engine.settings import Settings, SettingsArguments
@@ -43,13 +43,14 @@ class App:
         self.settings = Settings.parse(settings)
         self.sagas, self.domains = tuple(sagas), tuple(domains)
         self.catalog = Catalog(self.sagas, self.domains)
+        self.publish_listeners: list[PublishListener] = []
         self.use_database(database)
 
     def use_database(self, database: DatabaseArgument, *, create: bool = True) -> None:
         """Points this app at another ledger. Without `create`, a missing SQLite file is an error."""
         address = Address.parse(database, self.settings.schema)
         self.database = Database(address, clock=self.settings.clock, create=create)
-        self._publisher = Publisher(self.database, self.catalog)
+        self._publisher = Publisher(self.database, self.catalog, self.publish_listeners)
         self.operator = Operator(self.database, catalog=self.catalog)
 
     def migrate(self) -> bool:

@@ -1,6 +1,6 @@
 """The one path that every action takes, for one target or a batch, as a dry run or for real."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -18,7 +18,7 @@ from sagaops_engine.store import loading
 from sagaops_engine.store.operating import reading, writing
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.saving import save
-from sagaops_engine.values.text import digest, storable
+from sagaops_engine.values.text import digest, storable, to_name
 
 CHANGED = "It has changed since the preview."
 
@@ -154,7 +154,7 @@ def _condition(action: Action, instance: Instance, row: Row | None) -> str:
     """What must stay as a preview found it. A retry that fails in the same way changes nothing that matters."""
     if action.name in ROLLBACKS or row is None:
         return f"{instance.state} {len(instance.progress.owed)} {instance.trouble is not None}"
-    return f"{row.id} {row.failure} {digest(row.payload or '') if action.payload is not None else ''}"
+    return f"{row.id} {row.failure} {digest(row.payload or '', length=8)}"
 
 
 def _change(snapshot: Snapshot, action: Action, instance: Instance, row: Row | None) -> Row:
@@ -184,6 +184,15 @@ def _resolution(snapshot: Snapshot, action: Action, row: Row) -> Resolution | No
     if action.answer == "run_again":
         return None
     return Resolution(action.answer == "happened", action.stored_events(), _reason(action.reason))
+
+
+def record(desk: Desk, action: str, description: str, reason: str | None, targets: Iterable[Target]) -> int:
+    items = [(target.saga, target.correlation_id, target.row_id, None) for target in targets]
+    with desk.writing() as snapshot:
+        name, target = to_name(action, "An action's name"), storable(description)
+        operation_id = writing.record_operation(snapshot, desk.actor, name, _reason(reason), target)
+        writing.record_items(snapshot, operation_id, items)
+    return operation_id
 
 
 def set_paused(desk: Desk, saga: str | type, paused: bool, reason: str | None, dry_run: bool) -> ActionResult:

@@ -49,6 +49,11 @@ class Desk:
             yield Snapshot(self.database, connection, self.catalog.outlines if self.catalog else {})
 
 
+def is_id(value: object) -> bool:
+    """Whether a row or an operation could have it."""
+    return type(value) is int and 0 < value < 2**63
+
+
 def name_of(saga: str | type) -> str:
     if not isinstance(saga, str | type):
         raise InputError(f"A saga is given as its class or its name, not as {saga!r:.60}.")

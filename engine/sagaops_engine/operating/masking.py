@@ -44,6 +44,9 @@ class Masker:
         value = None if text is None else documents.decode(text)
         return self.mask(value) if self._spellings else value
 
+    def text(self, text: str | None) -> str | None:
+        return documents.to_text(self.decode(text)) if text else None
+
     def mask(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {key: MASK if self.is_secret(key) else self.mask(item) for key, item in value.items()}

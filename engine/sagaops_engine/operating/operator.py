@@ -1,23 +1,43 @@
 """The entrance to the operator API. Each heavier part is imported when it is first used, for a quick start."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, Self
+from threading import Event
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import ConfigurationError, NotFoundError
-from sagaops_engine.operating.actions import ActionResult
-from sagaops_engine.operating.desk import Desk, known_name
+from sagaops_engine.operating import finding
+from sagaops_engine.operating.actions import Action, ActionResult, Target
+from sagaops_engine.operating.desk import Desk, is_id, known_name
 from sagaops_engine.operating.masking import SECRET_WORDS, Masker
-from sagaops_engine.operating.records import LedgerRow, to_ledger_row
+from sagaops_engine.operating.paging import Page, Window
+from sagaops_engine.operating.prospects import obstacle
+from sagaops_engine.operating.records import LedgerRow, SagaInstance, to_ledger_row
 from sagaops_engine.operating.sets import InstanceSet, RowSet
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.text import to_id
 from sagaops_engine.values.times import Clock, to_datetime
 
 if TYPE_CHECKING:
     from sagaops_engine.definitions.catalog import Catalog
+    from sagaops_engine.operating.audit import OperationRecord, Outcome
+    from sagaops_engine.operating.causes import CauseTree
+    from sagaops_engine.operating.charts import GraphCounts, Series
+    from sagaops_engine.operating.failures import FailureGroup
+    from sagaops_engine.operating.health import Problem, Thresholds
+    from sagaops_engine.operating.overview import Overview
+    from sagaops_engine.operating.previews import Preview, Selection
+
+Named: TypeAlias = str | type
+"""A saga's class, or a definition's name."""
+
+
+def _known(snapshot: Snapshot, saga: Named | None, *, any_kind: bool = False) -> str | None:
+    return None if saga is None else known_name(snapshot, saga, any_kind=any_kind)
 
 
 class Operator:
@@ -74,7 +94,7 @@ class Operator:
         with self._desk.reading() as snapshot:
             return snapshot.outlines
 
-    def outline(self, saga: str | type) -> Outline:
+    def outline(self, saga: Named) -> Outline:
         with self._desk.reading() as snapshot:
             return snapshot.outline(known_name(snapshot, saga, any_kind=True))
 
@@ -83,28 +103,147 @@ class Operator:
         with self._desk.reading() as snapshot:
             return snapshot.workflows
 
-    def instances(self, saga: str | type | None = None) -> InstanceSet:
+    def instances(self, saga: Named | None = None) -> InstanceSet:
         """Of one saga or process manager, or of all."""
         return InstanceSet(self._desk).of(saga)
 
-    def rows(self, saga: str | type | None = None) -> RowSet:
+    def rows(self, saga: Named | None = None) -> RowSet:
         return RowSet(self._desk).of(saga)
 
     def row(self, row_id: int) -> LedgerRow:
         with self._desk.reading() as snapshot:
-            for placed in reading.rows_with_ids(
-                snapshot, [row_id] if type(row_id) is int and 0 < row_id < 2**63 else []
-            ):
+            for placed in reading.rows_with_ids(snapshot, [row_id] if is_id(row_id) else []):
                 return to_ledger_row(self._desk, snapshot, placed)
         raise NotFoundError(f"There is no row {row_id!r:.40}. See: sagaops events")
 
-    def pause(self, saga: str | type, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
+    def find(self, correlation_id: object, saga: Named | None = None) -> SagaInstance:
+        """Raises NotFoundError, which names ids that are nearly the same, or AmbiguousError."""
+        if found := self.instances(saga).find_by_correlation(correlation_id):
+            return found
+        with self._desk.reading() as snapshot:
+            raise finding.not_found(snapshot, to_id(correlation_id), _known(snapshot, saga))
+
+    def find_many(self, ids: Iterable[object], saga: Named | None = None) -> finding.Found:
+        """The targets for a preview, and the ids that name no instance or more than one."""
+        wanted = ids if isinstance(ids, str) else list(ids)  # They may come slowly, from a pipe.
+        with self._desk.reading() as snapshot:
+            return finding.find_many(snapshot, wanted, _known(snapshot, saga))
+
+    def find_rows(self, ids: Iterable[int]) -> finding.Found:
+        wanted = list(ids)
+        with self._desk.reading() as snapshot:
+            return finding.find_rows(snapshot, wanted)
+
+    def overview(self) -> "Overview":
+        from sagaops_engine.operating.overview import overview
+
+        with self._desk.reading() as snapshot:
+            return overview(snapshot)
+
+    def health(self, thresholds: "Thresholds | None" = None) -> "list[Problem]":
+        """Empty if all is well."""
+        from sagaops_engine.operating.health import Thresholds, problems
+
+        return problems(self.overview(), thresholds or Thresholds())
+
+    def obstacle(self, saga: Named) -> str | None:
+        """Why work for the saga would not be taken now, if it would not."""
+        with self._desk.reading() as snapshot:
+            return obstacle(snapshot, known_name(snapshot, saga, any_kind=True))
+
+    def series(self, minutes: int = 60, saga: Named | None = None) -> "Series":
+        from sagaops_engine.operating.charts import series
+
+        with self._desk.reading() as snapshot:
+            name = _known(snapshot, saga, any_kind=True)
+            return series(snapshot, [name] if name else list(snapshot.outlines), minutes)
+
+    def graph_counts(self, saga: Named) -> "GraphCounts":
+        from sagaops_engine.operating.charts import graph_counts
+
+        with self._desk.reading() as snapshot:
+            return graph_counts(snapshot, known_name(snapshot, saga))
+
+    def failures(self, saga: Named | None = None) -> "list[FailureGroup]":
+        """The largest group first. A group's members are `rows().having("failure", group.id)`."""
+        from sagaops_engine.operating.failures import failures
+
+        with self._desk.reading() as snapshot:
+            name = _known(snapshot, saga, any_kind=True)
+            return [group for group in failures(snapshot) if name in (None, group.saga)]
+
+    def failure(self, group: str) -> "FailureGroup":
+        from sagaops_engine.operating.failures import failures
+
+        with self._desk.reading() as snapshot:
+            for found in failures(snapshot, group) if group.isalnum() else ():
+                return found
+        raise NotFoundError(f"No row is failing in a group {group!r:.40}. See: sagaops failures")
+
+    def causes(self, row_id: int) -> "CauseTree":
+        """The row's first cause, and all that followed from that."""
+        from sagaops_engine.operating.causes import cause_tree
+
+        row = self.row(row_id)
+        with self._desk.reading() as snapshot:
+            return cause_tree(self._desk, snapshot, row)
+
+    def audit(
+        self,
+        limit: int = 50,
+        *,
+        older_than: int | None = None,
+        newer_than: int | None = None,
+        saga: Named | None = None,
+        correlation_id: object = None,
+    ) -> "Page[OperationRecord]":
+        from sagaops_engine.operating.audit import operations
+
+        wanted = None if correlation_id is None else to_id(correlation_id)
+        with self._desk.reading() as snapshot:
+            name = _known(snapshot, saga, any_kind=True)
+            return operations(snapshot, name, wanted, Window(limit, older_than, newer_than))
+
+    def operation(self, operation_id: int) -> "OperationRecord":
+        """With its outcomes counted."""
+        from sagaops_engine.operating.audit import operation
+
+        with self._desk.reading() as snapshot:
+            return operation(snapshot, operation_id)
+
+    def outcomes(self, operation_id: int, after: int = 0, limit: int | None = None) -> "Iterator[Outcome]":
+        """One for each instance in an operation, in the order acted on. `after` is an outcome's `cursor`."""
+        from sagaops_engine.operating.audit import outcomes
+
+        return outcomes(self._desk, operation_id, after, limit)
+
+    def preview(self, action: Action | str, chosen: "Selection", *, limit: int | None = None) -> "Preview":
+        """What an action would do to a set, or to some instances, rows or targets."""
+        from sagaops_engine.operating.previews import preview
+
+        return preview(self._desk, action, chosen, limit)
+
+    def wait(
+        self, result: ActionResult, timeout: float = 300, stop: Event | None = None, patience: float = 5
+    ) -> "Outcome | None":
+        """An action's outcome. It is still pending after `timeout` seconds, or `patience` with no live worker."""
+        from sagaops_engine.operating.runs import Pace, await_outcome
+
+        return await_outcome(self._desk, result, Pace(timeout=timeout, patience=patience), stop or Event())
+
+    def record(self, action: str, description: str, reason: str | None = None, targets: Iterable[Target] = ()) -> int:
+        """Adds to the audit trail something that was done by other means, such as publishing an event by hand."""
+        from sagaops_engine.operating.acting import record
+
+        return record(self._desk, action, description, reason, targets)
+
+    def pause(self, saga: Named, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
         """Holds a saga's steps and timers, and keeps accepting its events."""
         from sagaops_engine.operating.acting import set_paused
 
         return set_paused(self._desk, saga, True, reason, dry_run)
 
-    def unpause(self, saga: str | type, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
+    def unpause(self, saga: Named, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
         from sagaops_engine.operating.acting import set_paused
 
         return set_paused(self._desk, saga, False, reason, dry_run)

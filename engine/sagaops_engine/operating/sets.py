@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from msgspec import Struct
 
-from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions import Action, Target
 from sagaops_engine.operating.desk import AmbiguousError, Desk, name_of
 from sagaops_engine.operating.filters.checking import Subject, check
 from sagaops_engine.operating.filters.syntax import Clause, clause_for, parse, to_text
+from sagaops_engine.operating.paging import Page, Window, require_count
 from sagaops_engine.operating.records import LedgerRow, SagaInstance, to_ledger_row, to_saga_instance
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.instance_search import search_instances
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from sagaops_engine.operating.previews import Preview
 
 Item = TypeVar("Item", SagaInstance, LedgerRow)
-Listed = TypeVar("Listed")
 
 COUNT_CAP = 100_000
 _IDS_AT_ONCE, _ITEMS_AT_ONCE = 50_000, 250
@@ -38,18 +37,6 @@ class Count(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.value:,}{'+' if self.capped else ''}"
-
-
-class Page(Struct, Generic[Listed], frozen=True):
-    items: list[Listed]
-    """Newest first."""
-    has_older: bool
-    has_newer: bool
-
-
-def require_count(value: object, what: str) -> None:
-    if type(value) is not int or not 0 < value < 2**62:
-        raise InputError(f"{what} must be a whole number from 1 up, not {value!r:.40}.")
 
 
 class LazySet(ABC, Generic[Item]):
@@ -104,24 +91,18 @@ class LazySet(ABC, Generic[Item]):
         """Newest first, in flat memory and short transactions."""
         for ids in self._id_chunks(_ITEMS_AT_ONCE, newest_first=True):
             with self._desk.reading() as snapshot:
-                items = self._read(snapshot, self.search(snapshot), ids)
+                items = self.read(snapshot, self.search(snapshot), ids)
             yield from items
 
     def page(self, limit: int = 50, *, older_than: int | None = None, newer_than: int | None = None) -> Page[Item]:
         """The newest ones, or those next to an item's `cursor`. `older_than=cursor + 1` starts with that item."""
-        require_count(limit, "A page's limit")
-        if older_than is not None and newer_than is not None:
-            raise InputError("A page lies to one side of a cursor. Give older_than or newer_than.")
-        down, cursor = newer_than is None, older_than if newer_than is None else newer_than
+        window = Window(limit, older_than, newer_than)
         with self._desk.reading() as snapshot:
             search = self.search(snapshot)
-            ids = search.ids(limit + 1, beyond=cursor, newest_first=down)
-            behind = cursor is not None and search.ids(1, beyond=cursor + (-1 if down else 1), newest_first=not down)
-            shown = sorted(ids[:limit], reverse=True)
-            chunks = (shown[start : start + _ITEMS_AT_ONCE] for start in range(0, len(shown), _ITEMS_AT_ONCE))
-            items = [item for chunk in chunks for item in self._read(snapshot, search, chunk)]
-        more = (len(ids) > limit, bool(behind))
-        return Page(items, *(more if down else more[::-1]))
+            ids = window.cut(search.ids)
+            chunks = (ids.items[start : start + _ITEMS_AT_ONCE] for start in range(0, len(ids.items), _ITEMS_AT_ONCE))
+            items = [item for chunk in chunks for item in self.read(snapshot, search, chunk)]
+        return Page(items, ids.has_older, ids.has_newer)
 
     def preview(self, action: Action | str, *, limit: int | None = None) -> "Preview":
         """What the action would do to the set as it is now. The preview's `run` acts on exactly those."""
@@ -152,7 +133,7 @@ class LazySet(ABC, Generic[Item]):
             beyond, limit = ids[-1], _IDS_AT_ONCE
 
     @abstractmethod
-    def _read(self, snapshot: Snapshot, search: Search, ids: Sequence[int]) -> list[Item]:
+    def read(self, snapshot: Snapshot, search: Search, ids: Sequence[int]) -> list[Item]:
         """Those of the ids that still match, newest first."""
 
 
@@ -201,7 +182,7 @@ class InstanceSet(LazySet[SagaInstance]):
                 raise AmbiguousError(wanted, [stored.instance.saga for stored in found])
             return to_saga_instance(self._desk, snapshot, found[0]) if found else None
 
-    def _read(self, snapshot: Snapshot, search: Search, ids: Sequence[int]) -> list[SagaInstance]:
+    def read(self, snapshot: Snapshot, search: Search, ids: Sequence[int]) -> list[SagaInstance]:
         found = [
             to_saga_instance(self._desk, snapshot, s) for s in reading.read_instances(snapshot, *search.among(ids))
         ]
@@ -219,6 +200,6 @@ class RowSet(LazySet[LedgerRow]):
 
         return Follower(self._desk, self, backlog)
 
-    def _read(self, snapshot: Snapshot, search: Search, ids: Sequence[int]) -> list[LedgerRow]:
+    def read(self, snapshot: Snapshot, search: Search, ids: Sequence[int]) -> list[LedgerRow]:
         found = reading.read_rows(snapshot, *search.among(ids))
         return [to_ledger_row(self._desk, snapshot, placed) for placed in reversed(found)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, bindparam, exists, false, func, or_, select, true
+from sqlalchemy import ColumnElement, and_, bindparam, exists, false, or_, select, true
 
 from sagaops_engine.decisions.instances import Trouble
 from sagaops_engine.decisions.rows import Kind, Status
@@ -169,11 +169,6 @@ def _end_states(snapshot: Snapshot, saga: str) -> set[str]:
     return {COMPENSATED, CANCELLED, *(state for outline in versions for state in outline.end_states)} - waiting
 
 
-def open_states(snapshot: Snapshot, saga: str) -> list[str]:
-    ends = _end_states(snapshot, saga)
-    return [state for state in stored_states(snapshot, saga) if state not in ends]
-
-
 def _narrows_states(term: Term) -> bool:
     return not term.negated and (
         term.field in ("saga", "state") or (term.field == "is" and "finished" not in term.values)
@@ -204,6 +199,8 @@ def _may_match(snapshot: Snapshot, saga: str, state: str | None, field: str, val
     return state not in _end_states(snapshot, saga)
 
 
-def count_open(snapshot: Snapshot, saga: str, states: Sequence[str], test: Test) -> int:
-    where = (instances.c.saga == saga, instances.c.state.in_(states), _IS_KEPT, _IS_OPEN, test)
-    return int(snapshot.scalar(select(func.count()).where(*where)))
+def count_stranded(snapshot: Snapshot, saga: str) -> int:
+    """It looks at instances only if a deploy has removed something."""
+    if not (lost_states(snapshot, saga) or lost_compensations(snapshot, saga)):
+        return 0
+    return search_instances(snapshot, [Term("saga", (saga,)), Term("is", ("stranded",))]).count(None)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from sqlalchemy import func, select
 
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.rows import Row
+from sagaops_engine.decisions.rows import Row, Status
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
@@ -39,11 +39,15 @@ class Placed(Struct):
 
 class _Statements:
     def __init__(self, database: Database) -> None:
-        self.failing = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also="t.failure || '' IS NOT NULL")
+        # The concatenations keep planners to the key, and away from the partial indexes.
+        failing = "t.failure || '' IS NOT NULL AND t.settled_at IS NULL"
+        self.failing = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also=failing)
         self.marked = Lookup(database, ledger, _KEY, ROW_COLUMNS, also="t.attention || '' IS NOT NULL")
         self.by_id = Lookup(database, ledger, ["id"], ROW_COLUMNS)
         self.instance_keys = Lookup(database, instances, ["id"], ("id", *_KEY))
-        self.row_keys = Lookup(database, ledger, ["id"], ("id", *_KEY))
+        self.row_keys = Lookup(database, ledger, ["id"], ("id", *_KEY), also=f"t.status <> '{Status.PRUNED}'")
+        self.owners = Lookup(database, ledger, ["correlation_id"], _KEY)
+        self.pruned = Lookup(database, instances, ["correlation_id"], _KEY, also="t.pruned_at IS NOT NULL")
 
 
 def read_instances(snapshot: Snapshot, *tests: Test) -> list[Stored]:
@@ -108,3 +112,17 @@ def whole(snapshot: Snapshot, stored: Stored) -> tuple[Instance, list[Row]]:
         if row.settled_at is None:
             instance.attach(row)
     return instance, rows
+
+
+def effects_of(snapshot: Snapshot, ids: Sequence[int], limit: int) -> list[Placed]:
+    return rows_with_ids(snapshot, snapshot.column(select(ledger.c.id).where(ledger.c.cause_id.in_(ids)).limit(limit)))
+
+
+def sagas_with_ids(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, list[str]]:
+    """For each correlation id, the definitions that have an instance or rows with it, and have not pruned it."""
+    statements, batch = snapshot.database.built(_Statements), [(each,) for each in ids]
+    pruned = {tuple(key) for key in statements.pruned(snapshot.connection, batch)}
+    found: dict[str, list[str]] = {}
+    for saga, correlation_id in sorted({tuple(key) for key in statements.owners(snapshot.connection, batch)} - pruned):
+        found.setdefault(correlation_id, []).append(saga)
+    return found

@@ -36,6 +36,10 @@ _IS_FAILING = unindexed(ledger.c.failure).is_not(None)
 _IS_LEASED = exists().where(OWNER, instances.c.running_key == ledger.c.key).correlate(ledger)
 _FAILING = Lane(ledger.c.failure > "", in_id_order=False)
 _COMMANDS = Lane(ledger.c.kind == literal_column("'command'"))  # A partial index needs the literal.
+_FAILED = [
+    _FAILING,
+    Lane(ledger.c.reason.is_not(None) & (ledger.c.status == Status.FAILED) & ~_IS_FAILING),
+]
 
 
 def search_rows(snapshot: Snapshot, terms: Sequence[Term]) -> Search:
@@ -68,7 +72,7 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
         case "kind" if value == Kind.COMMAND:
             return Condition(value == _KIND, lambda: [_COMMANDS], 8)
         case "error":
-            lanes = [_FAILING, _with_reason(Status.FAILED)]
+            lanes = _FAILED
             failed = _IS_FAILING | (_STATUS == Status.FAILED)
             return Condition(failed & mentions(snapshot, ledger.c.error, value), lambda: lanes, 4)
         case "age":
@@ -105,7 +109,7 @@ def _with_status(snapshot: Snapshot, status: str) -> Condition:
         case "stalled":
             return Condition(_is_stalled(snapshot), lambda: [Lane(ledger.c.stalls_at.is_not(None))], 3)
         case Status.FAILED:
-            return Condition(stored, lambda: [_FAILING, _with_reason(status)], 4)
+            return Condition(stored, lambda: _FAILED, 4)
         case Status.IN_DOUBT:
             return Condition(stored, lambda: [_FAILING], 4)
         case Status.REFUSED | Status.DISCARDED:

@@ -111,7 +111,7 @@ class Search:
             return [Lane(true())]
         return [lane for option in self._narrowest if option.lanes for lane in option.lanes()]
 
-    def ids(self, limit: int | None, *, beyond: int | None = None, newest_first: bool = True) -> list[int]:
+    def ids(self, limit: int | None, beyond: int | None = None, newest_first: bool = True) -> list[int]:
         """The first ones past the id `beyond`, in the order asked for."""
         found: set[int] = set()
         for lane in self._lanes():

@@ -32,9 +32,9 @@ def record_items(snapshot: Snapshot, operation: int, items: Sequence[tuple[str, 
 
 
 def clear_marks(snapshot: Snapshot, ids: Sequence[int | None]) -> set[int]:
-    """Returns the ids whose mark was still there."""
+    """Returns the ids whose mark was still there. A defect leaves its failure group too."""
     marked = update(ledger).where(ledger.c.id.in_(ids), unindexed(ledger.c.attention).is_not(None))
-    return set(snapshot.column(marked.values(attention=None).returning(ledger.c.id)))
+    return set(snapshot.column(marked.values(attention=None, failure=None).returning(ledger.c.id)))
 
 
 def change_reason(snapshot: Snapshot, row_id: int | None, old: str, new: str) -> bool:

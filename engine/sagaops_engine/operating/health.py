@@ -1,0 +1,84 @@
+"""Holds an overview against thresholds."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from sagaops_engine.errors import InputError
+from sagaops_engine.operating.commands import command_line
+from sagaops_engine.operating.overview import Overview, SagaStatus
+from sagaops_engine.operating.wording import counted, span
+from sagaops_engine.values.times import to_micros
+
+
+class Thresholds(Struct, frozen=True, kw_only=True):
+    """The most that is still healthy, over the whole ledger. None turns a check off."""
+
+    suspended: int | None = 0
+    in_doubt: int | None = 0
+    stranded: int | None = 0
+    stalled: int | None = None
+    unacknowledged: int | None = None
+    lag: float | None = 60
+    """Seconds for which work may be due."""
+    unattended: float | None = 10
+    """Seconds for which work may be due that no live worker can take."""
+
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            limit = getattr(self, name)
+            if not (limit is None or (isinstance(limit, int | float) and limit >= 0)):
+                raise InputError(f"The threshold {name} is a number from 0 up, or None, not {limit!r}.")
+
+
+class Problem(Struct, frozen=True):
+    kind: str
+    """The name of the threshold."""
+    saga: str
+    message: str
+    command: str
+    """Shows more."""
+
+
+_COUNTED = {
+    "suspended": ("instance", "suspended", ("failures",)),
+    "in_doubt": ("command", "in doubt", ("events", "--status", "in_doubt")),
+    "stranded": ("instance", "stranded by a deploy", ("list", "--where", "is:stranded")),
+    "stalled": ("instance", "stalled", ("list", "--stalled")),
+    "unacknowledged": ("row", "waiting for ack", ("events", "--where", "is:unacknowledged")),
+}
+
+
+def problems(overview: Overview, thresholds: Thresholds) -> list[Problem]:
+    found = [
+        _too_many(kind, saga)
+        for kind in _COUNTED
+        if _exceeds(getattr(overview, kind), getattr(thresholds, kind))
+        for saga in overview.sagas
+        if getattr(saga, kind)
+    ]
+    return [*found, *_delays(overview, thresholds)]
+
+
+def _exceeds(value: float | None, limit: float | None) -> bool:
+    return value is not None and limit is not None and value > limit
+
+
+def _too_many(kind: str, saga: SagaStatus) -> Problem:
+    noun, condition, command = _COUNTED[kind]
+    amount = counted(getattr(saga, kind), noun if saga.is_workflow else "row")
+    return Problem(
+        kind, saga.name, f"{saga.name} has {amount} {condition}.", command_line(*command, "--saga", saga.name)
+    )
+
+
+def _delays(overview: Overview, thresholds: Thresholds) -> Iterator[Problem]:
+    for work in overview.blocked:
+        waited = (overview.at - work.since).total_seconds()
+        if thresholds.unattended is not None and waited >= thresholds.unattended:
+            message = f"{work.saga} has had work due for {span(to_micros(waited))} that no live worker can take."
+            yield Problem("unattended", work.saga, f"{message} {work.because}", command_line("status"))
+    for saga in overview.sagas:
+        if _exceeds(saga.lag, thresholds.lag):
+            message = f"The oldest work of {saga.name} has been due for {span(to_micros(saga.lag or 0))}."
+            yield Problem("lag", saga.name, message, command_line("status"))

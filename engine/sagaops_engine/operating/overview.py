@@ -1,0 +1,213 @@
+"""The state of the whole ledger, in numbers."""
+
+from collections import Counter
+from datetime import datetime
+
+from msgspec import Struct
+
+from sagaops_engine.decisions.instances import Trouble
+from sagaops_engine.decisions.rows import Discard
+from sagaops_engine.definitions.commands import Effect
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
+from sagaops_engine.operating.charts import by_state
+from sagaops_engine.operating.prospects import obstacle
+from sagaops_engine.operating.records import when
+from sagaops_engine.operating.sets import Count
+from sagaops_engine.store.operating import counting, reading
+from sagaops_engine.store.operating.instance_search import count_stranded
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.times import SECOND, to_datetime
+
+CAP = 10_000
+"""Due and unrouted rows are counted up to here."""
+
+
+class SagaStatus(Struct, kw_only=True):
+    name: str
+    kind: str
+    states: dict[str, int] = {}
+    end_states: tuple[str, ...] = ()
+    unstarted: int = 0
+    total: int = 0
+    active: int | None = None
+    """None for a process manager, which may finish in any state."""
+    suspended: int = 0
+    stalled: int = 0
+    retrying: int = 0
+    rolling_back: int = 0
+    in_doubt: int = 0
+    stranded: int = 0
+    unacknowledged: int = 0
+    due: Count = Count(0)
+    """Rows that want a worker and have none."""
+    lag: float | None = None
+    """Seconds for which the oldest of them has been due. None if there is none, or the saga is paused."""
+    paused_since: datetime | None = None
+    workers: int = 0
+
+    @property
+    def is_workflow(self) -> bool:
+        return self.kind in WORKFLOW_KINDS
+
+
+class WorkerStatus(Struct, frozen=True):
+    id: str
+    started_at: datetime
+    seen_at: datetime
+    concurrency: int
+    sagas: list[str]
+    live: bool
+
+
+class BlockedWork(Struct, frozen=True):
+    """Due rows that no live worker can take."""
+
+    saga: str
+    count: Count
+    since: datetime
+    because: str
+
+
+class Overview(Struct, frozen=True):
+    at: datetime
+    sagas: list[SagaStatus]
+    workers: list[WorkerStatus]
+    blocked: list[BlockedWork]
+    attention: dict[str, int]
+    unrouted: Count
+
+    def _sum(self, field: str) -> int:
+        return sum(getattr(saga, field) for saga in self.sagas)
+
+    @property
+    def live_workers(self) -> int:
+        return sum(worker.live for worker in self.workers)
+
+    @property
+    def lag(self) -> float | None:
+        return max((saga.lag for saga in self.sagas if saga.lag is not None), default=None)
+
+    @property
+    def suspended(self) -> int:
+        return self._sum("suspended")
+
+    @property
+    def stalled(self) -> int:
+        return self._sum("stalled")
+
+    @property
+    def retrying(self) -> int:
+        return self._sum("retrying")
+
+    @property
+    def rolling_back(self) -> int:
+        return self._sum("rolling_back")
+
+    @property
+    def in_doubt(self) -> int:
+        return self._sum("in_doubt")
+
+    @property
+    def stranded(self) -> int:
+        return self._sum("stranded")
+
+    @property
+    def unacknowledged(self) -> int:
+        return self._sum("unacknowledged")
+
+
+def overview(snapshot: Snapshot) -> Overview:
+    statuses = {
+        name: SagaStatus(
+            name=name,
+            kind=str(outline.kind),
+            paused_since=when(snapshot.pauses.get(name)),
+            workers=len(snapshot.takers(name)),
+        )
+        for name, outline in snapshot.outlines.items()
+    }
+    _count_states(snapshot, statuses)
+    attention = _count_trouble(snapshot, statuses)
+    blocked = [work for status in statuses.values() for work in _count_due(snapshot, status)]
+    shown = [status for status in statuses.values() if status.is_workflow or _is_notable(status)]
+    workers = [
+        WorkerStatus(
+            w.id, to_datetime(w.started_at), to_datetime(w.seen_at), w.concurrency, [*w.fingerprints], w.is_live
+        )
+        for w in snapshot.workers
+        if w.concurrency
+    ]
+    unrouted = _capped(counting.unrouted(snapshot, Discard.UNROUTED, CAP + 1))
+    shown.sort(key=lambda status: not status.is_workflow)
+    return Overview(to_datetime(snapshot.now), shown, workers, blocked, attention, unrouted)
+
+
+def _capped(found: int) -> Count:
+    return Count(min(found, CAP), found > CAP)
+
+
+def _is_notable(status: SagaStatus) -> bool:
+    return any((status.suspended, status.retrying, status.unacknowledged, status.due.value, status.paused_since))
+
+
+def _count_states(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> None:
+    unstarted = counting.unstarted(snapshot, snapshot.workflows)
+    for name, moves in counting.moves(snapshot, snapshot.workflows).items():
+        status, outline = statuses[name], snapshot.outline(name)
+        status.states, status.unstarted = by_state(outline, moves), unstarted.get(name, 0)
+        status.end_states = (*outline.end_states, COMPENSATED, CANCELLED)
+        status.total = sum(status.states.values()) + status.unstarted
+        status.rolling_back = status.states.get(COMPENSATING, 0)
+        status.stranded = count_stranded(snapshot, name)
+        if outline.kind is DefinitionKind.SAGA:
+            ends = {*status.end_states, *(end for old in snapshot.versions[name] for end in old.end_states)}
+            ends -= set(outline.states) - set(outline.end_states)
+            status.active = status.total - sum(status.states.get(state, 0) for state in ends)
+
+
+def _count_trouble(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> dict[str, int]:
+    """Returns the rows that wait for `ack`, by their reason."""
+    counts: Counter[tuple[str, str]] = Counter()
+    attention: Counter[str] = Counter()
+    for saga, _, trouble, count in counting.troubled(snapshot):
+        counts[saga, trouble] += count
+    for saga, _, count in counting.stalled(snapshot):
+        counts[saga, "stalled"] += count
+    for saga, reason, count in counting.marked(snapshot):
+        counts[saga, "unacknowledged"] += count
+        attention[reason] += count
+    runs_once = any(outline.effect is Effect.ONCE for versions in snapshot.versions.values() for outline in versions)
+    if runs_once and any(counts[name, Trouble.SUSPENDED] for name in statuses if name not in snapshot.named(_SAGA)):
+        counts.update({(saga, "in_doubt"): count for saga, count in counting.in_doubt(snapshot).items()})
+    for (saga, field), count in counts.items():
+        if saga in statuses:
+            setattr(statuses[saga], field, count)
+    return dict(sorted(attention.items()))
+
+
+_SAGA = DefinitionKind.SAGA
+
+
+def _count_due(snapshot: Snapshot, status: SagaStatus) -> list[BlockedWork]:
+    """Returns the part that no live worker can take, unless a pause explains it."""
+    groups = counting.due(snapshot, status.name, CAP + 1)
+    status.due = _capped(sum(count for _, count, _, _ in groups))
+    if not groups or status.paused_since:
+        return []
+    status.lag = (snapshot.now - min(since for _, _, since, _ in groups)) / SECOND
+    stuck = [group for group in groups if not snapshot.takers(status.name, group[0])]
+    passed = reading.bare_rows(snapshot, [row_id for passed_by, _, _, row_id in stuck if passed_by])
+    causes: dict[str, list[tuple[int, int]]] = {}
+    for _, count, since, row_id in stuck:
+        lacking = passed[row_id].detail.passed_because if row_id in passed else None
+        because = f"The code that workers have run lacks {lacking}." if lacking else obstacle(snapshot, status.name)
+        causes.setdefault(because or "No live worker's code can run it.", []).append((count, since))
+    return [
+        BlockedWork(
+            status.name,
+            Count(min(sum(count for count, _ in parts), CAP), status.due.capped),
+            to_datetime(min(since for _, since in parts)),
+            because,
+        )
+        for because, parts in causes.items()
+    ]

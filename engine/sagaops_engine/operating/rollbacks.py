@@ -1,0 +1,62 @@
+"""What a rollback would undo, or how far it has come."""
+
+from msgspec import Struct
+
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.rows import Discard, Kind, Row, Status
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
+from sagaops_engine.operating.consequences import rollback_warnings
+from sagaops_engine.operating.prospects import owed_names
+from sagaops_engine.operating.records import last_error
+from sagaops_engine.store.operating.snapshot import Snapshot
+
+DONE, SKIPPED, RETRYING, OWED = "done", "skipped", "retrying", "owed"
+
+
+class Undo(Struct, frozen=True):
+    name: str
+    status: str
+    """One of done, skipped, failed, in_doubt, retrying, running and owed."""
+    row_id: int | None = None
+    error: str | None = None
+
+
+class Rollback(Struct, frozen=True):
+    begun: bool
+    finished: bool
+    reason: str | None
+    steps: list[Undo]
+    """In the order in which they run."""
+    warnings: tuple[str, ...]
+
+
+def rollback_of(snapshot: Snapshot, instance: Instance, rows: list[Row]) -> Rollback:
+    finished = instance.state in (COMPENSATED, CANCELLED)
+    if finished or instance.is_rolling_back:
+        undos = [row for row in rows if row.kind == Kind.COMPENSATION]
+        steps = [_undo(snapshot, instance, row) for row in undos if row.cause_id == undos[-1].cause_id]
+        warnings = tuple(uncommitted(row) for row in rows if was_abandoned(row))
+        return Rollback(True, finished, instance.reason, steps, warnings)
+    if instance.finished_at is not None:
+        return Rollback(False, False, None, [], ())
+    steps = [Undo(name, OWED) for name in owed_names(instance, snapshot.outline(instance.saga))]
+    return Rollback(False, False, None, steps, rollback_warnings(snapshot, instance))
+
+
+def was_abandoned(row: Row) -> bool:
+    """Whether a rollback went past it after it had been tried. That stays so after `ack`."""
+    return row.reason == Discard.LATE and bool(row.detail.tries)
+
+
+def uncommitted(row: Row) -> str:
+    return f"{row.name} was tried and never committed, so it may have had effects that the rollback does not undo."
+
+
+def _undo(snapshot: Snapshot, instance: Instance, row: Row) -> Undo:
+    if row.settled_at is not None:
+        status = DONE if row.status == Status.PROCESSED else SKIPPED
+    elif row.is_blocked:
+        status = row.status
+    else:
+        status = Status.RUNNING if row.key == instance.running_key else RETRYING if row.failure else OWED
+    return Undo(snapshot.current_name(row.saga, row.name), status, row.id, last_error(row) if row.failure else None)

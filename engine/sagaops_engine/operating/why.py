@@ -1,0 +1,239 @@
+"""Says in plain sentences what an instance waits for, what blocks it, and what to do next."""
+
+from typing import Any
+
+from sagaops_engine.decisions.rows import Attention, Discard, Kind, Row, Status
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
+from sagaops_engine.operating.actions import Action, ActionName, Target
+from sagaops_engine.operating.advice import Explanation, NextStep, action_step, publish_step, unpause_step
+from sagaops_engine.operating.commands import about, command_line
+from sagaops_engine.operating.desk import Desk
+from sagaops_engine.operating.finding import NearMiss, near_misses
+from sagaops_engine.operating.prospects import accepted_events, awaited_states, obstacle
+from sagaops_engine.operating.records import last_error, to_saga_instance
+from sagaops_engine.operating.rollbacks import rollback_of, uncommitted
+from sagaops_engine.operating.wording import counted, listed, moment
+from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.times import Micros
+
+_MOST_ROWS = 5
+_MARKS = {
+    Attention.LATE: "came too late to run. If it stands for money or goods, reconcile that by hand.",
+    Attention.CONFLICT: "came again with a different payload. The first one counts.",
+    Attention.DEFECT: "kept raising, so the process unwound as it does for a refusal.",
+}
+_PROGRESS = {"done": "done", "skipped": "done by hand", "in_doubt": "in doubt", "owed": "still owed"}
+
+
+def explain(desk: Desk, snapshot: Snapshot, stored: reading.Stored) -> Explanation:
+    return _Explainer(desk, snapshot, stored).explain()
+
+
+class _Explainer:
+    def __init__(self, desk: Desk, snapshot: Snapshot, stored: reading.Stored) -> None:
+        self.desk, self.snapshot = desk, snapshot
+        self.shown = to_saga_instance(desk, snapshot, stored)
+        self.instance, self.rows = reading.whole(snapshot, stored)
+        self.outline = snapshot.outline(self.instance.saga)
+        self.head = self.instance.duties[0] if self.instance.duties else None
+        self.due = [row for row in self.instance.open_rows if row.due_at is not None and row.due_at <= snapshot.now]
+        self.sentences: list[str] = []
+        self.steps: list[NextStep] = []
+
+    def explain(self) -> Explanation:
+        instance = self.instance
+        if instance.finished_at is not None:
+            self._finished(instance.finished_at)
+        else:
+            self._position()
+            self._stranded()
+            self._workers()
+            self._deadline()
+            self._other_events()
+        self._rollback()
+        self._marks()
+        near = self._near_misses()
+        self._offer_rollback()
+        steps = list({step.command: step for step in self.steps}.values())
+        return Explanation(instance.saga, instance.correlation_id, self.shown.condition, self.sentences, steps, near)
+
+    def say(self, sentence: str) -> None:
+        self.sentences.append(sentence)
+
+    def offer(self, text: str, name: ActionName, row: Row | None = None, **particulars: Any) -> None:
+        target = Target(self.instance.saga, self.instance.correlation_id, row.id if row else None)
+        self.steps.append(action_step(self.desk, text, Action(name, **particulars), target))
+
+    def at(self, time: Micros | None) -> str:
+        return moment(time or 0, self.snapshot.now)
+
+    @property
+    def where(self) -> str:
+        if self.instance.is_rolling_back:
+            return "while rolling back"
+        return f"in {self.shown.state}" if self.shown.state else "before its start"
+
+    def _finished(self, at: Micros) -> None:
+        if self.instance.state in (COMPENSATED, CANCELLED):
+            self.say(f"It was rolled back, and finished as {self.shown.state} at {self.at(at)}.")
+        else:
+            self.say(f"It finished as {self.shown.state} at {self.at(at)}.")
+        if names := listed(row.name for row in self.instance.open_rows) if self.instance.open_rows else None:
+            self.say(f"{names} came after that, and a worker will discard it as late.")
+
+    def _position(self) -> None:
+        instance, head = self.instance, self.head
+        running = next((row for row in instance.open_rows if row.key == instance.running_key), None)
+        if running:
+            self._running(running)
+        elif head and head.status == Status.IN_DOUBT:
+            self._in_doubt(head)
+        elif instance.request and not instance.is_rolling_back:
+            return self.say(f"A request to {instance.request.name} it is queued, and goes before all its other work.")
+        elif head and head.status == Status.FAILED:
+            self._failed(head)
+        elif head and head.failure and head not in self.due:
+            self._retrying(head)
+        elif self.due:
+            self.say(f"It is {self.where}, and {self.due[0].name} has been due since {self.at(self.due[0].due_at)}.")
+        elif instance.state is None:
+            self._unstarted()
+        else:
+            self._waiting()
+        if instance.request and not instance.is_rolling_back:
+            self.say(f"A request to {instance.request.name} it waits for that.")
+        return None
+
+    def _running(self, row: Row) -> None:
+        holder = next((worker for worker in self.snapshot.workers if worker.id == self.instance.worker), None)
+        if holder and holder.is_live:
+            self.say(f"It is {self.where}, and the worker {holder.id} is running {row.name}.")
+            return
+        self.say(f"It is {self.where}. The worker {self.instance.worker} was running {row.name}, and has gone silent.")
+        self.say("Another worker takes it over when the lease runs out.")
+
+    def _in_doubt(self, row: Row) -> None:
+        self.say(f"It is suspended {self.where}: nobody knows whether {row.name} happened ({last_error(row)}).")
+        self.say(f"That command runs only once. Look for it in the other system, by the key {row.idempotency_key}.")
+        emits = self.snapshot.outline(row.name).emits
+        advice = f" Add --emit 'EVENT={{…}}' for what it would have emitted: {listed(emits, 'or')}." if emits else ""
+        self.offer(f"If it happened, say so.{advice}", "resolve", row, answer="happened")
+        self.offer("If it did not, count it as refused.", "resolve", row, answer="not_happened")
+        self.offer("If it did not and should, run it again.", "resolve", row, answer="run_again")
+
+    def _failed(self, row: Row) -> None:
+        after = f" after {counted(row.attempts, 'attempt')}" if row.attempts else ""
+        self.say(f"It is suspended {self.where}: {row.name} failed{after} with {last_error(row)}")
+        self.say(f"The last try was at {self.at(row.detail.tries[-1].at)}. Its failure group is {row.failure}.")
+        if not row.detail.unroutable:
+            self.offer(f"Once the cause is mended, run {row.name} again.", "resume")
+        if row.kind == Kind.COMPENSATION:
+            self.offer(f"If {row.name} has been done by hand, record that and go on.", "skip", row)
+        else:
+            self.offer(f"If {row.name} should never run, set it aside.", "skip", row)
+
+    def _retrying(self, row: Row) -> None:
+        self.say(f"It is retrying {self.where}: attempt {row.attempts} of {row.name} raised {last_error(row)}")
+        self.say(f"The next try is at {self.at(row.due_at)}. Its failure group is {row.failure}.")
+        self.offer(f"Try {row.name} now.", "resume")
+
+    def _unstarted(self) -> None:
+        start = self.outline.start_event or "its start event"
+        if any(row.name == start and row.reason == Discard.SKIPPED for row in self.rows):
+            self.say(f"It never started: {start} was skipped, and would now count as a duplicate.")
+        else:
+            self.say(f"It has not started: {start} has not come for this id.")
+            self.steps.append(publish_step(self.outline, start, self.instance.correlation_id))
+
+    def _waiting(self) -> None:
+        used = {row.key: row for row in self.rows}
+        accepted = accepted_events(self.outline, self.instance.state)
+        since = self.at(self.instance.entered_at)
+        if events := [event for event in accepted if event not in used]:
+            self.say(f"It has been waiting in {self.shown.state} for {listed(events, 'or')} since {since}.")
+            self.steps.append(publish_step(self.outline, events[0], self.instance.correlation_id))
+        else:
+            self.say(f"It has been in {self.shown.state} since {since}, and no event can move it on from there.")
+        for event in accepted:
+            if event in used and used[event].reason == Discard.SKIPPED:
+                self.say(f"{event} was skipped, and would now count as a duplicate.")
+
+    def _stranded(self) -> None:
+        if lacking := self.shown.stranded:
+            self.say(f"It is stranded: the current definition of {self.instance.saga} lacks {lacking}.")
+            text = "Bring that back, or name its successor in `renamed`, then check the code and deploy it."
+            self.steps.insert(0, NextStep(text, command_line("check")))
+
+    def _workers(self) -> None:
+        saga, held_up = self.instance.saga, obstacle(self.snapshot, self.instance.saga)
+        passed = [row for row in self.due if row.passed_by and not self.snapshot.takers(saga, row.passed_by)]
+        for row in passed[:_MOST_ROWS]:
+            self.say(f"Workers have left {row.name} alone, because their code lacks {row.detail.passed_because}.")
+            self.steps.append(NextStep("Start a worker whose code has it.", command_line("worker")))
+            self.offer(f"If {row.name} should never run, or has been done by hand, set it aside.", "skip", row)
+        if saga in self.snapshot.pauses:
+            self.say(f"{saga} has been paused since {self.at(self.snapshot.pauses[saga])}, so nothing of it runs.")
+            self.steps.insert(0 if self.due else len(self.steps), unpause_step(self.desk, saga))
+        elif held_up and self.due:
+            self.say(held_up if passed else f"The real trouble: {held_up[0].lower()}{held_up[1:]}")
+            self.steps.insert(0, NextStep("Start a worker.", command_line("worker")))
+        elif held_up:
+            self.say(f"No worker is running {saga} either, so nothing that is queued for it would run.")
+            self.steps.append(NextStep("Start a worker.", command_line("worker")))
+
+    def _deadline(self) -> None:
+        if timer := self.instance.timer:
+            then = f"moves to {timer.detail.target}" if timer.detail.target else "rolls back"
+            held = " The timer is held meanwhile." if self.head or self.instance.saga in self.snapshot.pauses else ""
+            self.say(f"Its deadline is {self.at(timer.detail.deadline)}, when it {then}.{held}")
+        elif not (self.head or self.due) and self.instance.state:
+            self.say("It has no deadline there.")
+
+    def _other_events(self) -> None:
+        early = [row for row in self.instance.waiting if row.stalls_at is not None]
+        for row in early[:_MOST_ROWS]:
+            awaited = awaited_states(self.outline, self.instance.state, row.name)
+            how = "is stalled" if (row.stalls_at or 0) <= self.snapshot.now else "is early"
+            self.say(f"{row.name} {how}: it arrived at {self.at(row.recorded_at)}, and waits for {awaited}.")
+            if row.key != self.instance.running_key:
+                self.offer(f"If that {row.name} should never run, set it aside.", "skip", row)
+        if len(early) > _MOST_ROWS:
+            self.say(f"So it is with {counted(len(early) - _MOST_ROWS, 'more event')}.")
+        if self.head and (behind := [row.name for row in self.instance.waiting if row.stalls_at is None]):
+            self.say(f"Waiting behind {self.head.name}: {listed(dict.fromkeys(behind))}.")
+
+    def _rollback(self) -> None:
+        rollback = rollback_of(self.snapshot, self.instance, self.rows)
+        if rollback.begun:
+            self.say(f"The reason for the rollback: {rollback.reason}")
+            steps = ", ".join(f"{step.name} ({_PROGRESS.get(step.status, step.status)})" for step in rollback.steps)
+            self.say(f"Its compensations, in order: {steps}." if steps else "It had nothing to undo.")
+        elif self.instance.finished_at is None:
+            names = ", then ".join(step.name for step in rollback.steps)
+            self.say(f"A rollback would run {names}." if names else "A rollback would have nothing to undo.")
+            self.sentences += rollback.warnings[:1] if self.head and self.head.detail.tries else ()
+
+    def _marks(self) -> None:
+        marked = [row for row in self.rows if row.attention]
+        for row in [row for row in self.rows if row.kind == Kind.REQUEST and row.reason == Discard.LATE][-1:]:
+            self.say(f"The request to {row.name} it came too late, and undid nothing.")
+        for row in [row for row in marked if row.kind != Kind.REQUEST][:_MOST_ROWS]:
+            mark = _MARKS.get(row.attention or "")
+            self.say(f"{row.name} (row {row.id}) {mark}" if mark else uncommitted(row))
+        if marked:
+            self.offer(f"Once it is dealt with, take {counted(len(marked), 'row')} off the list to look at.", "ack")
+
+    def _near_misses(self) -> list[NearMiss]:
+        found = near_misses(self.snapshot, self.instance.correlation_id, self.instance.saga)
+        for near in found[:_MOST_ROWS]:
+            self.say(f"There is also {near}, whose id differs only in letter case or blanks. A sender may mean one id.")
+            self.steps.append(NextStep("Look at the other id.", about("why", near.saga, [near.correlation_id])))
+        return found
+
+    def _offer_rollback(self) -> None:
+        instance = self.instance
+        in_doubt = self.head and self.head.status == Status.IN_DOUBT
+        is_open = instance.finished_at is None and (instance.state or instance.open_rows)
+        if is_open and not (instance.is_rolling_back or instance.request or in_doubt):
+            self.offer("To give up on it, roll it back.", "cancel")

@@ -1,0 +1,125 @@
+"""Reads the audit trail, and from the ledger what became of each action."""
+
+from collections.abc import Sequence
+from typing import Any, Final
+
+from sqlalchemy import ColumnElement, Select, case, exists, false, func, literal, select, true
+
+from sagaops_engine.decisions.interventions import CANCEL, COMPENSATE
+from sagaops_engine.decisions.rows import Kind, Status
+from sagaops_engine.store.operating.searching import Test, unindexed
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.store.schema import ledger, operations
+from sagaops_engine.store.schema import operation_items as items
+
+
+class Ending:
+    PENDING: Final = "pending"
+    DONE: Final = "done"
+    FAILED: Final = "failed"
+    """The row failed again, or one that was waiting behind it has failed."""
+    STALLED: Final = "stalled"
+    TOO_LATE: Final = "too_late"
+    OVERTAKEN: Final = "overtaken"
+    """A rollback or another operator closed the row before it ran."""
+    INELIGIBLE: Final = "ineligible"
+
+
+_RERUNS = ("resume", "replay", "resolve")
+_row, _other = ledger.alias("acted_on"), ledger.alias("other")
+
+
+def list_operations(snapshot: Snapshot, limit: int, *tests: Test, newest_first: bool = True) -> Sequence[Any]:
+    """Each with `size` and `refused`."""
+    its = items.c.operation_id == operations.c.id
+    size = select(func.count()).where(its).scalar_subquery().label("size")
+    refused = select(func.count(items.c.refusal)).where(its).scalar_subquery().label("refused")
+    order = operations.c.id.desc() if newest_first else operations.c.id
+    return snapshot.all(select(operations, size, refused).where(*tests).order_by(order).limit(limit))
+
+
+def operation_with_id(snapshot: Snapshot, operation_id: int) -> Sequence[Any]:
+    return list_operations(snapshot, 1, operations.c.id == operation_id)
+
+
+def operations_beyond(
+    snapshot: Snapshot, saga: str | None, correlation_id: str | None, limit: int, beyond: int | None, newest_first: bool
+) -> Sequence[Any]:
+    tests = [] if beyond is None else [operations.c.id < beyond if newest_first else operations.c.id > beyond]
+    if correlation_id is not None:
+        sagas = [saga] if saga else list(snapshot.outlines)
+        on_it = select(items.c.operation_id).where(items.c.saga.in_(sagas), items.c.correlation_id == correlation_id)
+        tests.append(operations.c.id.in_(on_it))
+    elif saga:
+        on_it = select(items.c.operation_id).where(items.c.saga == saga)
+        tests.append(operations.c.id.in_(on_it) | (operations.c.target == saga))
+    return list_operations(snapshot, limit, *tests, newest_first=newest_first)
+
+
+def actions_on(snapshot: Snapshot, saga: str, correlation_id: str) -> Sequence[Any]:
+    columns = (items.c.at, items.c.row_id, items.c.refusal, *operations.c["id", "actor", "action", "reason"])
+    query = select(*columns).where(items.c.saga == saga, items.c.correlation_id == correlation_id)
+    return snapshot.all(query.where(operations.c.id == items.c.operation_id).order_by(items.c.id))
+
+
+def _behind(*tests: Test) -> Select[Any]:
+    """The open rows that were there when the row that was acted on settled."""
+    same = (_other.c.correlation_id == _row.c.correlation_id, _other.c.saga == _row.c.saga)
+    earlier = (_other.c.settled_at.is_(None), _other.c.recorded_at <= _row.c.settled_at)
+    return select(_other.c.id).where(*same, *earlier, *tests).limit(1).correlate(_row)
+
+
+_FAILING_BEHIND = _behind(unindexed(_other.c.failure).is_not(None)).scalar_subquery()
+
+
+def _ending(snapshot: Snapshot, action: str) -> ColumnElement[str]:
+    later, is_open = items.alias(), _row.c.settled_at.is_(None)
+    acted_on_again = exists().where(
+        *(later.c[name] == items.c[name] for name in ("saga", "correlation_id", "row_id")),
+        later.c.id > items.c.id,
+        later.c.refusal.is_(None),
+    )
+    is_parked, is_discarded = _row.c.due_at.is_(None), _row.c.status == Status.DISCARDED
+    due_behind = _behind(unindexed(_other.c.due_at) <= snapshot.now, _other.c.kind != Kind.TIMER).scalar_subquery()
+    needs_no_worker = {"ack": true(), "skip": _row.c.kind != Kind.COMPENSATION}.get(action, false())
+    unsuccessful = (Status.FAILED, Status.REFUSED) if action == "replay" else (Status.FAILED,)
+    rules: list[tuple[Test, str]] = [
+        (items.c.refusal.is_not(None), Ending.INELIGIBLE),
+        (_row.c.id.is_(None) | (_row.c.saga == "") | needs_no_worker, Ending.DONE),
+        (acted_on_again if action in _RERUNS else false(), Ending.FAILED),
+        (is_open & _row.c.failure.is_not(None) & (is_parked | (_row.c.due_at > items.c.at)), Ending.FAILED),
+        (is_open & is_parked & _row.c.stalls_at.is_not(None), Ending.STALLED),
+        (is_open, Ending.PENDING),
+        (is_discarded if action in (CANCEL, COMPENSATE) else false(), Ending.TOO_LATE),
+        (is_discarded if action != "skip" else false(), Ending.OVERTAKEN),
+        (_row.c.status.in_(unsuccessful) | _FAILING_BEHIND.is_not(None), Ending.FAILED),
+        (due_behind.is_not(None), Ending.PENDING),
+    ]
+    return case(*((test, literal(ending)) for test, ending in rules), else_=literal(Ending.DONE))
+
+
+def _with_endings(snapshot: Snapshot, action: str, *columns: Any) -> Select[Any]:
+    joined = items.outerjoin(_row, _row.c.id == items.c.row_id)
+    return select(_ending(snapshot, action).label("ending"), *columns).select_from(joined)
+
+
+def endings(snapshot: Snapshot, operation_id: int, action: str, after: int, limit: int) -> Sequence[Any]:
+    """Each item with its `ending`, and the id of the row that says most about that: `telling`."""
+    query = _with_endings(snapshot, action, items, func.coalesce(_FAILING_BEHIND, _row.c.id).label("telling"))
+    query = query.where(items.c.operation_id == operation_id, items.c.id > after)
+    return snapshot.all(query.order_by(items.c.id).limit(limit))
+
+
+def endings_of(snapshot: Snapshot, action: str, ids: Sequence[int]) -> dict[int, str]:
+    found = snapshot.all(_with_endings(snapshot, action, items.c.id).where(items.c.id.in_(ids)))
+    return {item_id: ending for ending, item_id in found}
+
+
+def count_endings(snapshot: Snapshot, operation_id: int, action: str) -> dict[str, int]:
+    each = _with_endings(snapshot, action).where(items.c.operation_id == operation_id).subquery()
+    return dict(snapshot.all(select(each.c.ending, func.count()).group_by(each.c.ending)))
+
+
+def taken_items(snapshot: Snapshot, operation_id: int, after: int) -> Sequence[int]:
+    tests = (items.c.operation_id == operation_id, items.c.id > after, items.c.refusal.is_(None))
+    return snapshot.column(select(items.c.id).where(*tests).order_by(items.c.id))

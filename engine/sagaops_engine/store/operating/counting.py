@@ -1,0 +1,96 @@
+"""The numbers behind the overview and the graphs. None of them reads a finished instance or a processed row."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from sqlalchemy import Select, bindparam, func, select
+
+from sagaops_engine.decisions.rows import Status
+from sagaops_engine.store import tallies
+from sagaops_engine.store.operating.row_search import OWNER
+from sagaops_engine.store.operating.searching import unindexed
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.store.schema import instances, ledger
+from sagaops_engine.store.schema import tallies as totals
+from sagaops_engine.values.text import SEPARATOR
+from sagaops_engine.values.times import Micros
+
+MoveKey: TypeAlias = tuple[str | None, str | None, str]
+
+
+def moves(snapshot: Snapshot, sagas: Sequence[str]) -> dict[str, Counter[MoveKey]]:
+    found: dict[str, Counter[MoveKey]] = {saga: Counter() for saga in sagas}
+    query = select(totals.c.saga, totals.c.label, func.sum(totals.c.total)).group_by(totals.c.saga, totals.c.label)
+    for saga, label, total in snapshot.all(query.where(totals.c.kind == tallies.MOVES, totals.c.saga.in_(sagas))):
+        source, target, name = label.split(SEPARATOR)
+        found[saga][source or None, target or None, name] = int(total)
+    return found
+
+
+def by_minute(snapshot: Snapshot, sagas: Sequence[str], since: Micros) -> dict[tuple[str, int], int]:
+    """By the kind of tally and the minute since the epoch."""
+    query = select(totals.c.kind, totals.c.label, func.sum(totals.c.total)).where(
+        totals.c.kind.in_((tallies.PROCESSED, tallies.FAILURES)),
+        totals.c.saga.in_(sagas),
+        totals.c.label >= tallies.minute_label(since),
+    )
+    return {
+        (kind, int(label)): int(n) for kind, label, n in snapshot.all(query.group_by(totals.c.kind, totals.c.label))
+    }
+
+
+def _grouped(snapshot: Snapshot, columns: Sequence[Any], *tests: Any) -> Sequence[Any]:
+    hidden = [unindexed(column) for column in columns]
+    return snapshot.all(select(*hidden, func.count()).where(*tests).group_by(*hidden))
+
+
+def troubled(snapshot: Snapshot) -> Sequence[tuple[str, str | None, str, int]]:
+    """Saga, state, trouble and count."""
+    return _grouped(snapshot, (instances.c.saga, instances.c.state, instances.c.trouble), instances.c.trouble > "")
+
+
+def stalled(snapshot: Snapshot) -> Sequence[tuple[str, str | None, int]]:
+    """Saga, state and count."""
+    ids = select(instances.c.id).where(instances.c.stalls_at <= snapshot.now).correlate(None)
+    return _grouped(snapshot, (instances.c.saga, instances.c.state), instances.c.id.in_(ids))
+
+
+def unstarted(snapshot: Snapshot, sagas: Sequence[str]) -> dict[str, int]:
+    where = (instances.c.saga.in_(sagas), instances.c.state.is_(None), instances.c.pruned_at.is_(None))
+    return dict(_grouped(snapshot, [instances.c.saga], *where))
+
+
+def marked(snapshot: Snapshot) -> Sequence[tuple[str, str, int]]:
+    """Saga, attention and count."""
+    return _grouped(snapshot, (ledger.c.saga, ledger.c.attention), ledger.c.attention > "")
+
+
+def in_doubt(snapshot: Snapshot) -> dict[str, int]:
+    doubts = (ledger.c.failure > "", unindexed(ledger.c.status) == Status.IN_DOUBT)
+    return dict(_grouped(snapshot, [ledger.c.saga], *doubts))
+
+
+def unrouted(snapshot: Snapshot, reason: str, limit: int) -> int:
+    rows = select(ledger.c.id).where(ledger.c.correlation_id == "", unindexed(ledger.c.reason) == reason).limit(limit)
+    return int(snapshot.scalar(select(func.count()).select_from(rows.subquery())))
+
+
+def _due_statement(_: object) -> Select[Any]:
+    holder = func.coalesce(select(instances.c.worker).where(OWNER).scalar_subquery(), "")
+    due = (
+        select(ledger.c.id, ledger.c.due_at, ledger.c.name, ledger.c.passed_by)
+        .where(ledger.c.saga == bindparam("saga"), ledger.c.due_at <= bindparam("now"))
+        .where(holder.not_in(bindparam("live", expanding=True)))
+        .order_by(ledger.c.due_at)
+        .limit(bindparam("limit"))
+        .subquery()
+    )
+    groups = select(due.c.passed_by, func.count(), func.min(due.c.due_at), func.min(due.c.id))
+    return groups.group_by(due.c.passed_by, due.c.name)
+
+
+def due(snapshot: Snapshot, saga: str, limit: int) -> Sequence[tuple[str | None, int, Micros, int]]:
+    """The oldest due rows that no live worker holds, in groups: passed by, count, due since, and one row's id."""
+    live = [worker.id for worker in snapshot.workers if worker.is_live] or ["-"]
+    return snapshot.all(snapshot.database.built(_due_statement), saga=saga, now=snapshot.now, live=live, limit=limit)

@@ -1,0 +1,78 @@
+"""Which dialogs an action goes through."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+from textual.app import App
+
+from sagaops.tui.acting.confirm import ConfirmDialog
+from sagaops.tui.acting.forms import LONGEST_EDITED, DoubtForm, FormDialog, PayloadForm, editable
+from sagaops.tui.acting.plans import ActionPlan, PausePlan, Plan
+from sagaops.tui.acting.selection import Selection
+from sagaops.tui.acting.verbs import Verb
+from sagaops.tui.lanes import Lane, explained
+from sagaops.tui.widgets.toasts import toast
+from sagaops_engine.errors import InputError
+from sagaops_engine.operating.actions import Action, ActionName, Target
+from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.records import LedgerRow
+
+
+class Pinned(NamedTuple):
+    """The row as it was when a form opened. If it changes before the yes, the action is refused."""
+
+    target: Target
+    row: LedgerRow
+    emits: tuple[str, ...]
+
+
+class Flow(NamedTuple):
+    app: App[Any]
+    operator: Operator
+    verb: Verb
+    selection: Selection
+    when_changed: Callable[[], None]
+
+    def begin(self, lane: Lane) -> None:
+        name, saga = self.verb.name, self.selection.saga
+        if name in ("replace", "resolve"):
+            lane.ask(self._pin, self._fill_in, lambda error: toast(self.app, explained(error), "warning"))
+        elif name not in ("pause", "unpause"):
+            self._confirm(Action(cast(ActionName, name)), self.selection)
+        elif saga:
+            self._ask(f"{name.capitalize()} {saga}", partial(PausePlan, self.operator, name, saga))
+        else:
+            toast(self.app, "Put the cursor on something that belongs to one saga.", "warning")
+
+    def _pin(self) -> Pinned:
+        probe = Action("resume", payload={}) if self.verb.name == "replace" else Action("resolve", answer="run_again")
+        preview = self.operator.preview(probe, self.selection.targets(), limit=2)
+        if not preview:
+            raise InputError(next((sentence for sentence, _ in preview.refusals), "Nothing matches now."))
+        if len(preview.targets) > 1:
+            raise InputError("This takes an answer of its own for each row. Choose one.")
+        target = preview.targets[0]
+        rows = self.operator.rows(target.saga).having("id:=", target.correlation_id).having("is", "failing")
+        row = self.operator.row(target.row_id) if target.row_id else rows.page(1).items[0]
+        return Pinned(target, row, tuple(self.operator.outline(row.name).emits) if probe.answer else ())
+
+    def _fill_in(self, pinned: Pinned) -> None:
+        name = self.selection.name if self.selection.is_single else f"row {pinned.row.id}"
+        selection = self.selection._replace(name=name, targets=lambda: [pinned.target], is_single=True)
+        if self.verb.name == "resolve":
+            form: FormDialog = DoubtForm(name, pinned.row, pinned.emits)
+        elif len(document := editable(pinned.row.payload)) <= LONGEST_EDITED:
+            form = PayloadForm(name, pinned.row, document)
+        else:
+            return toast(self.app, "This payload is too long to edit here. Use: sagaops resume --payload", "warning")
+        self.app.push_screen(form, lambda action: self._confirm(action, selection) if action else None)
+        return None
+
+    def _confirm(self, action: Action, selection: Selection) -> None:
+        title = {"replace": "Replace the payload of", "resolve": "Resolve"}.get(self.verb.name, self.verb.title)
+        self._ask(f"{title} {selection.name}", partial(ActionPlan, self.operator, action, selection))
+
+    def _ask(self, title: str, make_plan: Callable[[], Plan]) -> None:
+        dialog = ConfirmDialog(title, make_plan, is_grave=self.verb.is_grave)
+        self.app.push_screen(dialog, lambda changed: self.when_changed() if changed else None)

@@ -1,0 +1,133 @@
+"""The two actions that need more than a yes: a new payload, and the answer to a doubt."""
+
+import json
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.widget import Widget
+from textual.widgets import Button, OptionList, Static, TextArea
+
+from sagaops.display import visible
+from sagaops.tui.ink import MUTED, prose
+from sagaops.tui.widgets.dialog import Dialog, frame
+from sagaops_engine.errors import InputError
+from sagaops_engine.operating.actions import Action, Answer
+from sagaops_engine.operating.masking import MASK
+from sagaops_engine.operating.records import LedgerRow
+
+LONGEST_EDITED = 100_000
+_ANSWERS: dict[Answer, tuple[str, str]] = {
+    "happened": ("It happened", "it counts as done, and emits the events below"),
+    "not_happened": ("It did not happen", "it counts as refused"),
+    "run_again": ("Run it again", "if it did happen, it now happens twice"),
+}
+
+
+def editable(document: object) -> str:
+    """JSON in which every invisible character is an escape that reads back as itself."""
+    text = json.dumps(document, indent=2, ensure_ascii=False)
+    return "".join(c if c == "\n" or visible(c) == c else json.dumps(c)[1:-1] for c in text)
+
+
+class FormDialog(Dialog[Action]):
+    """Leads on to the confirmation. Nothing is changed here."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "submit")]
+
+    def __init__(self, title: str, document: str) -> None:
+        super().__init__()
+        self._title = title
+        self.editor = TextArea(document, compact=True, show_line_numbers=True)
+        self._mistake = Static(classes="mistake")
+
+    def introduction(self) -> list[Widget]:
+        raise NotImplementedError
+
+    def to_action(self) -> Action:
+        raise NotImplementedError
+
+    def compose(self) -> ComposeResult:
+        with frame(self._title):
+            yield from (*self.introduction(), self.editor, self._mistake)
+            with Horizontal(classes="buttons"):
+                yield Static("Nothing changes until you confirm.")
+                yield Button("ctrl+s Go on", id="yes", compact=True)
+                yield Button("esc Cancel", compact=True)
+
+    def document(self) -> Any:
+        try:
+            return json.loads(self.editor.text)
+        except json.JSONDecodeError as error:
+            self.editor.move_cursor((error.lineno - 1, error.colno - 1))
+            raise InputError(f"Line {error.lineno} is not JSON: {error.msg}.") from None
+        except (ValueError, RecursionError):
+            raise InputError("This JSON is too deep, or has a number that is too long.") from None
+
+    def on_button_pressed(self, message: Button.Pressed) -> None:
+        if message.button.id == "yes":
+            self.action_submit()
+        else:
+            self.action_leave()
+
+    def action_submit(self) -> None:
+        try:
+            action = self.to_action()
+        except InputError as error:
+            self._mistake.update(prose(f"✗ {error}", limit=300))
+            self._mistake.display = True
+            self.editor.focus()
+        else:
+            self.dismiss(action)
+
+
+class PayloadForm(FormDialog):
+    AUTO_FOCUS = "TextArea"
+
+    def __init__(self, name: str, row: LedgerRow, document: str) -> None:
+        super().__init__(f"Replace the payload of {name}", document)
+        self._row = row
+
+    def introduction(self) -> list[Widget]:
+        lines = [prose(f"{self._row.name} failed: {self._row.summary}", limit=150)]
+        if MASK in self.editor.text:
+            lines.append(Text(f"Type the real value over each {MASK}, or start with --reveal.", MUTED))
+        return [Static(line) for line in lines]
+
+    def to_action(self) -> Action:
+        if not isinstance(payload := self.document(), dict):
+            raise InputError("A payload is a JSON object.")
+        return Action("resume", payload=payload)
+
+
+class DoubtForm(FormDialog):
+    AUTO_FOCUS = "OptionList"
+
+    def __init__(self, name: str, row: LedgerRow, emits: tuple[str, ...]) -> None:
+        super().__init__(f"Resolve {name}", editable({event: row.payload or {} for event in emits[:1]}))
+        self._row, self._emits = row, emits
+        options = (Text.assemble((answer.ljust(19), "bold"), (effect, MUTED)) for answer, effect in _ANSWERS.values())
+        self._answers = OptionList(*options, compact=True)
+
+    def introduction(self) -> list[Widget]:
+        question = Text.assemble("Did ", prose(self._row.name, "bold", 80), " happen? Find out before you answer.")
+        emits = prose(f"It can emit: {', '.join(self._emits) or 'nothing'}", MUTED, 150)
+        return [Static(question), Static(emits), self._answers]
+
+    @property
+    def _answer(self) -> Answer:
+        return list(_ANSWERS)[self._answers.highlighted or 0]
+
+    def on_option_list_option_highlighted(self) -> None:
+        self.editor.disabled = self._answer != "happened"
+
+    def on_option_list_option_selected(self) -> None:
+        self.action_submit()
+
+    def to_action(self) -> Action:
+        events = self.document() if self._answer == "happened" else {}
+        if not isinstance(events, dict):
+            raise InputError('Write the events as {"Name": {payload}}, or {} for none.')
+        return Action("resolve", answer=self._answer, events=tuple(events.items()))

@@ -1,0 +1,119 @@
+"""What will happen if the operator says yes."""
+
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from threading import Event
+from typing import NamedTuple, Protocol
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from sagaops.presenting.labels import counted, shown_id
+from sagaops.tui.acting.selection import Selection
+from sagaops.tui.ink import MUTED, one_line, prose, words
+from sagaops.tui.pages.layout import hanging
+from sagaops_engine.operating.actions import Action
+from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.runs import Progress
+
+_NAMED = 12
+
+
+class Terms(NamedTuple):
+    reason: str | None = None
+    canary: int | None = None
+    rate: float | None = None
+
+
+class Ending(NamedTuple):
+    """Of an action on one thing."""
+
+    taken: bool
+    message: str
+    obstacle: str | None = None
+
+
+class Plan(Protocol):
+    """Making one and running it both use the ledger."""
+
+    @property
+    def size(self) -> int: ...
+    def forecast(self) -> RenderableType: ...
+    def command(self, terms: Terms) -> str: ...
+    def run(self, terms: Terms, report: Callable[[Progress], None], stop: Event) -> Progress | Ending: ...
+
+
+class ActionPlan:
+    def __init__(self, operator: Operator, action: Action, selection: Selection) -> None:
+        self._operator, self._selection = operator, selection
+        self._preview = operator.preview(action, selection.targets())
+
+    @property
+    def size(self) -> int:
+        return len(self._preview.targets)
+
+    def forecast(self) -> RenderableType:
+        preview = self._preview
+        return Group(
+            *([] if self._selection.is_single else self._extent()),
+            *self._counted("›", "bold" if self._selection.is_single else "", preview.effects),
+            *self._counted("!", "yellow", preview.warnings),
+            *self._counted("✗", "red" if not self.size else MUTED, preview.refusals),
+            *(hanging(Text("!", "yellow"), prose(each, "yellow")) for each in preview.obstacles),
+        )
+
+    def _extent(self) -> Iterator[Text]:
+        matched, noun, targets = self._preview.matched, self._selection.noun, self._preview.targets
+        if not targets:
+            yield Text(
+                f"It applies to none of the {counted(matched, noun)}." if matched else "Nothing matches now.", "bold"
+            )
+            return
+        amount = counted(matched, noun) if self.size == matched else f"{self.size:,} of {counted(matched, noun)}"
+        yield Text.assemble((f"It applies to {amount}. ", "bold"), ("Any that match later are left alone.", MUTED))
+        names = (shown_id(each.correlation_id) or f"row {each.row_id}" for each in targets[:_NAMED])
+        yield one_line(words(", ".join(names) + ", …" * (self.size > _NAMED), MUTED))
+        yield Text()
+
+    def _counted(self, sign: str, style: str, sentences: Sequence[tuple[str, int]]) -> Iterator[RenderableType]:
+        for sentence, count in sentences:
+            is_for_all = count == self._preview.matched
+            start = "" if is_for_all else f"{count:,} left alone: " if sign == "✗" else f"For {count:,}: "
+            yield hanging(Text(sign, style), prose(start + sentence, style, 600))
+
+    def command(self, terms: Terms) -> str:
+        return self._preview.command_with(reason=terms.reason, canary=terms.canary, rate=terms.rate)
+
+    def run(self, terms: Terms, report: Callable[[Progress], None], stop: Event) -> Progress | Ending:
+        preview = self._preview
+        if not self._selection.is_single:
+            return preview.run(**terms._asdict(), wait=not preview.obstacles, on_progress=report, stop=stop)
+        progress = preview.run(reason=terms.reason)
+        if progress.queued:
+            done = "Queued" if progress.pending else "Done"
+            return Ending(True, f"{done} for {self._selection.name}: {preview.effects[0][0]}", progress.obstacle)
+        refusals = self._operator.outcomes(progress.operation_id) if progress.operation_id else ()
+        return Ending(False, " ".join(["Nothing was done.", *(each.detail or "" for each in refusals)]))
+
+
+class PausePlan:
+    def __init__(self, operator: Operator, name: str, saga: str) -> None:
+        self._name, self._saga = name, saga
+        self._take = operator.pause if name == "pause" else operator.unpause
+        self._rehearsal = self._take(saga, dry_run=True)
+
+    @property
+    def size(self) -> int:
+        return int(self._rehearsal.taken)
+
+    def forecast(self) -> RenderableType:
+        result = self._rehearsal
+        said = (("›", "bold", result.effect), ("!", "yellow", result.obstacle), ("✗", "red", result.reason))
+        return Group(*(hanging(Text(sign, style), prose(text, style)) for sign, style, text in said if text))
+
+    def command(self, terms: Terms) -> str:
+        return shlex.join(["sagaops", self._name, self._saga, *(["--reason", terms.reason] if terms.reason else [])])
+
+    def run(self, terms: Terms, report: Callable[[Progress], None], stop: Event) -> Ending:
+        result = self._take(self._saga, terms.reason)
+        return Ending(result.taken, result.reason or f"{self._saga} is {self._name}d.", result.obstacle)

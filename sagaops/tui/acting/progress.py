@@ -1,0 +1,43 @@
+"""How far an action on a set has come."""
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from sagaops.tui.ink import MUTED, prose, tally
+from sagaops.tui.pages.charts import Bar
+from sagaops.tui.pages.layout import Flow, hanging, spaced, together
+from sagaops_engine.operating.runs import Progress
+
+_PHASES = {
+    "canary": "The canary goes first. The rest follow if it recovers.",
+    "queueing": "Queueing the work…",
+    "waiting": "All are queued. Waiting for the workers…",
+}
+
+
+def draw_progress(progress: Progress) -> RenderableType:
+    counts = (
+        (progress.done, "done", "done", "green"),
+        (progress.failed, "failed", "failed again", "red"),
+        (progress.ineligible, "warning", "changed meanwhile", "yellow"),
+        (progress.pending, "pending", "queued", "cyan"),
+        (progress.remaining, "untouched", "untouched", ""),
+    )
+    bar = Bar([(count, colour) for count, _, _, colour in counts if colour], progress.total)
+    figures = Flow(tally(count, status, noun) for count, status, noun, _ in counts if count)
+    notes = (
+        hanging(Text("!", "yellow"), prose(each, "yellow")) for each in (progress.halted, progress.obstacle) if each
+    )
+    return spaced(_headline(progress), Group(bar, figures), together(notes))
+
+
+def _headline(progress: Progress) -> Text:
+    if progress.phase != "ended":
+        return Text(_PHASES[progress.phase], "bold")
+    if progress.halted:
+        return Text("! Halted.", "bold yellow")
+    if not progress.complete:
+        return Text("! Ended, but not all went well. The Audit view has each outcome.", "bold yellow")
+    if progress.pending:
+        return Text.assemble(("✓ All are queued. ", "bold green"), ("The Audit view follows their outcomes.", MUTED))
+    return Text(f"✓ All {progress.total:,} are done.", "bold green")

@@ -1,0 +1,47 @@
+"""What an action is aimed at. It is fixed when the key is pressed, so no refresh can change it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from sagaops.display import visible
+from sagaops.presenting.labels import counted, shown_id
+from sagaops.tui.places import Place
+from sagaops_engine.operating.actions import Target
+from sagaops_engine.operating.failures import FailureGroup
+from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.records import LedgerRow, SagaInstance
+from sagaops_engine.operating.sets import LazySet
+
+
+class Selection(NamedTuple):
+    name: str
+    targets: Callable[[], LazySet[Any] | list[Target]]
+    """It may read the ledger."""
+    saga: str | None
+    """The one that a pause would hold."""
+    is_single: bool = False
+    noun: str = "instance"
+
+
+def of_items(items: Sequence[SagaInstance | LedgerRow]) -> Selection:
+    targets, first, sagas = [item.aim for item in items], items[0], {item.saga for item in items}
+    noun = "row" if isinstance(first, LedgerRow) else "instance"
+    if len(items) > 1:
+        name = counted(len(items), f"marked {noun}")
+    elif isinstance(first, LedgerRow):
+        name = f"row {first.id} ({visible(first.name, limit=40)})"
+    else:
+        name = visible(shown_id(first.correlation_id), limit=50)
+    return Selection(name, lambda: targets, first.saga if len(sagas) == 1 else None, len(items) == 1, noun)
+
+
+def of_failure_group(operator: Operator, group: FailureGroup) -> Selection:
+    rows = operator.rows().having("failure", group.id)
+    return Selection(f"all that fail with {group.error_type}", lambda: rows, group.saga, noun="row")
+
+
+def of_place(operator: Operator, place: Place | None) -> Selection | None:
+    if place is None or not place.filter:
+        return None
+    everything, noun = (operator.instances(), "instance") if place.view == "instances" else (operator.rows(), "row")
+    return Selection(f"all that match {place.filter}", lambda: everything.where(place.filter), place.saga, noun=noun)

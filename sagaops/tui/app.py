@@ -1,0 +1,146 @@
+"""The console's frame: which view is showing, and the way back."""
+
+from collections import deque
+from typing import ClassVar
+
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from sagaops.tui.acting.flows import Flow
+from sagaops.tui.acting.verbs import VERBS
+from sagaops.tui.chrome.header import Banner, TopBar, ViewTabs
+from sagaops.tui.chrome.help import HelpDialog
+from sagaops.tui.chrome.key_bar import KeyBar
+from sagaops.tui.chrome.palette import Commands
+from sagaops.tui.lanes import Lane, lanes_within
+from sagaops.tui.places import Go, Place
+from sagaops.tui.theme import DARK, LIGHT
+from sagaops.tui.views.base import View
+from sagaops.tui.views.catalog import VIEWS
+from sagaops.tui.widgets.toasts import toast
+from sagaops_engine.operating.operator import Operator
+
+_STEPS_BACK = 50
+
+
+class MainScreen(Screen[None]):
+    AUTO_FOCUS = ""
+    COMMANDS: ClassVar = {Commands}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(str(number), f"view('{name}')") for number, name in enumerate(VIEWS, 1)),
+        *(Binding(verb.key, f"act('{name}')") for name, verb in VERBS.items()),
+        Binding("escape", "back"),
+        Binding("slash", "find"),
+        Binding("question_mark", "help"),
+        Binding("colon", "app.command_palette"),
+        Binding("ctrl+r,f5", "reload"),
+        Binding("T", "app.light_or_dark"),
+        Binding("q", "app.quit"),
+    ]
+
+    def __init__(self, operator: Operator, start: Place, refresh_seconds: float) -> None:
+        super().__init__()
+        self.operator, self._start, self._refresh_seconds = operator, start, refresh_seconds
+        self.view = VIEWS[start.view](operator)
+        self._views = {start.view: self.view}
+        self._acting = Lane(self)
+        self._way_back: deque[Place] = deque(maxlen=_STEPS_BACK)
+        self._top, self._tabs, self._banner, self._keys = TopBar(operator), ViewTabs(), Banner(), KeyBar()
+
+    def compose(self) -> ComposeResult:
+        yield from (self._top, self._tabs, self._banner, self.view, self._keys)
+
+    def on_mount(self) -> None:
+        self.view.open(self._start)
+        self._arrive()
+        self.set_interval(self._refresh_seconds, self._tick)
+
+    def _tick(self) -> None:
+        self.view.reload()
+        self.on_view_changed()
+
+    def on_view_changed(self) -> None:
+        self._banner.show(next((lane.trouble for lane in lanes_within(self.view) if lane.trouble), None))
+        self._top.show(self.view.lane.answered_at, self._banner.display)
+        self._keys.show(self.view.hints(can_go_back=bool(self._way_back)))
+
+    on_lane_trouble_changed = on_descendant_focus = on_view_changed
+
+    async def _switch(self, name: str) -> View:
+        if name not in self._views:
+            self._views[name] = VIEWS[name](self.operator)
+            await self.mount(self._views[name], before=self._keys)
+        self.view.display = False
+        self.view = self._views[name]
+        self.view.display = True
+        return self.view
+
+    def _arrive(self) -> None:
+        self._tabs.show(self.view.NAME)
+        self.view.take_focus()
+        self.on_view_changed()
+
+    async def _visit(self, place: Place) -> None:
+        (await self._switch(place.view)).open(place)
+        self._arrive()
+
+    async def on_go(self, message: Go) -> None:
+        self._way_back.append(self.view.place)
+        await self._visit(message.place)
+
+    async def action_view(self, name: str) -> None:
+        self._way_back.clear()
+        await self._visit(self._views[name].place if name in self._views else Place(name))
+
+    async def action_back(self) -> None:
+        if self.view.step_back():
+            self.on_view_changed()
+        elif self._way_back:
+            await self._visit(self._way_back.pop())
+        else:
+            self.view.widen()
+
+    async def action_find(self) -> None:
+        if not self.view.edit_filter():
+            await self.on_go(Go(Place("instances")))
+            self.view.edit_filter()
+
+    def action_reload(self) -> None:
+        self.view.reload(now=True)
+
+    def action_act(self, verb: str) -> None:
+        if self.operator.read_only:
+            toast(self.app, "The ledger is open read-only, so nothing can be changed from here.", "warning")
+        elif isinstance(selection := self.view.selection(), str):
+            toast(self.app, selection, "warning")
+        else:
+            Flow(self.app, self.operator, VERBS[verb], selection, self.view.acted).begin(self._acting)
+
+    def action_help(self) -> None:
+        self.app.push_screen(HelpDialog(self.view))
+
+
+class ConsoleApp(App[None]):
+    TITLE = "sagaops"
+    CSS_PATH = "console.tcss"
+    COMMANDS: ClassVar = set()
+    HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (150, "-wide")]
+
+    def __init__(self, operator: Operator, *, where: str | None = None, refresh_seconds: float = 1) -> None:
+        super().__init__()
+        self.main = MainScreen(operator, Place("instances", where) if where else Place("overview"), refresh_seconds)
+        self.ansi_theme_dark, self.ansi_theme_light = DARK.ansi(), LIGHT.ansi()
+        for palette in (DARK, LIGHT):
+            self.register_theme(palette.theme())
+        self.theme = DARK.name if self.current_theme.dark else LIGHT.name
+
+    def get_default_screen(self) -> MainScreen:
+        return self.main
+
+    def action_light_or_dark(self) -> None:
+        self.theme = LIGHT.name if self.current_theme.dark else DARK.name
+
+    def action_help_quit(self) -> None:
+        """What Ctrl-C does when no text is selected."""
+        self.exit()

@@ -1,0 +1,1 @@
+"""What surrounds every view: the header, the bar of keys, the help and the command palette."""

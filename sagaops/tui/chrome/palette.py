@@ -1,0 +1,38 @@
+"""The command palette: every view and every action, by name."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from textual.command import DiscoveryHit, Hit, Hits, Provider
+
+from sagaops.tui.acting.verbs import VERBS
+from sagaops.tui.views.catalog import VIEWS
+
+_OTHERS = (
+    ("Find", "/", "Filter this list, or look for an instance", "find"),
+    ("Light or dark", "T", "Switch the theme", "app.light_or_dark"),
+    ("Refresh", "ctrl+r", "Read the ledger again now", "reload"),
+    ("Help", "?", "Explain this view", "help"),
+    ("Quit", "q", "Leave the console", "app.quit"),
+)
+
+
+def _commands() -> Iterator[tuple[str, str, str, str]]:
+    for name, verb in VERBS.items():
+        yield verb.title, verb.key, verb.help, f"act('{name}')"
+    for number, (name, view) in enumerate(VIEWS.items(), 1):
+        yield f"Go to {view.TITLE}", str(number), view.PURPOSE, f"view('{name}')"
+    yield from _OTHERS
+
+
+class Commands(Provider):
+    async def discover(self) -> Hits:
+        for title, key, purpose, action in _commands():
+            yield DiscoveryHit(title, partial(self.screen.run_action, action), help=f"{purpose} ({key})")
+
+    async def search(self, query: str) -> Hits:
+        matcher = self.matcher(query)
+        for title, key, purpose, action in _commands():
+            if score := matcher.match(title):
+                run = partial(self.screen.run_action, action)
+                yield Hit(score, matcher.highlight(title), run, help=f"{purpose} ({key})")

@@ -1,0 +1,84 @@
+"""Styled text. Whatever came from the ledger becomes a `Text` here, made visible and never read as markup."""
+
+from collections.abc import Iterable, Mapping
+from typing import Final
+
+from rich.style import Style
+from rich.text import Text
+
+from sagaops.display import visible
+from sagaops.presenting.labels import Tone, label
+from sagaops.presenting.passwords import without_passwords
+from sagaops.tui.places import Place
+
+MUTED: Final = "bright_black"
+LINE: Final = "black"
+KEY: Final = "bold blue"
+TONES: Final[Mapping[Tone, str]] = {"good": "green", "busy": "cyan", "warning": "yellow", "bad": "red", "quiet": MUTED}
+
+LINE_LIMIT: Final = 300
+PROSE_LIMIT: Final = 2000
+
+
+def words(text: str | None, style: str = "", limit: int = LINE_LIMIT) -> Text:
+    return Text.assemble((visible(text or "", limit=limit), style))
+
+
+def prose(text: str | None, style: str = "", limit: int = PROSE_LIMIT) -> Text:
+    """For sentences, which may quote an error."""
+    return words(scrubbed(text, limit), style, limit)
+
+
+def scrubbed(text: str | None, limit: int = LINE_LIMIT) -> str:
+    """Keeps more than will be shown, so that a password is not cut off from the sign that it is one."""
+    return without_passwords((text or "")[: limit + 1000])
+
+
+def status_words(status: str) -> tuple[str, str]:
+    shown = label(status)
+    return f"{shown.sign} {shown.words}", TONES[shown.tone]
+
+
+def badge(status: str) -> Text:
+    return words(*status_words(status))
+
+
+def sign(status: str) -> Text:
+    shown = label(status)
+    return words(shown.sign, TONES[shown.tone])
+
+
+def tally(number: object, status: str, noun: str | None = None) -> Text:
+    """`✗ 12 suspended`."""
+    shown = label(status)
+    tone, amount = TONES[shown.tone], f"{number:,}" if isinstance(number, int) else str(number)
+    return Text.assemble((f"{shown.sign} {amount}", f"bold {tone}"), " ", words(noun or shown.words, tone))
+
+
+def leading_to(place: Place) -> Style:
+    return Style(meta={"place": place})
+
+
+def link(text: Text, place: Place) -> Text:
+    """A sheet lets the cursor rest on it, and opens the place on Enter or a click."""
+    text.stylize(leading_to(place))
+    return text
+
+
+def dotted(parts: Iterable[Text | str | None]) -> Text:
+    """Plain strings are muted."""
+    return words(" · ", MUTED).join(words(part, MUTED) if isinstance(part, str) else part for part in parts if part)
+
+
+def key_hint(key: str, meaning: str) -> Text:
+    return Text.assemble((key, KEY), " ", meaning)
+
+
+def one_line(text: Text) -> Text:
+    text.no_wrap, text.overflow = True, "ellipsis"
+    return text
+
+
+def cell(text: str | None, style: str = "") -> tuple[str, str]:
+    """For a table."""
+    return visible(scrubbed(text), limit=LINE_LIMIT), style

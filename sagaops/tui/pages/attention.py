@@ -1,0 +1,85 @@
+"""The overview's first panel: whatever an operator should look at, worst first."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from sagaops.presenting.times import age, relative
+from sagaops.tui.ink import MUTED, link, one_line, prose, tally, words
+from sagaops.tui.pages.failure import worst_of
+from sagaops.tui.pages.layout import Flow
+from sagaops.tui.places import Place, instances_of, rows_of
+from sagaops_engine.operating.failures import FailureGroup
+from sagaops_engine.operating.health import Thresholds, problems
+from sagaops_engine.operating.overview import Overview
+
+TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying", "rolling_back")
+_ONLY_FLOW = Thresholds(suspended=None, in_doubt=None, stranded=None)
+_MOST_PROBLEMS = 2
+
+
+def needs_attention(overview: Overview, groups: Sequence[FailureGroup], most: int, width: int) -> list[RenderableType]:
+    ranked = sorted(groups, key=lambda group: worst_of(group) == "retrying")
+    counts = list(_counts(overview))
+    if len(groups) > most:
+        counts.append(link(Text(f"+ {len(groups) - most:,} more failure groups", MUTED), Place("failures")))
+    return [*_groups(ranked[:most], overview, width), *_holdups(overview), *[Flow(counts, gap=2)] * bool(counts)]
+
+
+def _groups(groups: Sequence[FailureGroup], overview: Overview, width: int) -> Iterator[Text]:
+    """The error is what tells most, so the other columns give way to it."""
+    rows = [_group_cells(group, overview, width) for group in groups]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
+    for group, cells in zip(groups, rows, strict=True):
+        for cell, cell_width in zip(cells, widths, strict=True):
+            cell.pad_right(cell_width - cell.cell_len)
+        line = Text("  ").join([*cells, prose(f"{group.error_type}: {group.message}", limit=300)])
+        line.truncate(width, overflow="ellipsis", pad=True)
+        yield one_line(link(line, Place("failures", saga=group.saga, key=group.id)))
+
+
+def _group_cells(group: FailureGroup, overview: Overview, width: int) -> list[Text]:
+    status = worst_of(group)
+    cells = [tally(group.count, status, "failing" if getattr(group, status) < group.count else None)]
+    if width >= 130:
+        cells.append(words(relative(group.last_seen, overview.at), MUTED))
+    if width >= 100:
+        cells.append(words(group.saga, MUTED, 28))
+    return [*cells, words(group.name.rpartition("::")[2], "bold", 28 if width >= 100 else 20)]
+
+
+def _holdups(overview: Overview) -> Iterator[RenderableType]:
+    found = problems(overview, _ONLY_FLOW)
+    for problem in found[:_MOST_PROBLEMS]:
+        yield one_line(
+            link(Text.assemble(("✗ ", "bold red"), prose(problem.message, "red")), rows_of(problem.saga, "is:due"))
+        )
+    if len(found) > _MOST_PROBLEMS:
+        yield link(Text(f"✗ {len(found) - _MOST_PROBLEMS} more holdups", "red"), rows_of(None, "is:due"))
+    for saga in overview.sagas:
+        if saga.paused_since:
+            said = words(f"! {saga.name} has been paused for {age(saga.paused_since, overview.at)}", "yellow")
+            yield one_line(link(said, rows_of(saga.name, "is:open")))
+
+
+def _counts(overview: Overview) -> Iterator[Text]:
+    for trouble in TROUBLES:
+        if count := getattr(overview, trouble):
+            of_policies = any(getattr(saga, trouble) for saga in overview.sagas if not saga.is_workflow)
+            yield link(tally(count, trouble), trouble_place(None, trouble, of_rows=of_policies))
+    waiting = overview.attention
+    for count, noun, scope in (
+        (waiting.get("late"), "late", "Late"),
+        (waiting.get("conflict"), "conflicting", "Conflicts"),
+        (overview.unrouted.value and overview.unrouted, "unrouted", "Unrouted"),
+        (waiting.get("uncommitted", 0) + waiting.get("defect", 0), "to check", "To check"),
+    ):
+        if count:
+            yield link(tally(count, "warning", noun), Place("stalled", scope=scope))
+
+
+def trouble_place(saga: str | None, trouble: str, *, of_rows: bool) -> Place:
+    """A policy's trouble is in no list of instances."""
+    rows = {"suspended": "status:failed,in_doubt", "in_doubt": "status:in_doubt", "retrying": "is:retrying"}
+    return rows_of(saga, rows[trouble]) if of_rows and trouble in rows else instances_of(saga, f"is:{trouble}")

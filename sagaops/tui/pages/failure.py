@@ -1,0 +1,61 @@
+"""One failure group: its cause, a sample traceback and its members."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from sagaops.presenting.labels import counted, shown_id
+from sagaops.presenting.times import relative
+from sagaops.tui.ink import badge, dotted, link, one_line, tally, words
+from sagaops.tui.pages.layout import Facts, and_more, facts, grid, spaced
+from sagaops.tui.pages.row import status_of
+from sagaops.tui.pages.tracebacks import error_line, highlighted
+from sagaops.tui.places import Place, exactly, instances_of, rows_of, the_row
+from sagaops.tui.widgets.detail import Description
+from sagaops_engine.operating.failures import FailureGroup
+from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.records import LedgerRow
+
+_MOST_MEMBERS = 20
+
+
+def worst_of(group: FailureGroup) -> str:
+    return "in_doubt" if group.in_doubt else "failed" if group.failed else "retrying" if group.retrying else "recovered"
+
+
+def members_of(group: FailureGroup, sagas: Collection[str]) -> Place:
+    return (instances_of if group.saga in sagas else rows_of)(None, f"failure:{group.id}")._replace(saga=group.saga)
+
+
+def describe_group(operator: Operator, group: FailureGroup) -> Description:
+    now, has_instances = operator.now(), group.saga in operator.sagas()
+    rows = operator.rows().having("failure", group.id).page(_MOST_MEMBERS).items
+    sections: dict[str, RenderableType] = {"Cause": _cause(group, now)}
+    if group.traceback:
+        sections["Traceback"] = highlighted(group.traceback)
+    if rows:
+        members = grid(_member(row, now, has_instances) for row in rows)
+        sections["Members"] = Group(members, *and_more(group.count - len(rows)))
+    return Description(f"group {group.id}", sections)
+
+
+def _cause(group: FailureGroup, now: datetime) -> RenderableType:
+    counts = [tally(count, name) for name in ("failed", "in_doubt", "retrying") if (count := getattr(group, name))]
+    known: Facts = {
+        "Rows": dotted(counts) or Text("✓ None is failing in this way any more", "green"),
+        "Fails in": dotted([words(group.name), group.saga]),
+        "Raised at": group.frame,
+        "Seen": f"first {relative(group.first_seen, now)}, last {relative(group.last_seen, now)}",
+    }
+    return spaced(error_line(group.error_type, group.message), facts(known))
+
+
+def _member(row: LedgerRow, now: datetime, has_instance: bool) -> tuple[Text, ...]:
+    if has_instance:
+        name = link(words(shown_id(row.correlation_id), "blue"), instances_of(row.saga, exactly(row.correlation_id)))
+    else:
+        name = link(words(f"row {row.id}", "blue"), the_row(row.id))
+    last = row.tries and f"last {relative(row.tries[-1].at, now)}"
+    return name, badge(status_of(row)), one_line(dotted([counted(row.attempts, "attempt"), last or None]))

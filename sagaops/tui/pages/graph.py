@@ -1,0 +1,120 @@
+"""A diagram for the terminal, its source, and what stands beside it."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Final, NamedTuple
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+from textual.geometry import Size
+
+from sagaops.diagrams import Diagram, counted_diagram, draw, instance_diagram, to_dot, to_mermaid
+from sagaops.display import visible
+from sagaops.presenting.labels import shown_id
+from sagaops.presenting.times import age
+from sagaops.tui.ink import MUTED, badge, leading_to, link, one_line, prose, words
+from sagaops.tui.pages.instance import describe_instance
+from sagaops.tui.pages.layout import grid
+from sagaops.tui.places import Place, exactly, in_state, instances_of
+from sagaops.tui.widgets.detail import Description
+from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.records import SagaInstance
+
+_STYLES: Final = {"line": MUTED, "note": MUTED}
+_MOST_BESIDE = 50
+
+
+class Language(NamedTuple):
+    suffix: str
+    write: Callable[[Diagram], str]
+
+
+SOURCES: Final = {"Mermaid": Language(".mmd", to_mermaid), "DOT": Language(".dot", to_dot)}
+
+
+class Picture(NamedTuple):
+    diagram: Diagram
+    sagas: list[str]
+    saga: str | None
+    """None for the whole system."""
+    instance: SagaInstance | None = None
+
+    @property
+    def number(self) -> int:
+        """Of its tab. The system's is the last."""
+        return self.sagas.index(self.saga) if self.saga else len(self.sagas)
+
+    @property
+    def landing(self) -> Place | None:
+        """The instance's own state, or else the one in most trouble."""
+        if not self.saga:
+            return None
+        if self.instance:
+            return in_state(self.saga, self.instance.state)
+        worst = max(self.diagram.nodes.values(), key=lambda node: node.suspended)
+        return in_state(self.saga, worst.key) if worst.suspended else None
+
+    @property
+    def legend(self) -> str:
+        if self.instance:
+            return "✓ the way it came · ↩ what undoes a step"
+        return "× times taken · ↩ what undoes a step · ✗ rolls back" if self.saga else "◀─ hears · ─▶ causes"
+
+
+def read_picture(operator: Operator, saga: str | None, correlation_id: str | None, is_system: bool) -> Picture:
+    sagas = operator.sagas()
+    if is_system or not sagas or (saga is not None and saga not in sagas):
+        return Picture(counted_diagram(operator), sagas, None)
+    saga = saga or sagas[0]
+    if instance := correlation_id and operator.instances(saga).find_by_correlation(correlation_id):
+        return Picture(instance_diagram(operator, instance), sagas, saga, instance)
+    return Picture(counted_diagram(operator, saga), sagas, saga)
+
+
+def draw_picture(picture: Picture, size: Size) -> RenderableType:
+    if not picture.diagram.nodes:
+        return Padding(Text("The ledger knows no saga yet. It learns of them when a worker starts.", MUTED), 1)
+    drawing = draw(picture.diagram, size.width - 1, _STYLES)
+    for key, region in drawing.regions.items():
+        if picture.saga:
+            _link_state(picture.saga, key, drawing.lines[region.start + 1], drawing.lines[region.start : region.stop])
+        else:
+            drawing.lines[region.start].stylize(leading_to(Place("graph", saga=key)))
+    return Padding(Group(*map(one_line, drawing.lines)), (0, 0, 0, 1))
+
+
+def _link_state(saga: str, state: str | None, name_line: Text, box: list[Text]) -> None:
+    """The inside of the box leads to the state's instances, and a count of trouble to those that have it."""
+    corner = re.search("[╭╔┏][─═━╌]+▼?[─═━╌]*[╮╗┓]$", box[0].plain)
+    if corner:
+        name_line.stylize(leading_to(in_state(saga, state)), corner.start() + 2, corner.end() - 2)
+    for line in box:
+        for found in re.finditer(r"[!~] [\d,]+ (suspended|stalled)", line.plain):
+            line.stylize(leading_to(in_state(saga, state, f"is:{found[1]}")), *found.span())
+
+
+def draw_source(picture: Picture, form: str, size: Size) -> RenderableType:
+    source = Text(visible(SOURCES[form].write(picture.diagram).expandtabs(4), multiline=True))
+    source.highlight_regex(r"-->|->|\bstate\b|\bclassDef\b|\bclass\b|\bsubgraph\b|\bdigraph\b", "blue")
+    source.highlight_regex(r'"[^"\n]*"', "green")
+    return Padding(source, (0, 0, 0, 1))
+
+
+def describe_place(operator: Operator, picture: Picture, place: Place | None) -> Description:
+    if picture.instance:
+        return describe_instance(picture.instance, operator.now(), can_act=not operator.read_only)
+    if place is None:
+        return Description("", {})
+    text = place.filter or instances_of(place.saga).filter
+    found = operator.instances().where(text).page(_MOST_BESIDE).items
+    body = grid(_lines(found, operator)) if found else Text("No instance is here now.", MUTED)
+    return Description(text, {"Newest instances here": body})
+
+
+def _lines(instances: list[SagaInstance], operator: Operator) -> Iterator[tuple[Text, ...]]:
+    now = operator.now()
+    for each in instances:
+        name = link(words(shown_id(each.correlation_id)), instances_of(each.saga, exactly(each.correlation_id)))
+        idle = Text(age(each.active_at, now).rjust(5), MUTED)
+        yield name, badge(each.condition), idle, one_line(prose(each.error or each.reason, MUTED, 200))

@@ -1,0 +1,110 @@
+"""One instance: why it is where it is, its rollback, its error, its timeline and its data."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from sagaops.presenting.labels import label, shown_id
+from sagaops.presenting.times import relative
+from sagaops.tui.acting.verbs import key_for
+from sagaops.tui.ink import KEY, MUTED, TONES, badge, dotted, link, one_line, prose, sign, words
+from sagaops.tui.pages.layout import and_more, command_line, facts, grid, hanging, spaced, together
+from sagaops.tui.pages.tracebacks import error_line, highlighted
+from sagaops.tui.pages.trees import document_tree
+from sagaops.tui.places import exactly, instances_of
+from sagaops.tui.widgets.detail import Description
+from sagaops_engine.operating.records import LedgerRow, SagaInstance
+from sagaops_engine.operating.rollbacks import Rollback
+from sagaops_engine.operating.timeline import Moment
+from sagaops_engine.operating.advice import Explanation, NextStep
+
+_MOST_MOMENTS, _MOST_PAYLOADS = 100, 12
+
+
+def describe_instance(instance: SagaInstance, now: datetime, *, can_act: bool) -> Description:
+    history, rollback = instance.history(), instance.rollback()
+    failing = next((row for row in reversed(history) if row.error and row.failure), None)
+    sections = {
+        "Why": spaced(*_why(instance.why(), can_act), _facts(instance, rollback, now)),
+        "Rollback": _rollback(rollback) if rollback.begun else None,
+        "Error": traceback_of(failing) if failing else None,
+        "Timeline": _timeline(instance.timeline(), now),
+        "Context": document_tree(instance.context),
+        "Payloads": _payloads([row for row in history if row.payload]),
+    }
+    shown = {title: body for title, body in sections.items() if body is not None}
+    return Description(f"{instance.saga} {shown_id(instance.correlation_id)}", shown)
+
+
+def traceback_of(row: LedgerRow) -> RenderableType:
+    last = (error_line(each.error_type, each.message) for each in row.tries[-1:])
+    return spaced(*last, highlighted(row.error) if row.error else None)
+
+
+def _why(why: Explanation, can_act: bool) -> Iterator[RenderableType | None]:
+    tone = label(why.condition).tone
+    headline = prose(why.headline, "bold" if tone == "quiet" else f"bold {TONES[tone]}")
+    yield hanging(sign(why.condition), Group(headline, *(prose(each, limit=600) for each in why.sentences[1:])))
+    yield together(
+        link(
+            words(f"→ {each.saga} {shown_id(each.correlation_id)}", "blue"),
+            instances_of(each.saga, exactly(each.correlation_id)),
+        )
+        for each in why.near_misses
+    )
+    yield together(_step(step, can_act) for step in why.steps)
+
+
+def _step(step: NextStep, can_act: bool) -> RenderableType:
+    if key := can_act and key_for(step.command):
+        return hanging(Text(key, KEY), prose(step.text))
+    return hanging(Text("›", MUTED), Group(prose(step.text), *[command_line(step.command)] if step.command else []))
+
+
+def _facts(instance: SagaInstance, rollback: Rollback, now: datetime) -> RenderableType:
+    entered = f"entered {relative(instance.entered_at, now)}" if instance.entered_at else None
+    undone = "" if rollback.begun or instance.finished else ", then ".join(step.name for step in rollback.steps)
+    return facts(
+        {
+            "State": instance.state and dotted([words(instance.state), entered]),
+            "Began": relative(instance.created_at, now),
+            "Deadline": relative(instance.deadline, now),
+            "Finished": relative(instance.finished_at, now),
+            "To undo": undone,
+        }
+    )
+
+
+def _rollback(rollback: Rollback) -> RenderableType:
+    done = sum(step.status in ("done", "skipped") for step in rollback.steps)
+    progress = f"{done} of {len(rollback.steps)} undone" if rollback.steps else "Nothing was owed"
+    steps = [
+        (Text(f"{number}.", MUTED), words(step.name), badge(step.status), one_line(prose(step.error, MUTED, 200)))
+        for number, step in enumerate(rollback.steps, 1)
+    ]
+    heading = dotted([Text(progress, "bold"), rollback.reason and prose(f"because: {rollback.reason}", MUTED, 300)])
+    return Group(heading, grid(steps), *(hanging(sign("warning"), prose(each, "yellow")) for each in rollback.warnings))
+
+
+def _timeline(moments: Sequence[Moment], now: datetime) -> RenderableType:
+    shown = moments[-_MOST_MOMENTS:]
+    lines = ((words(relative(each.at, now), MUTED), _mark(each), _moment(each)) for each in shown)
+    return Group(*and_more(len(moments) - len(shown), "before these"), grid(lines, gap=1, right=[0]))
+
+
+def _mark(moment: Moment) -> Text:
+    own = {"transition": Text("→", "blue"), "operator": Text("@", "magenta"), "attempt": Text("✗", "red")}
+    return own.get(moment.kind) or sign(moment.status or "")
+
+
+def _moment(moment: Moment) -> Text:
+    styles = {"transition": "blue", "operator": "magenta", "attempt": MUTED}
+    return prose(moment.text, styles.get(moment.kind, ""), 300)
+
+
+def _payloads(rows: Sequence[LedgerRow]) -> RenderableType | None:
+    shown = rows[: -_MOST_PAYLOADS - 1 : -1]
+    trees = [Group(words(row.name, "bold"), document_tree(row.payload)) for row in shown]
+    return spaced(*trees, *and_more(len(rows) - len(shown), "before these")) if rows else None

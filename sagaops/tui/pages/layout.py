@@ -1,0 +1,77 @@
+"""Small arrangements that the pages share."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.table import Table
+from rich.text import Text
+
+from sagaops.presenting.commands import pasteable
+from sagaops.tui.ink import MUTED, one_line, words
+
+Facts: TypeAlias = Mapping[str, Text | str | None]
+
+
+def grid(rows: Iterable[Sequence[RenderableType]], *, gap: int = 2, right: Sequence[int] = ()) -> Table:
+    """The last column takes the room that the others leave."""
+    listed = list(rows)
+    table = Table.grid(padding=(0, gap, 0, 0), expand=True)
+    count = len(listed[0]) if listed else 0
+    for number in range(count):
+        if number == count - 1:
+            table.add_column(ratio=1, overflow="fold")
+        else:
+            table.add_column(no_wrap=True, max_width=42, justify="right" if number in right else "left")
+    for row in listed:
+        table.add_row(*row)
+    return table
+
+
+def facts(known: Facts) -> Table:
+    """Those that have a value."""
+    return grid(
+        (Text(name, MUTED), words(value) if isinstance(value, str) else value) for name, value in known.items() if value
+    )
+
+
+def hanging(bullet: Text, body: RenderableType) -> Table:
+    return grid([(bullet, body)], gap=1)
+
+
+def spaced(*parts: RenderableType | None) -> Group:
+    """With a blank line between those that are there."""
+    return Group(*[each for part in parts if part is not None for each in (Text(), part)][1:])
+
+
+def together(parts: Iterable[RenderableType]) -> Group | None:
+    listed = list(parts)
+    return Group(*listed) if listed else None
+
+
+def command_line(command: str, limit: int = 600) -> Table:
+    return hanging(Text("$", MUTED), words(pasteable(command), "cyan", limit))
+
+
+def and_more(hidden: int, noun: str = "") -> list[Text]:
+    return [Text(f"… and {hidden:,} more {noun}".rstrip(), MUTED)] if hidden > 0 else []
+
+
+class Flow:
+    """Pieces side by side, on as many lines as they need. No piece is broken."""
+
+    def __init__(self, pieces: Iterable[Text], gap: int = 3) -> None:
+        self._pieces, self._gap = list(pieces), " " * gap
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield from map(one_line, self._lines(options.max_width))
+
+    def _lines(self, width: int) -> Iterator[Text]:
+        line = Text()
+        for piece in self._pieces:
+            if line and line.cell_len + len(self._gap) + piece.cell_len > width:
+                yield line
+                line = Text()
+            line = Text.assemble(line, self._gap if line else "", piece)
+        if line:
+            yield line

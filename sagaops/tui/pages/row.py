@@ -1,0 +1,107 @@
+"""One ledger row: what became of it, what caused it, and what it holds."""
+
+import json
+from datetime import datetime
+from itertools import chain, islice
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from sagaops.presenting.labels import counted, shown_id
+from sagaops.presenting.times import relative, stamp
+from sagaops.tui.ink import MUTED, badge, dotted, link, one_line, prose, sign, words
+from sagaops.tui.pages.instance import traceback_of
+from sagaops.tui.pages.layout import facts, spaced
+from sagaops.tui.pages.tracebacks import attempts
+from sagaops.tui.pages.trees import branches, document_tree
+from sagaops.tui.places import Place, exactly, instances_of, the_row
+from sagaops.tui.widgets.detail import Description
+from sagaops_engine.operating.causes import CauseTree
+from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.records import LedgerRow
+
+_MOST_CAUSES = 200
+_MEANINGS = {
+    "late": "It came when it could no longer run. Deal with it by hand, then acknowledge it.",
+    "conflict": "It repeats an earlier event with another payload. The first one stands.",
+    "unrouted": "Nobody handled this event when it came. Replay it once somebody does.",
+    "uncommitted": "It was tried, never committed, and then passed over. It may have had effects.",
+    "defect": "It raised an error, and its process was unwound.",
+    "in_doubt": "It may or may not have happened, and never runs again by itself. Find out, then resolve it.",
+    "stalled": "It came early, and runs by itself when its state is reached.",
+}
+
+
+def status_of(row: LedgerRow) -> str:
+    """For a discarded row or one in backoff, the word that says more than its status."""
+    if row.status == "discarded" and row.reason in ("late", "conflict", "unrouted", "ignored", "skipped"):
+        return row.reason
+    if row.status == "pending" and row.failure:
+        return "retrying"
+    return "delivered" if row.delivered and row.kind == "command" else row.status
+
+
+def remark_on(row: LedgerRow) -> tuple[str, str]:
+    """Raw text and its style."""
+    if row.summary and row.summary != status_of(row):
+        return row.summary, ""
+    if row.attention:
+        return "to acknowledge", MUTED
+    if row.for_row is not None:
+        return f"for {json.dumps(row.for_row, ensure_ascii=False)}", MUTED
+    return f"→ {row.target}" if row.target and row.target != row.source else "", MUTED
+
+
+def describe_row(operator: Operator, row: LedgerRow) -> Description:
+    now, causes = operator.now(), operator.causes(row.id)
+    sections = {
+        "Row": _summary(row, now, row.saga in operator.sagas()),
+        "Error": spaced(traceback_of(row), attempts(row.tries, now)) if row.tries or row.error else None,
+        "Causes": _causes(causes, row.id) if causes.root.effects else None,
+        "Payload": document_tree(row.payload) if row.payload is not None else None,
+        "Original payload": document_tree(row.original_payload) if row.original_payload is not None else None,
+        "For row": document_tree(row.for_row) if row.for_row is not None else None,
+    }
+    return Description(f"row {row.id}", {title: body for title, body in sections.items() if body is not None})
+
+
+def _summary(row: LedgerRow, now: datetime, has_instance: bool) -> RenderableType:
+    status = status_of(row)
+    meaning = _MEANINGS.get(row.attention or "") or (status not in ("late", "conflict") and _MEANINGS.get(status))
+    said = [row.summary if row.summary != status else None, meaning]
+    headline = Text.assemble(badge(status), "  ", words(row.name, "bold"), "  ", (row.kind, MUTED))
+    owner = words(row.saga)
+    if has_instance and row.correlation_id:
+        name = words(f"{row.saga} {shown_id(row.correlation_id)}", "blue")
+        owner = one_line(link(name, instances_of(row.saga, exactly(row.correlation_id))))
+    group = row.failure and link(words(row.failure, "blue"), Place("failures", saga=row.saga, key=row.failure))
+    known = {
+        "For": owner,
+        "On event": row.event,
+        "Moved": (row.target and row.target != row.source and f"{row.source or 'start'} → {row.target}") or None,
+        "Recorded": dotted([words(relative(row.recorded_at, now)), stamp(row.recorded_at)]),
+        "Due": relative(row.due_at, now),
+        "Settled": relative(row.settled_at, now),
+        "Ran": (row.attempts and dotted([words(counted(row.attempts, "time")), row.worker])) or None,
+        "Group": group,
+        "Note": row.note,
+        "Key": words(row.idempotency_key, MUTED),
+    }
+    return spaced(Group(headline, *(prose(each, limit=600) for each in said if each)), facts(known))
+
+
+def _causes(tree: CauseTree, row_id: int) -> RenderableType:
+    nodes = chain([(Text(), tree.root)], branches(tree.root.effects, lambda node: node.effects))
+    lines = [_cause(guides, node.row, node.row.id == row_id) for guides, node in islice(nodes, _MOST_CAUSES + 1)]
+    is_cut = tree.truncated or len(lines) > _MOST_CAUSES
+    return Group(*lines[:_MOST_CAUSES], *[Text("… and more. Filter by cause:ROW to go on.", MUTED)] * is_cut)
+
+
+def _cause(guides: Text, row: LedgerRow, is_this: bool) -> Text:
+    status, asker = status_of(row), row.saga.rpartition("::")[2] if row.saga != row.name else None
+    name = Text.assemble(sign(status), " ", words(row.name, "bold" if is_this else ""))
+    outcome = None if row.delivered else row.summary or status.replace("_", " ")
+    notes = dotted(
+        [Text("◀ this row", "bold blue") if is_this else None, asker, outcome and prose(outcome, MUTED, 200)]
+    )
+    return one_line(Text.assemble(guides, link(name, the_row(row.id)), "  ", notes))

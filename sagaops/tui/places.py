@@ -1,0 +1,47 @@
+"""Where a number, a name or a key leads."""
+
+from typing import NamedTuple
+
+from textual.message import Message
+
+from sagaops_engine.operating.filters.syntax import quote
+
+
+class Place(NamedTuple):
+    view: str
+    filter: str = ""
+    scope: str | None = None
+    saga: str | None = None
+    """The saga that it is about, if that is one."""
+    key: str | None = None
+    """What the cursor lands on: a failure group, an operation, or the instance whose path is drawn."""
+
+
+class Go(Message):
+    def __init__(self, place: Place) -> None:
+        super().__init__()
+        self.place = place
+
+
+def instances_of(saga: str | None, *terms: str) -> Place:
+    return Place("instances", _filter(saga, terms), saga=saga)
+
+
+def rows_of(saga: str | None, *terms: str) -> Place:
+    return Place("events", _filter(saga, terms), saga=saga)
+
+
+def in_state(saga: str, state: str | None, *terms: str) -> Place:
+    return instances_of(saga, f"state:{quote(state)}" if state else "is:unstarted", *terms)
+
+
+def exactly(correlation_id: str) -> str:
+    return f"id:={quote(correlation_id)}"
+
+
+def the_row(row_id: int) -> Place:
+    return rows_of(None, f"row:{row_id}")
+
+
+def _filter(saga: str | None, terms: tuple[str, ...]) -> str:
+    return " ".join((f"saga:{quote(saga)}", *terms) if saga else terms)

@@ -1,0 +1,69 @@
+"""Who did what, and what came of it."""
+
+from datetime import datetime
+
+from sagaops.presenting.times import relative
+from sagaops.tui.ink import MUTED, cell
+from sagaops.tui.keys import Hint
+from sagaops.tui.pages.operation import describe_operation
+from sagaops.tui.views.listing import Listing, Source
+from sagaops.tui.widgets.detail import Description
+from sagaops.tui.widgets.table import Column
+from sagaops.tui.widgets.window import Cell
+from sagaops_engine.operating.audit import OperationRecord
+from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.sets import Page
+
+
+class Operations(Source[OperationRecord]):
+    def __init__(self, operator: Operator, wanted_id: str | None) -> None:
+        self.operator, self._wanted_id = operator, wanted_id
+
+    def rank(self, item: OperationRecord) -> int:
+        return -item.cursor
+
+    def cells(self, item: OperationRecord, now: datetime) -> tuple[Cell, ...]:
+        return (
+            (str(item.id), MUTED),
+            (relative(item.at, now), MUTED),
+            cell(item.actor),
+            cell(item.action.replace("_", " "), "bold"),
+            cell(item.target),
+            (f"{item.taken:,}" if item.taken else "", ""),
+            cell(item.reason),
+        )
+
+    def page(
+        self, limit: int, *, older_than: int | None = None, newer_than: int | None = None
+    ) -> Page[OperationRecord]:
+        return self.operator.audit(limit, older_than=older_than, newer_than=newer_than)
+
+    def wanted(self) -> OperationRecord | None:
+        return self.operator.operation(int(self._wanted_id)) if self._wanted_id else None
+
+    def describe(self, item: OperationRecord) -> Description:
+        return describe_operation(self.operator, self.operator.operation(item.id))
+
+
+class AuditView(Listing[OperationRecord]):
+    NAME, TITLE = "audit", "Audit"
+    PURPOSE = "Who did what, why, and what came of it"
+    HELP = """Every action that was taken here, on the command line or through the API, newest first. An action only
+        queues work, so the detail pane says what then came of it for each instance."""
+    EMPTY = "Nobody has acted on this ledger yet.\nEvery resume, rollback and skip will be listed here."
+    KEYS = (("enter", "Read about this operation"), *Listing.KEYS)
+    COLUMNS = (
+        Column("OP", right=True, needs=96),
+        Column("WHEN", right=True),
+        Column("WHO", 20),
+        Column("ACTION"),
+        Column("ON", 40),
+        Column("TAKEN", right=True, needs=96),
+        Column("REASON", 0),
+    )
+
+    def source(self) -> Operations:
+        return Operations(self.operator, self.place.key)
+
+    def own_hints(self) -> list[Hint]:
+        return [Hint("enter", "details")] * (self.selected is not None)

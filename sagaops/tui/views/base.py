@@ -1,0 +1,79 @@
+"""What the frame asks of a view."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from textual.containers import Vertical
+from textual.message import Message
+
+from sagaops.tui.acting.selection import Selection
+from sagaops.tui.acting.verbs import VERBS
+from sagaops.tui.keys import Hint
+from sagaops.tui.lanes import Lane
+from sagaops.tui.places import Place
+from sagaops_engine.operating.filters.checking import Subject
+from sagaops_engine.operating.operator import Operator
+
+
+class View(Vertical):
+    NAME: ClassVar[str]
+    TITLE: ClassVar[str]
+    PURPOSE: ClassVar[str]
+    """One line, for the command palette."""
+    HELP: ClassVar[str]
+    KEYS: ClassVar[tuple[tuple[str, str], ...]] = ()
+    SUBJECT: ClassVar[Subject | None] = None
+    """What its filter is about, if it has one."""
+
+    class Changed(Message):
+        """Its data or its keys are new."""
+
+    def __init__(self, operator: Operator) -> None:
+        super().__init__()
+        self.operator = operator
+        self.lane = Lane(self)
+        """Its main question, whose age the header shows."""
+
+    @property
+    def place(self) -> Place:
+        """Opening this again changes nothing."""
+        return Place(self.NAME)
+
+    def open(self, place: Place) -> None:
+        self.reload(now=True)
+
+    def reload(self, *, now: bool = False) -> None:
+        if now or self.lane.rested:
+            self.read()
+
+    def read(self) -> None:
+        raise NotImplementedError
+
+    def changed(self) -> None:
+        self.post_message(self.Changed())
+
+    def take_focus(self) -> None:
+        self.screen.set_focus(self.query(".main").first())
+
+    def hints(self, can_go_back: bool) -> list[Hint]:
+        raise NotImplementedError
+
+    def verb_hints(self, verbs: Iterable[str]) -> list[Hint]:
+        return [] if self.operator.read_only else [Hint(VERBS[name].key, VERBS[name].word) for name in verbs]
+
+    def selection(self) -> Selection | str:
+        """What an action applies to, or else a sentence that says why there is nothing."""
+        return "There is nothing to act on here. Choose an instance, a row or a failure group."
+
+    def acted(self) -> None:
+        self.reload(now=True)
+
+    def step_back(self) -> bool:
+        """Takes back something within the view, if there is anything."""
+        return False
+
+    def widen(self) -> None:
+        """Drops whatever narrows the view."""
+
+    def edit_filter(self) -> bool:
+        return False

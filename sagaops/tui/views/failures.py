@@ -1,0 +1,113 @@
+"""Failures, grouped by their cause."""
+
+from collections.abc import Hashable, Sequence
+from datetime import datetime
+
+from msgspec.structs import replace
+from textual.content import Content
+
+from sagaops.presenting.labels import counted
+from sagaops.presenting.times import relative
+from sagaops.tui.acting.selection import Selection, of_failure_group
+from sagaops.tui.acting.verbs import verbs_for_group
+from sagaops.tui.ink import MUTED, cell, status_words
+from sagaops.tui.keys import Hint
+from sagaops.tui.pages.failure import describe_group, members_of, worst_of
+from sagaops.tui.places import Go
+from sagaops.tui.views.listing import Listing, Source
+from sagaops.tui.widgets.detail import Description
+from sagaops.tui.widgets.table import Column
+from sagaops.tui.widgets.window import Cell
+from sagaops_engine.operating.failures import FailureGroup
+from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.sets import Page
+
+
+class Groups(Source[FailureGroup]):
+    """There are few enough to read them all."""
+
+    def __init__(self, operator: Operator, wanted_id: str | None) -> None:
+        self.operator, self._wanted_id = operator, wanted_id
+        self._groups: list[FailureGroup] | None = None
+
+    def _all(self) -> list[FailureGroup]:
+        if self._groups is None:
+            self._groups = self.operator.failures()
+        return self._groups
+
+    def key(self, item: FailureGroup) -> Hashable:
+        return item.id
+
+    def rank(self, item: FailureGroup) -> int:
+        return -item.count
+
+    def cells(self, item: FailureGroup, now: datetime) -> tuple[Cell, ...]:
+        status = status_words(worst_of(item))
+        return (
+            (f"{item.count:,}", f"bold {status[1]}"),
+            status,
+            cell(item.saga, MUTED),
+            cell(item.name),
+            (relative(item.last_seen, now), MUTED),
+            (item.id, MUTED),
+            cell(f"{item.error_type}: {item.message}"),
+        )
+
+    def page(self, limit: int, *, older_than: int | None = None, newer_than: int | None = None) -> Page[FailureGroup]:
+        return Page(self._all(), False, False)
+
+    def around(self, anchor: FailureGroup, reach: int) -> Page[FailureGroup]:
+        return self.page(reach)
+
+    def wanted(self) -> FailureGroup | None:
+        return next((group for group in self._all() if group.id == self._wanted_id), None)
+
+    def reread(self, item: FailureGroup) -> FailureGroup:
+        return replace(item, count=0, failed=0, retrying=0, in_doubt=0)
+
+    def describe(self, item: FailureGroup) -> Description:
+        return describe_group(self.operator, item)
+
+
+class FailuresView(Listing[FailureGroup]):
+    NAME, TITLE = "failures", "Failures"
+    PURPOSE = "What is failing, grouped by cause"
+    HELP = """Rows that fail in the same step, with the same error, at the same line make one group. The largest comes
+        first. An action here applies to the whole group: mend the cause, then resume it. With a canary, a few go first
+        and the rest follow only if those recover."""
+    EMPTY = "✓ Nothing is failing."
+    KEYS = (("enter", "List the group's members"), *Listing.KEYS)
+    COLUMNS = (
+        Column("ROWS", right=True),
+        Column("STATUS"),
+        Column("SAGA", 28, needs=96),
+        Column("FAILS IN", 28),
+        Column("LAST SEEN", right=True, needs=110),
+        Column("GROUP", needs=140),
+        Column("ERROR", 0),
+    )
+
+    def source(self) -> Groups:
+        return Groups(self.operator, self.place.key)
+
+    def entitle(self) -> None:
+        super().entitle()
+        self.table.styles.height = max(len(self.table.window.entries), 2) + 3
+
+    def notes(self) -> list[Content | None]:
+        entries = self.table.window.entries
+        return [*super().notes(), Content(counted(sum(not entry.gone for entry in entries), "group"))]
+
+    def verbs(self, item: FailureGroup) -> Sequence[str]:
+        return verbs_for_group(item)
+
+    def own_hints(self) -> list[Hint]:
+        return [Hint("enter", "members"), Hint("z", "zoom")] * (self.selected is not None)
+
+    def selection(self) -> Selection | str:
+        group = self.selected
+        return of_failure_group(self.operator, group) if group else "Nothing is failing, so there is nothing to act on."
+
+    def action_choose(self) -> None:
+        if group := self.selected:
+            self.with_sagas(lambda sagas: self.post_message(Go(members_of(group, sagas))))

@@ -1,0 +1,166 @@
+"""A saga's chain with live counts, one instance's path, or the whole system."""
+
+import re
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.content import Content
+
+from sagaops.display import visible
+from sagaops.tui.acting.selection import Selection, of_items, of_place
+from sagaops.tui.acting.verbs import verbs_for_instance
+from sagaops.tui.keys import Hint
+from sagaops.tui.lanes import Lane
+from sagaops.tui.pages.graph import SOURCES, Picture, describe_place, draw_picture, draw_source, read_picture
+from sagaops.tui.places import Place
+from sagaops.tui.views.base import View
+from sagaops.tui.widgets.detail import Detail
+from sagaops.tui.widgets.sheet import Sheet
+from sagaops.tui.widgets.titles import tabs
+from sagaops.tui.widgets.toasts import toast
+from sagaops_engine.operating.operator import Operator
+
+SYSTEM = "system"
+_FORMS = (None, *SOURCES)
+
+
+class Canvas(Sheet):
+    def action_tab(self, number: int) -> None:
+        self.query_ancestor(GraphView).choose(number)
+
+
+class GraphView(View):
+    NAME, TITLE = "graph", "Graph"
+    PURPOSE = "Each saga as a diagram, with live counts"
+    HELP = """States go down the page, with branches on the left and what undoes each step on the right. The number
+        beside a state counts the instances in it, and × counts how often a move was made. The last tab draws the whole
+        system: events, commands, policies and sagas. For the path of one instance, press p on it in a list."""
+    KEYS = (
+        ("enter", "Open the instances in this state"),
+        ("[ ]", "Go to the saga before or after"),
+        ("m", "Switch between the drawing, Mermaid and DOT"),
+        ("c", "Copy the source"),
+        ("s", "Save the source in the current folder"),
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("right_square_bracket", "next_saga(1)"),
+        Binding("left_square_bracket", "next_saga(-1)"),
+        Binding("m", "next_form"),
+        Binding("c", "copy"),
+        Binding("s", "save"),
+    ]
+
+    def __init__(self, operator: Operator) -> None:
+        super().__init__(operator)
+        self.sheet = Canvas(id="drawing", classes="pane main")
+        self._beside, self._describing = Detail(id="state"), Lane(self)
+        self._place = Place(self.NAME)
+        self._picture: Picture | None = None
+        self._form: str | None = None
+
+    def compose(self) -> ComposeResult:
+        yield Container(self.sheet, self._beside, classes="panes")
+
+    @property
+    def place(self) -> Place:
+        return self._place
+
+    def open(self, place: Place) -> None:
+        if place != self._place:
+            self._place, self._picture = place, None
+        self.reload(now=True)
+
+    def read(self) -> None:
+        place = self._place
+        self.lane.ask(partial(read_picture, self.operator, place.saga, place.key, place.scope == SYSTEM), self._take)
+
+    def _take(self, picture: Picture) -> None:
+        is_new, self._picture = self._picture is None, picture
+        self._draw(picture, is_new)
+        if not self._describing.busy:
+            self._describe()
+
+    def _draw(self, picture: Picture, anew: bool) -> None:
+        draw = partial(draw_source, picture, self._form) if self._form else partial(draw_picture, picture)
+        self.sheet.show(draw, anew=anew, landing=picture.landing)
+        width = self.sheet.outer_size.width
+        if picture.instance:
+            self.sheet.border_title = tabs([f"Path of {picture.diagram.title}"], 0, "focus", width)
+        else:
+            self.sheet.border_title = tabs([*picture.sagas, "System"], picture.number, "tab", width)
+        self.sheet.border_subtitle = Content(f"{self._form} source" if self._form else picture.legend)
+        self.changed()
+
+    def _describe(self) -> None:
+        if self._picture and self._beside.display:
+            place = None if self._picture.instance else self.sheet.place
+            work = partial(describe_place, self.operator, self._picture, place)
+            self._describing.ask(work, partial(self._beside.describe, place), delay=0.05)
+
+    def on_sheet_moved(self) -> None:
+        self._describe()
+        self.changed()
+
+    def hints(self, can_go_back: bool) -> list[Hint]:
+        instance = self._picture and self._picture.instance
+        following = _FORMS[(_FORMS.index(self._form) + 1) % len(_FORMS)]
+        return [
+            *self.verb_hints(verbs_for_instance(instance)[:1] if instance else ()),
+            *[Hint("enter", "open")] * bool(self.sheet.place),
+            *[Hint("esc", "back")] * can_go_back,
+            Hint("[ ]", "sagas"),
+            Hint("m", following or "drawing"),
+            Hint("c", "copy"),
+            Hint("s", "save"),
+        ]
+
+    def selection(self) -> Selection | str:
+        if self._picture and self._picture.instance:
+            return of_items([self._picture.instance])
+        return of_place(self.operator, self.sheet.place) or super().selection()
+
+    def widen(self) -> None:
+        self.open(self._place._replace(key=None))
+
+    def choose(self, number: int) -> None:
+        if self._picture:
+            places = [*(Place(self.NAME, saga=saga) for saga in self._picture.sagas), Place(self.NAME, scope=SYSTEM)]
+            self.open(places[number % len(places)])
+
+    def action_next_saga(self, direction: int) -> None:
+        if self._picture:
+            self.choose(self._picture.number + direction)
+
+    def action_next_form(self) -> None:
+        self._form = _FORMS[(_FORMS.index(self._form) + 1) % len(_FORMS)]
+        if self._picture:
+            self._draw(self._picture, anew=True)
+
+    def action_copy(self) -> None:
+        if self._picture:
+            form = self._form or "Mermaid"
+            self.app.copy_to_clipboard(SOURCES[form].write(self._picture.diagram))
+            toast(self.app, f"Sent the {form} source to the terminal's clipboard.")
+
+    def action_save(self) -> None:
+        if self._picture:
+            source, diagram = SOURCES[self._form or "Mermaid"], self._picture.diagram
+            try:
+                toast(self.app, f"Saved {_save(diagram.title, source.suffix, source.write(diagram))}")
+            except OSError as error:
+                toast(self.app, f"Cannot save in the current folder: {error.strerror}. Press c to copy.", "error")
+
+
+def _save(title: str, suffix: str, text: str) -> Path:
+    """Never over another file."""
+    stem = re.sub(r"[^\w-]+", "-", visible(title, limit=60)).strip("-") or "graph"
+    names = (Path(f"{stem}{f'-{number}' if number > 1 else ''}{suffix}") for number in count(1))
+    path = next(name for name in names if not name.exists()).absolute()
+    with path.open("x", encoding="utf-8") as file:
+        file.write(text)
+    return path

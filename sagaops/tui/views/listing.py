@@ -1,0 +1,267 @@
+"""A table that is paged by key, with a pane that describes the row under the cursor."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import ClassVar, Generic, Literal, NamedTuple, TypeAlias
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.content import Content
+
+from sagaops.tui.ink import MUTED, prose
+from sagaops.tui.keys import Hint
+from sagaops.tui.lanes import Lane, explained
+from sagaops.tui.places import Place
+from sagaops.tui.views.base import View
+from sagaops.tui.widgets.detail import Description, Detail
+from sagaops.tui.widgets.table import Column, Table
+from sagaops.tui.widgets.titles import tabs
+from sagaops.tui.widgets.toasts import toast
+from sagaops.tui.widgets.window import Cell, Entry, Item, Stretch
+from sagaops_engine.errors import NotFoundError
+from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.sets import Page
+
+Landing: TypeAlias = Literal["wanted", "first", "last"]
+_GLANCE = 0.06
+"""A row that the cursor leaves sooner than this is never described."""
+
+
+class Source(Generic[Item]):
+    """One list in the ledger. Its methods run on threads, so it never changes."""
+
+    def key(self, item: Item) -> Hashable:
+        return self.rank(item)
+
+    def rank(self, item: Item) -> int:
+        raise NotImplementedError
+
+    def cells(self, item: Item, now: datetime) -> tuple[Cell, ...]:
+        raise NotImplementedError
+
+    def page(self, limit: int, *, older_than: int | None = None, newer_than: int | None = None) -> Page[Item]:
+        raise NotImplementedError
+
+    def around(self, anchor: Item, reach: int) -> Page[Item]:
+        cursor = -self.rank(anchor)
+        newer, older = self.page(reach, newer_than=cursor), self.page(reach, older_than=cursor + 1)
+        return Page([*newer.items, *older.items], older.has_older, newer.has_newer)
+
+    def wanted(self) -> Item | None:
+        """Where the cursor starts, if not at the top."""
+        return None
+
+    def reread(self, item: Item) -> Item:
+        return item
+
+    def describe(self, item: Item) -> Description:
+        raise NotImplementedError
+
+
+class Reading(NamedTuple, Generic[Item]):
+    stretch: Stretch[Item]
+    lands_at: int | None
+
+
+def read_stretch(
+    operator: Operator, source: Source[Item], at: Item | None, landing: Landing | None, reach: int
+) -> Reading[Item]:
+    anchor = source.wanted() if landing == "wanted" else None if landing else at
+    if anchor is not None:
+        page = source.around(anchor, reach)
+    else:
+        page = source.page(reach, newer_than=0 if landing == "last" else None)
+    now = operator.now()
+
+    def entry(item: Item) -> Entry[Item]:
+        return Entry(source.key(item), source.rank(item), item, source.cells(item, now))
+
+    stretch = Stretch([entry(item) for item in page.items], page.has_newer, page.has_older)
+    index = None if anchor is None else stretch.index_of(source.key(anchor))
+    if anchor is not None and index is None and not landing:
+        with suppress(NotFoundError):
+            anchor = source.reread(anchor)
+        stretch.keep(entry(anchor))
+    return Reading(stretch, None if not landing else len(page.items) - 1 if landing == "last" else index or 0)
+
+
+class Listing(View, Generic[Item]):
+    COLUMNS: ClassVar[Sequence[Column]]
+    EMPTY: ClassVar[str]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("home,g", "jump('first')"),
+        Binding("end,G", "jump('last')"),
+        Binding("right,l", "section(1)"),
+        Binding("left,h", "section(-1)"),
+        Binding("enter", "choose"),
+        Binding("z", "zoom"),
+    ]
+    KEYS: ClassVar[tuple[tuple[str, str], ...]] = (
+        ("← →", "Choose what the detail pane starts with"),
+        ("tab", "Move between the list and the detail pane"),
+        ("z", "Give the detail pane the whole view"),
+    )
+
+    def __init__(self, operator: Operator) -> None:
+        super().__init__(operator)
+        self.table: Table[Item] = Table(self.COLUMNS)
+        self.detail = Detail()
+        self._describing = Lane(self)
+        self._looking_up = Lane(self)
+        self._place: Place | None = None
+        self._landing: Landing | None = None
+        self.is_following = False
+
+    def compose(self) -> ComposeResult:
+        yield Container(self.table, self.detail, classes="panes")
+
+    def source(self) -> Source[Item]:
+        raise NotImplementedError
+
+    @property
+    def place(self) -> Place:
+        return self._place or Place(self.NAME)
+
+    @property
+    def selected(self) -> Item | None:
+        entry = self.table.window.selected
+        return entry.item if entry else None
+
+    def open(self, place: Place) -> None:
+        if place != self._place:
+            self._place, self._landing = place, "wanted"
+            self.remove_class("-zoomed")
+            self.table.clear()
+            self.detail.clear()
+            self._describing.drop()
+            self.entitle()
+        self.reload(now=True)
+
+    def read(self) -> None:
+        landing = self._landing or ("first" if self.is_following else None)
+        work = partial(read_stretch, self.operator, self.source(), self.selected, landing, self.table.window.reach)
+        self.lane.ask(work, self._take)
+
+    def _take(self, reading: Reading[Item]) -> None:
+        window, self._landing = self.table.window, None
+        before = window.selected and window.selected.key
+        if reading.lands_at is None:
+            window.renew(reading.stretch)
+        else:
+            window.land(reading.stretch, reading.lands_at)
+        self.table.notice = Text(self.why_empty(), MUTED)
+        self.table.fit()
+        if not self._describing.busy or before != (window.selected and window.selected.key):
+            self._describe()
+        self._keep_filled()
+        self.entitle()
+        self.changed()
+
+    def with_sagas(self, then: Callable[[list[str]], object]) -> None:
+        """A row or a group may be a policy's, which has no instances to open."""
+        self._looking_up.ask(self.operator.sagas, then, lambda error: toast(self.app, explained(error), "error"))
+
+    def why_empty(self) -> str:
+        return self.EMPTY
+
+    def _describe(self, delay: float = 0) -> None:
+        if entry := self.table.window.selected:
+            work = partial(_description, self.source(), entry.item)
+            self._describing.ask(work, partial(self.detail.describe, entry.key), delay=delay)
+
+    def _keep_filled(self) -> None:
+        if self.table.window.runs_short and not self.lane.busy:
+            self.read()
+
+    def on_table_moved(self) -> None:
+        self.stop_following()
+        self._describe(_GLANCE)
+        self._keep_filled()
+        self.entitle()
+        self.changed()
+
+    def on_table_resized(self) -> None:
+        self._keep_filled()
+        self.entitle()
+
+    def on_table_chosen(self) -> None:
+        self.action_choose()
+
+    def stop_following(self) -> None:
+        if self.is_following:
+            self.is_following = False
+            self.read()
+
+    def entitle(self) -> None:
+        names, chosen = self.titles()
+        title = tabs(names, chosen, "tab", self.table.outer_size.width)
+        self.table.entitle(title, Content.styled(" · ", "$line").join([*filter(None, self.notes())]))
+
+    def titles(self) -> tuple[list[str], int]:
+        return [self.TITLE], 0
+
+    def notes(self) -> list[Content | None]:
+        window, entry = self.table.window, self.table.window.selected
+        above = window.top > 0 or window.stretch.more_above
+        below = window.top + window.height < len(window.entries) or window.stretch.more_below
+        return [
+            Content.styled("this one has left the list", "$warning") if entry and entry.gone else None,
+            Content(f"{'↑' * above}{'↓' * below} more") if above or below else None,
+        ]
+
+    def verbs(self, item: Item) -> Sequence[str]:
+        return ()
+
+    def own_hints(self) -> list[Hint]:
+        return []
+
+    def hints(self, can_go_back: bool) -> list[Hint]:
+        item, is_reading = self.selected, self.detail.has_focus
+        verbs = self.verb_hints(self.verbs(item)) if item is not None else []
+        back = [Hint("esc", "back")] * (can_go_back or is_reading)
+        if is_reading:
+            return [
+                *verbs[:2],
+                Hint("←→", "section"),
+                *[Hint("enter", "open")] * bool(self.detail.place),
+                *back,
+                *verbs[2:],
+            ]
+        return [*verbs[:1], *self.own_hints(), *verbs[1:], *back, *[Hint("←→", "section")] * (item is not None)]
+
+    def step_back(self) -> bool:
+        if not self.detail.has_focus:
+            return False
+        self.remove_class("-zoomed")
+        self.take_focus()
+        return True
+
+    def take_focus(self) -> None:
+        self.screen.set_focus(self.detail if self.has_class("-zoomed") else self.table)
+
+    def action_jump(self, end: Landing) -> None:
+        self._landing, self.is_following = end, False
+        self.read()
+
+    def action_section(self, direction: int) -> None:
+        self.detail.action_sideways(direction)
+
+    def action_choose(self) -> None:
+        self.action_zoom()
+
+    def action_zoom(self) -> None:
+        if self.selected is not None:
+            self.stop_following()
+            self.toggle_class("-zoomed")
+            self.take_focus()
+
+
+def _description(source: Source[Item], item: Item) -> Description:
+    try:
+        return source.describe(item)
+    except NotFoundError as error:
+        return Description("", {"Gone": prose(str(error), MUTED)})

@@ -1,0 +1,60 @@
+"""The first view: what needs attention, and how everything is running."""
+
+from functools import partial
+
+from textual.app import ComposeResult
+
+from sagaops.tui.acting.selection import Selection, of_failure_group, of_place
+from sagaops.tui.acting.verbs import verbs_for_group
+from sagaops.tui.keys import Hint
+from sagaops.tui.pages.overview import Outlook, draw_overview, read_outlook
+from sagaops.tui.views.base import View
+from sagaops.tui.widgets.sheet import Sheet
+from sagaops_engine.operating.failures import FailureGroup
+from sagaops_engine.operating.operator import Operator
+
+
+class OverviewView(View):
+    NAME, TITLE = "overview", "Overview"
+    PURPOSE = "What needs attention, and how everything is running"
+    HELP = """What needs attention comes first, with the largest failure group under the cursor. Enter shows its cause.
+        When that is mended, r and then y resume the whole group. Every other number opens the rows behind it too."""
+    KEYS = (
+        ("enter", "Open the rows behind this number"),
+        ("← →", "Go to the number before or after"),
+        ("/", "Find an instance by its id, or by a filter"),
+    )
+
+    def __init__(self, operator: Operator) -> None:
+        super().__init__(operator)
+        self.sheet = Sheet(classes="main")
+        self._outlook: Outlook | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self.sheet
+
+    def read(self) -> None:
+        self.lane.ask(partial(read_outlook, self.operator), self._take)
+
+    def _take(self, outlook: Outlook) -> None:
+        self._outlook = outlook
+        self.sheet.show(partial(draw_overview, outlook))
+        self.changed()
+
+    def on_sheet_moved(self) -> None:
+        self.changed()
+
+    @property
+    def _group(self) -> FailureGroup | None:
+        place, groups = self.sheet.place, self._outlook.failures if self._outlook else []
+        return next((each for each in groups if place and (place.view, place.key) == ("failures", each.id)), None)
+
+    def hints(self, can_go_back: bool) -> list[Hint]:
+        group = self._group
+        opening = [Hint("enter", "see the cause" if group else "open"), Hint("↑↓", "move")] * bool(self.sheet.place)
+        return [*opening, *self.verb_hints(verbs_for_group(group)[:1] if group else ()), Hint("/", "find an instance")]
+
+    def selection(self) -> Selection | str:
+        if group := self._group:
+            return of_failure_group(self.operator, group)
+        return of_place(self.operator, self.sheet.place) or super().selection()

@@ -1,0 +1,172 @@
+"""The views that list ledger rows: all of them, the stalled ones, the reaction log and the outbox."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from sagaops.presenting.labels import shown_id
+from sagaops.presenting.times import age
+from sagaops.tui.acting.verbs import verbs_for_row
+from sagaops.tui.ink import MUTED, cell, status_words
+from sagaops.tui.keys import Hint
+from sagaops.tui.pages.row import describe_row, remark_on, status_of
+from sagaops.tui.places import Go, exactly, instances_of
+from sagaops.tui.views.searchable import Matches, Searchable
+from sagaops.tui.widgets.detail import Description
+from sagaops.tui.widgets.table import Column
+from sagaops.tui.widgets.toasts import toast
+from sagaops.tui.widgets.window import Cell
+from sagaops_engine.operating.records import LedgerRow
+
+
+class Rows(Matches[LedgerRow]):
+    def cells(self, item: LedgerRow, now: datetime) -> tuple[Cell, ...]:
+        return (
+            (str(item.id), MUTED),
+            (age(item.recorded_at, now), MUTED),
+            cell(item.saga, MUTED),
+            (shown_id(item.correlation_id), ""),
+            cell(item.name),
+            status_words(status_of(item)),
+            cell(*remark_on(item)),
+        )
+
+    def reread(self, item: LedgerRow) -> LedgerRow:
+        return self.operator.row(item.id)
+
+    def describe(self, item: LedgerRow) -> Description:
+        return describe_row(self.operator, self.reread(item))
+
+
+class Commands(Rows):
+    """A reaction's own id says nothing to a reader, so these name who asked instead."""
+
+    def cells(self, item: LedgerRow, now: datetime) -> tuple[Cell, ...]:
+        number, waited, _, _, _, status, remark = super().cells(item, now)
+        asker = "dispatch" if item.saga == item.name else item.saga
+        return number, waited, cell(item.event, MUTED), cell(_short(asker)), cell(_short(item.name)), status, remark
+
+
+def _short(name: str) -> str:
+    return name.rpartition("::")[2]
+
+
+class RowsView(Searchable[LedgerRow]):
+    NOUN, SUBJECT = "row", "rows"
+    EXAMPLE = "an id, or: status:failed name:payment_settled age:<1h"
+    SOURCE: ClassVar[type[Rows]] = Rows
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("f", "follow"), Binding("i", "instance")]
+    KEYS = (
+        ("enter", "Read about this row"),
+        ("f", "Follow: stay on the newest row as more arrive"),
+        ("i", "Open the row's instance"),
+        *Searchable.KEYS,
+    )
+    COLUMNS: ClassVar[Sequence[Column]] = (
+        Column("ROW", right=True, needs=96),
+        Column("AGE", right=True),
+        Column("SAGA", 24, needs=104),
+        Column("ID", 24),
+        Column("NAME", 28),
+        Column("STATUS"),
+        Column("DETAIL", 0),
+    )
+
+    def matches(self, text: str) -> Rows:
+        return self.SOURCE(self.operator, self.operator.rows(), text)
+
+    def verbs(self, item: LedgerRow) -> Sequence[str]:
+        return verbs_for_row(item)
+
+    def own_hints(self) -> list[Hint]:
+        return [*super().own_hints(), Hint("f", "stop following" if self.is_following else "follow")]
+
+    def action_follow(self) -> None:
+        self.is_following = not self.is_following
+        self.read()
+
+    def action_instance(self) -> None:
+        if (row := self.selected) is not None:
+            self.with_sagas(lambda sagas: self._open_instance(row, sagas))
+
+    def _open_instance(self, row: LedgerRow, sagas: list[str]) -> None:
+        if row.saga in sagas and row.correlation_id:
+            self.post_message(Go(instances_of(row.saga, exactly(row.correlation_id))))
+        else:
+            toast(self.app, "This row belongs to no instance of a saga or process manager.", "warning")
+
+
+class EventsView(RowsView):
+    NAME, TITLE = "events", "Events"
+    PURPOSE = "The ledger itself, with a live tail"
+    HELP = """The ledger, newest first. Each row is one piece of work owed to one consumer: an event, a command, a
+        compensation, a timer or an operator's request. The detail pane shows what caused the row and what it caused."""
+    EMPTY = "The ledger is empty.\nPublish an event: sagaops publish EVENT --data JSON"
+    SCOPES: ClassVar = {"All": "", "Open": "is:open", "Failing": "is:failing", "Discarded": "status:discarded"}
+
+
+class StalledView(RowsView):
+    NAME, TITLE = "stalled", "Stalled"
+    PURPOSE = "Events that came too early, too late, twice or for nobody"
+    HELP = """Events that could not simply run. An early one waits for its state and runs by itself when that comes; an
+        orphan's saga has not started. A late one came after its state was left. A conflict is a second copy with
+        another payload. Nobody handles an unrouted one. To check: steps that were rolled back past and may have had
+        effects, and defects that were unwound. Acknowledge a row once you have dealt with it."""
+    EMPTY = "No event is waiting for its state.\nPress ] for the late, conflicting and unrouted ones."
+    COUNTS_EVERY_SCOPE = True
+    SCOPES: ClassVar = {
+        "Early": "status:stalled",
+        "Late": "attention:late",
+        "Conflicts": "attention:conflict",
+        "Unrouted": "status:discarded reason:=unrouted",
+        "To check": "attention:uncommitted,defect",
+    }
+
+    def own_hints(self) -> list[Hint]:
+        return [Hint("[ ]", "tabs"), *Searchable.own_hints(self)]
+
+
+class CommandsView(RowsView):
+    SOURCE = Commands
+    EXAMPLE = "status:refused age:<1h payload.number:a1"
+    COLUMNS = (
+        Column("ROW", right=True, needs=120),
+        Column("AGE", right=True),
+        Column("ON EVENT", 26, needs=104),
+        Column("ASKED BY", 26),
+        Column("COMMAND", 26),
+        Column("STATUS"),
+        Column("DETAIL", 0),
+    )
+
+
+class ReactionsView(CommandsView):
+    NAME, TITLE, NOUN = "reactions", "Reactions", "reaction"
+    PURPOSE = "What each policy did about each event"
+    HELP = """The reaction log. A policy answers an event with a command, and each line says whether that command was
+        delivered, refused by a business rule, or failed. The detail pane has the tree of what caused what. A refused or
+        failed reaction can be replayed."""
+    EMPTY = "No policy has reacted to an event yet.\nPolicies are declared with Domain.policy."
+    SCOPES: ClassVar = {
+        "All": "is:reaction",
+        "Delivered": "is:reaction status:processed",
+        "Refused": "is:reaction status:refused",
+        "Failed": "is:reaction status:failed",
+    }
+
+
+class OutboxView(CommandsView):
+    NAME, TITLE, NOUN = "outbox", "Outbox", "command"
+    PURPOSE = "Commands on their way out, and those in doubt"
+    HELP = """Commands that have not come to an end. One is in doubt if it may run only once, had started, and then
+        raised or lost its worker. It never runs again by itself: find out whether it happened, and resolve it."""
+    EMPTY = "No command is pending, running or in doubt."
+    COUNTS_EVERY_SCOPE = True
+    SCOPES: ClassVar = {
+        "All": "is:outbox",
+        "Pending": "is:outbox status:pending",
+        "Running": "is:outbox status:running",
+        "In doubt": "is:outbox status:in_doubt",
+    }

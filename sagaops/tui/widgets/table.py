@@ -1,0 +1,182 @@
+"""A table that draws only the lines on screen, from a window that its view keeps filled."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import ClassVar, Generic, NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+
+from sagaops.tui.ink import MUTED
+from sagaops.tui.widgets.sheet import POINTER
+from sagaops.tui.widgets.window import Cell, Entry, Item, Window
+
+_GUTTER, _GAP, _WHEEL = 2, 2, 3
+
+
+class Column(NamedTuple):
+    title: str
+    widest: int = 32
+    """0 for the column that takes whatever room is left."""
+    needs: int = 0
+    """It is left out of a table that is narrower than this."""
+    right: bool = False
+
+
+def share_out(columns: Sequence[Column], wanted: Sequence[int], room: int) -> list[int]:
+    """Where room is short, the widest columns give way. The one that takes the rest is sure of a quarter."""
+    widths = [
+        0 if room < column.needs else min(width, column.widest or room // 4)
+        for column, width in zip(columns, wanted, strict=True)
+    ]
+    spare = room - _GUTTER - 1 - sum(widths) - _GAP * (sum(map(bool, widths)) - 1)
+    for _ in range(-spare):
+        widths[widths.index(max(widths))] -= 1
+    return [
+        width + max(spare, 0) * (width and not column.widest) for column, width in zip(columns, widths, strict=True)
+    ]
+
+
+def fitted(text: str, width: int, right: bool) -> str:
+    length = cell_len(text)
+    if length > width:
+        return set_cell_size(text, width - 1) + "…"
+    return " " * (width - length) + text if right else text + " " * (width - length)
+
+
+class Table(Widget, Generic[Item], can_focus=True):
+    ALLOW_SELECT = False
+    COMPONENT_CLASSES: ClassVar[set[str]] = {"table--cursor"}
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "step(1)"),
+        Binding("up,k", "step(-1)"),
+        Binding("pagedown,ctrl+d", "leap(1)"),
+        Binding("pageup,ctrl+u", "leap(-1)"),
+    ]
+
+    class Moved(Message):
+        """The user moved the cursor."""
+
+    class Resized(Message):
+        pass
+
+    class Tabbed(Message):
+        """A tab in its border was clicked."""
+
+        def __init__(self, number: int) -> None:
+            super().__init__()
+            self.number = number
+
+    class Chosen(Message):
+        """A row was double-clicked."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        super().__init__(classes="pane")
+        self.columns = columns
+        self._titles = ("", "")
+        self.clear()
+
+    def clear(self) -> None:
+        self.window: Window[Item] = Window()
+        self.window.height = max(1, self.size.height - 1)
+        self.marks: dict[Hashable, Item] = {}
+        self.all_marked = False
+        self.notice = Text("Reading…", MUTED)
+        """Stands in for the rows when there are none."""
+        self._wanted = [cell_len(column.title) for column in self.columns]
+        self._widths = self._wanted
+        self.refresh()
+
+    def fit(self) -> None:
+        """Columns grow to hold new rows and never shrink, so that a refresh does not shake them."""
+        for number, cells in enumerate(zip(*(entry.cells for entry in self.window.entries), strict=True)):
+            self._wanted[number] = max(self._wanted[number], *(cell_len(text) for text, _ in cells))
+        self._widths = share_out(self.columns, self._wanted, self.size.width)
+        self.refresh()
+
+    def entitle(self, title: Content, notes: Content) -> None:
+        """Setting a title repaints the whole table, which a move of the cursor can do without."""
+        if (title.markup, notes.markup) != self._titles:
+            self._titles = (title.markup, notes.markup)
+            self.border_title, self.border_subtitle = title, notes
+
+    def on_resize(self) -> None:
+        self.window.height = max(1, self.size.height - 1)
+        self.window.move_to(self.window.index)
+        self.fit()
+        self.post_message(self.Resized())
+
+    def render_line(self, y: int) -> Strip:
+        window, style = self.window, self.rich_style
+        index = window.top + y - 1
+        if not window.entries:
+            segments = self._notice_line(y)
+        elif y == 0:
+            segments = [Segment(" " * _GUTTER), *self._cells((each.title, f"bold {MUTED}") for each in self.columns)]
+        elif index < len(window.entries):
+            segments = self._row(window.entries[index], index == window.index)
+            if index == window.index:
+                style += self.get_component_rich_style("table--cursor", partial=True)
+        else:
+            segments = []
+        return Strip(segments).adjust_cell_length(self.size.width).apply_style(style)
+
+    def _notice_line(self, y: int) -> list[Segment]:
+        lines = self.notice.wrap(self.app.console, max(1, self.size.width - 4), justify="center")
+        number = y - max(0, self.size.height - len(lines)) // 2
+        return [Segment("  "), *lines[number].render(self.app.console)] if 0 <= number < len(lines) else []
+
+    def _row(self, entry: Entry[Item], is_selected: bool) -> list[Segment]:
+        is_marked = entry.key in self.marks or (self.all_marked and not entry.gone)
+        mark = Segment("●" if is_marked else " ", Style(color="magenta"))
+        return [POINTER if is_selected else Segment(" "), mark, *self._cells(entry.cells)]
+
+    def _cells(self, cells: Iterable[Cell]) -> list[Segment]:
+        return [
+            Segment(fitted(text, width, column.right) + " " * _GAP, Style.parse(style))
+            for column, width, (text, style) in zip(self.columns, self._widths, cells, strict=True)
+            if width > 0
+        ]
+
+    def move_to(self, index: int) -> None:
+        window = self.window
+        was, top = window.index, window.top
+        window.move_to(index)
+        if window.top == top:
+            self.refresh(
+                *(self.size.region.translate((0, row - top + 1))._replace(height=1) for row in (was, window.index))
+            )
+        else:
+            self.refresh()
+        self.post_message(self.Moved())
+
+    def action_step(self, rows: int) -> None:
+        self.move_to(self.window.index + rows)
+
+    def action_leap(self, pages: int) -> None:
+        self.window.top += pages * self.window.height
+        self.action_step(pages * self.window.height)
+        self.refresh()
+
+    def action_tab(self, number: int) -> None:
+        self.post_message(self.Tabbed(number))
+
+    def on_mouse_scroll_down(self) -> None:
+        self.action_step(_WHEEL)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.action_step(-_WHEEL)
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset and 0 < offset.y <= len(self.window.entries) - self.window.top:
+            self.move_to(self.window.top + offset.y - 1)
+            if event.chain == 2:
+                self.post_message(self.Chosen())

@@ -91,14 +91,14 @@ class _LazyGroup(TyperGroup):
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name in COMMANDS and self.commands[cmd_name] is None:
-            self.commands[cmd_name] = _command(cmd_name)
+            self.commands[cmd_name] = command_named(cmd_name)
         return self.commands.get(cmd_name)
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
         show_help(self, ctx, [self.get_command(ctx, name) for name in COMMANDS])
 
 
-def _command(name: str) -> Any:
+def command_named(name: str) -> Any:
     module = COMMANDS[name]
     function = getattr(import_module(f"sagaops.cli.{module}"), f"{name.replace('-', '_')}_command")
     single = typer.Typer(add_completion=False)

@@ -1,5 +1,6 @@
 """Turns ids, row numbers and filters into what an action is aimed at."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
@@ -83,6 +84,6 @@ def _rows_numbered(operator: "Operator", numbers: list[int], saga: str | None) -
     return list(found.targets)
 
 
-def _some(names: "list[object] | list[str]") -> str:
+def _some(names: Sequence[object]) -> str:
     more = len(names) - _NAMED_IN_ERRORS
     return ", ".join(f"{name!r:.60}" for name in names[:_NAMED_IN_ERRORS]) + (f" and {more:,} more" if more > 0 else "")

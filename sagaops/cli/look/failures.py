@@ -8,6 +8,7 @@ from typer import Argument
 from sagaops.cli.output import details
 from sagaops.cli.output.records import record_of
 from sagaops.cli.output.results import View
+from sagaops.cli.output.streams import Part
 from sagaops.cli.output.tables import Column
 from sagaops.cli.selection import LimitOption, SagaOption
 from sagaops.cli.session import Session
@@ -80,7 +81,7 @@ def _show_group(session: Session, group: "FailureGroup") -> None:
         return
     out, now = session.stdout, session.operator.now()
     out.line((f"{group.id}  {group.error_type} in {group.saga} {group.name}", "strong"))
-    known = {
+    known: dict[str, Part] = {
         "Rows": (", ".join(f"{count:,} {words}" for words, count in _parts(group).items()), _status(group)[1]),
         "Raised in": group.frame,
         "First seen": dated(group.first_seen, now),

@@ -19,9 +19,8 @@ from sagaops.presenting.passwords import without_passwords
 from sagaops.presenting.times import dated
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.timeline import Moment
-
     from sagaops_engine.operating.records import LedgerRow, SagaInstance
+    from sagaops_engine.operating.timeline import Moment
 
 
 def list_command(
@@ -112,9 +111,9 @@ def _timeline(out: Stream, moments: "list[Moment]", payloads: dict[int, object])
     for day, of_day in groupby(moments, lambda moment: moment.at.date()):
         out.line((f"  {day} UTC", "quiet"))
         for moment in of_day:
-            _, sign, tone = label(moment.status or "")
+            _, sign, tone = label("failed" if moment.kind == "attempt" else moment.status or "")
             row = f"#{moment.row_id}" if moment.row_id and moment.kind != "transition" else ""
-            sign = {"transition": "→", "operator": "@"}.get(moment.kind, sign)
+            sign = {"transition": " ", "operator": "@"}.get(moment.kind, sign)
             lead = [(f"  {moment.at:%H:%M:%S} {row:<{digits + 1}} ", "quiet"), (f"{sign} ", tone)]
             out.prose(visible(moment.text, limit=500), tone if tone in ("bad", "warning") else "", *lead)
             if moment.row_id in payloads and moment.kind in ("event", "command"):

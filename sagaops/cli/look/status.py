@@ -63,7 +63,7 @@ def _record(overview: "Overview", address: str) -> dict[str, Any]:
     return {
         "database": address,
         **_counted(totals, "unrouted"),
-        "live_workers": sum(worker.live for worker in overview.workers),
+        "live_workers": overview.live_workers,
         "blocked": [_counted(record_of(each), "count") for each in overview.blocked],
         "sagas": [_saga_record(saga) for saga in overview.sagas],
     }

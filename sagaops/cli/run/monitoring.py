@@ -47,6 +47,7 @@ def health_command(
         lag=inputs.seconds(max_lag, "--max-lag"),
         unattended=inputs.seconds(max_unattended, "--max-unattended"),
     )
+    found: list[tuple[str | None, ...]]
     try:
         found = [(each.kind, each.saga, each.message, each.command) for each in session.operator.health(thresholds)]
     except LedgerUnavailableError as error:

@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from sagaops import Action, RetryPolicy
+from sagaops import Action, RetryPolicy, Saga, during, start_with
 from sagaops_engine.operating.actions import Target
 from sagaops_engine.operating.commands import command_for
 from tests.operating.shop import order_saga, send
@@ -91,3 +91,24 @@ def test_a_command_gives_the_shell_the_exact_id(key):
     words = subprocess.run(["bash", "-c", script], capture_output=True, check=True).stdout.decode().split("\0")
     assert line.isprintable() and {key, "--reason=-why"} <= set(words)
     assert ("--" in words) == key.startswith("-")
+
+
+def test_a_timer_that_can_never_fire_is_not_to_be_resumed(make_app, clock):
+    class Order(Saga):
+        correlate_by = "id"
+        finish_with = "completed"
+
+        @start_with("placed")
+        def place(self, payload): ...
+
+        @during("unpaid", on="paid")
+        def pay(self, payload): ...
+
+        @during("unsent", on="shipped", timeout=60, on_timeout="unpaid")
+        def ship(self, payload): ...
+
+    app = make_app(Order, clock=clock)
+    send(app, 1, "placed", "paid")
+    clock.advance(61)
+    order = send(app, 1)
+    assert order.suspended and not follow(app, order).suspended

@@ -72,11 +72,12 @@ def unpause_step(desk: "Desk", saga: str) -> NextStep:
     return step
 
 
-def publish_step(outline: Outline, event: str, correlation_id: str) -> NextStep:
+def publish_step(outline: Outline, event: str, correlation_id: str, rows: int) -> NextStep:
+    """`rows` is how many the instance has, which gives each repeat an event_id of its own."""
     payload: Any = correlation_id if outline.correlate_by else {}
     for key in reversed(outline.correlate_by.split(".") if outline.correlate_by else ()):
         payload = {key: payload}
     repeats = any(step.repeats for step in outline.steps if step.event == event)
-    identity = ("--event-id", f"by-hand-{correlation_id}"[:255]) if repeats else ()
+    identity = ("--event-id", f"by-hand-{rows}-{correlation_id}"[:255]) if repeats else ()
     command = command_line("publish", event, "--data", documents.encode(payload), *identity)
     return NextStep(f"If {event} did happen and was never sent, publish it, with the rest of its payload.", command)

@@ -34,7 +34,7 @@ class FailureGroup(Struct, frozen=True, kw_only=True):
 
 def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]:
     """The largest first."""
-    found = sorted(map(tuple, failure_groups.groups(snapshot, group)))
+    found = sorted(failure_groups.groups(snapshot, group), key=lambda part: part[0])
     samples = reading.bare_rows(snapshot, [part[-1] for part in found])
     groups = []
     for group_id, parts in groupby(found, key=lambda part: part[0]):

@@ -21,7 +21,7 @@ _ONLY_ALONE = ("cardno",)
 
 
 def _words(key: str) -> list[str]:
-    return [word.casefold() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+", key)]
+    return [word.casefold() for word in re.findall(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|[A-Z]", key)]
 
 
 class Masker:

@@ -177,15 +177,13 @@ def _count_trouble(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> dict[
         counts[saga, "unacknowledged"] += count
         attention[reason] += count
     runs_once = any(outline.effect is Effect.ONCE for versions in snapshot.versions.values() for outline in versions)
-    if runs_once and any(counts[name, Trouble.SUSPENDED] for name in statuses if name not in snapshot.named(_SAGA)):
+    with_commands = statuses.keys() - snapshot.named(DefinitionKind.SAGA)
+    if runs_once and any(counts[name, Trouble.SUSPENDED] for name in with_commands):
         counts.update({(saga, "in_doubt"): count for saga, count in counting.in_doubt(snapshot).items()})
     for (saga, field), count in counts.items():
         if saga in statuses:
             setattr(statuses[saga], field, count)
     return dict(sorted(attention.items()))
-
-
-_SAGA = DefinitionKind.SAGA
 
 
 def _count_due(snapshot: Snapshot, status: SagaStatus) -> list[BlockedWork]:

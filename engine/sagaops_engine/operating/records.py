@@ -18,9 +18,9 @@ from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import Micros, to_datetime
 
 if TYPE_CHECKING:
+    from sagaops_engine.operating.advice import Explanation
     from sagaops_engine.operating.rollbacks import Rollback
     from sagaops_engine.operating.timeline import Moment, Move
-    from sagaops_engine.operating.why import Explanation
 
 
 class Try(Struct, frozen=True):

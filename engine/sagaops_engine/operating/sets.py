@@ -43,7 +43,8 @@ class LazySet(ABC, Generic[Item]):
     subject: ClassVar[Subject]
 
     def __init__(self, desk: Desk, clauses: Sequence[Clause] = ()) -> None:
-        self._desk, self._clauses = desk, tuple(clauses)
+        self._desk = desk
+        self._clauses: tuple[Clause, ...] = tuple(clauses)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.filter or 'of all'}>"

@@ -115,7 +115,7 @@ class _Teller:
         links: dict[str, Any] = {"row_id": row.id, "cause_id": row.cause_id, "cause": self._cause}
         return Moment(at=to_datetime(at), kind=row.kind, name=row.name, text=text, status=status, **links)
 
-    def _following(self, at: Micros, kind: str, text: str, **states: str | None) -> Moment:
+    def _following(self, at: Micros, kind: str, text: str, **states: Any) -> Moment:
         row = self._row
         links: dict[str, Any] = {"row_id": row.id, "cause_id": row.id, "cause": row.name}
         return Moment(at=to_datetime(at), kind=kind, name=row.name, text=text, **links, **states)

@@ -126,7 +126,7 @@ class _Explainer:
         after = f" after {counted(row.attempts, 'attempt')}" if row.attempts else ""
         self.say(f"It is suspended {self.where}: {row.name} failed{after} with {last_error(row)}")
         self.say(f"The last try was at {self.at(row.detail.tries[-1].at)}. Its failure group is {row.failure}.")
-        if not row.detail.unroutable:
+        if not row.detail.unroutable and row.kind != Kind.TIMER:  # These two carry their fault, so no deploy mends it.
             self.offer(f"Once the cause is mended, run {row.name} again.", "resume")
         if row.kind == Kind.COMPENSATION:
             self.offer(f"If {row.name} has been done by hand, record that and go on.", "skip", row)
@@ -144,7 +144,7 @@ class _Explainer:
             self.say(f"It never started: {start} was skipped, and would now count as a duplicate.")
         else:
             self.say(f"It has not started: {start} has not come for this id.")
-            self.steps.append(publish_step(self.outline, start, self.instance.correlation_id))
+            self.steps.append(publish_step(self.outline, start, self.instance.correlation_id, len(self.rows)))
 
     def _waiting(self) -> None:
         used = {row.key: row for row in self.rows}
@@ -152,7 +152,7 @@ class _Explainer:
         since = self.at(self.instance.entered_at)
         if events := [event for event in accepted if event not in used]:
             self.say(f"It has been waiting in {self.shown.state} for {listed(events, 'or')} since {since}.")
-            self.steps.append(publish_step(self.outline, events[0], self.instance.correlation_id))
+            self.steps.append(publish_step(self.outline, events[0], self.instance.correlation_id, len(self.rows)))
         else:
             self.say(f"It has been in {self.shown.state} since {since}, and no event can move it on from there.")
         for event in accepted:

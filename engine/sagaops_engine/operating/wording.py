@@ -18,7 +18,8 @@ def counted(number: int, noun: str) -> str:
 
 def span(duration: Micros) -> str:
     """Its largest unit, and the next one if that is not zero."""
-    seconds, parts = abs(duration) // SECOND, []
+    seconds = abs(duration) // SECOND
+    parts: list[str] = []
     for unit, size in _UNITS:
         amount, seconds = divmod(seconds, size)
         if amount or parts:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from sqlalchemy import Select, bindparam, func, select
+from sqlalchemy import Executable, bindparam, func, select
 
 from sagaops_engine.decisions.rows import Status
 from sagaops_engine.store import tallies
@@ -76,7 +76,7 @@ def unrouted(snapshot: Snapshot, reason: str, limit: int) -> int:
     return int(snapshot.scalar(select(func.count()).select_from(rows.subquery())))
 
 
-def _due_statement(_: object) -> Select[Any]:
+def _due_statement(_: object) -> Executable:
     holder = func.coalesce(select(instances.c.worker).where(OWNER).scalar_subquery(), "")
     due = (
         select(ledger.c.id, ledger.c.due_at, ledger.c.name, ledger.c.passed_by)

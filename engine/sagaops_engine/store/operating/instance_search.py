@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, bindparam, exists, false, or_, select, true
+from sqlalchemy import ColumnElement, and_, bindparam, false, or_, select, true
 
 from sagaops_engine.decisions.instances import Trouble
 from sagaops_engine.decisions.rows import Kind, Status
@@ -27,7 +27,7 @@ from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger
 
 _AGES = {"age": "created_at", "idle": "active_at", "entered": "entered_at", "finished": "finished_at"}
-_SAGA, _STATE = unindexed(instances.c.saga), unindexed(instances.c.state)
+_saga, _state = unindexed(instances.c.saga), unindexed(instances.c.state)
 _IS_OPEN = unindexed(instances.c.finished_at).is_(None)
 _IS_KEPT = instances.c.pruned_at.is_(None)
 _BY_STATE = 9
@@ -43,7 +43,7 @@ def search_instances(snapshot: Snapshot, terms: Sequence[Term]) -> Search:
 def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
     match term.field:
         case "saga":
-            return Condition(value == _SAGA)
+            return Condition(_saga == value)
         case "state":
             return Condition(_in_state(snapshot, value))
         case "id":
@@ -87,10 +87,10 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
         {
             "active": _IS_OPEN,
             "finished": ~_IS_OPEN,
-            "unstarted": _STATE.is_(None),
+            "unstarted": _state.is_(None),
             "running": instances.c.running_key.is_not(None),
-            "rolling_back": _STATE == COMPENSATING,
-            "rolled_back": _STATE.in_((COMPENSATED, CANCELLED)),
+            "rolling_back": _state == COMPENSATING,
+            "rolled_back": _state.in_((COMPENSATED, CANCELLED)),
             "overdue": instances.c.deadline <= snapshot.now,
         }[condition]
     )
@@ -98,12 +98,12 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
 
 def _in_state(snapshot: Snapshot, state: str) -> Test:
     former = [
-        (name == _SAGA) & (old == _STATE)
+        (_saga == name) & (_state == old)
         for name, outline in snapshot.outlines.items()
         for old, new in outline.renamed.items()
         if new == state
     ]
-    return or_(state == _STATE, *former)
+    return or_(_state == state, *former)
 
 
 def _same_instance(rows: Any, owners: Any) -> Test:
@@ -111,7 +111,9 @@ def _same_instance(rows: Any, owners: Any) -> Test:
 
 
 def _has_row(test: Test) -> Test:
-    return exists().where(_same_instance(ledger, instances), test).correlate(instances)
+    """Not EXISTS, which PostgreSQL may answer by reading the whole ledger once."""
+    rows = select(ledger.c.id).where(_same_instance(ledger, instances), test).correlate(instances)
+    return rows.limit(1).scalar_subquery().is_not(None)
 
 
 def _with_indexed_row(column: ColumnElement[str], test: Test, value: str | None = None) -> Condition:
@@ -119,7 +121,8 @@ def _with_indexed_row(column: ColumnElement[str], test: Test, value: str | None 
     owners = instances.alias()
     owner = select(owners.c.id).where(_same_instance(ledger, owners)).correlate(ledger).scalar_subquery()
     ids = select(owner).select_from(ledger).where(column > "" if value is None else column == value, test)
-    return Condition(_has_row(unindexed(column).is_not(None) & test), lambda: [Lane(instances.c.id.in_(ids))], 3)
+    lanes = [Lane(instances.c.id.in_(ids), in_id_order=False)]
+    return Condition(_has_row(unindexed(column).is_not(None) & test), lambda: lanes, 3, lanes_suffice=True)
 
 
 def lost_states(snapshot: Snapshot, saga: str) -> list[str]:
@@ -138,12 +141,12 @@ def lost_compensations(snapshot: Snapshot, saga: str) -> list[str]:
 def owes(snapshot: Snapshot, compensation: str) -> Test:
     queued = (ledger.c.kind == Kind.COMPENSATION) & (ledger.c.name == compensation) & ledger.c.settled_at.is_(None)
     recorded = contains(snapshot, instances.c.progress, '{"name":' + to_json(compensation))
-    return recorded | ((_STATE == COMPENSATING) & _has_row(queued))
+    return recorded | ((_state == COMPENSATING) & _has_row(queued))
 
 
 def _stranded(snapshot: Snapshot, saga: str) -> Test:
     debts = [owes(snapshot, name) for name in lost_compensations(snapshot, saga)]
-    return (saga == _SAGA) & _IS_OPEN & or_(_STATE.in_(lost_states(snapshot, saga)), *debts)
+    return (_saga == saga) & _IS_OPEN & or_(_state.in_(lost_states(snapshot, saga)), *debts)
 
 
 def _next_state(after: Any) -> Any:

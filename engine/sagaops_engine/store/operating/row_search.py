@@ -30,7 +30,7 @@ STALLED = "stalled"
 OWNER = and_(instances.c.correlation_id == ledger.c.correlation_id, instances.c.saga == ledger.c.saga)
 IS_SHOWN = unindexed(ledger.c.status) != Status.PRUNED
 
-_STATUS, _SAGA, _KIND = unindexed(ledger.c.status), unindexed(ledger.c.saga), unindexed(ledger.c.kind)
+_status, _saga, _kind = unindexed(ledger.c.status), unindexed(ledger.c.saga), unindexed(ledger.c.kind)
 _IS_OPEN = ledger.c.settled_at.is_(None)
 _IS_FAILING = unindexed(ledger.c.failure).is_not(None)
 _IS_LEASED = exists().where(OWNER, instances.c.running_key == ledger.c.key).correlate(ledger)
@@ -70,10 +70,10 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
             statuses = (Status.DISCARDED, Status.REFUSED, Status.FAILED)
             return Condition(mentions(snapshot, ledger.c.reason, value), lambda: [*map(_with_reason, statuses)], 7)
         case "kind" if value == Kind.COMMAND:
-            return Condition(value == _KIND, lambda: [_COMMANDS], 8)
+            return Condition(_kind == value, lambda: [_COMMANDS], 8)
         case "error":
             lanes = _FAILED
-            failed = _IS_FAILING | (_STATUS == Status.FAILED)
+            failed = _IS_FAILING | (_status == Status.FAILED)
             return Condition(failed & mentions(snapshot, ledger.c.error, value), lambda: lanes, 4)
         case "age":
             return Condition(elapsed(snapshot, ledger.c.recorded_at, term, value))
@@ -100,7 +100,7 @@ def _is_stalled(snapshot: Snapshot) -> Test:
 
 
 def _with_status(snapshot: Snapshot, status: str) -> Condition:
-    stored, is_pending = status == _STATUS, _STATUS == Status.PENDING
+    stored, is_pending = _status == status, _status == Status.PENDING
     match status:
         case Status.PENDING:
             return Condition(stored & _is_stalled(snapshot).is_not(True) & ~_IS_LEASED)
@@ -125,7 +125,7 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
         case "failing":
             return Condition(_IS_FAILING, lambda: [_FAILING], 4)
         case "retrying":
-            return Condition(_IS_FAILING & _STATUS.in_((Status.PENDING, Status.RUNNING)), lambda: [_FAILING], 4)
+            return Condition(_IS_FAILING & _status.in_((Status.PENDING, Status.RUNNING)), lambda: [_FAILING], 4)
         case "due":
             return Condition(unindexed(ledger.c.due_at) <= snapshot.now, partial(_due, snapshot), 4)
         case "passed_over":
@@ -139,8 +139,8 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
 
 def _reactions(snapshot: Snapshot) -> Condition:
     """Commands that a policy or a leg asked for, and `for_each` queries that did not give their rows."""
-    asked = (_KIND == Kind.COMMAND) & (ledger.c.name != _SAGA)
-    query = _IS_FAILING & (_KIND == Kind.EVENT) & _SAGA.in_(snapshot.named(DefinitionKind.POLICY))
+    asked = (_kind == Kind.COMMAND) & (ledger.c.name != _saga)
+    query = _IS_FAILING & (_kind == Kind.EVENT) & _saga.in_(snapshot.named(DefinitionKind.POLICY))
     return Condition(asked | query, lambda: [_COMMANDS, Lane(_FAILING.where & query, False)], 8)
 
 
@@ -152,5 +152,5 @@ def _outbox(snapshot: Snapshot) -> Condition:
     due = keys.where(other.c.saga.in_(names), other.c.due_at.is_not(None))
     failing = keys.where(other.c.failure > "", unindexed(other.c.saga).in_(names))
     lane = Lane(tuple_(ledger.c.correlation_id, ledger.c.saga).in_(select(union(due, failing).subquery())), False)
-    calls = _KIND.in_((Kind.COMMAND, Kind.COMPENSATION)) & contains(snapshot, ledger.c.name, "::")
+    calls = _kind.in_((Kind.COMMAND, Kind.COMPENSATION)) & contains(snapshot, ledger.c.name, "::")
     return Condition(_IS_OPEN & calls, lambda: [lane], 4)

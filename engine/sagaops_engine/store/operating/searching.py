@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Table, false, func, literal_column, or_, select, true
+from sqlalchemy import ColumnElement, Select, Table, false, func, literal_column, or_, select, true
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -44,6 +44,8 @@ class Condition(Struct, frozen=True):
     """Ranges that do not overlap, and together hold all that passes the test."""
     breadth: int = 0
     """Of a filter's conditions, the one with the least is searched by."""
+    lanes_suffice: bool = False
+    """They hold nothing that fails the test, so a search by them can spare it."""
 
 
 class unindexed(FunctionElement[Any]):
@@ -96,12 +98,14 @@ class Search:
         self._snapshot, self._id = snapshot, table.c.id
         self.tests = [always.test]
         self._narrowest = [always] if always.lanes else []
+        self._spared: Test | None = None
         for term in terms:
             options = [condition_for(term, value) for value in dict.fromkeys(term.values)]
             test = or_(false(), *(option.test for option in options))
             self.tests.append(test.is_not(true()) if term.negated else test)
             if options and not term.negated and all(o.lanes for o in options) and self._is_narrower(options):
                 self._narrowest = options
+                self._spared = test if all(option.lanes_suffice for option in options) else None
 
     def _is_narrower(self, options: list[Condition]) -> bool:
         return not self._narrowest or max(o.breadth for o in options) < max(o.breadth for o in self._narrowest)
@@ -111,12 +115,15 @@ class Search:
             return [Lane(true())]
         return [lane for option in self._narrowest if option.lanes for lane in option.lanes()]
 
+    def _in_lane(self, lane: Lane) -> Select[Any]:
+        return select(self._id).where(lane.where, *(test for test in self.tests if test is not self._spared))
+
     def ids(self, limit: int | None, beyond: int | None = None, newest_first: bool = True) -> list[int]:
         """The first ones past the id `beyond`, in the order asked for."""
         found: set[int] = set()
         for lane in self._lanes():
             key = self._id if lane.in_id_order else self._id + literal_column("0")
-            query = select(self._id).where(lane.where, *self.tests)
+            query = self._in_lane(lane)
             if beyond is not None:
                 query = query.where(key < beyond if newest_first else key > beyond)
             found.update(self._snapshot.column(query.order_by(key.desc() if newest_first else key).limit(limit)))
@@ -128,7 +135,7 @@ class Search:
             return len(self.ids(limit))
         total = 0
         for lane in self._lanes():
-            matches = select(self._id).where(lane.where, *self.tests).limit(limit and limit - total)
+            matches = self._in_lane(lane).limit(limit and limit - total)
             total += self._snapshot.scalar(select(func.count()).select_from(matches.subquery()))
             if total == limit:
                 break

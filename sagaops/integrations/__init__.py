@@ -1,0 +1,1 @@
+"""Joins sagaops to the tools that a team already runs. Import each module by its own name."""

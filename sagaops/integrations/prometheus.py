@@ -1,0 +1,121 @@
+"""Metrics in Prometheus's format: the ledger's as an operator sees it, and one worker's steps."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest, start_http_server
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from sagaops_engine.errors import ConfigurationError, SagaopsError
+from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.overview import Overview
+from sagaops_engine.runtime.reporting import log
+from sagaops_engine.runtime.worker import Worker
+
+_STEP_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120)
+_COUNTS = {
+    "suspended": "Instances and reactions with a failed or in-doubt row.",
+    "stalled": "Instances with an early event that has waited longer than stall_after.",
+    "retrying": "Instances and reactions that are between tries.",
+    "rolling_back": "Instances that are being undone.",
+    "in_doubt": "Commands that may or may not have happened.",
+    "stranded": "Instances whose state or compensation is gone from the code.",
+    "unacknowledged": "Late, conflicting and other rows that wait for ack.",
+}
+
+
+def metrics_text(operator: Operator) -> str:
+    """The ledger's metrics. Raises if it cannot be read."""
+    return generate_latest(_Read(operator.overview())).decode()
+
+
+@contextmanager
+def serving_metrics(operator: Operator, worker: Worker, port: int, host: str = "127.0.0.1") -> Iterator[int]:
+    """Serves the ledger's metrics and the worker's over HTTP. Gives the port, which the system picks for 0."""
+    registry = CollectorRegistry()
+    registry.register(LedgerCollector(operator))
+    observe_steps(worker, registry)
+    try:
+        server, _ = start_http_server(port, host, registry)
+    except (OSError, OverflowError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ConfigurationError(f"Metrics cannot be served on {host}:{port}: {cause}. Choose another.") from None
+    try:
+        yield server.server_port
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+def observe_steps(worker: Worker, registry: CollectorRegistry) -> None:
+    """Counts and times every try that the worker makes."""
+    tries = Counter("sagaops_steps", "Tries by this worker.", ("saga", "step", "outcome"), registry=registry)
+    seconds = Histogram(
+        "sagaops_step_duration_seconds",
+        "Time in user code.",
+        ("saga", "step"),
+        buckets=_STEP_SECONDS,
+        registry=registry,
+    )
+
+    def observe(saga: str, step: str, raised: bool, duration: float) -> None:
+        tries.labels(saga, step, "raised" if raised else "returned").inc()
+        seconds.labels(saga, step).observe(duration)
+
+    worker.observe(observe)
+
+
+class LedgerCollector(Collector):
+    """Reads the ledger at each scrape. If it cannot, `sagaops_ledger_up` is 0 and the other metrics still get out."""
+
+    def __init__(self, operator: Operator) -> None:
+        self._operator = operator
+
+    def describe(self) -> list[Metric]:
+        """Empty, so that registering it reads nothing."""
+        return []
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            overview = self._operator.overview()
+        except SagaopsError as error:
+            log.warning("A scrape goes without the ledger's metrics. %s", error)
+            yield _ledger_up(0)
+        else:
+            yield from _Read(overview).collect()
+
+
+class _Read(Collector):
+    def __init__(self, overview: Overview) -> None:
+        self._overview = overview
+
+    def collect(self) -> Iterator[Metric]:
+        overview, sagas = self._overview, self._overview.sagas
+        yield _ledger_up(1)
+        yield GaugeMetricFamily("sagaops_workers", "Live workers.", overview.live_workers)
+        yield GaugeMetricFamily("sagaops_unrouted", "Events that nobody handles.", overview.unrouted.value)
+        yield self._instances()
+        for name, meaning in _COUNTS.items():
+            yield _by_saga(name, meaning, {saga.name: getattr(saga, name) for saga in sagas})
+        yield _by_saga("due", "Rows that wait for a worker.", {saga.name: saga.due.value for saga in sagas})
+        yield _by_saga("lag_seconds", "The age of the oldest due row.", {saga.name: saga.lag or 0 for saga in sagas})
+        yield _by_saga("paused", "1 while it is paused.", {saga.name: bool(saga.paused_since) for saga in sagas})
+
+    def _instances(self) -> Metric:
+        family = GaugeMetricFamily("sagaops_instances", "Instances in each state.", labels=("saga", "state"))
+        for saga in self._overview.sagas:
+            for state, count in saga.states.items():
+                family.add_metric((saga.name, state), count)
+        return family
+
+
+def _ledger_up(value: int) -> Metric:
+    return GaugeMetricFamily("sagaops_ledger_up", "1 if the ledger could be read.", value)
+
+
+def _by_saga(name: str, meaning: str, values: dict[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"sagaops_{name}", meaning, labels=("saga",))
+    for saga, value in values.items():
+        family.add_metric((saga,), value)
+    return family

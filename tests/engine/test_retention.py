@@ -38,6 +38,16 @@ def test_replaying_a_pruned_instances_events_runs_nothing_and_troubles_nobody(sh
     assert not any(row.attention for row in ledger(shop.app))
 
 
+def test_a_start_that_was_skipped_stays_skipped_after_pruning(shop, script):
+    script.breaks("charge")
+    shop.send("placed")
+    assert shop.find().skip()
+    script.mend()
+    shop.clock.advance(RETENTION + 1)
+    shop.app.prune()
+    assert (shop.send("placed"), script.calls, ledger(shop.app)) == (["duplicate"], ["charge"], [])
+
+
 def test_nothing_failed_stalled_or_unacknowledged_is_pruned(shop, script):
     shop.send("placed", "withdrawn", "paid", id="late")
     shop.send(*LIFE, id="conflict")

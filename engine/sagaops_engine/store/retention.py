@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, delete, exists, literal_column, select, tuple_
 
 from sagaops_engine.decisions.instances import Instance, Progress
-from sagaops_engine.decisions.rows import Kind, Status
+from sagaops_engine.decisions.rows import Discard, Kind, Status
 from sagaops_engine.definitions.model import WORKFLOW_KINDS
 from sagaops_engine.store import loading, schema, tallies
 from sagaops_engine.store.batches import Delete, Lookup, Update, to_json
@@ -17,6 +17,7 @@ from sagaops_engine.values.times import MINUTE, Micros
 
 _BATCH = 500
 _KEY = ("saga", "correlation_id")
+_STUB = (Status.PRUNED, None, None, None, None, None)
 
 
 class _Statements:
@@ -80,7 +81,7 @@ def _remove(database: Database, connection: Connection, going: dict[Instance, li
         stays = instance.kind in WORKFLOW_KINDS
         for row_id, _, kind, source, target, *_ in rows:
             if stays and kind == Kind.EVENT and source is None and target is not None:
-                stubs.append((row_id, Status.PRUNED, None, None, None, None, None))
+                stubs.append((row_id, *_STUB))
             else:
                 dead_rows.append(row_id)
         if stays:
@@ -99,14 +100,19 @@ def _remove(database: Database, connection: Connection, going: dict[Instance, li
 
 
 def _prune_loose_rows(database: Database, connection: Connection, after: int, cutoff: Micros) -> int | None:
-    """Discarded rows that no instance will take with it: unrouted ones, and those that came after a pruning."""
+    """Discarded rows that no instance will take with it: unrouted ones, and those that came after a pruning.
+
+    A skipped event leaves its key behind, or a replay would run what an operator has set aside.
+    """
     owner = (instances.c.correlation_id == ledger.c.correlation_id) & (instances.c.saga == ledger.c.saga)
     is_owned = select(instances.c.pruned_at.is_(None)).where(owner).scalar_subquery()
     discarded = (ledger.c.reason.is_not(None), ledger.c.status == Status.DISCARDED, ledger.c.id > after)
-    query = select(ledger.c.id, ledger.c.recorded_at, ledger.c.settled_at, ledger.c.attention, is_owned)
+    query = select(*ledger.c["id", "recorded_at", "settled_at", "attention", "reason"], is_owned.label("owned"))
     rows = connection.execute(query.where(*discarded).order_by(ledger.c.id).limit(_BATCH)).all()
-    loose = [row_id for row_id, _, settled, attention, owned in rows if settled <= cutoff and not (attention or owned)]
-    database.built(_Statements).delete_rows(connection, loose)
+    loose = [row for row in rows if row.settled_at <= cutoff and not (row.attention or row.owned)]
+    statements = database.built(_Statements)
+    statements.delete_rows(connection, [row.id for row in loose if row.reason != Discard.SKIPPED])
+    statements.strip_rows(connection, [(row.id, *_STUB) for row in loose if row.reason == Discard.SKIPPED])
     return rows[-1].id if len(rows) == _BATCH and rows[-1].recorded_at <= cutoff else None
 
 

@@ -199,3 +199,12 @@ def test_importing_the_operator_loads_no_heavy_part():
     heavy = "('sagaops_engine.runtime', 'pydantic', 'alembic', 'sqlalchemy.orm', 'sagaops_engine.operating.why')"
     script = f"import sys, sagaops_engine.operating.operator; print([name for name in {heavy} if name in sys.modules])"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_start_that_was_skipped_and_pruned_leaves_no_instance_to_find(app, operator, world, clock):
+    world.down.add("charge")
+    assert send(app, 1, "placed").skip()
+    assert "never started" in operator.find(1).why().headline
+    clock.advance(100 * 86400)
+    app.prune()
+    assert (app.instances().find_by_correlation(1), operator.find_many([1]).unknown) == (None, ["1"])

@@ -56,7 +56,7 @@ class LazySet(ABC, Generic[Item]):
 
     def where(self, text: str) -> Self:
         """Narrows by a filter. A mistake in it raises FilterError at once."""
-        clauses = parse(text)
+        clauses: list[Clause] = parse(text)
         with self._desk.reading() as snapshot:
             check(snapshot, self._desk.masker, self.subject, (*self._clauses, *clauses))
         return type(self)(self._desk, (*self._clauses, *(clause.unplaced() for clause in clauses)))

@@ -9,7 +9,7 @@ from sqlalchemy import Executable, bindparam, func, select
 from sagaops_engine.decisions.rows import Status
 from sagaops_engine.store import tallies
 from sagaops_engine.store.operating.row_search import OWNER
-from sagaops_engine.store.operating.searching import unindexed
+from sagaops_engine.store.operating.searching import is_among, unindexed
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger
 from sagaops_engine.store.schema import tallies as totals
@@ -53,7 +53,7 @@ def troubled(snapshot: Snapshot) -> Sequence[tuple[str, str | None, str, int]]:
 def stalled(snapshot: Snapshot) -> Sequence[tuple[str, str | None, int]]:
     """Saga, state and count."""
     ids = select(instances.c.id).where(instances.c.stalls_at <= snapshot.now).correlate(None)
-    return _grouped(snapshot, (instances.c.saga, instances.c.state), instances.c.id.in_(ids))
+    return _grouped(snapshot, (instances.c.saga, instances.c.state), is_among(snapshot, instances.c.id, ids))
 
 
 def unstarted(snapshot: Snapshot, sagas: Sequence[str]) -> dict[str, int]:

@@ -19,6 +19,7 @@ from sagaops_engine.store.operating.searching import (
     Test,
     contains,
     elapsed,
+    is_among,
     mentions,
     starts_with,
     unindexed,
@@ -56,9 +57,9 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
         case "is":
             return _being(snapshot, value)
         case "failure":
-            return _with_indexed_row(ledger.c.failure, unindexed(ledger.c.failure) == value, value)
+            return _with_indexed_row(snapshot, ledger.c.failure, unindexed(ledger.c.failure) == value, value)
         case "error":
-            return _with_indexed_row(ledger.c.failure, mentions(snapshot, ledger.c.error, value))
+            return _with_indexed_row(snapshot, ledger.c.failure, mentions(snapshot, ledger.c.error, value))
         case "reason":
             return Condition(mentions(snapshot, instances.c.reason, value))
         case "event":
@@ -78,9 +79,9 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
         case "stalled":
             return Condition(unindexed(stalls_at) <= snapshot.now, lambda: [Lane(stalls_at.is_not(None))], 2)
         case "in_doubt":
-            return _with_indexed_row(ledger.c.failure, unindexed(ledger.c.status) == Status.IN_DOUBT)
+            return _with_indexed_row(snapshot, ledger.c.failure, unindexed(ledger.c.status) == Status.IN_DOUBT)
         case "unacknowledged":
-            return _with_indexed_row(ledger.c.attention, true())
+            return _with_indexed_row(snapshot, ledger.c.attention, true())
         case "stranded":
             return Condition(or_(false(), *(_stranded(snapshot, saga) for saga in snapshot.workflows)))
     return Condition(
@@ -116,12 +117,14 @@ def _has_row(test: Test) -> Test:
     return rows.limit(1).scalar_subquery().is_not(None)
 
 
-def _with_indexed_row(column: ColumnElement[str], test: Test, value: str | None = None) -> Condition:
+def _with_indexed_row(
+    snapshot: Snapshot, column: ColumnElement[str], test: Test, value: str | None = None
+) -> Condition:
     """Instances with a row that passes the test, among the few rows whose `column` is set."""
     owners = instances.alias()
     owner = select(owners.c.id).where(_same_instance(ledger, owners)).correlate(ledger).scalar_subquery()
     ids = select(owner).select_from(ledger).where(column > "" if value is None else column == value, test)
-    lanes = [Lane(instances.c.id.in_(ids), in_id_order=False)]
+    lanes = [Lane(is_among(snapshot, instances.c.id, ids), in_id_order=False)]
     return Condition(_has_row(unindexed(column).is_not(None) & test), lambda: lanes, 3, lanes_suffice=True)
 
 

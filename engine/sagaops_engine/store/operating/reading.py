@@ -45,8 +45,9 @@ class _Statements:
         self.marked = Lookup(database, ledger, _KEY, ROW_COLUMNS, also="t.attention || '' IS NOT NULL")
         self.by_id = Lookup(database, ledger, ["id"], ROW_COLUMNS)
         self.instance_keys = Lookup(database, instances, ["id"], ("id", *_KEY))
-        self.row_keys = Lookup(database, ledger, ["id"], ("id", *_KEY), also=f"t.status <> '{Status.PRUNED}'")
-        self.owners = Lookup(database, ledger, ["correlation_id"], _KEY)
+        is_shown = f"t.status <> '{Status.PRUNED}'"
+        self.row_keys = Lookup(database, ledger, ["id"], ("id", *_KEY), also=is_shown)
+        self.owners = Lookup(database, ledger, ["correlation_id"], _KEY, also=is_shown)
         self.pruned = Lookup(database, instances, ["correlation_id"], _KEY, also="t.pruned_at IS NOT NULL")
 
 
@@ -66,7 +67,7 @@ def instances_called(snapshot: Snapshot, correlation_id: str) -> list[Stored]:
     known = [each.instance.saga for each in found]
     saga = unindexed(ledger.c.saga)
     unseen = select(saga, func.min(ledger.c.recorded_at)).where(ledger.c.correlation_id == correlation_id)
-    for name, since in snapshot.all(unseen.where(saga.not_in(known)).group_by(saga)):
+    for name, since in snapshot.all(unseen.where(IS_SHOWN, saga.not_in(known)).group_by(saga)):
         found.append(Stored(Instance(name, correlation_id, snapshot.outline(name).kind, active_at=since), since))
     return sorted(found, key=lambda each: each.instance.saga)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Select, Table, false, func, literal_column, or_, select, true
+from sqlalchemy import ColumnElement, Select, Table, any_, false, func, literal_column, or_, select, true
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -75,6 +75,11 @@ def contains(snapshot: Snapshot, column: ColumnElement[Any], part: Any) -> Test:
 def mentions(snapshot: Snapshot, column: ColumnElement[Any], words: str) -> Test:
     """As `contains`, in any letter case."""
     return contains(snapshot, func.lower(column), func.lower(words))
+
+
+def is_among(snapshot: Snapshot, column: ColumnElement[int], ids: Select[Any]) -> Test:
+    """Looks each id up. Given IN, PostgreSQL would rather hash the whole table."""
+    return column.in_(ids) if snapshot.is_sqlite else column == any_(func.array(ids.scalar_subquery()))
 
 
 def compare(left: ColumnElement[Any], comparison: str, right: Any) -> Test:

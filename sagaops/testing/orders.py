@@ -10,6 +10,8 @@ from sagaops import InputError
 from sagaops.testing.harness import Harness
 from sagaops_engine.runtime.publisher import Event
 
+__tracebackhide__ = True
+
 MAX_EVENTS = 6
 _EVERY_STEP = "every step"
 
@@ -48,7 +50,6 @@ def try_every_order(
     `invariant` is called after each event, and must neither raise nor return False.
     `outcome` gives what to compare, in place of every instance's state, context and condition.
     """
-    __tracebackhide__ = True
     given = _checked(harness, events)
     harness.run()
     with harness.checkpoint() as rewind:

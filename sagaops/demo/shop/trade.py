@@ -33,10 +33,10 @@ class Trade:
         self._support = Operator(database, actor="support", clock=self._clock)
 
     def build(self) -> None:
-        start = (time.time() // 60 - 1) * 60
+        this_minute = time.time() // 60 * 60
         try:
             for ago in reversed(range(MINUTES)):
-                self._outside.now = start - 60 * ago + self._outside.chance.uniform(0, 59)
+                self._outside.now = min(this_minute - 60 * ago + self._outside.chance.uniform(0, 59), time.time())
                 gateway.is_down, mailer.is_busy = ago in _OUTAGE, ago in _MAIL_TROUBLE
                 self._place_orders(ago)
                 self._stage_mishaps(ago)

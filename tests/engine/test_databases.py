@@ -6,10 +6,10 @@ from datetime import timedelta
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine, inspect, make_url, text
+from sqlalchemy import Index, MetaData, create_engine, inspect, make_url, text
 
 from sagaops import App, ConfigurationError, SchemaError
-from sagaops_engine.store.schema import metadata
+from sagaops_engine.store import schema
 from tests.engine import processes
 from tests.engine.shop import Driver, listener, order_saga
 from tests.support import wait_until
@@ -46,8 +46,19 @@ def shape(engine):
     }
 
 
+def declared_schema():
+    whole = MetaData()
+    tables = {table: table.to_metadata(whole) for table in schema.metadata.tables.values()}
+    for table, name, columns, where in schema.INDEXES:
+        partial = {"postgresql_where": text(where), "sqlite_where": text(where)} if where else {}
+        parts = (tables[table].c[column] for column in columns.split())
+        Index(f"{table.name}_{name}", *parts, unique=(table, name) in schema.UNIQUE_INDEXES, **partial)
+    return whole
+
+
 def test_the_migrations_build_the_declared_schema(make_app, engine):
     make_app()
+    metadata = declared_schema()
     with engine.connect() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "sagaops_version"})
         assert compare_metadata(context, metadata) == []

@@ -5,7 +5,7 @@ JSON is stored as text, which keeps every digit and the order of keys. Times are
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Index, Integer, MetaData, Table, Text, UniqueConstraint, text
+from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, Text, UniqueConstraint
 
 PREFIX = "sagaops_"
 metadata = MetaData()
@@ -13,10 +13,6 @@ metadata = MetaData()
 # Byte order is faster than a locale's, serves prefix searches, and is what SQLite uses.
 Name = Text().with_variant(Text(collation="C"), "postgresql")
 Serial = BigInteger().with_variant(Integer(), "sqlite")
-
-
-def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    return Index(PREFIX + name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where))
 
 
 def _table(name: str, *parts: Any, **options: Any) -> Table:
@@ -53,15 +49,6 @@ ledger = _table(
     Column("error", Text),
     Column("payload", Text),
     UniqueConstraint("correlation_id", "saga", "key", name=PREFIX + "ledger_key"),
-    _partial("ledger_due", "saga", "due_at", "id", where="due_at IS NOT NULL"),
-    _partial("ledger_open", "correlation_id", "saga", where="settled_at IS NULL"),
-    _partial("ledger_failure", "failure", "id", where="failure IS NOT NULL"),
-    _partial("ledger_stalled", "id", where="stalls_at IS NOT NULL"),
-    _partial("ledger_attention", "attention", "id", where="attention IS NOT NULL"),
-    _partial("ledger_reason", "status", "id", where="reason IS NOT NULL"),
-    _partial("ledger_commands", "id", where="kind = 'command'"),
-    _partial("ledger_cause", "cause_id", where="cause_id IS NOT NULL"),
-    _partial("ledger_root", "root", "due_at", where="root IS NOT NULL"),
     sqlite_autoincrement=True,
 )
 
@@ -88,11 +75,6 @@ instances = _table(
     Column("progress", Text, nullable=False),
     Column("context", Text, nullable=False),
     UniqueConstraint("correlation_id", "saga", name=PREFIX + "instances_key"),
-    # Partial, so that no planner can prefer it to the key for finding one instance. Queries must repeat the condition.
-    _partial("instances_state", "saga", "state", "id", where="pruned_at IS NULL"),
-    _partial("instances_trouble", "trouble", "id", "saga", "state", where="trouble IS NOT NULL"),
-    _partial("instances_stalled", "id", "stalls_at", where="stalls_at IS NOT NULL"),
-    _partial("instances_finished", "finished_at", "id", where="finished_at IS NOT NULL AND pruned_at IS NULL"),
     sqlite_autoincrement=True,
 )
 
@@ -120,7 +102,6 @@ pauses = _table(
     Column("saga", Name, nullable=False),
     Column("since", BigInteger, nullable=False),
     Column("until", BigInteger),
-    _partial("pauses_open", "saga", where="until IS NULL", unique=True),
 )
 
 tallies = _table(
@@ -152,6 +133,27 @@ operation_items = _table(
     Column("correlation_id", Name, nullable=False),
     Column("row_id", BigInteger),
     Column("refusal", Text),
-    Index(PREFIX + "operation_items_operation", "operation_id", "id"),
-    Index(PREFIX + "operation_items_instance", "saga", "correlation_id"),
 )
+
+# Table, name, columns and condition. A query can use a partial index only if it implies the condition.
+# They are plain data because a partial `Index` imports both dialects, which would slow every command's start.
+INDEXES = (
+    (ledger, "due", "saga due_at id", "due_at IS NOT NULL"),
+    (ledger, "open", "correlation_id saga", "settled_at IS NULL"),
+    (ledger, "failure", "failure id", "failure IS NOT NULL"),
+    (ledger, "stalled", "id", "stalls_at IS NOT NULL"),
+    (ledger, "attention", "attention id", "attention IS NOT NULL"),
+    (ledger, "reason", "status id", "reason IS NOT NULL"),
+    (ledger, "commands", "id", "kind = 'command'"),
+    (ledger, "cause", "cause_id", "cause_id IS NOT NULL"),
+    (ledger, "root", "root due_at", "root IS NOT NULL"),
+    # Partial so that no planner can prefer it to the key for finding one instance.
+    (instances, "state", "saga state id", "pruned_at IS NULL"),
+    (instances, "trouble", "trouble id saga state", "trouble IS NOT NULL"),
+    (instances, "stalled", "id stalls_at", "stalls_at IS NOT NULL"),
+    (instances, "finished", "finished_at id", "finished_at IS NOT NULL AND pruned_at IS NULL"),
+    (pauses, "open", "saga", "until IS NULL"),
+    (operation_items, "operation", "operation_id id", None),
+    (operation_items, "instance", "saga correlation_id", None),
+)
+UNIQUE_INDEXES = ((pauses, "open"),)

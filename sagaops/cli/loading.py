@@ -47,5 +47,5 @@ def _imported(name: str, folder: Path) -> ModuleType:
                 "Check the app's name, or run this in its folder."
             ) from None
         if isinstance(error, SagaopsError):
-            raise type(error)(f"{name} cannot be loaded. {error}") from None
+            raise ConfigurationError(f"{name} cannot be loaded. {error}") from None
         raise UserCodeError(f"Importing {name} raised the error above. Mend it, and try again.") from error

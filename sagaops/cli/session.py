@@ -23,6 +23,7 @@ from sagaops_engine.errors import ReadOnlyError, suggestion
 if TYPE_CHECKING:
     from sagaops_engine.app import App
     from sagaops_engine.operating.operator import Operator
+    from sagaops_engine.store.address import DatabaseArgument
 
 
 def _shared(name: str, help: str, **details: Any) -> Any:
@@ -112,9 +113,8 @@ class Session(ExitStack):
             raise UsageError("This command needs your application. Give --app module:attribute, or set SAGAOPS_APP.")
         file = self.configuration.file
         app = load_app(name, file.parent if file and not self._given("app") else Path.cwd())
-        own = app.database.address
         if self.db or not create:
-            app.use_database(self.db or own.engine or _with_schema(app), create=create)
+            app.use_database(self.db or _own_database(app), create=create)
         self.callback(app.close)
         return app
 
@@ -129,7 +129,8 @@ class Session(ExitStack):
 
         return self.enter_context(
             Operator(
-                _with_schema(app) if app else self.required_db(),
+                _own_database(app) if app else self.required_db(),
+                schema=app.database.address.schema if app else None,
                 read_only=self.read_only,
                 mask=() if self.shared.reveal else (*SECRET_WORDS, *self.configuration.secret_keys),
                 clock=app.settings.clock if app else None,
@@ -157,9 +158,9 @@ class Session(ExitStack):
         self.stderr.command(self.next_command(command), purpose)
 
 
-def _with_schema(app: "App") -> Any:
+def _own_database(app: "App") -> "DatabaseArgument":
     address = app.database.address
-    return address.url.update_query_dict({"schema": address.schema}) if address.schema else address.url
+    return address.engine or address.url.update_query_dict({"schema": address.schema} if address.schema else {})
 
 
 def _without_password(value: str) -> str:

@@ -2,7 +2,8 @@
 
 import re
 
-_IN_URL = re.compile(r"(://[^\s:/@]{0,200}:)\S{1,500}(?=@)")
+# The last `@` counts, since a mistyped URL may have more. In a web address, what looks like a password is often a port.
+_IN_URL = re.compile(r"((?<!http)(?<!https)://[^\s:/@]{0,200}:)\S{1,500}(?=@)")
 _AS_SETTING = re.compile(r"""(?i)(password\s?=\s?)(?:'[^'\n]*'|"[^"\n]*"|[^\s&"']+)""")
 
 

@@ -41,8 +41,8 @@ def dispatch_command(
     app = session.load_app()
     declared, session.operator = app.catalog.command(command), session.operator_for(app)
     name = declared.name
+    declared.function.arguments(arguments)  # A misfit is refused here, before anything is stored.
     if manner.dry_run:
-        declared.function.arguments(arguments)
         if not results.one({"command": name, "effect": declared.effect, "emits": declared.emits, "dry_run": True}):
             emits = ", ".join(declared.emits) or "nothing"
             session.stdout.prose(f"{name} would run, with the effect {declared.effect}. It can emit {emits}.")

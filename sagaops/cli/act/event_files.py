@@ -64,7 +64,7 @@ class CheckedEvents:
 
     def _checked(self, number: int, line: str) -> Event:
         try:
-            event = _to_event(parse_json(line.removeprefix("\ufeff").removesuffix("\n")))
+            event = _to_event(parse_json(line.removeprefix("\ufeff").removesuffix("\n"), _SHAPE))
         except InputError as error:
             raise _bad_line(f"Line {number} {error}") from None
         try:

@@ -15,10 +15,11 @@ from sagaops.cli.session import Session
 from sagaops_engine.errors import LedgerError
 
 if TYPE_CHECKING:
+    from sagaops_engine.operating.actions import Action, ActionName
     from sagaops_engine.operating.previews import Preview
     from sagaops_engine.operating.runs import Progress
 
-    from sagaops_engine.operating.actions import Action, ActionName
+_ROLLBACKS = ("compensate", "cancel")
 
 
 def act(
@@ -54,6 +55,8 @@ class _Operation:
         self._preview: Preview = session.operator.preview(action, target, limit=pacing.limit)
         self._report = reports.Report(session, self._preview, target, is_one, manner)
         self._progress: Progress | None = None
+        if isinstance(target, list) and is_one and manner.yes and self._preview and action.name in _ROLLBACKS:
+            self._preview.targets = target  # Nobody reads this preview, so a step that commits meanwhile is no bar.
 
     def carry_out(self) -> Code:
         preview, report = self._preview, self._report
@@ -79,7 +82,7 @@ class _Operation:
         return self._code(progress)
 
     def _needs_consent(self) -> bool:
-        return not self._is_one or self._preview.action.name in ("compensate", "cancel")
+        return not self._is_one or self._preview.action.name in _ROLLBACKS
 
     def _has_risk(self) -> bool:
         """Scripts go ahead with these, and a person is asked."""

@@ -9,12 +9,12 @@ from sagaops.cli.output.streams import Stream
 from sagaops.cli.session import Session
 from sagaops.presenting.commands import about
 from sagaops.presenting.labels import counted, shown_id
+from sagaops.presenting.passwords import without_passwords
 
 if TYPE_CHECKING:
+    from sagaops_engine.operating.actions import Target
     from sagaops_engine.operating.previews import Preview
     from sagaops_engine.operating.runs import Progress
-
-    from sagaops_engine.operating.actions import Target
 
 _COUNTS = ("total", "queued", "done", "failed", "ineligible", "pending", "remaining")
 _SAMPLES, _SENTENCES = 4, 8
@@ -80,7 +80,8 @@ class Report:
 
     def _of_set(self, out: Stream) -> None:
         preview = self._preview
-        names = [shown_id(each.correlation_id) or f"row {each.row_id}" for each in preview.targets[:_SAMPLES]]
+        workflows, first = self._session.operator.sagas(), preview.targets[:_SAMPLES]
+        names = [shown_id(each.correlation_id) if each.saga in workflows else f"row {each.row_id}" for each in first]
         more = len(preview.targets) - len(names)
         out.prose(", ".join(names) + (f" and {more:,} more" if more else ""), "quiet", "  ")
         _counted_sentences(out, preview.effects, "")
@@ -121,10 +122,10 @@ class Report:
             if is_known and progress.operation_id
             else None
         )
-        detail = (outcome and outcome.detail) or ""
+        detail = without_passwords(outcome.detail or "") if outcome else ""
         is_for_people = not self._for_programs(progress, outcome=outcome and outcome.outcome, detail=detail or None)
         if progress.ineligible:
-            return session.stderr.refusal(f"{_name(target)}: {detail}")
+            return session.stderr.refusal(f"{_name(target)}: {detail or 'It has just changed.'}")
         if is_for_people and progress.queued:
             effect = "" if self._was_previewed else self._preview.effects[0][0]
             word, tone = (

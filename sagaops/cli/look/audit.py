@@ -17,7 +17,6 @@ from sagaops.presenting.times import dated, relative
 
 if TYPE_CHECKING:
     from sagaops_engine.operating.audit import OperationRecord, Outcome
-
     from sagaops_engine.operating.operator import Operator
 
 _PAGE = 200
@@ -50,7 +49,7 @@ def audit_command(
             Column("WHEN", lambda each: relative(each.at, now)),
             Column("WHO", lambda each: each.actor, shrinks_to=10),
             Column("ACTION", lambda each: each.action.replace("_", "-")),
-            Column("ON", lambda each: each.target, shrinks_to=18),
+            Column("ON", lambda each: each.target, shrinks_to=28),
             Column("TAKEN", lambda each: each.taken or None, spare=1),
             Column("REFUSED", lambda each: each.refused or None, spare=2),
             Column("REASON", lambda each: each.reason, shrinks_to=14),

@@ -96,7 +96,8 @@ def events_command(
         session.stdout.line(str(found.capped_count(limit).value if limit else found.count()))
     else:
         nothing = f"No row matches {found.filter}" if found.filter else "The ledger is empty."
-        results.many(rows_view(operator.now()), found, limit=limit, total=found.capped_count, if_none=nothing)
+        view = rows_view(operator.now(), operator.sagas())
+        results.many(view, found, limit=limit, total=found.capped_count, if_none=nothing)
 
 
 def _show_row(session: Session, row: "LedgerRow") -> None:
@@ -145,7 +146,7 @@ def _batches(session: Session, rows: "RowSet", backlog: int) -> "Iterator[list[L
 
 
 def _follow(session: Session, batches: "Iterator[list[LedgerRow]]") -> None:
-    view, out, table = rows_view(None), session.stdout, None
+    view, out, table = rows_view(None, session.operator.sagas()), session.stdout, None
     if session.stderr.is_terminal:
         session.stderr.line(("Following the ledger. Ctrl-C stops.", "quiet"))
     if not session.results.is_for_people:

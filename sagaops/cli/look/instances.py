@@ -154,8 +154,9 @@ def why_command(session: Session, correlation_id: IdArgument, saga: SagaOption =
         return
     _title(out, instance)
     out.line()
-    for sentence in sentences:
-        out.prose(sentence)
+    out.prose(sentences[0], "strong")
+    for sentence in sentences[1:]:
+        out.prose(sentence, "", ("- ", "quiet"))
     for step in steps:
         out.line()
         out.command(step["command"], step["text"])

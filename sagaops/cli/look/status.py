@@ -123,7 +123,7 @@ def _attention(session: Session, overview: "Overview") -> None:
 
 
 def _saga(out: Stream, saga: "SagaStatus", overview: "Overview") -> None:
-    size = f"{saga.total:,}" + ("" if saga.active is None else f", {saga.active:,} active")
+    size = counted(saga.total, "instance") + ("" if saga.active is None else f", {saga.active:,} active")
     notes: list[Part] = [("  " + (size if saga.is_workflow else saga.kind), "quiet")]
     if saga.paused_since:
         notes.append((f"  paused for {age(saga.paused_since, overview.at)}", "warning"))
@@ -131,7 +131,7 @@ def _saga(out: Stream, saga: "SagaStatus", overview: "Overview") -> None:
     out.line((saga.name, "strong"), *notes)
     troubles = [f"{count:,} {label(name).words}" for name in _TROUBLES if (count := getattr(saga, name))]
     if saga.due.value:
-        troubles.append(f"{saga.due} due, for {brief(saga.lag or 0)}")
+        troubles.append(f"{saga.due} due (oldest {brief(saga.lag or 0)})")
     if troubles:
         out.prose(", ".join(troubles), "bad" if saga.suspended else "warning", "  ")
     states = [(state, count) for state, count in {"(not started)": saga.unstarted, **saga.states}.items() if count]

@@ -1,5 +1,6 @@
 """How instances and ledger rows are listed."""
 
+from collections.abc import Container
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -49,7 +50,7 @@ def _detail(instance: "SagaInstance", now: datetime) -> Part | None:
     return instance.reason
 
 
-def rows_view(now: "datetime | None") -> "View[LedgerRow]":
+def rows_view(now: datetime | None, workflows: Container[str]) -> "View[LedgerRow]":
     """Without `now`, for a stream that goes on, it shows times in place of ages."""
     when: Column[LedgerRow] = (
         Column("AGE", lambda each: age(each.recorded_at, now), spare=2)
@@ -62,12 +63,19 @@ def rows_view(now: "datetime | None") -> "View[LedgerRow]":
             Column("ROW", lambda each: str(each.id)),
             when,
             Column("SAGA", lambda each: each.saga or ("-", "quiet"), spare=3),
-            Column("ID", lambda each: shown_id(each.correlation_id) or ("-", "quiet")),
-            Column("NAME", lambda each: each.name, shrinks_to=20),
+            Column("ID", lambda each: _owner(each, workflows)),
+            Column("NAME", lambda each: each.name, shrinks_to=26),
             Column("STATUS", lambda each: toned(each.status)),
             Column("DETAIL", row_detail, shrinks_to=12, spare=1, always=now is None),
         ],
     )
+
+
+def _owner(row: "LedgerRow", workflows: Container[str]) -> Part:
+    """A reaction's id is generated, and its policy says more."""
+    if row.saga in workflows and row.correlation_id:
+        return shown_id(row.correlation_id)
+    return f"({row.saga})" if row.event else "-", "quiet"
 
 
 def row_detail(row: "LedgerRow") -> Part | None:

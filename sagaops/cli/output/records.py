@@ -17,10 +17,13 @@ _ERROR_TEXT = frozenset(("error", "message", "summary", "traceback", "text", "de
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
-def record_of(item: object, fields: Iterable[str] | None = None) -> dict[str, Any]:
-    """The named attributes, or else all the fields of a struct or dataclass."""
-    names = fields or getattr(item, "__struct_fields__", None) or [f.name for f in dataclasses.fields(item)]  # type: ignore[arg-type]
-    values = {name: item[name] if isinstance(item, Mapping) else getattr(item, name) for name in names}
+def record_of(item: Any, fields: Iterable[str] | None = None) -> dict[str, Any]:
+    """The named fields of a dict, struct or dataclass, or else all of them."""
+    if isinstance(item, dict):
+        values = {name: item[name] for name in fields or item}
+    else:
+        names = fields or getattr(item, "__struct_fields__", None) or [each.name for each in dataclasses.fields(item)]
+        values = {name: getattr(item, name) for name in names}
     for name in _ERROR_TEXT.intersection(values):
         if isinstance(values[name], str):
             values[name] = without_passwords(values[name])

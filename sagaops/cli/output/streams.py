@@ -94,9 +94,12 @@ class Stream:
             self.write("".join(text for text, _ in safe) + "\n")
 
     def text(self, text: str, tone: str = "", indent: int = 0) -> None:
-        """Many lines that keep their breaks, such as a traceback."""
+        """Lines that keep their breaks. A traceback's markers are left out where the line above them has wrapped."""
+        wrapped = False
         for line in without_passwords(text).rstrip("\n").split("\n"):
-            self.line(" " * indent, (line, tone))
+            if not wrapped or line.strip(" ^~"):
+                self.line(" " * indent, (line, tone))
+            wrapped = self.width is not None and indent + len(line) > self.width
 
     def prose(self, text: str, tone: str = "", *lead: Part) -> None:
         """Sentences, wrapped on a terminal to hang under the end of `lead`."""
@@ -119,10 +122,10 @@ class Stream:
         self.prose(text, "", ("Refused: ", "bad"))
 
     def error(self, message: str) -> None:
-        first, *others = without_passwords(message).split("\n")
-        self.line(("Error: ", "bad"), first)
+        first, *others = message.split("\n")
+        self.prose(first, "", ("Error: ", "bad"))
         for other in others:
-            self.line(other)
+            self.prose(other, "", " " * len("Error: "))
 
 
 class Remarks(Stream):

@@ -58,7 +58,8 @@ def _record(finding: "Finding") -> dict[str, Any]:
 
 def _show(out: Stream, finding: "Finding") -> None:
     source = finding.source
-    place = f"{min(source.file, os.path.relpath(source.file), key=len)}:{source.line}: " if source else ""
-    out.line(place, toned(finding.severity), (f" {finding.key}", "quiet"))
+    out.line(toned(finding.severity), " ", (finding.key, "strong"))
     out.prose(finding.message, "", "  ")
+    if source:
+        out.line((f"  {min(source.file, os.path.relpath(source.file), key=len)}:{source.line}", "quiet"))
     out.line()

@@ -1,5 +1,6 @@
 """`worker`."""
 
+import json
 import logging
 import sys
 from collections.abc import Iterator
@@ -9,8 +10,10 @@ from typing import Annotated, Literal
 from typer import Option
 
 from sagaops.cli import completion
+from sagaops.cli.output.records import record_of, to_json
 from sagaops.cli.session import Session
 from sagaops.display import visible
+from sagaops.integrations.json_log import JsonFormatter
 from sagaops.presenting.passwords import without_passwords
 
 
@@ -62,20 +65,21 @@ class _TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         return f"{self.formatTime(record, '%Y-%m-%dT%H:%M:%S%z')} {record.levelname:<7} {visible(record.message)}"
 
-
-class _SafeHandler(logging.StreamHandler):  # type: ignore[type-arg]
     def format(self, record: logging.LogRecord) -> str:
         return visible(without_passwords(super().format(record)), multiline=True)
+
+
+class _JsonFormatter(JsonFormatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return to_json(record_of(json.loads(super().format(record))))
 
 
 @contextmanager
 def _logging(format: str, level: str) -> Iterator[None]:
     """The level is that of sagaops. The application's own loggers say no more than `info` unless it sets them."""
-    from sagaops.integrations.json_log import JsonFormatter
-
     root, own = logging.getLogger(), logging.getLogger("sagaops")
-    handler = _SafeHandler(sys.stderr)
-    handler.setFormatter(JsonFormatter() if format == "json" else _TextFormatter())
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_JsonFormatter() if format == "json" else _TextFormatter())
     levels = root.level, own.level
     replaced = [each for each in root.handlers if getattr(each, "stream", None) is sys.stderr]
     root.handlers = [each for each in root.handlers if each not in replaced] + [handler]

@@ -42,7 +42,7 @@ def shape(engine):
                 for index in inspector.get_indexes(table)
             },
         )
-        for table in metadata.tables
+        for table in schema.metadata.tables
     }
 
 

@@ -2,13 +2,15 @@
 
 from msgspec import Struct
 
+from sagaops_engine.decisions.failures import needs_start_mark
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Outcome
-from sagaops_engine.decisions.rows import Row
-from sagaops_engine.definitions.commands import Command
+from sagaops_engine.decisions.rows import Kind, Row
+from sagaops_engine.definitions.catalog import Catalog
+from sagaops_engine.definitions.commands import Command, Effect
 from sagaops_engine.definitions.functions import Function
 from sagaops_engine.definitions.model import Definition
-from sagaops_engine.definitions.retry import Retries
+from sagaops_engine.definitions.retry import QUICK_RETRIES, Retries
 
 
 class Job(Struct, eq=False, gc=False):
@@ -23,11 +25,25 @@ class Job(Struct, eq=False, gc=False):
     """It runs inside the ledger's transaction."""
     needs_start_mark: bool
     lease: int
-    version: int | None
-    """The stored version that `instance` mirrors. None after a failed commit, which leaves it half changed."""
     attempts: int
+    version: int | None = None
+    """The stored version that `instance` mirrors. None after a failed commit, which leaves it half changed."""
 
 
 class Result(Struct, eq=False, gc=False):
     job: Job
     outcome: Outcome
+
+
+def job_for(instance: Instance, row: Row, definition: Definition, catalog: Catalog) -> Job:
+    function, retries, command = None, QUICK_RETRIES, None
+    if definition.saga_class:
+        is_step = row.kind == Kind.EVENT
+        method = definition.step_at[instance.state, row.name] if is_step else definition.compensations[row.name]
+        function, retries = method.function, method.retries
+    elif row.calls_command:
+        command = catalog.commands[row.name]
+        function, retries = command.function, command.retries
+    is_local = command.effect is Effect.LOCAL if command else function is None
+    marked, lease = needs_start_mark(row, row.detail.once), instance.lease or 0
+    return Job(instance, row, definition, function, retries, command, is_local, marked, lease, row.attempts)

@@ -5,32 +5,31 @@ import random
 import socket
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import zip_longest
-from operator import itemgetter
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions.choosing import choose
 from sagaops_engine.decisions.deploys import apply_renames
-from sagaops_engine.decisions.failures import needs_start_mark, take_over
+from sagaops_engine.decisions.failures import take_over
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Done, NotStarted
-from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.decisions.rows import Row, Status
 from sagaops_engine.decisions.settling import settle
 from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.definitions.catalog import Catalog
-from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.definitions.model import Definition
-from sagaops_engine.definitions.retry import QUICK_RETRIES
-from sagaops_engine.runtime.jobs import Job, Result
+from sagaops_engine.runtime.fairness import Rota
+from sagaops_engine.runtime.jobs import Job, Result, job_for
 from sagaops_engine.runtime.reporting import Reporter
 from sagaops_engine.settings import Settings
 from sagaops_engine.store import claims, loading, registry
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.saving import save
 from sagaops_engine.values.text import storable
-from sagaops_engine.values.times import SECOND, to_micros
+from sagaops_engine.values.times import SECOND, Micros, to_micros
+
+_WITHDRAWN = NotStarted()
 
 
 class LeaseLost(Exception):
@@ -67,18 +66,18 @@ class Shift:
         """Once set, a commit gives its instances back instead of going on with them."""
         self._root = root
         self._shard = self._chance.getrandbits(16)
-        self._busy_sagas, self._claims = 1, 0
+        self._rota = Rota()
         self._unconfirmed: list[tuple[int, list[int]]] = []
 
     def claim(self, limit: int, first: Callable[[Connection], None] | None = None) -> Claim:
         """Leases up to `limit` instances, fairly among sagas. `first` runs earlier in the same transaction."""
-        lease, jobs, per_saga = self._chance.getrandbits(52), [], -(-limit // self._busy_sagas)
+        lease, jobs = self._chance.getrandbits(52), []
         try:
             with self.database.write(exclusive=True) as connection:
                 if first:
                     first(connection)
                 situation = self._situation(connection, registering=True)
-                batch, may_be_more = self._lock_due(connection, situation, limit, per_saga)
+                batch, may_be_more = self._lock_due(connection, situation.now, limit)
                 for instance in batch:
                     definition = self.catalog.definitions[instance.saga]
                     if definition.renamed:
@@ -141,16 +140,7 @@ class Shift:
     def seconds_until_due(self, *, leased_too: bool = False) -> float | None:
         """None if nothing is scheduled. With `leased_too`, a row that any worker is running counts as due."""
         with self.database.glance() as connection:
-            due = claims.find_due(
-                self.database,
-                connection,
-                self.fingerprints,
-                self.id,
-                until=None,
-                limit=1,
-                root=self._root,
-                leased_too=leased_too,
-            )
+            due = self._find_due(connection, None, 1, leased_too)
             return (min(row[0] for row in due) - self.database.now(connection)) / SECOND if due else None
 
     def _situation(self, connection: Connection, registering: bool = False) -> Situation:
@@ -160,29 +150,21 @@ class Shift:
         chance = self._chance.random
         return Situation(conditions.now, self.catalog, self.settings, self.id, chance, conditions.pauses, self._root)
 
-    def _lock_due(
-        self, connection: Connection, situation: Situation, limit: int, per_saga: int
-    ) -> tuple[list[Instance], bool]:
-        due = claims.find_due(
-            self.database, connection, self.fingerprints, self.id, until=situation.now, limit=per_saga, root=self._root
-        )
-        queues: dict[str, list[tuple[str, str, int | None]]] = {}
-        for _, _, saga, correlation_id, instance_id in sorted(due, key=itemgetter(0, 1)):
-            queues.setdefault(saga, []).append((saga, correlation_id, instance_id))
-        self._busy_sagas, self._claims = len(queues) or 1, self._claims + 1
-        in_turn = sorted(queues.values())
-        lead = self._claims % self._busy_sagas
-        wanted = list(
-            dict.fromkeys(key for keys in zip_longest(*in_turn[lead:], *in_turn[:lead]) for key in keys if key)
-        )
+    def _lock_due(self, connection: Connection, now: Micros, limit: int) -> tuple[list[Instance], bool]:
+        wanted, may_be_more = self._rota.pick(self._find_due(connection, now, self._rota.share_of(limit)), limit)
         new = [
-            Instance(saga, correlation_id, self.catalog.definitions[saga].kind, active_at=situation.now)
-            for saga, correlation_id, instance_id in wanted[:limit]
+            Instance(saga, correlation_id, self.catalog.definitions[saga].kind, active_at=now)
+            for saga, correlation_id, instance_id in wanted
             if instance_id is None
         ]
-        stored = (instance_id for _, _, instance_id in wanted[:limit] if instance_id is not None)
-        batch = loading.load(self.database, connection, stored, new, wait=False)
-        return batch, len(wanted) > limit or any(len(queue) == per_saga for queue in queues.values())
+        stored = (instance_id for _, _, instance_id in wanted if instance_id is not None)
+        return loading.load(self.database, connection, stored, new, wait=False), may_be_more
+
+    def _find_due(
+        self, connection: Connection, until: Micros | None, limit: int, leased_too: bool = False
+    ) -> Sequence[claims.DueRow]:
+        taker = claims.Taker(self.id, self.fingerprints, self._root)
+        return claims.find_due(self.database, connection, taker, until, limit, leased_too=leased_too)
 
     def _write(
         self, connection: Connection, results: Sequence[Result], for_user_code: bool
@@ -233,32 +215,7 @@ class Shift:
             instance.worker = instance.lease = instance.running_key = None
             return None
         instance.worker, instance.running_key = self.id, row.key
-        command = None
-        if definition.saga_class and row.kind == Kind.EVENT:
-            step = definition.step_at[instance.state, row.name]
-            function, retries, is_local = step.function, step.retries, False
-        elif definition.saga_class:
-            compensation = definition.compensations[row.name]
-            function, retries, is_local = compensation.function, compensation.retries, False
-        elif row.calls_command:
-            command = self.catalog.commands[row.name]
-            function, retries, is_local = command.function, command.retries, command.effect is Effect.LOCAL
-        else:
-            function, retries, is_local = None, QUICK_RETRIES, True
-        marked = needs_start_mark(row, row.detail.once)
-        return Job(
-            instance,
-            row,
-            definition,
-            function,
-            retries,
-            command,
-            is_local,
-            marked,
-            instance.lease or 0,
-            None,
-            row.attempts,
-        )
+        return job_for(instance, row, definition, self.catalog)
 
     def _save(self, connection: Connection, batch: list[Instance], jobs: list[Job], situation: Situation) -> list[Row]:
         notable = self.reporter.notable_rows(batch)
@@ -267,6 +224,3 @@ class Shift:
         for job in jobs:
             job.version = job.instance.version
         return notable
-
-
-_WITHDRAWN = NotStarted()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
 
 from sqlalchemy import Connection
 
@@ -9,6 +10,9 @@ from sagaops_engine.store.batches import Query
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import instances, ledger, pauses, workers
 from sagaops_engine.values.times import Micros
+
+DueRow: TypeAlias = tuple[Micros, int, str, str, int | None]
+"""Due time, row id, saga, correlation id, and the instance's id if it has one."""
 
 _NEVER = 2**62
 
@@ -20,6 +24,12 @@ class Conditions:
     now: Micros
     pauses: dict[str, list[tuple[Micros, Micros | None]]]
     is_registered: bool
+
+
+class Taker(NamedTuple):
+    worker: str
+    fingerprints: Mapping[str, str]
+    root: str | None
 
 
 class _Statements:
@@ -73,17 +83,9 @@ def read_conditions(database: Database, connection: Connection, worker: str) -> 
 
 
 def find_due(
-    database: Database,
-    connection: Connection,
-    fingerprints: Mapping[str, str],
-    worker: str,
-    *,
-    until: Micros | None,
-    limit: int,
-    root: str | None = None,
-    leased_too: bool = False,
-) -> Sequence[tuple[Micros, int, str, str, int | None]]:
-    """Up to `limit` rows of each saga: due time, row id, saga, correlation id and the instance's id if it has one."""
-    query = database.built(_Statements).due[root is not None, leased_too]
-    until = _NEVER if until is None else until
-    return query(connection, list(fingerprints.items()), until=until, limit=limit, worker=worker, root=root)
+    database: Database, connection: Connection, taker: Taker, until: Micros | None, limit: int, *, leased_too: bool
+) -> Sequence[DueRow]:
+    """Up to `limit` rows of each saga."""
+    query = database.built(_Statements).due[taker.root is not None, leased_too]
+    sagas, until = list(taker.fingerprints.items()), _NEVER if until is None else until
+    return query(connection, sagas, until=until, limit=limit, worker=taker.worker, root=taker.root)

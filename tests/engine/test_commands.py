@@ -72,6 +72,7 @@ def test_dispatch_tries_once_and_tells_a_refusal_from_a_defect(bank_with, script
     assert (refusal.status, refusal.reason, refusal.error) == ("refused", "insufficient funds", None)
     assert (defect.status, len(script.calls)) == ("in_doubt" if effect == "once" else "failed", 2)
     assert "KeyError" in defect.error
+    assert [row.id for row in app.operator.rows().having("status", defect.status)] == [defect.id]
 
 
 @pytest.mark.parametrize("effect", EFFECTS)

@@ -51,7 +51,11 @@ def test_each_attempt_records_the_fingerprint_that_it_ran_under(release, script)
 def test_a_worker_leaves_alone_a_saga_that_it_does_not_know(release, shop):
     parcels = release()
     parcels.publish("sent")
-    shop.app.drain()
+    with running(shop.app.worker()):
+        shop.publish("placed")
+        wait_until(shop.state)
+        assert shop.app.operator.obstacle("Order") is None
+        assert "worker" in shop.app.operator.obstacle("Parcel")
     assert (parcels.fate("sent"), parcels.row("sent").attempts) == ("pending", 0)
 
 

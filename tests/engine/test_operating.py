@@ -2,8 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from sqlalchemy import text
-
 from sagaops import Operator, RetryPolicy
 from tests.support import running
 
@@ -70,14 +68,14 @@ def test_a_rolling_back_instance_takes_no_second_rollback(shop, script):
         assert "rolling back" in result.reason
 
 
-def test_an_action_records_who_when_what_and_why_and_needs_no_code(shop, script, database_url, engine):
+def test_an_action_records_who_when_what_and_why_and_needs_no_code(shop, script, database_url):
     script.breaks("charge")
     shop.send("placed")
     with Operator(database_url, actor="night shift", clock=shop.clock) as operator:
         assert operator.instances("Order").find_by_correlation("a").resume(reason="the gateway is back")
-    with engine.connect() as connection:
-        (entry,) = connection.execute(text("SELECT actor, at, action, target, reason FROM sagaops_operations"))
-    assert entry == ("night shift", shop.clock.now * 10**6, "resume", "Order a", "the gateway is back")
+        (entry,) = operator.audit().items
+    assert (entry.actor, entry.action, entry.reason) == ("night shift", "resume", "the gateway is back")
+    assert (entry.at.timestamp(), entry.target) == (shop.clock.now, "Order a")
 
 
 def test_skipping_a_failed_event_lets_the_next_one_run(shop, script):

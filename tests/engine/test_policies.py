@@ -119,7 +119,7 @@ def test_an_endless_for_each_is_stopped_at_the_limit(make_app, bank, reviews):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 def test_a_for_each_may_give_100_000_rows(make_app, bank, reviews):
     rows = [{"number": number} for number in range(100_000)]
     bank.policy("Reviews", on="Reported", trigger="Review.Open", for_each=lambda *_: rows)

@@ -133,14 +133,17 @@ def _raised(instance: Instance, definition: Definition, row: Row, raised: Raised
         block(instance, row, Status.IN_DOUBT)
     elif definition.kind is DefinitionKind.COMMAND and row.root == situation.dispatching:
         # The caller of `dispatch` gets the error, so nothing is left to retry.
-        instance.close(row, Status.FAILED, situation.now)
+        instance.close(row, Status.FAILED, situation.now, _defect(row))
         row.failure = None
         conclude(instance, row, situation.now)
     elif retry_later(instance, row, raised, situation):
         pass
     elif definition.steps and command and command.effect is Effect.LOCAL and not instance.is_rolling_back:
-        attempt = row.detail.tries[-1]
-        reason = f"defect: {attempt.error_type}: {attempt.message}"
-        unwind(instance, definition, row, reason, situation.now, defect=True)
+        unwind(instance, definition, row, _defect(row), situation.now, defect=True)
     else:
         block(instance, row)
+
+
+def _defect(row: Row) -> str:
+    attempt = row.detail.tries[-1]
+    return f"defect: {attempt.error_type}: {attempt.message}"

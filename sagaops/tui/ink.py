@@ -7,9 +7,9 @@ from rich.style import Style
 from rich.text import Text
 
 from sagaops.display import visible
-from sagaops.presenting.labels import Tone, label
+from sagaops.presenting.labels import Tone, label, shown_id
 from sagaops.presenting.passwords import without_passwords
-from sagaops.tui.places import Place
+from sagaops.tui.places import Place, exactly, instances_of, the_row
 
 MUTED: Final = "bright_black"
 LINE: Final = "black"
@@ -65,13 +65,18 @@ def link(text: Text, place: Place) -> Text:
     return text
 
 
+def instance_link(saga: str, correlation_id: str, *, with_saga: bool = False) -> Text:
+    name = f"{saga} {shown_id(correlation_id)}" if with_saga else shown_id(correlation_id)
+    return link(words(name, "blue"), instances_of(saga, exactly(correlation_id)))
+
+
+def row_link(row_id: int) -> Text:
+    return link(words(f"row {row_id}", "blue"), the_row(row_id))
+
+
 def dotted(parts: Iterable[Text | str | None]) -> Text:
     """Plain strings are muted."""
     return words(" · ", MUTED).join(words(part, MUTED) if isinstance(part, str) else part for part in parts if part)
-
-
-def key_hint(key: str, meaning: str) -> Text:
-    return Text.assemble((key, KEY), " ", meaning)
 
 
 def one_line(text: Text) -> Text:

@@ -20,7 +20,7 @@ from sagaops_engine.operating.records import LedgerRow
 
 LONGEST_EDITED = 100_000
 _ANSWERS: dict[Answer, tuple[str, str]] = {
-    "happened": ("It happened", "it counts as done, and emits the events below"),
+    "happened": ("It happened", "it counts as done"),
     "not_happened": ("It did not happen", "it counts as refused"),
     "run_again": ("Run it again", "if it did happen, it now happens twice"),
 }
@@ -110,11 +110,12 @@ class DoubtForm(FormDialog):
         self._row, self._emits = row, emits
         options = (Text.assemble((answer.ljust(19), "bold"), (effect, MUTED)) for answer, effect in _ANSWERS.values())
         self._answers = OptionList(*options, compact=True)
+        self.editor.display = bool(emits)
 
     def introduction(self) -> list[Widget]:
         question = Text.assemble("Did ", prose(self._row.name, "bold", 80), " happen? Find out before you answer.")
-        emits = prose(f"It can emit: {', '.join(self._emits) or 'nothing'}", MUTED, 150)
-        return [Static(question), Static(emits), self._answers]
+        emits = prose(f"The events that it emitted, if it happened. It can emit: {', '.join(self._emits)}", MUTED, 200)
+        return [Static(question), self._answers, *[Static(emits, classes="caption")] * bool(self._emits)]
 
     @property
     def _answer(self) -> Answer:

@@ -20,17 +20,24 @@ class Verb(NamedTuple):
 VERBS: Final = {
     verb.name: verb
     for verb in (
-        Verb("resume", "r", "Resume", "resume", "Resume: run the failed step again"),
-        Verb("retry_stalled", "t", "Retry stalled", "retry", "Retry stalled: offer the parked events again"),
-        Verb("compensate", "C", "Compensate", "compensate", "Compensate: undo the committed steps", is_grave=True),
-        Verb("cancel", "X", "Cancel", "cancel", "Cancel: undo them, and end as cancelled", is_grave=True),
-        Verb("skip", "S", "Skip", "skip", "Skip: set the failed or stalled row aside", is_grave=True),
+        Verb("resume", "r", "Resume", "resume", "Run the failed step again"),
+        Verb("retry_stalled", "t", "Retry stalled", "retry", "Offer the parked events again"),
+        Verb(
+            "compensate",
+            "C",
+            "Compensate",
+            "compensate",
+            "Undo the committed steps, and end as compensated",
+            is_grave=True,
+        ),
+        Verb("cancel", "X", "Cancel", "cancel", "Undo the committed steps, and end as cancelled", is_grave=True),
+        Verb("skip", "S", "Skip", "skip", "Set the failed or stalled row aside", is_grave=True),
         Verb("replace", "E", "Replace the payload", "edit payload", "Edit the failed row's payload, and resume"),
-        Verb("replay", "R", "Replay", "replay", "Replay: run a reaction again, or route an event anew"),
-        Verb("resolve", "D", "Resolve a doubt", "resolve", "Resolve: say whether a command in doubt happened", True),
-        Verb("ack", "A", "Acknowledge", "ack", "Ack: take a row off the list of things to look at"),
-        Verb("pause", "P", "Pause the saga", "pause", "Pause: hold the saga's steps and timers"),
-        Verb("unpause", "U", "Unpause the saga", "unpause", "Unpause: let them run again"),
+        Verb("replay", "R", "Replay", "replay", "Run a reaction again, or route an event anew"),
+        Verb("resolve", "D", "Resolve a doubt", "resolve", "Say whether a command in doubt happened", True),
+        Verb("ack", "A", "Acknowledge", "ack", "Take a row off the list of things to look at"),
+        Verb("pause", "P", "Pause the saga", "pause", "Hold the saga's steps and timers"),
+        Verb("unpause", "U", "Unpause the saga", "unpause", "Let the saga run again"),
     )
 }
 

@@ -1,9 +1,11 @@
 """The lines above the view: which ledger and how fresh, the views' tabs, and any trouble with the connection."""
 
+import os
 import time
 
 from rich.cells import cell_len
 from textual.content import Content
+from textual.reactive import Reactive
 from textual.style import Style
 from textual.widget import Widget
 from textual.widgets import Static
@@ -20,7 +22,7 @@ _STALE_SECONDS = 10
 class TopBar(Widget):
     def __init__(self, operator: Operator) -> None:
         super().__init__()
-        self._address, self._read_only = visible(operator.address), operator.read_only
+        self._address, self._read_only = visible(_from_home(operator.address)), operator.read_only
         self._freshness = Content()
 
     def show(self, answered_at: float | None, is_cut_off: bool) -> None:
@@ -44,6 +46,11 @@ class TopBar(Widget):
         return Content.assemble(name, " ", Content(_ending(self._address, room)).truncate(room, pad=True), right)
 
 
+def _from_home(address: str) -> str:
+    home = os.path.expanduser("~/")  # noqa: PTH111  Unlike Path.home, it copes with a user who has none.
+    return f"~/{address.removeprefix(home)}" if home != "/" and address.startswith(home) else address
+
+
 def _ending(address: str, room: int) -> str:
     """The end of an address is what tells one database from another."""
     return address if cell_len(address) <= room else "…" + address[len(address) + 1 - room :]
@@ -51,6 +58,7 @@ def _ending(address: str, room: int) -> str:
 
 class ViewTabs(Widget):
     ALLOW_SELECT = False
+    auto_links = Reactive(False)
     _chosen = ""
 
     def show(self, chosen: str) -> None:

@@ -50,7 +50,9 @@ class HelpDialog(Dialog[None]):
         view = self._view
         yield Text(" ".join(cleandoc(view.HELP).split()))
         yield from _section("In this view", view.KEYS)
-        yield from _section("Actions, which all ask first", ((verb.key, verb.help) for verb in VERBS.values()))
+        yield from _section(
+            "Actions, which all ask first", ((f"{verb.key} {verb.word}", verb.help) for verb in VERBS.values())
+        )
         yield from _section("Everywhere", _EVERYWHERE)
         if view.SUBJECT:
             yield from _section("Filters", ((f"{name}:", text) for name, text in FIELDS[view.SUBJECT].items()))
@@ -62,4 +64,4 @@ class HelpDialog(Dialog[None]):
 
 def _section(title: str, keys: Iterable[tuple[str, str]]) -> Iterator[RenderableType]:
     yield Text(f"\n{title}", "bold")
-    yield grid((Text(key.ljust(10), KEY), Text(meaning)) for key, meaning in keys)
+    yield grid((Text(key.ljust(14), KEY), Text(meaning)) for key, meaning in keys)

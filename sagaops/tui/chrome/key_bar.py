@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from textual.content import Content
+from textual.reactive import Reactive
 from textual.style import Style
 from textual.widget import Widget
 
@@ -16,6 +17,7 @@ class KeyBar(Widget):
     """Hints come most useful first, and those that do not fit are left to the help."""
 
     ALLOW_SELECT = False
+    auto_links = Reactive(False)
     _hints: Sequence[Hint] = ()
 
     def show(self, hints: Sequence[Hint]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from textual.command import DiscoveryHit, Hit, Hits, Provider
+from textual.content import Content
 
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.views.catalog import VIEWS
@@ -11,7 +12,7 @@ from sagaops.tui.views.catalog import VIEWS
 _OTHERS = (
     ("Find", "/", "Filter this list, or look for an instance", "find"),
     ("Light or dark", "T", "Switch the theme", "app.light_or_dark"),
-    ("Refresh", "ctrl+r", "Read the ledger again now", "reload"),
+    ("Refresh", "^r", "Read the ledger again now", "reload"),
     ("Help", "?", "Explain this view", "help"),
     ("Quit", "q", "Leave the console", "app.quit"),
 )
@@ -25,14 +26,18 @@ def _commands() -> Iterator[tuple[str, str, str, str]]:
     yield from _OTHERS
 
 
+def _line(title: Content, key: str, purpose: str) -> Content:
+    return Content.assemble((key.rjust(2), "bold $primary"), "  ", title.truncate(21, pad=True), (purpose, "$muted"))
+
+
 class Commands(Provider):
     async def discover(self) -> Hits:
         for title, key, purpose, action in _commands():
-            yield DiscoveryHit(title, partial(self.screen.run_action, action), help=f"{purpose} ({key})")
+            yield DiscoveryHit(_line(Content(title), key, purpose), partial(self.screen.run_action, action), title)
 
     async def search(self, query: str) -> Hits:
         matcher = self.matcher(query)
         for title, key, purpose, action in _commands():
             if score := matcher.match(title):
-                run = partial(self.screen.run_action, action)
-                yield Hit(score, matcher.highlight(title), run, help=f"{purpose} ({key})")
+                line = _line(matcher.highlight(title), key, purpose)
+                yield Hit(score, line, partial(self.screen.run_action, action), title)

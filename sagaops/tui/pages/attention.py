@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
+from rich.rule import Rule
 from rich.text import Text
 
+from sagaops.presenting.labels import counted
 from sagaops.presenting.times import age, relative
-from sagaops.tui.ink import MUTED, link, one_line, prose, tally, words
+from sagaops.tui.ink import LINE, MUTED, link, one_line, prose, tally, words
 from sagaops.tui.pages.failure import worst_of
 from sagaops.tui.pages.layout import Flow
 from sagaops.tui.places import Place, instances_of, rows_of
@@ -14,7 +16,7 @@ from sagaops_engine.operating.failures import FailureGroup
 from sagaops_engine.operating.health import Thresholds, problems
 from sagaops_engine.operating.overview import Overview
 
-TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying", "rolling_back")
+TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying")
 _ONLY_FLOW = Thresholds(suspended=None, in_doubt=None, stranded=None)
 _MOST_PROBLEMS = 2
 
@@ -23,8 +25,11 @@ def needs_attention(overview: Overview, groups: Sequence[FailureGroup], most: in
     ranked = sorted(groups, key=lambda group: worst_of(group) == "retrying")
     counts = list(_counts(overview))
     if len(groups) > most:
-        counts.append(link(Text(f"+ {len(groups) - most:,} more failure groups", MUTED), Place("failures")))
-    return [*_groups(ranked[:most], overview, width), *_holdups(overview), *[Flow(counts, gap=2)] * bool(counts)]
+        counts.append(link(Text(f"+ {counted(len(groups) - most, 'more failure group')}", MUTED), Place("failures")))
+    lines: list[RenderableType] = [*_groups(ranked[:most], overview, width), *_holdups(overview)]
+    if lines and counts and width >= 100:
+        lines.append(Rule(style=LINE, characters="╌"))
+    return [*lines, Flow(counts, gap=2)] if counts else lines
 
 
 def _groups(groups: Sequence[FailureGroup], overview: Overview, width: int) -> Iterator[Text]:
@@ -50,11 +55,9 @@ def _group_cells(group: FailureGroup, overview: Overview, width: int) -> list[Te
 
 
 def _holdups(overview: Overview) -> Iterator[RenderableType]:
-    found = problems(overview, _ONLY_FLOW)
+    found = list({each.saga: each for each in reversed(problems(overview, _ONLY_FLOW))}.values())[::-1]
     for problem in found[:_MOST_PROBLEMS]:
-        yield one_line(
-            link(Text.assemble(("✗ ", "bold red"), prose(problem.message, "red")), rows_of(problem.saga, "is:due"))
-        )
+        yield one_line(link(Text.assemble(("✗ ", "bold red"), prose(problem.message)), rows_of(problem.saga, "is:due")))
     if len(found) > _MOST_PROBLEMS:
         yield link(Text(f"✗ {len(found) - _MOST_PROBLEMS} more holdups", "red"), rows_of(None, "is:due"))
     for saga in overview.sagas:

@@ -6,19 +6,19 @@ from datetime import datetime
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from sagaops.presenting.labels import counted, shown_id
+from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative
-from sagaops.tui.ink import badge, dotted, link, one_line, tally, words
+from sagaops.tui.ink import badge, dotted, instance_link, one_line, row_link, tally, words
 from sagaops.tui.pages.layout import Facts, and_more, facts, grid, spaced
 from sagaops.tui.pages.row import status_of
 from sagaops.tui.pages.tracebacks import error_line, highlighted
-from sagaops.tui.places import Place, exactly, instances_of, rows_of, the_row
+from sagaops.tui.places import Place, instances_of, rows_of
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.operating.failures import FailureGroup
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.records import LedgerRow
 
-_MOST_MEMBERS = 20
+_MOST_MEMBERS = 30
 
 
 def worst_of(group: FailureGroup) -> str:
@@ -32,9 +32,7 @@ def members_of(group: FailureGroup, sagas: Collection[str]) -> Place:
 def describe_group(operator: Operator, group: FailureGroup) -> Description:
     now, has_instances = operator.now(), group.saga in operator.sagas()
     rows = operator.rows().having("failure", group.id).page(_MOST_MEMBERS).items
-    sections: dict[str, RenderableType] = {"Cause": _cause(group, now)}
-    if group.traceback:
-        sections["Traceback"] = highlighted(group.traceback)
+    sections: dict[str, RenderableType] = {"Cause": _cause(group, now), "Traceback": highlighted(group.traceback)}
     if rows:
         members = grid(_member(row, now, has_instances) for row in rows)
         sections["Members"] = Group(members, *and_more(group.count - len(rows)))
@@ -53,9 +51,6 @@ def _cause(group: FailureGroup, now: datetime) -> RenderableType:
 
 
 def _member(row: LedgerRow, now: datetime, has_instance: bool) -> tuple[Text, ...]:
-    if has_instance:
-        name = link(words(shown_id(row.correlation_id), "blue"), instances_of(row.saga, exactly(row.correlation_id)))
-    else:
-        name = link(words(f"row {row.id}", "blue"), the_row(row.id))
+    name = instance_link(row.saga, row.correlation_id) if has_instance else row_link(row.id)
     last = row.tries and f"last {relative(row.tries[-1].at, now)}"
     return name, badge(status_of(row)), one_line(dotted([counted(row.attempts, "attempt"), last or None]))

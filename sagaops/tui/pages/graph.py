@@ -11,12 +11,11 @@ from textual.geometry import Size
 
 from sagaops.diagrams import Diagram, counted_diagram, draw, instance_diagram, to_dot, to_mermaid
 from sagaops.display import visible
-from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age
-from sagaops.tui.ink import MUTED, badge, leading_to, link, one_line, prose, words
+from sagaops.tui.ink import MUTED, badge, instance_link, leading_to, one_line, prose
 from sagaops.tui.pages.instance import describe_instance
 from sagaops.tui.pages.layout import grid
-from sagaops.tui.places import Place, exactly, in_state, instances_of
+from sagaops.tui.places import Place, in_state, instances_of
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.records import SagaInstance
@@ -115,6 +114,6 @@ def describe_place(operator: Operator, picture: Picture, place: Place | None) ->
 def _lines(instances: list[SagaInstance], operator: Operator) -> Iterator[tuple[Text, ...]]:
     now = operator.now()
     for each in instances:
-        name = link(words(shown_id(each.correlation_id)), instances_of(each.saga, exactly(each.correlation_id)))
+        name = instance_link(each.saga, each.correlation_id)
         idle = Text(age(each.active_at, now).rjust(5), MUTED)
         yield name, badge(each.condition), idle, one_line(prose(each.error or each.reason, MUTED, 200))

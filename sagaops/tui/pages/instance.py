@@ -9,16 +9,15 @@ from rich.text import Text
 from sagaops.presenting.labels import label, shown_id
 from sagaops.presenting.times import relative
 from sagaops.tui.acting.verbs import key_for
-from sagaops.tui.ink import KEY, MUTED, TONES, badge, dotted, link, one_line, prose, sign, words
-from sagaops.tui.pages.layout import and_more, command_line, facts, grid, hanging, spaced, together
+from sagaops.tui.ink import KEY, MUTED, TONES, badge, dotted, instance_link, one_line, prose, sign, words
+from sagaops.tui.pages.layout import and_more, command_line, grid, hanging, spaced, together
 from sagaops.tui.pages.tracebacks import error_line, highlighted
 from sagaops.tui.pages.trees import document_tree
-from sagaops.tui.places import exactly, instances_of
 from sagaops.tui.widgets.detail import Description
+from sagaops_engine.operating.advice import Explanation, NextStep
 from sagaops_engine.operating.records import LedgerRow, SagaInstance
 from sagaops_engine.operating.rollbacks import Rollback
 from sagaops_engine.operating.timeline import Moment
-from sagaops_engine.operating.advice import Explanation, NextStep
 
 _MOST_MOMENTS, _MOST_PAYLOADS = 100, 12
 
@@ -27,7 +26,7 @@ def describe_instance(instance: SagaInstance, now: datetime, *, can_act: bool) -
     history, rollback = instance.history(), instance.rollback()
     failing = next((row for row in reversed(history) if row.error and row.failure), None)
     sections = {
-        "Why": spaced(*_why(instance.why(), can_act), _facts(instance, rollback, now)),
+        "Why": spaced(*_why(instance.why(), can_act)),
         "Rollback": _rollback(rollback) if rollback.begun else None,
         "Error": traceback_of(failing) if failing else None,
         "Timeline": _timeline(instance.timeline(), now),
@@ -46,35 +45,24 @@ def traceback_of(row: LedgerRow) -> RenderableType:
 def _why(why: Explanation, can_act: bool) -> Iterator[RenderableType | None]:
     tone = label(why.condition).tone
     headline = prose(why.headline, "bold" if tone == "quiet" else f"bold {TONES[tone]}")
-    yield hanging(sign(why.condition), Group(headline, *(prose(each, limit=600) for each in why.sentences[1:])))
+    yield hanging(sign(why.condition), headline)
+    keyed = [step for step in why.steps if can_act and key_for(step.command)]
+    first = keyed if keyed[:1] == why.steps[:1] else []
+    yield together(map(_keyed, first))
+    yield together(hanging(Text("·", MUTED), prose(each, limit=600)) for each in why.sentences[1:])
     yield together(
-        link(
-            words(f"→ {each.saga} {shown_id(each.correlation_id)}", "blue"),
-            instances_of(each.saga, exactly(each.correlation_id)),
-        )
+        one_line(words("→ ", MUTED) + instance_link(each.saga, each.correlation_id, with_saga=True))
         for each in why.near_misses
     )
-    yield together(_step(step, can_act) for step in why.steps)
+    yield together((_keyed if step in keyed else _command)(step) for step in why.steps if step not in first)
 
 
-def _step(step: NextStep, can_act: bool) -> RenderableType:
-    if key := can_act and key_for(step.command):
-        return hanging(Text(key, KEY), prose(step.text))
-    return hanging(Text("›", MUTED), Group(prose(step.text), *[command_line(step.command)] if step.command else []))
+def _keyed(step: NextStep) -> RenderableType:
+    return hanging(Text.assemble(("[", MUTED), (key_for(step.command) or "", KEY), ("]", MUTED)), prose(step.text))
 
 
-def _facts(instance: SagaInstance, rollback: Rollback, now: datetime) -> RenderableType:
-    entered = f"entered {relative(instance.entered_at, now)}" if instance.entered_at else None
-    undone = "" if rollback.begun or instance.finished else ", then ".join(step.name for step in rollback.steps)
-    return facts(
-        {
-            "State": instance.state and dotted([words(instance.state), entered]),
-            "Began": relative(instance.created_at, now),
-            "Deadline": relative(instance.deadline, now),
-            "Finished": relative(instance.finished_at, now),
-            "To undo": undone,
-        }
-    )
+def _command(step: NextStep) -> RenderableType:
+    return hanging(Text(" › ", MUTED), Group(prose(step.text), command_line(step.command)))
 
 
 def _rollback(rollback: Rollback) -> RenderableType:
@@ -95,7 +83,7 @@ def _timeline(moments: Sequence[Moment], now: datetime) -> RenderableType:
 
 
 def _mark(moment: Moment) -> Text:
-    own = {"transition": Text("→", "blue"), "operator": Text("@", "magenta"), "attempt": Text("✗", "red")}
+    own = {"transition": Text("◆", "blue"), "operator": Text("@", "magenta"), "attempt": Text("✗", "red")}
     return own.get(moment.kind) or sign(moment.status or "")
 
 

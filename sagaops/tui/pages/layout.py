@@ -1,6 +1,6 @@
 """Small arrangements that the pages share."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
@@ -75,3 +75,16 @@ class Flow:
             line = Text.assemble(line, self._gap if line else "", piece)
         if line:
             yield line
+
+
+class Filled:
+    """A page, and then whatever `filler` makes of the lines that are left."""
+
+    def __init__(self, page: RenderableType, height: int, filler: Callable[[int], RenderableType | None]) -> None:
+        self._page, self._height, self._filler = page, height, filler
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        lines = console.render_lines(self._page, options, new_lines=True)
+        yield from (segment for line in lines for segment in line)
+        if (filling := self._filler(self._height - len(lines))) is not None:
+            yield filling

@@ -3,11 +3,9 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import relative, stamp
-from sagaops.tui.ink import MUTED, badge, dotted, link, one_line, prose, tally, words
+from sagaops.tui.ink import MUTED, badge, dotted, instance_link, one_line, prose, row_link, tally, words
 from sagaops.tui.pages.layout import Facts, and_more, facts, grid
-from sagaops.tui.places import exactly, instances_of, the_row
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.operating.audit import OperationRecord, Outcome
 from sagaops_engine.operating.operator import Operator
@@ -34,9 +32,6 @@ def describe_operation(operator: Operator, operation: OperationRecord) -> Descri
 
 
 def _outcome(outcome: Outcome, has_instance: bool) -> tuple[Text, ...]:
-    if has_instance or not outcome.row_id:
-        place = instances_of(outcome.saga, exactly(outcome.correlation_id))
-        name = link(words(shown_id(outcome.correlation_id), "blue"), place)
-    else:
-        name = link(words(f"row {outcome.row_id}", "blue"), the_row(outcome.row_id))
+    row_id = None if has_instance else outcome.row_id
+    name = row_link(row_id) if row_id else instance_link(outcome.saga, outcome.correlation_id)
     return name, badge(outcome.outcome), one_line(prose(outcome.detail, MUTED, 300))

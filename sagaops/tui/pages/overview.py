@@ -1,32 +1,34 @@
 """The overview, in as much detail as the terminal has room for."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from rich import box
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 from textual.geometry import Size
 
-from sagaops.presenting.labels import counted
+from sagaops.presenting.labels import counted, shown_id
 from sagaops.presenting.times import age, brief, relative
-from sagaops.tui.ink import LINE, MUTED, dotted, link, one_line, tally, words
-from sagaops.tui.pages.attention import TROUBLES, needs_attention, trouble_place
-from sagaops.tui.pages.charts import Bar, Sparkline
-from sagaops.tui.pages.layout import Flow, and_more, grid
-from sagaops.tui.places import Place, in_state, instances_of, rows_of
-from sagaops_engine.definitions.model import RESERVED_STATES
+from sagaops.tui.ink import LINE, MUTED, badge, dotted, link, one_line, prose, words
+from sagaops.tui.pages.attention import needs_attention
+from sagaops.tui.pages.charts import Sparkline
+from sagaops.tui.pages.layout import Filled, and_more, grid
+from sagaops.tui.pages.row import remark_on, status_of
+from sagaops.tui.pages.saga_counts import saga_card, saga_lines, saga_name
+from sagaops.tui.places import Place, rows_of, the_row
 from sagaops_engine.operating.audit import OperationRecord
+from sagaops_engine.operating.charts import Series
 from sagaops_engine.operating.failures import FailureGroup
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.overview import Overview, SagaStatus
-from sagaops_engine.operating.charts import Series
+from sagaops_engine.operating.records import LedgerRow
 
-_MINUTES, _RECENT = 60, 8
+_MINUTES, _RECENT, _LATEST = 60, 6, 30
 _FRAME = 4
 _NO_SAGAS = "The ledger knows no saga yet. It learns of them when a worker starts: sagaops worker"
 
@@ -36,29 +38,49 @@ class Outlook(NamedTuple):
     failures: list[FailureGroup]
     series: Series
     operations: list[OperationRecord]
+    rows: list[LedgerRow]
 
 
 def read_outlook(operator: Operator) -> Outlook:
-    return Outlook(operator.overview(), operator.failures(), operator.series(_MINUTES), operator.audit(_RECENT).items)
+    operations, rows = operator.audit(_RECENT).items, operator.rows().page(_LATEST).items
+    return Outlook(operator.overview(), operator.failures(), operator.series(_MINUTES), operations, rows)
 
 
 def draw_overview(outlook: Outlook, size: Size) -> RenderableType:
-    overview, is_roomy, is_tall = outlook.overview, size.width >= 100 and size.height >= 30, size.height >= 45
-    attention = needs_attention(overview, outlook.failures, 8 if is_tall else 4 if is_roomy else 3, size.width - _FRAME)
-    if attention:
-        first = _panel("Needs attention", attention, "red" if overview.suspended else "yellow")
-    else:
-        first = _panel("Needs attention", [Text("✓ Nothing does.", "green")])
+    overview, is_roomy, is_tall = outlook.overview, size.width >= 100 and size.height >= 30, size.height >= 48
+    attention = _attention(outlook, 8 if is_tall else 4, size.width)
     if not is_roomy:
-        sagas = [line for saga in overview.sagas for line in _saga_lines(saga)] or [Text(_NO_SAGAS, MUTED)]
-        return Group(first, _panel("Last hour", _activity(outlook)), _panel("Sagas", sagas))
-    charts = _across([_chart(*each, 7 if is_tall else 3) for each in _series(outlook.series)])
+        sagas = [line for saga in overview.sagas for line in saga_lines(saga)] or [Text(_NO_SAGAS, MUTED)]
+        return Group(attention, _panel("Last hour", _activity(outlook)), _panel("Sagas", sagas))
+    charts = _across([_chart(*each, 6 if is_tall else 3) for each in _series(outlook.series)])
     cards = _cards([saga for saga in overview.sagas if saga.is_workflow], size.width // 52)
-    lists = [
-        ("Workers", list(_workers(overview))),
-        ("Recent operations", _operations(outlook, _RECENT if is_tall else 3)),
-    ]
-    return Group(first, charts, *cards, _across(lists))
+    operations = _operations(outlook, _RECENT if is_tall else 2)
+    page = Group(
+        attention, charts, *cards, _across([("Workers", [*_workers(overview)]), ("Recent operations", operations)])
+    )
+    return Filled(page, size.height, partial(_latest, outlook))
+
+
+def _attention(outlook: Outlook, most_groups: int, width: int) -> Panel:
+    if lines := needs_attention(outlook.overview, outlook.failures, most_groups, width - _FRAME):
+        return _panel("Needs attention", lines, "red" if outlook.overview.suspended else "yellow")
+    return _panel("All is well", [Text("✓ Nothing needs attention.", "green")])
+
+
+def _latest(outlook: Outlook, height: int) -> RenderableType | None:
+    rows = outlook.rows[: max(0, height - 2)]
+    lines = (
+        (
+            Text(relative(row.recorded_at, outlook.overview.at), MUTED),
+            words(row.saga, MUTED),
+            words(shown_id(row.correlation_id)),
+            link(words(row.name), the_row(row.id)),
+            badge(status_of(row)),
+            one_line(prose(*remark_on(row), limit=300)),
+        )
+        for row in rows
+    )
+    return _panel("Latest in the ledger", [grid(lines, right=[0])]) if len(rows) > 2 else None
 
 
 def _panel(title: str | Text, lines: Sequence[RenderableType], edge: str = LINE) -> Panel:
@@ -95,7 +117,11 @@ def _activity(outlook: Outlook) -> list[RenderableType]:
         (link(Text.assemble((f"{sum(values):,}", f"bold {style}"), f" {noun}"), place), Sparkline(values, style))
         for noun, values, style, place in _series(outlook.series)
     ]
-    return [grid(lines), _pace(outlook.overview)]
+    table = Table.grid(padding=(0, 2, 0, 0), expand=True)
+    for ratio in (None, 1) * len(lines):
+        table.add_column(ratio=ratio)
+    table.add_row(*(part for line in lines for part in line))
+    return [table, _pace(outlook.overview)]
 
 
 def _pace(overview: Overview) -> Text:
@@ -122,39 +148,9 @@ def _operations(outlook: Outlook, most: int) -> list[RenderableType]:
     lines: list[RenderableType] = []
     for each in outlook.operations[:most]:
         what = Text.assemble(words(each.action.replace("_", " "), "bold"), " ", words(each.target, limit=60))
-        when = Text(relative(each.at, outlook.overview.at).ljust(11), MUTED)
+        when = words(relative(each.at, outlook.overview.at).ljust(11), MUTED)
         lines.append(one_line(when + dotted([link(what, Place("audit", key=str(each.id))), each.actor, each.reason])))
     return lines or [Text("Nobody has acted yet.", MUTED)]
-
-
-def _troubles(saga: SagaStatus) -> Iterator[Text]:
-    for trouble in TROUBLES:
-        if count := getattr(saga, trouble):
-            yield link(tally(count, trouble), trouble_place(saga.name, trouble, of_rows=not saga.is_workflow))
-    if saga.paused_since:
-        yield Text("! paused", "yellow")
-
-
-def _name(saga: SagaStatus) -> Text:
-    name = words(saga.name, "bold white", 40)
-    if not saga.is_workflow:
-        return link(Text.assemble(name, " ", (saga.kind, MUTED)), rows_of(saga.name))
-    return link(Text.assemble(name, " ", (f"{saga.total:,}", f"not bold {MUTED}")), instances_of(saga.name))
-
-
-def _states(saga: SagaStatus) -> list[tuple[str | None, int]]:
-    counts = [(None, saga.unstarted), *saga.states.items()]
-    return [(state, count) for state, count in counts if count or state not in (None, *RESERVED_STATES)]
-
-
-def _saga_lines(saga: SagaStatus) -> Iterator[RenderableType]:
-    yield Flow([_name(saga), *_troubles(saga)], gap=2)
-    pieces = (
-        link(Text.assemble(f"{count:,} ", words(state or "not started", MUTED, 40)), in_state(saga.name, state))
-        for state, count in _states(saga)
-        if count
-    )
-    yield Padding(Flow(pieces, gap=2), (0, 0, 0, 2))
 
 
 def _cards(sagas: Sequence[SagaStatus], abreast: int) -> Iterator[RenderableType]:
@@ -162,16 +158,4 @@ def _cards(sagas: Sequence[SagaStatus], abreast: int) -> Iterator[RenderableType
         yield _panel("Sagas", [Text(_NO_SAGAS, MUTED)])
     waiting = iter(sagas)
     while row := list(islice(waiting, abreast)):
-        yield _across([(_name(saga), list(_card(saga))) for saga in row])
-
-
-def _card(saga: SagaStatus) -> Iterator[RenderableType]:
-    states = _states(saga)
-    names = [words(state or "not started", "" if count else MUTED, 26) for state, count in states]
-    most, width = max((count for _, count in states), default=0), max((name.cell_len for name in names), default=0)
-    yield one_line(Text("  ").join(_troubles(saga)) or Text("✓ no trouble", "green"))
-    for name, (state, count) in zip(names, states, strict=True):
-        amount = f"{count:,}".rjust(len(f"{most:,}") + 2 + width - name.cell_len)
-        colour = "magenta" if state in RESERVED_STATES else "green" if state in saga.end_states else "blue"
-        said = link(Text.assemble(name, (amount, "bold" if count else MUTED)), in_state(saga.name, state))
-        yield grid([(said, Bar([(count, colour)], most))])
+        yield _across([(saga_name(saga), list(saga_card(saga))) for saga in row])

@@ -7,14 +7,14 @@ from itertools import chain, islice
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from sagaops.presenting.labels import counted, shown_id
+from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative, stamp
-from sagaops.tui.ink import MUTED, badge, dotted, link, one_line, prose, sign, words
+from sagaops.tui.ink import MUTED, badge, dotted, instance_link, link, one_line, prose, sign, words
 from sagaops.tui.pages.instance import traceback_of
 from sagaops.tui.pages.layout import facts, spaced
 from sagaops.tui.pages.tracebacks import attempts
 from sagaops.tui.pages.trees import branches, document_tree
-from sagaops.tui.places import Place, exactly, instances_of, the_row
+from sagaops.tui.places import Place, the_row
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.operating.causes import CauseTree
 from sagaops_engine.operating.operator import Operator
@@ -46,7 +46,9 @@ def remark_on(row: LedgerRow) -> tuple[str, str]:
     if row.summary and row.summary != status_of(row):
         return row.summary, ""
     if row.attention:
-        return "to acknowledge", MUTED
+        return f"{row.attention}, not yet acknowledged", MUTED
+    if row.reason == "unrouted":
+        return "nobody handled it", MUTED
     if row.for_row is not None:
         return f"for {json.dumps(row.for_row, ensure_ascii=False)}", MUTED
     return f"→ {row.target}" if row.target and row.target != row.source else "", MUTED
@@ -72,8 +74,7 @@ def _summary(row: LedgerRow, now: datetime, has_instance: bool) -> RenderableTyp
     headline = Text.assemble(badge(status), "  ", words(row.name, "bold"), "  ", (row.kind, MUTED))
     owner = words(row.saga)
     if has_instance and row.correlation_id:
-        name = words(f"{row.saga} {shown_id(row.correlation_id)}", "blue")
-        owner = one_line(link(name, instances_of(row.saga, exactly(row.correlation_id))))
+        owner = one_line(instance_link(row.saga, row.correlation_id, with_saga=True))
     group = row.failure and link(words(row.failure, "blue"), Place("failures", saga=row.saga, key=row.failure))
     known = {
         "For": owner,

@@ -1,5 +1,6 @@
 """Stored errors, highlighted."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
@@ -16,6 +17,9 @@ from sagaops.tui.pages.layout import grid, hanging
 from sagaops_engine.operating.records import Try
 
 _LONGEST = 12_000
+_CARETS = re.compile(r"^ +[~^]+\n", re.MULTILINE)
+"""They would point at nothing once the line above is wrapped."""
+_LONG_PATH = re.compile(r'^( +File ")[^"\n]+((?:/[^/"\n]+){3}")', re.MULTILINE)
 
 
 def error_line(error_type: str, message: str) -> RenderableType:
@@ -30,6 +34,7 @@ def highlighted(traceback: str) -> Group:
     from rich.syntax import Syntax  # Pygments takes 40 ms to load.
 
     shown = visible(without_passwords(traceback[: _LONGEST + 1000]), multiline=True, limit=_LONGEST).rstrip()
+    shown = _LONG_PATH.sub(r"\1…\2", _CARETS.sub("", shown))
     text = Syntax("", "pytb", theme="ansi_dark", background_color="default").highlight(shown)
     coloured = Text(text.plain, spans=[span for span in text.spans if not getattr(span.style, "bgcolor", None)])
     return Group(*map(_indented, coloured.split()))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from rich.console import Group
 from rich.text import Text
 
-from sagaops.tui.ink import LINE, MUTED, words
+from sagaops.tui.ink import MUTED, words
 from sagaops.tui.pages.layout import hanging
 from sagaops_engine.operating.masking import MASK
 
@@ -24,7 +24,7 @@ def branches(nodes: Sequence[Node], children: Callable[[Node], Sequence[Node]]) 
     while waiting:
         node, above, is_last = waiting.pop()
         guides = above + ("╰ " if is_last else "├ ")
-        yield words(guides if len(guides) <= 2 * _DEEPEST else "…" + guides[1 - 2 * _DEEPEST :], LINE), node
+        yield words(guides if len(guides) <= 2 * _DEEPEST else "…" + guides[1 - 2 * _DEEPEST :], MUTED), node
         below = above + ("  " if is_last else "│ ")
         waiting += [(child, below, number == 0) for number, child in enumerate(reversed(children(node)))]
 
@@ -47,7 +47,7 @@ def _line(guides: Text, branch: Branch) -> Any:
     name = words(f"[{key}]", MUTED) if isinstance(key, int) else words(key, "blue", 30)
     if _parts(value):
         return Text.assemble(guides, name)
-    scalar = _scalar(value)
+    scalar, name = _scalar(value), name + words(":", MUTED)
     return Text.assemble(guides, name, " ", scalar) if len(scalar) < 24 else hanging(guides + name, scalar)
 
 

@@ -12,7 +12,7 @@ from sagaops.tui.widgets.table import Column
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating.audit import OperationRecord
 from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.sets import Page
+from sagaops_engine.operating.paging import Page
 
 
 class Operations(Source[OperationRecord]):

@@ -20,7 +20,7 @@ from sagaops.tui.widgets.table import Column
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating.failures import FailureGroup
 from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.sets import Page
+from sagaops_engine.operating.paging import Page
 
 
 class Groups(Source[FailureGroup]):
@@ -75,7 +75,7 @@ class FailuresView(Listing[FailureGroup]):
     HELP = """Rows that fail in the same step, with the same error, at the same line make one group. The largest comes
         first. An action here applies to the whole group: mend the cause, then resume it. With a canary, a few go first
         and the rest follow only if those recover."""
-    EMPTY = "✓ Nothing is failing."
+    EMPTY = "✓ Nothing is failing.\nPress 4 for events that came too early or too late."
     KEYS = (("enter", "List the group's members"), *Listing.KEYS)
     COLUMNS = (
         Column("ROWS", right=True),
@@ -89,10 +89,6 @@ class FailuresView(Listing[FailureGroup]):
 
     def source(self) -> Groups:
         return Groups(self.operator, self.place.key)
-
-    def entitle(self) -> None:
-        super().entitle()
-        self.table.styles.height = max(len(self.table.window.entries), 2) + 3
 
     def notes(self) -> list[Content | None]:
         entries = self.table.window.entries

@@ -12,6 +12,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.content import Content
 
+from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.ink import MUTED, prose
 from sagaops.tui.keys import Hint
 from sagaops.tui.lanes import Lane, explained
@@ -24,7 +25,7 @@ from sagaops.tui.widgets.toasts import toast
 from sagaops.tui.widgets.window import Cell, Entry, Item, Stretch
 from sagaops_engine.errors import NotFoundError
 from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.sets import Page
+from sagaops_engine.operating.paging import Page
 
 Landing: TypeAlias = Literal["wanted", "first", "last"]
 _GLANCE = 0.06
@@ -153,8 +154,10 @@ class Listing(View, Generic[Item]):
             window.renew(reading.stretch)
         else:
             window.land(reading.stretch, reading.lands_at)
-        self.table.notice = Text(self.why_empty(), MUTED)
+        self.table.notice = Text.assemble((self.why_empty(), MUTED))
         self.table.fit()
+        if self.has_class("-empty") == bool(window.entries):
+            self.toggle_class("-empty")
         if not self._describing.busy or before != (window.selected and window.selected.key):
             self._describe()
         self._keep_filled()
@@ -231,7 +234,8 @@ class Listing(View, Generic[Item]):
                 *back,
                 *verbs[2:],
             ]
-        return [*verbs[:1], *self.own_hints(), *verbs[1:], *back, *[Hint("←→", "section")] * (item is not None)]
+        mends = [hint for hint in verbs[:1] if hint.key not in (VERBS["compensate"].key, VERBS["cancel"].key)]
+        return [*mends, *self.own_hints(), *back, *[Hint("←→", "section")] * (item is not None), *verbs[len(mends) :]]
 
     def step_back(self) -> bool:
         if not self.detail.has_focus:

@@ -46,7 +46,8 @@ class Commands(Rows):
     def cells(self, item: LedgerRow, now: datetime) -> tuple[Cell, ...]:
         number, waited, _, _, _, status, remark = super().cells(item, now)
         asker = "dispatch" if item.saga == item.name else item.saga
-        return number, waited, cell(item.event, MUTED), cell(_short(asker)), cell(_short(item.name)), status, remark
+        occasion = item.event or (item.correlation_id if item.saga != item.name else "")
+        return number, waited, cell(_short(asker)), cell(occasion, MUTED), cell(_short(item.name)), status, remark
 
 
 def _short(name: str) -> str:
@@ -116,11 +117,12 @@ class StalledView(RowsView):
         effects, and defects that were unwound. Acknowledge a row once you have dealt with it."""
     EMPTY = "No event is waiting for its state.\nPress ] for the late, conflicting and unrouted ones."
     COUNTS_EVERY_SCOPE = True
+    COLUMNS = tuple(each._replace(needs=130) if each.title == "STATUS" else each for each in RowsView.COLUMNS)
     SCOPES: ClassVar = {
         "Early": "status:stalled",
         "Late": "attention:late",
         "Conflicts": "attention:conflict",
-        "Unrouted": "status:discarded reason:=unrouted",
+        "Unrouted": "status:discarded reason:unrouted",
         "To check": "attention:uncommitted,defect",
     }
 
@@ -134,8 +136,8 @@ class CommandsView(RowsView):
     COLUMNS = (
         Column("ROW", right=True, needs=120),
         Column("AGE", right=True),
-        Column("ON EVENT", 26, needs=104),
         Column("ASKED BY", 26),
+        Column("FOR", 26, needs=84),
         Column("COMMAND", 26),
         Column("STATUS"),
         Column("DETAIL", 0),
@@ -145,7 +147,7 @@ class CommandsView(RowsView):
 class ReactionsView(CommandsView):
     NAME, TITLE, NOUN = "reactions", "Reactions", "reaction"
     PURPOSE = "What each policy did about each event"
-    HELP = """The reaction log. A policy answers an event with a command, and each line says whether that command was
+    HELP = """The reaction log. A policy or a process manager answers an event with a command, which is then
         delivered, refused by a business rule, or failed. The detail pane has the tree of what caused what. A refused or
         failed reaction can be replayed."""
     EMPTY = "No policy has reacted to an event yet.\nPolicies are declared with Domain.policy."
@@ -162,7 +164,7 @@ class OutboxView(CommandsView):
     PURPOSE = "Commands on their way out, and those in doubt"
     HELP = """Commands that have not come to an end. One is in doubt if it may run only once, had started, and then
         raised or lost its worker. It never runs again by itself: find out whether it happened, and resolve it."""
-    EMPTY = "No command is pending, running or in doubt."
+    EMPTY = "No command is pending, running or in doubt.\nPress 8 for those that have ended."
     COUNTS_EVERY_SCOPE = True
     SCOPES: ClassVar = {
         "All": "is:outbox",

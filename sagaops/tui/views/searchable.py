@@ -1,6 +1,6 @@
 """A list of instances or rows that can be filtered, marked and acted on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, ClassVar, Generic
 
@@ -17,7 +17,8 @@ from sagaops.tui.widgets.filter_bar import FilterBar
 from sagaops.tui.widgets.table import Table
 from sagaops.tui.widgets.toasts import toast
 from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.sets import Count, Item, LazySet, Page
+from sagaops_engine.operating.paging import Page
+from sagaops_engine.operating.sets import Count, Item, LazySet
 
 _MOST_MARKS = 1000
 _TYPING = [

@@ -45,7 +45,7 @@ class Detail(Sheet):
     def _redraw(self, anew: bool) -> None:
         shown = list(self._description.sections.items())[self._chosen :]
         self._entitle()
-        self.show(lambda _: Padding(Group(*_with_headings(shown)), (0, 0, 0, 1)), anew=anew)
+        self.show(lambda _: Padding(Group(*_with_headings(shown)), (0, 1)), anew=anew)
 
     def on_resize(self) -> None:
         self._entitle()

@@ -110,8 +110,9 @@ class FilterBar(Vertical):
     def _offer(self, completions: list[Completion]) -> None:
         self._completions = completions
         width = max((len(each.text) for each in completions), default=0)
+        helps = len({each.help for each in completions}) == len(completions)
         self._menu.set_options(
-            Content.assemble(visible(each.text.ljust(width), limit=60), "  ", (visible(each.help or ""), "$muted"))
+            Content.assemble(visible(each.text.ljust(width), limit=60), "  ", (visible(each.help) * helps, "$muted"))
             for each in completions
         )
         self._menu.display = bool(completions)

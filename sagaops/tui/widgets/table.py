@@ -10,6 +10,7 @@ from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.content import Content
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
@@ -18,7 +19,7 @@ from sagaops.tui.ink import MUTED
 from sagaops.tui.widgets.sheet import POINTER
 from sagaops.tui.widgets.window import Cell, Entry, Item, Window
 
-_GUTTER, _GAP, _WHEEL = 2, 2, 3
+_GUTTER, _GAP, _WHEEL, _TALLEST = 2, 2, 3, 60
 
 
 class Column(NamedTuple):
@@ -88,18 +89,23 @@ class Table(Widget, Generic[Item], can_focus=True):
         self.window.height = max(1, self.size.height - 1)
         self.marks: dict[Hashable, Item] = {}
         self.all_marked = False
-        self.notice = Text("Reading…", MUTED)
+        self.notice = Text.assemble(("Reading…", MUTED))
         """Stands in for the rows when there are none."""
         self._wanted = [cell_len(column.title) for column in self.columns]
-        self._widths = self._wanted
-        self.refresh()
+        self._widths, self._most_rows = self._wanted, 0
+        self.refresh(layout=True)
 
     def fit(self) -> None:
-        """Columns grow to hold new rows and never shrink, so that a refresh does not shake them."""
+        """The table and its columns grow to hold new rows and never shrink, so that a refresh shakes nothing."""
         for number, cells in enumerate(zip(*(entry.cells for entry in self.window.entries), strict=True)):
             self._wanted[number] = max(self._wanted[number], *(cell_len(text) for text, _ in cells))
         self._widths = share_out(self.columns, self._wanted, self.size.width)
-        self.refresh()
+        before, self._most_rows = self._most_rows, max(self._most_rows, min(len(self.window.entries), _TALLEST))
+        self.refresh(layout=self._most_rows != before)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        """A short list leaves its room to the detail pane."""
+        return self._most_rows + 1 if self._most_rows else viewport.height
 
     def entitle(self, title: Content, notes: Content) -> None:
         """Setting a title repaints the whole table, which a move of the cursor can do without."""
@@ -150,9 +156,7 @@ class Table(Widget, Generic[Item], can_focus=True):
         was, top = window.index, window.top
         window.move_to(index)
         if window.top == top:
-            self.refresh(
-                *(self.size.region.translate((0, row - top + 1))._replace(height=1) for row in (was, window.index))
-            )
+            self.refresh(*(Region(0, row - top + 1, self.size.width, 1) for row in (was, window.index)))
         else:
             self.refresh()
         self.post_message(self.Moved())

@@ -1,0 +1,155 @@
+"""The console stays still, small and alive, whatever the ledger does."""
+
+import sqlite3
+import threading
+from contextlib import closing
+
+import psycopg
+from sqlalchemy import event
+from sqlalchemy.engine import Engine, make_url
+
+from tests.tui.ledgers import Ledger, numbered
+
+NASTY = "[/x][b \x1b[2J\n\u202e\x9b"
+SHOWN = r"[/x][b \x1b[2J\n\u202e\x9b"
+
+
+async def test_a_refresh_moves_neither_cursor_marks_scroll_nor_typing(ledger):
+    ledger.suspended(*numbered(30))
+    async with ledger.console("2", "pagedown", "j", "space", "j", "/", "i", "s") as console:
+        await console.press("x")
+        before = console.lines[2:12]
+        ledger.suspended(*numbered(5, start=31))
+        await console.press("ctrl+r")
+        assert "35 instances" in console.screen
+        assert [line.replace("35 inst", "30 inst") for line in console.lines[2:12]] == before
+        assert "/ isx" in console.screen and "●" in "".join(before[1:])
+
+
+async def test_marks_clear_when_the_filter_changes(ledger):
+    ledger.suspended("A1", "A2", "A3")
+    async with ledger.console("2", "space", "space") as console:
+        await console.filter("is:suspended")
+        assert "marked" not in console.screen
+        await console.press("r")
+        assert "Resume A3" in console.screen
+
+
+async def test_cursor_and_dialog_stay_on_their_instance_while_rows_arrive(ledger):
+    ledger.suspended("A1", "A2")
+    async with ledger.console("2", "j", "X", refresh_seconds=0.2) as console:
+        ledger.suspended("A3", "A4")
+        await console.until(lambda: len(console.view.table.window.entries) == 4)
+        assert "Cancel A1" in console.screen
+        await console.press("y")
+        assert console.cursor.startswith("A1")
+    ledger.app.drain()
+    assert ledger.ids("state:cancelled") == ["A1"]
+
+
+async def test_a_row_that_leaves_the_list_stays_until_the_cursor_moves(ledger):
+    ledger.suspended("A1", "A2", "A3")
+    async with ledger.console("2", "]", "j") as console:
+        ledger.order("A2").resume()
+        ledger.app.drain()
+        await console.press("ctrl+r")
+        assert console.cursor.split()[:2] == ["A2", "unshipped"] and "has left the list" in console.screen
+        await console.press("j", "ctrl+r")
+        assert console.cursor.startswith("A1") and "A2" not in console.screen
+
+
+async def test_a_pruned_instance_is_no_crash(ledger):
+    ledger.paid("A1")
+    ledger.publish("shipped", "A1")
+    async with ledger.console("2") as console:
+        ledger.clock.advance(100 * 86400)
+        ledger.app.prune()
+        await console.press("ctrl+r")
+        assert "has been pruned" in console.prose
+
+
+async def test_scrolling_visits_every_row_through_a_bounded_window(ledger):
+    ids = numbered(120)
+    ledger.publish("placed", *ids)
+    async with ledger.console("2") as console:
+        table, seen, largest = console.view.table, set(), 0
+        while not console.cursor.startswith("A001"):
+            await console.press("pagedown", settle=False)
+            await console.until(lambda: not console.view.lane.busy)
+            seen |= {word for word in console.screen.split() if word in ids}
+            largest = max(largest, len(table.window.entries))
+        assert seen >= set(ids[:-7]) and largest < 80
+        await console.press("g")
+        assert console.cursor.startswith("A120")
+        await console.press("G", *["pageup"] * 7)
+        assert console.cursor.startswith(f"A{1 + 7 * table.window.height:03}")
+
+
+async def test_stored_text_stays_text_everywhere(ledger):
+    ledger.publish("placed", NASTY, **{NASTY: NASTY + "x" * 2**20})
+    ledger.suspended(NASTY, error=NASTY + "x" * 2**20)
+    ledger.order(NASTY).resume(reason=NASTY + "x" * 2**20)
+    ledger.world.outage = NASTY + "x" * 2**20
+    ledger.app.drain()
+    async with ledger.console(size=(160, 50)) as console:
+        for keys in (["1"], ["3"], ["5"], ["7"], ["2"], ["p"], ["m"], ["m", "m", "2", "E"], ["escape", "X"], ["y"]):
+            await console.press(*keys)
+            assert "".join(console.lines).isprintable()
+            assert SHOWN in console.screen or keys == ["m"]
+        assert f"Queued for {SHOWN}" in console.prose
+
+
+async def test_keys_are_answered_while_the_write_lock_is_held(ledger):
+    ledger.suspended("A1", "A2")
+    with closing(sqlite3.connect(make_url(ledger.url).database)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        async with ledger.console("2", "j", "r") as console:
+            await console.press("y", settle=False)
+            await console.sees("Starting")
+            other.rollback()
+            await console.sees("Queued for A1")
+    assert ledger.ids("is:suspended") == ["A2"]
+
+
+async def test_a_slow_query_holds_up_neither_keys_nor_quitting_and_its_answer_is_dropped(ledger):
+    ledger.suspended("A1")
+    ledger.paid("A2")
+    is_slow, release, threads = threading.Event(), threading.Event(), set()
+
+    def hold(*_):
+        threads.add(threading.current_thread())
+        if is_slow.is_set():
+            is_slow.clear()
+            release.wait(60)
+
+    event.listen(Engine, "engine_connect", hold)
+    try:
+        async with ledger.console("2") as console:
+            is_slow.set()
+            await console.press("]", settle=False)
+            await console.until(lambda: not is_slow.is_set())
+            await console.press("[")
+            assert console.cursor.startswith("A2")
+            await console.press("q", settle=False)
+    finally:
+        still_running = [thread for thread in threads if thread.is_alive()]
+        event.remove(Engine, "engine_connect", hold)
+        release.set()
+    assert still_running and all(thread.daemon for thread in threads)
+
+
+async def test_a_lost_connection_is_a_banner_that_heals(postgres, postgres_url):
+    name = make_url(postgres_url).database
+    elsewhere = make_url(postgres_url).set(database="postgres").render_as_string(hide_password=False)
+    with closing(Ledger(postgres_url)) as ledger, psycopg.connect(elsewhere, autocommit=True) as admin:
+        ledger.suspended("A1", "A2")
+        async with ledger.console("2", "j", refresh_seconds=0.2) as console:
+            admin.execute(f'ALTER DATABASE "{name}" ALLOW_CONNECTIONS false')
+            try:
+                admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name])
+                await console.sees("Cannot read the ledger")
+                assert "✗ updated" in console.lines[0] and console.cursor.startswith("A1")
+            finally:
+                admin.execute(f'ALTER DATABASE "{name}" ALLOW_CONNECTIONS true')
+            await console.until(lambda: "Cannot read" not in console.screen)
+            assert "● updated" in console.lines[0] and console.cursor.startswith("A1")

@@ -1,8 +1,10 @@
 """What a process manager does about a refusal, a defect, a doubt and an operator's rollback."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from sagaops import REFUSED, Dispatch, Leg, Ref
+from sagaops import REFUSED, Dispatch, Leg, Ref, Refused
 from tests.engine.shop import domain_of, fate
 from tests.support import running, wait_until
 
@@ -89,6 +91,21 @@ def test_the_events_of_undone_commands_fire_nothing(manage, bank, script):
     flow.send("Retried")
     flow.send("Closed", id="b")
     assert [(flow.state(id), flow.find(id).finished) for id in "ab"] == [("paid", True), ("reversed", True)]
+
+
+def test_an_outside_event_is_no_duplicate_of_a_commands_event_that_is_then_ignored(manage, script):
+    outcomes = []
+
+    def refuse_after_an_outside_event(*_):
+        with ThreadPoolExecutor(1) as outside:
+            outcomes.extend(outside.submit(flow.publish, "Closed").result())
+        raise Refused
+
+    script.on("Credit", refuse_after_an_outside_event)
+    paying = Leg("Opened", source="new", target="paying", dispatch=[Dispatch("Close"), Dispatch("Credit")])
+    flow = manage(domain_of(script, COMMANDS, effect="idempotent"), paying, REVERSING)
+    flow.send("Opened")
+    assert (outcomes, flow.state(), flow.find().finished) == (["accepted"], "reversed", True)
 
 
 def test_an_event_that_can_run_after_the_refused_leg_outlasts_the_unwinding(manage, bank, script):

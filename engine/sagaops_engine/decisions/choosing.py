@@ -8,7 +8,7 @@ from sagaops_engine.decisions.interventions import CANCEL
 from sagaops_engine.decisions.outcomes import Declined, Done, Outcome, Raised
 from sagaops_engine.decisions.rollback import begin_rollback
 from sagaops_engine.decisions.routing import follow, route_emitted
-from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.decisions.rows import Discard, Kind, Row, Status
 from sagaops_engine.decisions.settling import fire_timer, refuse, settle
 from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.decisions.timing import Fit, beat_deadline, fit_of
@@ -100,7 +100,7 @@ def _rest(instance: Instance, definition: Definition, situation: Situation, behi
         if fit is Fit.LATE:
             instance.discard_late(row, now)
         elif fit is Fit.IGNORED:
-            instance.ignore(row, now)
+            instance.close(row, Status.DISCARDED, now, Discard.IGNORED)
         elif row is not behind:
             stalls_at = row.recorded_at + to_micros(situation.settings.stall_after) if fit is Fit.EARLY else None
             instance.schedule(row, None, stalls_at)

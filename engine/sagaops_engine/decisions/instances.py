@@ -3,9 +3,8 @@
 from typing import Final
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
-from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Origin, Row, Status, own_key
+from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Origin, Row, Status
 from sagaops_engine.values.times import Micros
 
 
@@ -153,23 +152,14 @@ class Instance(Struct, eq=False):
             self.close(row, Status.DISCARDED, now, Discard.LATE)
             row.attention = Attention.LATE
 
-    def ignore(self, row: Row, now: Micros) -> None:
-        """Stores the event under another key, so that it cannot make a later one, which counts, a duplicate."""
-        self.close(row, Status.DISCARDED, now, Discard.IGNORED)
-        self._remove(row)
-        self.changes.added.append(replace(row, id=None, key=own_key("ignored", str(row.id))))
-
     def drop_timer(self) -> None:
         if timer := self.timer:
             self.timer = None
-            self._remove(timer)
-
-    def _remove(self, row: Row) -> None:
-        if row.id is None:
-            self.changes.added.remove(row)
-        else:
-            self.changes.rows.pop(row.id, None)
-            self.changes.removed.append(row.id)
+            if timer.id is None:
+                self.changes.added.remove(timer)
+            else:
+                self.changes.rows.pop(timer.id, None)
+                self.changes.removed.append(timer.id)
 
     def set_context(self, context: str) -> None:
         if context != self.context:

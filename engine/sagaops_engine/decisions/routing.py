@@ -58,9 +58,9 @@ def _with_origin(definition: Definition, row: Row, by: Row, event_id: str) -> Ro
         return _discarded(row.saga, row.name, row.payload or "{}", event_id, Discard.IGNORED, row.correlation_id)
     else:
         row.note(origin=Origin.OWN_COMMAND, unwindings=by.detail.unwindings)
-        # It is no redelivery of an event that woke another leg, or of one whose command was undone.
-        if len(definition.steps_for[row.name]) > 1 or by.detail.unwindings:
-            row.key = event_key(row.name, event_id)
+    if row.name != definition.start_event or row.detail.origin == Origin.OWN_COMMAND:
+        # It may yet be ignored, so it must not make another event of its name a duplicate. Legs still fire once.
+        row.key = event_key(row.name, event_id)
     return row
 
 

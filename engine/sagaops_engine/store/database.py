@@ -257,6 +257,8 @@ class Database:
                 f"Your transaction cannot get the write lock on {self.address}. Roll it back and try again; "
                 "if it reads before it writes, open it with BEGIN IMMEDIATE."
             )
+        if joined and getattr(cause, "sqlstate", None) in ("40001", "40P01"):
+            return kind("Your transaction lost a race with another one. Roll it back and try again.")
         if is_busy(cause) or kind is LedgerLockedError:
             return kind(
                 f"Another transaction has held a lock on {self.address} for {PATIENCE:g} seconds. "

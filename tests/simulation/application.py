@@ -1,0 +1,140 @@
+"""Builds a release of the planned application. Its code tells the world of every call, and ends as the world says."""
+
+from sqlalchemy import text
+
+from sagaops import (
+    ANY,
+    FAIL,
+    REFUSED,
+    Dispatch,
+    Domain,
+    Leg,
+    Ref,
+    Refused,
+    RetryPolicy,
+    Saga,
+    after_rollback,
+    compensation,
+    during,
+    start_with,
+)
+from sagaops_engine.definitions.catalog import Catalog
+from tests.simulation.plans import EFFECTS, ENDS, NEW, PROCESS
+
+RECEIPT = "receipt"
+"""An event that every run stages and nobody handles, so that no recipient's key can hide a second copy."""
+RECORD_EFFECT = text("INSERT INTO effects VALUES (:run)")
+
+
+def build_release(world, is_new):
+    return Catalog([_saga(world, plan, is_new) for plan in world.plan.sagas], [_domain(world, is_new)])
+
+
+def _stage(world, run, publish, id, event):
+    for name in filter(None, (RECEIPT, event)):
+        token = f"run {run.number}" if name == RECEIPT or world.plan.repeats(name) else "-"
+        publish(name, {"id": id, "token": token})
+        run.staged.append((name, id))
+
+
+def _end(run, saga=None):
+    if run.outcome == "raised":
+        raise ConnectionError(f"run {run.number}")
+    if run.outcome == "refused":
+        raise Refused(f"run {run.number}")
+    if run.outcome == "gave_up":
+        saga.fail(f"run {run.number}")
+
+
+def _saga(world, plan, is_new):
+    renamed = {name: name + NEW for name in sorted(plan.renamed) if is_new}
+    dropped = plan.dropped if is_new else None
+
+    def named(name):
+        return renamed.get(name, name)
+
+    def play(saga, name, step, owes):
+        run = world.begin_run(name, saga.idempotency_key, declining=step and "gave_up", owes=owes)
+        saga.context.setdefault("runs", []).append(run.number)
+        _stage(world, run, saga.publish, saga.correlation_id, step and step.publishes)
+        if step and step.jump and world.happens(world.weather.jumping):
+            saga.transition_to(named(step.jump))
+        _end(run, saga)
+
+    def method(name, step=None, owes=None):
+        # Behind a list, so that no seed spends time on having these verbs read from the source.
+        plays = [play]
+        if step:
+            return lambda self, payload: plays[0](self, name, step, owes)
+        return lambda self: plays[0](self, name, None, None)
+
+    retries = RetryPolicy(plan.max_attempts, base=2, cap=10)
+    body = {"correlate_by": "id", "finish_with": ENDS, "retry_policy": retries, "renamed": renamed}
+    for step in (step for step in plan.steps if is_new or not step.is_new):
+        owes = None if step.compensate == dropped else step.compensate
+        body[step.event] = _decorator(step, named, named(owes))(method(step.event, step, owes))
+    for name in (f"undo{number}" for number in range(4)):
+        if name != dropped:
+            body[named(name)] = compensation(retry_policy=RetryPolicy(2, base=2))(method(name))
+    if plan.after_rollback:
+        body["tidy"] = after_rollback(method("tidy"))
+    return type(plan.name, (Saga,), body)
+
+
+def _decorator(step, named, compensate):
+    if step.states == (None,):
+        return start_with(step.event, compensate=compensate)
+    return during(
+        ANY if step.is_new else [*map(named, step.states)],
+        on=step.event,
+        compensate=compensate,
+        repeats=step.repeats,
+        timeout=step.timeout,
+        on_timeout=step.timeout and (named(step.on_timeout) or FAIL),
+    )
+
+
+def _domain(world, is_new):
+    plan, domain = world.plan, Domain("Sim")
+    events = [RECEIPT, *dict.fromkeys(event for name in plan.consumers for event in plan.events_of(name))]
+    for effect in EFFECTS:
+        retries = RetryPolicy(2, base=2) if effect == "idempotent" else None
+        domain.command(effect, effect=effect, emits=events, retry_policy=retries)(_command(world, effect))
+    for policy in plan.policies:
+        rows = (lambda connection, payload: [{"id": "0"}, {"id": "1"}]) if policy.for_each else None
+        domain.policy(policy.name, on=policy.event, trigger=policy.call.effect, args=_args(policy.call), for_each=rows)
+    if plan.legs:
+        renamed = {state: state + NEW for state in sorted(plan.renamed_states) if is_new}
+        legs = [_leg(leg, renamed) for leg in plan.legs]
+        domain.process_manager(
+            PROCESS, correlate_by="id", starts_on="Opened", ends_on="Closed", legs=legs, renamed=renamed
+        )
+    return domain
+
+
+def _command(world, effect):
+    def perform(command, id, tag, emits, token):
+        run = world.begin_run(tag, command.idempotency_key, declining="refused", effect=effect)
+        if effect == "local":
+            command.connection.execute(RECORD_EFFECT, {"run": run.number})
+        _stage(world, run, command.emit, id, emits)
+        _end(run)
+
+    return perform
+
+
+def _args(call):
+    return {"id": Ref("id"), "tag": call.tag, "emits": call.emits, "token": Ref("token")}
+
+
+def _leg(leg, renamed):
+    dispatches = [
+        Dispatch(
+            call.effect,
+            _args(call),
+            undo=call.undo_effect and Dispatch(call.undo_effect, _args(call) | {"tag": f"undo {call.tag}"}),
+        )
+        for call in leg.calls
+    ]
+    source, target = (renamed.get(state, state) for state in (leg.source, leg.target))
+    return Leg(leg.event or REFUSED, source=source, target=target, dispatch=dispatches, repeats=leg.repeats)

@@ -1,0 +1,109 @@
+"""Ways to break the engine on purpose. Each edits the source of one function, for the length of a `with` block."""
+
+import inspect
+import pkgutil
+import textwrap
+from contextlib import contextmanager
+from typing import NamedTuple
+
+
+class Breakage(NamedTuple):
+    function: str
+    old: str
+    new: str
+    invariant: str
+    """The one that must notice."""
+    seed: int
+
+    @contextmanager
+    def applied(self):
+        function = pkgutil.resolve_name(f"sagaops_engine.{self.function}")
+        source, compiled = textwrap.dedent(inspect.getsource(function)), {}
+        assert source.count(self.old) == 1, f"{self.function} has changed, and this breakage must follow it"
+        exec(source.replace(self.old, self.new), function.__globals__, compiled)
+        sound, function.__code__ = function.__code__, compiled[function.__name__].__code__
+        try:
+            yield
+        finally:
+            function.__code__ = sound
+
+
+BREAKAGES = {
+    "a commit skips the lease check": Breakage(
+        "runtime.shift:Shift._write",
+        "lease != result.job.lease",
+        "False",
+        "only_the_live_lease_writes",
+        seed=1,
+    ),
+    "a worker that is alive loses its leases": Breakage(
+        "runtime.leases:Watch.look",
+        "moment - since < grace_seconds(seconds)",
+        "False",
+        "only_the_live_lease_writes",
+        seed=2,
+    ),
+    "a rollback undoes the oldest step first": Breakage(
+        "decisions.rollback:begin_rollback",
+        "reversed(progress.owed)",
+        "progress.owed",
+        "a_rollback_undoes_everything_in_reverse",
+        seed=2,
+    ),
+    "a rollback passes a tried step without a mark": Breakage(
+        "decisions.rollback:_close_duties",
+        "Attention.UNCOMMITTED",
+        "Attention.LATE",
+        "nothing_tried_is_forgotten",
+        seed=4,
+    ),
+    "an expired timer overtakes every event": Breakage(
+        "decisions.choosing:_next_event",
+        "beat_deadline(row, expired, situation)",
+        "False",
+        "an_event_in_time_beats_its_timer",
+        seed=19,
+    ),
+    "a commit drops its staged events": Breakage(
+        "decisions.settling:_commit",
+        "done.deliveries",
+        "done.deliveries[:1]",
+        "staged_events_appear_exactly_once",
+        seed=0,
+    ),
+    "a once command starts without a mark on disk": Breakage(
+        "decisions.failures:needs_start_mark",
+        "runs_once or ",
+        "",
+        "commands_keep_to_their_effect",
+        seed=0,
+    ),
+    "a local command commits without its lease": Breakage(
+        "runtime.shift:Shift._write",
+        "raise LeaseLost",
+        "pass",
+        "commands_keep_to_their_effect",
+        seed=4,
+    ),
+    "pruning forgets that a saga has run": Breakage(
+        "store.retention:_remove",
+        "instance.kind in WORKFLOW_KINDS",
+        "False",
+        "a_replay_changes_no_saga",
+        seed=0,
+    ),
+    "an early event is thrown away": Breakage(
+        "decisions.choosing:_rest",
+        "fit is Fit.LATE",
+        "fit in (Fit.LATE, Fit.EARLY)",
+        "every_event_is_accounted_for",
+        seed=0,
+    ),
+    "resume leaves the row failed": Breakage(
+        "decisions.interventions:_offer_again",
+        "Status.PENDING",
+        "row.status",
+        "why_frees_every_stuck_instance",
+        seed=2,
+    ),
+}

@@ -1,0 +1,152 @@
+"""The engine's own shift, performer and watch, taken one move at a time in place of a worker's threads."""
+
+from contextlib import contextmanager, suppress
+from random import Random
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from sagaops import DispatchError, LedgerUnavailableError, Refused
+from sagaops_engine.decisions.outcomes import NotStarted
+from sagaops_engine.runtime import dispatcher
+from sagaops_engine.runtime.jobs import Result
+from sagaops_engine.runtime.leases import Watch
+from sagaops_engine.runtime.performer import Performer
+from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.store import registry
+from tests.simulation.world import Crash
+
+
+class WitnessedShift(Shift):
+    """Tells the world who is behind each transaction."""
+
+    def __init__(self, ledger, *arguments, **options):
+        super().__init__(ledger, *arguments, chance=Random(ledger.world.chance.random()), **options)
+        self.world = ledger.world
+
+    def claim(self, *arguments, **options):
+        with self.world.acting(self.id, "claim"):
+            return super().claim(*arguments, **options)
+
+    @contextmanager
+    def committing(self, results, **options):
+        leases = frozenset((each.job.row.saga, each.job.row.correlation_id, each.job.lease) for each in results)
+        with self.world.acting(self.id, "commit", leases), super().committing(results, **options) as parts:
+            yield parts
+
+    def sign_off(self):
+        with suppress(LedgerUnavailableError), self.world.acting(self.id, "leave"), self.database.write() as connection:
+            registry.deregister(connection, self.id)
+
+
+class WitnessedPerformer(Performer):
+    def _call(self, job, *arguments):
+        self._shift.world.running = (self._shift.id, job)
+        return super()._call(job, *arguments)
+
+
+class SimulatedWorker:
+    """`meanwhile` lets the rest of the world move while this worker waits to try a transaction again."""
+
+    def __init__(self, ledger, catalog, settings, meanwhile):
+        self.world, self.ledger, self.catalog, self._meanwhile = ledger.world, ledger, catalog, meanwhile
+        self.shift = WitnessedShift(ledger, catalog, settings, concurrency=4)
+        self.performer, self.watch = WitnessedPerformer(self.shift, self._persist), Watch(monotonic=self.world.clock)
+        self.jobs, self.results = [], []
+        self.frozen_until = 0.0
+        self._has_erred = False
+
+    @property
+    def is_alive(self):
+        return self.shift.id not in self.ledger.dead
+
+    @property
+    def is_awake(self):
+        return self.is_alive and self.frozen_until <= self.world.seconds
+
+    def claim(self, limit):
+        try:
+            if self._has_erred:
+                with self.world.acting(self.shift.id, "release"):
+                    self.shift.release_unconfirmed(forget=True)
+                self._has_erred = False
+            claim = self.shift.claim(limit)
+        except LedgerUnavailableError:
+            self._has_erred = True
+            return False
+        self.jobs += claim.jobs
+        return claim.found_any
+
+    def perform(self):
+        performed = self.performer.perform(self.jobs.pop(self.world.chance.randrange(len(self.jobs))))
+        if isinstance(performed, Result):
+            self.results.append(performed)
+        else:
+            self.jobs += performed
+
+    def commit(self, count=None):
+        self.world.chance.shuffle(self.results)
+        batch = self.results[:count]
+        with suppress(LedgerUnavailableError):
+            self.jobs += self.shift.commit(batch)
+            del self.results[:count]
+
+    def withdraw(self):
+        """Gives back what has not started, as a worker does when its steps turn slow."""
+        self.results += [Result(job, NotStarted()) for job in self.jobs]
+        self.jobs = []
+
+    def beat(self):
+        try:
+            with self.world.acting(self.shift.id, "beat"), self.ledger.write() as connection:
+                now = self.ledger.now(connection)
+                registry.register(connection, self.shift.registration, now)
+                self.watch.look(connection, now, interval=1)
+        except LedgerUnavailableError:
+            self.watch.lost_contact()
+
+    def finish_held_work(self):
+        while self.jobs or self.results:
+            while self.jobs:
+                self.perform()
+            if self.results:
+                self.commit()
+
+    def stop(self):
+        self.shift.is_ending = True
+        self.withdraw()
+        self.finish_held_work()
+        self.shift.sign_off()
+        self.die()
+
+    def die(self):
+        self.ledger.dead.add(self.shift.id)
+
+    def _persist(self, call):
+        while True:
+            with suppress(LedgerUnavailableError):
+                return call()
+            self._meanwhile()
+
+
+def dispatch(ledger, catalog, settings, command, arguments, key):
+    """A caller of `dispatch`. It dies where it would wait for a worker, since nobody else can move meanwhile."""
+
+    @contextmanager
+    def heartbeat(shift, _):
+        try:
+            yield
+        except Crash:
+            ledger.dead.add(shift.id)
+            raise
+        finally:
+            shift.sign_off()
+
+    def die(_):
+        raise Crash
+
+    parts = {"Shift": WitnessedShift, "Performer": WitnessedPerformer, "heartbeat": heartbeat}
+    with (
+        patch.multiple(dispatcher, time=SimpleNamespace(sleep=die), **parts),
+        suppress(Refused, ConnectionError, DispatchError, LedgerUnavailableError),
+    ):
+        dispatcher.dispatch(ledger, catalog, settings, command, arguments, key)

@@ -1,0 +1,261 @@
+"""One seed's story: a storm of work and faults, then calm, clearing up, and a replay of every event."""
+
+from contextlib import suppress
+
+from sagaops import LedgerUnavailableError
+from sagaops_engine.runtime.publisher import Publisher
+from sagaops_engine.settings import Settings
+from sagaops_engine.store import registry, retention
+from tests.simulation import workers
+from tests.simulation.application import build_release
+from tests.simulation.operators import Operators
+from tests.simulation.plans import EFFECTS
+from tests.simulation.world import LEASE, RETENTION, SECOND, Crash, Event, Weather
+
+MOST_ROUNDS = 60
+
+
+class NeverSettles(Exception):
+    pass
+
+
+class Workload:
+    def __init__(self, ledger, world):
+        ledger.begin(world)
+        self.ledger, self.world, self.chance = ledger, world, world.chance
+        self.settings = Settings(lease=LEASE, retention=RETENTION, stall_after=3, max_depth=3)
+        self.release = self.old_release = build_release(world, is_new=False)
+        self.is_deployed = False
+        self.publisher, self.operators = Publisher(ledger, self.release), Operators(ledger)
+        self.unsent, self.sent, self.workers, self._busy = self._draw_events(), {}, [], []
+        self._headcount = self.chance.randint(1, 3)
+
+    def run(self):
+        storm, self.world.weather = self.world.weather, Weather()
+        self.publisher.store_outlines()
+        self.world.weather = storm
+        for _ in range(self.chance.randint(5, 10) * len(self.unsent)):
+            self._move()
+        for phase in (self._calm, self._clear_up, self._replay):
+            self.world.marks[phase.__name__.strip("_")] = len(self.world.transactions)
+            phase()
+
+    def _draw_events(self):
+        """Each instance's events, interleaved and as far out of order as this seed likes. A few never come."""
+        plan, chance, placed = self.world.plan, self.chance, []
+        disorder = chance.choice((0, 2, 10))
+        for consumer in plan.consumers:
+            for id in map(str, range(chance.randint(1, 3))):
+                start = chance.uniform(0, 5)
+                for position, name in enumerate(plan.events_of(consumer)):
+                    tokens = [f"{name}-{id}-{n}" for n in range(chance.randint(1, 2))] if plan.repeats(name) else [None]
+                    for token in tokens * (chance.random() < (0.4 if name.endswith("other") else 0.87)):
+                        is_aside = name.endswith(("part", "aside", "novelty"))
+                        place = start + (chance.uniform(1, 4) if is_aside else position) + chance.uniform(0, disorder)
+                        placed.append((place, Event(name, id, token or "-", token)))
+        return [event for _, event in sorted(placed)]
+
+    def _move(self):
+        world, weather = self.world, self.world.weather
+        world.seconds += 0.001
+        moves = {
+            self._work: 70,
+            self._publish: 10,
+            self._publish_again: 2,
+            self._wait: 5,
+            self._dispatch: 1,
+            self._prune: 0.7,
+            self._freeze: 4 * weather.freezing,
+            self._lose_a_worker: 20 * weather.crashing + weather.deploying,
+            self._deploy: 3 * weather.deploying,
+            self.operators.look: 5 * weather.meddling,
+            self.operators.act: 5 * weather.meddling,
+            self._pause: 1.5 * weather.meddling + 3 * bool(self.ledger.tables.paused),
+        }
+        with suppress(Crash):
+            self.chance.choices(list(moves), list(moves.values()))[0]()
+
+    def _meanwhile(self):
+        for _ in range(self.chance.randint(0, 3) if len(self._busy) < 3 else 0):
+            self._move()
+
+    def _hire(self):
+        self.workers = [worker for worker in self.workers if worker.is_alive]
+        while len(self.workers) < self._headcount:
+            release = self.old_release if self.world.happens(self.world.weather.deploying / 2) else self.release
+            self.workers.append(workers.SimulatedWorker(self.ledger, release, self.settings, self._meanwhile))
+
+    def _free_workers(self):
+        self._hire()
+        return [worker for worker in self.workers if worker.is_awake and worker not in self._busy]
+
+    def _occupy(self, worker, move):
+        self._busy.append(worker)
+        try:
+            move()
+        finally:
+            self._busy.remove(worker)
+
+    def _work(self):
+        if not (free := self._free_workers()):
+            return
+        worker = self.chance.choice(free)
+        moves = (
+            [lambda: worker.claim(self.chance.randint(1, 4))] * 4 * (self._has_free_work() or self.world.happens(0.1))
+        )
+        moves += [worker.perform] * (12 * bool(worker.jobs)) + [worker.withdraw] * bool(worker.jobs)
+        moves += [lambda: worker.commit(self.chance.choice((None, None, 1)))] * (8 * bool(worker.results))
+        if moves:
+            self._occupy(worker, self.chance.choice(moves))
+
+    def _has_free_work(self):
+        """Spares the seed most of the claims that would find nothing."""
+        tables, now = self.ledger.tables, self.world.seconds * SECOND
+        held = {key for key, instance in tables.instances.items() if instance.worker in tables.workers}
+        return any(row.due_at and row.due_at <= now and row.instance not in held for row in tables.rows.values())
+
+    def _freeze(self):
+        """As SIGSTOP does. The worker comes back with all that it held."""
+        self._hire()
+        holding = [worker for worker in self.workers if worker.jobs or worker.results]
+        if candidates := [worker for worker in holding if worker not in self._busy]:
+            self.chance.choice(candidates).frozen_until = self.world.seconds + self.chance.uniform(1, 5) * LEASE
+            self._wait()
+
+    def _lose_a_worker(self):
+        if free := self._free_workers():
+            worker = self.chance.choice(free)
+            self._occupy(worker, self.chance.choice((worker.stop, worker.die)))
+
+    def _wait(self, seconds=None):
+        self.world.seconds += seconds or self.chance.choice((0.5, 2, 6, 6, 25))
+        self._hire()
+        if self._beat():
+            self.world.seconds += LEASE / 4
+            self._beat()
+
+    def _beat(self):
+        """A heartbeat matters only while some lease is held, so the seed is spared the others."""
+        holders = {instance.worker for instance in self.ledger.tables.instances.values()} - {None}
+        awake = [worker for worker in self.workers if worker.is_awake]
+        is_watch_needed = not holders <= {worker.shift.id for worker in awake}
+        for worker in awake:
+            if worker.shift.id in holders or (is_watch_needed and worker is awake[0]):
+                with suppress(Crash):
+                    worker.beat()
+        return is_watch_needed and awake and awake[0].watch.has_suspects
+
+    def _deploy(self):
+        """From now on publishers have the second release, and workers of both come and go."""
+        if not self.is_deployed:
+            release = build_release(self.world, is_new=True)
+            with suppress(LedgerUnavailableError), self.world.acting(f"deploy {self.world.seconds}", "deploy"):
+                registry.store_outlines(self.ledger, release.outlines.values(), as_current=True)
+                self.release, self.publisher, self.is_deployed = release, Publisher(self.ledger, release), True
+                self._headcount += 1
+                self.workers.append(workers.SimulatedWorker(self.ledger, release, self.settings, self._meanwhile))
+
+    def _sendable(self):
+        return [event for event in self.unsent if self.is_deployed or not event.name.endswith("novelty")]
+
+    def _publish(self, count=None):
+        """An event stays unsent until its publisher has had an answer."""
+        batch = self._sendable()[: count or self.chance.choice((1, 1, 1, 3))]
+        if batch and self._send(batch):
+            self.unsent = [event for event in self.unsent if event not in batch]
+
+    def _publish_again(self):
+        if events := [event for event in self.sent if self._is_remembered(event)]:
+            event = self.chance.choice(events)
+            self._send([event._replace(token="altered") if self.world.happens(0.2) else event])
+
+    def _is_remembered(self, event):
+        """A policy knows an event_id only for as long as the retention."""
+        return not event.name.startswith("rung") or self.world.seconds < self.sent[event] + RETENTION
+
+    def _send(self, events):
+        world = self.world
+        given = [(event.name, {"id": event.id, "token": event.token}, event.event_id) for event in events]
+        with suppress(LedgerUnavailableError), world.acting(f"publisher {world.seconds}", "publish"):
+            receipts = self.publisher.publish(self.publisher.rows_for_many(given))
+            world.receipts += zip(events, receipts, strict=True)
+            self.sent = (
+                dict.fromkeys((event for event in events if event.token != "altered"), world.seconds) | self.sent
+            )
+            return True
+        return False
+
+    def _dispatch(self):
+        plan, effect, id = self.world.plan, self.chance.choice(EFFECTS), str(self.chance.randrange(2))
+        events = [event for name in plan.consumers for event in plan.events_of(name) if not event.endswith("novelty")]
+        arguments = {"id": id, "tag": "dispatched", "emits": self.chance.choice(events), "token": "-"}
+        for _ in range(self.chance.randint(1, 2)):
+            with suppress(Crash):
+                workers.dispatch(self.ledger, self.release, self.settings, effect, arguments, f"{self.world.seconds}")
+
+    def _prune(self):
+        with suppress(LedgerUnavailableError), self.world.acting(f"pruner {self.world.seconds}", "prune"):
+            sum(retention.prune(self.ledger, RETENTION * SECOND))
+
+    def _pause(self):
+        self.operators.toggle_pause(self.chance.choice(sorted(self.ledger.tables.paused) or self.world.plan.consumers))
+
+    def _calm(self):
+        """Faults end. Workers of the last release live on, so that a lease which one has forgotten stays stuck."""
+        self.world.weather = Weather()
+        self.world.seconds += 0.001
+        self._hire()
+        for worker in self.workers:
+            worker.frozen_until = 0
+            if worker.catalog is not self.release:
+                worker.stop()
+        for name in sorted(self.ledger.tables.paused):
+            self.operators.toggle_pause(name)
+        self._publish(len(self.unsent))
+        self._settle()
+        self.world.seconds += self.settings.stall_after
+        self.operators.read_the_lists()
+
+    def _settle(self):
+        for _ in range(MOST_ROUNDS):
+            self.world.seconds += 0.001
+            self._hire()
+            for worker in self.workers:
+                worker.finish_held_work()
+            if not self._is_work_left():
+                return
+            if not any([worker.claim(10) for worker in self.workers]):  # noqa: C419 - each must get its turn
+                self._wait(
+                    max(min(self._due_times()) / SECOND - self.world.seconds, 0) + 0.01 + LEASE * self._is_leased()
+                )
+        raise NeverSettles
+
+    def _due_times(self):
+        """Of the rows that the last release has not passed over."""
+        fingerprints = self.release.fingerprints
+        rows = self.ledger.tables.rows.values()
+        return [row.due_at for row in rows if row.due_at and fingerprints[row.saga] not in (row.passed_by or "")]
+
+    def _is_leased(self):
+        return any(instance.worker for instance in self.ledger.tables.instances.values())
+
+    def _is_work_left(self):
+        return bool(self._due_times())
+
+    def _clear_up(self):
+        for _ in range(MOST_ROUNDS // 2):
+            if self.world.complaints or not self.operators.stuck():
+                return
+            self.world.seconds += self.settings.stall_after
+            self.operators.follow_advice()
+            self._settle()
+
+    def _replay(self):
+        events = [event for event in self.sent if not event.name.startswith("rung")]
+        self._send(events)
+        self._settle()
+        self.operators.acknowledge_everything()
+        self.world.seconds += RETENTION + 1
+        self._prune()
+        self._send(events)
+        self._settle()

@@ -152,6 +152,36 @@ def test_a_renamed_state_still_counts_as_visited(release, script):
     assert "ForwardOnlyError" in new.row("signed").error
 
 
+def test_old_code_does_not_go_back_to_a_state_that_new_code_left_under_another_name(release, script):
+    old, new = release(), release(state="on_the_scale", renamed={"weighing": "on_the_scale"})
+    script.on("sign", lambda saga: saga.transition_to("weighing"))
+    for id, first in {"a": old, "b": new}.items():
+        first.send("sent", id=id)
+        new.send("weighed", id=id)
+        old.send("signed", id=id)
+        assert "ForwardOnlyError" in old.row("signed", id).error
+
+
+def test_old_and_new_code_together_owe_a_renamed_compensation_once(drive, script):
+    def deploy(undo, renamed):
+        members = {
+            "correlate_by": "id",
+            "finish_with": "done",
+            "renamed": renamed,
+            "book": start_with("booked", compensate=undo)(lambda self, payload: None),
+            "extend": during("staying", on="extended", compensate=undo)(lambda self, payload: None),
+            "evict": during("leaving", on="evicted")(lambda self, payload: self.fail()),
+            undo: compensation(lambda self: script(undo)),
+        }
+        return drive(type("Stay", (Saga,), members))
+
+    old, new = deploy("refund", {}), deploy("repay", {"refund": "repay"})
+    new.send("booked")
+    old.send("extended", "evicted")
+    new.app.drain()
+    assert (new.state(), script.calls) == ("compensated", ["repay"])
+
+
 def test_a_renamed_compensation_keeps_its_idempotency_key(release, script):
     keys = []
     for name in ("refund", "repay"):

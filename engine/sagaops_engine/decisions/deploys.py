@@ -20,7 +20,8 @@ def apply_renames(instance: Instance, definition: Definition) -> None:
     if instance.state and instance.state in renamed:
         instance.changes.moves.append((instance.state, renamed[instance.state], RENAMED))
         instance.state = renamed[instance.state]
-    progress.visited = [renamed.get(state, state) for state in progress.visited]
+    # The old names stay, for the workers that still run the old code.
+    progress.visited = [*dict.fromkeys(name for old in progress.visited for name in (old, renamed.get(old, old)))]
     if definition.saga_class:
         progress.owed = _renamed_debts(progress.owed, renamed)
     for old, new in renamed.items():

@@ -55,8 +55,9 @@ def _step_done(instance: Instance, definition: Definition, row: Row, done: Done,
         return
     _commit(instance, row, done, situation.now)
     if name := step.compensate:
-        debt = Debt(name, Call(name))
-        if all(owed.undo != debt.undo for owed in instance.progress.owed):
+        # Under its old name, if it has one, so that a worker with the old code finds it owed already.
+        debt = Debt(definition.old_names.get(name, [name])[0], Call(name))
+        if all(owed.key != debt.key and owed.undo != debt.undo for owed in instance.progress.owed):
             instance.progress.owed.append(debt)
     if target is not None:
         _enter(instance, definition, target, row, situation.now)
@@ -81,6 +82,7 @@ def _bad_move(instance: Instance, definition: Definition, target: str) -> Transi
 
 def _enter(instance: Instance, definition: Definition, state: str, cause: Row, now: Micros) -> None:
     instance.move(state, cause, now)
+    instance.progress.visited += definition.old_names.get(state, ())  # Nor may old code go back there.
     if state in definition.end_states:
         instance.finish(now)
     elif timeout := definition.timeouts.get(state):

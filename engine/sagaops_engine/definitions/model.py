@@ -107,6 +107,11 @@ class Definition:
         return frozenset(step.event for step in self.steps if step.repeats)
 
     @cached_property
+    def old_names(self) -> Mapping[str, list[str]]:
+        """By the present name of each state or compensation that was renamed."""
+        return {name: [old for old, new in self.renamed.items() if new == name] for name in self.renamed.values()}
+
+    @cached_property
     def known_states(self) -> frozenset[str | None]:
         return frozenset((None, *self.states, *RESERVED_STATES))
 

@@ -64,6 +64,11 @@ def test_health_exits_6_past_a_threshold_and_metrics_count_the_same(ledger):
     wait_until(lambda: sagaops("health --max-unattended 0", code=None).code == 6)
 
 
+def test_health_fails_while_the_database_is_out_of_reach(tmp_path):
+    (problem,) = sagaops("health --json --db", f"postgresql:///shop?host={tmp_path}", code=6).json["problems"]
+    assert problem["kind"] == "unreachable"
+
+
 def test_check_exits_6_for_what_a_deploy_would_strand_unless_it_is_allowed(ledger):
     send("a", "placed")
     line = "check --app tests.cli.shop:returns_only"

@@ -63,10 +63,11 @@ def dispatch_command(
 
 
 def _wait_for_reactions(session: Session, result: "DispatchResult", patience: float) -> bool:
-    left = [reaction.id for reaction in result.reactions if reaction.status == "pending"]
+    pending = [reaction for reaction in result.reactions if reaction.status == "pending"]
+    left, policies = [reaction.id for reaction in pending], {reaction.policy for reaction in pending}
     rows = session.operator.rows().having("status", "pending", "running")
     parts = (left[start : start + 100] for start in range(0, len(left), 100))
-    return all(wait_until_none(session, rows.having("row", *part), patience) for part in parts)
+    return all(wait_until_none(session, rows.having("row", *part), patience, policies) for part in parts)
 
 
 def _report(session: Session, name: str, result: "DispatchResult") -> Code:

@@ -19,7 +19,9 @@ class Manner:
     dry_run: Annotated[bool, _how("--dry-run", help="Say what would happen, and change nothing.")] = False
     reason: Annotated[str | None, _how("--reason", help="Why, for the audit trail.", metavar="TEXT")] = None
     wait: Annotated[bool, _how("--wait", help="Wait for the outcome.")] = False
-    timeout: Annotated[str, _how("--timeout", help="When to give up waiting.", metavar="TIME")] = "5m"
+    timeout: Annotated[str, _how("--timeout", help="Stop waiting if nothing moves for this long.", metavar="TIME")] = (
+        "5m"
+    )
     yes: Annotated[bool, _how("--yes", "-y", help="Do not ask.")] = False
 
     @property

@@ -61,4 +61,4 @@ def _set_paused(session: Session, saga: str | None, paused: bool, manner: Manner
     awaited = (
         rows.having("status", "running") if paused else rows.having("is", "due").having("row:<=", newest_row(session))
     )
-    return Code.DONE if wait_until_none(session, awaited, patience) else Code.PARTLY_DONE
+    return Code.DONE if wait_until_none(session, awaited, patience, () if paused else [saga]) else Code.PARTLY_DONE

@@ -1,7 +1,7 @@
 """`publish`."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -156,7 +156,7 @@ def _warn_of_unrouted(session: Session, app: "App", names: list[str], subject: s
     session.stderr.warning(f"Nothing in this app handles {', '.join(names)}. {subject} kept as unrouted. {hint}")
 
 
-def _see_through(session: Session, rows: "RowSet", sagas: Iterable[str], manner: Manner, before: int) -> Code:
+def _see_through(session: Session, rows: "RowSet", sagas: Collection[str], manner: Manner, before: int) -> Code:
     """Says that the work is only queued, or waits for what comes of it."""
     stderr = session.stderr
     if not manner.wait:
@@ -166,7 +166,7 @@ def _see_through(session: Session, rows: "RowSet", sagas: Iterable[str], manner:
     if not manner.wait:
         return Code.DONE
     own = rows.having("row:>", before).having("row:<=", newest_row(session))
-    if not wait_until_none(session, own.having("is", "due"), manner.patience):
+    if not wait_until_none(session, own.having("is", "due"), manner.patience, sagas):
         return Code.PARTLY_DONE
     statuses = ("processed", "pending", "stalled", "discarded", "refused", "failed", "in_doubt")
     counts = {status: own.having("status", status).count() for status in statuses}

@@ -146,7 +146,7 @@ class Report:
         if self._one and progress.failed:
             session.suggest(about("why", self._one.saga, self._one.correlation_id), "See")
         elif not self._one and progress.operation_id and (progress.pending or progress.failed or progress.ineligible):
-            purpose = "Queued work is not done until a worker runs it. For each outcome" if progress.pending else "See"
+            purpose = "Queued work is not done until a worker runs it. " * bool(progress.pending) + "For each outcome"
             session.suggest(f"sagaops audit {progress.operation_id}", purpose)
 
     def cut_short(self, progress: "Progress", error: Exception) -> None:

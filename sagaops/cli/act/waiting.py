@@ -1,6 +1,8 @@
 """`--wait`, for the actions that are no operation on instances."""
 
 import time
+from collections.abc import Collection
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from sagaops.cli.output.progress import progress_bar
@@ -11,18 +13,20 @@ if TYPE_CHECKING:
     from sagaops_engine.operating.sets import RowSet
 
 
-def wait_until_none(session: Session, rows: "RowSet", patience: float) -> bool:
-    """False if the time ran out or Ctrl-C was pressed first."""
-    deadline, pause, total = time.monotonic() + patience, 0.02, rows.count()
-    left = total
-    try:
-        with progress_bar(session.stderr, "Waiting", total) as show:
-            while left and time.monotonic() < deadline:
-                show(max(0, total - left), f"{left:,} to go")
-                time.sleep(pause := min(1.5 * pause, 0.5))
-                left = rows.count()
-    except KeyboardInterrupt:
-        pass
+def wait_until_none(session: Session, rows: "RowSet", timeout: float, sagas: Collection[str] = ()) -> bool:
+    """False if Ctrl-C came first, or nothing moved for `timeout`, or for a few seconds no worker could run `sagas`."""
+    from sagaops_engine.operating.runs import PATIENCE
+
+    moved_at, pause = time.monotonic(), 0.02
+    left = total = rows.count()
+    with suppress(KeyboardInterrupt), progress_bar(session.stderr, "Waiting", total) as show:
+        while left and (silence := time.monotonic() - moved_at) < timeout:
+            if silence > PATIENCE and any(map(session.operator.obstacle, sagas)):
+                break
+            show(max(0, total - left), f"{left:,} to go")
+            time.sleep(pause := min(1.5 * pause, 0.5))
+            if (now_left := rows.count()) != left:
+                left, moved_at = now_left, time.monotonic()
     if left:
         session.stderr.warning(f"Stopped waiting, with {counted(left, 'row')} to go. The work stays queued.")
     return not left

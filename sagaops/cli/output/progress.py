@@ -17,7 +17,7 @@ def progress_bar(stderr: Stream, title: str, total: int | None) -> Iterator[Call
 
     columns = (
         progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(max(6, min(30, stderr.console.width - 72))),
+        progress.BarColumn(max(6, min(30, stderr.console.width - 66))),
         progress.TaskProgressColumn(),
         progress.TextColumn("{task.fields[note]}", markup=False, table_column=Column(no_wrap=False)),
     )

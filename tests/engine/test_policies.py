@@ -164,3 +164,9 @@ def test_a_saga_passes_on_the_depth_of_its_event(make_shop, script):
     shop = make_shop(domains=[bank], max_depth=3)
     shop.send("placed")
     assert (script.calls.count("Order"), ledger(shop.app)[-1].reason) == (3, "reaction depth 3 reached")
+
+
+def test_a_policy_that_is_declared_after_its_app_was_made_reacts_too(make_app, bank):
+    app = make_app(domains=[bank])
+    bank.policy("Latecomer", on="Frozen", trigger="Review.Open")
+    assert [(each.policy, each.delivered) for each in app.dispatch("Card.Freeze").reactions] == [("Latecomer", True)]

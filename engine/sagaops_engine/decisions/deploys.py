@@ -18,7 +18,7 @@ def apply_renames(instance: Instance, definition: Definition) -> None:
     if instance.finished_at is not None:
         return
     if instance.state and instance.state in renamed:
-        instance.changes.moves.append((instance.state, renamed[instance.state], RENAMED))
+        instance.changes.moves += ((instance.state, renamed[instance.state], RENAMED),)
         instance.state = renamed[instance.state]
     # The old names stay, for the workers that still run the old code.
     progress.visited = [*dict.fromkeys(name for old in progress.visited for name in (old, renamed.get(old, old)))]

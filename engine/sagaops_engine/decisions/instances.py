@@ -13,14 +13,14 @@ class Trouble:
     RETRYING: Final = "retrying"
 
 
-class Debt(Struct, frozen=True, array_like=True):
+class Debt(Struct, frozen=True, array_like=True, gc=False):
     """What a committed step or command owes a rollback."""
 
     key: str
     undo: Call | None
 
 
-class Progress(Struct, omit_defaults=True):
+class Progress(Struct, omit_defaults=True, gc=False):
     visited: list[str] = []
     owed: list[Debt] = []
     """In commit order. A rollback turns these into rows."""
@@ -36,21 +36,23 @@ class Progress(Struct, omit_defaults=True):
     """For a pruned instance, the keys of the events that it had."""
 
 
-class Changes(Struct):
+class Changes(Struct, gc=False):
+    """One is made for every step, so it holds tuples: empty ones cost the garbage collector nothing."""
+
     rows: dict[int, Row] = {}
-    added: list[Row] = []
-    removed: list[int] = []
-    deliveries: list[Row] = []
+    added: tuple[Row, ...] = ()
+    removed: tuple[int, ...] = ()
+    deliveries: tuple[Row, ...] = ()
     """New rows for any instance. Unlike `added`, they may turn out to be duplicates."""
-    moves: list[tuple[str | None, str, str]] = []
+    moves: tuple[tuple[str | None, str, str], ...] = ()
     """Source, target and the name of the row that led there."""
     context: bool = False
-    payloads: list[Row] = []
+    payloads: tuple[Row, ...] = ()
     processed: int = 0
     failures: int = 0
 
 
-class Instance(Struct, eq=False):
+class Instance(Struct, eq=False, gc=False):
     saga: str
     correlation_id: str
     kind: str
@@ -105,7 +107,7 @@ class Instance(Struct, eq=False):
     def add(self, row: Row, now: Micros) -> None:
         row.recorded_at = now
         row.due_at = row.due_at or now
-        self.changes.added.append(row)
+        self.changes.added += (row,)
         self.attach(row)
 
     def touch(self, row: Row) -> None:
@@ -156,10 +158,10 @@ class Instance(Struct, eq=False):
         if timer := self.timer:
             self.timer = None
             if timer.id is None:
-                self.changes.added.remove(timer)
+                self.changes.added = tuple(row for row in self.changes.added if row is not timer)
             else:
                 self.changes.rows.pop(timer.id, None)
-                self.changes.removed.append(timer.id)
+                self.changes.removed += (timer.id,)
 
     def set_context(self, context: str) -> None:
         if context != self.context:
@@ -167,7 +169,7 @@ class Instance(Struct, eq=False):
 
     def move(self, target: str, cause: Row, now: Micros) -> None:
         self.drop_timer()
-        self.changes.moves.append((self.state, target, cause.name))
+        self.changes.moves += ((self.state, target, cause.name),)
         self.state, self.entered_at, cause.target, self.ruled_out = target, now, target, 0
         if target not in self.progress.visited:
             self.progress.visited.append(target)

@@ -119,7 +119,7 @@ def resume(instance: Instance, row: Row, now: Micros, payload: str | None = None
     if payload is not None:
         row.note(original_payload=row.detail.original_payload or row.payload)
         row.payload = payload
-        instance.changes.payloads.append(row)
+        instance.changes.payloads += (row,)
     _offer_again(instance, row, now, clear_counts=row.status == Status.FAILED)
 
 

@@ -8,7 +8,7 @@ from sagaops_engine.decisions.rows import Row
 from sagaops_engine.definitions.retry import Retries
 
 
-class Done(Struct, frozen=True):
+class Done(Struct, frozen=True, gc=False):
     deliveries: list[Row]
     context: str | None = None
     target: str | None = None

@@ -87,7 +87,7 @@ class Resolution(Struct, frozen=True):
     reason: str | None = None
 
 
-class Detail(Struct, frozen=True, omit_defaults=True):
+class Detail(Struct, frozen=True, omit_defaults=True, gc=False):
     """The parts of a row that most rows lack and no query filters on."""
 
     tries: tuple[Attempt, ...] = ()

@@ -43,7 +43,7 @@ def _commit(instance: Instance, row: Row, done: Done, now: Micros) -> None:
     row.error = None
     if done.context is not None:
         instance.set_context(done.context)
-    instance.changes.deliveries += done.deliveries
+    instance.changes.deliveries += tuple(done.deliveries)
     instance.changes.processed += 1
 
 

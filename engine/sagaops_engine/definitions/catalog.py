@@ -22,7 +22,7 @@ class Catalog:
                 raise DefinitionError(f"{saga!r} is not a saga. Pass the class itself, and not an abstract one.")
             self._add(saga.definition)
         for domain in domains:
-            self._add_domain(domain)
+            self.add_domain(domain)
 
     @cached_property
     def outlines(self) -> dict[str, Outline]:
@@ -41,7 +41,7 @@ class Catalog:
             raise NotFoundError(f"There is no command {name!r}. {suggestion(name, self.commands)}")
         return matches[0]
 
-    def _add_domain(self, domain: Domain) -> None:
+    def add_domain(self, domain: Domain) -> None:
         if not isinstance(domain, Domain):
             raise DefinitionError(f"{domain!r} is not a Domain.")
         if self.domains.setdefault(domain.name, domain) is not domain:
@@ -49,6 +49,9 @@ class Catalog:
         self.commands.update(domain.commands)
         for definition in domain.definitions.values():
             self._add(definition)
+        domain.watchers.add(self)
+        for derived in ("outlines", "fingerprints"):
+            vars(self).pop(derived, None)
 
     def _add(self, definition: Definition) -> None:
         if (known := self.definitions.get(definition.name)) is definition:

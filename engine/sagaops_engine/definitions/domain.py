@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
+from weakref import WeakSet
 
 from sagaops_engine.definitions.checks import (
     declaring,
@@ -21,6 +22,12 @@ from sagaops_engine.values.text import to_name
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 
+class Watcher(Protocol):
+    """An app that has loaded a domain, and must also get what is declared in it afterwards."""
+
+    def add_domain(self, domain: "Domain") -> None: ...
+
+
 class Domain:
     """`external` names the events that come from outside the app, so that `check` expects no command to emit them."""
 
@@ -31,6 +38,7 @@ class Domain:
         self.source = Source.of_caller()
         self.commands: dict[str, Command] = {}
         self.definitions: dict[str, Definition] = {}
+        self.watchers: WeakSet[Watcher] = WeakSet()
 
     def command(
         self,
@@ -49,8 +57,7 @@ class Domain:
                 full_name = in_domain(self.name, _to_local_name(name, "a command's name"))
                 retries = to_retries(retry_policy, QUICK_RETRIES if effect == "local" else STEP_RETRIES)
                 command = Command(full_name, function, _to_events(emits), Effect(effect), retries)
-                self._add(Definition(full_name, DefinitionKind.COMMAND, function.source, self.name))
-                self.commands[full_name] = command
+                self._add(Definition(full_name, DefinitionKind.COMMAND, function.source, self.name), command)
             return handler
 
         return declare
@@ -127,10 +134,14 @@ class Domain:
             repeats=leg.repeats,
         )
 
-    def _add(self, definition: Definition) -> None:
+    def _add(self, definition: Definition, command: Command | None = None) -> None:
         if definition.name in self.definitions:
             raise ValueError("the domain has a declaration of that name already. Rename one")
         self.definitions[definition.name] = definition
+        if command:
+            self.commands[command.name] = command
+        for watcher in self.watchers:
+            watcher.add_domain(self)
 
 
 def _to_local_name(name: str, what: str) -> str:

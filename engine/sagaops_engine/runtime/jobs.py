@@ -30,7 +30,7 @@ class Job(Struct, eq=False, gc=False):
     """The stored version that `instance` mirrors. None after a failed commit, which leaves it half changed."""
 
 
-class Result(Struct, eq=False, gc=False):
+class Result(Struct, eq=False):
     job: Job
     outcome: Outcome
 

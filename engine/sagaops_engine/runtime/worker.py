@@ -4,13 +4,13 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from queue import Empty, SimpleQueue
+from contextlib import ExitStack, contextmanager
 
 from sagaops_engine.decisions.failures import CRASHES_TO_ISOLATE
 from sagaops_engine.decisions.outcomes import NotStarted
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.errors import LedgerLockedError, LedgerUnavailableError
+from sagaops_engine.runtime.alarm import Alarm
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.leases import beat_seconds, heartbeat
 from sagaops_engine.runtime.pacing import Pace
@@ -41,7 +41,7 @@ class Worker:
         # One at a time: local commands so that they keep their order, suspects so that a crash has one culprit.
         self._locals, self._suspects = (Pool(1, self._performer, self._receive) for _ in range(2))
         self._inbox: deque[Performed | BaseException] = deque()
-        self._alarm: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, it is safe to use in a signal handler.
+        self._alarm = Alarm()
         self._held = 0
         self._is_due, self._may_be_due, self._has_results = True, False, False
         self._next_sweep = 0.0
@@ -73,7 +73,7 @@ class Worker:
     def stop(self) -> None:
         """Asks `run` to return once the running steps have committed. Safe from any thread."""
         self._shift.is_ending, self._patience.limit = True, _LAST_TRY_SECONDS
-        self._alarm.put(None)
+        self._alarm.ring()
 
     @contextmanager
     def _on_duty(self, listens: bool) -> Iterator[None]:
@@ -108,7 +108,7 @@ class Worker:
         is_wanted = not self._has_results or len(self._inbox) >= self._held
         self._has_results = True
         if is_wanted:
-            self._alarm.put(None)
+            self._alarm.ring()
 
     def _wake(self, is_likely: bool) -> None:
         now = time.monotonic()
@@ -116,8 +116,8 @@ class Worker:
         if is_likely:
             self._is_due = True
             self._pace.stirred(now)
-        if self._alarm.empty() and self._room() and now >= self._pace.next_claim:
-            self._alarm.put(None)
+        if self._room() and now >= self._pace.next_claim:
+            self._alarm.ring()
 
     def _room(self) -> int:
         return 0 if self._shift.is_ending else self._pace.room(self._held)
@@ -225,8 +225,7 @@ class Worker:
             until = max(0 if self._is_due or self._may_be_due else self._pace.next_look, self._pace.next_claim)
         if self._inbox:
             until = min(until, self._commit_time())
-        with suppress(Empty):
-            self._alarm.get(timeout=max(0, until - now))
+        self._alarm.wait(until - now)
 
 
 def _start(name: str, target: Callable[..., None], *arguments: object) -> None:

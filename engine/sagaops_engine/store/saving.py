@@ -93,9 +93,7 @@ def _assign_ids(records: Sequence[Instance | Row], ids: Sequence[int | None]) ->
 def _totals(batch: Sequence[Instance], now: Micros) -> tallies.Totals:
     totals: tallies.Totals = Counter()
     minute = tallies.minute_label(now)
-    alike = Counter(
-        (each.saga, each.changes.processed, each.changes.failures, tuple(each.changes.moves)) for each in batch
-    )
+    alike = Counter((each.saga, each.changes.processed, each.changes.failures, each.changes.moves) for each in batch)
     for (saga, processed, failures, moves), count in alike.items():
         totals[tallies.PROCESSED, saga, minute] += processed * count
         totals[tallies.FAILURES, saga, minute] += failures * count

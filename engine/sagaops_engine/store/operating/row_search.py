@@ -39,7 +39,6 @@ _COMMANDS = Lane(ledger.c.kind == literal_column("'command'"))  # A partial inde
 _FAILED = [
     _FAILING,
     Lane(ledger.c.reason.is_not(None) & (ledger.c.status == Status.FAILED) & ~_IS_FAILING),
-    Lane(_COMMANDS.where & ledger.c.reason.is_(None) & ~_IS_FAILING),  # A failed dispatch is in no other index.
 ]
 
 

@@ -19,7 +19,7 @@ from sagaops import (
     start_with,
 )
 from sagaops_engine.definitions.catalog import Catalog
-from tests.simulation.plans import EFFECTS, ENDS, NEW, PROCESS
+from tests.simulation.plans import EFFECTS, ENDS, NEW, PROCESS, UNDOS
 
 RECEIPT = "receipt"
 """An event that every run stages and nobody handles, so that no recipient's key can hide a second copy."""
@@ -73,7 +73,7 @@ def _saga(world, plan, is_new):
     for step in (step for step in plan.steps if is_new or not step.is_new):
         owes = None if step.compensate == dropped else step.compensate
         body[step.event] = _decorator(step, named, named(owes))(method(step.event, step, owes))
-    for name in (f"undo{number}" for number in range(4)):
+    for name in UNDOS:
         if name != dropped:
             body[named(name)] = compensation(retry_policy=RetryPolicy(2, base=2))(method(name))
     if plan.after_rollback:

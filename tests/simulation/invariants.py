@@ -33,8 +33,7 @@ def every_event_is_accounted_for(history):
             yield f"{event} was accepted and not stored"
     for transaction, before, after in history.changes:
         if after is None or after.status == "pruned":
-            is_ignored = any(new and new.key == f"\x1fignored\x1f{before.id}" for _, new in transaction.rows)
-            if before.attention or (before.is_open and before.kind != "timer" and not is_ignored):
+            if before.attention or (before.is_open and before.kind != "timer"):
                 yield f"{before} vanished in transaction {transaction.number}"
         elif after.reason == "late" and (before is None or before.is_open):
             if not after.attention:

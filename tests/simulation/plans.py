@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 EFFECTS = ("local", "idempotent", "once")
 ENDS = ("done", "declined")
+UNDOS = ("undo0", "undo1", "undo2", "undo3")
 PROCESS = "Flow"
 NEW = "_v2"
 """What the second release adds to the names that it changes."""
@@ -120,7 +121,7 @@ def _maybe(chance, likelihood, choices):
 
 def _saga(chance, name):
     states = tuple(f"s{number}" for number in range(chance.randint(2, 4)))
-    undos = [f"undo{number}" for number in range(4)]
+    undos = UNDOS[: chance.choice((2, 4))]
 
     def step(event, where, **options):
         return StepPlan(f"{name}_{event}", where, _maybe(chance, 0.8, undos), **options)
@@ -138,7 +139,8 @@ def _saga(chance, name):
     steps += [step("aside", tuple(chance.sample(states, 2)))] * (chance.random() < 0.4)
     steps += [step("novelty", states, is_new=True)] * (chance.random() < 0.5)
     dropped = _maybe(chance, 0.15, undos)
-    renamed = frozenset(each for each in (*states, *undos) if each != dropped and chance.random() < 0.35)
+    renamable = chance.choice((states, undos, undos, (*states, *undos)))
+    renamed = frozenset(each for each in renamable if each != dropped and chance.random() < 0.6)
     return SagaPlan(name, states, tuple(steps), chance.random() < 0.4, chance.choice((1, 2, 3, None)), renamed, dropped)
 
 

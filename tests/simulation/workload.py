@@ -28,6 +28,7 @@ class Workload:
         self.is_deployed = False
         self.publisher, self.operators = Publisher(ledger, self.release), Operators(ledger)
         self.unsent, self.sent, self.workers, self._busy = self._draw_events(), {}, [], []
+        self._first_tried = {}
         self._headcount = self.chance.randint(1, 3)
 
     def run(self):
@@ -156,7 +157,8 @@ class Workload:
                 self.workers.append(workers.SimulatedWorker(self.ledger, release, self.settings, self._meanwhile))
 
     def _sendable(self):
-        return [event for event in self.unsent if self.is_deployed or not event.name.endswith("novelty")]
+        known = (event for event in self.unsent if self.is_deployed or not event.name.endswith("novelty"))
+        return list(filter(self._is_remembered, known))
 
     def _publish(self, count=None):
         """An event stays unsent until its publisher has had an answer."""
@@ -171,17 +173,17 @@ class Workload:
 
     def _is_remembered(self, event):
         """A policy knows an event_id only for as long as the retention."""
-        return not event.name.startswith("rung") or self.world.seconds < self.sent[event] + RETENTION
+        age = self.world.seconds - self._first_tried.get(event.event_id, self.world.seconds)
+        return not event.name.startswith("rung") or age < RETENTION
 
     def _send(self, events):
         world = self.world
+        self._first_tried = {event.event_id: world.seconds for event in events} | self._first_tried
         given = [(event.name, {"id": event.id, "token": event.token}, event.event_id) for event in events]
         with suppress(LedgerUnavailableError), world.acting(f"publisher {world.seconds}", "publish"):
             receipts = self.publisher.publish(self.publisher.rows_for_many(given))
             world.receipts += zip(events, receipts, strict=True)
-            self.sent = (
-                dict.fromkeys((event for event in events if event.token != "altered"), world.seconds) | self.sent
-            )
+            self.sent |= dict.fromkeys(event for event in events if event.token != "altered")
             return True
         return False
 

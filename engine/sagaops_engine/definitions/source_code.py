@@ -1,6 +1,7 @@
 """A function's syntax tree, and what the names in it stand for. Nothing here runs a user's code."""
 
 import ast
+import builtins
 import inspect
 import linecache
 from collections.abc import Iterator, Mapping
@@ -121,7 +122,7 @@ class Scope:
                 return UNKNOWN
         if name in code.co_varnames:
             return UNKNOWN
-        return _if_constant(name, function.__globals__.get(name, function.__builtins__.get(name, UNKNOWN)))
+        return _if_constant(name, function.__globals__.get(name, getattr(builtins, name, UNKNOWN)))
 
     def _attribute(self, holder: object, name: str) -> object:
         if holder is SAGA and name == "__class__":

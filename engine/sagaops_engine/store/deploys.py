@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Row, and_, case, literal, null, select, union_all
+from sqlalchemy import and_, case, literal, null, select, union_all
 
 from sagaops_engine.decisions.instances import Progress
 from sagaops_engine.decisions.rows import Detail, Kind, Status
@@ -67,7 +67,7 @@ def _facts() -> Any:
     return union_all(itself, start, open_rows).order_by("correlation_id", "saga")
 
 
-def _cohort(facts: Sequence[Row[Any]]) -> Cohort:
+def _cohort(facts: Sequence[Sequence[Any]]) -> Cohort:
     state, fingerprint, progress = None, None, Progress()
     awaited: set[str | None] = set()
     names: dict[str, set[str]] = {Kind.EVENT: set(), Kind.COMMAND: set(), Kind.COMPENSATION: set()}

@@ -10,7 +10,7 @@ import psycopg
 import pytest
 from sqlalchemy import create_engine, make_url, text
 
-from sagaops import LedgerUnavailableError
+from sagaops import App, Domain, LedgerUnavailableError
 from sagaops_engine.store import postgres as postgres_dialect
 from tests.engine.processes import exit_code
 from tests.faults import shop
@@ -50,6 +50,39 @@ def test_an_outage_longer_than_the_lease_costs_no_attempt_and_no_lease(own_serve
     assert (health.returncode != 0, "Traceback" in health.stderr) == (True, False)
     assert [(row.attempts, row.tries) for row in app.operator.rows()] == [(1, ())] * 6
     assert (len(gateway.called("charge")), [worker.exitcode for worker in workers]) == (2, [None, None])
+
+
+def test_a_statement_that_the_server_cancels_costs_no_attempt(postgres_url, open_shop, start, gateway):
+    app = open_shop(postgres_url)
+    worker = start(shop.work, postgres_url, {"step_seconds": 0.2})
+    app.publish_many(shop.events_of("a"))
+    wait_until(lambda: gateway.called("charge"))
+    with psycopg.connect(postgres_url) as holder:
+        holder.execute("LOCK sagaops_instances")
+        cancel = (
+            "SELECT pg_cancel_backend(pid) FROM pg_locks WHERE relation = 'sagaops_instances'::regclass AND NOT granted"
+        )
+        for _ in range(2):
+            wait_until(lambda: holder.execute(cancel).fetchall())
+            time.sleep(0.1)
+    ship(app, "a", seconds=10)
+    assert ([(row.attempts, row.tries) for row in app.operator.rows()], worker.exitcode) == ([(1, ())] * 3, None)
+
+
+def test_a_local_command_that_runs_into_the_statement_timeout_fails(postgres_url, cleanup):
+    domain = Domain("Slow")
+
+    @domain.command("Crawl", effect="local")
+    def crawl(command):
+        command.connection.execute(text("SET LOCAL statement_timeout = 1"))
+        command.connection.execute(text("SELECT pg_sleep(5)"))
+
+    domain.policy("Crawls", on="asked", trigger="Crawl")
+    app = cleanup.enter_context(closing(App(postgres_url, domains=[domain])))
+    app.migrate()
+    app.publish("asked", {})
+    app.drain()
+    assert [(row.status, row.attempts) for row in app.operator.rows()] == [("failed", 4)]
 
 
 def work_impatiently(url, gateway, silence):

@@ -244,8 +244,10 @@ class Database:
         """Whether an error from user code is only the database being busy or away."""
         cause = error.orig if isinstance(error, exc.DBAPIError) else None
         kind = self.dialect.classify(cause) if cause else LedgerError
-        lost = cause is not None and getattr(cause, "sqlstate", "") is None
-        return issubclass(kind, LedgerUnavailableError) and (connection.invalidated or not lost)
+        state = getattr(cause, "sqlstate", "")
+        if state in ("57014", "25P04"):  # Code that runs into a time limit would do so for ever.
+            return False
+        return issubclass(kind, LedgerUnavailableError) and (connection.invalidated or state is not None)
 
     def _explained(self, error: BaseException, joined: bool) -> LedgerError:
         if isinstance(error, exc.TimeoutError):

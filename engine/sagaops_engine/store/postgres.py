@@ -39,8 +39,8 @@ _READER_SETTINGS = _ENGINE_SETTINGS | {
 _USER_CODE_SETTINGS = dict.fromkeys(_ENGINE_SETTINGS, "DEFAULT") | {
     "idle_in_transaction_session_timeout": f"{_USER_CODE_SECONDS * 1000}"
 }
-# Connection trouble, rollbacks such as deadlocks, lack of resources, shutdowns, I/O, a standby, an idle timeout.
-_PASSING = ("08", "40", "53", "57P", "58", "25006", "25P03")
+# Connection trouble, rollbacks such as deadlocks, lack of resources, shutdowns and cancels, I/O, a standby, timeouts.
+_PASSING = ("08", "40", "53", "57", "58", "25006", "25P03", "25P04")
 
 
 class Postgres(Dialect):

@@ -1,0 +1,34 @@
+"""A gateway that stays down for hours, on a fake clock."""
+
+from itertools import pairwise
+
+from sagaops import RetryPolicy, Saga, start_with
+from sagaops_engine.runtime.inline import perform_all
+from sagaops_engine.runtime.performer import Performer
+from sagaops_engine.runtime.shift import Shift
+
+FAILURES, CAP = 1100, 30
+
+
+def test_unbounded_retries_stay_within_their_cap_past_the_point_where_doubling_overflows(make_app, clock):
+    tried_at = []
+
+    class Order(Saga):
+        correlate_by, finish_with = "id", "done"
+
+        @start_with("placed", retry_policy=RetryPolicy(max_attempts=None, base=1, cap=CAP))
+        def charge(self, payload):
+            tried_at.append(clock())
+            if len(tried_at) <= FAILURES:
+                raise ConnectionError("the gateway is down")
+
+    app = make_app(Order, clock=clock)
+    app.publish("placed", {"id": "a"})
+    shift = Shift(app.database, app.catalog, app.settings)
+    while (seconds := shift.seconds_until_due()) is not None:
+        clock.advance(seconds + 0.001)
+        perform_all(Performer(shift), shift.claim(1).jobs)
+    delays = [later - earlier for earlier, later in pairwise(tried_at)]
+    assert (len(delays), app.instances().in_state("done").count()) == (FAILURES, 1)
+    assert min(delays[10:]) >= CAP / 2
+    assert max(delays) <= CAP + 0.002

@@ -1,6 +1,7 @@
 """The table of commands, and the glue between Typer and a command's function."""
 
 import inspect
+import io
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
@@ -41,6 +42,7 @@ COMMANDS: Final = {name: module for module, names in _MODULES.items() for name i
 
 
 def run(arguments: Sequence[str] | None) -> int:
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # A service may be started with it closed.
     words = sys.argv[1:] if arguments is None else arguments
     application = typer.Typer(cls=_LazyGroup, context_settings={"help_option_names": ["--help", "-h"]})
     application.callback()(_flattened(_root))

@@ -1,7 +1,7 @@
 """What one run of a command works with: the options, the environment and the configuration, put together."""
 
 import os
-import shlex
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -17,7 +17,6 @@ from sagaops.cli.exits import UsageError
 from sagaops.cli.loading import load_app
 from sagaops.cli.output.results import Format, Results
 from sagaops.cli.output.streams import Remarks, Stream
-from sagaops.presenting.commands import pasteable
 from sagaops_engine.errors import ReadOnlyError, suggestion
 
 if TYPE_CHECKING:
@@ -148,11 +147,20 @@ class Session(ExitStack):
 
     def next_command(self, command: str) -> str:
         """The command with this one's --db, --app and --profile, so that it reaches the same ledger."""
-        given = {name: getattr(self.shared, name) for name in ("db", "app", "profile")}
-        options = "".join(
-            f" --{name} {shlex.quote(_without_password(value))}" for name, value in given.items() if value
+        from sagaops_engine.operating.commands import command_line, option
+
+        database = self.shared.db and _without_password(self.shared.db)
+        shared = (
+            *option("--db", database),
+            *option("--app", self.shared.app),
+            *option("--profile", self.shared.profile),
         )
-        return pasteable(f"sagaops{options}{command.removeprefix('sagaops')}")
+        return command_line(*shared) + command.removeprefix("sagaops")
+
+    def suggest_why(self, saga: str, correlation_id: str) -> None:
+        from sagaops_engine.operating.commands import about
+
+        self.suggest(about("why", saga, [correlation_id]), "For what to do next")
 
     def suggest(self, command: str, purpose: str = "") -> None:
         self.stderr.command(self.next_command(command), purpose)
@@ -163,12 +171,9 @@ def _own_database(app: "App") -> "DatabaseArgument":
     return address.engine or address.url.update_query_dict({"schema": address.schema} if address.schema else {})
 
 
-def _without_password(value: str) -> str:
+def _without_password(database: str) -> str:
     """Left out and not starred, so that the command works where libpq finds the password by itself."""
-    if "://" not in value:
-        return value
-    from sqlalchemy import make_url
-
-    url = make_url(value)
-    bare = url._replace(password=None).difference_update_query(["password", "sslpassword"])
-    return value if bare == url else bare.render_as_string()
+    if not database.startswith("postgres"):
+        return database
+    bare = re.sub(r"(://[^:/]*):[^@]*@", r"\1@", database, count=1)
+    return re.sub(r"(?<=[?&])(ssl)?password=[^&]*&?", "", bare).rstrip("?&")

@@ -13,10 +13,3 @@ def _quoted(word: str) -> str:
         return shlex.quote(word)
     kept = (c if c.isprintable() and c not in "\\'" else "".join(f"\\x{b:02x}" for b in c.encode()) for c in word)
     return f"$'{''.join(kept)}'"
-
-
-def about(command: str, saga: str, correlation_id: str) -> str:
-    """A command on one instance."""
-    which = ["--saga", saga]
-    words = [*which, "--", correlation_id] if correlation_id.startswith("-") else [correlation_id, *which]
-    return shlex.join(["sagaops", command, *words])

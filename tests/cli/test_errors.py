@@ -51,6 +51,8 @@ def test_looking_works_under_a_role_that_can_only_read(postgres_url, monkeypatch
     reader = make_url(postgres_url).set(username="cli_reader", password="x").render_as_string(False)
     for line in (*LOOK[:-1], "graph OrderSaga --counts", "cancel a --dry-run"):
         sagaops(line, "--db", reader, code=6 if line == "health" else 0)
+    (suggested, *_) = sagaops("why a --db", f"{reader}?password=x").commands
+    assert suggested.startswith(f"sagaops --db {reader.replace(':x@', '@')} resume a")
     assert "permission denied" in sagaops("resume a --db", reader, code=1).err
 
 

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 from sagaops.cli.act.aiming import Aim
 from sagaops.cli.act.options import Manner
 from sagaops.cli.output.records import record_of
-from sagaops.cli.output.streams import Stream
+from sagaops.cli.output.streams import Part, Stream
 from sagaops.cli.session import Session
-from sagaops.presenting.commands import about
 from sagaops.presenting.labels import counted, shown_id
 from sagaops.presenting.passwords import without_passwords
 
@@ -44,11 +43,9 @@ class Report:
     def _subject(self) -> str:
         if self._one:
             return _name(self._one)
-        targets = self._preview.targets
-        of_rows = not isinstance(self._aim, list) and self._aim.subject == "rows"
-        return counted(
-            len(targets), "row" if of_rows or (isinstance(self._aim, list) and self._aim[0].row_id) else "instance"
-        )
+        aim = self._aim
+        of_rows = aim[0].row_id if isinstance(aim, list) else aim.subject == "rows"
+        return counted(len(self._preview.targets), "row" if of_rows else "instance")
 
     def nothing_to_do(self) -> None:
         stderr, preview = self._session.stderr, self._preview
@@ -59,7 +56,7 @@ class Report:
         elif self._one:
             stderr.refusal(f"{_name(self._one)}: {preview.refusals[0][0]}")
         else:
-            stderr.refusal(f"{self._verb} applies to none of the {preview.matched:,}.")
+            stderr.refusal(f"{self._verb} applies to nothing that was chosen.")
             _counted_sentences(stderr, preview.refusals, "quiet")
 
     def dry_run(self) -> None:
@@ -111,27 +108,22 @@ class Report:
         elif not self._for_programs(progress):
             untouched = f", {progress.remaining:,} untouched" if progress.remaining else ""
             tone = "bad" if progress.failed else "good" if progress.complete else "warning"
-            self._session.stdout.prose(f"Operation {progress.operation_id}: {self.tally(progress)}{untouched}.", tone)
+            title = f"Operation {progress.operation_id}" if progress.operation_id else "Not begun"
+            self._session.stdout.prose(f"{title}: {self.tally(progress)}{untouched}.", tone)
         self._afterword(progress)
 
     def _outcome_of_one(self, target: "Target", progress: "Progress") -> None:
         session, out = self._session, self._session.stdout
         is_known = progress.ineligible or (self._manner.wait and not progress.pending)
-        outcome = (
-            next(iter(session.operator.outcomes(progress.operation_id)), None)
-            if is_known and progress.operation_id
-            else None
-        )
+        outcomes = session.operator.outcomes(progress.operation_id) if is_known and progress.operation_id else ()
+        outcome = next(iter(outcomes), None)
         detail = without_passwords(outcome.detail or "") if outcome else ""
         is_for_people = not self._for_programs(progress, outcome=outcome and outcome.outcome, detail=detail or None)
         if progress.ineligible:
             return session.stderr.refusal(f"{_name(target)}: {detail or 'It has just changed.'}")
         if is_for_people and progress.queued:
             effect = "" if self._was_previewed else self._preview.effects[0][0]
-            word, tone = (
-                ("Queued", "busy") if progress.pending else ("Failed", "bad") if progress.failed else ("Done", "good")
-            )
-            out.prose(f"{self._verb} {_name(target)}. {detail or effect}".strip(), "", (f"{word}: ", tone))
+            out.prose(f"{self._verb} {_name(target)}. {detail or effect}".strip(), "", _verdict(progress))
         if not self._was_previewed:
             self._warnings(session.stderr)
         return None
@@ -143,8 +135,10 @@ class Report:
             stderr.prose(progress.halted + go_on, "", ("Halted: ", "bad"))
         if progress.pending:
             self.obstacles(progress.obstacle)
-        if self._one and progress.failed:
-            session.suggest(about("why", self._one.saga, self._one.correlation_id), "See")
+        if self._one and progress.failed and self._one.row_id:
+            session.suggest(f"sagaops events --row {self._one.row_id}", "For the whole error")
+        elif self._one and progress.failed:
+            session.suggest_why(self._one.saga, self._one.correlation_id)
         elif not self._one and progress.operation_id and (progress.pending or progress.failed or progress.ineligible):
             purpose = "Queued work is not done until a worker runs it. " * bool(progress.pending) + "For each outcome"
             session.suggest(f"sagaops audit {progress.operation_id}", purpose)
@@ -175,6 +169,12 @@ class Report:
                 **others,
             }
         )
+
+
+def _verdict(progress: "Progress") -> Part:
+    if progress.pending:
+        return "Queued: ", "busy"
+    return ("Failed: ", "bad") if progress.failed else ("Done: ", "good")
 
 
 def _name(target: "Target") -> str:

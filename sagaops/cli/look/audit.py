@@ -55,7 +55,9 @@ def audit_command(
             Column("REASON", lambda each: each.reason, shrinks_to=14),
         ],
     )
-    results.many(view, _operations(operator, saga, id), limit=limit, total=lambda: "them", if_none="Nobody has acted.")
+    results.many(
+        view, _operations(operator, saga, id), limit=limit, total=lambda: "them", if_none="No operation matches."
+    )
     return None
 
 

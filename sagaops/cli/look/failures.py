@@ -93,10 +93,7 @@ def _show_group(session: Session, group: "FailureGroup") -> None:
     session.stderr.line()
     session.suggest(f"sagaops events --failure {group.id}", "List its rows")
     if group.in_doubt:
-        session.suggest(f"sagaops resolve --row {group.sample_row_id} --happened", _ANSWER)
+        session.suggest("sagaops resolve --help", "Find out whether each one happened, and then answer")
     else:
         canary = f" --canary {_CANARY}" if group.count > _CANARY else ""
         session.suggest(f"sagaops resume --failure {group.id}{canary}", "Once the cause is mended, run them again")
-
-
-_ANSWER = "Find out whether each one happened. Then answer with --happened, --not-happened or --run-again"

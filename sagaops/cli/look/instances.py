@@ -13,7 +13,6 @@ from sagaops.cli.output.streams import Stream, toned
 from sagaops.cli.selection import CountOption, IdArgument, LimitOption, SagaOption, Selection
 from sagaops.cli.session import Session
 from sagaops.display import visible
-from sagaops.presenting.commands import about
 from sagaops.presenting.labels import label, shown_id
 from sagaops.presenting.passwords import without_passwords
 from sagaops.presenting.times import dated
@@ -84,7 +83,7 @@ def show_command(
         _trouble(out, row)
     if instance.condition not in ("finished", "waiting", "running") and out.is_terminal:
         session.stderr.line()
-        session.suggest(about("why", instance.saga, instance.correlation_id), "For what to do next")
+        session.suggest_why(instance.saga, instance.correlation_id)
 
 
 def _title(out: Stream, instance: "SagaInstance") -> None:

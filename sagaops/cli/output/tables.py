@@ -10,7 +10,7 @@ from sagaops.display import visible
 
 Item = TypeVar("Item")
 
-_GAP = 2
+_GAP, _NARROWEST = 2, 8
 _MEASURED_ROWS = 250
 _LONGEST_NOTE = 1000
 
@@ -21,7 +21,7 @@ class Column(Generic[Item]):
     cell: Callable[[Item], Part | int | None]
     """A whole number is set to the right."""
     shrinks_to: int | None = None
-    """Free text, which may be cut to this width. Nothing else is ever cut."""
+    """Free text, which is cut to this width before a column is left out. Nothing else is ever cut."""
     spare: int = 0
     """A narrow terminal leaves out the columns with the highest of these first, and never one with zero."""
     always: bool = False
@@ -49,6 +49,8 @@ class Table(Generic[Item]):
         for column in sorted((column for column in widths if column.spare), key=lambda column: -column.spare):
             if _total(least.values()) > room:
                 del widths[column], least[column]
+        if _total(least.values()) > room:
+            least |= {column: min(least[column], _NARROWEST) for column in least if column.shrinks_to}
         while _total(widths.values()) > room and (wide := [each for each in widths if widths[each] > least[each]]):
             widths[max(wide, key=widths.__getitem__)] -= 1
 

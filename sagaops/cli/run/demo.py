@@ -41,12 +41,14 @@ def demo_command(
     if results.one({"database": str(built.database), "written": written}):
         return
     if has_screen(session) and not no_tui:
-        with built.live(), Operator(built.database, mask=not session.shared.reveal) as operator:
+        operator = Operator(built.database, mask=not session.shared.reveal, catalog=built.app.catalog)
+        with built.live(), operator:
             open_console(operator)
     out.line(f"The {name} demo is in {' and '.join(written)}. Things to try:")
     width = max(len(command) for command, _ in built.suggestions)
+    fits = all(width + len(purpose) + 6 <= (out.width or 120) for _, purpose in built.suggestions)
     for command, purpose in built.suggestions:
-        if width + len(purpose) + 6 <= (out.width or 120):
+        if fits:
             out.line("  ", (command.ljust(width), "command"), (f"  # {purpose}", "quiet"))
         else:
             out.line((f"  # {purpose}", "quiet"))

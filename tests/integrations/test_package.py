@@ -68,7 +68,7 @@ class Installation:
 def test_the_installed_package_works_with_and_without_each_extra(tmp_path, postgres_url, source, extras):
     require(shutil.which("tmux") and shutil.which("git"), "tmux or git")
     site = Installation(tmp_path)
-    url = f"git+{ROOT.as_uri()}"
+    url = ROOT.as_uri().replace("file://", "git+file://localhost")  # Older pips refuse a URL with no host.
     if source == "wheel":
         site.run("pip", "wheel", "--no-deps", ROOT)
         url = next(tmp_path.glob("sagaops-*.whl")).as_uri()

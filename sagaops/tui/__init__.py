@@ -1,5 +1,10 @@
 """The operator console. It stands on the operator API alone."""
 
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from sagaops.tui.app import ConsoleApp
 from sagaops_engine.operating.operator import Operator
 
@@ -8,4 +13,18 @@ __all__ = ["ConsoleApp", "run_tui"]
 
 def run_tui(operator: Operator, *, where: str | None = None) -> None:
     """Returns when the user quits. With `where`, it opens on the instances that match that filter."""
-    ConsoleApp(operator, where=where).run()
+    with _tuned_for_keys():
+        ConsoleApp(operator, where=where).run()
+
+
+@contextmanager
+def _tuned_for_keys() -> Iterator[None]:
+    """A key would otherwise wait for a full collection of the libraries' objects, and 5 ms for each turn at the GIL."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(0.001)
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(interval)

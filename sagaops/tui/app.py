@@ -28,10 +28,11 @@ class MainScreen(Screen[None]):
     AUTO_FOCUS = ""
     COMMANDS: ClassVar = {Commands}
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(str(number), f"view('{name}')") for number, name in enumerate(VIEWS, 1)),
+        # A priority binding ends before the next key is read, so what is typed ahead reaches the new view or filter.
+        Binding("slash", "find", priority=True),
+        *(Binding(str(number), f"view('{name}')", priority=True) for number, name in enumerate(VIEWS, 1)),
         *(Binding(verb.key, f"act('{name}')") for name, verb in VERBS.items()),
         Binding("escape", "back"),
-        Binding("slash", "find"),
         Binding("question_mark", "help"),
         Binding("colon", "app.command_palette"),
         Binding("ctrl+r,f5", "reload"),
@@ -125,7 +126,7 @@ class ConsoleApp(App[None]):
     TITLE = "sagaops"
     CSS_PATH = "console.tcss"
     COMMANDS: ClassVar = set()
-    HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (150, "-wide")]
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]  # noqa: RUF012
 
     def __init__(self, operator: Operator, *, where: str | None = None, refresh_seconds: float = 1) -> None:
         super().__init__()

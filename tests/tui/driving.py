@@ -47,8 +47,7 @@ class Driver:
 
     def send(self, key):
         """Pilot's own `press` waits for an idle processor, which takes 40 ms or more a key."""
-        character = key if len(key) == 1 else " " if key == "space" else None
-        event = events.Key(_character_to_key(key) if len(key) == 1 else key, character)
+        event = events.Key(_character_to_key(key), key) if len(key) == 1 else events.Key(key, None)
         event.set_sender(self.app)
         self.app.post_message(event)
 
@@ -58,7 +57,7 @@ class Driver:
             await (self.settle() if settle else self.drain())
 
     async def type(self, text):
-        await self.press(*("space" if character == " " else character for character in text), settle=False)
+        await self.press(*text, settle=False)
         await self.settle()
 
     async def filter(self, text):
@@ -75,7 +74,7 @@ class Driver:
         """Returns when every message has been handled and the screen is drawn."""
         calm = 0
         while calm < 3:
-            await asyncio.sleep(0.001)
+            await asyncio.sleep(0.003)
             screen = self.app.screen
             nodes = [self.app, *self.app.main.walk_children(with_self=True), *screen.walk_children(with_self=True)]
             is_stale = screen._layout_required or screen._dirty_widgets or screen._callbacks

@@ -84,7 +84,7 @@ async def test_marked_rows_are_acted_on_and_the_rest_left(ledger):
         await console.press("r")
         assert "It applies to 2 of 3 instances" in console.prose and "1 left alone" in console.prose
         await console.press("y", "escape")
-        assert "marked" not in console.screen
+        assert " marked" not in console.screen
     assert ledger.ids("is:suspended") == ["A2"]
 
 

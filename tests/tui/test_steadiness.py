@@ -8,6 +8,7 @@ import psycopg
 from sqlalchemy import event
 from sqlalchemy.engine import Engine, make_url
 
+from sagaops_engine.operating.sets import LazySet
 from tests.tui.ledgers import Ledger, numbered
 
 NASTY = "[/x][b \x1b[2J\n\u202e\x9b"
@@ -26,11 +27,20 @@ async def test_a_refresh_moves_neither_cursor_marks_scroll_nor_typing(ledger):
         assert "/ isx" in console.screen and "●" in "".join(before[1:])
 
 
+async def test_what_is_typed_ahead_of_the_filter_bar_is_no_command(ledger):
+    ledger.publish("placed", "ORDER-42", "ORDER-7")
+    async with ledger.console() as console:
+        for key in ("/", *"ORDER-42", "enter"):
+            console.send(key)
+        await console.sees("1 instance ")
+        assert console.cursor.startswith("ORDER-42") and not console.has_dialog
+
+
 async def test_marks_clear_when_the_filter_changes(ledger):
     ledger.suspended("A1", "A2", "A3")
     async with ledger.console("2", "space", "space") as console:
         await console.filter("is:suspended")
-        assert "marked" not in console.screen
+        assert " marked" not in console.screen
         await console.press("r")
         assert "Resume A3" in console.screen
 
@@ -83,6 +93,18 @@ async def test_scrolling_visits_every_row_through_a_bounded_window(ledger):
         assert console.cursor.startswith("A120")
         await console.press("G", *["pageup"] * 7)
         assert console.cursor.startswith(f"A{1 + 7 * table.window.height:03}")
+
+
+async def test_rows_do_not_wait_for_their_count_which_says_if_it_is_capped(ledger, monkeypatch):
+    ledger.publish("placed", *numbered(5))
+    may_count, count = threading.Event(), LazySet.capped_count
+    monkeypatch.setattr(LazySet, "capped_count", lambda found: may_count.wait(60) and count(found, 3))
+    async with ledger.console() as console:
+        await console.press("3", settle=False)
+        await console.sees("A005")
+        assert "counting…" in console.screen
+        may_count.set()
+        await console.sees("3+ rows")
 
 
 async def test_stored_text_stays_text_everywhere(ledger):

@@ -20,7 +20,7 @@ def test_an_incident_is_recovered_in_a_real_terminal(sqlite_url):
             wait_until(lambda: text in tmux("capture-pane", "-p"))
 
         ledger.suspended("A1", "A2")
-        console = [sys.executable, "-m", "sagaops", "tui", "--db", sqlite_url]
+        console = ["env", "-u", "COLUMNS", "-u", "LINES", sys.executable, "-m", "sagaops", "tui", "--db", sqlite_url]
         tmux("new-session", "-d", "-x", "80", "-y", "24", "sh", "-c", '"$@"; echo "ended: $?"; read _', "sh", *console)
         try:
             sees("2 failed")

@@ -180,11 +180,11 @@ async def test_the_graphs_source_is_shown_copied_and_saved(ledger, tmp_path, mon
     (tmp_path / "Order.mmd").write_text("mine")
     ledger.paid("A1")
     async with ledger.console("6", "m") as console:
-        assert "stateDiagram" in console.screen
+        assert "flowchart" in console.screen
         await console.press("s", "m", "c", "s")
         assert "digraph" in console.screen and "digraph" in console.app.clipboard
         assert (tmp_path / "Order.dot").read_text() == console.app.clipboard
-    assert "stateDiagram" in (tmp_path / "Order-2.mmd").read_text()
+    assert "flowchart" in (tmp_path / "Order-2.mmd").read_text()
     assert (tmp_path / "Order.mmd").read_text() == "mine"
 
 
@@ -204,9 +204,9 @@ async def test_the_reaction_log_has_the_tree_of_causes(bank):
     async with bank.console("8", "]", "]") as console:
         assert "Welcome" in console.cursor and "no stamps" in console.cursor
         await console.press("enter", "right")
-        assert "✓ Bank::Account.Open ├ ! Bank::Letter.Send ◀ this row · Welcome · no stamps" in console.prose or (
-            "╰ ! Bank::Letter.Send ◀ this row · Welcome · no stamps" in console.prose
-        )
+        assert console.cursor == "✓ Bank::Account.Open"
+        assert "! Bank::Letter.Send ◀ this row · Welcome · no stamps" in console.prose
+        assert "✗ Bank::Card.Order IssueCard · TimeoutError" in console.prose
         await console.press("enter")
         assert "Account.Open" in console.cursor
 

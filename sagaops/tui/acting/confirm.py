@@ -12,7 +12,6 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.widgets import Button, Input, Label, Static
 
-from sagaops.presenting.commands import pasteable
 from sagaops.tui.acting.plans import Ending, Plan, Terms
 from sagaops.tui.acting.progress import draw_progress
 from sagaops.tui.ink import MUTED, prose
@@ -24,6 +23,9 @@ from sagaops_engine.errors import InputError
 from sagaops_engine.operating.runs import Progress
 
 Number = TypeVar("Number", int, float)
+
+_WHILE_ASKING = "[b $primary]tab[/] fill in  [b $primary]c[/] copy the command"
+_WHILE_TYPING = "[b $primary]enter[/] done typing  [b $primary]tab[/] next"
 
 
 class ConfirmDialog(Dialog[bool]):
@@ -71,19 +73,23 @@ class ConfirmDialog(Dialog[bool]):
     def on_unmount(self) -> None:
         self._stop.set()
 
-    def _offer(self, can_confirm: bool, leaving: str = "esc Close", keys: str = "") -> None:
+    def _offer(self, can_confirm: bool, leaving: str = "esc Close") -> None:
         self.query_one("#terms").display = self._yes.display = can_confirm
         self._no.label = leaving
         self._no.refresh(layout=True)
+        self.set_focus(self._no)
+        self.on_descendant_focus()
+
+    def on_descendant_focus(self) -> None:
+        keys = _WHILE_TYPING if isinstance(self.focused, Input) else _WHILE_ASKING if self._yes.display else ""
         self._keys.update(keys)
-        self._no.focus()
 
     def _show_plan(self, plan: Plan) -> None:
         self._said.update(plan.forecast())
         if plan.size:
             self._plan = plan
             self.query_one("#pace").display = plan.size > 1
-            self._offer(True, "esc No", "[b $primary]tab[/] fill in  [b $primary]c[/] copy the command")
+            self._offer(True, "esc No")
             self.on_input_changed()
 
     def _show_error(self, error: Exception) -> None:
@@ -155,7 +161,7 @@ class ConfirmDialog(Dialog[bool]):
 
     def action_copy(self) -> None:
         if command := self._command_text():
-            self.app.copy_to_clipboard(pasteable(command))
+            self.app.copy_to_clipboard(command)
             self._keys.update(Content("✓ sent to the clipboard"))
 
     def action_scroll(self, lines: int) -> None:

@@ -46,7 +46,8 @@ class Plan(Protocol):
 class ActionPlan:
     def __init__(self, operator: Operator, action: Action, selection: Selection) -> None:
         self._operator, self._selection = operator, selection
-        self._preview = operator.preview(action, selection.targets())
+        chosen = selection.targets()
+        self._preview, self._can_grow = operator.preview(action, chosen), not isinstance(chosen, list)
 
     @property
     def size(self) -> int:
@@ -70,7 +71,9 @@ class ActionPlan:
             )
             return
         amount = counted(matched, noun) if self.size == matched else f"{self.size:,} of {counted(matched, noun)}"
-        yield Text.assemble((f"It applies to {amount}. ", "bold"), ("Any that match later are left alone.", MUTED))
+        yield Text.assemble(
+            (f"It applies to {amount}. ", "bold"), ("Any that match later are left alone." * self._can_grow, MUTED)
+        )
         names = (shown_id(each.correlation_id) or f"row {each.row_id}" for each in targets[:_NAMED])
         yield one_line(words(", ".join(names) + ", …" * (self.size > _NAMED), MUTED))
         yield Text()

@@ -10,7 +10,7 @@ from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.views.catalog import VIEWS
 
 _OTHERS = (
-    ("Find", "/", "Filter this list, or look for an instance", "find"),
+    ("Find", "/", "Filter this list, or find an instance", "find"),
     ("Light or dark", "T", "Switch the theme", "app.light_or_dark"),
     ("Refresh", "^r", "Read the ledger again now", "reload"),
     ("Help", "?", "Explain this view", "help"),

@@ -21,12 +21,17 @@ _ONLY_FLOW = Thresholds(suspended=None, in_doubt=None, stranded=None)
 _MOST_PROBLEMS = 2
 
 
-def needs_attention(overview: Overview, groups: Sequence[FailureGroup], most: int, width: int) -> list[RenderableType]:
-    ranked = sorted(groups, key=lambda group: worst_of(group) == "retrying")
+def needs_attention(
+    overview: Overview, groups: Sequence[FailureGroup] | None, most: int, width: int
+) -> list[RenderableType]:
+    """`groups` is None while they are being read, which takes longer than the rest."""
+    ranked = sorted(groups or (), key=lambda group: worst_of(group) == "retrying")
     counts = list(_counts(overview))
-    if len(groups) > most:
-        counts.append(link(Text(f"+ {counted(len(groups) - most, 'more failure group')}", MUTED), Place("failures")))
+    if len(ranked) > most:
+        counts.append(link(Text(f"+ {counted(len(ranked) - most, 'more failure group')}", MUTED), Place("failures")))
     lines: list[RenderableType] = [*_groups(ranked[:most], overview, width), *_holdups(overview)]
+    if groups is None and (overview.suspended or overview.retrying):
+        lines.insert(0, link(Text("Grouping the failures…", MUTED), Place("failures", scope="unread")))
     if lines and counts and width >= 100:
         lines.append(Rule(style=LINE, characters="╌"))
     return [*lines, Flow(counts, gap=2)] if counts else lines

@@ -10,6 +10,7 @@ from rich.text import Text
 from sagaops.tui.ink import LINE
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
+_HEADROOM = 2
 
 
 class Sparkline:
@@ -22,7 +23,8 @@ class Sparkline:
         values, width = self._values, options.max_width
         starts = [len(values) * x // width for x in range(width + 1)]
         columns = [max(values[start : max(end, start + 1)]) for start, end in pairwise(starts)]
-        levels = [ceil(8 * self._height * value / (max(values) or 1)) for value in columns]
+        top = 8 * self._height - _HEADROOM
+        levels = [ceil(top * value / (max(values) or 1)) for value in columns]
         for row in reversed(range(self._height)):
             yield Text.assemble(*(self._cell(level, row) for level in levels), no_wrap=True)
 

@@ -8,8 +8,9 @@ from rich.text import Text
 
 from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative
+from sagaops.tui.acting.verbs import VERBS, verbs_for_group
 from sagaops.tui.ink import badge, dotted, instance_link, one_line, row_link, tally, words
-from sagaops.tui.pages.layout import Facts, and_more, facts, grid, spaced
+from sagaops.tui.pages.layout import Facts, and_more, facts, grid, key_line, spaced, together
 from sagaops.tui.pages.row import status_of
 from sagaops.tui.pages.tracebacks import error_line, highlighted
 from sagaops.tui.places import Place, instances_of, rows_of
@@ -19,6 +20,10 @@ from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.records import LedgerRow
 
 _MOST_MEMBERS = 30
+_ADVICE = {
+    "resume": "Once the cause is mended, resume the whole group.",
+    "resolve": "Find out whether the command happened, and say so.",
+}
 
 
 def worst_of(group: FailureGroup) -> str:
@@ -32,14 +37,17 @@ def members_of(group: FailureGroup, sagas: Collection[str]) -> Place:
 def describe_group(operator: Operator, group: FailureGroup) -> Description:
     now, has_instances = operator.now(), group.saga in operator.sagas()
     rows = operator.rows().having("failure", group.id).page(_MOST_MEMBERS).items
-    sections: dict[str, RenderableType] = {"Cause": _cause(group, now), "Traceback": highlighted(group.traceback)}
+    sections: dict[str, RenderableType] = {
+        "Cause": _cause(group, now, not operator.read_only),
+        "Traceback": highlighted(group.traceback),
+    }
     if rows:
         members = grid(_member(row, now, has_instances) for row in rows)
         sections["Members"] = Group(members, *and_more(group.count - len(rows)))
     return Description(f"group {group.id}", sections)
 
 
-def _cause(group: FailureGroup, now: datetime) -> RenderableType:
+def _cause(group: FailureGroup, now: datetime, can_act: bool) -> RenderableType:
     counts = [tally(count, name) for name in ("failed", "in_doubt", "retrying") if (count := getattr(group, name))]
     known: Facts = {
         "Rows": dotted(counts) or Text("✓ None is failing in this way any more", "green"),
@@ -47,7 +55,8 @@ def _cause(group: FailureGroup, now: datetime) -> RenderableType:
         "Raised at": group.frame,
         "Seen": f"first {relative(group.first_seen, now)}, last {relative(group.last_seen, now)}",
     }
-    return spaced(error_line(group.error_type, group.message), facts(known))
+    advice = (key_line(VERBS[name].key, _ADVICE[name]) for name in verbs_for_group(group)[:1] if can_act)
+    return spaced(error_line(group.error_type, group.message), together(advice), facts(known))
 
 
 def _member(row: LedgerRow, now: datetime, has_instance: bool) -> tuple[Text, ...]:

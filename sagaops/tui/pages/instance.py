@@ -9,8 +9,8 @@ from rich.text import Text
 from sagaops.presenting.labels import label, shown_id
 from sagaops.presenting.times import relative
 from sagaops.tui.acting.verbs import key_for
-from sagaops.tui.ink import KEY, MUTED, TONES, badge, dotted, instance_link, one_line, prose, sign, words
-from sagaops.tui.pages.layout import and_more, command_line, grid, hanging, spaced, together
+from sagaops.tui.ink import MUTED, TONES, badge, dotted, instance_link, one_line, prose, sign, words
+from sagaops.tui.pages.layout import and_more, command_line, grid, hanging, key_line, spaced, together
 from sagaops.tui.pages.tracebacks import error_line, highlighted
 from sagaops.tui.pages.trees import document_tree
 from sagaops.tui.widgets.detail import Description
@@ -58,7 +58,7 @@ def _why(why: Explanation, can_act: bool) -> Iterator[RenderableType | None]:
 
 
 def _keyed(step: NextStep) -> RenderableType:
-    return hanging(Text.assemble(("[", MUTED), (key_for(step.command) or "", KEY), ("]", MUTED)), prose(step.text))
+    return key_line(key_for(step.command) or "", step.text)
 
 
 def _command(step: NextStep) -> RenderableType:

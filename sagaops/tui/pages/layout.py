@@ -7,8 +7,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table
 from rich.text import Text
 
-from sagaops.presenting.commands import pasteable
-from sagaops.tui.ink import MUTED, one_line, words
+from sagaops.tui.ink import KEY, MUTED, one_line, prose, words
 
 Facts: TypeAlias = Mapping[str, Text | str | None]
 
@@ -50,7 +49,11 @@ def together(parts: Iterable[RenderableType]) -> Group | None:
 
 
 def command_line(command: str, limit: int = 600) -> Table:
-    return hanging(Text("$", MUTED), words(pasteable(command), "cyan", limit))
+    return hanging(Text("$", MUTED), words(command, "cyan", limit))
+
+
+def key_line(key: str, advice: str) -> Table:
+    return hanging(Text.assemble(("[", MUTED), (key, KEY), ("]", MUTED)), prose(advice))
 
 
 def and_more(hidden: int, noun: str = "") -> list[Text]:

@@ -35,7 +35,6 @@ _NO_SAGAS = "The ledger knows no saga yet. It learns of them when a worker start
 
 class Outlook(NamedTuple):
     overview: Overview
-    failures: list[FailureGroup]
     series: Series
     operations: list[OperationRecord]
     rows: list[LedgerRow]
@@ -43,27 +42,27 @@ class Outlook(NamedTuple):
 
 def read_outlook(operator: Operator) -> Outlook:
     operations, rows = operator.audit(_RECENT).items, operator.rows().page(_LATEST).items
-    return Outlook(operator.overview(), operator.failures(), operator.series(_MINUTES), operations, rows)
+    return Outlook(operator.overview(), operator.series(_MINUTES), operations, rows)
 
 
-def draw_overview(outlook: Outlook, size: Size) -> RenderableType:
+def draw_overview(outlook: Outlook, groups: Sequence[FailureGroup] | None, size: Size) -> RenderableType:
     overview, is_roomy, is_tall = outlook.overview, size.width >= 100 and size.height >= 30, size.height >= 48
-    attention = _attention(outlook, 8 if is_tall else 4, size.width)
+    attention = _attention(overview, groups, 8 if is_tall else 4, size.width)
     if not is_roomy:
         sagas = [line for saga in overview.sagas for line in saga_lines(saga)] or [Text(_NO_SAGAS, MUTED)]
         return Group(attention, _panel("Last hour", _activity(outlook)), _panel("Sagas", sagas))
-    charts = _across([_chart(*each, 6 if is_tall else 3) for each in _series(outlook.series)])
+    charts = _across([_chart(*each, 6 if is_tall else 4) for each in _series(outlook.series)])
     cards = _cards([saga for saga in overview.sagas if saga.is_workflow], size.width // 52)
-    operations = _operations(outlook, _RECENT if is_tall else 2)
+    operations = _operations(outlook, _RECENT if is_tall else 3)
     page = Group(
         attention, charts, *cards, _across([("Workers", [*_workers(overview)]), ("Recent operations", operations)])
     )
     return Filled(page, size.height, partial(_latest, outlook))
 
 
-def _attention(outlook: Outlook, most_groups: int, width: int) -> Panel:
-    if lines := needs_attention(outlook.overview, outlook.failures, most_groups, width - _FRAME):
-        return _panel("Needs attention", lines, "red" if outlook.overview.suspended else "yellow")
+def _attention(overview: Overview, groups: Sequence[FailureGroup] | None, most_groups: int, width: int) -> Panel:
+    if lines := needs_attention(overview, groups, most_groups, width - _FRAME):
+        return _panel("Needs attention", lines, "red" if overview.suspended else "yellow")
     return _panel("All is well", [Text("✓ Nothing needs attention.", "green")])
 
 

@@ -101,6 +101,8 @@ class GraphView(View):
             place = None if self._picture.instance else self.sheet.place
             work = partial(describe_place, self.operator, self._picture, place)
             self._describing.ask(work, partial(self._beside.describe, place), delay=0.05)
+        else:
+            self._describing.drop()
 
     def on_sheet_moved(self) -> None:
         self._describe()

@@ -58,7 +58,7 @@ def _remark(instance: SagaInstance, now: datetime) -> Cell:
 
 class InstancesView(Searchable[SagaInstance]):
     NAME, TITLE, NOUN, SUBJECT = "instances", "Instances", "instance", "instances"
-    PURPOSE = "Each run of a saga or process manager, and why it is where it is"
+    PURPOSE = "Each run of a saga, and why it is where it is"
     HELP = """Each line is one run of a saga or process manager, newest first. A suspended one has a failed step and
         waits for you. A stalled one holds an event that came too early. The detail pane says why the instance is where
         it is, and what would move it on."""

@@ -28,7 +28,7 @@ from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.paging import Page
 
 Landing: TypeAlias = Literal["wanted", "first", "last"]
-_GLANCE = 0.06
+_GLANCE = 0.08
 """A row that the cursor leaves sooner than this is never described."""
 
 
@@ -175,6 +175,8 @@ class Listing(View, Generic[Item]):
         if entry := self.table.window.selected:
             work = partial(_description, self.source(), entry.item)
             self._describing.ask(work, partial(self.detail.describe, entry.key), delay=delay)
+        else:
+            self._describing.drop()
 
     def _keep_filled(self) -> None:
         if self.table.window.runs_short and not self.lane.busy:

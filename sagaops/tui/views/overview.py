@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from sagaops.tui.acting.selection import Selection, of_failure_group, of_place
 from sagaops.tui.acting.verbs import verbs_for_group
 from sagaops.tui.keys import Hint
+from sagaops.tui.lanes import Lane
 from sagaops.tui.pages.overview import Outlook, draw_overview, read_outlook
 from sagaops.tui.views.base import View
 from sagaops.tui.widgets.sheet import Sheet
@@ -16,7 +17,7 @@ from sagaops_engine.operating.operator import Operator
 
 class OverviewView(View):
     NAME, TITLE = "overview", "Overview"
-    PURPOSE = "What needs attention, and how everything is running"
+    PURPOSE = "What needs attention, and how things run"
     HELP = """What needs attention comes first, with the largest failure group under the cursor. Enter shows its cause.
         When that is mended, r and then y resume the whole group. Every other number opens the rows behind it too."""
     KEYS = (
@@ -29,24 +30,40 @@ class OverviewView(View):
         super().__init__(operator)
         self.sheet = Sheet(classes="main")
         self._outlook: Outlook | None = None
+        self._groups: list[FailureGroup] | None = None
+        self._grouping = Lane(self)
 
     def compose(self) -> ComposeResult:
         yield self.sheet
+
+    def reload(self, *, now: bool = False) -> None:
+        super().reload(now=now)
+        if now or self._grouping.rested:
+            self._grouping.ask(self.operator.failures, self._take_groups)
 
     def read(self) -> None:
         self.lane.ask(partial(read_outlook, self.operator), self._take)
 
     def _take(self, outlook: Outlook) -> None:
         self._outlook = outlook
-        self.sheet.show(partial(draw_overview, outlook))
-        self.changed()
+        self._draw()
+
+    def _take_groups(self, groups: list[FailureGroup]) -> None:
+        if groups != self._groups:
+            self._groups = groups
+            self._draw()
+
+    def _draw(self) -> None:
+        if self._outlook:
+            self.sheet.show(partial(draw_overview, self._outlook, self._groups))
+            self.changed()
 
     def on_sheet_moved(self) -> None:
         self.changed()
 
     @property
     def _group(self) -> FailureGroup | None:
-        place, groups = self.sheet.place, self._outlook.failures if self._outlook else []
+        place, groups = self.sheet.place, self._groups or []
         return next((each for each in groups if place and (place.view, place.key) == ("failures", each.id)), None)
 
     def hints(self, can_go_back: bool) -> list[Hint]:

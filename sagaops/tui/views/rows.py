@@ -110,7 +110,7 @@ class EventsView(RowsView):
 
 class StalledView(RowsView):
     NAME, TITLE = "stalled", "Stalled"
-    PURPOSE = "Events that came too early, too late, twice or for nobody"
+    PURPOSE = "Early, late, conflicting and unrouted events"
     HELP = """Events that could not simply run. An early one waits for its state and runs by itself when that comes; an
         orphan's saga has not started. A late one came after its state was left. A conflict is a second copy with
         another payload. Nobody handles an unrouted one. To check: steps that were rolled back past and may have had
@@ -137,7 +137,7 @@ class CommandsView(RowsView):
         Column("ROW", right=True, needs=120),
         Column("AGE", right=True),
         Column("ASKED BY", 26),
-        Column("FOR", 26, needs=84),
+        Column("FOR", 26, needs=96),
         Column("COMMAND", 26),
         Column("STATUS"),
         Column("DETAIL", 0),
@@ -161,7 +161,7 @@ class ReactionsView(CommandsView):
 
 class OutboxView(CommandsView):
     NAME, TITLE, NOUN = "outbox", "Outbox", "command"
-    PURPOSE = "Commands on their way out, and those in doubt"
+    PURPOSE = "Commands that are open or in doubt"
     HELP = """Commands that have not come to an end. One is in doubt if it may run only once, had started, and then
         raised or lost its worker. It never runs again by itself: find out whether it happened, and resolve it."""
     EMPTY = "No command is pending, running or in doubt.\nPress 8 for those that have ended."

@@ -112,7 +112,7 @@ class Searchable(Listing[Item], Generic[Item]):
         marked = "all marked" if table.all_marked else table.marks and f"{len(table.marks):,} marked"
         return [
             Content.styled("● following", "bold $success") if self.is_following else None,
-            Content.styled(f"● {marked}", "bold $accent") if marked else None,
+            Content.styled(f"● {marked}", "bold $primary") if marked else None,
             *super().notes(),
             Content("counting…" if count is None else f"{count} {self.NOUN}{'' if count.value == 1 else 's'}"),
         ]
@@ -129,12 +129,12 @@ class Searchable(Listing[Item], Generic[Item]):
             marked = self.table.marks.values() or [entry.item for entry in self.table.window.entries]
             verbs: list[Hint] = self.verb_hints(dict.fromkeys(verb for item in marked for verb in self.verbs(item)))
             return [*verbs[:2], Hint("space", "mark"), Hint("esc", "unmark"), *verbs[2:]]
+        if self.detail.has_focus:
+            return super().hints(can_go_back)
         extras: list[Hint] = [Hint("space", "mark"), Hint("a", "mark all"), Hint("p", "path")] * (
             self.selected is not None
         )
-        clear: list[Hint] = [Hint("esc", "clear filter")] * bool(
-            self.place.filter and not can_go_back and self.table.has_focus
-        )
+        clear: list[Hint] = [Hint("esc", "clear filter")] * bool(self.place.filter and not can_go_back)
         return [*dict.fromkeys([*super().hints(can_go_back), *clear, Hint("[ ]", "tabs"), *extras])]
 
     def own_hints(self) -> list[Hint]:
@@ -214,9 +214,7 @@ class Searchable(Listing[Item], Generic[Item]):
 
     def action_mark_all(self) -> None:
         if not self.source().text:
-            return toast(
-                self.app, f"That would be every {self.NOUN} in the ledger. Press / to filter first.", "warning"
-            )
+            return toast(self.app, f"That would be every {self.NOUN}. Press / to filter first.", "warning")
         self.table.marks, self.table.all_marked = {}, not self.table.all_marked
         return self._marks_changed()
 

@@ -84,6 +84,10 @@ class FilterBar(Vertical):
     def on_click(self) -> None:
         self.edit()
 
+    def on_input_blurred(self) -> None:
+        self._completing.drop()
+        self._offer([])
+
     def on_input_changed(self) -> None:
         if self.is_editing:
             self._blame(None)

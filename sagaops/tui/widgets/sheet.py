@@ -79,6 +79,7 @@ class Sheet(ScrollView, can_focus=True):
         self._lines: list[Strip] = []
         self._spots: list[Spot] = []
         self._spot: Spot | None = None
+        self._plain, self._room = Style(), 0
         self._is_new = False
         self._landing: Place | None = None
 
@@ -106,6 +107,8 @@ class Sheet(ScrollView, can_focus=True):
             self._lane.ask(lambda: lay_out(draw, size), self._take)
 
     def _take(self, page: tuple[list[Strip], list[Spot]]) -> None:
+        if page == (self._lines, self._spots) and not self._is_new:
+            return
         self._lines, self._spots = page
         self.virtual_size = Size(self.scrollable_content_region.width, len(self._lines))
         was, is_new, self._is_new = self._spot, self._is_new, False
@@ -124,16 +127,19 @@ class Sheet(ScrollView, can_focus=True):
         if self.place != before:
             self.post_message(self.Moved())
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._plain, self._room = self.rich_style, self.scrollable_content_region.width
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        y += self.scroll_offset.y
-        width = self.scrollable_content_region.width
+        y, width = y + self.scroll_offset.y, self._room
         line = (self._lines[y] if y < len(self._lines) else Strip([])).adjust_cell_length(width)
         if (spot := self._spot) and spot.y == y and self.has_focus:
             cursor = self.get_component_rich_style("sheet--cursor", partial=True)
             pointer = [Strip([POINTER])] if spot.start else []
             chosen = Strip.join([*pointer, line.crop(spot.start, spot.end + 1)]).apply_style(cursor)
             line = Strip.join([line.crop(0, max(0, spot.start - 1)), chosen, line.crop(spot.end + 1, width)])
-        return line.apply_style(self.rich_style)
+        return line.apply_style(self._plain)
 
     def _in_sight(self, spot: Spot, slack: int = 0) -> bool:
         return -slack <= spot.y - self.scroll_offset.y < self.size.height + slack

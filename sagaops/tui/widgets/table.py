@@ -1,6 +1,7 @@
 """A table that draws only the lines on screen, from a window that its view keeps filled."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
 from typing import ClassVar, Generic, NamedTuple
 
 from rich.cells import cell_len, set_cell_size
@@ -17,9 +18,9 @@ from textual.widget import Widget
 
 from sagaops.tui.ink import MUTED
 from sagaops.tui.widgets.sheet import POINTER
-from sagaops.tui.widgets.window import Cell, Entry, Item, Window
+from sagaops.tui.widgets.window import Cell, Item, Window
 
-_GUTTER, _GAP, _WHEEL, _TALLEST = 2, 2, 3, 60
+_GUTTER, _GAP, _WHEEL, _TALLEST = 3, 2, 3, 60
 
 
 class Column(NamedTuple):
@@ -52,6 +53,11 @@ def fitted(text: str, width: int, right: bool) -> str:
     return " " * (width - length) + text if right else text + " " * (width - length)
 
 
+@lru_cache(maxsize=256)
+def _on(base: Style, style: str) -> Style:
+    return base + Style.parse(style)
+
+
 class Table(Widget, Generic[Item], can_focus=True):
     ALLOW_SELECT = False
     COMPONENT_CLASSES: ClassVar[set[str]] = {"table--cursor"}
@@ -82,6 +88,7 @@ class Table(Widget, Generic[Item], can_focus=True):
         super().__init__(classes="pane")
         self.columns = columns
         self._titles = ("", "")
+        self._plain, self._chosen, self._room = Style(), Style(), 0
         self.clear()
 
     def clear(self) -> None:
@@ -119,37 +126,39 @@ class Table(Widget, Generic[Item], can_focus=True):
         self.fit()
         self.post_message(self.Resized())
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Textual works a widget's style out anew on every look, which is too slow to do for each line."""
+        self._plain, self._room = self.rich_style, self.size.width
+        self._chosen = self._plain + self.get_component_rich_style("table--cursor", partial=True)
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        window, style = self.window, self.rich_style
+        window = self.window
         index = window.top + y - 1
         if not window.entries:
-            segments = self._notice_line(y)
-        elif y == 0:
-            segments = [Segment(" " * _GUTTER), *self._cells((each.title, f"bold {MUTED}") for each in self.columns)]
-        elif index < len(window.entries):
-            segments = self._row(window.entries[index], index == window.index)
-            if index == window.index:
-                style += self.get_component_rich_style("table--cursor", partial=True)
-        else:
-            segments = []
-        return Strip(segments).adjust_cell_length(self.size.width).apply_style(style)
-
-    def _notice_line(self, y: int) -> list[Segment]:
-        lines = self.notice.wrap(self.app.console, max(1, self.size.width - 4), justify="center")
-        number = y - max(0, self.size.height - len(lines)) // 2
-        return [Segment("  "), *lines[number].render(self.app.console)] if 0 <= number < len(lines) else []
-
-    def _row(self, entry: Entry[Item], is_selected: bool) -> list[Segment]:
+            return Strip(self._notice_line(y)).adjust_cell_length(self._room).apply_style(self._plain)
+        if y == 0:
+            return self._line(" " * _GUTTER, [(column.title, f"bold {MUTED}") for column in self.columns], self._plain)
+        if index >= len(window.entries):
+            return Strip.blank(self._room, self._plain)
+        entry, is_selected = window.entries[index], index == window.index
         is_marked = entry.key in self.marks or (self.all_marked and not entry.gone)
-        mark = Segment("●" if is_marked else " ", Style(color="magenta"))
-        return [POINTER if is_selected else Segment(" "), mark, *self._cells(entry.cells)]
+        gutter = (POINTER.text if is_selected else " ") + ("● " if is_marked else "  ")
+        return self._line(gutter, entry.cells, self._chosen if is_selected else self._plain)
 
-    def _cells(self, cells: Iterable[Cell]) -> list[Segment]:
-        return [
-            Segment(fitted(text, width, column.right) + " " * _GAP, Style.parse(style))
+    def _line(self, gutter: str, cells: Sequence[Cell], base: Style) -> Strip:
+        segments = [Segment(gutter, _on(base, "blue"))]
+        segments += [
+            Segment(fitted(text, width, column.right) + " " * _GAP, _on(base, style))
             for column, width, (text, style) in zip(self.columns, self._widths, cells, strict=True)
             if width > 0
         ]
+        return Strip(Segment.adjust_line_length(segments, self._room, base), self._room)
+
+    def _notice_line(self, y: int) -> list[Segment]:
+        lines = self.notice.wrap(self.app.console, max(1, self._room - 4), justify="center")
+        number = y - max(0, self.size.height - len(lines)) // 2
+        return [Segment("  "), *lines[number].render(self.app.console)] if 0 <= number < len(lines) else []
 
     def move_to(self, index: int) -> None:
         window = self.window

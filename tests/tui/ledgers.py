@@ -3,7 +3,20 @@
 from contextlib import asynccontextmanager, contextmanager
 from types import SimpleNamespace
 
-from sagaops import App, Dispatch, Domain, Leg, Ref, Refused, RetryPolicy, Saga, compensation, during, start_with
+from sagaops import (
+    REFUSED,
+    App,
+    Dispatch,
+    Domain,
+    Leg,
+    Ref,
+    Refused,
+    RetryPolicy,
+    Saga,
+    compensation,
+    during,
+    start_with,
+)
 from sagaops_engine.operating.operator import Operator
 from tests.support import FakeClock, running, wait_until
 from tests.tui.driving import opened
@@ -65,12 +78,16 @@ def bank_domain(world):
 
     @bank.command("Account.Debit", effect="local")
     def debit(command, number: str):
-        pass
+        if not number:
+            raise ValueError("a bug")
 
     bank.policy("Welcome", on="Opened", trigger="Letter.Send")
     bank.policy("IssueCard", on="Opened", trigger="Card.Order")
     debiting = [Dispatch("Account.Debit", {"number": Ref("number")})]
-    legs = [Leg("Asked", source="asked", target="debited", dispatch=debiting)]
+    legs = [
+        Leg("Asked", source="asked", target="debited", dispatch=debiting),
+        Leg(REFUSED, source="debited", target="reversed"),
+    ]
     bank.process_manager("Transfer", correlate_by="reference", starts_on="Asked", ends_on="Settled", legs=legs)
     return bank
 

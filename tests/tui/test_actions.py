@@ -176,6 +176,17 @@ async def test_a_conflict_is_acknowledged(ledger):
     assert ledger.ids("is:unacknowledged") == []
 
 
+async def test_an_unwound_defect_is_offered_ack_and_not_resume(bank):
+    bank.app.publish("Asked", {"reference": "T1", "number": ""})
+    for _ in range(4):
+        bank.app.drain()
+        bank.clock.advance(60)
+    async with bank.console("j") as console:
+        assert "1 unwound" in console.cursor and "A ack" in console.lines[-1]
+        await console.press("A", "y", "escape")
+        assert "1 unwound" not in console.screen
+
+
 async def test_a_saga_is_paused_and_unpaused(ledger):
     ledger.paid("A1")
     async with ledger.console("2", "P") as console:

@@ -24,7 +24,8 @@ from sagaops_engine.operating.runs import Progress
 
 Number = TypeVar("Number", int, float)
 
-_WHILE_ASKING = "[b $primary]tab[/] fill in  [b $primary]c[/] copy the command"
+_AROUND_FORECAST = 14
+_WHILE_ASKING = "[b $primary]tab[/] fill in  [b $primary]c[/] copy command  [b $primary]↑↓[/] scroll"
 _WHILE_TYPING = "[b $primary]enter[/] done typing  [b $primary]tab[/] next"
 
 
@@ -70,6 +71,10 @@ class ConfirmDialog(Dialog[bool]):
         self._offer(False)
         self._lane.ask(self._make_plan, self._show_plan, self._show_error)
 
+    def on_resize(self) -> None:
+        """The forecast scrolls, so that the fields and the buttons always show."""
+        self.query_one(VerticalScroll).styles.max_height = max(3, self.size.height - _AROUND_FORECAST)
+
     def on_unmount(self) -> None:
         self._stop.set()
 
@@ -111,7 +116,7 @@ class ConfirmDialog(Dialog[bool]):
 
     def on_input_changed(self) -> None:
         if command := self._command_text():
-            self._command.update(command_line(command, limit=200))
+            self._command.update(command_line(command, limit=130))
 
     def on_input_submitted(self) -> None:
         self._no.focus()

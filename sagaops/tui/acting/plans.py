@@ -71,9 +71,11 @@ class ActionPlan:
             )
             return
         amount = counted(matched, noun) if self.size == matched else f"{self.size:,} of {counted(matched, noun)}"
-        yield Text.assemble(
-            (f"It applies to {amount}. ", "bold"), ("Any that match later are left alone." * self._can_grow, MUTED)
-        )
+        if warnings := len(self._preview.warnings):
+            note = (f"Read {'the warning' if warnings == 1 else f'all {warnings} warnings'} below.", "bold yellow")
+        else:
+            note = ("Later matches are left alone." * self._can_grow, MUTED)
+        yield Text.assemble((f"It applies to {amount}. ", "bold"), note)
         names = (shown_id(each.correlation_id) or f"row {each.row_id}" for each in targets[:_NAMED])
         yield one_line(words(", ".join(names) + ", …" * (self.size > _NAMED), MUTED))
         yield Text()

@@ -5,7 +5,7 @@ from rich.text import Text
 
 from sagaops.tui.ink import MUTED, prose, tally
 from sagaops.tui.pages.charts import Bar
-from sagaops.tui.pages.layout import Flow, hanging, spaced, together
+from sagaops.tui.pages.layout import Flow, hanging, spaced
 from sagaops_engine.operating.runs import Progress
 
 _PHASES = {
@@ -25,17 +25,16 @@ def draw_progress(progress: Progress) -> RenderableType:
     )
     bar = Bar([(count, colour) for count, _, _, colour in counts if colour], progress.total)
     figures = Flow(tally(count, status, noun) for count, status, noun, _ in counts if count)
-    notes = (
-        hanging(Text("!", "yellow"), prose(each, "yellow")) for each in (progress.halted, progress.obstacle) if each
-    )
-    return spaced(_headline(progress), Group(bar, figures), together(notes))
+    is_news = progress.obstacle and progress.obstacle not in (progress.halted or "")
+    obstacle = hanging(Text("!", "yellow"), prose(progress.obstacle, "yellow")) if is_news else None
+    return spaced(_headline(progress), Group(bar, figures), obstacle)
 
 
 def _headline(progress: Progress) -> Text:
     if progress.phase != "ended":
         return Text(_PHASES[progress.phase], "bold")
     if progress.halted:
-        return Text("! Halted.", "bold yellow")
+        return prose(f"! {progress.halted}", "bold yellow")
     if not progress.complete:
         return Text("! Ended, but not all went well. The Audit view has each outcome.", "bold yellow")
     if progress.pending:

@@ -67,13 +67,14 @@ def verbs_for_instance(instance: SagaInstance) -> list[str]:
 
 
 def verbs_for_row(row: LedgerRow) -> list[str]:
+    is_open = row.settled_at is None
     offered = {
         "resolve": row.status == "in_doubt",
-        "resume": row.failure is not None and row.status != "in_doubt",
+        "resume": is_open and row.failure is not None and row.status != "in_doubt",
         "replay": row.reason == "unrouted" or (row.event is not None and row.status in ("failed", "refused")),
         "retry_stalled": row.status == "stalled",
         "ack": row.attention is not None,
-        "skip": row.status in ("failed", "stalled"),
+        "skip": is_open and row.status in ("failed", "stalled"),
         "replace": row.status == "failed" and row.kind == "event",
     }
     return [name for name, applies in offered.items() if applies]
@@ -81,4 +82,4 @@ def verbs_for_row(row: LedgerRow) -> list[str]:
 
 def verbs_for_group(group: FailureGroup) -> list[str]:
     offered = {"resume": group.failed or group.retrying, "resolve": group.in_doubt, "skip": group.failed}
-    return [name for name, applies in offered.items() if applies]
+    return [name for name, applies in offered.items() if applies] or ["ack"] * bool(group.count)

@@ -25,7 +25,7 @@ def needs_attention(
     overview: Overview, groups: Sequence[FailureGroup] | None, most: int, width: int
 ) -> list[RenderableType]:
     """`groups` is None while they are being read, which takes longer than the rest."""
-    ranked = sorted(groups or (), key=lambda group: worst_of(group) == "retrying")
+    ranked = sorted(groups or (), key=lambda group: not (group.failed or group.in_doubt))
     counts = list(_counts(overview))
     if len(ranked) > most:
         counts.append(link(Text(f"+ {counted(len(ranked) - most, 'more failure group')}", MUTED), Place("failures")))
@@ -51,7 +51,7 @@ def _groups(groups: Sequence[FailureGroup], overview: Overview, width: int) -> I
 
 def _group_cells(group: FailureGroup, overview: Overview, width: int) -> list[Text]:
     status = worst_of(group)
-    cells = [tally(group.count, status, "failing" if getattr(group, status) < group.count else None)]
+    cells = [tally(group.count, status, "failing" if getattr(group, status, group.count) < group.count else None)]
     if width >= 130:
         cells.append(words(relative(group.last_seen, overview.at), MUTED))
     if width >= 100:

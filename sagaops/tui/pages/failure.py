@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
+from msgspec.structs import replace
 from rich.console import Group, RenderableType
 from rich.text import Text
 
@@ -20,14 +21,26 @@ from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.records import LedgerRow
 
 _MOST_MEMBERS = 30
+_STATUSES = ("in_doubt", "failed", "retrying")
 _ADVICE = {
     "resume": "Once the cause is mended, resume the whole group.",
     "resolve": "Find out whether the command happened, and say so.",
+    "ack": "They were unwound. Once the defect is mended, acknowledge them.",
 }
 
 
+def read_groups(operator: Operator) -> list[FailureGroup]:
+    """A defect that its process manager has unwound is not counted as failed: there is nothing left to resume."""
+    return [replace(group, failed=0) if _is_unwound(operator, group) else group for group in operator.failures()]
+
+
+def _is_unwound(operator: Operator, group: FailureGroup) -> bool:
+    is_command = "::" in group.name
+    return is_command and bool(group.failed) and operator.row(group.sample_row_id).attention == "defect"
+
+
 def worst_of(group: FailureGroup) -> str:
-    return "in_doubt" if group.in_doubt else "failed" if group.failed else "retrying" if group.retrying else "recovered"
+    return next((name for name in _STATUSES if getattr(group, name)), "unwound" if group.count else "cleared")
 
 
 def members_of(group: FailureGroup, sagas: Collection[str]) -> Place:
@@ -48,9 +61,11 @@ def describe_group(operator: Operator, group: FailureGroup) -> Description:
 
 
 def _cause(group: FailureGroup, now: datetime, can_act: bool) -> RenderableType:
-    counts = [tally(count, name) for name in ("failed", "in_doubt", "retrying") if (count := getattr(group, name))]
+    counts = [tally(count, name) for name in _STATUSES if (count := getattr(group, name))] or [
+        tally(group.count, worst_of(group))
+    ]
     known: Facts = {
-        "Rows": dotted(counts) or Text("✓ None is failing in this way any more", "green"),
+        "Rows": dotted(counts) if group.count else Text("✓ None is failing in this way any more", "green"),
         "Fails in": dotted([words(group.name), group.saga]),
         "Raised at": group.frame,
         "Seen": f"first {relative(group.first_seen, now)}, last {relative(group.last_seen, now)}",

@@ -75,7 +75,7 @@ def _latest(outlook: Outlook, height: int) -> RenderableType | None:
             words(shown_id(row.correlation_id)),
             link(words(row.name), the_row(row.id)),
             badge(status_of(row)),
-            one_line(prose(*remark_on(row), limit=300)),
+            one_line(prose(*remark_on(row, outlook.overview.at), limit=300)),
         )
         for row in rows
     )

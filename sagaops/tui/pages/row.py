@@ -41,7 +41,7 @@ def status_of(row: LedgerRow) -> str:
     return "delivered" if row.delivered and row.kind == "command" else row.status
 
 
-def remark_on(row: LedgerRow) -> tuple[str, str]:
+def remark_on(row: LedgerRow, now: datetime) -> tuple[str, str]:
     """Raw text and its style."""
     if row.summary and row.summary != status_of(row):
         return row.summary, ""
@@ -49,6 +49,8 @@ def remark_on(row: LedgerRow) -> tuple[str, str]:
         return f"{row.attention}, not yet acknowledged", MUTED
     if row.reason == "unrouted":
         return "nobody handled it", MUTED
+    if row.due_at and row.due_at > now:
+        return f"due {relative(row.due_at, now)}", MUTED
     if row.for_row is not None:
         return f"for {json.dumps(row.for_row, ensure_ascii=False)}", MUTED
     return f"→ {row.target}" if row.target and row.target != row.source else "", MUTED

@@ -12,7 +12,7 @@ from sagaops.tui.acting.selection import Selection, of_failure_group
 from sagaops.tui.acting.verbs import verbs_for_group
 from sagaops.tui.ink import MUTED, cell, status_words
 from sagaops.tui.keys import Hint
-from sagaops.tui.pages.failure import describe_group, members_of, worst_of
+from sagaops.tui.pages.failure import describe_group, members_of, read_groups, worst_of
 from sagaops.tui.places import Go
 from sagaops.tui.views.listing import Listing, Source
 from sagaops.tui.widgets.detail import Description
@@ -32,7 +32,7 @@ class Groups(Source[FailureGroup]):
 
     def _all(self) -> list[FailureGroup]:
         if self._groups is None:
-            self._groups = self.operator.failures()
+            self._groups = read_groups(self.operator)
         return self._groups
 
     def key(self, item: FailureGroup) -> Hashable:

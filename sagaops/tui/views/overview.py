@@ -2,12 +2,16 @@
 
 from functools import partial
 
+from rich.padding import Padding
+from rich.text import Text
 from textual.app import ComposeResult
 
 from sagaops.tui.acting.selection import Selection, of_failure_group, of_place
 from sagaops.tui.acting.verbs import verbs_for_group
+from sagaops.tui.ink import MUTED
 from sagaops.tui.keys import Hint
 from sagaops.tui.lanes import Lane
+from sagaops.tui.pages.failure import read_groups
 from sagaops.tui.pages.overview import Outlook, draw_overview, read_outlook
 from sagaops.tui.views.base import View
 from sagaops.tui.widgets.sheet import Sheet
@@ -36,10 +40,13 @@ class OverviewView(View):
     def compose(self) -> ComposeResult:
         yield self.sheet
 
+    def on_mount(self) -> None:
+        self.sheet.show(lambda _: Padding(Text("Reading the ledger…", MUTED), 1))
+
     def reload(self, *, now: bool = False) -> None:
         super().reload(now=now)
         if now or self._grouping.rested:
-            self._grouping.ask(self.operator.failures, self._take_groups)
+            self._grouping.ask(partial(read_groups, self.operator), self._take_groups)
 
     def read(self) -> None:
         self.lane.ask(partial(read_outlook, self.operator), self._take)

@@ -30,7 +30,7 @@ class Rows(Matches[LedgerRow]):
             (shown_id(item.correlation_id), ""),
             cell(item.name),
             status_words(status_of(item)),
-            cell(*remark_on(item)),
+            cell(*remark_on(item, now)),
         )
 
     def reread(self, item: LedgerRow) -> LedgerRow:

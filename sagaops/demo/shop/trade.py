@@ -40,8 +40,9 @@ class Trade:
                 gateway.is_down, mailer.is_busy = ago in _OUTAGE, ago in _MAIL_TROUBLE
                 self._place_orders(ago)
                 self._stage_mishaps(ago)
-                self._app.publish_many(self._outside.arrivals())
-                self._app.drain()
+                if ago <= 60 or ago % 4 == 0:  # Only the last hour is seen by the minute, and each round takes time.
+                    self._app.publish_many(self._outside.arrivals())
+                    self._app.drain()
                 self._operate(ago)
         finally:
             gateway.is_down = mailer.is_busy = False

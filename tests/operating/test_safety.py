@@ -25,6 +25,24 @@ def test_harmless_keys_are_left_alone(key):
     assert Masker(SECRET_WORDS).mask({key: 1}) == {key: 1}
 
 
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        ("postgresql://u:hunter2@h/db", f"postgresql://u:{MASK}@h/db"),
+        ("https://u:hunter2@h/a@b", f"https://u:{MASK}@h/a@b"),
+        ([["Authorization", "Bearer x"], ["Accept", "*/*"]], [["Authorization", MASK], ["Accept", "*/*"]]),
+    ],
+)
+def test_secrets_in_urls_and_pairs_are_masked_unless_revealed(value, shown):
+    assert Masker(SECRET_WORDS).mask({"a": value}) == {"a": shown}
+    assert Masker(()).mask({"a": value}) == {"a": value}
+
+
+@pytest.mark.parametrize("value", ["https://h:8080/@ann", ["token", "cash", "card"], ["Forgot your password?", "Yes"]])
+def test_harmless_urls_and_lists_are_left_alone(value):
+    assert Masker(SECRET_WORDS).mask(value) == value
+
+
 def test_a_masked_value_is_never_shown_probed_or_written_back(app, database_url):
     send(app, 1, "placed", "paid", parts=0, card={"Token": "hunter2"})
     assert "hunter2" in see_everything(app.operator)

@@ -3,9 +3,11 @@ import sys
 
 import msgspec
 import pytest
+from sqlalchemy import delete
 
 from sagaops import AmbiguousError, NotFoundError, Operator, Saga, SchemaError, during, start_with
 from sagaops_engine.operating.health import Thresholds
+from sagaops_engine.store.schema import definitions
 from tests.operating.shop import order_saga, send
 from tests.support import running, wait_until
 
@@ -56,7 +58,8 @@ def test_lag_needs_a_worker_and_leaves_out_a_paused_saga(app, operator, clock):
     app.publish("placed", {"id": 1})
     clock.advance(90)
     assert operator.overview().lag == 90
-    assert [problem.kind for problem in operator.health()] == ["unattended", "lag"]
+    assert [problem.kind for problem in operator.health()] == ["unattended"]
+    assert [problem.kind for problem in operator.health(Thresholds(unattended=None))] == ["lag"]
     operator.pause("Order")
     assert operator.health() == [] and operator.overview().sagas[0].due.value == 1
     operator.unpause("Order")
@@ -208,3 +211,33 @@ def test_a_start_that_was_skipped_and_pruned_leaves_no_instance_to_find(app, ope
     clock.advance(100 * 86400)
     app.prune()
     assert (app.instances().find_by_correlation(1), operator.find_many([1]).unknown) == (None, ["1"])
+
+
+def test_a_failed_rows_arrival_does_not_carry_its_failure(app, world):
+    world.down.add("charge")
+    assert [(each.kind, each.status) for each in send(app, 1, "placed").timeline()] == [
+        ("event", None),
+        ("attempt", "failed"),
+    ]
+
+
+def test_due_rows_show_though_their_saga_has_no_stored_definition(app, database_url, clock):
+    app.publish("placed", {"id": 1})
+    with app.database.write() as connection:
+        connection.execute(delete(definitions))
+    clock.advance(30)
+    with Operator(database_url, clock=clock) as operator:
+        assert [(each.name, each.kind, each.due.value) for each in operator.overview().sagas] == [
+            ("Order", "undefined", 1)
+        ]
+        assert [(problem.kind, problem.saga) for problem in operator.health()] == [("unattended", "Order")]
+
+
+def test_events_that_no_worker_has_looked_at_are_counted(app, operator, monkeypatch):
+    send(app, 1, "placed")
+    app.publish_many([("paid", {"id": 1}), ("placed", {"id": 2}), ("paid", {"id": 2}), ("Requested", {"ref": "r"})])
+    assert (str(operator.unseen_events()), str(operator.unseen_events("Order"))) == ("3", "2")
+    monkeypatch.setattr("sagaops_engine.operating.overview.CAP", 1)
+    assert str(operator.unseen_events("Order")) == "1+"
+    app.drain()
+    assert str(operator.unseen_events()) == "0"

@@ -112,3 +112,13 @@ def test_a_timer_that_can_never_fire_is_not_to_be_resumed(make_app, clock):
     clock.advance(61)
     order = send(app, 1)
     assert order.suspended and not follow(app, order).suspended
+
+
+def test_starting_a_worker_comes_before_skipping(app, world):
+    world.down.add("charge")
+    assert [command.split()[1] for command in commands(send(app, 1, "placed"))] == [
+        "resume",
+        "worker",
+        "skip",
+        "cancel",
+    ]

@@ -73,12 +73,15 @@ def _too_many(kind: str, saga: SagaStatus) -> Problem:
 
 
 def _delays(overview: Overview, thresholds: Thresholds) -> Iterator[Problem]:
+    """Lag is left out where the oldest work is already reported as unattended."""
+    explained: dict[str, float] = {}
     for work in overview.blocked:
         waited = (overview.at - work.since).total_seconds()
         if thresholds.unattended is not None and waited >= thresholds.unattended:
+            explained[work.saga] = max(waited, explained.get(work.saga, 0))
             message = f"{work.saga} has had work due for {span(to_micros(waited))} that no live worker can take."
             yield Problem("unattended", work.saga, f"{message} {work.because}", command_line("status"))
     for saga in overview.sagas:
-        if _exceeds(saga.lag, thresholds.lag):
+        if _exceeds(saga.lag, thresholds.lag) and _exceeds(saga.lag, explained.get(saga.name, 0)):
             message = f"The oldest work of {saga.name} has been due for {span(to_micros(saga.lag or 0))}."
             yield Problem("lag", saga.name, message, command_line("status"))

@@ -1,4 +1,4 @@
-"""Hides the values under keys that look secret."""
+"""Hides the values under keys that look secret, and the passwords in URLs."""
 
 import re
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, Final
 
 from sagaops_engine.errors import ConfigurationError, InputError
+from sagaops_engine.operating.url_passwords import without_url_passwords
 from sagaops_engine.values import documents
 
 MASK: Final = "***masked***"
@@ -18,6 +19,7 @@ _SHORT = 6
 """A spelling with fewer letters turns up inside harmless words, so it counts only as a word of its own."""
 _ALSO_INSIDE = ("token",)
 _ONLY_ALONE = ("cardno",)
+_NAME = re.compile(r"[\w .-]{1,64}")
 
 
 def _words(key: str) -> list[str]:
@@ -41,16 +43,26 @@ class Masker:
         return any(each in joined for each in self._inside) or not self._spellings.isdisjoint((joined, *words, *pairs))
 
     def decode(self, text: str | None) -> Any:
-        value = None if text is None else documents.decode(text)
-        return self.mask(value) if self._spellings else value
+        return None if text is None else self.mask(documents.decode(text))
 
     def text(self, text: str | None) -> str | None:
         return documents.to_text(self.decode(text)) if text else None
 
     def mask(self, value: Any) -> Any:
+        if not self._spellings:
+            return value
+        if isinstance(value, str):
+            return without_url_passwords(value, MASK)
         if isinstance(value, dict):
             return {key: MASK if self.is_secret(key) else self.mask(item) for key, item in value.items()}
-        return [self.mask(item) for item in value] if isinstance(value, list) else value
+        if not isinstance(value, list):
+            return value
+        return [value[0], MASK] if self._is_secret_pair(value) else [self.mask(item) for item in value]
+
+    def _is_secret_pair(self, items: list[Any]) -> bool:
+        """Such as a header: a name and its value."""
+        name = items[0] if len(items) == 2 else None
+        return isinstance(name, str) and bool(_NAME.fullmatch(name)) and self.is_secret(name)
 
 
 def writable(value: object, what: str) -> str:

@@ -20,6 +20,8 @@ from sagaops_engine.values.times import SECOND, to_datetime
 
 CAP = 10_000
 """Due and unrouted rows are counted up to here."""
+UNDEFINED = "undefined"
+"""The kind of a name that has due rows and no stored definition."""
 
 
 class SagaStatus(Struct, kw_only=True):
@@ -117,14 +119,15 @@ class Overview(Struct, frozen=True):
 
 
 def overview(snapshot: Snapshot) -> Overview:
+    kinds = {name: str(outline.kind) for name, outline in snapshot.outlines.items()}
     statuses = {
         name: SagaStatus(
             name=name,
-            kind=str(outline.kind),
+            kind=kinds.get(name, UNDEFINED),
             paused_since=when(snapshot.pauses.get(name)),
             workers=len(snapshot.takers(name)),
         )
-        for name, outline in snapshot.outlines.items()
+        for name in (*kinds, *counting.sagas_with_work(snapshot))
     }
     _count_states(snapshot, statuses)
     attention = _count_trouble(snapshot, statuses)
@@ -140,6 +143,13 @@ def overview(snapshot: Snapshot) -> Overview:
     unrouted = _capped(counting.unrouted(snapshot, Discard.UNROUTED, CAP + 1))
     shown.sort(key=lambda status: not status.is_workflow)
     return Overview(to_datetime(snapshot.now), shown, workers, blocked, attention, unrouted)
+
+
+def unseen_events(snapshot: Snapshot, sagas: list[str]) -> Count:
+    counts = [
+        counting.unseen_events(snapshot, saga, CAP) for saga in counting.sagas_with_work(snapshot) if saga in sagas
+    ]
+    return Count(sum(unseen for _, unseen in counts), any(unseen and due == CAP for due, unseen in counts))
 
 
 def _capped(found: int) -> Count:

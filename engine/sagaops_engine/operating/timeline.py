@@ -35,7 +35,7 @@ class Moment(Struct, frozen=True, kw_only=True):
     name: str
     text: str
     status: str | None = None
-    """The row's, on the last moment of the row's own kind."""
+    """The row's, on the moment that left the row so."""
     row_id: int | None = None
     cause_id: int | None = None
     cause: str | None = None
@@ -99,11 +99,13 @@ class _Teller:
     def moments(self) -> Iterator[tuple[int, Moment]]:
         row = self._row
         if row.settled_at is None:
-            yield _RECORDED, self._own(row.recorded_at, self._open_text(), self._status)
+            yield _RECORDED, self._own(row.recorded_at, self._open_text(), None if row.detail.tries else self._status)
         elif row.kind == Kind.EVENT and (row.detail.tries or row.settled_at - row.recorded_at >= 1_000_000):
             yield _RECORDED, self._own(row.recorded_at, f"{row.name} arrived", None)
         for each in row.detail.tries:
-            yield _TRIED, self._following(each.at, "attempt", f"{row.name} raised {each.error_type}: {each.message}")
+            text = f"{row.name} raised {each.error_type}: {each.message}"
+            status = self._status if row.settled_at is None and each is row.detail.tries[-1] else None
+            yield _TRIED, self._following(each.at, "attempt", text, status=status)
         if row.settled_at is not None:
             yield _SETTLED, self._own(row.settled_at, self._settled_text(), self._status)
             for source, target, _ in _moves(self._snapshot, row):
@@ -115,10 +117,10 @@ class _Teller:
         links: dict[str, Any] = {"row_id": row.id, "cause_id": row.cause_id, "cause": self._cause}
         return Moment(at=to_datetime(at), kind=row.kind, name=row.name, text=text, status=status, **links)
 
-    def _following(self, at: Micros, kind: str, text: str, **states: Any) -> Moment:
+    def _following(self, at: Micros, kind: str, text: str, **others: Any) -> Moment:
         row = self._row
         links: dict[str, Any] = {"row_id": row.id, "cause_id": row.id, "cause": row.name}
-        return Moment(at=to_datetime(at), kind=kind, name=row.name, text=text, **links, **states)
+        return Moment(at=to_datetime(at), kind=kind, name=row.name, text=text, **links, **others)
 
     def _open_text(self) -> str:
         row = self._row

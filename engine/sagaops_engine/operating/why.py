@@ -180,7 +180,8 @@ class _Explainer:
             self.steps.insert(0, NextStep("Start a worker.", command_line("worker")))
         elif held_up:
             self.say(f"No worker is running {saga} either, so nothing that is queued for it would run.")
-            self.steps.append(NextStep("Start a worker.", command_line("worker")))
+            skips = (place for place, step in enumerate(self.steps) if step.action and step.action.name == "skip")
+            self.steps.insert(next(skips, len(self.steps)), NextStep("Start a worker.", command_line("worker")))
 
     def _deadline(self) -> None:
         if timer := self.instance.timer:

@@ -1,13 +1,15 @@
 """`dispatch`."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
+from uuid import uuid4
 
 from typer import Argument, Option
 
 from sagaops.cli import inputs
 from sagaops.cli.act.options import Manner
 from sagaops.cli.act.waiting import wait_until_none
-from sagaops.cli.exits import Code, UserCodeError
+from sagaops.cli.exits import Code, UserCodeError, users_traceback
 from sagaops.cli.look.causes import show_causes
 from sagaops.cli.output.results import View
 from sagaops.cli.session import Session
@@ -15,9 +17,15 @@ from sagaops.presenting.labels import counted
 from sagaops_engine.errors import Refused, SagaopsError
 
 if TYPE_CHECKING:
+    from sagaops_engine.operating.records import LedgerRow
     from sagaops_engine.runtime.dispatcher import DispatchResult
 
 _REACTION_FIELDS = ("id", "policy", "trigger", "domain", "delivered", "status", "reason", "for_row", "depth")
+_ANSWERS = {
+    "--happened": "If it happened, say so, with --emit for each event that it would have emitted",
+    "--not-happened": "If it did not, count it as refused",
+    "--run-again": "If it did not and should, run it again",
+}
 
 
 def dispatch_command(
@@ -48,18 +56,39 @@ def dispatch_command(
             session.stdout.prose(f"{name} would run, with the effect {declared.effect}. It can emit {emits}.")
         return Code.DONE
     session.operator.record("dispatch", name, manner.reason)
+    key = uuid4().hex if idempotency_key is None else idempotency_key
     try:
-        result = app.dispatch(name, arguments, idempotency_key=idempotency_key)
+        result = app.dispatch(name, arguments, idempotency_key=key)
     except Refused as refusal:
         results.one({"command": name, "refused": True, "reason": refusal.reason, "reactions": []})
         session.stderr.refusal(f"{name}: {refusal.reason}")
         return Code.REFUSED
-    except SagaopsError:
-        raise
     except Exception as error:
+        if declared.effect == "once" and (row := _row_in_doubt(session, name, key)):
+            return _report_doubt(session, row, error)
+        if isinstance(error, SagaopsError):
+            raise
         raise UserCodeError(f"{name} raised the error above, which is a defect and not a refusal.") from error
     is_over = not manner.wait or _wait_for_reactions(session, result, patience)
     return _report(session, name, result) if is_over else max(Code.PARTLY_DONE, _report(session, name, result))
+
+
+def _row_in_doubt(session: Session, name: str, key: str) -> "LedgerRow | None":
+    with suppress(SagaopsError):  # The error that led here says more.
+        return next(iter(session.operator.rows(name).having("id:=", key).having("status", "in_doubt")), None)
+    return None
+
+
+def _report_doubt(session: Session, row: "LedgerRow", error: Exception) -> Code:
+    session.results.one({"command": row.name, "id": row.id, "refused": False, "in_doubt": True, "reactions": []})
+    session.stderr.text(str(error) if isinstance(error, SagaopsError) else users_traceback(error))
+    session.stderr.error(
+        f"{row.name} may have taken effect, and is in doubt as row {row.id}. Do not dispatch it again."
+    )
+    session.stderr.prose(f"Look for it in the other system, by the key {row.idempotency_key}.")
+    for answer, purpose in _ANSWERS.items():
+        session.suggest(f"sagaops resolve --row {row.id} {answer}", purpose)
+    return Code.ERROR
 
 
 def _wait_for_reactions(session: Session, result: "DispatchResult", patience: float) -> bool:

@@ -77,17 +77,18 @@ class _JsonFormatter(JsonFormatter):
 @contextmanager
 def _logging(format: str, level: str) -> Iterator[None]:
     """The level is that of sagaops. The application's own loggers say no more than `info` unless it sets them."""
-    root, own = logging.getLogger(), logging.getLogger("sagaops")
+    root, own, migrations = (logging.getLogger(name) for name in (None, "sagaops", "alembic"))
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonFormatter() if format == "json" else _TextFormatter())
-    levels = root.level, own.level
+    levels = {logger: logger.level for logger in (root, own, migrations)}
     replaced = [each for each in root.handlers if getattr(each, "stream", None) is sys.stderr]
     root.handlers = [each for each in root.handlers if each not in replaced] + [handler]
     own.setLevel(level.upper())
+    migrations.setLevel(migrations.level or max(own.level, logging.WARNING))
     root.setLevel(max(own.level, logging.INFO) if not replaced else root.level)
     try:
         yield
     finally:
         root.handlers = [each for each in root.handlers if each is not handler] + replaced
-        root.setLevel(levels[0])
-        own.setLevel(levels[1])
+        for logger, before in levels.items():
+            logger.setLevel(before)

@@ -9,7 +9,7 @@ from sqlalchemy import Executable, bindparam, func, select
 from sagaops_engine.decisions.rows import Status
 from sagaops_engine.store import tallies
 from sagaops_engine.store.operating.row_search import OWNER
-from sagaops_engine.store.operating.searching import is_among, unindexed
+from sagaops_engine.store.operating.searching import hopping, is_among, unindexed
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger
 from sagaops_engine.store.schema import tallies as totals
@@ -74,6 +74,29 @@ def in_doubt(snapshot: Snapshot) -> dict[str, int]:
 def unrouted(snapshot: Snapshot, reason: str, limit: int) -> int:
     rows = select(ledger.c.id).where(ledger.c.correlation_id == "", unindexed(ledger.c.reason) == reason).limit(limit)
     return int(snapshot.scalar(select(func.count()).select_from(rows.subquery())))
+
+
+def _next_saga(after: Any) -> Any:
+    later = (ledger.c.saga > after, ledger.c.due_at.is_not(None))
+    return select(ledger.c.saga).where(*later).order_by(ledger.c.saga).limit(1).scalar_subquery()
+
+
+def _sagas_statement(_: object) -> Executable:
+    return hopping(_next_saga)
+
+
+def sagas_with_work(snapshot: Snapshot) -> Sequence[str]:
+    """Those with a row that is or will be due, whether or not their definition is stored."""
+    return snapshot.column(snapshot.database.built(_sagas_statement))
+
+
+def unseen_events(snapshot: Snapshot, saga: str, limit: int) -> tuple[int, int]:
+    """Of the newest `limit` due rows: how many there are, and how many of them have no instance yet."""
+    owner = select(instances.c.id).where(OWNER).scalar_subquery().label("owner")
+    newest = select(owner).select_from(ledger).where(ledger.c.saga == saga, ledger.c.due_at <= snapshot.now)
+    rows = newest.order_by(ledger.c.due_at.desc()).limit(limit).subquery()
+    ((looked_at, owned),) = snapshot.all(select(func.count(), func.count(rows.c.owner)))
+    return looked_at, looked_at - owned
 
 
 def _due_statement(_: object) -> Executable:

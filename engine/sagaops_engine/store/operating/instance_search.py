@@ -19,6 +19,7 @@ from sagaops_engine.store.operating.searching import (
     Test,
     contains,
     elapsed,
+    hopping,
     is_among,
     mentions,
     starts_with,
@@ -158,13 +159,10 @@ def _next_state(after: Any) -> Any:
 
 
 def _states_statement(_: object) -> Any:
-    hops = select(_next_state("").label("state")).cte(recursive=True)
-    hops = hops.union_all(select(_next_state(hops.c.state)).where(hops.c.state.is_not(None)))
-    return select(hops.c.state).where(hops.c.state.is_not(None))
+    return hopping(_next_state)
 
 
 def stored_states(snapshot: Snapshot, saga: str) -> Sequence[str]:
-    """It hops through the index, one lookup for each state."""
     return snapshot.column(snapshot.database.built(_states_statement), saga=saga)
 
 

@@ -82,6 +82,13 @@ def is_among(snapshot: Snapshot, column: ColumnElement[int], ids: Select[Any]) -
     return column.in_(ids) if snapshot.is_sqlite else column == any_(func.array(ids.scalar_subquery()))
 
 
+def hopping(next_after: Callable[[Any], Any]) -> Select[Any]:
+    """The distinct texts in an index, with one lookup for each. `next_after` selects the least above a given one."""
+    hops = select(next_after("").label("found")).cte(recursive=True)
+    hops = hops.union_all(select(next_after(hops.c.found)).where(hops.c.found.is_not(None)))
+    return select(hops.c.found).where(hops.c.found.is_not(None))
+
+
 def compare(left: ColumnElement[Any], comparison: str, right: Any) -> Test:
     return left.bool_op(comparison or "=")(right)
 

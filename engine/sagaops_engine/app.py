@@ -20,7 +20,7 @@ from sagaops_engine.settings import Settings, SettingsArguments
 from sagaops_engine.store import registry, retention
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
-from sagaops_engine.values.times import to_micros
+from sagaops_engine.values.times import Duration, to_micros
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
@@ -41,6 +41,8 @@ class App:
         **settings: Unpack[SettingsArguments],
     ) -> None:
         self.settings = Settings.parse(settings)
+        if isinstance(sagas, type) or isinstance(domains, Domain):
+            raise ConfigurationError("sagas and domains are lists, as in App(database, sagas=[OrderSaga]).")
         self.sagas, self.domains = tuple(sagas), tuple(domains)
         self.catalog = Catalog(self.sagas, self.domains)
         self.publish_listeners: list[PublishListener] = []
@@ -50,13 +52,13 @@ class App:
         """Points this app at another ledger. Without `create`, a missing SQLite file is an error."""
         address = Address.parse(database, self.settings.schema)
         self.database = Database(address, clock=self.settings.clock, create=create)
-        self._publisher = Publisher(self.database, self.catalog, self.publish_listeners)
+        self._publisher = Publisher(self.database, self.catalog, self.settings, self.publish_listeners)
         self.operator = Operator(self.database, catalog=self.catalog)
 
     def migrate(self) -> bool:
         """Creates or upgrades the tables and stores the definitions. Says whether the tables changed."""
         changed = self.database.migrate()
-        registry.store_outlines(self.database, self.catalog.outlines.values(), as_current=True)
+        registry.store_outlines(self.database, self.catalog.outlines.values(), self.settings.retention, as_current=True)
         return changed
 
     def publish(
@@ -117,9 +119,14 @@ class App:
         """Frees the work of dead workers, and returns how many there were."""
         return leases.sweep(self.database)
 
-    def prune(self) -> int:
-        """Deletes instances that finished longer ago than `retention`, and returns how many."""
-        return sum(retention.prune(self.database, to_micros(self.settings.retention)))
+    def prune(self, older_than: Duration | None = None) -> int:
+        """Deletes instances that finished longer ago than their own app's `retention`, and returns how many.
+
+        `older_than` stands in for the retention of everything in the ledger.
+        """
+        if older_than is not None:
+            return sum(retention.prune(self.database, to_micros(Settings.parse({"retention": older_than}).retention)))
+        return sum(retention.prune(self.database, to_micros(self.settings.retention), self.catalog.definitions))
 
     def close(self) -> None:
         """Closes idle connections. The app can still be used afterwards."""

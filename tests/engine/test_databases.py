@@ -118,6 +118,7 @@ def test_each_postgresql_schema_is_a_ledger_of_its_own(postgres_url, script):
         shop = Driver(app, "Order")
         assert shop.find().cancel()
         app.drain()
+        assert shop.find().ack()
         assert (shop.state(), app.prune()) == ("cancelled", 1)
     assert inspect(engine).get_table_names() == []
     assert "sagaops_ledger" in inspect(engine).get_table_names("Billing")

@@ -91,3 +91,13 @@ def test_a_worker_prunes_by_itself(shop):
     shop.clock.advance(RETENTION + 1)
     with running(shop.app.worker()):
         wait_until(lambda: shop.find() is None)
+
+
+def test_no_other_app_prunes_a_saga_sooner_than_its_own_app_would(make_shop, make_app, clock):
+    shop = make_shop(retention=365 * 86400)
+    shop.send(*LIFE)
+    strangers = [make_app(clock=clock), make_app(listener("unheard", []), clock=clock, retention=1)]
+    clock.advance(364 * 86400)
+    assert [each.prune() for each in strangers] == [0, 0]
+    clock.advance(2 * 86400)
+    assert strangers[0].prune() == 1

@@ -132,7 +132,7 @@ def dispatch(ledger, catalog, settings, command, arguments, key):
     """A caller of `dispatch`. It dies where it would wait for a worker, since nobody else can move meanwhile."""
 
     @contextmanager
-    def heartbeat(shift, _):
+    def heartbeat(shift, *_):
         try:
             yield
         except Crash:

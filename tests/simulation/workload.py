@@ -26,7 +26,7 @@ class Workload:
         self.settings = Settings(lease=LEASE, retention=RETENTION, stall_after=3, max_depth=3)
         self.release = self.old_release = build_release(world, is_new=False)
         self.is_deployed = False
-        self.publisher, self.operators = Publisher(ledger, self.release), Operators(ledger)
+        self.publisher, self.operators = Publisher(ledger, self.release, self.settings), Operators(ledger)
         self.unsent, self.sent, self.workers, self._busy = self._draw_events(), {}, [], []
         self._first_tried = {}
         self._headcount = self.chance.randint(1, 3)
@@ -151,8 +151,12 @@ class Workload:
         if not self.is_deployed:
             release = build_release(self.world, is_new=True)
             with suppress(LedgerUnavailableError), self.world.acting(f"deploy {self.world.seconds}", "deploy"):
-                registry.store_outlines(self.ledger, release.outlines.values(), as_current=True)
-                self.release, self.publisher, self.is_deployed = release, Publisher(self.ledger, release), True
+                registry.store_outlines(self.ledger, release.outlines.values(), RETENTION, as_current=True)
+                self.release, self.publisher, self.is_deployed = (
+                    release,
+                    Publisher(self.ledger, release, self.settings),
+                    True,
+                )
                 self._headcount += 1
                 self.workers.append(workers.SimulatedWorker(self.ledger, release, self.settings, self._meanwhile))
 

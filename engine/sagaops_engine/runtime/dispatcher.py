@@ -6,21 +6,23 @@ from contextlib import closing
 from dataclasses import dataclass
 from uuid import uuid4
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions import interventions
 from sagaops_engine.decisions.outcomes import Declined, Raised
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.definitions.catalog import Catalog
-from sagaops_engine.errors import DispatchError, InputError, LedgerUnavailableError, Refused
+from sagaops_engine.errors import DispatchError, InputError, LedgerError, LedgerUnavailableError, Refused
 from sagaops_engine.runtime.inline import CLAIM_LIMIT, perform_all
-from sagaops_engine.runtime.jobs import Result
+from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.leases import heartbeat
 from sagaops_engine.runtime.patience import Patience
 from sagaops_engine.runtime.performer import Performer
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.runs import CommandRun, current_run
 from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.settings import Settings
 from sagaops_engine.store import cascades, loading
 from sagaops_engine.store.database import Database
@@ -39,7 +41,7 @@ class Reaction:
     policy: str
     """The name of the policy or process manager."""
     trigger: str
-    """The command, as its own domain names it."""
+    """The command, as its own domain names it. For a leg that failed before any command, its event."""
     domain: str
     delivered: bool
     reason: str | None
@@ -84,7 +86,11 @@ class _Dispatch:
         self._database.check()
         with closing(self._performer.loop), heartbeat(self._shift, lambda: None):
             jobs = self._shift.claim(CLAIM_LIMIT, first=self._offer).jobs
-            perform_all(self._performer, jobs)
+            try:
+                perform_all(self._performer, jobs)
+            except BaseException as error:
+                self._give_up(jobs, error)
+                raise
             try:
                 self._follow()
             except LedgerUnavailableError as error:
@@ -93,6 +99,8 @@ class _Dispatch:
             own, *others = cascades.rows_of(connection, self._row.root or "")
         if own.status != Status.PROCESSED:
             if self._error is not None:
+                if own.status == Status.IN_DOUBT:
+                    self._error.add_note(f"{own.name} may have taken effect, and is in doubt as row {own.id}.")
                 raise self._error
             if own.status == Status.REFUSED:
                 raise Refused(own.reason)
@@ -120,6 +128,14 @@ class _Dispatch:
                 interventions.reopen(instance, earlier[0], now)
                 save(database, connection, [instance], now)
 
+    def _give_up(self, jobs: list[Job], error: BaseException) -> None:
+        """The caller is about to hear of a failure, so no worker should run the command afterwards."""
+        own = [job for job in jobs if job.row.saga == self._row.saga]
+        try:
+            self._shift.commit([Result(replace(job, version=None), raised(error, ())) for job in own])
+        except LedgerError:
+            error.add_note(f"{self._row.name} may yet run. Only an idempotency_key makes it safe to dispatch again.")
+
     def _keep_error(self, results: Sequence[Result]) -> None:
         for result in results:
             if result.job.row.saga == self._row.saga and isinstance(result.outcome, Raised | Declined):
@@ -135,8 +151,11 @@ class _Dispatch:
                 time.sleep(0.005)
 
     def _reaction(self, row: Row) -> Reaction:
-        trigger = self._shift.catalog.definitions[row.saga].trigger if row.kind == Kind.EVENT else None
-        domain, _, command = (trigger.command if trigger else row.name).partition("::")
+        name = row.name
+        if row.kind == Kind.EVENT:
+            definition = self._shift.catalog.definitions[row.saga]
+            name = definition.trigger.command if definition.trigger else f"{definition.domain}::{row.name}"
+        domain, _, command = name.partition("::")
         delivered = row.status == Status.PROCESSED
         last = row.detail.tries[-1] if row.detail.tries else None
         reason = row.reason or (f"{last.error_type}: {last.message}" if last else row.status)
@@ -155,6 +174,8 @@ class _Dispatch:
 
 
 def _is_reaction(row: Row, catalog: Catalog) -> bool:
-    """A `for_each` query counts only if it did not give its rows."""
-    is_query = row.detail.event is not None and row.saga in catalog.definitions
-    return row.calls_command or (is_query and row.status != Status.PROCESSED)
+    """An event counts only where it should have led to commands and did not: a `for_each`, or a leg that failed."""
+    definition = catalog.definitions.get(row.saga)
+    if row.kind != Kind.EVENT or not (definition and definition.domain):
+        return row.calls_command
+    return row.status == Status.FAILED or (definition.trigger is not None and row.status != Status.PROCESSED)

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import suppress
 
 
 class EventLoop:
@@ -27,4 +28,7 @@ class EventLoop:
 
 def _run(loop: asyncio.AbstractEventLoop) -> None:
     with asyncio.Runner(loop_factory=lambda: loop):  # It cancels what steps left running, and closes the loop.
-        loop.run_forever()
+        while True:
+            # A step's own task that raises one of these ends run_forever. The step gets the error all the same.
+            with suppress(SystemExit, KeyboardInterrupt):
+                return loop.run_forever()

@@ -73,42 +73,42 @@ def sweep(database: Database) -> int:
 
 
 @contextmanager
-def heartbeat(shift: Shift, on_revoked: Callable[[], None]) -> Iterator[None]:
-    """Beats on a thread of its own. On the way out, whatever the shift still holds is free to take."""
+def heartbeat(shift: Shift, on_revoked: Callable[[], None], is_busy: Callable[[], bool] = bool) -> Iterator[None]:
+    """Beats on a thread of its own. On the way out, whatever the shift still holds is free to take.
+
+    If an exception leaves steps running, it beats on for as long as `is_busy`, so that nobody starts them again.
+    """
     stop, watch, database = threading.Event(), Watch(), shift.database
     interval = beat_seconds(shift.settings.lease)
-    beating = threading.Lock()
 
-    def beat() -> None:
-        with beating, database.write() as connection:
-            if stop.is_set():
-                return
-            now = database.now(connection)
-            registry.register(connection, shift.registration, now)
-            revoked = watch.look(connection, now, interval)
+    def beat() -> float:
+        """Returns the seconds until the next one."""
+        try:
+            with database.write() as connection:
+                now = database.now(connection)
+                registry.register(connection, shift.registration, now)
+                revoked = watch.look(connection, now, interval)
+        except LedgerError:
+            watch.lost_contact()
+            return interval / 4
         if revoked:
             on_revoked()
+        return interval
 
     def keep_beating() -> None:
         pause = interval
         while not stop.wait(pause):
-            try:
-                beat()
-                pause = interval
-            except LedgerError:
-                watch.lost_contact()
-                pause = interval / 4
-
-    def leave() -> None:
-        with suppress(LedgerError), beating, database.write() as connection:
+            pause = beat()
+        while is_busy():
+            time.sleep(min(beat(), 0.1))
+        with suppress(LedgerError), database.write() as connection:
             registry.deregister(connection, shift.id)
 
-    threading.Thread(target=keep_beating, name="sagaops-heartbeat", daemon=True).start()
+    thread = threading.Thread(target=keep_beating, name="sagaops-heartbeat", daemon=True)
+    thread.start()
     try:
         yield
     finally:
         stop.set()
-        # On a thread, so that a silent database cannot hold up the exit. The leases then run out by themselves.
-        leaving = threading.Thread(target=leave, name="sagaops-leave", daemon=True)
-        leaving.start()
-        leaving.join(3)
+        # A silent database must not hold up the exit. The leases then run out by themselves.
+        thread.join(0 if is_busy() else 3)

@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 
 
 class Patience:
-    """Waits for as long as it takes, until `limit` is set to a number of seconds."""
+    """Waits for as long as it takes, until `limit` is set to the seconds that it may still lose in all."""
 
     def __init__(self, longest_pause: float, limit: float | None = None) -> None:
         self.limit = limit
@@ -19,16 +19,17 @@ class Patience:
         self._trouble_since: float | None = None
 
     def persist(self, call: Callable[[], Value], *, locks_too: bool = True) -> Value:
-        since = None
         while True:
+            started = time.monotonic()
             try:
                 value = call()
             except LedgerUnavailableError as error:
-                since = since or time.monotonic()
                 if isinstance(error, LedgerLockedError) and not locks_too:
                     raise
-                if self.limit is not None and time.monotonic() - since >= self.limit:
-                    raise
+                if self.limit is not None:
+                    self.limit -= time.monotonic() - started
+                    if self.limit <= 0:
+                        raise
                 self.pause(error)
             else:
                 self.recovered()
@@ -39,7 +40,10 @@ class Patience:
         if (since := self._trouble_since) is None:
             self._trouble_since = since = now
             log.warning("Waiting for the database. %s", error)
-        time.sleep(min(self._longest_pause, 0.005 + (now - since) / 2))
+        seconds = min(self._longest_pause, 0.005 + (now - since) / 2)
+        time.sleep(seconds)
+        if self.limit is not None:
+            self.limit -= seconds
 
     def recovered(self) -> None:
         if self._trouble_since is not None:

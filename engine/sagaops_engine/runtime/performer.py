@@ -5,6 +5,7 @@ import inspect
 import threading
 import time
 from collections.abc import Awaitable, Callable
+from contextvars import copy_context
 from typing import Any, TypeAlias
 
 from sqlalchemy import Connection, event
@@ -51,14 +52,13 @@ class Performer:
         return self.commit_alone(result) if is_marked else result
 
     async def perform_async(self, job: Job) -> Result:
-        """For an `async def` that needs no start mark."""
+        """For an `async def` that needs no start mark. It must be a task of its own."""
         run, started, error = run_for(job, self._shift.catalog), time.perf_counter(), None
-        token = current_run.set(run)
+        current_run.set(run)
         try:
             await run.start()
         except BaseException as caught:
             error = caught
-        current_run.reset(token)
         return Result(job, self._ended(job, run, error, started))
 
     def commit_alone(self, result: Result) -> list[Job]:
@@ -83,18 +83,20 @@ class Performer:
 
     def _call(self, job: Job, connection: Connection | None = None) -> Outcome:
         run, started, error = run_for(job, self._shift.catalog, connection), time.perf_counter(), None
-        token = current_run.set(run)
         try:
-            returned = run.start()
-            if returned is not None and inspect.isawaitable(returned):
-                self._await(returned)
+            # In a context of its own, so that no step sees the context variables of the one before it.
+            copy_context().run(self._start, run)
         except BaseException as caught:
             if isinstance(caught, KeyboardInterrupt) and threading.current_thread() is threading.main_thread():
                 raise
             error = caught
-        finally:
-            current_run.reset(token)
         return self._ended(job, run, error, started)
+
+    def _start(self, run: Run) -> None:
+        current_run.set(run)
+        returned = run.start()
+        if returned is not None and inspect.isawaitable(returned):
+            self._await(returned)
 
     def _await(self, awaitable: Awaitable[Any]) -> None:
         async def error_of() -> BaseException | None:

@@ -25,6 +25,7 @@ class Pool:
         self._lock = threading.Lock()
         self._runners = self._idle_threads = self._threads = 0
         self._is_recruiting = False
+        self._moved_at = 0.0
         self._summons: SimpleQueue[bool] = SimpleQueue()
         self._coroutines: set[asyncio.Task[None]] = set()
 
@@ -44,6 +45,14 @@ class Pool:
                 self._queue.popleft()
         return taken
 
+    def withdraw_if_stuck(self, seconds: float) -> list[Job]:
+        """Takes back every job, which keeps their order, if none has started for that long."""
+        return self.withdraw(0) if self._queue and time.monotonic() - self._moved_at > seconds else []
+
+    @property
+    def is_busy(self) -> bool:
+        return self._runners > 0
+
     def close(self) -> None:
         with self._lock:
             self._queue.clear()
@@ -54,6 +63,7 @@ class Pool:
         if not self._queue or self._is_recruiting or self._runners >= self._size:
             return
         self._runners += 1
+        self._moved_at = time.monotonic()
         self._is_recruiting = True
         if self._queue[0][0]:
             self._performer.loop.get().call_soon_threadsafe(self._start_coroutine)
@@ -67,6 +77,7 @@ class Pool:
 
     def _take(self, is_async: bool, is_new: bool) -> Task | None:
         with self._lock:
+            self._moved_at = time.monotonic()
             if is_new:
                 self._is_recruiting = False
             task = self._queue.popleft()[2] if self._queue and self._queue[0][0] == is_async else None
@@ -97,7 +108,7 @@ class Pool:
         task = self._take(True, True)
         while isinstance(task, Job):
             try:
-                self._deliver(await self._performer.perform_async(task))
+                self._deliver(await asyncio.create_task(self._performer.perform_async(task)))
             except BaseException as error:
                 self._deliver(error)
             task = self._take(True, False)

@@ -12,8 +12,13 @@ from contextlib import ExitStack, contextmanager
 def taking_charge(stop: Callable[[], None]) -> Iterator[None]:
     """The first SIGTERM or SIGINT calls `stop`, and the second leaves at once."""
     received: list[int] = []
+    owner, earlier = os.getpid(), {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
 
     def handle(number: int, _: object) -> None:
+        if os.getpid() != owner:  # A step's child process has inherited this handler.
+            signal.signal(number, earlier[signal.Signals(number)])
+            signal.raise_signal(number)
+            return
         if received:
             os._exit(128 + number)
         received.append(number)
@@ -21,8 +26,9 @@ def taking_charge(stop: Callable[[], None]) -> Iterator[None]:
 
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGINT):
-                stack.callback(signal.signal, number, signal.signal(number, handle))
+            for number, handler in earlier.items():
+                signal.signal(number, handle)
+                stack.callback(signal.signal, number, handler)
             if not gc.get_freeze_count():
                 # Batches live just long enough to set off full collections, which would walk every imported module.
                 gc.freeze()

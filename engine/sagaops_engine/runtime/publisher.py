@@ -1,9 +1,7 @@
-"""Publishing. Callers that arrive together share a commit, and each still fails only for its own fault."""
+"""Publishing: in a transaction of its own, or in the caller's."""
 
 import asyncio
 import os
-import threading
-import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -16,12 +14,11 @@ from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import (
     InputError,
     LedgerDeadlockError,
-    LedgerError,
-    LedgerLockedError,
-    LedgerUnavailableError,
     UnstagedPublishError,
 )
 from sagaops_engine.runtime.runs import CommandRun, current_run
+from sagaops_engine.runtime.shared_commits import SharedCommits
+from sagaops_engine.settings import Settings
 from sagaops_engine.store import registry
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import Outcome, deliver, is_one_statement
@@ -42,37 +39,22 @@ class Receipt(Struct, frozen=True, gc=False):
     event: str
 
 
-class _Request(Struct, eq=False):
-    rows: list[Row]
-    answer: list[Outcome] | BaseException | None = None
-
-    def receipts(self) -> list[Receipt]:
-        if isinstance(self.answer, BaseException):
-            raise self.answer
-        return [
-            Receipt(row.saga, row.correlation_id, outcome, row.detail.event or row.name)
-            for row, outcome in zip(self.rows, self.answer or (), strict=True)
-            if row.reason is None
-        ]
-
-
 class Publisher:
-    def __init__(self, database: Database, catalog: Catalog, listeners: Sequence[PublishListener] = ()) -> None:
+    def __init__(
+        self, database: Database, catalog: Catalog, settings: Settings, listeners: Sequence[PublishListener] = ()
+    ) -> None:
         self._database, self._catalog, self._listeners = database, catalog, listeners
-        self._has_stored_outlines = False
+        self._retention, self._has_stored_outlines = settings.retention, False
         self._reset()
 
     def _reset(self) -> None:
         self._pid = os.getpid()
-        self._writing = threading.Lock()
-        self._waiting: list[_Request] = []
-        self._waiting_lock = threading.Lock()
-        self._on_loops: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _LoopQueue] = weakref.WeakKeyDictionary()
+        self._commits = SharedCommits(self._store)
 
     def store_outlines(self) -> None:
         """So that operators know the sagas even before a worker has run."""
         if not self._has_stored_outlines:
-            registry.store_outlines(self._database, self._catalog.outlines.values(), as_current=False)
+            registry.store_outlines(self._database, self._catalog.outlines.values(), self._retention, as_current=False)
             self._has_stored_outlines = True
 
     def rows_for(self, event: str, payload: object, event_id: object = None) -> list[Row]:
@@ -95,105 +77,65 @@ class Publisher:
         return rows
 
     def publish(self, rows: list[Row], connection: Any = None) -> list[Receipt]:
-        request = _Request(rows)
         if connection is not None:
-            request.answer = self._join(_to_connection(connection), rows)
-        elif rows:
-            self._share_commit([request])
-        return request.receipts()
+            return _receipts(rows, self._join(_to_connection(connection), rows))
+        return _receipts(rows, self._commits.write(rows)) if rows else []
 
     async def publish_async(self, rows: list[Row], connection: Any = None) -> list[Receipt]:
-        if connection is not None:
-            if not hasattr(connection, "run_sync"):
-                raise InputError("publish_async joins an AsyncSession or an AsyncConnection. For others, use publish.")
-            receipts: list[Receipt] = await connection.run_sync(lambda joined: self.publish(rows, joined))
-            return receipts
-        loop, request = asyncio.get_running_loop(), _Request(rows)
-        queue = self._on_loops.get(loop) or self._on_loops.setdefault(loop, _LoopQueue())
-        answered = loop.create_future()
-        queue.waiting.append((request, answered))
-        if queue.flusher is None:
-            queue.flusher = loop.create_task(self._flush(queue))
-        await answered
-        return request.receipts()
-
-    async def _flush(self, queue: "_LoopQueue") -> None:
-        try:
-            while queue.waiting:
-                batch, queue.waiting = queue.waiting, []
-                try:
-                    await asyncio.to_thread(self._share_commit, [request for request, _ in batch])
-                except BaseException as error:
-                    for request, _ in batch:
-                        request.answer = error if request.answer is None else request.answer
-                for _, answered in batch:
-                    if not answered.done():
-                        answered.set_result(None)
-                await asyncio.sleep(0)  # The callers that were just answered can join the next commit.
-        finally:
-            queue.flusher = None
+        if connection is None:
+            return _receipts(rows, await self._commits.write_async(rows)) if rows else []
+        if not hasattr(connection, "run_sync"):
+            raise InputError("publish_async joins an AsyncSession or an AsyncConnection. For others, use publish.")
+        if not (self._has_stored_outlines or self._database.address.path):
+            await asyncio.to_thread(self.store_outlines)
+        receipts: list[Receipt] = await connection.run_sync(lambda joined: self.publish(rows, joined))
+        return receipts
 
     def _join(self, connection: Connection, rows: list[Row]) -> list[Outcome]:
         with self._database.plain_errors(joined=True):
             self._database.check_joined(connection)
+            if not self._has_stored_outlines:
+                self._store_outlines_beside(connection)
             outcomes = deliver(self._database, connection, rows, self._database.given_time())
-        for listener in self._listeners:
-            listener(connection)
+        self._tell_listeners(connection)
         return outcomes
 
-    def _share_commit(self, requests: list[_Request]) -> None:
-        """Whoever gets the lock writes for everyone who is waiting."""
-        with self._waiting_lock:
-            self._waiting += requests
-        with self._writing:
-            if requests[0].answer is None:
-                with self._waiting_lock:
-                    batch, self._waiting = self._waiting, []
-                self._lead(batch)
-        for request in requests:
-            if request.answer is _ALONE:
-                self._write([request])
-
-    def _lead(self, batch: list[_Request]) -> None:
-        try:
-            self._write(batch)
-        except BaseException:  # Such as Ctrl-C, which is this caller's alone.
-            for request in batch:
-                request.answer = request.answer or _ALONE
-            raise
-
-    def _write(self, batch: Sequence[_Request]) -> None:
-        try:
-            outcomes = iter(self._store([row for request in batch for row in request.rows]))
-        except Exception as error:
-            is_everyones = isinstance(error, LedgerUnavailableError) and not isinstance(error, LedgerLockedError)
-            for request in batch:
-                request.answer = error if is_everyones or len(batch) == 1 else _ALONE
+    def _store_outlines_beside(self, connection: Connection) -> None:
+        """On SQLite the caller may hold the only write lock, and may yet roll back what is written with it."""
+        database, outlines = self._database, self._catalog.outlines.values()
+        if not database.address.path:
+            self.store_outlines()
+        elif database.is_checked and registry.has_outlines(database, self._catalog.fingerprints):
+            self._has_stored_outlines = True
         else:
-            for request in batch:
-                request.answer = [next(outcomes) for _ in request.rows]
-            for listener in self._listeners:
-                listener(None)
+            registry.write_outlines(database, connection, outlines, self._retention, as_current=False)
 
-    def _store(self, rows: list[Row], tries: int = _DEADLOCK_TRIES) -> list[Outcome]:
+    def _store(self, rows: list[Row], is_shared: bool, tries: int = _DEADLOCK_TRIES) -> list[Outcome]:
         database = self._database
         self.store_outlines()
         try:
-            with database.glance(writes=True) if is_one_statement(rows) else database.write() as connection:
-                return deliver(database, connection, rows, database.given_time())
+            with (
+                database.glance(writes=True) if is_shared and is_one_statement(rows) else database.write() as connection
+            ):
+                outcomes = deliver(database, connection, rows, database.given_time())
         except LedgerDeadlockError:
             if tries > 1:
-                return self._store(rows, tries - 1)
+                return self._store(rows, is_shared, tries - 1)
             raise
+        self._tell_listeners(None)
+        return outcomes
+
+    def _tell_listeners(self, connection: Connection | None) -> None:
+        for listener in self._listeners:
+            listener(connection)
 
 
-_ALONE = LedgerError("This call must be tried in a transaction of its own.")
-
-
-class _LoopQueue:
-    def __init__(self) -> None:
-        self.waiting: list[tuple[_Request, asyncio.Future[None]]] = []
-        self.flusher: asyncio.Task[None] | None = None
+def _receipts(rows: list[Row], outcomes: list[Outcome]) -> list[Receipt]:
+    return [
+        Receipt(row.saga, row.correlation_id, outcome, row.detail.event or row.name)
+        for row, outcome in zip(rows, outcomes, strict=True)
+        if row.reason is None
+    ]
 
 
 def _to_connection(given: Any) -> Connection:

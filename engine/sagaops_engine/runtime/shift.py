@@ -58,9 +58,8 @@ class Shift:
     ) -> None:
         self.database, self.catalog, self.settings = database, catalog, settings
         self._chance = chance or random.Random()
-        self.id = f"{storable(socket.gethostname())[:40]}:{os.getpid()}:{self._chance.getrandbits(24):06x}"
         self.fingerprints = {name: f for name, f in catalog.fingerprints.items() if sagas is None or name in sagas}
-        self.registration = registry.Registration(self.id, to_micros(settings.lease), concurrency, self.fingerprints)
+        self._take_identity(concurrency)
         self.reporter = Reporter(settings.on_failure)
         self.is_ending = False
         """Once set, a commit gives its instances back instead of going on with them."""
@@ -68,6 +67,19 @@ class Shift:
         self._shard = self._chance.getrandbits(16)
         self._rota = Rota()
         self._unconfirmed: list[tuple[int, list[int]]] = []
+
+    def _take_identity(self, concurrency: int) -> None:
+        self._pid = os.getpid()
+        self.id = f"{storable(socket.gethostname())[:40]}:{self._pid}:{self._chance.getrandbits(24):06x}"
+        self.registration = registry.Registration(
+            self.id, to_micros(self.settings.lease), concurrency, self.fingerprints
+        )
+
+    def renew_if_forked(self) -> None:
+        """Children that shared an id would keep each other's leases alive."""
+        if self._pid != os.getpid():
+            self._chance.seed()
+            self._take_identity(self.registration.concurrency)
 
     def claim(self, limit: int, first: Callable[[Connection], None] | None = None) -> Claim:
         """Leases up to `limit` instances, fairly among sagas. `first` runs earlier in the same transaction."""

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from sagaops_engine.decisions.failures import CRASHES_TO_ISOLATE
 from sagaops_engine.decisions.outcomes import NotStarted
 from sagaops_engine.definitions.commands import Effect
-from sagaops_engine.errors import LedgerLockedError, LedgerUnavailableError
+from sagaops_engine.errors import LedgerError, LedgerLockedError, LedgerUnavailableError
 from sagaops_engine.runtime.alarm import Alarm
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.leases import beat_seconds, heartbeat
@@ -40,6 +40,7 @@ class Worker:
         self._steps = Pool(shift.registration.concurrency, self._performer, self._receive)
         # One at a time: local commands so that they keep their order, suspects so that a crash has one culprit.
         self._locals, self._suspects = (Pool(1, self._performer, self._receive) for _ in range(2))
+        self._pools = (self._steps, self._locals, self._suspects)
         self._inbox: deque[Performed | BaseException] = deque()
         self._alarm = Alarm()
         self._held = 0
@@ -80,20 +81,27 @@ class Worker:
         shift, database = self._shift, self._shift.database
         if self._is_over.is_set():
             raise RuntimeError("A worker runs once. Make a new one with app.worker().")
+        shift.renew_if_forked()
         database.check()
         outlines = [shift.catalog.outlines[name] for name in shift.fingerprints]
-        self._patience.persist(lambda: registry.store_outlines(database, outlines, as_current=True))
+        self._patience.persist(
+            lambda: registry.store_outlines(database, outlines, shift.settings.retention, as_current=True)
+        )
         self._warn_of_doubts()
         with ExitStack() as stack:
-            stack.enter_context(heartbeat(shift, lambda: self._wake(True)))
-            for pool in (self._steps, self._locals, self._suspects, self._performer.loop):
+            stack.enter_context(
+                heartbeat(
+                    shift, lambda: self._wake(True), lambda: any(p.is_busy for p in self._pools) and self._held > 0
+                )
+            )
+            for pool in (*self._pools, self._performer.loop):
                 stack.callback(pool.close)
             stack.callback(self._is_over.set)
             stack.callback(self.stop)
             if listens:
                 _start("sagaops-listener", keep_listening, database, self._is_over, self._wake)
             if self._maintenance:
-                _start("sagaops-pruner", keep_pruning, database, shift.settings, self._is_over)
+                _start("sagaops-pruner", keep_pruning, shift, self._is_over)
             log.info("Worker %s started on %s", self.id, database.address)
             yield
         log.info("Worker %s stopped", self.id)
@@ -152,8 +160,9 @@ class Worker:
     def _withdraw(self) -> list[Job]:
         """Work that was claimed ahead goes back if steps turn slow, so that other workers can have it."""
         if self._shift.is_ending:
-            return [job for pool in (self._steps, self._locals, self._suspects) for job in pool.withdraw(0)]
-        return self._steps.withdraw(_LONGEST_QUEUED)
+            return [job for pool in self._pools for job in pool.withdraw(0)]
+        stuck = [job for pool in (self._locals, self._suspects) for job in pool.withdraw_if_stuck(_LONGEST_QUEUED)]
+        return self._steps.withdraw(_LONGEST_QUEUED) + stuck
 
     def _commit(self, results: list[Result]) -> list[Job]:
         try:
@@ -196,7 +205,13 @@ class Worker:
 
     def _claim(self, room: int) -> None:
         self._is_due = self._may_be_due = False
-        claim = self._shift.claim(room)
+        try:
+            claim = self._shift.claim(room)
+        except LedgerError as error:
+            if room == 1 or isinstance(error, LedgerUnavailableError):
+                raise
+            self._claim(room // 2)  # Large payloads can make a batch more than the database will return.
+            return
         self._pace.claimed(len(claim.jobs), claim.may_be_more, self._held > 0, time.monotonic())
         self._submit(claim.jobs)
         if claim.found_any and claim.may_be_more:

@@ -70,7 +70,7 @@ def _to_url(database: DatabaseArgument) -> URL:
         return database
     if not isinstance(database, str | os.PathLike) or not (text := os.fspath(database)):
         raise ConfigurationError(f"The database must be a URL, a path or a synchronous Engine. {_FORMS}")
-    if not re.match(r"[\w+]{2,}:|.*\bpassword=", text):
+    if not re.search(r"^[\w+]{2,}:|://|:[^\\]*@|\bpassword=", text):
         return URL.create("sqlite", database=text)
     # None of these errors repeats the text, which may hold a password.
     try:

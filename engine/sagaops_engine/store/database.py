@@ -4,7 +4,7 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ from sagaops_engine.errors import (
     ReadOnlyError,
     SchemaError,
 )
-from sagaops_engine.store import migrations
+from sagaops_engine.store import forks, migrations
 from sagaops_engine.store.address import Address
 from sagaops_engine.store.dialect import PATIENCE, Dialect
 from sagaops_engine.store.sqlite import Sqlite, is_busy
@@ -26,17 +26,12 @@ from sagaops_engine.values.times import Clock, Micros, to_micros
 
 Built = TypeVar("Built")
 
-_opened: "weakref.WeakSet[Engine]" = weakref.WeakSet()
 
-
-def _close_idle_connections() -> None:
-    # Before the fork, not after: SQLite's locks go wrong in a child that so much as inherits an open connection.
-    for engine in list(_opened):
-        engine.dispose()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_close_idle_connections)
+def _connect_like(engine: Engine) -> Any:
+    """A new driver connection, made with the engine's arguments and event listeners."""
+    pooled = engine.pool.recreate().connect()
+    pooled.detach()
+    return pooled.dbapi_connection
 
 
 class Database:
@@ -65,18 +60,17 @@ class Database:
     @cached_property
     def engine(self) -> Engine:
         """Always with a pool of its own, so that the application's connections keep their settings."""
-        options: dict[str, Any]
+        options: dict[str, Any] = {"pool_size": 5, "max_overflow": 15, "pool_timeout": PATIENCE, "pool_use_lifo": True}
         if given := self.address.engine:
-            options = {"pool": given.pool.recreate()}
+            options["creator"] = lambda: _connect_like(given)
         else:
-            options = {"pool_size": 5, "max_overflow": 15, "pool_timeout": PATIENCE, "pool_use_lifo": True}
             options["connect_args"] = self.dialect.connect_arguments()
         if self.address.schema:
             options["execution_options"] = {"schema_translate_map": {None: self.address.schema}}
         engine, dialect = create_engine(self.address.url, hide_parameters=True, **options), self.dialect
         event.listen(engine, "connect", lambda connection, _: dialect.prepare_connection(connection))
         weakref.finalize(self, engine.dispose)
-        _opened.add(engine)
+        forks.engines.add(engine)
         return engine
 
     def close(self) -> None:
@@ -123,7 +117,10 @@ class Database:
 
     @contextmanager
     def glance(self, *, writes: bool = False) -> Iterator[Connection]:
-        """For the engine's own statements, where each may commit by itself. That saves two round trips."""
+        """For the engine's own statements, where each may commit by itself. That saves two round trips.
+
+        It gives up on a locked row almost at once.
+        """
         if writes:
             self._require_writable()
         self.check()
@@ -157,7 +154,7 @@ class Database:
 
     def check_joined(self, connection: Connection) -> None:
         """As `check`, before writing in a caller's transaction, which may hold SQLite's one write lock."""
-        if connection.dialect.name != self.dialect.name or not self._is_same_file(connection):
+        if connection.dialect.name != self.dialect.name or not self._is_same_database(connection):
             raise ConfigurationError(
                 f"The connection leads to another database than the ledger at {self.address}. "
                 "Keep the ledger in that database, or publish without connection=."
@@ -168,14 +165,17 @@ class Database:
         else:
             self.check()
 
-    def _is_same_file(self, connection: Connection) -> bool:
-        path = self.address.path
-        if path is None:
-            return True
-        if "sagaops_file" not in connection.info:
-            connection.info["sagaops_file"] = connection.exec_driver_sql("PRAGMA database_list").all()[0][2]
-        file: str = connection.info["sagaops_file"]
-        return file == str(path) or os.path.realpath(file) == os.path.realpath(path)
+    def _is_same_database(self, connection: Connection) -> bool:
+        if "sagaops_database" not in connection.info:
+            connection.info["sagaops_database"] = self.dialect.name_database(connection)
+        return bool(connection.info["sagaops_database"] == self._own_name)
+
+    @cached_property
+    def _own_name(self) -> str:
+        if self.address.path:
+            return os.path.realpath(self.address.path)
+        with self.glance() as connection:
+            return self.dialect.name_database(connection)
 
     def _revision(self) -> str | None:
         if self.address.path and not self.address.path.exists():
@@ -195,7 +195,7 @@ class Database:
 
     @contextmanager
     def _transaction(self, begin: Callable[[Connection], None], writes: bool = False) -> Iterator[Connection]:
-        with self.plain_errors():
+        with forks.gate if self.address.path else nullcontext(), self.plain_errors():
             connection = self._begun(begin)
             try:
                 yield connection
@@ -241,13 +241,8 @@ class Database:
             raise self._explained(error, joined) from error
 
     def is_passing(self, error: BaseException, connection: Connection) -> bool:
-        """Whether an error from user code is only the database being busy or away."""
-        cause = error.orig if isinstance(error, exc.DBAPIError) else None
-        kind = self.dialect.classify(cause) if cause else LedgerError
-        state = getattr(cause, "sqlstate", "")
-        if state in ("57014", "25P04"):  # Code that runs into a time limit would do so for ever.
-            return False
-        return issubclass(kind, LedgerUnavailableError) and (connection.invalidated or state is not None)
+        """Whether an error from user code is the database's trouble. A lock or a limit is the code's own."""
+        return isinstance(error, exc.DBAPIError) and (connection.invalidated or self.dialect.is_no_fault(error.orig))
 
     def _explained(self, error: BaseException, joined: bool) -> LedgerError:
         if isinstance(error, exc.TimeoutError):

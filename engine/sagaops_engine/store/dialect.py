@@ -63,6 +63,13 @@ class Dialect(ABC):
         """The kind of trouble that a driver's error stands for."""
 
     @abstractmethod
+    def is_no_fault(self, error: BaseException | None) -> bool:
+        """Whether a driver's error could have hit any statement: a deadlock, or a full disk."""
+
+    @abstractmethod
+    def name_database(self, connection: Connection) -> str: ...
+
+    @abstractmethod
     def batch(self, columns: Mapping[str, str]) -> str:
         """A table `r` made of the parameter `rows`, a JSON array of arrays. `columns` gives names and SQL types."""
 
@@ -89,4 +96,4 @@ class Dialect(ABC):
 
     @abstractmethod
     def listen(self, engine: Engine, stop: Event, wake: Callable[[bool], None]) -> None:
-        """Calls `wake` when there may be new work, with True if that is likely. Returns when `stop` is set."""
+        """Calls `wake` when there may be new work, with True if that is likely. Returns by the time `stop` is set."""

@@ -15,6 +15,7 @@ from sagaops_engine.store.address import Address
 from sagaops_engine.store.dialect import PATIENCE, Dialect
 from sagaops_engine.values.text import digest
 
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED;"
 _SILENCE_SECONDS = 15
 _USER_CODE_SECONDS = 600
 _NOTIFY_GAP_SECONDS = 0.004
@@ -30,6 +31,7 @@ _ENGINE_SETTINGS = {
     "lock_timeout": f"{PATIENCE * 1000:.0f}",
     "idle_in_transaction_session_timeout": "10000",
 }
+_HURRIED = {"lock_timeout": "200"}
 _READER_SETTINGS = _ENGINE_SETTINGS | {
     "enable_seqscan": "on",
     "enable_bitmapscan": "on",
@@ -71,7 +73,7 @@ class Postgres(Dialect):
             driver_connection.prepare_threshold = None
         elif driver_connection.prepare_threshold is not None:
             driver_connection.prepare_threshold = 1
-            session = _ENGINE_SETTINGS | {"default_transaction_isolation": "'read committed'"}
+            session = _ENGINE_SETTINGS | _HURRIED | {"default_transaction_isolation": "'read committed'"}
             driver_connection.execute(_set(session, "SESSION"), prepare=False)
 
     def begin_read(self, connection: Connection, patience: float) -> None:
@@ -83,13 +85,15 @@ class Postgres(Dialect):
         if _is_direct(connection) and not driver.wait.may_have_died:
             driver.wait.patience = _SILENCE_SECONDS
         else:
-            self.begin_write(connection, exclusive=False, for_user_code=False)
+            _run(connection, _BEGIN + _set(_ENGINE_SETTINGS | _HURRIED), _SILENCE_SECONDS)
 
     def begin_write(self, connection: Connection, *, exclusive: bool, for_user_code: bool) -> None:
-        script = "BEGIN ISOLATION LEVEL READ COMMITTED;"
+        script = _BEGIN
         if for_user_code:
             script += _set(_USER_CODE_SETTINGS)
-        elif not _is_direct(connection):
+        elif _is_direct(connection):
+            script += _set({name: _ENGINE_SETTINGS[name] for name in _HURRIED})
+        else:
             script += _set(_ENGINE_SETTINGS)
         if exclusive:
             script += f"SELECT pg_advisory_xact_lock({self._lock_key})"
@@ -102,7 +106,7 @@ class Postgres(Dialect):
         _run(connection, _set(_ENGINE_SETTINGS), _SILENCE_SECONDS)
 
     def hurry(self, connection: Connection) -> None:
-        _run(connection, _set({"lock_timeout": "200"}), _SILENCE_SECONDS)
+        _run(connection, _set(_HURRIED), _SILENCE_SECONDS)
 
     def after_commit(self, engine: Engine) -> None:
         """The server does its own upkeep."""
@@ -115,6 +119,12 @@ class Postgres(Dialect):
             return LedgerDeadlockError
         lost = state is None and isinstance(error, psycopg.OperationalError)
         return LedgerUnavailableError if lost or (state or "").startswith(_PASSING) else LedgerError
+
+    def is_no_fault(self, error: BaseException | None) -> bool:
+        return getattr(error, "sqlstate", None) in ("40P01", "53100")
+
+    def name_database(self, connection: Connection) -> str:
+        return str(connection.exec_driver_sql("SELECT current_database()").scalar())
 
     def batch(self, columns: Mapping[str, str]) -> str:
         picked = ", ".join(f"CAST(value ->> {i} AS {kind}) AS {name}" for i, (name, kind) in enumerate(columns.items()))

@@ -3,18 +3,18 @@
 A lease lasts as long as its worker's row, so one heartbeat renews them all and one delete revokes them all.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, func, select, update
+from sqlalchemy import Connection, Table, case, delete, func, select, update
 
 from sagaops_engine.decisions.rows import Status
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store.batches import to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import definitions, instances, ledger, workers
-from sagaops_engine.values.times import Micros
+from sagaops_engine.values.times import Micros, to_micros
 
 
 @dataclass(frozen=True)
@@ -74,20 +74,40 @@ def count_doubts(database: Database) -> int:
         return connection.execute(in_doubt).scalar_one()
 
 
-def store_outlines(database: Database, outlines: Iterable[Outline], *, as_current: bool) -> None:
+def store_outlines(database: Database, outlines: Collection[Outline], retention: float, *, as_current: bool) -> None:
+    if outlines:
+        with database.write() as connection:
+            write_outlines(database, connection, outlines, retention, as_current=as_current)
+
+
+def write_outlines(
+    database: Database, connection: Connection, outlines: Collection[Outline], retention: float, *, as_current: bool
+) -> None:
     """Operators see each name's most recently loaded outline. One that is known moves up only `as_current`."""
-    rows: list[dict[str, Any]] = [
+    after_latest = select(func.coalesce(func.max(definitions.c.loaded_at), 0) + 1).scalar_subquery()
+    now = database.now(connection)
+    rows = [
         {"name": outline.name, "fingerprint": outline.fingerprint, "outline": outline.to_json()}
         for outline in sorted(outlines, key=lambda outline: outline.name)
     ]
-    if not rows:
-        return
-    with database.write() as connection:
-        key = ["name", "fingerprint"]
-        latest = connection.execute(select(definitions.c.loaded_at).order_by(definitions.c.loaded_at.desc())).scalar()
-        loaded_at = max(database.now(connection), (latest or 0) + 1)
-        statement = _upsert(connection, definitions).values([row | {"loaded_at": loaded_at} for row in rows])
-        if as_current:
-            connection.execute(statement.on_conflict_do_update(index_elements=key, set_={"loaded_at": loaded_at}))
-        else:
-            connection.execute(statement.on_conflict_do_nothing(index_elements=key))
+    loaded = {"loaded_at": case((after_latest > now, after_latest), else_=now), "retention": to_micros(retention)}
+    statement, key = _upsert(connection, definitions).values(loaded), ["name", "fingerprint"]
+    if as_current:
+        statement = statement.on_conflict_do_update(
+            index_elements=key, set_={name: statement.excluded[name] for name in loaded}
+        )
+    else:
+        statement = statement.on_conflict_do_nothing(index_elements=key)
+    connection.execute(statement, rows)
+
+
+def has_outlines(database: Database, fingerprints: Mapping[str, str]) -> bool:
+    with database.glance() as connection:
+        stored = {tuple(row) for row in connection.execute(select(definitions.c.name, definitions.c.fingerprint))}
+    return stored >= fingerprints.items()
+
+
+def stored_retentions(connection: Connection) -> dict[str, Micros]:
+    """By name, as the app that loaded it last had it."""
+    in_order = select(definitions.c.name, definitions.c.retention).order_by(definitions.c.loaded_at)
+    return dict(connection.execute(in_order).all())

@@ -1,15 +1,15 @@
 """Deletes what is older than the retention period and needs nobody's attention."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, delete, exists, literal_column, select, tuple_
+from sqlalchemy import Connection, case, delete, exists, literal_column, select, tuple_
 
 from sagaops_engine.decisions.instances import Instance, Progress
 from sagaops_engine.decisions.rows import Discard, Kind, Status
 from sagaops_engine.definitions.model import WORKFLOW_KINDS
-from sagaops_engine.store import loading, schema, tallies
+from sagaops_engine.store import loading, registry, schema, tallies
 from sagaops_engine.store.batches import Delete, Lookup, Update, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import instances, ledger, operation_items, operations, pauses
@@ -32,15 +32,20 @@ class _Statements:
         self.delete_instances = Delete(database, instances)
 
 
-def prune(database: Database, retention: Micros) -> Iterator[int]:
-    """One short transaction for each step of the iterator, which yields the number of instances that went."""
+def prune(database: Database, retention: Micros, own: Collection[str] | None = None) -> Iterator[int]:
+    """One short transaction for each step of the iterator, which yields the number of instances that went.
+
+    With `own`, `retention` holds only for the definitions of those names. The rest keep what their apps stored.
+    """
     with database.glance() as connection:
         now = database.now(connection)
-    cutoff = now - retention
+        periods = {} if own is None else registry.stored_retentions(connection) | dict.fromkeys(own, retention)
+    cutoffs = {name: now - period for name, period in periods.items()}
+    cutoff = min(cutoffs.values(), default=now - retention)
     position: tuple[int, ...] | None = (-1, -1)
     while position:
         with database.write() as connection:
-            pruned, position = _prune_instances(database, connection, position, cutoff, now)
+            pruned, position = _prune_instances(database, connection, position, cutoffs, cutoff, now)
         yield pruned
     after: int | None = 0
     while after is not None:
@@ -52,10 +57,17 @@ def prune(database: Database, retention: Micros) -> Iterator[int]:
 
 
 def _prune_instances(
-    database: Database, connection: Connection, after: tuple[int, ...], cutoff: Micros, now: Micros
+    database: Database,
+    connection: Connection,
+    after: tuple[int, ...],
+    cutoffs: Mapping[str, Micros],
+    default: Micros,
+    now: Micros,
 ) -> tuple[int, tuple[int, ...] | None]:
     statements, order = database.built(_Statements), (instances.c.finished_at, instances.c.id)
-    old = select(*order).where(order[0] <= cutoff, instances.c.pruned_at.is_(None), tuple_(*order) > tuple_(*after))
+    cutoff = case(dict(cutoffs), value=instances.c.saga, else_=default) if cutoffs else default
+    is_old = (order[0] <= max(cutoffs.values(), default=default)) & (order[0] <= cutoff)
+    old = select(*order).where(is_old, instances.c.pruned_at.is_(None), tuple_(*order) > tuple_(*after))
     found = connection.execute(old.order_by(*order).limit(_BATCH)).all()
     batch = loading.load(database, connection, (instance_id for _, instance_id in found), wait=False)
     rows: dict[tuple[str, str], list[Any]] = {(each.saga, each.correlation_id): [] for each in batch}
@@ -65,7 +77,8 @@ def _prune_instances(
         instance: its_rows
         for instance in batch
         for its_rows in [rows[instance.saga, instance.correlation_id]]
-        if instance.finished_at is not None and instance.finished_at <= cutoff and instance.pruned_at is None
+        if instance.finished_at is not None and instance.pruned_at is None
+        if instance.finished_at <= cutoffs.get(instance.saga, default)
         if all(attention is None and settled_at is not None for *_, attention, settled_at in its_rows)
     }
     _remove(database, connection, going, now)

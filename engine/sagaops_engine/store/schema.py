@@ -93,6 +93,7 @@ definitions = _table(
     Column("name", Name, primary_key=True),
     Column("fingerprint", Name, primary_key=True),
     Column("loaded_at", BigInteger, nullable=False),
+    Column("retention", BigInteger, nullable=False),  # So that no other app, and no operator, prunes it sooner.
     Column("outline", Text, nullable=False),
 )
 

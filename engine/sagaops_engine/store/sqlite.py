@@ -1,5 +1,6 @@
 """SQLite: one writer at a time, in WAL mode."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 from sqlalchemy import Connection, Engine
 
 from sagaops_engine.errors import LedgerError, LedgerUnavailableError
+from sagaops_engine.store import forks
 from sagaops_engine.store.dialect import PATIENCE, Dialect
 from sagaops_engine.values import documents
 
@@ -45,6 +47,7 @@ class Sqlite(Dialect):
         for statement in (
             _BUSY_TIMEOUT,
             "PRAGMA synchronous = FULL",
+            "PRAGMA fullfsync = ON",  # On macOS a plain fsync leaves the data in the drive's cache.
             "PRAGMA cache_size = -16000",
             "PRAGMA temp_store = MEMORY",
             "PRAGMA wal_autocheckpoint = 0",
@@ -102,6 +105,13 @@ class Sqlite(Dialect):
     def classify(self, error: BaseException) -> type[LedgerError]:
         return LedgerUnavailableError if getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING else LedgerError
 
+    def is_no_fault(self, error: BaseException | None) -> bool:
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+    def name_database(self, connection: Connection) -> str:
+        file: str = connection.exec_driver_sql("PRAGMA database_list").all()[0][2]
+        return os.path.realpath(file)
+
     def batch(self, columns: Mapping[str, str]) -> str:
         picked = ", ".join(f"json_extract(value, '$[{i}]') AS {name}" for i, name in enumerate(columns))
         return f"(SELECT {picked} FROM json_each(:rows)) AS r"
@@ -126,9 +136,9 @@ class Sqlite(Dialect):
         """They see every commit."""
 
     def listen(self, engine: Engine, stop: Event, wake: Callable[[bool], None]) -> None:
-        with closing(engine.raw_connection()) as connection:
+        with forks.gate, closing(engine.raw_connection()) as connection:
             cursor, seen = connection.cursor(), None
-            while not stop.is_set():
+            while not (stop.is_set() or forks.gate.is_closing):
                 cursor.execute("PRAGMA data_version")
                 if (version := cursor.fetchall()) != seen:
                     seen = version

@@ -13,7 +13,6 @@ from sagaops.presenting.labels import shown_id
 
 if TYPE_CHECKING:
     from sagaops_engine.operating.causes import CauseNode, CauseTree
-
     from sagaops_engine.operating.records import LedgerRow
 
 _DEEPEST_DRAWN = 12

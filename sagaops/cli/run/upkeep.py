@@ -59,18 +59,14 @@ def prune_command(
       sagaops prune
       sagaops prune --older-than 30d
     """
-    from dataclasses import replace
-
     results = session.results
     session.require_writable()
     kept = None if older_than is None else inputs.seconds(older_than, "--older-than")
     needs_app = session.app_name and (kept is None or not session.db)
-    app = session.load_app() if needs_app else _without_code(session)
-    if kept is not None:
-        app.settings = replace(app.settings, retention=kept)
-    pruned, retention = app.prune(), app.settings.retention
-    if not results.one({"pruned": pruned, "older_than_seconds": retention}):
-        session.stdout.line(f"Pruned {counted(pruned, 'instance')} that finished more than {brief(retention)} ago.")
+    pruned = (session.load_app() if needs_app else _without_code(session)).prune(kept)
+    if not results.one({"pruned": pruned}):
+        age = "longer ago than the retention" if kept is None else f"more than {brief(kept)} ago"
+        session.stdout.line(f"Pruned {counted(pruned, 'instance')} that finished {age}.")
 
 
 def _without_code(session: Session) -> "App":

@@ -84,7 +84,7 @@ def upgrade(op: Operations, schema: str | None) -> None:
         "definitions",
         "name fingerprint",
         *_required(Name, "name fingerprint"),
-        *_required(sa.BigInteger, "loaded_at"),
+        *_required(sa.BigInteger, "loaded_at retention"),
         *_required(sa.Text, "outline"),
     )
     table(

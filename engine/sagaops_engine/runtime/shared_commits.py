@@ -1,0 +1,99 @@
+"""Lets publishers that arrive together share a commit. Each still fails only for its own fault."""
+
+import asyncio
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from sagaops_engine.decisions.rows import Row
+from sagaops_engine.errors import LedgerDeadlockError, LedgerLockedError, LedgerUnavailableError
+from sagaops_engine.store.deliveries import Outcome, is_one_statement
+
+Store: TypeAlias = Callable[[list[Row], bool], list[Outcome]]
+"""Writes rows in one transaction. The flag says that others wait for it, so it must not wait for a locked row."""
+
+
+class _Request(Struct, eq=False):
+    rows: list[Row]
+    is_tried: bool = False
+    outcomes: list[Outcome] | None = None
+    error: Exception | None = None
+    """With neither this nor outcomes, a request that was tried must be tried again by itself."""
+
+
+class _LoopQueue:
+    def __init__(self) -> None:
+        self.waiting: list[tuple[_Request, asyncio.Future[None]]] = []
+        self.flusher: asyncio.Task[None] | None = None
+
+
+class SharedCommits:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._writing, self._queueing = threading.Lock(), threading.Lock()
+        self._waiting: list[_Request] = []
+        self._on_loops: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _LoopQueue] = weakref.WeakKeyDictionary()
+
+    def write(self, rows: list[Row]) -> list[Outcome]:
+        request = _Request(rows)
+        if is_one_statement(rows):
+            self._share([request])
+        return self._finish(request)
+
+    async def write_async(self, rows: list[Row]) -> list[Outcome]:
+        loop, request = asyncio.get_running_loop(), _Request(rows)
+        if is_one_statement(rows):
+            queue = self._on_loops.get(loop) or self._on_loops.setdefault(loop, _LoopQueue())
+            tried = loop.create_future()
+            queue.waiting.append((request, tried))
+            if queue.flusher is None or queue.flusher.done():
+                queue.flusher = loop.create_task(self._flush(queue))
+            await tried
+        return request.outcomes or await asyncio.to_thread(self._finish, request)
+
+    def _finish(self, request: _Request) -> list[Outcome]:
+        if request.error is not None:
+            raise request.error
+        return request.outcomes or self._store(request.rows, False)
+
+    async def _flush(self, queue: _LoopQueue) -> None:
+        try:
+            while queue.waiting:
+                batch, queue.waiting = queue.waiting, []
+                try:
+                    await asyncio.to_thread(self._share, [request for request, _ in batch])
+                finally:
+                    for _, tried in batch:
+                        if not tried.done():
+                            tried.set_result(None)
+                await asyncio.sleep(0)  # The callers that were just answered can join the next commit.
+        finally:
+            queue.flusher = None  # The task refers to its loop, which would keep both alive.
+
+    def _share(self, requests: list[_Request]) -> None:
+        """Whoever gets the lock writes for everyone who is waiting."""
+        with self._queueing:
+            self._waiting += requests
+        with self._writing:
+            if not requests[0].is_tried:
+                with self._queueing:
+                    batch, self._waiting = self._waiting, []
+                self._try_together(batch)
+
+    def _try_together(self, batch: Sequence[_Request]) -> None:
+        for request in batch:
+            request.is_tried = True
+        try:
+            outcomes = iter(self._store([row for request in batch for row in request.rows], True))
+        except (LedgerLockedError, LedgerDeadlockError):
+            return
+        except Exception as error:
+            if isinstance(error, LedgerUnavailableError) or len(batch) == 1:
+                for request in batch:
+                    request.error = error
+            return
+        for request in batch:
+            request.outcomes = [next(outcomes) for _ in request.rows]

@@ -22,7 +22,7 @@ PICTURES = {
         "overview": (USUAL, ()),
         "failures": (USUAL, ("enter",)),
         "instances": (WIDE, ("2", "/", *"state:awaiting_payment idle:>10m", "enter", *"jjjjjj")),
-        "graph": ((110, 48), (*FIND, "p")),
+        "graph": ((100, 52), ("6",)),
         "resume": (SMALL, ("enter", "r", "tab", *"the gateway is back", "tab", "5", "enter")),
         "small-light": (SMALL, ("T", *FIND)),
     },

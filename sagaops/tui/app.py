@@ -12,7 +12,7 @@ from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.chrome.header import Banner, TopBar, ViewTabs
 from sagaops.tui.chrome.help import HelpDialog
 from sagaops.tui.chrome.key_bar import KeyBar
-from sagaops.tui.chrome.palette import Commands
+from sagaops.tui.chrome.palette import Palette
 from sagaops.tui.lanes import Lane, lanes_within
 from sagaops.tui.places import Go, Place
 from sagaops.tui.theme import DARK, LIGHT
@@ -26,7 +26,6 @@ _STEPS_BACK = 50
 
 class MainScreen(Screen[None]):
     AUTO_FOCUS = ""
-    COMMANDS: ClassVar = {Commands}
     BINDINGS: ClassVar[list[BindingType]] = [
         # A priority binding ends before the next key is read, so what is typed ahead reaches the new view or filter.
         Binding("slash", "find", priority=True),
@@ -111,6 +110,8 @@ class MainScreen(Screen[None]):
         self.view.reload(now=True)
 
     def action_act(self, verb: str) -> None:
+        if not self.is_active:
+            return
         if self.operator.read_only:
             toast(self.app, "The ledger is open read-only, so nothing can be changed from here.", "warning")
         elif isinstance(selection := self.view.selection(), str):
@@ -125,7 +126,6 @@ class MainScreen(Screen[None]):
 class ConsoleApp(App[None]):
     TITLE = "sagaops"
     CSS_PATH = "console.tcss"
-    COMMANDS: ClassVar = set()
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]  # noqa: RUF012
 
     def __init__(self, operator: Operator, *, where: str | None = None, refresh_seconds: float = 1) -> None:
@@ -138,6 +138,10 @@ class ConsoleApp(App[None]):
 
     def get_default_screen(self) -> MainScreen:
         return self.main
+
+    def action_command_palette(self) -> None:
+        if self.screen is self.main:
+            self.push_screen(Palette())
 
     def action_light_or_dark(self) -> None:
         self.theme = LIGHT.name if self.current_theme.dark else DARK.name

@@ -176,6 +176,14 @@ async def test_a_conflict_is_acknowledged(ledger):
     assert ledger.ids("is:unacknowledged") == []
 
 
+async def test_enter_twice_on_an_answer_neither_confirms_nor_crashes(bank):
+    async with bank.console("9", "D") as console:
+        console.send("enter")
+        await console.press("enter")
+        assert "in doubt" in console.screen
+    assert operations(bank) == []
+
+
 async def test_an_unwound_defect_is_offered_ack_and_not_resume(bank):
     bank.app.publish("Asked", {"reference": "T1", "number": ""})
     for _ in range(4):

@@ -51,6 +51,8 @@ class ConfirmDialog(Dialog[bool]):
         self._progress: Progress | None = None
         self._has_begun = False
         self._said, self._command = Static(Text("Working out what will happen…", MUTED)), Static(id="command")
+        self._forecast = VerticalScroll(self._said, id="forecast", can_focus=False)
+        self._fields, self._pace = Vertical(id="terms"), Horizontal(id="pace", classes="field")
         self._reason = Input(placeholder="for the audit trail", compact=True, max_length=1000)
         self._canary, self._rate = (Input(placeholder=text, compact=True, classes="number") for text in ("none", "any"))
         self._keys, self._yes = Static(), Button("y Yes", id="yes", compact=True)
@@ -58,10 +60,10 @@ class ConfirmDialog(Dialog[bool]):
 
     def compose(self) -> ComposeResult:
         with frame(self._title, "-grave" * self._is_grave):
-            yield VerticalScroll(self._said, id="forecast", can_focus=False)
-            with Vertical(id="terms"):
+            yield self._forecast
+            with self._fields:
                 yield Horizontal(Label("Reason"), self._reason, classes="field")
-                with Horizontal(id="pace", classes="field"):
+                with self._pace:
                     yield from (Label("Canary"), self._canary, Label("go first, as a trial", classes="note"))
                     yield from (Label("Rate", id="rate"), self._rate, Label("a second", classes="note"))
                 yield self._command
@@ -73,13 +75,13 @@ class ConfirmDialog(Dialog[bool]):
 
     def on_resize(self) -> None:
         """The forecast scrolls, so that the fields and the buttons always show."""
-        self.query_one(VerticalScroll).styles.max_height = max(3, self.size.height - _AROUND_FORECAST)
+        self._forecast.styles.max_height = max(3, self.size.height - _AROUND_FORECAST)
 
     def on_unmount(self) -> None:
         self._stop.set()
 
     def _offer(self, can_confirm: bool, leaving: str = "esc Close") -> None:
-        self.query_one("#terms").display = self._yes.display = can_confirm
+        self._fields.display = self._yes.display = can_confirm
         self._no.label = leaving
         self._no.refresh(layout=True)
         self.set_focus(self._no)
@@ -93,7 +95,7 @@ class ConfirmDialog(Dialog[bool]):
         self._said.update(plan.forecast())
         if plan.size:
             self._plan = plan
-            self.query_one("#pace").display = plan.size > 1
+            self._pace.display = plan.size > 1
             self._offer(True, "esc No")
             self.on_input_changed()
 
@@ -161,8 +163,8 @@ class ConfirmDialog(Dialog[bool]):
         """While it runs, the first Escape stops it and shows how far it came."""
         if self._has_begun and self._lane.busy and not self._stop.is_set():
             self._stop.set()
-        elif self.is_active:
-            self.dismiss(self._has_begun)
+        else:
+            self.end(self._has_begun)
 
     def action_copy(self) -> None:
         if command := self._command_text():
@@ -170,7 +172,7 @@ class ConfirmDialog(Dialog[bool]):
             self._keys.update(Content("✓ sent to the clipboard"))
 
     def action_scroll(self, lines: int) -> None:
-        self.query_one(VerticalScroll).scroll_relative(y=lines, animate=False)
+        self._forecast.scroll_relative(y=lines, animate=False)
 
     def action_other_button(self) -> None:
         (self._yes if self._no.has_focus and self._yes.display else self._no).focus()

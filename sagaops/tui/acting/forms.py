@@ -80,7 +80,7 @@ class FormDialog(Dialog[Action]):
             self._mistake.display = True
             self.editor.focus()
         else:
-            self.dismiss(action)
+            self.end(action)
 
 
 class PayloadForm(FormDialog):

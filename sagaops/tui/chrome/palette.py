@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from functools import partial
 
-from textual.command import DiscoveryHit, Hit, Hits, Provider
+from textual.await_complete import AwaitComplete
+from textual.command import CommandPalette, DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
 
 from sagaops.tui.acting.verbs import VERBS
@@ -41,3 +42,12 @@ class Commands(Provider):
             if score := matcher.match(title):
                 line = _line(matcher.highlight(title), key, purpose)
                 yield Hit(score, line, partial(self.screen.run_action, action), title)
+
+
+class Palette(CommandPalette):
+    def __init__(self) -> None:
+        super().__init__([Commands], placeholder="Find a view or an action…")
+
+    def dismiss(self, result: None = None) -> AwaitComplete:
+        """Textual's own palette closes twice if Enter is pressed twice, and the second time is a crash."""
+        return super().dismiss() if self.is_active else AwaitComplete()

@@ -6,7 +6,8 @@ from sagaops.presenting.times import relative
 from sagaops.tui.ink import MUTED, cell
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.operation import describe_operation
-from sagaops.tui.views.listing import Listing, Source
+from sagaops.tui.views.listing import Listing
+from sagaops.tui.views.sources import Source
 from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.table import Column
 from sagaops.tui.widgets.window import Cell

@@ -14,7 +14,8 @@ from sagaops.tui.ink import MUTED, cell, status_words
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.failure import describe_group, members_of, read_groups, worst_of
 from sagaops.tui.places import Go
-from sagaops.tui.views.listing import Listing, Source
+from sagaops.tui.views.listing import Listing
+from sagaops.tui.views.sources import Source
 from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.table import Column
 from sagaops.tui.widgets.window import Cell

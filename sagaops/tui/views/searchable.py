@@ -12,7 +12,8 @@ from sagaops.tui.acting.selection import Selection, of_items
 from sagaops.tui.keys import Hint
 from sagaops.tui.lanes import Lane
 from sagaops.tui.places import Go, Place
-from sagaops.tui.views.listing import Listing, Source
+from sagaops.tui.views.listing import Listing
+from sagaops.tui.views.sources import Source
 from sagaops.tui.widgets.filter_bar import FilterBar
 from sagaops.tui.widgets.table import Table
 from sagaops.tui.widgets.toasts import toast

@@ -15,9 +15,13 @@ Result = TypeVar("Result")
 class Dialog(ModalScreen[Result | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave")]
 
-    def action_leave(self) -> None:
+    def end(self, result: Result | None) -> None:
+        """A key that was pressed twice may ask for this again after the dialog has gone."""
         if self.is_active:
-            self.dismiss(None)
+            self.dismiss(result)
+
+    def action_leave(self) -> None:
+        self.end(None)
 
 
 def frame(title: str, classes: str = "") -> Vertical:

@@ -170,3 +170,9 @@ def test_a_policy_that_is_declared_after_its_app_was_made_reacts_too(make_app, b
     app = make_app(domains=[bank])
     bank.policy("Latecomer", on="Frozen", trigger="Review.Open")
     assert [(each.policy, each.delivered) for each in app.dispatch("Card.Freeze").reactions] == [("Latecomer", True)]
+
+
+def test_a_for_each_that_would_copy_a_large_payload_too_often_is_refused(make_app, bank, reviews):
+    bank.policy("Reviews", on="Frozen", trigger="Review.Open", for_each=lambda *_: [{}] * 300)
+    (reaction,) = make_app(domains=[bank]).dispatch("Card.Freeze", {"scan": "x" * 2**20}).reactions
+    assert (reaction.status, "256 MiB" in reaction.reason, reviews) == ("failed", True, [])

@@ -18,6 +18,7 @@ from sagaops_engine.values import documents
 from sagaops_engine.values.text import storable
 
 MAX_FOR_EACH_ROWS = 100_000
+_MAX_FOR_EACH_COPIES = 256 * 2**20
 
 current_run: ContextVar["Run | None"] = ContextVar("sagaops_run", default=None)
 
@@ -144,6 +145,11 @@ class QueryRun(Run):
         )
         if len(results) > MAX_FOR_EACH_ROWS:
             raise PayloadError(f"The for_each of {policy.name} gave more than {MAX_FOR_EACH_ROWS:,} rows. Narrow it.")
+        if len(results) * len(row.payload or "") > _MAX_FOR_EACH_COPIES:
+            raise PayloadError(
+                f"Each of the {len(results):,} rows of {policy.name} would get a copy of the event's payload, "
+                "more than 256 MiB in all. Make the payload smaller."
+            )
         found = [documents.to_document(_fields(result), "row") for result in results]
         self._deliveries = routing.reactions_for(row, policy.trigger.command, found)
 

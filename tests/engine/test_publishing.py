@@ -157,3 +157,9 @@ def test_app_publish_inside_a_step_is_refused(make_shop, script):
         assert "UnstagedPublishError" in shop.row("placed", id).error
         assert "self.publish" in shop.row("placed", id).error
     assert shop.find("x") is None
+
+
+async def test_many_events_can_be_published_from_asyncio(shop):
+    events = [("placed", {"id": number % 2500}) for number in range(2501)]
+    receipts = await shop.app.publish_many_async(events)
+    assert [receipt.outcome for receipt in receipts] == ["accepted"] * 2500 + ["duplicate"]

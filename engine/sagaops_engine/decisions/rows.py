@@ -96,8 +96,6 @@ class Detail(Struct, frozen=True, omit_defaults=True, gc=False):
     """Failed attempts since the last resume, by the position of their retry policy."""
     crashes: int = 0
     original_payload: str | None = None
-    original_key: str | None = None
-    """For a conflict, the key of the row that won."""
     passed_because: str | None = None
     deadline: Micros | None = None
     target: str | None = None

@@ -1,4 +1,4 @@
-"""Connections and transactions on the ledger's database, with its errors put plainly."""
+"""Connections and transactions on the ledger's database."""
 
 import os
 import time
@@ -12,16 +12,14 @@ from sqlalchemy import Connection, Engine, Table, create_engine, event, exc, tex
 
 from sagaops_engine.errors import (
     ConfigurationError,
-    LedgerError,
-    LedgerLockedError,
-    LedgerUnavailableError,
     ReadOnlyError,
     SchemaError,
 )
 from sagaops_engine.store import forks, migrations
 from sagaops_engine.store.address import Address
 from sagaops_engine.store.dialect import PATIENCE, Dialect
-from sagaops_engine.store.sqlite import Sqlite, is_busy
+from sagaops_engine.store.sqlite import Sqlite
+from sagaops_engine.store.troubles import explained
 from sagaops_engine.values.times import Clock, Micros, to_micros
 
 Built = TypeVar("Built")
@@ -234,33 +232,11 @@ class Database:
 
     @contextmanager
     def plain_errors(self, joined: bool = False) -> Iterator[None]:
-        """`joined` says that the transaction is the caller's."""
         try:
             yield
         except (exc.DBAPIError, exc.TimeoutError, self.engine.dialect.loaded_dbapi.Error) as error:
-            raise self._explained(error, joined) from error
+            raise explained(error, self.dialect, joined) from error
 
     def is_passing(self, error: BaseException, connection: Connection) -> bool:
         """Whether an error from user code is the database's trouble. A lock or a limit is the code's own."""
         return isinstance(error, exc.DBAPIError) and (connection.invalidated or self.dialect.is_no_fault(error.orig))
-
-    def _explained(self, error: BaseException, joined: bool) -> LedgerError:
-        if isinstance(error, exc.TimeoutError):
-            return LedgerUnavailableError(f"Every connection to {self.address} is in use. Try again.")
-        cause = getattr(error, "orig", None) or error
-        kind = self.dialect.classify(cause)
-        if is_busy(cause) and joined:
-            return kind(
-                f"Your transaction cannot get the write lock on {self.address}. Roll it back and try again; "
-                "if it reads before it writes, open it with BEGIN IMMEDIATE."
-            )
-        if joined and getattr(cause, "sqlstate", None) in ("40001", "40P01"):
-            return kind("Your transaction lost a race with another one. Roll it back and try again.")
-        if is_busy(cause) or kind is LedgerLockedError:
-            return kind(
-                f"Another transaction has held a lock on {self.address} for {PATIENCE:g} seconds. "
-                "If it is your own, pass it to publish as connection=; otherwise try again."
-            )
-        words = (str(cause).strip() or type(cause).__name__).splitlines()[0].rstrip(".")
-        mend = "Check the address, and that the database is up and has room."
-        return kind(f"The database at {self.address} says: {words}. {mend if kind is not LedgerError else ''}".strip())

@@ -108,7 +108,7 @@ def _keep_conflicts(
             key = family[2] + digest(documents.canonical(row.payload or "{}"))
             kept[family].add(key)
             conflict = Row(row.saga, row.correlation_id, key, row.kind, row.name, row.payload, cause_id=row.cause_id)
-            conflict.reason, conflict.detail = Discard.CONFLICT, Detail(original_key=row.key, event=row.detail.event)
+            conflict.reason, conflict.detail = Discard.CONFLICT, Detail(event=row.detail.event)
             conflicts.append(_values(conflict))
     statements.insert(connection, conflicts, now)
     return set(differing)

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 from sqlalchemy import delete
 
-from sagaops import AmbiguousError, NotFoundError, Operator, Saga, SchemaError, during, start_with
+from sagaops import AmbiguousError, NotFoundError, Operator, RetryPolicy, Saga, SchemaError, during, start_with
 from sagaops_engine.operating.health import Thresholds
 from sagaops_engine.store.schema import definitions
 from tests.operating.shop import order_saga, send
@@ -241,3 +241,14 @@ def test_events_that_no_worker_has_looked_at_are_counted(app, operator, monkeypa
     assert str(operator.unseen_events("Order")) == "1+"
     app.drain()
     assert str(operator.unseen_events()) == "0"
+
+
+def test_a_groups_times_are_those_of_its_tries_whatever_their_messages_hold(make_app, world, clock):
+    app = make_app(order_saga(world, RetryPolicy(base=10, cap=10)), clock=clock)
+    world.down.add("charge")
+    began = send(app, '{"at":1,', "placed").created_at
+    clock.advance(60)
+    app.drain()
+    (group,) = app.operator.failures()
+    assert (group.first_seen, (group.last_seen - began).total_seconds()) == (began, 60)
+    assert (group.retrying, group.failed, group.in_doubt) == (1, 0, 0) and '{"at":1,' in group.message

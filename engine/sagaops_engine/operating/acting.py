@@ -1,6 +1,7 @@
 """The one path that every action takes, for one target or a batch, as a dry run or for real."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 
 from msgspec import Struct
 
@@ -102,7 +103,7 @@ def _decide(desk: Desk, snapshot: Snapshot, action: Action, targets: Sequence[Ta
         return loose_rows.acknowledge(snapshot, targets, for_real)
     instances = _load(snapshot, action, targets, for_real)
     named = reading.bare_rows(snapshot, [t.row_id for t in targets if t.row_id] if action.name == "replay" else [])
-    verdicts, changed = [], {}
+    verdicts, changed, obstacle_to = [], {}, cache(partial(obstacle, snapshot))
     for target in targets:
         instance = instances.get((target.saga, target.correlation_id))
         try:
@@ -111,7 +112,9 @@ def _decide(desk: Desk, snapshot: Snapshot, action: Action, targets: Sequence[Ta
             elif instance is None:
                 raise NotApplicable(_NO_INSTANCE if target.correlation_id else "It belongs to no instance.")
             else:
-                verdicts.append(_intervene(snapshot, action, target, instance, named.get(target.row_id)))
+                verdict = _intervene(snapshot, action, target, instance, named.get(target.row_id))
+                verdict.obstacle = obstacle_to(instance.saga) if verdict.queued else None
+                verdicts.append(verdict)
                 changed[instance] = True
         except NotApplicable as refusal:
             verdicts.append(Verdict(target, refusal=str(refusal)))
@@ -127,13 +130,16 @@ def _load(
     snapshot: Snapshot, action: Action, targets: Sequence[Target], lock: bool
 ) -> dict[loading.InstanceKey, Instance]:
     keys = [*dict.fromkeys((target.saga, target.correlation_id) for target in targets if target.correlation_id)]
-    ids = loading.find_ids(snapshot.database, snapshot.connection, keys)
+    # Locks are taken in the order of ids, so those are found first. SQLite has no locks on rows.
+    locks_rows = lock and not snapshot.is_sqlite
+    ids = loading.find_ids(snapshot.database, snapshot.connection, keys) if locks_rows else {}
+    read = {} if locks_rows else reading.instances_with_keys(snapshot, keys)
     unseen = [
         Instance(saga, correlation_id, snapshot.outline(saga).kind, active_at=snapshot.now)
         for saga, correlation_id in keys
-        if action.name in ROLLBACKS and (saga, correlation_id) not in ids
+        if action.name in ROLLBACKS and (saga, correlation_id) not in ids and (saga, correlation_id) not in read
     ]
-    loaded = loading.load(snapshot.database, snapshot.connection, ids.values(), unseen, lock=lock)
+    loaded = loading.load(snapshot.database, snapshot.connection, ids.values(), [*read.values(), *unseen])
     return {(instance.saga, instance.correlation_id): instance for instance in loaded}
 
 
@@ -146,8 +152,7 @@ def _intervene(snapshot: Snapshot, action: Action, target: Target, instance: Ins
     effect, warnings = consequences.foresee(snapshot, action, instance, row)
     row = _change(snapshot, action, instance, row)
     queued = instance.finished_at is None and (action.name != "skip" or consequences.goes_on(instance))
-    held_up = obstacle(snapshot, instance.saga) if queued else None
-    return Verdict(target, None, condition, row, effect, warnings, queued, held_up)
+    return Verdict(target, None, condition, row, effect, warnings, queued)
 
 
 def _condition(action: Action, instance: Instance, row: Row | None) -> str:

@@ -1,12 +1,9 @@
 """Failed and retrying rows, grouped by cause: the saga, the row's name, the error's type and the frame."""
 
-from collections import Counter
 from datetime import datetime
-from itertools import groupby
 
 from msgspec import Struct
 
-from sagaops_engine.decisions.rows import Status
 from sagaops_engine.store.operating import failure_groups, reading
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import to_datetime
@@ -34,12 +31,11 @@ class FailureGroup(Struct, frozen=True, kw_only=True):
 
 def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]:
     """The largest first."""
-    found = sorted(failure_groups.groups(snapshot, group), key=lambda part: part[0])
+    found = failure_groups.groups(snapshot, group)
     samples = reading.bare_rows(snapshot, [part[-1] for part in found])
     groups = []
-    for group_id, parts in groupby(found, key=lambda part: part[0]):
-        _, statuses, counts, firsts, lasts, newest = zip(*parts, strict=True)
-        by_status, row = Counter(dict(zip(statuses, counts, strict=True))), samples[max(newest)]
+    for group_id, count, failed, in_doubt, first, last, newest in found:
+        row = samples[newest]
         groups.append(
             FailureGroup(
                 id=group_id,
@@ -47,16 +43,16 @@ def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]
                 name=row.name,
                 error_type=row.detail.tries[-1].error_type,
                 frame=row.detail.tries[-1].frame,
-                count=by_status.total(),
-                failed=by_status[Status.FAILED],
-                retrying=by_status[Status.PENDING] + by_status[Status.RUNNING],
-                in_doubt=by_status[Status.IN_DOUBT],
-                first_seen=to_datetime(min(firsts)),
-                last_seen=to_datetime(max(lasts)),
+                count=count,
+                failed=failed,
+                retrying=count - failed - in_doubt,
+                in_doubt=in_doubt,
+                first_seen=to_datetime(first),
+                last_seen=to_datetime(last),
                 message=row.detail.tries[-1].message,
                 traceback=row.error or "",
                 sample_id=row.correlation_id,
-                sample_row_id=max(newest),
+                sample_row_id=newest,
             )
         )
-    return sorted(groups, key=lambda each: -each.count)
+    return sorted(groups, key=lambda each: (-each.count, each.id))

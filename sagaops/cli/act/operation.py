@@ -1,5 +1,6 @@
 """The way of every action on instances and rows: preview, ask, run, and report."""
 
+import gc
 import math
 import sys
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from sagaops_engine.operating.runs import Progress
 
 _ROLLBACKS = ("compensate", "cancel")
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def act(
@@ -43,6 +45,9 @@ def act(
     is_one = isinstance(target, list) and len(target) == 1 and "-" not in (named.ids or ())
     if action.payload is not None and not is_one:
         raise UsageError("--payload replaces one event's payload. Give one id, or one --row.")
+    # A batch leaves no cycles, but lives long enough to set off collections that walk every imported module.
+    session.callback(gc.set_threshold, *gc.get_threshold())
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     return _Operation(session, action, target, is_one, manner, pacing).carry_out()
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, cast, func, select
+from sqlalchemy import BigInteger, cast, func, select
 
+from sagaops_engine.decisions.rows import Status
 from sagaops_engine.store.operating.searching import unindexed
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import ledger
@@ -14,14 +15,16 @@ from sagaops_engine.values.times import Micros
 def _time_of_try(snapshot: Snapshot, position: int) -> Any:
     if snapshot.is_sqlite:
         return func.json_extract(ledger.c.detail, f"$.tries[{'#' * (position < 0)}{position}].at")
-    return cast(func.json_extract_path_text(cast(ledger.c.detail, JSON), "tries", str(position), "at"), BigInteger)
+    # Parsing the JSON takes three times as long. Only a try begins so, as a quote inside a string is escaped.
+    attempt = func.split_part(ledger.c.detail, '{"at":', position if position < 0 else position + 2)
+    return cast(func.split_part(attempt, ",", 1), BigInteger)
 
 
-def groups(snapshot: Snapshot, group: str | None) -> Sequence[tuple[str, str, int, Micros, Micros, int]]:
-    """For each group and status: the count, the first and the last try, and the newest row's id."""
-    key = (ledger.c.failure, unindexed(ledger.c.status))
+def groups(snapshot: Snapshot, group: str | None) -> Sequence[tuple[str, int, int, int, Micros, Micros, int]]:
+    """For each group: how many rows it has, how many are failed and in doubt, the first and the last try, and the newest id."""
+    blocked = [func.count().filter(unindexed(ledger.c.status) == status) for status in (Status.FAILED, Status.IN_DOUBT)]
     times = (func.min(_time_of_try(snapshot, 0)), func.max(_time_of_try(snapshot, -1)))
-    query = select(*key, func.count(), *times, func.max(ledger.c.id)).group_by(*key)
+    query = select(ledger.c.failure, func.count(), *blocked, *times, func.max(ledger.c.id)).group_by(ledger.c.failure)
     return snapshot.all(query.where(ledger.c.failure == group if group else ledger.c.failure > ""))
 
 

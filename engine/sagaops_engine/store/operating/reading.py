@@ -44,6 +44,7 @@ class _Statements:
         self.failing = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also=failing)
         self.marked = Lookup(database, ledger, _KEY, ROW_COLUMNS, also="t.attention || '' IS NOT NULL")
         self.by_id = Lookup(database, ledger, ["id"], ROW_COLUMNS)
+        self.instances = Lookup(database, instances, _KEY, INSTANCE_COLUMNS)
         self.instance_keys = Lookup(database, instances, ["id"], ("id", *_KEY))
         is_shown = f"t.status <> '{Status.PRUNED}'"
         self.row_keys = Lookup(database, ledger, ["id"], ("id", *_KEY), also=is_shown)
@@ -59,6 +60,12 @@ def read_instances(snapshot: Snapshot, *tests: Test) -> list[Stored]:
         for row in map(to_row, snapshot.database.built(_Statements).failing(snapshot.connection, list(troubled))):
             troubled[row.saga, row.correlation_id].failing = row
     return found
+
+
+def instances_with_keys(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> dict[InstanceKey, Instance]:
+    """Without their rows."""
+    found = map(to_instance, snapshot.database.built(_Statements).instances(snapshot.connection, keys))
+    return {(instance.saga, instance.correlation_id): instance for instance in found}
 
 
 def instances_called(snapshot: Snapshot, correlation_id: str) -> list[Stored]:

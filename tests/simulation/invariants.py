@@ -158,8 +158,10 @@ def nothing_tried_is_forgotten(history):
             if keys.setdefault(key, row_id) != row_id or key != runs[0].key:
                 yield f"row {row_id} has no idempotency key of its own"
         dropped = next((row for _, row in history.versions[row_id] if row.status == "discarded"), None)
-        if runs and dropped and dropped.attention != "uncommitted" and not history.was_answered(row_id, "skip"):
-            yield f"{dropped} ran as run {runs[0].number}, and was dropped without a mark"
+        # A local command whose transaction was rolled back has left nothing to mark.
+        tried = [run for run in runs if run.effect != "local" or run.number in history.world.local_effects]
+        if tried and dropped and dropped.attention != "uncommitted" and not history.was_answered(row_id, "skip"):
+            yield f"{dropped} ran as run {tried[0].number}, and was dropped without a mark"
     not_refused = {f"run {run.number}" for run in history.runs if run.outcome != "refused"}
     for _, _, row in history.changes:
         if row and row.status == "refused" and row.reason in not_refused:

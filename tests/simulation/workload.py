@@ -152,11 +152,8 @@ class Workload:
             release = build_release(self.world, is_new=True)
             with suppress(LedgerUnavailableError), self.world.acting(f"deploy {self.world.seconds}", "deploy"):
                 registry.store_outlines(self.ledger, release.outlines.values(), RETENTION, as_current=True)
-                self.release, self.publisher, self.is_deployed = (
-                    release,
-                    Publisher(self.ledger, release, self.settings),
-                    True,
-                )
+                self.release, self.is_deployed = release, True
+                self.publisher = Publisher(self.ledger, release, self.settings)
                 self._headcount += 1
                 self.workers.append(workers.SimulatedWorker(self.ledger, release, self.settings, self._meanwhile))
 

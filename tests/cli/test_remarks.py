@@ -1,5 +1,7 @@
 """What a command says beside its result, and what it keeps to itself."""
 
+import gc
+
 import pytest
 
 from sagaops.presenting.passwords import without_passwords
@@ -62,3 +64,10 @@ def test_failures_fit_80_columns(ledger):
     with Terminal("failures") as terminal:
         assert terminal.finish() == 0
         assert "ConnectionError" in terminal.text and max(map(len, terminal.text.splitlines())) <= 80
+
+
+def test_an_action_leaves_the_garbage_collector_as_it_was(ledger):
+    send("a", "placed", down="charge")
+    before = gc.get_threshold()
+    sagaops("resume a")
+    assert gc.get_threshold() == before

@@ -5,7 +5,7 @@ import urllib.request
 from functools import partial
 from pathlib import Path
 
-from tests.cli.driving import Terminal, ids, lines_of, sagaops, send, shown
+from tests.cli.driving import Terminal, drain, ids, lines_of, sagaops, send, shown
 from tests.support import wait_until
 
 
@@ -51,6 +51,19 @@ def test_prune_keeps_what_is_recent_and_sweep_finds_no_dead_worker(ledger):
     assert sagaops("prune --older-than 0s --json").json["pruned"] == 1
     assert ids("list") == []
     assert sagaops("sweep --json").json == {"dead_workers": 0}
+
+
+def test_a_dry_run_of_prune_counts_what_prune_then_deletes(each_ledger):
+    send(["a", "b", "late"], "placed")
+    sagaops("cancel a b late --yes")
+    drain()
+    send("late", "paid")
+    send("open", "placed")
+    assert sagaops("prune --dry-run --json").json["pruned"] == 0
+    assert "Would prune 2 instances" in sagaops("prune --older-than 0s --dry-run --read-only").out
+    assert ids("list") == ["a", "b", "late", "open"]
+    assert sagaops("prune --older-than 0s --json").json["pruned"] == 2
+    assert sagaops("prune --older-than 0s --dry-run --json").json["pruned"] == 0
 
 
 def test_health_exits_6_past_a_threshold_and_metrics_count_the_same(ledger):

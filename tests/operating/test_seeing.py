@@ -252,3 +252,13 @@ def test_a_groups_times_are_those_of_its_tries_whatever_their_messages_hold(make
     (group,) = app.operator.failures()
     assert (group.first_seen, (group.last_seen - began).total_seconds()) == (began, 60)
     assert (group.retrying, group.failed, group.in_doubt) == (1, 0, 0) and '{"at":1,' in group.message
+
+
+def test_what_is_prunable_goes_by_the_stored_retention(make_app, world, clock, database_url):
+    app = make_app(order_saga(world), clock=clock, retention=3600)
+    send(app, 1, "placed", "paid", "packed", "shipped")
+    with Operator(database_url, clock=clock) as operator:
+        assert (operator.prunable(), operator.prunable(0)) == (0, 1)
+        clock.advance(3601)
+        assert (operator.prunable(), operator.prunable(7200), app.operator.prunable(retention=7200)) == (1, 0, 0)
+        assert app.prune() == 1

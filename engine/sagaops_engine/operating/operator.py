@@ -20,7 +20,7 @@ from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.text import to_id
-from sagaops_engine.values.times import Clock, to_datetime
+from sagaops_engine.values.times import Clock, Duration, to_datetime, to_micros
 
 if TYPE_CHECKING:
     from sagaops_engine.definitions.catalog import Catalog
@@ -186,6 +186,17 @@ class Operator:
             for found in failures(snapshot, group) if group.isalnum() else ():
                 return found
         raise NotFoundError(f"No row is failing in a group {group!r:.40}. See: sagaops failures")
+
+    def prunable(self, older_than: Duration | None = None, *, retention: Duration | None = None) -> int:
+        """How many instances `App.prune(older_than)` would delete. `retention` is that of the `catalog`'s app."""
+        from sagaops_engine.settings import Settings
+        from sagaops_engine.store.operating.prunable import count_prunable
+
+        given = retention if older_than is None else older_than
+        period = Settings.parse({} if given is None else {"retention": given}).retention
+        own = self._desk.catalog.definitions if self._desk.catalog and retention is not None else ()
+        with self._desk.reading() as snapshot:
+            return count_prunable(snapshot, to_micros(period), own if older_than is None else None)
 
     def causes(self, row_id: int) -> "CauseTree":
         """The row's first cause, and all that followed from that."""

@@ -50,6 +50,7 @@ def prune_command(
     older_than: Annotated[
         str | None, Option(help="Keep what finished more recently than this.", metavar="AGE", show_default="retention")
     ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say how many would go, and delete nothing.")] = False,
 ) -> None:
     """Delete instances that finished long ago.
 
@@ -57,16 +58,20 @@ def prune_command(
 
     Examples:
       sagaops prune
-      sagaops prune --older-than 30d
+      sagaops prune --older-than 30d --dry-run
     """
     results = session.results
-    session.require_writable()
+    if not dry_run:
+        session.require_writable()
     kept = None if older_than is None else inputs.seconds(older_than, "--older-than")
     needs_app = session.app_name and (kept is None or not session.db)
-    pruned = (session.load_app() if needs_app else _without_code(session)).prune(kept)
-    if not results.one({"pruned": pruned}):
+    app = session.load_app() if needs_app else _without_code(session)
+    pruned = session.operator_for(app).prunable(kept, retention=app.settings.retention) if dry_run else app.prune(kept)
+    if not results.one({"pruned": pruned, "dry_run": dry_run}):
         age = "longer ago than the retention" if kept is None else f"more than {brief(kept)} ago"
-        session.stdout.line(f"Pruned {counted(pruned, 'instance')} that finished {age}.")
+        session.stdout.line(
+            f"{'Would prune' if dry_run else 'Pruned'} {counted(pruned, 'instance')} that finished {age}."
+        )
 
 
 def _without_code(session: Session) -> "App":

@@ -21,7 +21,7 @@ def _time_of_try(snapshot: Snapshot, position: int) -> Any:
 
 
 def groups(snapshot: Snapshot, group: str | None) -> Sequence[tuple[str, int, int, int, Micros, Micros, int]]:
-    """For each group: how many rows it has, how many are failed and in doubt, the first and the last try, and the newest id."""
+    """For each group: its counts of all, failed and in-doubt rows, its first and last try, and its newest row."""
     blocked = [func.count().filter(unindexed(ledger.c.status) == status) for status in (Status.FAILED, Status.IN_DOUBT)]
     times = (func.min(_time_of_try(snapshot, 0)), func.max(_time_of_try(snapshot, -1)))
     query = select(ledger.c.failure, func.count(), *blocked, *times, func.max(ledger.c.id)).group_by(ledger.c.failure)

@@ -64,11 +64,11 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
         case "reason":
             return Condition(mentions(snapshot, instances.c.reason, value))
         case "event":
-            return Condition(_has_row(ledger.c.name == value))
+            return Condition(has_row(ledger.c.name == value))
         case "context":
             return Condition(json_paths.holds(snapshot, instances.c.context, term, value))
         case "payload":
-            return Condition(_has_row(json_paths.holds(snapshot, ledger.c.payload, term, value)))
+            return Condition(has_row(json_paths.holds(snapshot, ledger.c.payload, term, value)))
     return Condition(elapsed(snapshot, instances.c[_AGES[term.field]], term, value))
 
 
@@ -112,7 +112,7 @@ def _same_instance(rows: Any, owners: Any) -> Test:
     return and_(rows.c.correlation_id == owners.c.correlation_id, rows.c.saga == owners.c.saga)
 
 
-def _has_row(test: Test) -> Test:
+def has_row(test: Test) -> Test:
     """Not EXISTS, which PostgreSQL may answer by reading the whole ledger once."""
     rows = select(ledger.c.id).where(_same_instance(ledger, instances), test).correlate(instances)
     return rows.limit(1).scalar_subquery().is_not(None)
@@ -126,7 +126,7 @@ def _with_indexed_row(
     owner = select(owners.c.id).where(_same_instance(ledger, owners)).correlate(ledger).scalar_subquery()
     ids = select(owner).select_from(ledger).where(column > "" if value is None else column == value, test)
     lanes = [Lane(is_among(snapshot, instances.c.id, ids), in_id_order=False)]
-    return Condition(_has_row(unindexed(column).is_not(None) & test), lambda: lanes, 3, lanes_suffice=True)
+    return Condition(has_row(unindexed(column).is_not(None) & test), lambda: lanes, 3, lanes_suffice=True)
 
 
 def lost_states(snapshot: Snapshot, saga: str) -> list[str]:
@@ -145,7 +145,7 @@ def lost_compensations(snapshot: Snapshot, saga: str) -> list[str]:
 def owes(snapshot: Snapshot, compensation: str) -> Test:
     queued = (ledger.c.kind == Kind.COMPENSATION) & (ledger.c.name == compensation) & ledger.c.settled_at.is_(None)
     recorded = contains(snapshot, instances.c.progress, '{"name":' + to_json(compensation))
-    return recorded | ((_state == COMPENSATING) & _has_row(queued))
+    return recorded | ((_state == COMPENSATING) & has_row(queued))
 
 
 def _stranded(snapshot: Snapshot, saga: str) -> Test:

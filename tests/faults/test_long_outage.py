@@ -2,6 +2,8 @@
 
 from itertools import pairwise
 
+import pytest
+
 from sagaops import RetryPolicy, Saga, start_with
 from sagaops_engine.runtime.inline import perform_all
 from sagaops_engine.runtime.performer import Performer
@@ -10,6 +12,7 @@ from sagaops_engine.runtime.shift import Shift
 FAILURES, CAP = 1100, 30
 
 
+@pytest.mark.parametrize("database_url", ["sqlite", pytest.param("postgres", marks=pytest.mark.long)], indirect=True)
 def test_unbounded_retries_stay_within_their_cap_past_the_point_where_doubling_overflows(make_app, clock):
     tried_at = []
 

@@ -59,6 +59,8 @@ def _saga(world, plan, is_new):
         _stage(world, run, saga.publish, saga.correlation_id, step and step.publishes)
         if step and step.jump and world.happens(world.weather.jumping):
             saga.transition_to(named(step.jump))
+        if step and world.is_mended(run):
+            saga.transition_to(ENDS[0])
         _end(run, saga)
 
     def method(name, step=None, owes=None):

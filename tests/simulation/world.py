@@ -101,6 +101,11 @@ class World:
         finally:
             self.activity = outer
 
+    def is_mended(self, run):
+        """A step that fails again after `resume` leads to a visited state by default. Its developers then mend it."""
+        since = self.marks.get("clear_up", run.after)
+        return any(earlier.key == run.key and since < earlier.after < run.after for earlier in self.runs)
+
     def begin_run(self, name, key, *, declining=None, **facts):
         """Records a call of user code, and decides how it ends. `declining` is its way of saying no, if it has one."""
         outcome = "done"

@@ -1,16 +1,17 @@
 """Deletes what is older than the retention period and needs nobody's attention."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from sqlalchemy import Connection, case, delete, exists, literal_column, select, tuple_
+from sqlalchemy import Connection, delete, exists, literal_column, select, tuple_
 
 from sagaops_engine.decisions.instances import Instance, Progress
 from sagaops_engine.decisions.rows import Discard, Kind, Status
 from sagaops_engine.definitions.model import WORKFLOW_KINDS
-from sagaops_engine.store import loading, registry, schema, tallies
+from sagaops_engine.store import loading, schema, tallies
 from sagaops_engine.store.batches import Delete, Lookup, Update, to_json
+from sagaops_engine.store.cutoffs import Cutoffs
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import instances, ledger, operation_items, operations, pauses
 from sagaops_engine.values.times import MINUTE, Micros
@@ -33,41 +34,29 @@ class _Statements:
 
 
 def prune(database: Database, retention: Micros, own: Collection[str] | None = None) -> Iterator[int]:
-    """One short transaction for each step of the iterator, which yields the number of instances that went.
-
-    With `own`, `retention` holds only for the definitions of those names. The rest keep what their apps stored.
-    """
+    """One short transaction for each step of the iterator, which yields the number of instances that went."""
     with database.glance() as connection:
         now = database.now(connection)
-        periods = {} if own is None else registry.stored_retentions(connection) | dict.fromkeys(own, retention)
-    cutoffs = {name: now - period for name, period in periods.items()}
-    cutoff = min(cutoffs.values(), default=now - retention)
+        cutoffs = Cutoffs(connection, now, retention, own)
     position: tuple[int, ...] | None = (-1, -1)
     while position:
         with database.write() as connection:
-            pruned, position = _prune_instances(database, connection, position, cutoffs, cutoff, now)
+            pruned, position = _prune_instances(database, connection, position, cutoffs, now)
         yield pruned
     after: int | None = 0
     while after is not None:
         with database.write() as connection:
-            after = _prune_loose_rows(database, connection, after, cutoff)
+            after = _prune_loose_rows(database, connection, after, cutoffs.earliest)
         yield 0
     with database.write() as connection:
-        _prune_bookkeeping(connection, cutoff, now)
+        _prune_bookkeeping(connection, cutoffs.earliest, now)
 
 
 def _prune_instances(
-    database: Database,
-    connection: Connection,
-    after: tuple[int, ...],
-    cutoffs: Mapping[str, Micros],
-    default: Micros,
-    now: Micros,
+    database: Database, connection: Connection, after: tuple[int, ...], cutoffs: Cutoffs, now: Micros
 ) -> tuple[int, tuple[int, ...] | None]:
     statements, order = database.built(_Statements), (instances.c.finished_at, instances.c.id)
-    cutoff = case(dict(cutoffs), value=instances.c.saga, else_=default) if cutoffs else default
-    is_old = (order[0] <= max(cutoffs.values(), default=default)) & (order[0] <= cutoff)
-    old = select(*order).where(is_old, instances.c.pruned_at.is_(None), tuple_(*order) > tuple_(*after))
+    old = select(*order).where(cutoffs.are_old, tuple_(*order) > tuple_(*after))
     found = connection.execute(old.order_by(*order).limit(_BATCH)).all()
     batch = loading.load(database, connection, (instance_id for _, instance_id in found), wait=False)
     rows: dict[tuple[str, str], list[Any]] = {(each.saga, each.correlation_id): [] for each in batch}
@@ -77,8 +66,7 @@ def _prune_instances(
         instance: its_rows
         for instance in batch
         for its_rows in [rows[instance.saga, instance.correlation_id]]
-        if instance.finished_at is not None and instance.pruned_at is None
-        if instance.finished_at <= cutoffs.get(instance.saga, default)
+        if cutoffs.is_old(instance)
         if all(attention is None and settled_at is not None for *_, attention, settled_at in its_rows)
     }
     _remove(database, connection, going, now)

@@ -142,7 +142,7 @@ def _batches(session: Session, rows: "RowSet", backlog: int) -> "Iterator[list[L
         if batch:
             yield batch
         session.stdout.flush()
-        time.sleep(0 if batch else _POLL_SECONDS)
+        time.sleep(0 if follower.is_behind and not is_lost else _POLL_SECONDS)
 
 
 def _follow(session: Session, batches: "Iterator[list[LedgerRow]]") -> None:

@@ -110,6 +110,8 @@ def draw_plan(chance):
     targets = [step.event for step in sagas[-1].steps if not step.is_new] + [leg.event for leg in legs if leg.event]
     policies = [_policy(chance, bell, targets) for bell in bells]
     first = [replace(step, publishes=_maybe(chance, 0.25, targets + bells * 3)) for step in sagas[0].steps]
+    # A repeating step that publishes its own event would never end.
+    first = [replace(step, publishes=None) if step.repeats and step.publishes == step.event else step for step in first]
     sagas[0] = replace(sagas[0], steps=tuple(first))
     renamed = frozenset(leg.source for leg in legs if chance.random() < 0.35)
     return Plan(tuple(sagas), tuple(legs), renamed, tuple(policies))

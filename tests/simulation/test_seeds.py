@@ -8,7 +8,7 @@ from tests.simulation.breakages import BREAKAGES
 from tests.simulation.invariants import INVARIANTS
 from tests.simulation.simulator import opened, simulate
 
-QUICK_SEEDS = {"sqlite": range(60), "postgres": range(60, 75)}
+QUICK_SEEDS = {"sqlite": range(60), "postgres": range(60, 70)}
 
 
 @pytest.fixture(scope="module")

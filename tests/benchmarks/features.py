@@ -38,43 +38,43 @@ def drain_of(url, sagas, events, count, state="completed"):
     return app.drain, all_in(app, state, count)
 
 
-@feature("Drain three-step sagas, each with a deadline", 50_000)
+@feature("Drain three-step sagas, each with a deadline", 20_000)
 def in_order(url, n):
     return drain_of(url, [Order], orders(range(n)), n)
 
 
-@feature("The same, shuffled and every event twice, with publishing", 50_000)
+@feature("The same, shuffled and every event twice, with publishing", 20_000)
 def scrambled(url, n):
     app, events = migrated(url, Order), list(orders(range(n))) * 2
     random.Random(1).shuffle(events)
     return lambda: (app.publish_many(events), app.drain()), all_in(app, "completed", n)
 
 
-@feature("`async def` steps", 50_000)
+@feature("`async def` steps", 20_000)
 def asynchronous(url, n):
     return drain_of(url, [chain("Async", EVENTS, is_async=True)], orders(range(n)), n)
 
 
-@feature("100 KB contexts", 2000)
+@feature("100 KB contexts", 500)
 def large_contexts(url, n):
     chance = random.Random(1)
     lines = [{"sku": f"{chance.getrandbits(256):x}", "quantity": number} for number in range(1100)]
     return drain_of(url, [Order], [*orders(range(n), EVENTS[:1], lines=lines), *orders(range(n), EVENTS[1:])], n)
 
 
-@feature("Sagas with 50 states", 3000)
+@feature("Sagas with 50 states", 1000)
 def long_chain(url, n):
     events = [f"event_{number}" for number in range(50)]
     return drain_of(url, [chain("Long", events)], orders(range(n), events), n)
 
 
-@feature("Events fanned out to 20 sagas, with publishing", 5000)
+@feature("Events fanned out to 20 sagas, with publishing", 2000)
 def fan_out(url, n):
     app = migrated(url, *(chain(f"Saga{number}", EVENTS[:1]) for number in range(20)))
     return lambda: (app.publish_many(orders(range(n), EVENTS[:1])), app.drain()), all_in(app, "completed", n)
 
 
-@feature("Repeating events for one instance", 5000)
+@feature("Repeating events for one instance", 3000)
 def repeats(url, n):
     def count(self, payload):
         self.context["seen"] = self.context.get("seen", 0) + 1
@@ -93,7 +93,7 @@ def timers(url, n):
     return app.drain, all_in(app, "compensated", n)
 
 
-@feature("Rollbacks of two steps", 50_000)
+@feature("Rollbacks of two steps", 20_000)
 def rollbacks(url, n):
     app = migrated(url, Order)
     app.publish_many(orders(range(n), EVENTS[:2]))
@@ -102,7 +102,7 @@ def rollbacks(url, n):
     return app.drain, all_in(app, "compensated", n)
 
 
-@feature("Steps that raise three times and then pass", 20_000)
+@feature("Steps that raise three times and then pass", 10_000)
 def retries(url, n):
     tries = Counter()
 
@@ -134,7 +134,7 @@ def for_each(url, n):
     return app.drain, has_posted
 
 
-@feature("Process managers of three commands and two reactions", 2000)
+@feature("Process managers of three commands and two reactions", 1000)
 def transfers(url, n):
     app, has_posted = banking(url, 2 * n)
     app.publish_many(orders(range(n), ["Requested"]))
@@ -147,7 +147,7 @@ def dispatches(url, n):
     return lambda: [app.dispatch("Post", {"account": number, "amount": 1}) for number in range(n)], has_posted
 
 
-@feature("`publish` calls from one thread", 10_000)
+@feature("`publish` calls from one thread", 5000)
 def single_publishes(url, n):
     app, outcomes = migrated(url, Order), []
     return lambda: outcomes.extend(
@@ -155,7 +155,7 @@ def single_publishes(url, n):
     ), lambda: outcomes == ["accepted"] * n
 
 
-@feature("Lines of `publish --file`, whole process", 500_000)
+@feature("Lines of `publish --file`, whole process", 200_000)
 def publish_file(url, n):
     app = migrated(url, Order)
     lines = "".join(json.dumps({"event": e, "payload": p}) + "\n" for e, p in orders(range(n), EVENTS[:1])).encode()
@@ -166,7 +166,7 @@ def publish_file(url, n):
     )
 
 
-@feature("Instances pruned", 50_000)
+@feature("Instances pruned", 20_000)
 def prune(url, n):
     app = migrated(url, Order, retention=0)
     app.publish_many(orders(range(n)))

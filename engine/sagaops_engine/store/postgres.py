@@ -15,6 +15,8 @@ from sagaops_engine.store.address import Address
 from sagaops_engine.store.dialect import PATIENCE, Dialect
 from sagaops_engine.values.text import digest
 
+# The default selector would make and close an epoll object for each check.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED;"
 _SILENCE_SECONDS = 15
 _USER_CODE_SECONDS = 600
@@ -200,7 +202,7 @@ class _Watchdog:
     @property
     def may_have_died(self) -> bool:
         """A server that closes an idle connection leaves something to read."""
-        with selectors.DefaultSelector() as selector:
+        with _Selector() as selector:
             selector.register(self._socket_owner.socket, selectors.EVENT_READ)
             return bool(selector.select(0))
 

@@ -17,7 +17,7 @@ from sagaops_engine.store.dialect import PATIENCE, Dialect
 from sagaops_engine.values import documents
 
 _WAL_LIMIT = 16 * 2**20
-_POLL_SECONDS = 0.003
+_POLL_SECONDS = 0.008
 _LONGEST_TURN_SECONDS, _TURN_GAP_SECONDS = 0.05, 0.001
 _BUSY_TIMEOUT = f"PRAGMA busy_timeout = {PATIENCE * 1000:.0f}"
 _PASSING = (

@@ -89,7 +89,8 @@ def test_children_that_are_forked_beside_a_busy_worker_can_publish(make_app):
         publishing = threads.submit(keep_publishing)
         for child in children:
             child.start()
-            child.join(30)
+            child.join(10)
+            child.kill()
         stop.set()
         publishing.result()
     assert [child.exitcode for child in children] == [0] * 8

@@ -53,8 +53,14 @@ class _Gate:
         self._changed.notify_all()
         self._changed.release()
 
+    def _start_child(self) -> None:
+        self._reset()
+        # PostgreSQL's users pass no gate, so one may have connected, or be connecting, since the pools were emptied.
+        for engine in list(engines):
+            engine.dispose(close=False)
+
 
 gate = _Gate()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=gate._close, after_in_parent=gate._open, after_in_child=gate._reset)
+    os.register_at_fork(before=gate._close, after_in_parent=gate._open, after_in_child=gate._start_child)

@@ -78,9 +78,8 @@ class Driver:
             screen = self.app.screen
             nodes = [self.app, *self.app.main.walk_children(with_self=True), *screen.walk_children(with_self=True)]
             is_stale = screen._layout_required or screen._dirty_widgets or screen._callbacks
-            calm = (
-                0 if is_stale or any(node.message_queue_size or not node.is_mounted for node in nodes[1:]) else calm + 1
-            )
+            has_mail = any(node.message_queue_size or node._next_callbacks for node in nodes)
+            calm = 0 if is_stale or has_mail or not all(node.is_mounted for node in nodes[1:]) else calm + 1
 
     async def settle(self):
         """Returns when every question has been answered too."""

@@ -133,7 +133,8 @@ async def test_a_payload_is_mended_in_an_editor(ledger):
         await console.press("up", "end")
         await console.type('"amount": 7')
         await console.press("ctrl+s")
-        assert "The original is kept" in console.prose and "--payload" in console.screen
+        await console.sees("The original is kept")
+        assert "--payload" in console.screen
         await console.press("y")
     ledger.app.drain()
     assert ledger.order("A1").context["amount"] == 7

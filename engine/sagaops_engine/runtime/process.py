@@ -6,19 +6,26 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
+
+_earlier_handlers: dict[int, Any] = {}
+
+
+def _restore_handlers() -> None:
+    while _earlier_handlers:
+        signal.signal(*_earlier_handlers.popitem())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restore_handlers)  # Or a step's child process could not be terminated.
 
 
 @contextmanager
 def taking_charge(stop: Callable[[], None]) -> Iterator[None]:
     """The first SIGTERM or SIGINT calls `stop`, and the second leaves at once."""
     received: list[int] = []
-    owner, earlier = os.getpid(), {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
 
     def handle(number: int, _: object) -> None:
-        if os.getpid() != owner:  # A step's child process has inherited this handler.
-            signal.signal(number, earlier[signal.Signals(number)])
-            signal.raise_signal(number)
-            return
         if received:
             os._exit(128 + number)
         received.append(number)
@@ -26,9 +33,9 @@ def taking_charge(stop: Callable[[], None]) -> Iterator[None]:
 
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            for number, handler in earlier.items():
-                signal.signal(number, handle)
-                stack.callback(signal.signal, number, handler)
+            stack.callback(_restore_handlers)
+            for number in (signal.SIGTERM, signal.SIGINT):
+                _earlier_handlers[number] = signal.signal(number, handle)
             if not gc.get_freeze_count():
                 # Batches live just long enough to set off full collections, which would walk every imported module.
                 gc.freeze()

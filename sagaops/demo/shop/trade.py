@@ -81,7 +81,7 @@ class Trade:
             outside.pay(order | {"order_id": order["order_id"].lower()}, 2)  # An orphan, by its letter case.
         if ago == 52:
             outside.send(0, "gift_card_redeemed", customer_id=881, amount="25.00")  # No saga handles it.
-        if ago == _OUTAGE.start + 4:
+        if ago == _OUTAGE.start + 8:  # The payment and each retry can slip two rounds, and all must meet the outage.
             outside.pay(outside.order("GRINDER", "BEANS-1KG", "BEANS-1KG", number=42), 1)
         if ago == 9:
             outside.pay(outside.order("ESPRESSO-PRO"), 1)  # It waits for a review.

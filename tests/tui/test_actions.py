@@ -130,7 +130,7 @@ async def test_a_payload_is_mended_in_an_editor(ledger):
     ledger.publish("paid", "A1")
     async with ledger.console("2", "E", "down", "end", ",", "ctrl+s") as console:
         assert "is not JSON" in console.screen
-        await console.press("up", "end")
+        await console.press("up", "up", "down", "end")  # Python 3.13 puts the mistake a line higher than 3.11.
         await console.type('"amount": 7')
         await console.press("ctrl+s")
         await console.sees("The original is kept")

@@ -167,3 +167,28 @@ def test_durations_add_up_or_are_refused(days, minutes, seconds, noise):
     assert parse_duration(f"{days}d{minutes}m{seconds}.5s") == days * 86400 + minutes * 60 + seconds + 0.5
     with contextlib.suppress(InputError):
         assert parse_duration(noise) >= 0
+
+
+def test_text_is_found_in_any_letter_case_of_any_alphabet(app, operator, world):
+    world.down.add("reserve")
+    send(app, "Échec (Ошибка)", "placed", "paid")
+    send(app, "other", "placed", "paid")
+    for words in ("Échec", "éCHEC (ошибка)", "FOR ÉCHEC"):
+        assert [each.having("error", words).count() for each in (operator.instances(), operator.rows())] == [1, 1]
+    assert not operator.instances().having("error", "échec.", "é.hec", "echec")
+
+
+def test_a_number_is_found_however_it_is_written(app):
+    for key, total in {"whole": 100, "float": 100.0, "cents": 12.5, "text": "12.5"}.items():
+        send(app, key, "placed", total=total)
+    cases = {"100": "float whole", "100.00": "float whole", "1e2": "float whole", "12.50": "cents", "1e999": ""}
+    assert {value: " ".join(ids(app.instances().having("context.total", value))) for value in cases} == cases
+
+
+def test_a_cursor_is_any_whole_number(app):
+    send(app, 1, "placed")
+    for everything in (app.instances(), app.operator.rows()):
+        assert everything.page(older_than=2**200).items == everything.page().items
+        assert everything.page(newer_than=2**200).items == []
+        with pytest.raises(InputError, match="cursor"):
+            everything.page(older_than="7")

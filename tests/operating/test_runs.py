@@ -1,4 +1,5 @@
 import threading
+from contextlib import contextmanager
 
 import pytest
 
@@ -121,3 +122,29 @@ def test_bad_options_are_refused_before_anything_is_done(app, operator, world):
     with pytest.raises(InputError, match="Did you mean 'resume'"):
         suspended.preview("resum")
     assert operator.audit().items == []
+
+
+def test_a_preview_leaves_out_what_stops_matching_while_it_is_made(app, monkeypatch):
+    app.publish_many([("placed", {"id": key}) for key in range(3)])
+    app.drain()
+    unpaid, read, pays = app.instances().in_state("awaiting_payment"), app.database.read, [1]
+
+    @contextmanager
+    def read_and_then_pay():
+        with read() as connection:
+            yield connection
+        if pays:
+            send(app, pays.pop(), "paid")
+
+    monkeypatch.setattr(app.database, "read", read_and_then_pay)
+    assert ids(unpaid.preview("cancel").targets) == ["0", "2"]
+
+
+def test_an_answer_to_one_doubt_does_not_settle_the_next(app, operator, world):
+    world.down.add("send")
+    app.publish("Requested", {"ref": "p"})
+    app.drain()
+    preview = operator.instances().preview(Action("resolve", answer="not_happened"))
+    assert operator.find("p").resolve("run_again")
+    app.drain()
+    assert preview.run().ineligible == 1 and operator.find("p").in_doubt

@@ -5,10 +5,22 @@ import msgspec
 import pytest
 from sqlalchemy import delete
 
-from sagaops import AmbiguousError, NotFoundError, Operator, RetryPolicy, Saga, SchemaError, during, start_with
+from sagaops import (
+    AmbiguousError,
+    Dispatch,
+    Domain,
+    Leg,
+    NotFoundError,
+    Operator,
+    RetryPolicy,
+    Saga,
+    SchemaError,
+    during,
+    start_with,
+)
 from sagaops_engine.operating.health import Thresholds
 from sagaops_engine.store.schema import definitions
-from tests.operating.shop import order_saga, send
+from tests.operating.shop import ids, order_saga, send
 from tests.support import running, wait_until
 
 
@@ -262,3 +274,23 @@ def test_what_is_prunable_goes_by_the_stored_retention(make_app, world, clock, d
         clock.advance(3601)
         assert (operator.prunable(), operator.prunable(7200), app.operator.prunable(retention=7200)) == (1, 0, 0)
         assert app.prune() == 1
+
+
+def test_a_defect_that_was_unwound_is_not_counted_as_failed(make_app, clock):
+    domain = Domain("Bank")
+
+    @domain.command("Post", effect="local")
+    def post(command):
+        raise KeyError("amount")
+
+    legs = [Leg("Asked", source="new", target="posting", dispatch=[Dispatch("Post", {})])]
+    domain.process_manager("Transfer", correlate_by="id", starts_on="Asked", ends_on="Done", legs=legs)
+    app = make_app(domains=[domain], clock=clock)
+    app.publish("Asked", {"id": "unwound"})
+    for _ in range(4):
+        clock.advance(60)
+        app.drain()
+    (group,) = app.operator.failures()
+    assert (group.count, group.failed, group.retrying, group.unwound) == (1, 0, 0, 1)
+    assert ids(app.instances().having("failure", group.id).page().items) == ["unwound"]
+    assert app.operator.find("unwound").ack() and app.operator.failures() == []

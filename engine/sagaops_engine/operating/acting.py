@@ -34,7 +34,11 @@ class Operation(Struct):
 
 def act_on_one(desk: Desk, action: Action, target: Target, *, dry_run: bool) -> ActionResult:
     operation = Operation(action, describe(target))
-    (verdict,) = rehearse(desk, action, [target]) if dry_run else perform(desk, operation, [target])
+    if dry_run:
+        with desk.reading() as snapshot:
+            (verdict,) = rehearse(desk, snapshot, action, [target])
+    else:
+        (verdict,) = perform(desk, operation, [target])
     return to_result(action, verdict, operation.id)
 
 
@@ -58,9 +62,8 @@ def describe(target: Target) -> str:
     return f"row {target.row_id}" if target.row_id else f"{target.saga} {target.correlation_id}"
 
 
-def rehearse(desk: Desk, action: Action, targets: Sequence[Target]) -> list[Verdict]:
-    with desk.reading() as snapshot:
-        return _decide(desk, snapshot, action, targets, for_real=False)
+def rehearse(desk: Desk, snapshot: Snapshot, action: Action, targets: Sequence[Target]) -> list[Verdict]:
+    return _decide(desk, snapshot, action, targets, for_real=False)
 
 
 def perform(desk: Desk, operation: Operation, targets: Sequence[Target]) -> list[Verdict]:
@@ -159,6 +162,8 @@ def _condition(action: Action, instance: Instance, row: Row | None) -> str:
     """What must stay as a preview found it. A retry that fails in the same way changes nothing that matters."""
     if action.name in ROLLBACKS or row is None:
         return f"{instance.state} {len(instance.progress.owed)} {instance.trouble is not None}"
+    if action.name == "resolve" and row.detail.tries:  # An answer is about one try: the next may have happened.
+        return f"{row.id} {len(row.detail.tries)} {row.detail.tries[-1].at}"
     return f"{row.id} {row.failure} {digest(row.payload or '', length=8)}"
 
 

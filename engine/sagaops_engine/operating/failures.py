@@ -20,6 +20,8 @@ class FailureGroup(Struct, frozen=True, kw_only=True):
     failed: int
     retrying: int
     in_doubt: int
+    unwound: int
+    """Defects that a process manager has unwound. They cannot be resumed, and stay until `ack`."""
     first_seen: datetime
     last_seen: datetime
     message: str
@@ -34,7 +36,7 @@ def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]
     found = failure_groups.groups(snapshot, group)
     samples = reading.bare_rows(snapshot, [part[-1] for part in found])
     groups = []
-    for group_id, count, failed, in_doubt, first, last, newest in found:
+    for group_id, count, failed, in_doubt, unwound, first, last, newest in found:
         row = samples[newest]
         groups.append(
             FailureGroup(
@@ -45,8 +47,9 @@ def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]
                 frame=row.detail.tries[-1].frame,
                 count=count,
                 failed=failed,
-                retrying=count - failed - in_doubt,
+                retrying=count - failed - in_doubt - unwound,
                 in_doubt=in_doubt,
+                unwound=unwound,
                 first_seen=to_datetime(first),
                 last_seen=to_datetime(last),
                 message=row.detail.tries[-1].message,

@@ -69,6 +69,6 @@ def find_many(snapshot: Snapshot, ids: Iterable[object], saga: str | None) -> Fo
 
 def find_rows(snapshot: Snapshot, ids: Iterable[int]) -> Found:
     wanted = [*dict.fromkeys(ids)]
-    keys = reading.keys_of(snapshot, [*filter(is_id, wanted)], of_rows=True)
+    keys = reading.row_keys(snapshot, [*filter(is_id, wanted)])
     known = {row_id: Target(saga, correlation_id, row_id) for row_id, saga, correlation_id in keys}
     return Found([known[each] for each in wanted if each in known], [str(each) for each in wanted if each not in known])

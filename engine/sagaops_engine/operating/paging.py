@@ -24,6 +24,9 @@ class Window(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         require_count(self.limit, "A page's limit")
+        for cursor in (self.older_than, self.newer_than):
+            if cursor is not None and (type(cursor) is not int or cursor < 0):
+                raise InputError(f"A page lies next to an item's cursor, which is a whole number, not {cursor!r:.40}.")
         if self.older_than is not None and self.newer_than is not None:
             raise InputError("A page lies to one side of a cursor. Give older_than or newer_than.")
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from threading import Event
 from typing import Any, TypeAlias, cast
 
@@ -18,6 +17,7 @@ from sagaops_engine.operating.paging import require_count
 from sagaops_engine.operating.runs import BATCH, PATIENCE, TIMEOUT, TOLERANCE, Pace, Progress, Run
 from sagaops_engine.operating.sets import LazySet
 from sagaops_engine.operating.wording import counted
+from sagaops_engine.store.operating.snapshot import Snapshot
 
 Selection: TypeAlias = LazySet[Any] | Iterable[Actable | Target]
 
@@ -38,10 +38,11 @@ class Preview:
         self._effects: Counter[str] = Counter()
         self._warnings: Counter[str] = Counter()
         self._refusals: Counter[str] = Counter()
-        targets = _distinct(action, chosen.targets() if isinstance(chosen, LazySet) else chosen)
-        while not self.limited and (batch := list(islice(targets, BATCH))):
-            for verdict in rehearse(desk, action, batch):
+        for verdicts in _rehearsals(desk, action, chosen):
+            for verdict in verdicts:
                 self._count(verdict)
+            if self.limited:
+                break
         if action.payload is not None and self.matched > 1:
             raise InputError("A new payload is for one instance, and more than one was chosen.")
 
@@ -112,9 +113,23 @@ class Preview:
         return counted(len(self._chosen), "chosen row" if self._chosen[0].row_id else "chosen instance")
 
 
-def _distinct(action: Action, targets: Iterable[Target]) -> Iterator[Target]:
-    """An action on a whole instance takes it once, however many of its rows were chosen."""
+def _rehearsals(desk: Desk, action: Action, chosen: LazySet[Any] | list[Target]) -> Iterator[list[Verdict]]:
     seen: set[object] = set()
+
+    def rehearse_new(snapshot: Snapshot, targets: list[Target]) -> list[Verdict]:
+        return rehearse(desk, snapshot, action, list(_distinct(action, targets, seen)))
+
+    if isinstance(chosen, LazySet):
+        yield from chosen.target_batches(BATCH, rehearse_new)
+        return
+    for start in range(0, len(chosen), BATCH):
+        with desk.reading() as snapshot:
+            verdicts = rehearse_new(snapshot, chosen[start : start + BATCH])
+        yield verdicts
+
+
+def _distinct(action: Action, targets: Iterable[Target], seen: set[object]) -> Iterator[Target]:
+    """An action on a whole instance takes it once, however many of its rows were chosen."""
     whole = action.name in (*ROLLBACKS, "retry_stalled")
     for target in targets:
         key = (target.saga, target.correlation_id, None if whole and target.correlation_id else target.row_id)

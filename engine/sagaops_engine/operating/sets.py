@@ -1,7 +1,7 @@
 """Lazy sets of instances and of ledger rows. Narrowing one gives a new one, and only using it reads the ledger."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from msgspec import Struct
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from sagaops_engine.operating.previews import Preview
 
 Item = TypeVar("Item", SagaInstance, LedgerRow)
+Used = TypeVar("Used")
 
 COUNT_CAP = 100_000
 _IDS_AT_ONCE, _ITEMS_AT_ONCE = 50_000, 250
@@ -113,11 +114,17 @@ class LazySet(ABC, Generic[Item]):
 
     def targets(self) -> Iterator[Target]:
         """Oldest first."""
+        for batch in self.target_batches(_ITEMS_AT_ONCE, lambda _, targets: targets):
+            yield from batch
+
+    def target_batches(self, size: int, use: Callable[[Snapshot, list[Target]], Used]) -> Iterator[Used]:
+        """What `use` makes of each batch, in the very snapshot in which its targets match."""
         of_rows = self.subject == "rows"
-        for ids in self._id_chunks(5000, newest_first=False):
+        for ids in self._id_chunks(size, newest_first=False):
             with self._desk.reading() as snapshot:
-                keys = reading.keys_of(snapshot, ids, of_rows=of_rows)
-            yield from (Target(saga, correlation_id, key if of_rows else None) for key, saga, correlation_id in keys)
+                keys = self.search(snapshot).keys(ids)
+                used = use(snapshot, [Target(saga, name, key if of_rows else None) for key, saga, name in keys])
+            yield used
 
     def search(self, snapshot: Snapshot) -> Search:
         terms = check(snapshot, self._desk.masker, self.subject, self._clauses)

@@ -20,11 +20,12 @@ def _time_of_try(snapshot: Snapshot, position: int) -> Any:
     return cast(func.split_part(attempt, ",", 1), BigInteger)
 
 
-def groups(snapshot: Snapshot, group: str | None) -> Sequence[tuple[str, int, int, int, Micros, Micros, int]]:
-    """For each group: its counts of all, failed and in-doubt rows, its first and last try, and its newest row."""
-    blocked = [func.count().filter(unindexed(ledger.c.status) == status) for status in (Status.FAILED, Status.IN_DOUBT)]
+def groups(snapshot: Snapshot, group: str | None) -> Sequence[tuple[str, int, int, int, int, Micros, Micros, int]]:
+    """For each group: its counts of all, failed, in-doubt and unwound rows, its first and last try, its newest row."""
+    status, is_open = unindexed(ledger.c.status), unindexed(ledger.c.settled_at).is_(None)
+    parts = [func.count().filter(t) for t in (is_open & (status == Status.FAILED), status == Status.IN_DOUBT, ~is_open)]
     times = (func.min(_time_of_try(snapshot, 0)), func.max(_time_of_try(snapshot, -1)))
-    query = select(ledger.c.failure, func.count(), *blocked, *times, func.max(ledger.c.id)).group_by(ledger.c.failure)
+    query = select(ledger.c.failure, func.count(), *parts, *times, func.max(ledger.c.id)).group_by(ledger.c.failure)
     return snapshot.all(query.where(ledger.c.failure == group if group else ledger.c.failure > ""))
 
 

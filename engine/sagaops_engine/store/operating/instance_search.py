@@ -4,11 +4,19 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, and_, bindparam, false, or_, select, true
 
 from sagaops_engine.decisions.instances import Trouble
-from sagaops_engine.decisions.rows import Kind, Status
-from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, RESERVED_STATES, WORKFLOW_KINDS
+from sagaops_engine.decisions.rows import Attention, Kind, Status
+from sagaops_engine.definitions.model import (
+    CANCELLED,
+    COMPENSATED,
+    COMPENSATING,
+    RESERVED_STATES,
+    WORKFLOW_KINDS,
+    DefinitionKind,
+)
 from sagaops_engine.store.batches import to_json
 from sagaops_engine.store.operating import json_paths
 from sagaops_engine.store.operating.searching import (
@@ -58,9 +66,9 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
         case "is":
             return _being(snapshot, value)
         case "failure":
-            return _with_indexed_row(snapshot, ledger.c.failure, unindexed(ledger.c.failure) == value, value)
+            return _with_failing_row(snapshot, unindexed(ledger.c.failure) == value, value)
         case "error":
-            return _with_indexed_row(snapshot, ledger.c.failure, mentions(snapshot, ledger.c.error, value))
+            return _with_failing_row(snapshot, mentions(snapshot, ledger.c.error, value))
         case "reason":
             return Condition(mentions(snapshot, instances.c.reason, value))
         case "event":
@@ -83,6 +91,9 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
             return _with_indexed_row(snapshot, ledger.c.failure, unindexed(ledger.c.status) == Status.IN_DOUBT)
         case "unacknowledged":
             return _with_indexed_row(snapshot, ledger.c.attention, true())
+        case "running":
+            due = ledger.c.saga.in_(snapshot.workflows) & (ledger.c.due_at <= snapshot.now)  # A running row stays due.
+            return Condition(instances.c.running_key.is_not(None), lambda: [Lane(_owns(snapshot, due), False)], 8)
         case "stranded":
             return Condition(or_(false(), *(_stranded(snapshot, saga) for saga in snapshot.workflows)))
     return Condition(
@@ -90,7 +101,6 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
             "active": _IS_OPEN,
             "finished": ~_IS_OPEN,
             "unstarted": _state.is_(None),
-            "running": instances.c.running_key.is_not(None),
             "rolling_back": _state == COMPENSATING,
             "rolled_back": _state.in_((COMPENSATED, CANCELLED)),
             "overdue": instances.c.deadline <= snapshot.now,
@@ -122,11 +132,22 @@ def _with_indexed_row(
     snapshot: Snapshot, column: ColumnElement[str], test: Test, value: str | None = None
 ) -> Condition:
     """Instances with a row that passes the test, among the few rows whose `column` is set."""
+    lane = Lane(_owns(snapshot, column > "" if value is None else column == value, test), in_id_order=False)
+    return Condition(has_row(unindexed(column).is_not(None) & test), lambda: [lane], 3, lanes_suffice=True)
+
+
+def _with_failing_row(snapshot: Snapshot, test: Test, group: str | None = None) -> Condition:
+    """Such a row is why its instance is in trouble, unless it is a defect that was unwound."""
+    troubled = (Lane(instances.c.trouble == trouble) for trouble in (Trouble.SUSPENDED, Trouble.RETRYING))
+    unwound = Lane(_owns(snapshot, ledger.c.attention == Attention.DEFECT), in_id_order=False)
+    return replace(_with_indexed_row(snapshot, ledger.c.failure, test, group), shortcut=(*troubled, unwound))
+
+
+def _owns(snapshot: Snapshot, *tests: Test) -> Test:
+    """Starts from the rows that pass the tests, where `has_row` starts from the instance."""
     owners = instances.alias()
     owner = select(owners.c.id).where(_same_instance(ledger, owners)).correlate(ledger).scalar_subquery()
-    ids = select(owner).select_from(ledger).where(column > "" if value is None else column == value, test)
-    lanes = [Lane(is_among(snapshot, instances.c.id, ids), in_id_order=False)]
-    return Condition(has_row(unindexed(column).is_not(None) & test), lambda: lanes, 3, lanes_suffice=True)
+    return is_among(snapshot, instances.c.id, select(owner).select_from(ledger).where(*tests))
 
 
 def lost_states(snapshot: Snapshot, saga: str) -> list[str]:
@@ -173,10 +194,13 @@ def _end_states(snapshot: Snapshot, saga: str) -> set[str]:
     return {COMPENSATED, CANCELLED, *(state for outline in versions for state in outline.end_states)} - waiting
 
 
+def _may_finish_in(snapshot: Snapshot, saga: str, state: str) -> bool:
+    having = [outline for outline in snapshot.versions[saga] if state in outline.states]
+    return not having or any(each.kind is not DefinitionKind.SAGA or state in each.end_states for each in having)
+
+
 def _narrows_states(term: Term) -> bool:
-    return not term.negated and (
-        term.field in ("saga", "state") or (term.field == "is" and "finished" not in term.values)
-    )
+    return not term.negated and term.field in ("saga", "state", "is")
 
 
 def _state_lanes(snapshot: Snapshot, terms: Sequence[Term]) -> list[Lane]:
@@ -198,6 +222,8 @@ def _may_match(snapshot: Snapshot, saga: str, state: str | None, field: str, val
     only = {"unstarted": (None,), "rolling_back": (COMPENSATING,), "rolled_back": (COMPENSATED, CANCELLED)}
     if value in only:
         return state in only[value]
+    if value == "finished":
+        return state is not None and state != COMPENSATING and _may_finish_in(snapshot, saga, state)
     if value == "stranded" and not lost_compensations(snapshot, saga) and state in snapshot.outline(saga).states:
         return False
     return state not in _end_states(snapshot, saga)

@@ -1,6 +1,7 @@
 """Tests on a value inside stored JSON. They mean the same on both databases, and never look into a container."""
 
 import re
+from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import JSON, ColumnElement, Double, Numeric, Text, case, cast, func
@@ -20,8 +21,16 @@ def holds(snapshot: Snapshot, document: ColumnElement[str], term: Term, value: s
         return source.compares(term.comparison, value)
     if value == ANYTHING and not term.comparison:
         return ~source.is_among(["null"])
-    is_literal = value in ("true", "false", "null") or re.fullmatch(NUMBER, value)
-    return source.is_among([to_json(value), *([value] if is_literal else [])])
+    return source.is_among([to_json(value), *_as_literals(value)])
+
+
+def _as_literals(value: str) -> list[str]:
+    """The ways in which JSON text may hold it other than as a string: 12.50 is stored as 12.5, and 100 as 100.0 too."""
+    if not re.fullmatch(NUMBER, value):
+        return [value] if value in ("true", "false", "null") else []
+    number, nearest = Decimal(value), float(value)
+    whole = [f"{number.to_integral_value():f}"] if number == number.to_integral_value() else []
+    return [*whole, *([to_json(nearest)] if Decimal(repr(nearest)) == number else [])]
 
 
 class _SqliteValue:

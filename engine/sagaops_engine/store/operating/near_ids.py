@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from sagaops_engine.store.batches import Query
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.operating.searching import cases_of
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import ledger
 
@@ -43,7 +44,7 @@ def near_ids(snapshot: Snapshot, correlation_id: str) -> list[str]:
     spellings, run = _with_blanks(snapshot, {"": ""}), ""
     core = correlation_id.strip(BLANKS)
     for position, character in enumerate(core, 1):
-        cases = {character, character.lower(), character.upper()}
+        cases = cases_of(character)
         if len(cases) == 1 and position < len(core):
             run += character
         else:

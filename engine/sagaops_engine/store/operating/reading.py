@@ -1,7 +1,6 @@
 """Reads instances and rows for display."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import func, select
@@ -45,7 +44,6 @@ class _Statements:
         self.marked = Lookup(database, ledger, _KEY, ROW_COLUMNS, also="t.attention || '' IS NOT NULL")
         self.by_id = Lookup(database, ledger, ["id"], ROW_COLUMNS)
         self.instances = Lookup(database, instances, _KEY, INSTANCE_COLUMNS)
-        self.instance_keys = Lookup(database, instances, ["id"], ("id", *_KEY))
         is_shown = f"t.status <> '{Status.PRUNED}'"
         self.row_keys = Lookup(database, ledger, ["id"], ("id", *_KEY), also=is_shown)
         self.owners = Lookup(database, ledger, ["correlation_id"], _KEY, also=is_shown)
@@ -105,11 +103,9 @@ def marked_rows(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> list[Row]:
     return [*map(to_row, snapshot.database.built(_Statements).marked(snapshot.connection, keys))] if keys else []
 
 
-def keys_of(snapshot: Snapshot, ids: Sequence[int], *, of_rows: bool) -> list[Any]:
-    """Id, saga and correlation id, in the order of the ids."""
-    statements = snapshot.database.built(_Statements)
-    lookup = statements.row_keys if of_rows else statements.instance_keys
-    return sorted(map(tuple, lookup(snapshot.connection, [(each,) for each in ids])))
+def row_keys(snapshot: Snapshot, ids: Sequence[int]) -> Sequence[tuple[int, str, str]]:
+    """Id, saga and correlation id."""
+    return snapshot.database.built(_Statements).row_keys(snapshot.connection, [(each,) for each in ids])
 
 
 def whole(snapshot: Snapshot, stored: Stored) -> tuple[Instance, list[Row]]:

@@ -4,11 +4,26 @@ SQLite plans without statistics, and would sort a million rows to return fifty. 
 from that planner, and the one term that narrows the search most says which ranges of an index to walk.
 """
 
+import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Select, Table, any_, false, func, literal_column, or_, select, true
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Select,
+    Table,
+    any_,
+    false,
+    func,
+    literal,
+    literal_column,
+    or_,
+    select,
+    true,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -18,6 +33,9 @@ from sagaops_engine.store.operating.snapshot import Snapshot
 Test: TypeAlias = ColumnElement[bool]
 
 LAST_CHARACTER = "\U0010ffff"
+LAST_ID = 2**63 - 1
+_GLANCE = 1000
+"""How far along a shortcut a search looks for a full page."""
 
 
 class Term(Struct, frozen=True):
@@ -46,6 +64,8 @@ class Condition(Struct, frozen=True):
     """Of a filter's conditions, the one with the least is searched by."""
     lanes_suffice: bool = False
     """They hold nothing that fails the test, so a search by them can spare it."""
+    shortcut: tuple[Lane, ...] = ()
+    """Other such ranges, mostly in id order. Where many match, their first entries fill a page with no sorting."""
 
 
 class unindexed(FunctionElement[Any]):
@@ -73,8 +93,14 @@ def contains(snapshot: Snapshot, column: ColumnElement[Any], part: Any) -> Test:
 
 
 def mentions(snapshot: Snapshot, column: ColumnElement[Any], words: str) -> Test:
-    """As `contains`, in any letter case."""
-    return contains(snapshot, func.lower(column), func.lower(words))
+    """As `contains`, in any letter case. SQLite's `lower` knows only ASCII, and PostgreSQL's goes by its locale."""
+    if words.isascii():
+        return contains(snapshot, func.lower(column if snapshot.is_sqlite else column.collate("C")), words.lower())
+    return column.regexp_match("".join(f"(?:{'|'.join(map(re.escape, sorted(cases_of(c))))})" for c in words))
+
+
+def cases_of(character: str) -> set[str]:
+    return {character, character.lower(), character.upper()}
 
 
 def is_among(snapshot: Snapshot, column: ColumnElement[int], ids: Select[Any]) -> Test:
@@ -122,6 +148,7 @@ class Search:
     def _is_narrower(self, options: list[Condition]) -> bool:
         return not self._narrowest or max(o.breadth for o in options) < max(o.breadth for o in self._narrowest)
 
+    @cached_property
     def _lanes(self) -> list[Lane]:
         if not self._narrowest:
             return [Lane(true())]
@@ -130,23 +157,43 @@ class Search:
     def _in_lane(self, lane: Lane) -> Select[Any]:
         return select(self._id).where(lane.where, *(test for test in self.tests if test is not self._spared))
 
+    def _onwards(self, query: Select[Any], lane: Lane, beyond: int | None, newest_first: bool) -> Select[Any]:
+        key = self._id if lane.in_id_order else self._id + literal_column("0")
+        if beyond is not None:
+            bound = literal(min(beyond, LAST_ID), BigInteger)
+            query = query.where(key < bound if newest_first else key > bound)
+        return query.order_by(key.desc() if newest_first else key)
+
     def ids(self, limit: int | None, beyond: int | None = None, newest_first: bool = True) -> list[int]:
         """The first ones past the id `beyond`, in the order asked for."""
-        found: set[int] = set()
-        for lane in self._lanes():
-            key = self._id if lane.in_id_order else self._id + literal_column("0")
-            query = self._in_lane(lane)
-            if beyond is not None:
-                query = query.where(key < beyond if newest_first else key > beyond)
-            found.update(self._snapshot.column(query.order_by(key.desc() if newest_first else key).limit(limit)))
+        found = self._by_shortcut(limit, beyond, newest_first) if limit and limit < _GLANCE else None
+        if found is None:
+            queries = (self._onwards(self._in_lane(lane), lane, beyond, newest_first) for lane in self._lanes)
+            found = {each for query in queries for each in self._snapshot.column(query.limit(limit))}
         return sorted(found, reverse=newest_first)[:limit]
+
+    def _by_shortcut(self, limit: int, beyond: int | None, newest_first: bool) -> set[int] | None:
+        """None unless a glance along each of its lanes fills the page or reaches the lane's end."""
+        if not (self._narrowest and all(option.shortcut for option in self._narrowest)):
+            return None
+        found: set[int] = set()
+        for lane in (lane for option in self._narrowest for lane in option.shortcut):
+            entries = self._onwards(select(self._id).where(lane.where), lane, beyond, newest_first)
+            edge = self._snapshot.scalar(entries.offset(_GLANCE).limit(1)) if lane.in_id_order else None
+            if edge is not None:
+                entries = entries.where(self._id > edge if newest_first else self._id < edge)
+            matches = self._snapshot.column(entries.where(*self.tests).limit(limit))
+            if edge is not None and len(matches) < limit:
+                return None
+            found.update(matches)
+        return found
 
     def count(self, limit: int | None) -> int:
         """It stops counting at `limit`."""
         if len(self._narrowest) > 1:  # The lanes of different values may overlap.
             return len(self.ids(limit))
         total = 0
-        for lane in self._lanes():
+        for lane in self._lanes:
             matches = self._in_lane(lane).limit(limit and limit - total)
             total += self._snapshot.scalar(select(func.count()).select_from(matches.subquery()))
             if total == limit:
@@ -156,3 +203,8 @@ class Search:
     def among(self, ids: Sequence[int]) -> list[Test]:
         """Tests for those of the ids that match."""
         return [self._id.in_(ids), *self.tests]
+
+    def keys(self, ids: Sequence[int]) -> Sequence[tuple[int, str, str]]:
+        """Id, saga and correlation id of those that match, oldest first."""
+        columns = self._id.table.c["id", "saga", "correlation_id"]
+        return sorted(map(tuple, self._snapshot.all(select(*columns).where(*self.among(ids)))))

@@ -31,7 +31,8 @@ _TURN_SECONDS = 10
 """A task takes no new work after this long, so that Celery can share its slots and shut down."""
 _RECRUIT_SECONDS = 1
 _GATHER_SECONDS = 0.02
-_HINT_EXPIRES = 120
+_HINT_LIFETIME = 120
+"""Sent as `expiration`, which the broker counts. With `expires`, a worker with a fast clock would drop every hint."""
 _PRUNE_SECONDS = 600
 
 
@@ -64,7 +65,7 @@ def install(
     ):
         task = celery.task(_as_function(function), name=f"{queue}.{name}", ignore_result=True, shared=False, lazy=False)
         celery.add_periodic_task(
-            every, task.s(*arguments), name=task.name, queue=its_queue, expires=every + _HINT_EXPIRES
+            every, task.s(*arguments), name=task.name, queue=its_queue, expiration=every + _HINT_LIFETIME
         )
     app.publish_listeners.append(fleet.published)
     for signal in (signals.worker_process_shutdown, signals.worker_shutdown):
@@ -137,7 +138,7 @@ class _Fleet:
             self._hint(0)
 
     def _hint(self, seconds: float) -> None:
-        options = {"countdown": seconds or None, "expires": seconds + _HINT_EXPIRES, "retry": False}
+        options = {"countdown": seconds or None, "expiration": seconds + _HINT_LIFETIME, "retry": False}
         try:
             self._celery.send_task(f"{self._queue}.work", queue=self._queue, ignore_result=True, **options)
         except Exception as error:

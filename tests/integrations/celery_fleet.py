@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 from celery import Celery
@@ -32,6 +33,8 @@ class Parcel(Saga):
             raise ConnectionError
         if self.correlation_id == "fatal" and is_first("died"):
             os.kill(os.getpid(), signal.SIGKILL)
+        while self.correlation_id == "slow" and not Path("may end").exists():
+            time.sleep(0.01)
 
     @during("under_way", on="received", timeout=30 * 86400, on_timeout=FAIL)
     def receive(self, payload):

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ from tests.postgres import free_port
 from tests.support import require, wait_until
 
 QUEUES = "sagaops,sagaops-maintenance"
+QUIET = ("--without-mingle", "--without-gossip", "--without-heartbeat")
 
 
 @pytest.fixture
@@ -58,8 +60,7 @@ def parcels(ids):
 
 def test_celery_workers_run_sagas_through_lost_and_doubled_messages_and_a_kill(fleet, broker, start_celery, tmp_path):
     app, celery = fleet
-    quiet = ("--without-mingle", "--without-gossip", "--without-heartbeat")
-    worker = start_celery("worker", "--concurrency=2", "--queues", QUEUES, "--loglevel=info", *quiet)
+    worker = start_celery("worker", "--concurrency=2", "--queues", QUEUES, "--loglevel=info", *QUIET)
 
     def wait_for(count):
         wait_until(lambda: app.instances().in_state("delivered").count() == count, 60)
@@ -90,6 +91,24 @@ def test_celery_workers_run_sagas_through_lost_and_doubled_messages_and_a_kill(f
     worker.terminate()
     assert worker.wait(30) == 0
     assert app.operator.overview().workers == []
+
+
+@pytest.mark.parametrize(
+    ("pool", "database_url"), [("threads", "sqlite"), ("solo", "postgres")], indirect=["database_url"]
+)
+def test_other_pools_take_hints_from_a_wrong_clock_and_commit_at_shutdown(fleet, start_celery, tmp_path, pool):
+    app, celery = fleet
+    celery.now = lambda: datetime.now(UTC) - timedelta(minutes=10)
+    worker = start_celery("worker", "--pool", pool, "--concurrency=4", "--queues", QUEUES, *QUIET)
+    app.publish_many(parcels(["flaky", *range(20)]))
+    wait_until(lambda: app.instances().in_state("delivered").count() == 21)
+    app.publish("sent", {"id": "slow"})
+    wait_until(lambda: "slow sent" in (tmp_path / "ran").read_text())
+    worker.terminate()
+    wait_until(lambda: "Warm shutdown" in worker.log.read_text())
+    (tmp_path / "may end").touch()
+    assert worker.wait(30) == 0
+    assert (app.operator.find("slow").state, app.operator.overview().workers) == ("under_way", [])
 
 
 def test_a_hint_waits_for_the_callers_commit_and_many_publishes_share_one(fleet, broker, database_url):

@@ -1,6 +1,7 @@
 """Tries every order in which some events could arrive, with redeliveries and crashes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import combinations, permutations
 from math import factorial
@@ -144,7 +145,7 @@ class _Trial:
                 self._deliver(event, arrival._replace(events=arrival.events[:count]))
         finally:
             stepper.dies_after = usual
-        return self.outcome(self.harness)
+        return deepcopy(self.outcome(self.harness))  # It may be a fake's own list, which the next run refills.
 
     def _deliver(self, event: Event, so_far: Arrival) -> None:
         culprit = "a step"

@@ -8,6 +8,7 @@ from sagaops import (
     FAIL,
     App,
     ConfigurationError,
+    Domain,
     InputError,
     NotFoundError,
     Refused,
@@ -77,6 +78,20 @@ def test_async_steps_run_and_what_they_publish_can_be_read():
         assert (test.published("welcomed"), test.published("other")) == ([{"id": "1"}, {"id": "2"}], [])
         with pytest.raises(NotFoundError):
             test.instance(3)
+
+
+def test_a_commands_event_is_listed_once_under_either_name_whoever_hears_it():
+    bank = Domain("Bank")
+    for name in ("Account.Freeze", "Card.Freeze"):
+        bank.command(name, effect="local", emits=["Frozen"])(lambda command, id: command.emit("Frozen", {"id": id}))
+    bank.command("Tell", effect="local")(lambda command, id: None)
+    for name in ("TellOwner", "TellBranch"):
+        bank.policy(name, on="Account.Frozen", trigger="Tell")
+    with Harness(bank) as test:
+        for id, name in enumerate(["Account.Freeze", "Card.Freeze", "Account.Freeze"]):
+            test.dispatch(name, {"id": id})
+        ids = [[each["id"] for each in test.published(name)] for name in ("Frozen", "Account.Frozen", "Card.Frozen")]
+        assert ids == [[0, 1, 2], [0, 2], [1]]
 
 
 def test_a_steps_own_error_is_raised_once_it_is_on_disk_and_the_test_can_go_on():

@@ -73,6 +73,14 @@ def test_a_step_that_is_not_idempotent_is_found_by_a_crash():
     assert "with a crash after Order.paid\nthe invariant raises AssertionError: charged twice" in str(error)
 
 
+def test_an_outcome_may_be_the_list_that_a_fake_fills():
+    charges = []
+    error = fault(
+        order_saga(pay=lambda _: charges.append(5)), [PLACED, PAID], outcome=lambda _: charges, reset=charges.clear
+    )
+    assert str(error).endswith("crash after Order.paid\nit ends differently: [5, 5], and in the given order [5].")
+
+
 def test_a_policys_event_without_an_event_id_is_found_by_a_duplicate():
     sent, mail = [], Domain("Mail")
     mail.command("Send", effect="once")(lambda command, id: sent.append(id))

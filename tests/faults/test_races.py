@@ -1,10 +1,12 @@
-"""Publishers, workers and deadlines that meet at the same instant."""
+"""Publishers, workers, deadlines and operators that meet at the same instant."""
 
 import os
 import time
-from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Barrier
 
+from sagaops import Operator, Saga, start_with
 from tests.engine.processes import exit_code
 from tests.faults import shop
 from tests.faults.gateway import Line
@@ -35,8 +37,8 @@ def test_of_eight_processes_that_publish_one_start_one_is_accepted(database_url,
     assert [exit_code(publisher) for publisher in publishers] == [0] * 8
     wait_until(lambda: app.instances().in_state("placed").count() == 8 + ROUNDS)
     for order in map(str, range(ROUNDS)):
-        told = Counter(call.name for call in [*gateway.called("charge"), *gateway.calls] if call.order == order)
-        assert (told["accepted"], told["duplicate"]) == (1, 7)
+        told = [sum(call.order == order for call in gateway.called(outcome)) for outcome in ("accepted", "duplicate")]
+        assert told == [1, 7]
         assert [row.attempts for row in app.instances().find_by_correlation(order).history()] == [1]
     assert len(gateway.called("charge")) == app.instances().count() == 8 + ROUNDS
 
@@ -89,3 +91,33 @@ def test_a_deadline_outlives_the_worker_that_set_it(database_url, open_shop, sta
         app.drain()
     assert [call.name for call in [*gateway.called("release"), *gateway.called("refund")]] == ["release", "refund"]
     assert app.instances().find_by_correlation("a").reason == "timeout"
+
+
+class Typed(Saga):
+    correlate_by, finish_with = "id", "done"
+
+    @start_with("given")
+    def keep(self, payload: dict[str, int]):
+        self.context.update(payload)
+
+
+def test_of_two_operators_who_replace_a_payload_at_once_one_wins(make_app, database_url):
+    app, together = make_app(Typed), Barrier(2, timeout=30)
+    app.publish_many(("given", {"id": order, "total": "none"}) for order in range(ROUNDS))
+    app.drain()
+
+    def replace_each(total):
+        with Operator(database_url) as operator:
+            for order in range(ROUNDS):
+                found = operator.find(order)
+                together.wait()
+                yield found.resume(payload={"id": order, "total": total})
+
+    with ThreadPoolExecutor(2) as threads:
+        results = list(threads.map(list, map(replace_each, (0, 1))))
+    app.drain()
+    for order, pair in enumerate(zip(*results, strict=True)):
+        found = app.operator.find(order)
+        winner = found.context["total"]
+        assert pair[winner] and not pair[1 - winner] and pair[1 - winner].reason
+        assert found.history()[0].original_payload == {"id": order, "total": "none"}

@@ -5,16 +5,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.app import ConsoleApp
 from sagaops_engine.operating.operator import Operator
 
 __all__ = ["ConsoleApp", "run_tui"]
 
 
-def run_tui(operator: Operator, *, where: str | None = None) -> None:
-    """Returns when the user quits. With `where`, it opens on the instances that match that filter."""
+def run_tui(operator: Operator, *, to_this_ledger: Redirect = str) -> None:
+    """Returns when the user quits."""
     with _tuned_for_keys():
-        ConsoleApp(operator, where=where).run()
+        ConsoleApp(operator, to_this_ledger=to_this_ledger).run()
 
 
 @contextmanager

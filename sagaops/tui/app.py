@@ -7,6 +7,7 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.flows import Flow
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.chrome.header import Banner, TopBar, ViewTabs
@@ -39,11 +40,11 @@ class MainScreen(Screen[None]):
         Binding("q", "app.quit"),
     ]
 
-    def __init__(self, operator: Operator, start: Place, refresh_seconds: float) -> None:
+    def __init__(self, operator: Operator, to_this_ledger: Redirect, refresh_seconds: float) -> None:
         super().__init__()
-        self.operator, self._start, self._refresh_seconds = operator, start, refresh_seconds
-        self.view = VIEWS[start.view](operator)
-        self._views = {start.view: self.view}
+        self.operator, self._to_this_ledger, self._refresh_seconds = operator, to_this_ledger, refresh_seconds
+        self.view = VIEWS["overview"](operator, to_this_ledger)
+        self._views = {self.view.NAME: self.view}
         self._acting = Lane(self)
         self._way_back: deque[Place] = deque(maxlen=_STEPS_BACK)
         self._top, self._tabs, self._banner, self._keys = TopBar(operator), ViewTabs(), Banner(), KeyBar()
@@ -52,7 +53,7 @@ class MainScreen(Screen[None]):
         yield from (self._top, self._tabs, self._banner, self.view, self._keys)
 
     def on_mount(self) -> None:
-        self.view.open(self._start)
+        self.view.open(self.view.place)
         self._arrive()
         self.set_interval(self._refresh_seconds, self._tick)
 
@@ -67,9 +68,15 @@ class MainScreen(Screen[None]):
 
     on_lane_trouble_changed = on_descendant_focus = on_view_changed
 
+    def on_screen_suspend(self) -> None:
+        """A form that is still being prepared must not open over another dialog."""
+        self._acting.drop()
+
     async def _switch(self, name: str) -> View:
+        self._acting.drop()
+        self.view.leave()
         if name not in self._views:
-            self._views[name] = VIEWS[name](self.operator)
+            self._views[name] = VIEWS[name](self.operator, self._to_this_ledger)
             await self.mount(self._views[name], before=self._keys)
         self.view.display = False
         self.view = self._views[name]
@@ -117,7 +124,8 @@ class MainScreen(Screen[None]):
         elif isinstance(selection := self.view.selection(), str):
             toast(self.app, selection, "warning")
         else:
-            Flow(self.app, self.operator, VERBS[verb], selection, self.view.acted).begin(self._acting)
+            flow = Flow(self.app, self.operator, self._to_this_ledger, VERBS[verb], selection, self.view.acted)
+            flow.begin(self._acting)
 
     def action_help(self) -> None:
         self.app.push_screen(HelpDialog(self.view))
@@ -128,9 +136,9 @@ class ConsoleApp(App[None]):
     CSS_PATH = "console.tcss"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]  # noqa: RUF012
 
-    def __init__(self, operator: Operator, *, where: str | None = None, refresh_seconds: float = 1) -> None:
+    def __init__(self, operator: Operator, *, to_this_ledger: Redirect = str, refresh_seconds: float = 1) -> None:
         super().__init__()
-        self.main = MainScreen(operator, Place("instances", where) if where else Place("overview"), refresh_seconds)
+        self.main = MainScreen(operator, to_this_ledger, refresh_seconds)
         self.ansi_theme_dark, self.ansi_theme_light = DARK.ansi(), LIGHT.ansi()
         for palette in (DARK, LIGHT):
             self.register_theme(palette.theme())

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Final
 
+from rich.cells import cell_len, set_cell_size
 from rich.style import Style
 from rich.text import Text
 
@@ -77,6 +78,14 @@ def row_link(row_id: int) -> Text:
 def dotted(parts: Iterable[Text | str | None]) -> Text:
     """Plain strings are muted."""
     return words(" · ", MUTED).join(words(part, MUTED) if isinstance(part, str) else part for part in parts if part)
+
+
+def cut_inside(text: str, width: int) -> str:
+    """For ids, which often differ only at the end."""
+    if cell_len(text) <= width:
+        return text
+    start = (width - 1) // 2
+    return f"{set_cell_size(text, start)}…{set_cell_size(text[::-1], width - 1 - start)[::-1]}"
 
 
 def one_line(text: Text) -> Text:

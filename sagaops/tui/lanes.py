@@ -76,7 +76,7 @@ class Lane:
             self._start(question)
 
     def drop(self) -> None:
-        self._latest = None
+        self._latest, self._rests_until = None, 0.0
         self._report(None)
 
     def _start(self, question: Question) -> None:

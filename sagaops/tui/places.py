@@ -1,10 +1,18 @@
 """Where a number, a name or a key leads."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from textual.message import Message
 
 from sagaops_engine.operating.filters.syntax import quote
+
+STALLED_SCOPES: Final = {
+    "Early": "status:stalled",
+    "Late": "attention:late",
+    "Conflicts": "attention:conflict",
+    "Unrouted": "status:discarded reason:unrouted",
+    "To check": "attention:uncommitted,defect",
+}
 
 
 class Place(NamedTuple):

@@ -1,7 +1,11 @@
 """Small ledgers that the real engine fills, and the switches that make its steps fail."""
 
+import threading
 from contextlib import asynccontextmanager, contextmanager
 from types import SimpleNamespace
+
+from sqlalchemy import event
+from sqlalchemy.engine import Engine
 
 from sagaops import (
     REFUSED,
@@ -100,13 +104,29 @@ class Ledger:
         self.app = App(url, [order_saga(self.world)], domains, clock=self.clock)
         self.app.migrate()
         self.operator = Operator(url, mask=True, actor="tester", clock=self.clock, catalog=self.app.catalog)
+        self._may_answer = threading.Event()
+        self._may_answer.set()
+        event.listen(Engine, "engine_connect", self._await_leave)
+
+    def _await_leave(self, _):
+        self._may_answer.wait(60)
+
+    @contextmanager
+    def hanging(self):
+        """No question that begins inside is answered before the end."""
+        self._may_answer.clear()
+        try:
+            yield
+        finally:
+            self._may_answer.set()
 
     def close(self):
+        event.remove(Engine, "engine_connect", self._await_leave)
         self.operator.close()
         self.app.close()
 
-    def publish(self, event, *ids, **payload):
-        self.app.publish_many([(event, {"id": each, **payload}) for each in ids])
+    def publish(self, name, *ids, **payload):
+        self.app.publish_many([(name, {"id": each, **payload}) for each in ids])
         self.app.drain()
 
     def paid(self, *ids):

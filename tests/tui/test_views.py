@@ -248,7 +248,8 @@ async def test_help_the_palette_and_the_theme(ledger):
 async def test_a_read_only_console_says_so_and_changes_nothing(ledger):
     ledger.suspended("A1")
     with Operator(ledger.url, read_only=True) as operator:
-        async with opened(operator, where="is:suspended") as console:
+        async with opened(operator) as console:
+            await console.press("2")
             assert "ledger.db" in console.lines[0] and "read-only" in console.lines[0]
             assert "resume" not in console.lines[-1]
             await console.press("r", "y")

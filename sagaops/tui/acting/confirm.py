@@ -12,9 +12,10 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.widgets import Button, Input, Label, Static
 
+from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.plans import Ending, Plan, Terms
 from sagaops.tui.acting.progress import draw_progress
-from sagaops.tui.ink import MUTED, prose
+from sagaops.tui.ink import MUTED, cut_inside, prose
 from sagaops.tui.lanes import Lane, explained
 from sagaops.tui.pages.layout import command_line, spaced
 from sagaops.tui.widgets.dialog import Dialog, frame
@@ -24,7 +25,7 @@ from sagaops_engine.operating.runs import Progress
 
 Number = TypeVar("Number", int, float)
 
-_AROUND_FORECAST = 14
+_AROUND_FORECAST, _COMMAND_CELLS = 14, 120
 _WHILE_ASKING = "[b $primary]tab[/] fill in  [b $primary]c[/] copy command  [b $primary]↑↓[/] scroll"
 _WHILE_TYPING = "[b $primary]enter[/] done typing  [b $primary]tab[/] next"
 
@@ -43,9 +44,10 @@ class ConfirmDialog(Dialog[bool]):
         Binding("left,right", "other_button"),
     ]
 
-    def __init__(self, title: str, make_plan: Callable[[], Plan], *, is_grave: bool) -> None:
+    def __init__(self, title: str, make_plan: Callable[[], Plan], to_this_ledger: Redirect, *, is_grave: bool) -> None:
         super().__init__()
         self._title, self._make_plan, self._is_grave = title, make_plan, is_grave
+        self._to_this_ledger = to_this_ledger
         self._lane, self._stop = Lane(self), Event()
         self._plan: Plan | None = None
         self._progress: Progress | None = None
@@ -80,6 +82,10 @@ class ConfirmDialog(Dialog[bool]):
     def on_unmount(self) -> None:
         self._stop.set()
 
+    @property
+    def _is_under_way(self) -> bool:
+        return self._has_begun and self._lane.busy
+
     def _offer(self, can_confirm: bool, leaving: str = "esc Close") -> None:
         self._fields.display = self._yes.display = can_confirm
         self._no.label = leaving
@@ -110,15 +116,17 @@ class ConfirmDialog(Dialog[bool]):
         return Terms(self._reason.value.strip() or None, canary, rate)
 
     def _command_text(self) -> str | None:
+        if self._plan is None or self._has_begun:
+            return None
         try:
-            return self._plan.command(self._terms()) if self._plan and not self._has_begun else None
+            return self._to_this_ledger(self._plan.command(self._terms()))
         except InputError as error:
             self._command.update(prose(f"✗ {error}", "red"))
             return None
 
     def on_input_changed(self) -> None:
         if command := self._command_text():
-            self._command.update(command_line(command, limit=130))
+            self._command.update(command_line(cut_inside(command, _COMMAND_CELLS)))
 
     def on_input_submitted(self) -> None:
         self._no.focus()
@@ -126,7 +134,7 @@ class ConfirmDialog(Dialog[bool]):
     def on_button_pressed(self, message: Button.Pressed) -> None:
         if message.button is self._yes:
             self.action_confirm()
-        elif self._has_begun and self._lane.busy:
+        elif self._is_under_way:
             self.action_stop()
         else:
             self.action_leave()
@@ -156,15 +164,18 @@ class ConfirmDialog(Dialog[bool]):
             self._offer(False)
 
     def action_stop(self) -> None:
-        if self._has_begun:
+        if self._is_under_way:
             self._stop.set()
+            self._keys.update("Stopping, once the current write has ended…")
 
     def action_leave(self) -> None:
         """While it runs, the first Escape stops it and shows how far it came."""
-        if self._has_begun and self._lane.busy and not self._stop.is_set():
-            self._stop.set()
-        else:
-            self.end(self._has_begun)
+        if self._is_under_way and not self._stop.is_set():
+            self.action_stop()
+            return
+        if self._is_under_way:
+            toast(self.app, "The last write may still take effect. The Audit view will show it.", "warning")
+        self.end(self._has_begun)
 
     def action_copy(self) -> None:
         if command := self._command_text():

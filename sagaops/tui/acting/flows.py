@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast
 
 from textual.app import App
 
+from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.confirm import ConfirmDialog
 from sagaops.tui.acting.forms import LONGEST_EDITED, DoubtForm, FormDialog, PayloadForm, editable
 from sagaops.tui.acting.plans import ActionPlan, PausePlan, Plan
@@ -30,6 +31,7 @@ class Pinned(NamedTuple):
 class Flow(NamedTuple):
     app: App[Any]
     operator: Operator
+    to_this_ledger: Redirect
     verb: Verb
     selection: Selection
     when_changed: Callable[[], None]
@@ -53,26 +55,32 @@ class Flow(NamedTuple):
         if len(preview.targets) > 1:
             raise InputError("This takes an answer of its own for each row. Choose one.")
         target = preview.targets[0]
-        rows = self.operator.rows(target.saga).having("id:=", target.correlation_id).having("is", "failing")
-        row = self.operator.row(target.row_id) if target.row_id else rows.page(1).items[0]
+        row_id = target.row_id or self._row_meant(probe, target)
+        row = self.operator.row(row_id)
         return Pinned(target, row, tuple(self.operator.outline(row.name).emits) if probe.answer else ())
+
+    def _row_meant(self, probe: Action, target: Target) -> int:
+        result = self.operator.find(target.correlation_id, target.saga).act(probe, dry_run=True)
+        if not (result and result.row_id):
+            raise InputError(result.reason)
+        return result.row_id
 
     def _fill_in(self, pinned: Pinned) -> None:
         name = self.selection.name if self.selection.is_single else f"row {pinned.row.id}"
-        selection = self.selection._replace(name=name, targets=lambda: [pinned.target], is_single=True)
+        selection = self.selection._replace(name=name, targets=lambda: [pinned.target], is_single=True, marked=0)
         if self.verb.name == "resolve":
             form: FormDialog = DoubtForm(name, pinned.row, pinned.emits)
         elif len(document := editable(pinned.row.payload)) <= LONGEST_EDITED:
             form = PayloadForm(name, pinned.row, document)
         else:
-            return toast(self.app, "This payload is too long to edit here. Use: sagaops resume --payload", "warning")
+            toast(self.app, "This payload is too long to edit here. Use: sagaops resume --payload", "warning")
+            return
         self.app.push_screen(form, lambda action: self._confirm(action, selection) if action else None)
-        return None
 
     def _confirm(self, action: Action, selection: Selection) -> None:
         title = {"replace": "Replace the payload of", "resolve": "Resolve"}.get(self.verb.name, self.verb.title)
         self._ask(f"{title} {selection.name}", partial(ActionPlan, self.operator, action, selection))
 
     def _ask(self, title: str, make_plan: Callable[[], Plan]) -> None:
-        dialog = ConfirmDialog(title, make_plan, is_grave=self.verb.is_grave)
+        dialog = ConfirmDialog(title, make_plan, self.to_this_ledger, is_grave=self.verb.is_grave)
         self.app.push_screen(dialog, lambda changed: self.when_changed() if changed else None)

@@ -1,6 +1,5 @@
 """What will happen if the operator says yes."""
 
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from threading import Event
 from typing import NamedTuple, Protocol
@@ -10,9 +9,10 @@ from rich.text import Text
 
 from sagaops.presenting.labels import counted, shown_id
 from sagaops.tui.acting.selection import Selection
-from sagaops.tui.ink import MUTED, one_line, prose, words
+from sagaops.tui.ink import MUTED, cut_inside, one_line, prose, words
 from sagaops.tui.pages.layout import hanging
 from sagaops_engine.operating.actions import Action
+from sagaops_engine.operating.commands import command_line, option
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.runs import Progress
 
@@ -48,6 +48,7 @@ class ActionPlan:
         self._operator, self._selection = operator, selection
         chosen = selection.targets()
         self._preview, self._can_grow = operator.preview(action, chosen), not isinstance(chosen, list)
+        self._marks_gone = selection.marked - len(chosen) if selection.marked and isinstance(chosen, list) else 0
 
     @property
     def size(self) -> int:
@@ -57,6 +58,7 @@ class ActionPlan:
         preview = self._preview
         return Group(
             *([] if self._selection.is_single else self._extent()),
+            *self._departures(),
             *self._counted("›", "bold" if self._selection.is_single else "", preview.effects),
             *self._counted("!", "yellow", preview.warnings),
             *self._counted("✗", "red" if not self.size else MUTED, preview.refusals),
@@ -76,9 +78,14 @@ class ActionPlan:
         else:
             note = ("Later matches are left alone." * self._can_grow, MUTED)
         yield Text.assemble((f"It applies to {amount}. ", "bold"), note)
-        names = (shown_id(each.correlation_id) or f"row {each.row_id}" for each in targets[:_NAMED])
+        names = (cut_inside(shown_id(each.correlation_id), 36) or f"row {each.row_id}" for each in targets[:_NAMED])
         yield one_line(words(", ".join(names) + ", …" * (self.size > _NAMED), MUTED))
         yield Text()
+
+    def _departures(self) -> Iterator[RenderableType]:
+        if self._marks_gone:
+            gone = counted(self._marks_gone, f"marked {self._selection.noun}")
+            yield hanging(Text("!", "yellow"), Text(f"{gone} left alone: no longer in this list.", "yellow"))
 
     def _counted(self, sign: str, style: str, sentences: Sequence[tuple[str, int]]) -> Iterator[RenderableType]:
         for sentence, count in sentences:
@@ -117,7 +124,7 @@ class PausePlan:
         return Group(*(hanging(Text(sign, style), prose(text, style)) for sign, style, text in said if text))
 
     def command(self, terms: Terms) -> str:
-        return shlex.join(["sagaops", self._name, self._saga, *(["--reason", terms.reason] if terms.reason else [])])
+        return command_line(self._name, self._saga, *option("--reason", terms.reason))
 
     def run(self, terms: Terms, report: Callable[[Progress], None], stop: Event) -> Ending:
         result = self._take(self._saga, terms.reason)

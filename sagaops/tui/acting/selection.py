@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from sagaops.display import visible
 from sagaops.presenting.labels import counted, shown_id
-from sagaops.tui.places import Place
+from sagaops.tui.ink import cut_inside
+from sagaops.tui.places import STALLED_SCOPES, Place
 from sagaops_engine.operating.actions import Target
 from sagaops_engine.operating.failures import FailureGroup
 from sagaops_engine.operating.operator import Operator
@@ -21,6 +22,8 @@ class Selection(NamedTuple):
     """The one that a pause would hold."""
     is_single: bool = False
     noun: str = "instance"
+    marked: int = 0
+    """How many are marked. The targets leave out those that have since left the list."""
 
 
 def of_items(items: Sequence[SagaInstance | LedgerRow]) -> Selection:
@@ -31,7 +34,7 @@ def of_items(items: Sequence[SagaInstance | LedgerRow]) -> Selection:
     elif isinstance(first, LedgerRow):
         name = f"row {first.id} ({visible(first.name, limit=40)})"
     else:
-        name = visible(shown_id(first.correlation_id), limit=50)
+        name = cut_inside(shown_id(first.correlation_id), 50)
     return Selection(name, lambda: targets, first.saga if len(sagas) == 1 else None, len(items) == 1, noun)
 
 
@@ -41,7 +44,10 @@ def of_failure_group(operator: Operator, group: FailureGroup) -> Selection:
 
 
 def of_place(operator: Operator, place: Place | None) -> Selection | None:
-    if place is None or not place.filter:
+    if place is None:
+        return None
+    text = STALLED_SCOPES[place.scope] if place.view == "stalled" and place.scope else place.filter
+    if not text:
         return None
     everything, noun = (operator.instances(), "instance") if place.view == "instances" else (operator.rows(), "row")
-    return Selection(f"all that match {place.filter}", lambda: everything.where(place.filter), place.saga, noun=noun)
+    return Selection(f"all that match {text}", lambda: everything.where(text), place.saga, noun=noun)

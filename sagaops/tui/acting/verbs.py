@@ -22,31 +22,17 @@ VERBS: Final = {
     for verb in (
         Verb("resume", "r", "Resume", "resume", "Run the failed step again"),
         Verb("retry_stalled", "t", "Retry stalled", "retry", "Offer the parked events again"),
-        Verb(
-            "compensate",
-            "C",
-            "Compensate",
-            "compensate",
-            "Undo its steps, and end as compensated",
-            is_grave=True,
-        ),
+        Verb("compensate", "C", "Compensate", "compensate", "Undo its steps, and end as compensated", is_grave=True),
         Verb("cancel", "X", "Cancel", "cancel", "Undo its steps, and end as cancelled", is_grave=True),
         Verb("skip", "S", "Skip", "skip", "Set the failed or stalled row aside", is_grave=True),
         Verb("replace", "E", "Replace the payload", "edit payload", "Edit the failed row's payload, and resume"),
         Verb("replay", "R", "Replay", "replay", "Run a reaction again, or route an event anew"),
-        Verb("resolve", "D", "Resolve a doubt", "resolve", "Say whether a command in doubt happened", True),
+        Verb("resolve", "D", "Resolve a doubt", "resolve", "Say whether a command in doubt happened", is_grave=True),
         Verb("ack", "A", "Acknowledge", "ack", "Take a row off the list of things to look at"),
         Verb("pause", "P", "Pause the saga", "pause", "Hold the saga's steps and timers"),
         Verb("unpause", "U", "Unpause the saga", "unpause", "Let the saga run again"),
     )
 }
-
-
-def key_for(command: str | None) -> str | None:
-    """The key that does what a suggested command line does."""
-    words = (command or "").split()
-    name = "replace" if "--payload" in words else words[1].replace("-", "_") if len(words) > 1 else ""
-    return VERBS[name].key if name in VERBS else None
 
 
 def verbs_for_instance(instance: SagaInstance) -> list[str]:

@@ -17,6 +17,8 @@ from sagaops_engine.operating.health import Thresholds, problems
 from sagaops_engine.operating.overview import Overview
 
 TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying")
+UNGROUPED = Place("failures", scope="unread")
+"""Holds the cursor for the largest group while the groups are being read."""
 _ONLY_FLOW = Thresholds(suspended=None, in_doubt=None, stranded=None)
 _MOST_PROBLEMS = 2
 
@@ -31,7 +33,7 @@ def needs_attention(
         counts.append(link(Text(f"+ {counted(len(ranked) - most, 'more failure group')}", MUTED), Place("failures")))
     lines: list[RenderableType] = [*_groups(ranked[:most], overview, width), *_holdups(overview)]
     if groups is None and (overview.suspended or overview.retrying):
-        lines.insert(0, link(Text("Grouping the failures…", MUTED), Place("failures", scope="unread")))
+        lines.insert(0, link(Text("Grouping the failures…", MUTED), UNGROUPED))
     if lines and counts and width >= 100:
         lines.append(Rule(style=LINE, characters="╌"))
     return [*lines, Flow(counts, gap=2)] if counts else lines

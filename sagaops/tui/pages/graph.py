@@ -12,6 +12,7 @@ from textual.geometry import Size
 from sagaops.diagrams import Diagram, counted_diagram, draw, instance_diagram, to_dot, to_mermaid
 from sagaops.display import visible
 from sagaops.presenting.times import age
+from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.ink import MUTED, badge, instance_link, leading_to, one_line, prose
 from sagaops.tui.pages.instance import describe_instance
 from sagaops.tui.pages.layout import grid
@@ -89,7 +90,7 @@ def _link_state(saga: str, state: str | None, name_line: Text, box: list[Text]) 
     if corner:
         name_line.stylize(leading_to(in_state(saga, state)), corner.start() + 2, corner.end() - 2)
     for line in box:
-        for found in re.finditer(r"[!~] [\d,]+ (suspended|stalled)", line.plain):
+        for found in re.finditer(r"\S [\d,]+ (suspended|stalled)", line.plain):
             line.stylize(leading_to(in_state(saga, state, f"is:{found[1]}")), *found.span())
 
 
@@ -100,9 +101,9 @@ def draw_source(picture: Picture, form: str, size: Size) -> RenderableType:
     return Padding(source, (0, 0, 0, 1))
 
 
-def describe_place(operator: Operator, picture: Picture, place: Place | None) -> Description:
+def describe_place(operator: Operator, picture: Picture, place: Place | None, to_this_ledger: Redirect) -> Description:
     if picture.instance:
-        return describe_instance(picture.instance, operator.now(), can_act=not operator.read_only)
+        return describe_instance(operator, picture.instance, to_this_ledger)
     if place is None:
         return Description("", {})
     text = place.filter or instances_of(place.saga).filter

@@ -8,13 +8,14 @@ from rich.text import Text
 
 from sagaops.presenting.labels import label, shown_id
 from sagaops.presenting.times import relative
-from sagaops.tui.acting.verbs import key_for
-from sagaops.tui.ink import MUTED, TONES, badge, dotted, instance_link, one_line, prose, sign, words
+from sagaops.tui.acting.commands import Redirect, key_for
+from sagaops.tui.ink import MUTED, TONES, badge, dotted, instance_link, one_line, prose, row_link, sign, words
 from sagaops.tui.pages.layout import and_more, command_line, grid, hanging, key_line, spaced, together
 from sagaops.tui.pages.tracebacks import error_line, highlighted
 from sagaops.tui.pages.trees import document_tree
 from sagaops.tui.widgets.detail import Description
-from sagaops_engine.operating.advice import Explanation, NextStep
+from sagaops_engine.operating.advice import NextStep
+from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.records import LedgerRow, SagaInstance
 from sagaops_engine.operating.rollbacks import Rollback
 from sagaops_engine.operating.timeline import Moment
@@ -22,14 +23,14 @@ from sagaops_engine.operating.timeline import Moment
 _MOST_MOMENTS, _MOST_PAYLOADS = 100, 12
 
 
-def describe_instance(instance: SagaInstance, now: datetime, *, can_act: bool) -> Description:
+def describe_instance(operator: Operator, instance: SagaInstance, to_this_ledger: Redirect) -> Description:
     history, rollback = instance.history(), instance.rollback()
     failing = next((row for row in reversed(history) if row.error and row.failure), None)
     sections = {
-        "Why": spaced(*_why(instance.why(), can_act)),
+        "Why": spaced(*_why(instance, to_this_ledger, not operator.read_only)),
         "Rollback": _rollback(rollback) if rollback.begun else None,
         "Error": traceback_of(failing) if failing else None,
-        "Timeline": _timeline(instance.timeline(), now),
+        "Timeline": _timeline(instance.timeline(), operator.now()),
         "Context": document_tree(instance.context),
         "Payloads": _payloads([row for row in history if row.payload]),
     }
@@ -42,27 +43,30 @@ def traceback_of(row: LedgerRow) -> RenderableType:
     return spaced(*last, highlighted(row.error) if row.error else None)
 
 
-def _why(why: Explanation, can_act: bool) -> Iterator[RenderableType | None]:
+def _why(instance: SagaInstance, to_this_ledger: Redirect, can_act: bool) -> Iterator[RenderableType | None]:
+    """The keys come straight after the headline, unless the likeliest step is one that has no key."""
+    why = instance.why()
     tone = label(why.condition).tone
     headline = prose(why.headline, "bold" if tone == "quiet" else f"bold {TONES[tone]}")
+    steps = [(step, key_for(step, instance) if can_act else None) for step in why.steps]
+    first = [(step, key) for step, key in steps if key and steps[0][1]]
     yield hanging(sign(why.condition), headline)
-    keyed = [step for step in why.steps if can_act and key_for(step.command)]
-    first = keyed if keyed[:1] == why.steps[:1] else []
-    yield together(map(_keyed, first))
+    yield together(_step(*each, to_this_ledger) for each in first)
     yield together(hanging(Text("·", MUTED), prose(each, limit=600)) for each in why.sentences[1:])
     yield together(
         one_line(words("→ ", MUTED) + instance_link(each.saga, each.correlation_id, with_saga=True))
         for each in why.near_misses
     )
-    yield together((_keyed if step in keyed else _command)(step) for step in why.steps if step not in first)
+    yield together(_step(*each, to_this_ledger) for each in steps if each not in first)
 
 
-def _keyed(step: NextStep) -> RenderableType:
-    return key_line(key_for(step.command) or "", step.text)
-
-
-def _command(step: NextStep) -> RenderableType:
-    return hanging(Text(" › ", MUTED), Group(prose(step.text), command_line(step.command)))
+def _step(step: NextStep, key: str | None, to_this_ledger: Redirect) -> RenderableType:
+    if key:
+        return key_line(key, step.text)
+    row = [row_link(step.target.row_id)] if step.target and step.target.row_id else []
+    return hanging(
+        Text(" › ", MUTED), Group(dotted([prose(step.text), *row]), command_line(to_this_ledger(step.command)))
+    )
 
 
 def _rollback(rollback: Rollback) -> RenderableType:

@@ -97,7 +97,7 @@ def _across(panels: Sequence[tuple[str | Text, list[RenderableType]]]) -> Table:
 
 
 def _series(series: Series) -> Iterator[tuple[str, Sequence[int], str, Place]]:
-    yield "steps", series.processed, "green", rows_of(None, "status:processed")
+    yield "steps", series.processed, "green", rows_of(None, "status:processed", f"age:<{_MINUTES}m")
     yield "failures", series.failures, "red", Place("failures")
 
 

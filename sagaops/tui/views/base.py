@@ -6,6 +6,7 @@ from typing import ClassVar
 from textual.containers import Vertical
 from textual.message import Message
 
+from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.keys import Hint
@@ -28,9 +29,9 @@ class View(Vertical):
     class Changed(Message):
         """Its data or its keys are new."""
 
-    def __init__(self, operator: Operator) -> None:
+    def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
         super().__init__()
-        self.operator = operator
+        self.operator, self.to_this_ledger = operator, to_this_ledger
         self.lane = Lane(self)
         """Its main question, whose age the header shows."""
 
@@ -41,6 +42,9 @@ class View(Vertical):
 
     def open(self, place: Place) -> None:
         self.reload(now=True)
+
+    def leave(self) -> None:
+        """Drops any question whose answer would take the user somewhere."""
 
     def reload(self, *, now: bool = False) -> None:
         if now or self.lane.rested:

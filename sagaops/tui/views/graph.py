@@ -12,6 +12,7 @@ from textual.containers import Container
 from textual.content import Content
 
 from sagaops.display import visible
+from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection, of_items, of_place
 from sagaops.tui.acting.verbs import verbs_for_instance
 from sagaops.tui.keys import Hint
@@ -20,7 +21,7 @@ from sagaops.tui.pages.graph import SOURCES, Picture, describe_place, draw_pictu
 from sagaops.tui.places import Place
 from sagaops.tui.views.base import View
 from sagaops.tui.widgets.detail import Detail
-from sagaops.tui.widgets.sheet import Sheet
+from sagaops.tui.widgets.sheet import Sheet, reading
 from sagaops.tui.widgets.titles import tabs
 from sagaops.tui.widgets.toasts import toast
 from sagaops_engine.operating.operator import Operator
@@ -55,8 +56,8 @@ class GraphView(View):
         Binding("s", "save"),
     ]
 
-    def __init__(self, operator: Operator) -> None:
-        super().__init__(operator)
+    def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
+        super().__init__(operator, to_this_ledger)
         self.sheet = Canvas(id="drawing", classes="pane main")
         self._beside, self._describing = Detail(id="state"), Lane(self)
         self._place = Place(self.NAME)
@@ -73,6 +74,10 @@ class GraphView(View):
     def open(self, place: Place) -> None:
         if place != self._place:
             self._place, self._picture = place, None
+            self.sheet.show(reading, anew=True)
+            self.sheet.border_title = None
+            self._beside.clear()
+            self._describing.drop()
         self.reload(now=True)
 
     def read(self) -> None:
@@ -99,7 +104,8 @@ class GraphView(View):
     def _describe(self) -> None:
         if self._picture and self._beside.display:
             place = None if self._picture.instance else self.sheet.place
-            work = partial(describe_place, self.operator, self._picture, place)
+            work = partial(describe_place, self.operator, self._picture, place, self.to_this_ledger)
+            self._beside.expect(place)
             self._describing.ask(work, partial(self._beside.describe, place), delay=0.05)
         else:
             self._describing.drop()
@@ -124,7 +130,7 @@ class GraphView(View):
     def selection(self) -> Selection | str:
         if self._picture and self._picture.instance:
             return of_items([self._picture.instance])
-        return of_place(self.operator, self.sheet.place) or super().selection()
+        return self.sheet.misaim() or of_place(self.operator, self.sheet.place) or super().selection()
 
     def widen(self) -> None:
         self.open(self._place._replace(key=None))

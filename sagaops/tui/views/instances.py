@@ -1,13 +1,13 @@
 """Instances of sagas and process managers."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from typing import ClassVar
 
 from sagaops.display import visible
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age, relative
+from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.verbs import verbs_for_instance
 from sagaops.tui.ink import MUTED, cell, status_words
 from sagaops.tui.pages.instance import describe_instance
@@ -15,12 +15,17 @@ from sagaops.tui.views.searchable import Matches, Searchable
 from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.table import Column
 from sagaops.tui.widgets.window import Cell
-from sagaops_engine.errors import InputError, NotFoundError
 from sagaops_engine.operating.filters.syntax import parse
+from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.records import SagaInstance
+from sagaops_engine.operating.sets import LazySet
 
 
 class Instances(Matches[SagaInstance]):
+    def __init__(self, operator: Operator, text: str, to_this_ledger: Redirect) -> None:
+        super().__init__(operator, operator.instances(), text)
+        self._to_this_ledger = to_this_ledger
+
     def cells(self, item: SagaInstance, now: datetime) -> tuple[Cell, ...]:
         return (
             (shown_id(item.correlation_id), ""),
@@ -34,18 +39,17 @@ class Instances(Matches[SagaInstance]):
     def wanted(self) -> SagaInstance | None:
         """`ORDER-42` also matches ORDER-420, but the cursor goes to the one that was typed."""
         clauses = parse(self.text) if self.text else []
-        for clause in clauses:
-            if clause.field.text == "id" and not clause.negated:
-                with suppress(NotFoundError, InputError):
-                    found = self.operator.instances().where(self.text).find_by_correlation(clause.values[0].text)
-                    return found if found and found.cursor else None
-        return None
+        typed = [each.values[0].text for each in clauses if each.field.text == "id" and not each.negated]
+        return next(iter(self.found().having("id:=", typed[0]).page(1).items), None) if typed else None
+
+    def among(self, items: Sequence[SagaInstance]) -> LazySet[SagaInstance]:
+        return self.found().having("id:=", *(each.correlation_id for each in items))
 
     def reread(self, item: SagaInstance) -> SagaInstance:
         return item.refresh()
 
     def describe(self, item: SagaInstance) -> Description:
-        return describe_instance(item.refresh(), self.operator.now(), can_act=not self.operator.read_only)
+        return describe_instance(self.operator, item.refresh(), self._to_this_ledger)
 
 
 def _remark(instance: SagaInstance, now: datetime) -> Cell:
@@ -74,7 +78,7 @@ class InstancesView(Searchable[SagaInstance]):
         "Finished": "is:finished",
     }
     COLUMNS = (
-        Column("ID", 36),
+        Column("ID", 36, keeps_end=True),
         Column("SAGA", 24, needs=96),
         Column("STATE", 24),
         Column("CONDITION"),
@@ -83,7 +87,7 @@ class InstancesView(Searchable[SagaInstance]):
     )
 
     def matches(self, text: str) -> Instances:
-        return Instances(self.operator, self.operator.instances(), text)
+        return Instances(self.operator, text, self.to_this_ledger)
 
     def verbs(self, item: SagaInstance) -> Sequence[str]:
         return verbs_for_instance(item)

@@ -10,6 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.content import Content
 
+from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.ink import MUTED
 from sagaops.tui.keys import Hint
@@ -45,8 +46,8 @@ class Listing(View, Generic[Item]):
         ("z", "Give the detail pane the whole view"),
     )
 
-    def __init__(self, operator: Operator) -> None:
-        super().__init__(operator)
+    def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
+        super().__init__(operator, to_this_ledger)
         self.table: Table[Item] = Table(self.COLUMNS)
         self.detail = Detail()
         self._describing = Lane(self)
@@ -76,9 +77,13 @@ class Listing(View, Generic[Item]):
             self.remove_class("-zoomed")
             self.table.clear()
             self.detail.clear()
-            self._describing.drop()
             self.entitle()
         self.reload(now=True)
+
+    def reload(self, *, now: bool = False) -> None:
+        if now:
+            self._describing.drop()
+        super().reload(now=now)
 
     def read(self) -> None:
         landing = self._landing or ("first" if self.is_following else None)
@@ -96,7 +101,7 @@ class Listing(View, Generic[Item]):
         self.table.fit()
         if self.has_class("-empty") == bool(window.entries):
             self.toggle_class("-empty")
-        if not self._describing.busy or before != (window.selected and window.selected.key):
+        if self._describing.rested or before != (window.selected and window.selected.key):
             self._describe()
         self._keep_filled()
         self.entitle()
@@ -106,11 +111,15 @@ class Listing(View, Generic[Item]):
         """A row or a group may be a policy's, which has no instances to open."""
         self._looking_up.ask(self.operator.sagas, then, lambda error: toast(self.app, explained(error), "error"))
 
+    def leave(self) -> None:
+        self._looking_up.drop()
+
     def why_empty(self) -> str:
         return self.EMPTY
 
     def _describe(self, delay: float = 0) -> None:
         if entry := self.table.window.selected:
+            self.detail.expect(entry.key)
             work = partial(read_description, self.source(), entry.item)
             self._describing.ask(work, partial(self.detail.describe, entry.key), delay=delay)
         else:
@@ -120,7 +129,12 @@ class Listing(View, Generic[Item]):
         if self.table.window.runs_short and not self.lane.busy:
             self.read()
 
+    def _leave_landing(self) -> None:
+        """The place no longer says where the cursor is, so opening it again lands anew."""
+        self._place = self.place._replace(key=None)
+
     def on_table_moved(self) -> None:
+        self._leave_landing()
         self.stop_following()
         self._describe(_GLANCE)
         self._keep_filled()
@@ -188,6 +202,7 @@ class Listing(View, Generic[Item]):
         self.screen.set_focus(self.detail if self.has_class("-zoomed") else self.table)
 
     def action_jump(self, end: Landing) -> None:
+        self._leave_landing()
         self._landing, self.is_following = end, False
         self.read()
 

@@ -2,19 +2,18 @@
 
 from functools import partial
 
-from rich.padding import Padding
-from rich.text import Text
 from textual.app import ComposeResult
 
+from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection, of_failure_group, of_place
 from sagaops.tui.acting.verbs import verbs_for_group
-from sagaops.tui.ink import MUTED
 from sagaops.tui.keys import Hint
 from sagaops.tui.lanes import Lane
+from sagaops.tui.pages.attention import UNGROUPED
 from sagaops.tui.pages.failure import read_groups
 from sagaops.tui.pages.overview import Outlook, draw_overview, read_outlook
 from sagaops.tui.views.base import View
-from sagaops.tui.widgets.sheet import Sheet
+from sagaops.tui.widgets.sheet import Sheet, reading
 from sagaops_engine.operating.failures import FailureGroup
 from sagaops_engine.operating.operator import Operator
 
@@ -30,8 +29,8 @@ class OverviewView(View):
         ("/", "Find an instance by its id, or by a filter"),
     )
 
-    def __init__(self, operator: Operator) -> None:
-        super().__init__(operator)
+    def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
+        super().__init__(operator, to_this_ledger)
         self.sheet = Sheet(classes="main")
         self._outlook: Outlook | None = None
         self._groups: list[FailureGroup] | None = None
@@ -41,7 +40,7 @@ class OverviewView(View):
         yield self.sheet
 
     def on_mount(self) -> None:
-        self.sheet.show(lambda _: Padding(Text("Reading the ledger…", MUTED), 1))
+        self.sheet.show(reading)
 
     def reload(self, *, now: bool = False) -> None:
         super().reload(now=now)
@@ -62,7 +61,8 @@ class OverviewView(View):
 
     def _draw(self) -> None:
         if self._outlook:
-            self.sheet.show(partial(draw_overview, self._outlook, self._groups))
+            is_first = self.sheet.place == UNGROUPED and self._groups is not None
+            self.sheet.show(partial(draw_overview, self._outlook, self._groups), anew=is_first)
             self.changed()
 
     def on_sheet_moved(self) -> None:
@@ -79,6 +79,8 @@ class OverviewView(View):
         return [*opening, *self.verb_hints(verbs_for_group(group)[:1] if group else ()), Hint("/", "find an instance")]
 
     def selection(self) -> Selection | str:
+        if misaim := self.sheet.misaim():
+            return misaim
         if group := self._group:
             return of_failure_group(self.operator, group)
         return of_place(self.operator, self.sheet.place) or super().selection()

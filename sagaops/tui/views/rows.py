@@ -12,13 +12,14 @@ from sagaops.tui.acting.verbs import verbs_for_row
 from sagaops.tui.ink import MUTED, cell, status_words
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.row import describe_row, remark_on, status_of
-from sagaops.tui.places import Go, exactly, instances_of
+from sagaops.tui.places import STALLED_SCOPES, Go, exactly, instances_of
 from sagaops.tui.views.searchable import Matches, Searchable
 from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.table import Column
 from sagaops.tui.widgets.toasts import toast
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating.records import LedgerRow
+from sagaops_engine.operating.sets import LazySet
 
 
 class Rows(Matches[LedgerRow]):
@@ -32,6 +33,9 @@ class Rows(Matches[LedgerRow]):
             status_words(status_of(item)),
             cell(*remark_on(item, now)),
         )
+
+    def among(self, items: Sequence[LedgerRow]) -> LazySet[LedgerRow]:
+        return self.found().having("row", *(each.id for each in items))
 
     def reread(self, item: LedgerRow) -> LedgerRow:
         return self.operator.row(item.id)
@@ -69,7 +73,7 @@ class RowsView(Searchable[LedgerRow]):
         Column("ROW", right=True, needs=96),
         Column("AGE", right=True),
         Column("SAGA", 24, needs=104),
-        Column("ID", 24),
+        Column("ID", 24, keeps_end=True),
         Column("NAME", 28),
         Column("STATUS"),
         Column("DETAIL", 0),
@@ -118,13 +122,7 @@ class StalledView(RowsView):
     EMPTY = "No event is waiting for its state.\nPress ] for the late, conflicting and unrouted ones."
     COUNTS_EVERY_SCOPE = True
     COLUMNS = tuple(each._replace(needs=130) if each.title == "STATUS" else each for each in RowsView.COLUMNS)
-    SCOPES: ClassVar = {
-        "Early": "status:stalled",
-        "Late": "attention:late",
-        "Conflicts": "attention:conflict",
-        "Unrouted": "status:discarded reason:unrouted",
-        "To check": "attention:uncommitted,defect",
-    }
+    SCOPES: ClassVar = STALLED_SCOPES
 
     def own_hints(self) -> list[Hint]:
         return [Hint("[ ]", "tabs"), *Searchable.own_hints(self)]
@@ -137,7 +135,7 @@ class CommandsView(RowsView):
         Column("ROW", right=True, needs=120),
         Column("AGE", right=True),
         Column("ASKED BY", 26),
-        Column("FOR", 26, needs=96),
+        Column("FOR", 26, needs=96, keeps_end=True),
         Column("COMMAND", 26),
         Column("STATUS"),
         Column("DETAIL", 0),

@@ -1,6 +1,6 @@
 """A list of instances or rows that can be filtered, marked and acted on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, Generic
 
@@ -8,6 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
+from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection, of_items
 from sagaops.tui.keys import Hint
 from sagaops.tui.lanes import Lane
@@ -17,6 +18,8 @@ from sagaops.tui.views.sources import Source
 from sagaops.tui.widgets.filter_bar import FilterBar
 from sagaops.tui.widgets.table import Table
 from sagaops.tui.widgets.toasts import toast
+from sagaops_engine.operating.actions import Target
+from sagaops_engine.operating.filters.syntax import MAX_VALUES
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.paging import Page
 from sagaops_engine.operating.sets import Count, Item, LazySet
@@ -45,6 +48,15 @@ class Matches(Source[Item]):
     def page(self, limit: int, *, older_than: int | None = None, newer_than: int | None = None) -> Page[Item]:
         return self.found().page(limit, older_than=older_than, newer_than=newer_than)
 
+    def among(self, items: Sequence[Item]) -> LazySet[Item]:
+        """The matches, narrowed to the ids of these."""
+        raise NotImplementedError
+
+    def still_matching(self, items: Sequence[Item]) -> list[Target]:
+        chunks = (items[start : start + MAX_VALUES] for start in range(0, len(items), MAX_VALUES))
+        matching = {target for chunk in chunks for target in self.among(chunk).targets()}
+        return [item.aim for item in items if item.aim in matching]
+
 
 class Searchable(Listing[Item], Generic[Item]):
     NOUN: ClassVar[str]
@@ -68,8 +80,8 @@ class Searchable(Listing[Item], Generic[Item]):
         *Listing.KEYS,
     )
 
-    def __init__(self, operator: Operator) -> None:
-        super().__init__(operator)
+    def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
+        super().__init__(operator, to_this_ledger)
         self._bar = FilterBar(lambda: self.matches("").found(), self.EXAMPLE)
         self._counting = Lane(self)
         self._counts: dict[str, Count] = {}
@@ -150,11 +162,11 @@ class Searchable(Listing[Item], Generic[Item]):
         if self.table.all_marked:
             source, saga = self.source(), None if self.selected is None else self.selected.saga
             return Selection(f"all that match {source.text}", source.found, saga, noun=self.NOUN)
-        if self.table.marks:
-            return of_items(list(self.table.marks.values()))
-        return (
-            "The list is empty, so there is nothing to act on." if self.selected is None else of_items([self.selected])
-        )
+        if marked := list(self.table.marks.values()):
+            return of_items(marked)._replace(targets=partial(self.source().still_matching, marked), marked=len(marked))
+        if self.selected is None:
+            return "The list is empty, so there is nothing to act on."
+        return of_items([self.selected])
 
     def acted(self) -> None:
         self._unmark()

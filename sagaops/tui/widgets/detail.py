@@ -1,6 +1,7 @@
 """The pane that describes the row under the cursor."""
 
 from collections.abc import Hashable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from rich.console import Group, RenderableType
@@ -10,9 +11,11 @@ from rich.text import Text
 from textual.content import Content
 
 from sagaops.display import visible
-from sagaops.tui.ink import LINE, MUTED
+from sagaops.tui.ink import LINE, MUTED, cut_inside
 from sagaops.tui.widgets.sheet import Sheet
 from sagaops.tui.widgets.titles import tabs
+
+_PATIENCE = 0.3
 
 
 class Description(NamedTuple):
@@ -26,15 +29,27 @@ class Detail(Sheet):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id, classes="pane")
         self._key: Hashable = None
+        self._expected: Hashable = None
         self._description = Description("", {})
         self._section = ""
 
+    def expect(self, key: Hashable) -> None:
+        """A description that is late must not leave the one before it to be read in its place."""
+        if key != self._expected:
+            self._expected = key
+            self.set_timer(_PATIENCE, partial(self._give_way, self._key))
+
+    def _give_way(self, shown: Hashable) -> None:
+        if shown == self._key and shown not in (None, self._expected):
+            self.describe(None, Description("", {"…": Text("Reading…", MUTED)}))
+
     def describe(self, key: Hashable, description: Description) -> None:
         is_another, self._key, self._description = key != self._key, key, description
-        self.border_subtitle = Content(visible(description.subject, limit=50))
+        self.border_subtitle = Content(cut_inside(visible(description.subject), 50))
         self._redraw(anew=is_another)
 
     def clear(self) -> None:
+        self._expected = None
         self.describe(None, Description("", {}))
 
     @property

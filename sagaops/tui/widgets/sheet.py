@@ -5,8 +5,10 @@ from collections.abc import Callable
 from typing import ClassVar, NamedTuple, TypeAlias
 
 from rich.console import Console, RenderableType
+from rich.padding import Padding
 from rich.segment import Segment
 from rich.style import Style
+from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Region, Size
@@ -14,6 +16,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
+from sagaops.tui.ink import MUTED
 from sagaops.tui.lanes import Lane
 from sagaops.tui.places import Go, Place
 
@@ -23,8 +26,9 @@ _MARGIN = 3
 
 
 class Spot(NamedTuple):
-    identity: tuple[Place, int]
-    """Its place, and how many links to that place come before it."""
+    place: Place
+    nth: int
+    """How many links to that place come before it."""
     y: int
     start: int
     end: int
@@ -34,13 +38,17 @@ class Spot(NamedTuple):
         return abs(self.y - other.y) + apart / 4 + abs(self.start - other.start) / 1000
 
 
+def reading(size: Size) -> RenderableType:
+    return Padding(Text("Reading the ledger…", MUTED), 1)
+
+
 def lay_out(draw: Draw, size: Size) -> tuple[list[Strip], list[Spot]]:
     console = Console(width=size.width, markup=False, emoji=False, highlight=False, legacy_windows=False)
     lines = console.render_lines(draw(size), pad=False)
     spots, seen = [], Counter[Place]()
     for y, line in enumerate(lines):
         for place, (start, end) in _links_in(line).items():
-            spots.append(Spot((place, seen[place]), y, start, end))
+            spots.append(Spot(place, seen[place], y, start, end))
             seen[place] += 1
     return [Strip(line) for line in lines], spots
 
@@ -80,22 +88,19 @@ class Sheet(ScrollView, can_focus=True):
         self._spots: list[Spot] = []
         self._spot: Spot | None = None
         self._plain, self._room = Style(), 0
-        self._is_new = False
+        self._is_new = self._has_slipped = False
         self._landing: Place | None = None
 
     @property
     def place(self) -> Place | None:
-        return self._spot.identity[0] if self._spot else None
-
-    @property
-    def text(self) -> str:
-        return "\n".join(line.text.rstrip() for line in self._lines)
+        return self._spot.place if self._spot else None
 
     def show(self, draw: Draw, *, anew: bool = False, landing: Place | None = None) -> None:
         """Keeps the cursor and the scroll position, unless it is another page altogether."""
         self._draw = draw
         if anew:
-            self._is_new, self._landing = True, landing
+            self._is_new, self._landing, self._spots = True, landing, []
+            self._rest_on(None)
         self._lay_out()
 
     def on_resize(self) -> None:
@@ -113,16 +118,24 @@ class Sheet(ScrollView, can_focus=True):
         self.virtual_size = Size(self.scrollable_content_region.width, len(self._lines))
         was, is_new, self._is_new = self._spot, self._is_new, False
         if was is None or is_new:
-            landing = [spot for spot in self._spots if spot.identity[0] == self._landing]
+            landing = [spot for spot in self._spots if spot.place == self._landing]
             self._rest_on(next(iter(landing or self._spots), None))
             if is_new:
                 self.scroll_to(y=max(0, landing[0].y - self.size.height // 2) if landing else 0, animate=False)
         else:
-            same = (spot for spot in self._spots if spot.identity == was.identity)
-            self._rest_on(next(same, None) or min(self._spots, key=was.distance, default=None))
+            same = (spot for spot in self._spots if (spot.place, spot.nth) == (was.place, was.nth))
+            spot = next(same, None) or min(self._spots, key=was.distance, default=None)
+            self._rest_on(spot, by_slipping=self._has_slipped or spot is None or spot.place != was.place)
 
-    def _rest_on(self, spot: Spot | None) -> None:
-        before, self._spot = self.place, spot
+    def misaim(self) -> str | None:
+        """Why the cursor may not be where the user thinks. Being told of a slip is enough to go on."""
+        has_slipped, self._has_slipped = self._has_slipped, False
+        if self._spot and not self._in_sight(self._spot):
+            return "The cursor is out of sight. Move it to what you mean."
+        return "What the cursor was on has gone. See where it is now, and press again." if has_slipped else None
+
+    def _rest_on(self, spot: Spot | None, *, by_slipping: bool = False) -> None:
+        before, self._spot, self._has_slipped = self.place, spot, by_slipping
         self.refresh()
         if self.place != before:
             self.post_message(self.Moved())
@@ -168,7 +181,7 @@ class Sheet(ScrollView, can_focus=True):
 
     def action_follow(self) -> None:
         if self._spot and self._in_sight(self._spot):
-            self.post_message(Go(self._spot.identity[0]))
+            self.post_message(Go(self._spot.place))
 
     def on_click(self, event: events.Click) -> None:
         if offset := event.get_content_offset(self):

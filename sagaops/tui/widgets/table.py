@@ -16,7 +16,7 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from sagaops.tui.ink import MUTED
+from sagaops.tui.ink import MUTED, cut_inside
 from sagaops.tui.widgets.sheet import POINTER
 from sagaops.tui.widgets.window import Cell, Item, Window
 
@@ -30,6 +30,8 @@ class Column(NamedTuple):
     needs: int = 0
     """It is left out of a table that is narrower than this."""
     right: bool = False
+    keeps_end: bool = False
+    """Text that is too long loses its middle."""
 
 
 def share_out(columns: Sequence[Column], wanted: Sequence[int], room: int) -> list[int]:
@@ -46,11 +48,11 @@ def share_out(columns: Sequence[Column], wanted: Sequence[int], room: int) -> li
     ]
 
 
-def fitted(text: str, width: int, right: bool) -> str:
+def fitted(text: str, width: int, column: Column) -> str:
     length = cell_len(text)
     if length > width:
-        return set_cell_size(text, width - 1) + "…"
-    return " " * (width - length) + text if right else text + " " * (width - length)
+        return cut_inside(text, width) if column.keeps_end else set_cell_size(text, width - 1) + "…"
+    return " " * (width - length) + text if column.right else text + " " * (width - length)
 
 
 @lru_cache(maxsize=256)
@@ -149,7 +151,7 @@ class Table(Widget, Generic[Item], can_focus=True):
     def _line(self, gutter: str, cells: Sequence[Cell], base: Style) -> Strip:
         segments = [Segment(gutter, _on(base, "blue"))]
         segments += [
-            Segment(fitted(text, width, column.right) + " " * _GAP, _on(base, style))
+            Segment(fitted(text, width, column) + " " * _GAP, _on(base, style))
             for column, width, (text, style) in zip(self.columns, self._widths, cells, strict=True)
             if width > 0
         ]

@@ -21,14 +21,15 @@ def test_a_dispatch_that_ends_in_doubt_says_so_and_how_to_answer(each_ledger, mo
     assert [row["id"] for row in sagaops("events --status in_doubt --json").json] == [second.json["id"]]
 
 
-def test_list_says_how_many_events_wait_for_a_worker(ledger):
+def test_a_list_of_the_stalled_says_if_events_wait_for_a_worker(ledger):
     sagaops("""publish placed --data '{"id": "a"}'""")
-    listed = sagaops("list --count")
-    assert listed.out == "0\n" and "1 event waits for a worker" in listed.err
+    assert sagaops("list --count").out == "1\n"
+    listed = sagaops("list --stalled --count")
+    assert listed.out == "0\n" and "events wait for a worker" in listed.err
     assert "placed" in sagaops(listed.commands[0]).out
-    assert sagaops("list --count --saga ReturnSaga").err == ""
+    assert sagaops("list --stalled --count --saga ReturnSaga").err == ""
     drain()
-    assert sagaops("list --count").err == ""
+    assert sagaops("list --stalled --count").err == ""
 
 
 def test_a_worker_that_makes_its_ledger_does_not_log_the_migration_library():

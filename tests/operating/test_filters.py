@@ -32,6 +32,9 @@ INSTANCES = {
     "context.customer:null is:finished": "done",
     'context.items[1].sku:"it\'s \\"é\\""': "b%",
     "context.items:>0": "",
+    "context.items.1.sku:*": "",
+    "context.codes.0:7": "b%",
+    "context.codes[0]:7": "",
     f"context.n:{2**63 + 1}": "big",
     f"context.n:{2**63}": "",
     "payload.gift:true": "orphan",
@@ -55,7 +58,7 @@ def test_filters_mean_the_same_on_both_databases(app, operator, world, clock):
     clock.advance(900)
     world.down.add(("reserve", "a-2"))
     send(app, "a-2", "placed", "paid", customer={"id": "881"}, total="2027-01-02")
-    send(app, "b%", "placed", customer={"id": 882}, items=[{}, {"sku": 'it\'s "é"'}])
+    send(app, "b%", "placed", customer={"id": 882}, codes={"0": 7}, items=[{}, {"sku": 'it\'s "é"'}])
     send(app, "big", "placed", "paid", n=2**63 + 1)
     send(app, "done", "placed", "paid", "packed", "shipped")
     send(app, "done", "paid", again=True)
@@ -64,6 +67,7 @@ def test_filters_mean_the_same_on_both_databases(app, operator, world, clock):
     for everything, cases in ((operator.instances(), INSTANCES), (operator.rows(), ROWS)):
         assert {text: " ".join(ids(everything.where(text))) for text in cases} == cases
         assert all(everything.where(text).count() == len(found.split()) for text, found in cases.items())
+    app.publish("placed", {"id": "unseen"})
     for (subject, field), choices in CHOICES.items():
         everything = getattr(operator, subject)()
         for choice in choices:

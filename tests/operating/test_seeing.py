@@ -245,16 +245,6 @@ def test_due_rows_show_though_their_saga_has_no_stored_definition(app, database_
         assert [(problem.kind, problem.saga) for problem in operator.health()] == [("unattended", "Order")]
 
 
-def test_events_that_no_worker_has_looked_at_are_counted(app, operator, monkeypatch):
-    send(app, 1, "placed")
-    app.publish_many([("paid", {"id": 1}), ("placed", {"id": 2}), ("paid", {"id": 2}), ("Requested", {"ref": "r"})])
-    assert (str(operator.unseen_events()), str(operator.unseen_events("Order"))) == ("3", "2")
-    monkeypatch.setattr("sagaops_engine.operating.overview.CAP", 1)
-    assert str(operator.unseen_events("Order")) == "1+"
-    app.drain()
-    assert str(operator.unseen_events()) == "0"
-
-
 def test_a_groups_times_are_those_of_its_tries_whatever_their_messages_hold(make_app, world, clock):
     app = make_app(order_saga(world, RetryPolicy(base=10, cap=10)), clock=clock)
     world.down.add("charge")

@@ -34,7 +34,7 @@ class Follower:
             self._notice(snapshot)
             fresh = list(islice(self._unread, _AT_ONCE))
             candidates = [*self._watched, *fresh]
-            found = self._rows.read(snapshot, self._rows.search(snapshot), candidates) if candidates else []
+            found = self._rows.read(snapshot, candidates) if candidates else []
             passed = list(set(candidates) - {row.id for row in found})
             watched = sorted(tailing.still_open(snapshot, passed))[-_WATCHED:] if passed else []
         self._watched = watched

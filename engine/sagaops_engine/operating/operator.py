@@ -14,7 +14,7 @@ from sagaops_engine.operating.masking import SECRET_WORDS, Masker
 from sagaops_engine.operating.paging import Page, Window
 from sagaops_engine.operating.prospects import obstacle
 from sagaops_engine.operating.records import LedgerRow, SagaInstance, to_ledger_row
-from sagaops_engine.operating.sets import Count, InstanceSet, RowSet
+from sagaops_engine.operating.sets import InstanceSet, RowSet
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating import reading
@@ -139,13 +139,6 @@ class Operator:
 
         with self._desk.reading() as snapshot:
             return overview(snapshot)
-
-    def unseen_events(self, saga: Named | None = None) -> Count:
-        """How many wait for ids that no worker has looked at yet, which are therefore in no set of instances."""
-        from sagaops_engine.operating.overview import unseen_events
-
-        with self._desk.reading() as snapshot:
-            return unseen_events(snapshot, snapshot.workflows if saga is None else [known_name(snapshot, saga)])
 
     def health(self, thresholds: "Thresholds | None" = None) -> "list[Problem]":
         """Empty if all is well."""

@@ -145,13 +145,6 @@ def overview(snapshot: Snapshot) -> Overview:
     return Overview(to_datetime(snapshot.now), shown, workers, blocked, attention, unrouted)
 
 
-def unseen_events(snapshot: Snapshot, sagas: list[str]) -> Count:
-    counts = [
-        counting.unseen_events(snapshot, saga, CAP) for saga in counting.sagas_with_work(snapshot) if saga in sagas
-    ]
-    return Count(sum(unseen for _, unseen in counts), any(unseen and due == CAP for due, unseen in counts))
-
-
 def _capped(found: int) -> Count:
     return Count(min(found, CAP), found > CAP)
 

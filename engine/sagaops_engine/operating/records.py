@@ -125,7 +125,7 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
     deadline: datetime | None
     finished_at: datetime | None
     cursor: int
-    """Its place in a list, for paging. It is 0 until a worker has looked at the instance."""
+    """Its place in a list, for paging. It changes once, when a worker first looks at the instance."""
 
     @property
     def aim(self) -> Target:
@@ -259,7 +259,7 @@ def to_saga_instance(desk: Desk, snapshot: Snapshot, stored: reading.Stored) -> 
         entered_at=when(instance.entered_at),
         deadline=when(instance.deadline),
         finished_at=when(instance.finished_at),
-        cursor=instance.id or 0,
+        cursor=stored.cursor,
     )
     shown._desk = desk
     return shown

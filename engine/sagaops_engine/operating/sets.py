@@ -13,9 +13,10 @@ from sagaops_engine.operating.filters.syntax import Clause, clause_for, parse, t
 from sagaops_engine.operating.paging import Page, Window, require_count
 from sagaops_engine.operating.records import LedgerRow, SagaInstance, to_ledger_row, to_saga_instance
 from sagaops_engine.store.operating import reading
-from sagaops_engine.store.operating.instance_search import search_instances
+from sagaops_engine.store.operating.arrivals import is_arrival
+from sagaops_engine.store.operating.instance_list import InstanceList
 from sagaops_engine.store.operating.row_search import search_rows
-from sagaops_engine.store.operating.searching import Search
+from sagaops_engine.store.operating.searching import Search, Term
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.text import to_id
 
@@ -92,18 +93,15 @@ class LazySet(ABC, Generic[Item]):
     def __iter__(self) -> Iterator[Item]:
         """Newest first, in flat memory and short transactions."""
         for ids in self._id_chunks(_ITEMS_AT_ONCE, newest_first=True):
-            with self._desk.reading() as snapshot:
-                items = self.read(snapshot, self.search(snapshot), ids)
-            yield from items
+            yield from self._read_now(ids)
 
     def page(self, limit: int = 50, *, older_than: int | None = None, newer_than: int | None = None) -> Page[Item]:
         """The newest ones, or those next to an item's `cursor`. `older_than=cursor + 1` starts with that item."""
         window = Window(limit, older_than, newer_than)
         with self._desk.reading() as snapshot:
-            search = self.search(snapshot)
-            ids = window.cut(search.ids)
+            ids = window.cut(self.search(snapshot).ids)
             chunks = (ids.items[start : start + _ITEMS_AT_ONCE] for start in range(0, len(ids.items), _ITEMS_AT_ONCE))
-            items = [item for chunk in chunks for item in self.read(snapshot, search, chunk)]
+            items = [item for chunk in chunks for item in self.read(snapshot, chunk)]
         return Page(items, ids.has_older, ids.has_newer)
 
     def preview(self, action: Action | str, *, limit: int | None = None) -> "Preview":
@@ -126,9 +124,12 @@ class LazySet(ABC, Generic[Item]):
                 used = use(snapshot, [Target(saga, name, key if of_rows else None) for key, saga, name in keys])
             yield used
 
-    def search(self, snapshot: Snapshot) -> Search:
-        terms = check(snapshot, self._desk.masker, self.subject, self._clauses)
-        return (search_rows if self.subject == "rows" else search_instances)(snapshot, terms)
+    def _terms(self, snapshot: Snapshot) -> list[Term]:
+        return check(snapshot, self._desk.masker, self.subject, self._clauses)
+
+    def _read_now(self, ids: Sequence[int]) -> list[Item]:
+        with self._desk.reading() as snapshot:
+            return self.read(snapshot, ids)
 
     def _id_chunks(self, size: int, *, newest_first: bool) -> Iterator[list[int]]:
         beyond, limit = None, size
@@ -141,14 +142,26 @@ class LazySet(ABC, Generic[Item]):
             beyond, limit = ids[-1], _IDS_AT_ONCE
 
     @abstractmethod
-    def read(self, snapshot: Snapshot, search: Search, ids: Sequence[int]) -> list[Item]:
+    def search(self, snapshot: Snapshot) -> Search | InstanceList: ...
+
+    @abstractmethod
+    def read(self, snapshot: Snapshot, ids: Sequence[int]) -> list[Item]:
         """Those of the ids that still match, newest first."""
 
 
 class InstanceSet(LazySet[SagaInstance]):
-    """Instances of sagas and process managers. One appears here once a worker has looked at it."""
+    """Instances of sagas and process managers. One is here as soon as it has an event."""
 
     subject = "instances"
+
+    def __iter__(self) -> Iterator[SagaInstance]:
+        """One that a worker first takes meanwhile moves down the list, and must not come twice."""
+        arrived: set[Target] = set()
+        for ids in self._id_chunks(_ITEMS_AT_ONCE, newest_first=True):
+            found = [instance for instance in self._read_now(ids) if instance.aim not in arrived]
+            if is_arrival(ids[0]):
+                arrived.update(instance.aim for instance in found)
+            yield from found
 
     def in_state(self, state: str, *others: str) -> Self:
         return self.having("state", state, *others)
@@ -172,10 +185,10 @@ class InstanceSet(LazySet[SagaInstance]):
         return self.having("is", "stranded")
 
     def find_by_correlation(self, correlation_id: Any) -> SagaInstance | None:
-        """Also finds an id that so far has only pending rows. Raises AmbiguousError if two sagas have it."""
+        """Also finds an id whose only rows were set aside. Raises AmbiguousError if two sagas have it."""
         wanted = to_id(correlation_id)
         with self._desk.reading() as snapshot:
-            terms = check(snapshot, self._desk.masker, self.subject, self._clauses)
+            terms = self._terms(snapshot)
             by_saga = [term for term in terms if term.field == "saga"]
             found = [
                 stored
@@ -184,17 +197,16 @@ class InstanceSet(LazySet[SagaInstance]):
                 if all((stored.instance.saga in term.values) != term.negated for term in by_saga)
             ]
             if len(by_saga) < len(terms):
-                ids = [stored.instance.id or 0 for stored in found]
-                found = reading.read_instances(snapshot, *self.search(snapshot).among(ids))
+                found = self.search(snapshot).read([stored.cursor for stored in found])
             if len(found) > 1:
                 raise AmbiguousError(wanted, [stored.instance.saga for stored in found])
             return to_saga_instance(self._desk, snapshot, found[0]) if found else None
 
-    def read(self, snapshot: Snapshot, search: Search, ids: Sequence[int]) -> list[SagaInstance]:
-        found = [
-            to_saga_instance(self._desk, snapshot, s) for s in reading.read_instances(snapshot, *search.among(ids))
-        ]
-        return sorted(found, key=lambda instance: -instance.cursor)
+    def search(self, snapshot: Snapshot) -> InstanceList:
+        return InstanceList(snapshot, self._terms(snapshot))
+
+    def read(self, snapshot: Snapshot, ids: Sequence[int]) -> list[SagaInstance]:
+        return [to_saga_instance(self._desk, snapshot, stored) for stored in self.search(snapshot).read(ids)]
 
 
 class RowSet(LazySet[LedgerRow]):
@@ -208,6 +220,9 @@ class RowSet(LazySet[LedgerRow]):
 
         return Follower(self._desk, self, backlog)
 
-    def read(self, snapshot: Snapshot, search: Search, ids: Sequence[int]) -> list[LedgerRow]:
-        found = reading.read_rows(snapshot, *search.among(ids))
+    def search(self, snapshot: Snapshot) -> Search:
+        return search_rows(snapshot, self._terms(snapshot))
+
+    def read(self, snapshot: Snapshot, ids: Sequence[int]) -> list[LedgerRow]:
+        found = reading.read_rows(snapshot, *self.search(snapshot).among(ids))
         return [to_ledger_row(self._desk, snapshot, placed) for placed in reversed(found)]

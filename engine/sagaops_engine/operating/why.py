@@ -97,6 +97,8 @@ class _Explainer:
             self._retrying(head)
         elif self.due:
             self.say(f"It is {self.where}, and {self.due[0].name} has been due since {self.at(self.due[0].due_at)}.")
+            if instance.state is None and all(row.name != self.outline.start_event for row in instance.open_rows):
+                self._unstarted()
         elif instance.state is None:
             self._unstarted()
         else:

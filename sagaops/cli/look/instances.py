@@ -48,17 +48,14 @@ def list_command(
     else:
         nothing = f"No instance matches {found.filter}" if found.filter else _NO_INSTANCES
         results.many(instances_view(operator.now()), found, limit=limit, total=found.capped_count, if_none=nothing)
-    _mention_unseen(session, selection.saga)
-
-
-def _mention_unseen(session: Session, saga: str | None) -> None:
-    if (unseen := session.operator.unseen_events(saga)).value:
-        events = "1 event waits" if str(unseen) == "1" else f"{unseen} events wait"
-        session.stderr.warning(f"{events} for a worker. An id is listed only once a worker has looked at it.")
+    if "stalled" in found.filter and operator.rows(selection.saga).where("is:due kind:event"):
+        session.stderr.warning(
+            "Some events wait for a worker. One shows as stalled only once a worker has looked at it."
+        )
         session.suggest("sagaops events --where is:due", "To see what waits")
 
 
-_NO_INSTANCES = "There are no instances yet. One appears when a worker takes its first event."
+_NO_INSTANCES = "There are no instances yet. One appears with its first event."
 
 
 def show_command(

@@ -90,15 +90,6 @@ def sagas_with_work(snapshot: Snapshot) -> Sequence[str]:
     return snapshot.column(snapshot.database.built(_sagas_statement))
 
 
-def unseen_events(snapshot: Snapshot, saga: str, limit: int) -> tuple[int, int]:
-    """Of the newest `limit` due rows: how many there are, and how many of them have no instance yet."""
-    owner = select(instances.c.id).where(OWNER).scalar_subquery().label("owner")
-    newest = select(owner).select_from(ledger).where(ledger.c.saga == saga, ledger.c.due_at <= snapshot.now)
-    rows = newest.order_by(ledger.c.due_at.desc()).limit(limit).subquery()
-    ((looked_at, owned),) = snapshot.all(select(func.count(), func.count(rows.c.owner)))
-    return looked_at, looked_at - owned
-
-
 def _due_statement(_: object) -> Executable:
     holder = func.coalesce(select(instances.c.worker).where(OWNER).scalar_subquery(), "")
     due = (

@@ -30,8 +30,8 @@ from sagaops_engine.store.operating.searching import (
     hopping,
     is_among,
     mentions,
-    starts_with,
     unindexed,
+    with_id,
 )
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger
@@ -57,12 +57,7 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
         case "state":
             return Condition(_in_state(snapshot, value))
         case "id":
-            column = instances.c.correlation_id
-            if term.comparison:
-                return Condition(unindexed(column) == value, lambda: [Lane(column == value, False)], 0)
-            return Condition(
-                starts_with(unindexed(column), value), lambda: [Lane(starts_with(column, value), False)], 5
-            )
+            return with_id(instances.c.correlation_id, term, value)
         case "is":
             return _being(snapshot, value)
         case "failure":

@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import JSON, ColumnElement, Double, Numeric, Text, case, cast, func
+from sqlalchemy import JSON, ColumnElement, Double, Numeric, Text, case, cast, func, literal_column
 
 from sagaops_engine.store.batches import to_json
 from sagaops_engine.store.operating.searching import Term, Test, compare
@@ -51,12 +51,17 @@ class _SqliteValue:
 
 class _PostgresValue:
     def __init__(self, document: ColumnElement[str], path: tuple[str | int, ...]) -> None:
-        self._arguments: list[Any] = [cast(document, JSON), *map(str, path)]
+        # One step at a time, since `json_extract_path` would take a key for an index and an index for a key.
+        self._value: ColumnElement[Any] = cast(document, JSON)
+        for part in path:
+            self._value = (func.json_array_element if isinstance(part, int) else func.json_object_field)(
+                self._value, part
+            )
 
     def is_among(self, texts: list[str]) -> Test:
-        return func.coalesce(cast(func.json_extract_path(*self._arguments), Text), "null").in_(texts)
+        return func.coalesce(cast(self._value, Text), "null").in_(texts)
 
     def compares(self, comparison: str, number: str) -> Test:
-        text = func.json_extract_path_text(*self._arguments)
+        text = self._value.op("#>>", return_type=Text)(literal_column("'{}'"))
         value = case((text.regexp_match(f"^{NUMBER}$") & (func.length(text) < 5000), cast(text, Numeric)))
         return compare(value, comparison, cast(number, Numeric))

@@ -10,6 +10,7 @@ from sagaops_engine.decisions.rows import Row, Status
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
+from sagaops_engine.store.operating.arrivals import cursor_of
 from sagaops_engine.store.operating.row_search import IS_SHOWN, OWNER
 from sagaops_engine.store.operating.searching import Test, unindexed
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -25,6 +26,7 @@ class Stored(Struct):
 
     instance: Instance
     created_at: Micros
+    cursor: int
     failing: Row | None = None
 
 
@@ -52,12 +54,17 @@ class _Statements:
 
 def read_instances(snapshot: Snapshot, *tests: Test) -> list[Stored]:
     columns = [instances.c[name] for name in (*INSTANCE_COLUMNS, "created_at")]
-    found = [Stored(to_instance(values[:-1]), values[-1]) for values in snapshot.all(select(*columns).where(*tests))]
+    query = select(*columns).where(*tests)
+    found = [Stored(to_instance(values[:-1]), values.created_at, values.id) for values in snapshot.all(query)]
     troubled = {(each.instance.saga, each.instance.correlation_id): each for each in found if each.instance.trouble}
     if troubled:
         for row in map(to_row, snapshot.database.built(_Statements).failing(snapshot.connection, list(troubled))):
             troubled[row.saga, row.correlation_id].failing = row
     return found
+
+
+def unseen(snapshot: Snapshot, cursor: int, saga: str, correlation_id: str, since: Micros) -> Stored:
+    return Stored(Instance(saga, correlation_id, snapshot.outline(saga).kind, active_at=since), since, cursor)
 
 
 def instances_with_keys(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> dict[InstanceKey, Instance]:
@@ -71,9 +78,9 @@ def instances_called(snapshot: Snapshot, correlation_id: str) -> list[Stored]:
     found = read_instances(snapshot, instances.c.correlation_id == correlation_id)
     known = [each.instance.saga for each in found]
     saga = unindexed(ledger.c.saga)
-    unseen = select(saga, func.min(ledger.c.recorded_at)).where(ledger.c.correlation_id == correlation_id)
-    for name, since in snapshot.all(unseen.where(IS_SHOWN, saga.not_in(known)).group_by(saga)):
-        found.append(Stored(Instance(name, correlation_id, snapshot.outline(name).kind, active_at=since), since))
+    only_rows = select(saga, func.min(ledger.c.recorded_at)).where(ledger.c.correlation_id == correlation_id)
+    for name, since in snapshot.all(only_rows.where(IS_SHOWN, saga.not_in(known)).group_by(saga)):
+        found.append(unseen(snapshot, cursor_of(snapshot, name, correlation_id), name, correlation_id, since))
     return sorted(found, key=lambda each: each.instance.saga)
 
 

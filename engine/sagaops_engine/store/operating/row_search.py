@@ -19,8 +19,8 @@ from sagaops_engine.store.operating.searching import (
     contains,
     elapsed,
     mentions,
-    starts_with,
     unindexed,
+    with_id,
 )
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger
@@ -48,13 +48,8 @@ def search_rows(snapshot: Snapshot, terms: Sequence[Term]) -> Search:
 
 def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
     match term.field:
-        case "id" if not term.comparison:
-            column = ledger.c.correlation_id
-            return Condition(
-                starts_with(unindexed(column), value), lambda: [Lane(starts_with(column, value), False)], 5
-            )
         case "id":
-            return _equal("correlation_id", value, 0, in_id_order=False)
+            return with_id(ledger.c.correlation_id, term, value)
         case "row":
             test = compare(ledger.c.id, term.comparison, value)
             return Condition(test, None if term.comparison.strip("=") else lambda: [Lane(test)])

@@ -83,8 +83,13 @@ def _compile_unindexed(element: unindexed, compiler: SQLCompiler, **options: Any
     return ("+" if compiler.dialect.name == "sqlite" else "") + compiler.process(element.clauses, **options)
 
 
-def starts_with(column: ColumnElement[str], prefix: str) -> Test:
-    return (column >= prefix) & (column <= prefix + LAST_CHARACTER * 2)
+def with_id(column: ColumnElement[str], term: Term, value: str) -> Condition:
+    """The whole correlation id, or its start."""
+
+    def test(ids: ColumnElement[str]) -> Test:
+        return ids == value if term.comparison else (ids >= value) & (ids <= value + LAST_CHARACTER * 2)
+
+    return Condition(test(unindexed(column)), lambda: [Lane(test(column), False)], 0 if term.comparison else 5)
 
 
 def contains(snapshot: Snapshot, column: ColumnElement[Any], part: Any) -> Test:

@@ -1,0 +1,46 @@
+"""The instances that match some terms: first those that no worker has looked at yet, and then the stored ones."""
+
+from collections.abc import Sequence
+
+from sagaops_engine.store.operating import arrivals, reading
+from sagaops_engine.store.operating.arrivals import Arrivals, is_arrival
+from sagaops_engine.store.operating.instance_search import search_instances
+from sagaops_engine.store.operating.searching import Term
+from sagaops_engine.store.operating.snapshot import Snapshot
+
+
+class InstanceList:
+    """As `Search`, with cursors for ids. An arrival's cursor still finds it after a worker has taken it."""
+
+    def __init__(self, snapshot: Snapshot, terms: Sequence[Term]) -> None:
+        self._snapshot = snapshot
+        self._arrivals, self._stored = Arrivals(snapshot, terms), search_instances(snapshot, terms)
+
+    def ids(self, limit: int, beyond: int | None = None, newest_first: bool = True) -> list[int]:
+        found: list[int] = []
+        for search in (self._arrivals, self._stored) if newest_first else (self._stored, self._arrivals):
+            if len(found) < limit:
+                found += search.ids(limit - len(found), beyond, newest_first)
+        return found
+
+    def count(self, limit: int | None) -> int:
+        stored = self._stored.count(limit)
+        return stored if stored == limit else stored + self._arrivals.count(limit and limit - stored)
+
+    def read(self, cursors: Sequence[int]) -> list[reading.Stored]:
+        """Those that still match, newest first."""
+        unseen, ids = self._split(cursors)
+        found = [reading.unseen(self._snapshot, *each) for each in self._arrivals.read(unseen)]
+        found += reading.read_instances(self._snapshot, *self._stored.among(ids)) if ids else ()
+        return sorted(found, key=lambda each: -each.cursor)
+
+    def keys(self, cursors: Sequence[int]) -> Sequence[tuple[int, str, str]]:
+        unseen, ids = self._split(cursors)
+        return [*self._stored.keys(ids), *sorted(each[:3] for each in self._arrivals.read(unseen))]
+
+    def _split(self, cursors: Sequence[int]) -> tuple[list[int], list[int]]:
+        unseen = [*filter(is_arrival, cursors)]
+        return unseen, [
+            *(each for each in cursors if not is_arrival(each)),
+            *arrivals.taken_since(self._snapshot, unseen),
+        ]

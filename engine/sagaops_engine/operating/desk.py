@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING
 from sagaops_engine.errors import InputError, NotFoundError, suggestion
 from sagaops_engine.operating.masking import Masker
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.operating.planning import keep_to_indexes
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.text import storable
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from sagaops_engine.definitions.catalog import Catalog
 
 
@@ -41,12 +44,17 @@ class Desk:
     @contextmanager
     def reading(self) -> Iterator[Snapshot]:
         with self.database.read() as connection:
-            yield Snapshot(self.database, connection, self.catalog.outlines if self.catalog else {})
+            yield self._snapshot(connection)
 
     @contextmanager
     def writing(self, *, exclusive: bool = False) -> Iterator[Snapshot]:
         with self.database.write(exclusive=exclusive) as connection:
-            yield Snapshot(self.database, connection, self.catalog.outlines if self.catalog else {})
+            yield self._snapshot(connection)
+
+    def _snapshot(self, connection: "Connection") -> Snapshot:
+        snapshot = Snapshot(self.database, connection, self.catalog.outlines if self.catalog else {})
+        keep_to_indexes(snapshot)
+        return snapshot
 
 
 def is_id(value: object) -> bool:

@@ -12,18 +12,9 @@ from sqlalchemy import BigInteger, False_, and_, false, literal, select, true, t
 
 from sagaops_engine.decisions.rows import Kind
 from sagaops_engine.store.operating import json_paths
+from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.row_search import OWNER
-from sagaops_engine.store.operating.searching import (
-    LAST_ID,
-    Condition,
-    Lane,
-    Search,
-    Term,
-    Test,
-    elapsed,
-    unindexed,
-    with_id,
-)
+from sagaops_engine.store.operating.searching import LAST_ID, Condition, Lane, Search, Term, Test, elapsed, with_id
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger
 from sagaops_engine.values.times import Micros
@@ -47,7 +38,7 @@ def _cursor(due_at: Micros, row_id: int) -> int:
 def cursor_of(snapshot: Snapshot, saga: str, correlation_id: str) -> int:
     """0 if all of the id's rows are settled, so that no list has it."""
     its = (ledger.c.correlation_id == correlation_id, ledger.c.saga == saga, ledger.c.settled_at.is_(None))
-    first = snapshot.all(select(ledger.c.due_at, ledger.c.id).where(*its).order_by(ledger.c.id + 0).limit(1))
+    first = snapshot.all(select(ledger.c.due_at, ledger.c.id).where(*its).order_by(unindexed(ledger.c.id)).limit(1))
     return _cursor(*first[0]) if first else 0
 
 
@@ -60,9 +51,9 @@ class Arrivals(Search):
         ]
         # The first two spare timers and retries the search for an owner.
         is_unseen = (unindexed(ledger.c.kind) == Kind.EVENT) & ledger.c.error.is_(None) & _OWNER_ID.is_(None)
-        is_first = ~_has_sibling(_sibling.c.settled_at.is_(None), _sibling.c.id + 0 < ledger.c.id)
+        is_first = ~_has_sibling(_sibling.c.settled_at.is_(None), unindexed(_sibling.c.id) < ledger.c.id)
         is_listed = unindexed(ledger.c.saga).in_(sagas) & (_due_at <= snapshot.now)
-        lanes = [Lane((ledger.c.saga == saga) & (ledger.c.due_at <= snapshot.now)) for saga in sagas]
+        lanes = [Lane((ledger.c.saga == saga) & (ledger.c.due_at <= snapshot.now), "due") for saga in sagas]
         always = Condition(is_listed & is_unseen & is_first, lambda: lanes, _BY_SAGA)
         super().__init__(snapshot, ledger, terms, partial(_condition, snapshot), always)
         if isinstance(and_(*self.tests), False_):
@@ -71,7 +62,7 @@ class Arrivals(Search):
     def ids(self, limit: int | None, beyond: int | None = None, newest_first: bool = True) -> list[int]:
         found: set[int] = set()
         for lane in self._lanes:
-            order = (ledger.c.due_at if lane.in_id_order else _due_at, ledger.c.id)
+            order = (ledger.c.due_at if lane.index else _due_at, ledger.c.id)
             query = self._in_lane(lane).with_only_columns(*order)
             if beyond is not None:
                 due_at, row_id = divmod(beyond, _IDS)

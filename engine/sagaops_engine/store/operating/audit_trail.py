@@ -7,7 +7,8 @@ from sqlalchemy import ColumnElement, Select, case, exists, false, func, literal
 
 from sagaops_engine.decisions.interventions import CANCEL, COMPENSATE
 from sagaops_engine.decisions.rows import Kind, Status
-from sagaops_engine.store.operating.searching import Test, unindexed
+from sagaops_engine.store.operating.planning import unindexed
+from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import ledger, operations
 from sagaops_engine.store.schema import operation_items as items

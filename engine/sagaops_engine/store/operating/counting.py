@@ -8,8 +8,8 @@ from sqlalchemy import Executable, bindparam, func, select
 
 from sagaops_engine.decisions.rows import Status
 from sagaops_engine.store import tallies
+from sagaops_engine.store.operating.planning import along, hopping, unindexed
 from sagaops_engine.store.operating.row_search import OWNER
-from sagaops_engine.store.operating.searching import hopping, is_among, unindexed
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger
 from sagaops_engine.store.schema import tallies as totals
@@ -40,35 +40,34 @@ def by_minute(snapshot: Snapshot, sagas: Sequence[str], since: Micros) -> dict[t
     }
 
 
-def _grouped(snapshot: Snapshot, columns: Sequence[Any], *tests: Any) -> Sequence[Any]:
+def _grouped(snapshot: Snapshot, index: str, columns: Sequence[Any], *tests: Any) -> Sequence[Any]:
     hidden = [unindexed(column) for column in columns]
-    return snapshot.all(select(*hidden, func.count()).where(*tests).group_by(*hidden))
+    return snapshot.all(along(select(*hidden, func.count()), columns[0].table, index).where(*tests).group_by(*hidden))
 
 
 def troubled(snapshot: Snapshot) -> Sequence[tuple[str, str | None, str, int]]:
     """Saga, state, trouble and count."""
-    return _grouped(snapshot, (instances.c.saga, instances.c.state, instances.c.trouble), instances.c.trouble > "")
+    return _grouped(snapshot, "trouble", [*instances.c["saga", "state", "trouble"]], instances.c.trouble > "")
 
 
 def stalled(snapshot: Snapshot) -> Sequence[tuple[str, str | None, int]]:
     """Saga, state and count."""
-    ids = select(instances.c.id).where(instances.c.stalls_at <= snapshot.now).correlate(None)
-    return _grouped(snapshot, (instances.c.saga, instances.c.state), is_among(snapshot, instances.c.id, ids))
+    return _grouped(snapshot, "stalled", [*instances.c["saga", "state"]], instances.c.stalls_at <= snapshot.now)
 
 
 def unstarted(snapshot: Snapshot, sagas: Sequence[str]) -> dict[str, int]:
     where = (instances.c.saga.in_(sagas), instances.c.state.is_(None), instances.c.pruned_at.is_(None))
-    return dict(_grouped(snapshot, [instances.c.saga], *where))
+    return dict(_grouped(snapshot, "state", [instances.c.saga], *where)) if sagas else {}
 
 
 def marked(snapshot: Snapshot) -> Sequence[tuple[str, str, int]]:
     """Saga, attention and count."""
-    return _grouped(snapshot, (ledger.c.saga, ledger.c.attention), ledger.c.attention > "")
+    return _grouped(snapshot, "attention", [*ledger.c["saga", "attention"]], ledger.c.attention > "")
 
 
 def in_doubt(snapshot: Snapshot) -> dict[str, int]:
     doubts = (ledger.c.failure > "", unindexed(ledger.c.status) == Status.IN_DOUBT)
-    return dict(_grouped(snapshot, [ledger.c.saga], *doubts))
+    return dict(_grouped(snapshot, "failure", [ledger.c.saga], *doubts))
 
 
 def unrouted(snapshot: Snapshot, reason: str, limit: int) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import BigInteger, cast, func, select
 
 from sagaops_engine.decisions.rows import Status
-from sagaops_engine.store.operating.searching import unindexed
+from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import ledger
 from sagaops_engine.values.times import Micros

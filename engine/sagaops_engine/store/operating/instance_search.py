@@ -19,6 +19,7 @@ from sagaops_engine.definitions.model import (
 )
 from sagaops_engine.store.batches import to_json
 from sagaops_engine.store.operating import json_paths
+from sagaops_engine.store.operating.planning import hopping, is_among, unindexed
 from sagaops_engine.store.operating.searching import (
     Condition,
     Lane,
@@ -27,10 +28,7 @@ from sagaops_engine.store.operating.searching import (
     Test,
     contains,
     elapsed,
-    hopping,
-    is_among,
     mentions,
-    unindexed,
     with_id,
 )
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -79,16 +77,16 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
     trouble, stalls_at = instances.c.trouble, instances.c.stalls_at
     match condition:
         case Trouble.SUSPENDED | Trouble.RETRYING:
-            return Condition(unindexed(trouble) == condition, lambda: [Lane(trouble == condition)], 2)
+            return Condition(unindexed(trouble) == condition, lambda: [_in_trouble(condition)], 2)
         case "stalled":
-            return Condition(unindexed(stalls_at) <= snapshot.now, lambda: [Lane(stalls_at.is_not(None))], 2)
+            return Condition(unindexed(stalls_at) <= snapshot.now, lambda: [Lane(stalls_at.is_not(None), "stalled")], 2)
         case "in_doubt":
             return _with_indexed_row(snapshot, ledger.c.failure, unindexed(ledger.c.status) == Status.IN_DOUBT)
         case "unacknowledged":
             return _with_indexed_row(snapshot, ledger.c.attention, true())
         case "running":
             due = ledger.c.saga.in_(snapshot.workflows) & (ledger.c.due_at <= snapshot.now)  # A running row stays due.
-            return Condition(instances.c.running_key.is_not(None), lambda: [Lane(_owns(snapshot, due), False)], 8)
+            return Condition(instances.c.running_key.is_not(None), lambda: [Lane(_owns(snapshot, due))], 8)
         case "stranded":
             return Condition(or_(false(), *(_stranded(snapshot, saga) for saga in snapshot.workflows)))
     return Condition(
@@ -101,6 +99,10 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
             "overdue": instances.c.deadline <= snapshot.now,
         }[condition]
     )
+
+
+def _in_trouble(trouble: str) -> Lane:
+    return Lane(true(), "trouble", (instances.c.trouble, trouble))
 
 
 def _in_state(snapshot: Snapshot, state: str) -> Test:
@@ -127,14 +129,14 @@ def _with_indexed_row(
     snapshot: Snapshot, column: ColumnElement[str], test: Test, value: str | None = None
 ) -> Condition:
     """Instances with a row that passes the test, among the few rows whose `column` is set."""
-    lane = Lane(_owns(snapshot, column > "" if value is None else column == value, test), in_id_order=False)
+    lane = Lane(_owns(snapshot, column > "" if value is None else column == value, test))
     return Condition(has_row(unindexed(column).is_not(None) & test), lambda: [lane], 3, lanes_suffice=True)
 
 
 def _with_failing_row(snapshot: Snapshot, test: Test, group: str | None = None) -> Condition:
     """Such a row is why its instance is in trouble, unless it is a defect that was unwound."""
-    troubled = (Lane(instances.c.trouble == trouble) for trouble in (Trouble.SUSPENDED, Trouble.RETRYING))
-    unwound = Lane(_owns(snapshot, ledger.c.attention == Attention.DEFECT), in_id_order=False)
+    troubled = map(_in_trouble, (Trouble.SUSPENDED, Trouble.RETRYING))
+    unwound = Lane(_owns(snapshot, ledger.c.attention == Attention.DEFECT))
     return replace(_with_indexed_row(snapshot, ledger.c.failure, test, group), shortcut=(*troubled, unwound))
 
 
@@ -202,7 +204,7 @@ def _state_lanes(snapshot: Snapshot, terms: Sequence[Term]) -> list[Lane]:
     narrowing = [term for term in terms if _narrows_states(term)]
     sagas = [saga for saga in snapshot.workflows if all(saga in t.values for t in narrowing if t.field == "saga")]
     return [
-        Lane((instances.c.saga == saga) & (instances.c.state == state) & _IS_KEPT)
+        Lane((instances.c.saga == saga) & _IS_KEPT, "state", (instances.c.state, state))
         for saga in sagas
         for state in (None, *stored_states(snapshot, saga))
         if all(any(_may_match(snapshot, saga, state, term.field, value) for value in term.values) for term in narrowing)

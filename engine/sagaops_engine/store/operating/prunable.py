@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 
 from sagaops_engine.store.cutoffs import Cutoffs
 from sagaops_engine.store.operating.instance_search import has_row
-from sagaops_engine.store.operating.searching import unindexed
+from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger
 from sagaops_engine.values.times import Micros

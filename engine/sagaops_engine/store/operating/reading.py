@@ -11,8 +11,9 @@ from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating.arrivals import cursor_of
+from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.row_search import IS_SHOWN, OWNER
-from sagaops_engine.store.operating.searching import Test, unindexed
+from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, ROW_COLUMNS, to_instance, to_row
 from sagaops_engine.store.schema import instances, ledger

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from sqlalchemy import and_, exists, literal_column, select, tuple_, union
+from sqlalchemy import and_, exists, literal_column, select, true, tuple_, union
 
 from sagaops_engine.decisions.rows import Kind, Status
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.store.operating import json_paths
+from sagaops_engine.store.operating.planning import PRIMARY, unindexed
 from sagaops_engine.store.operating.searching import (
     Condition,
     Lane,
@@ -19,7 +20,6 @@ from sagaops_engine.store.operating.searching import (
     contains,
     elapsed,
     mentions,
-    unindexed,
     with_id,
 )
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -34,11 +34,11 @@ _status, _saga, _kind = unindexed(ledger.c.status), unindexed(ledger.c.saga), un
 _IS_OPEN = ledger.c.settled_at.is_(None)
 _IS_FAILING = unindexed(ledger.c.failure).is_not(None)
 _IS_LEASED = exists().where(OWNER, instances.c.running_key == ledger.c.key).correlate(ledger)
-_FAILING = Lane(ledger.c.failure > "", in_id_order=False)
-_COMMANDS = Lane(ledger.c.kind == literal_column("'command'"))  # A partial index needs the literal.
+_FAILING = Lane(ledger.c.failure > "")
+_COMMANDS = Lane(ledger.c.kind == literal_column("'command'"), "commands")  # A partial index needs the literal.
 _FAILED = [
     _FAILING,
-    Lane(ledger.c.reason.is_not(None) & (ledger.c.status == Status.FAILED) & ~_IS_FAILING),
+    Lane(ledger.c.reason.is_not(None) & ~_IS_FAILING, "reason", (ledger.c.status, Status.FAILED)),
 ]
 
 
@@ -52,11 +52,12 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
             return with_id(ledger.c.correlation_id, term, value)
         case "row":
             test = compare(ledger.c.id, term.comparison, value)
-            return Condition(test, None if term.comparison.strip("=") else lambda: [Lane(test)])
+            return Condition(test, None if term.comparison.strip("=") else lambda: [Lane(test, PRIMARY)])
         case "cause":
-            return _equal("cause_id", value, 1, in_id_order=False)
+            return Condition(unindexed(ledger.c.cause_id) == value, lambda: [Lane(ledger.c.cause_id == value)], 1)
         case "failure" | "attention":
-            return _equal(term.field, value, 2)
+            column = ledger.c[term.field]
+            return Condition(unindexed(column) == value, lambda: [Lane(true(), term.field, (column, value))], 2)
         case "status":
             return _with_status(snapshot, value)
         case "is":
@@ -77,17 +78,12 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
     return Condition(unindexed(ledger.c[term.field]) == value)
 
 
-def _equal(name: str, value: Any, breadth: int, *, in_id_order: bool = True) -> Condition:
-    column = ledger.c[name]
-    return Condition(unindexed(column) == value, lambda: [Lane(column == value, in_id_order)], breadth)
-
-
 def _with_reason(status: str) -> Lane:
-    return Lane(ledger.c.reason.is_not(None) & (ledger.c.status == status))
+    return Lane(ledger.c.reason.is_not(None), "reason", (ledger.c.status, status))
 
 
 def _due(snapshot: Snapshot) -> list[Lane]:
-    return [Lane(ledger.c.saga.in_(snapshot.outlines) & (ledger.c.due_at <= snapshot.now), False)]
+    return [Lane(ledger.c.saga.in_(snapshot.outlines) & (ledger.c.due_at <= snapshot.now))]
 
 
 def _is_stalled(snapshot: Snapshot) -> Test:
@@ -102,7 +98,7 @@ def _with_status(snapshot: Snapshot, status: str) -> Condition:
         case Status.RUNNING:
             return Condition(stored | (is_pending & _IS_LEASED), partial(_due, snapshot), 4)
         case "stalled":
-            return Condition(_is_stalled(snapshot), lambda: [Lane(ledger.c.stalls_at.is_not(None))], 3)
+            return Condition(_is_stalled(snapshot), lambda: [Lane(ledger.c.stalls_at.is_not(None), "stalled")], 3)
         case Status.FAILED:
             return Condition(stored, lambda: _FAILED, 4)
         case Status.IN_DOUBT:
@@ -115,7 +111,7 @@ def _with_status(snapshot: Snapshot, status: str) -> Condition:
 def _being(snapshot: Snapshot, condition: str) -> Condition:
     match condition:
         case "unacknowledged":
-            lanes = [Lane(ledger.c.attention > "", in_id_order=False)]
+            lanes = [Lane(ledger.c.attention > "")]
             return Condition(unindexed(ledger.c.attention).is_not(None), lambda: lanes, 3)
         case "failing":
             return Condition(_IS_FAILING, lambda: [_FAILING], 4)
@@ -136,7 +132,7 @@ def _reactions(snapshot: Snapshot) -> Condition:
     """Commands that a policy or a leg asked for, and `for_each` queries that did not give their rows."""
     asked = (_kind == Kind.COMMAND) & (ledger.c.name != _saga)
     query = _IS_FAILING & (_kind == Kind.EVENT) & _saga.in_(snapshot.named(DefinitionKind.POLICY))
-    return Condition(asked | query, lambda: [_COMMANDS, Lane(_FAILING.where & query, False)], 8)
+    return Condition(asked | query, lambda: [_COMMANDS, Lane(_FAILING.where & query)], 8)
 
 
 def _outbox(snapshot: Snapshot) -> Condition:
@@ -146,6 +142,6 @@ def _outbox(snapshot: Snapshot) -> Condition:
     keys = select(other.c.correlation_id, other.c.saga)
     due = keys.where(other.c.saga.in_(names), other.c.due_at.is_not(None))
     failing = keys.where(other.c.failure > "", unindexed(other.c.saga).in_(names))
-    lane = Lane(tuple_(ledger.c.correlation_id, ledger.c.saga).in_(select(union(due, failing).subquery())), False)
+    lane = Lane(tuple_(ledger.c.correlation_id, ledger.c.saga).in_(select(union(due, failing).subquery())))
     calls = _kind.in_((Kind.COMMAND, Kind.COMPENSATION)) & contains(snapshot, ledger.c.name, "::")
     return Condition(_IS_OPEN & calls, lambda: [lane], 4)

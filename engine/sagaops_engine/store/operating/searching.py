@@ -1,7 +1,7 @@
 """Finds the rows of a table that match some terms, newest first, by the best index that the terms allow.
 
-SQLite plans without statistics, and would sort a million rows to return fifty. So a term's test hides its columns
-from that planner, and the one term that narrows the search most says which ranges of an index to walk.
+A planner left to itself may sort a million rows to return fifty. So a term's test hides its columns, and the one term
+that narrows the search most says which ranges of an index to walk.
 """
 
 import re
@@ -15,19 +15,15 @@ from sqlalchemy import (
     ColumnElement,
     Select,
     Table,
-    any_,
     false,
     func,
     literal,
-    literal_column,
     or_,
     select,
     true,
 )
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import SQLCompiler
-from sqlalchemy.sql.functions import FunctionElement
 
+from sagaops_engine.store.operating.planning import PRIMARY, along, unindexed
 from sagaops_engine.store.operating.snapshot import Snapshot
 
 Test: TypeAlias = ColumnElement[bool]
@@ -53,7 +49,10 @@ class Lane(Struct, frozen=True):
     """A range of an index."""
 
     where: Test
-    in_id_order: bool = True
+    index: str | None = None
+    """Its name, if it gives the range in the order of the list. Otherwise the whole range is read and sorted."""
+    fixed: tuple[ColumnElement[str], str | None] | None = None
+    """The column that comes just before the id in that index, and its value throughout the range."""
 
 
 class Condition(Struct, frozen=True):
@@ -68,28 +67,13 @@ class Condition(Struct, frozen=True):
     """Other such ranges, mostly in id order. Where many match, their first entries fill a page with no sorting."""
 
 
-class unindexed(FunctionElement[Any]):
-    """A column that SQLite may not look up in an index."""
-
-    inherit_cache = True
-
-    def __init__(self, column: ColumnElement[Any]) -> None:
-        super().__init__(column)
-        self.type = column.type
-
-
-@compiles(unindexed)
-def _compile_unindexed(element: unindexed, compiler: SQLCompiler, **options: Any) -> str:
-    return ("+" if compiler.dialect.name == "sqlite" else "") + compiler.process(element.clauses, **options)
-
-
 def with_id(column: ColumnElement[str], term: Term, value: str) -> Condition:
     """The whole correlation id, or its start."""
 
     def test(ids: ColumnElement[str]) -> Test:
         return ids == value if term.comparison else (ids >= value) & (ids <= value + LAST_CHARACTER * 2)
 
-    return Condition(test(unindexed(column)), lambda: [Lane(test(column), False)], 0 if term.comparison else 5)
+    return Condition(test(unindexed(column)), lambda: [Lane(test(column))], 0 if term.comparison else 5)
 
 
 def contains(snapshot: Snapshot, column: ColumnElement[Any], part: Any) -> Test:
@@ -106,18 +90,6 @@ def mentions(snapshot: Snapshot, column: ColumnElement[Any], words: str) -> Test
 
 def cases_of(character: str) -> set[str]:
     return {character, character.lower(), character.upper()}
-
-
-def is_among(snapshot: Snapshot, column: ColumnElement[int], ids: Select[Any]) -> Test:
-    """Looks each id up. Given IN, PostgreSQL would rather hash the whole table."""
-    return column.in_(ids) if snapshot.is_sqlite else column == any_(func.array(ids.scalar_subquery()))
-
-
-def hopping(next_after: Callable[[Any], Any]) -> Select[Any]:
-    """The distinct texts in an index, with one lookup for each. `next_after` selects the least above a given one."""
-    hops = select(next_after("").label("found")).cte(recursive=True)
-    hops = hops.union_all(select(next_after(hops.c.found)).where(hops.c.found.is_not(None)))
-    return select(hops.c.found).where(hops.c.found.is_not(None))
 
 
 def compare(left: ColumnElement[Any], comparison: str, right: Any) -> Test:
@@ -138,7 +110,7 @@ class Search:
         condition_for: Callable[[Term, Any], Condition],
         always: Condition,
     ) -> None:
-        self._snapshot, self._id = snapshot, table.c.id
+        self._snapshot, self._table, self._id = snapshot, table, table.c.id
         self.tests = [always.test]
         self._narrowest = [always] if always.lanes else []
         self._spared: Test | None = None
@@ -156,18 +128,28 @@ class Search:
     @cached_property
     def _lanes(self) -> list[Lane]:
         if not self._narrowest:
-            return [Lane(true())]
+            return [Lane(true(), PRIMARY)]
         return [lane for option in self._narrowest if option.lanes for lane in option.lanes()]
 
+    def _entries(self, lane: Lane) -> Select[Any]:
+        query = select(self._id).where(lane.where)
+        if lane.fixed:
+            column, value = lane.fixed
+            # Given an equality, PostgreSQL would drop the column from the order, and might walk the primary key.
+            is_plain = self._snapshot.is_sqlite or value is None
+            query = query.where(column == value if is_plain else (column >= value) & (column <= value))
+        return along(query, self._table, lane.index) if lane.index else query
+
     def _in_lane(self, lane: Lane) -> Select[Any]:
-        return select(self._id).where(lane.where, *(test for test in self.tests if test is not self._spared))
+        return self._entries(lane).where(*(test for test in self.tests if test is not self._spared))
 
     def _onwards(self, query: Select[Any], lane: Lane, beyond: int | None, newest_first: bool) -> Select[Any]:
-        key = self._id if lane.in_id_order else self._id + literal_column("0")
+        key = self._id if lane.index else unindexed(self._id)
         if beyond is not None:
             bound = literal(min(beyond, LAST_ID), BigInteger)
             query = query.where(key < bound if newest_first else key > bound)
-        return query.order_by(key.desc() if newest_first else key)
+        order = (lane.fixed[0], key) if lane.fixed else (key,)
+        return query.order_by(*(column.desc() if newest_first else column for column in order))
 
     def ids(self, limit: int | None, beyond: int | None = None, newest_first: bool = True) -> list[int]:
         """The first ones past the id `beyond`, in the order asked for."""
@@ -183,8 +165,8 @@ class Search:
             return None
         found: set[int] = set()
         for lane in (lane for option in self._narrowest for lane in option.shortcut):
-            entries = self._onwards(select(self._id).where(lane.where), lane, beyond, newest_first)
-            edge = self._snapshot.scalar(entries.offset(_GLANCE).limit(1)) if lane.in_id_order else None
+            entries = self._onwards(self._entries(lane), lane, beyond, newest_first)
+            edge = self._snapshot.scalar(entries.offset(_GLANCE).limit(1)) if lane.index else None
             if edge is not None:
                 entries = entries.where(self._id > edge if newest_first else self._id < edge)
             matches = self._snapshot.column(entries.where(*self.tests).limit(limit))
@@ -211,5 +193,5 @@ class Search:
 
     def keys(self, ids: Sequence[int]) -> Sequence[tuple[int, str, str]]:
         """Id, saga and correlation id of those that match, oldest first."""
-        columns = self._id.table.c["id", "saga", "correlation_id"]
+        columns = self._table.c["id", "saga", "correlation_id"]
         return sorted(map(tuple, self._snapshot.all(select(*columns).where(*self.among(ids)))))

@@ -6,7 +6,7 @@ from sqlalchemy import TextClause, insert, text, update
 
 from sagaops_engine.store.batches import batch_of, to_json
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.operating.searching import unindexed
+from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import ledger, operation_items, operations, pauses
 

@@ -149,7 +149,7 @@ class ConsoleApp(App[None]):
 
     def action_command_palette(self) -> None:
         if self.screen is self.main:
-            self.push_screen(Palette())
+            self.push_screen(Palette(read_only=self.main.operator.read_only))
 
     def action_light_or_dark(self) -> None:
         self.theme = LIGHT.name if self.current_theme.dark else DARK.name

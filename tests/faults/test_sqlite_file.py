@@ -1,37 +1,48 @@
 """One SQLite file: many users, one write lock and a disk that can fill."""
 
+import asyncio
 import resource
 import sqlite3
-import time
 from contextlib import closing
 
 import pytest
 from sqlalchemy import create_engine, text
 
-from sagaops import LedgerUnavailableError, Operator
+from sagaops import LedgerUnavailableError
 from tests.engine.processes import exit_code
 from tests.faults import shop
 from tests.support import wait_until
+from tests.tui.driving import opened
 
 
-def test_a_write_lock_held_for_three_seconds_costs_nothing_and_stops_no_reader(sqlite_url, open_shop, start, gateway):
-    app = open_shop(sqlite_url)
+async def test_a_write_lock_held_for_three_seconds_costs_nothing_and_the_console_keeps_answering(
+    app, sqlite_url, start, gateway
+):
+    app.publish("placed", {"id": "withdrawn"})
     workers = [start(shop.work, sqlite_url, {"lease": 3, "step_seconds": 0.05}) for _ in range(4)]
-    wait_until(lambda: len(app.operator.overview().workers) == 4)
-    publishers = [start(shop.publish_orders, sqlite_url, range(first, 60, 2)) for first in (0, 1)]
-    wait_until(lambda: gateway.called("reserve"))
-    with closing(sqlite3.connect(app.database.address.path, timeout=30)) as holder:
-        holder.execute("BEGIN IMMEDIATE")
-        free_at = time.monotonic() + 3
-        with Operator(sqlite_url) as console:
-            assert len(console.overview().workers) == 4
-            assert console.instances().page().items[0].why().sentences
-        assert len(gateway.called("ship")) < 60, "the lock came too late to hold anything up"
-        time.sleep(max(0, free_at - time.monotonic()))
-    assert [exit_code(publisher) for publisher in publishers] == [0, 0]
-    wait_until(lambda: app.instances().in_state("shipped").count() == 60)
-    assert [(row.attempts, row.tries) for row in app.operator.rows()] == [(1, ())] * 180
-    assert [len(gateway.called(step)) for step in shop.SHIPPED] == [60] * 3
+    wait_until(lambda: len(app.operator.overview().workers) == 4 and app.instances().in_state("placed"))
+    async with opened(app.operator, refresh_seconds=0.5) as console:
+        await console.press("2")
+        publishers = [start(shop.publish_orders, sqlite_url, range(first, 60, 2)) for first in (0, 1)]
+        wait_until(lambda: gateway.called("reserve"))
+        with closing(sqlite3.connect(app.database.address.path, timeout=30)) as holder:
+            holder.execute("BEGIN IMMEDIATE")
+            three_seconds = asyncio.create_task(asyncio.sleep(3))
+            assert len(gateway.called("ship")) < 60, "the lock came too late to hold anything up"
+            # Only a reading that was made under the lock can show the ledger as the lock froze it.
+            await console.press("3")
+            await console.sees(f" {app.operator.rows().count()} rows")
+            await console.press("2", "X")
+            await console.press("y", settle=False)
+            await console.sees("Starting")
+            await three_seconds
+        await console.sees("Queued for withdrawn")
+        assert [exit_code(publisher) for publisher in publishers] == [0, 0]
+        await console.press("1")
+        await console.sees("60 shipped 1 cancelled")
+    steps = app.operator.rows().where("kind:event,compensation")
+    assert [(row.attempts, row.tries) for row in steps] == [(1, ())] * 182
+    assert [len(gateway.called(step)) for step in (*shop.SHIPPED, "refund")] == [61, 60, 60, 1]
     assert [worker.exitcode for worker in workers] == [None] * 4
 
 

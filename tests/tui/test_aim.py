@@ -133,3 +133,11 @@ async def test_a_command_line_leads_to_the_ledger_on_the_screen(ledger):
         assert "$ sagaops worker --profile eu" in console.screen
         await console.press("X", "c")
         assert console.app.clipboard == "sagaops cancel A1 --saga Order --profile eu"
+
+
+async def test_cursor_and_marks_stay_on_an_id_when_a_worker_first_takes_it(ledger):
+    ledger.app.publish_many([("placed", {"id": each}) for each in numbered(90)])
+    async with ledger.console("2", "G", "space") as console:
+        ledger.app.drain()
+        await console.press("ctrl+r")
+        assert console.cursor.split()[:3] == ["●", "A001", "unpaid"] and "has left" not in console.screen

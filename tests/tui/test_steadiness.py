@@ -1,6 +1,5 @@
 """The console stays still, small and alive, whatever the ledger does."""
 
-import sqlite3
 import threading
 from contextlib import closing
 
@@ -119,18 +118,12 @@ async def test_stored_text_stays_text_everywhere(ledger):
             assert "".join(console.lines).isprintable()
             assert SHOWN in console.screen or keys == ["m"]
         assert f"Queued for {SHOWN}" in console.prose
-
-
-async def test_keys_are_answered_while_the_write_lock_is_held(ledger):
-    ledger.suspended("A1", "A2")
-    with closing(sqlite3.connect(make_url(ledger.url).database)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        async with ledger.console("2", "j", "r") as console:
-            await console.press("y", settle=False)
-            await console.sees("Starting")
-            other.rollback()
-            await console.sees("Queued for A1")
-    assert ledger.ids("is:suspended") == ["A2"]
+        for view in "2357":
+            await console.press(view, "v")
+            for _ in range(2):
+                assert "".join(console.lines).isprintable() and "Unexpected" not in console.screen
+                await console.press("left")
+            await console.press("escape")
 
 
 async def test_a_slow_query_holds_up_neither_keys_nor_quitting_and_its_answer_is_dropped(ledger):

@@ -1,3 +1,5 @@
+import json
+
 from sagaops_engine.operating.operator import Operator
 from tests.tui.driving import opened
 from tests.tui.ledgers import numbered
@@ -115,7 +117,8 @@ async def test_the_tabs_of_a_list_go_by_key_and_by_mouse(ledger):
         assert console.cursor.startswith("A1") and "B1" not in console.screen
         await console.click("Stalled · Active")
         assert console.cursor.startswith("B1") and "A1" not in console.screen
-        await console.click("3 Events")
+        await console.click("3Events")
+        assert console.lines[1].startswith("1Overview") and console.lines[1].endswith("8Reactions 9Outbox")
         await console.click("A1", times=2)
         assert "STATUS" not in console.screen and "Order A1" in console.screen
 
@@ -248,10 +251,31 @@ async def test_help_the_palette_and_the_theme(ledger):
 async def test_a_read_only_console_says_so_and_changes_nothing(ledger):
     ledger.suspended("A1")
     with Operator(ledger.url, read_only=True) as operator:
-        async with opened(operator) as console:
+        async with opened(operator, (80, 40)) as console:
             await console.press("2")
             assert "ledger.db" in console.lines[0] and "read-only" in console.lines[0]
             assert "resume" not in console.lines[-1]
             await console.press("r", "y")
             assert "nothing can be changed" in console.prose
+            for key, text in (("?", "Everywhere"), (":", "Go to Overview")):
+                await console.press(key)
+                await console.sees(text)
+                assert "Run the failed step again" not in console.screen
+                await console.press("escape")
     assert ledger.order("A1").suspended
+
+
+async def test_what_the_detail_pane_cuts_can_be_read_and_copied_whole(ledger):
+    context = {"id": "A1", "card_token": "tok_1", "lines": list(range(400)), "note": "x" * 3000 + " the end"}
+    ledger.publish("placed", "A1", **context)
+    async with ledger.console("2", "right", "right", "enter") as console:
+        await console.press(*["pagedown"] * 8)
+        assert "Press v to view all" in console.screen
+        await console.press("v", "G")
+        await console.sees('the end"')
+        await console.press("c")
+        assert json.loads(console.app.clipboard) == {**context, "card_token": "***masked***"}
+        await console.press("right")
+        assert "placed (row 1)" in console.screen
+        await console.press("escape")
+        assert not console.has_dialog

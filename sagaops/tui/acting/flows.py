@@ -8,11 +8,12 @@ from textual.app import App
 
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.confirm import ConfirmDialog
-from sagaops.tui.acting.forms import LONGEST_EDITED, DoubtForm, FormDialog, PayloadForm, editable
+from sagaops.tui.acting.forms import LONGEST_EDITED, DoubtForm, FormDialog, PayloadForm
 from sagaops.tui.acting.plans import ActionPlan, PausePlan, Plan
 from sagaops.tui.acting.selection import Selection
 from sagaops.tui.acting.verbs import Verb
 from sagaops.tui.lanes import Lane, explained
+from sagaops.tui.pages.transcripts import as_json
 from sagaops.tui.widgets.toasts import toast
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions import Action, ActionName, Target
@@ -70,7 +71,7 @@ class Flow(NamedTuple):
         selection = self.selection._replace(name=name, targets=lambda: [pinned.target], is_single=True, marked=0)
         if self.verb.name == "resolve":
             form: FormDialog = DoubtForm(name, pinned.row, pinned.emits)
-        elif len(document := editable(pinned.row.payload)) <= LONGEST_EDITED:
+        elif len(document := as_json(pinned.row.payload)) <= LONGEST_EDITED:
             form = PayloadForm(name, pinned.row, document)
         else:
             toast(self.app, "This payload is too long to edit here. Use: sagaops resume --payload", "warning")

@@ -10,8 +10,8 @@ from textual.containers import Horizontal
 from textual.widget import Widget
 from textual.widgets import Button, OptionList, Static, TextArea
 
-from sagaops.display import visible
 from sagaops.tui.ink import MUTED, prose
+from sagaops.tui.pages.transcripts import as_json
 from sagaops.tui.widgets.dialog import Dialog, frame
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions import Action, Answer
@@ -24,12 +24,6 @@ _ANSWERS: dict[Answer, tuple[str, str]] = {
     "not_happened": ("It did not happen", "it counts as refused"),
     "run_again": ("Run it again", "if it did happen, it now happens twice"),
 }
-
-
-def editable(document: object) -> str:
-    """JSON in which every invisible character is an escape that reads back as itself."""
-    text = json.dumps(document, indent=2, ensure_ascii=False)
-    return "".join(c if c == "\n" or visible(c) == c else json.dumps(c)[1:-1] for c in text)
 
 
 class FormDialog(Dialog[Action]):
@@ -106,7 +100,7 @@ class DoubtForm(FormDialog):
     AUTO_FOCUS = "OptionList"
 
     def __init__(self, name: str, row: LedgerRow, emits: tuple[str, ...]) -> None:
-        super().__init__(f"Resolve {name}", editable({event: row.payload or {} for event in emits[:1]}))
+        super().__init__(f"Resolve {name}", as_json({event: row.payload or {} for event in emits[:1]}))
         self._row, self._emits = row, emits
         options = (Text.assemble((answer.ljust(19), "bold"), (effect, MUTED)) for answer, effect in _ANSWERS.values())
         self._answers = OptionList(*options, compact=True)

@@ -67,5 +67,10 @@ def verbs_for_row(row: LedgerRow) -> list[str]:
 
 
 def verbs_for_group(group: FailureGroup) -> list[str]:
-    offered = {"resume": group.failed or group.retrying, "resolve": group.in_doubt, "skip": group.failed}
-    return [name for name, applies in offered.items() if applies] or ["ack"] * bool(group.count)
+    offered = {
+        "resume": group.failed or group.retrying,
+        "resolve": group.in_doubt,
+        "skip": group.failed,
+        "ack": group.unwound,
+    }
+    return [name for name, applies in offered.items() if applies]

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Container, Iterator
 
 from rich.cells import cell_len
 from textual.content import Content
@@ -66,19 +67,16 @@ class ViewTabs(Widget):
         self.refresh()
 
     def render(self) -> Content:
-        tabs = [self._tab(str(number), view.TITLE, name) for number, (name, view) in enumerate(VIEWS.items(), 1)]
-        names = list(VIEWS)
-        if self._chosen in names[-2:]:
-            fewer = [self._tab("1-2", "more", names[0]), *tabs[2:]]
-        else:
-            fewer = [*tabs[:-2], self._tab("8-9", "more", names[-2])]
-        ways = [Content(" ") + Content(" " * gap).join(shown) for shown in (tabs, fewer) for gap in (3, 2, 1)]
+        """With their numbers set close, all nine take exactly 80 columns."""
+        spaced = [Content(" ") + Content(" " * gap).join(self._tabs(" ")) for gap in (3, 2, 1)]
+        ways = [*spaced, *(Content(" ").join(self._tabs("", named)) for named in (VIEWS, [self._chosen]))]
         return next((way for way in ways if way.cell_length <= self.size.width), ways[-1])
 
-    def _tab(self, key: str, title: str, name: str) -> Content:
-        is_chosen = name == self._chosen
-        tab = Content.assemble((key, "bold $primary"), " ", (title, "bold underline" if is_chosen else "$muted"))
-        return tab.stylize(Style.from_meta({"@click": f"screen.view('{name}')"}))
+    def _tabs(self, after_number: str, named: Container[str] = VIEWS) -> Iterator[Content]:
+        for number, (name, view) in enumerate(VIEWS.items(), 1):
+            title = (view.TITLE if name in named else "", "bold underline" if name == self._chosen else "$muted")
+            tab = Content.assemble((str(number), "bold $primary"), after_number, title)
+            yield tab.stylize(Style.from_meta({"@click": f"screen.view('{name}')"}))
 
 
 class Banner(Static):

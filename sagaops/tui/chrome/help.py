@@ -50,9 +50,9 @@ class HelpDialog(Dialog[None]):
         view = self._view
         yield Text(" ".join(cleandoc(view.HELP).split()))
         yield from _section("In this view", view.KEYS)
-        yield from _section(
-            "Actions, which all ask first", ((f"{verb.key} {verb.word}", verb.help) for verb in VERBS.values())
-        )
+        if not view.operator.read_only:
+            actions = ((f"{verb.key} {verb.word}", verb.help) for verb in VERBS.values())
+            yield from _section("Actions, which all ask first", actions)
         yield from _section("Everywhere", _EVERYWHERE)
         if view.SUBJECT:
             yield from _section("Filters", ((f"{name}:", text) for name, text in FIELDS[view.SUBJECT].items()))

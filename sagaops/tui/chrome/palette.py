@@ -19,9 +19,9 @@ _OTHERS = (
 )
 
 
-def _commands() -> Iterator[tuple[str, str, str, str]]:
-    for name, verb in VERBS.items():
-        yield verb.title, verb.key, verb.help, f"act('{name}')"
+def _commands(can_act: bool) -> Iterator[tuple[str, str, str, str]]:
+    if can_act:
+        yield from ((verb.title, verb.key, verb.help, f"act('{name}')") for name, verb in VERBS.items())
     for number, (name, view) in enumerate(VIEWS.items(), 1):
         yield f"Go to {view.TITLE}", str(number), view.PURPOSE, f"view('{name}')"
     yield from _OTHERS
@@ -32,21 +32,27 @@ def _line(title: Content, key: str, purpose: str) -> Content:
 
 
 class Commands(Provider):
+    CAN_ACT = True
+
     async def discover(self) -> Hits:
-        for title, key, purpose, action in _commands():
+        for title, key, purpose, action in _commands(self.CAN_ACT):
             yield DiscoveryHit(_line(Content(title), key, purpose), partial(self.screen.run_action, action), title)
 
     async def search(self, query: str) -> Hits:
         matcher = self.matcher(query)
-        for title, key, purpose, action in _commands():
+        for title, key, purpose, action in _commands(self.CAN_ACT):
             if score := matcher.match(title):
                 line = _line(matcher.highlight(title), key, purpose)
                 yield Hit(score, line, partial(self.screen.run_action, action), title)
 
 
+class ReadOnlyCommands(Commands):
+    CAN_ACT = False
+
+
 class Palette(CommandPalette):
-    def __init__(self) -> None:
-        super().__init__([Commands], placeholder="Find a view or an action…")
+    def __init__(self, *, read_only: bool) -> None:
+        super().__init__([ReadOnlyCommands if read_only else Commands], placeholder="Find a view or an action…")
 
     def dismiss(self, result: None = None) -> AwaitComplete:
         """Textual's own palette closes twice if Enter is pressed twice, and the second time is a crash."""

@@ -53,7 +53,7 @@ def _groups(groups: Sequence[FailureGroup], overview: Overview, width: int) -> I
 
 def _group_cells(group: FailureGroup, overview: Overview, width: int) -> list[Text]:
     status = worst_of(group)
-    cells = [tally(group.count, status, "failing" if getattr(group, status, group.count) < group.count else None)]
+    cells = [tally(group.count, status, "failing" if getattr(group, status) < group.count else None)]
     if width >= 130:
         cells.append(words(relative(group.last_seen, overview.at), MUTED))
     if width >= 100:

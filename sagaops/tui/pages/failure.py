@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from msgspec.structs import replace
 from rich.console import Group, RenderableType
 from rich.text import Text
 
@@ -21,7 +20,7 @@ from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.records import LedgerRow
 
 _MOST_MEMBERS = 30
-_STATUSES = ("in_doubt", "failed", "retrying")
+_STATUSES = ("in_doubt", "failed", "retrying", "unwound")
 _ADVICE = {
     "resume": "Once the cause is mended, resume the whole group.",
     "resolve": "Find out whether the command happened, and say so.",
@@ -29,18 +28,8 @@ _ADVICE = {
 }
 
 
-def read_groups(operator: Operator) -> list[FailureGroup]:
-    """A defect that its process manager has unwound is not counted as failed: there is nothing left to resume."""
-    return [replace(group, failed=0) if _is_unwound(operator, group) else group for group in operator.failures()]
-
-
-def _is_unwound(operator: Operator, group: FailureGroup) -> bool:
-    is_command = "::" in group.name
-    return is_command and bool(group.failed) and operator.row(group.sample_row_id).attention == "defect"
-
-
 def worst_of(group: FailureGroup) -> str:
-    return next((name for name in _STATUSES if getattr(group, name)), "unwound" if group.count else "cleared")
+    return next((name for name in _STATUSES if getattr(group, name)), "cleared")
 
 
 def members_of(group: FailureGroup, sagas: Collection[str]) -> Place:
@@ -56,14 +45,12 @@ def describe_group(operator: Operator, group: FailureGroup) -> Description:
     }
     if rows:
         members = grid(_member(row, now, has_instances) for row in rows)
-        sections["Members"] = Group(members, *and_more(group.count - len(rows)))
+        sections["Members"] = Group(members, *and_more(group.count - len(rows), "Enter on the group lists them."))
     return Description(f"group {group.id}", sections)
 
 
 def _cause(group: FailureGroup, now: datetime, can_act: bool) -> RenderableType:
-    counts = [tally(count, name) for name in _STATUSES if (count := getattr(group, name))] or [
-        tally(group.count, worst_of(group))
-    ]
+    counts = [tally(count, name) for name in _STATUSES if (count := getattr(group, name))]
     known: Facts = {
         "Rows": dotted(counts) if group.count else Text("✓ None is failing in this way any more", "green"),
         "Fails in": dotted([words(group.name), group.saga]),

@@ -83,7 +83,7 @@ def _rollback(rollback: Rollback) -> RenderableType:
 def _timeline(moments: Sequence[Moment], now: datetime) -> RenderableType:
     shown = moments[-_MOST_MOMENTS:]
     lines = ((words(relative(each.at, now), MUTED), _mark(each), _moment(each)) for each in shown)
-    return Group(*and_more(len(moments) - len(shown), "before these"), grid(lines, gap=1, right=[0]))
+    return Group(*and_more(len(moments) - len(shown)), grid(lines, gap=1, right=[0]))
 
 
 def _mark(moment: Moment) -> Text:
@@ -99,4 +99,4 @@ def _moment(moment: Moment) -> Text:
 def _payloads(rows: Sequence[LedgerRow]) -> RenderableType | None:
     shown = rows[: -_MOST_PAYLOADS - 1 : -1]
     trees = [Group(words(row.name, "bold"), document_tree(row.payload)) for row in shown]
-    return spaced(*trees, *and_more(len(rows) - len(shown), "before these")) if rows else None
+    return spaced(*trees, *and_more(len(rows) - len(shown))) if rows else None

@@ -9,6 +9,8 @@ from rich.text import Text
 
 from sagaops.tui.ink import KEY, MUTED, one_line, prose, words
 
+VIEW_ALL = "Press v to view all."
+
 Facts: TypeAlias = Mapping[str, Text | str | None]
 
 
@@ -56,8 +58,8 @@ def key_line(key: str, advice: str) -> Table:
     return hanging(Text.assemble(("[", MUTED), (key, KEY), ("]", MUTED)), prose(advice))
 
 
-def and_more(hidden: int, noun: str = "") -> list[Text]:
-    return [Text(f"… and {hidden:,} more {noun}".rstrip(), MUTED)] if hidden > 0 else []
+def and_more(hidden: int, way_to_them: str = VIEW_ALL) -> list[Text]:
+    return [Text(f"… and {hidden:,} more. {way_to_them}", MUTED)] if hidden > 0 else []
 
 
 class Flow:

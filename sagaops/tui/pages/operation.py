@@ -26,7 +26,7 @@ def describe_operation(operator: Operator, operation: OperationRecord) -> Descri
     if outcomes := list(operator.outcomes(operation.id, limit=_MOST_OUTCOMES)):
         sagas = operator.sagas()
         lines = grid(_outcome(each, each.saga in sagas) for each in outcomes)
-        rest = and_more(sum(totals.values()) - len(outcomes), f"in `sagaops audit {operation.id}`")
+        rest = and_more(sum(totals.values()) - len(outcomes))
         sections["Outcomes"] = Group(lines, *rest)
     return Description(f"operation {operation.id}", sections)
 

@@ -138,7 +138,7 @@ def _workers(overview: Overview) -> Iterator[RenderableType]:
         silence = None if worker.live else Text(f"! silent for {age(worker.seen_at, overview.at)}", "yellow")
         said = [words(worker.id), silence, f"up {age(worker.started_at, overview.at)}", f"{worker.concurrency} at once"]
         yield one_line(dotted(said))
-    yield from and_more(len(overview.workers) - _RECENT)
+    yield from and_more(len(overview.workers) - _RECENT, "See: sagaops status")
     if not overview.workers:
         yield one_line(Text("Start one with: sagaops worker", MUTED))
 

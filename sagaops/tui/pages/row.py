@@ -43,6 +43,8 @@ def status_of(row: LedgerRow) -> str:
 
 def remark_on(row: LedgerRow, now: datetime) -> tuple[str, str]:
     """Raw text and its style."""
+    if row.waits_for and row.status == "stalled" and not row.passed_because:
+        return f"needs {row.waits_for}", ""
     if row.summary and row.summary != status_of(row):
         return row.summary, ""
     if row.attention:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
-from rich.console import Group
+from rich.console import Group, RenderableType
 from rich.text import Text
 
 from sagaops.tui.ink import MUTED, words
-from sagaops.tui.pages.layout import hanging
+from sagaops.tui.pages.layout import VIEW_ALL, hanging
 from sagaops_engine.operating.masking import MASK
 
 Node = TypeVar("Node")
@@ -33,7 +33,7 @@ def document_tree(document: object) -> Group:
     if not _parts(document):
         return Group(_scalar(document))
     lines = list(islice(branches(_parts(document), lambda branch: _parts(branch[1])), _MOST_LINES + 1))
-    rest = [Text("… `sagaops show --json` and `sagaops events --json` print all of it", MUTED)]
+    rest = [Text(f"… and more. {VIEW_ALL}", MUTED)]
     return Group(*(_line(*line) for line in lines[:_MOST_LINES]), *rest[: len(lines) > _MOST_LINES])
 
 
@@ -42,7 +42,7 @@ def _parts(value: object) -> list[Branch]:
     return list(islice(pairs, _MOST_LINES + 1))
 
 
-def _line(guides: Text, branch: Branch) -> Any:
+def _line(guides: Text, branch: Branch) -> RenderableType:
     key, value = branch
     name = words(f"[{key}]", MUTED) if isinstance(key, int) else words(key, "blue", 30)
     if _parts(value):

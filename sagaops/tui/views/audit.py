@@ -6,9 +6,11 @@ from sagaops.presenting.times import relative
 from sagaops.tui.ink import MUTED, cell
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.operation import describe_operation
+from sagaops.tui.pages.transcripts import operation_transcript
 from sagaops.tui.views.listing import Listing
 from sagaops.tui.views.sources import Source
 from sagaops.tui.widgets.detail import Description
+from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import Column
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating.audit import OperationRecord
@@ -44,6 +46,9 @@ class Operations(Source[OperationRecord]):
 
     def describe(self, item: OperationRecord) -> Description:
         return describe_operation(self.operator, self.operator.operation(item.id))
+
+    def transcribe(self, item: OperationRecord) -> Transcript:
+        return operation_transcript(item, self.operator.outcomes(item.id))
 
 
 class AuditView(Listing[OperationRecord]):

@@ -12,11 +12,13 @@ from sagaops.tui.acting.selection import Selection, of_failure_group
 from sagaops.tui.acting.verbs import verbs_for_group
 from sagaops.tui.ink import MUTED, cell, status_words
 from sagaops.tui.keys import Hint
-from sagaops.tui.pages.failure import describe_group, members_of, read_groups, worst_of
+from sagaops.tui.pages.failure import describe_group, members_of, worst_of
+from sagaops.tui.pages.transcripts import group_transcript
 from sagaops.tui.places import Go
 from sagaops.tui.views.listing import Listing
 from sagaops.tui.views.sources import Source
 from sagaops.tui.widgets.detail import Description
+from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import Column
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating.failures import FailureGroup
@@ -33,7 +35,7 @@ class Groups(Source[FailureGroup]):
 
     def _all(self) -> list[FailureGroup]:
         if self._groups is None:
-            self._groups = read_groups(self.operator)
+            self._groups = self.operator.failures()
         return self._groups
 
     def key(self, item: FailureGroup) -> Hashable:
@@ -64,10 +66,13 @@ class Groups(Source[FailureGroup]):
         return next((group for group in self._all() if group.id == self._wanted_id), None)
 
     def reread(self, item: FailureGroup) -> FailureGroup:
-        return replace(item, count=0, failed=0, retrying=0, in_doubt=0)
+        return replace(item, count=0, failed=0, retrying=0, in_doubt=0, unwound=0)
 
     def describe(self, item: FailureGroup) -> Description:
         return describe_group(self.operator, item)
+
+    def transcribe(self, item: FailureGroup) -> Transcript:
+        return group_transcript(item)
 
 
 class FailuresView(Listing[FailureGroup]):

@@ -18,9 +18,11 @@ from sagaops.tui.acting.verbs import verbs_for_instance
 from sagaops.tui.keys import Hint
 from sagaops.tui.lanes import Lane
 from sagaops.tui.pages.graph import SOURCES, Picture, describe_place, draw_picture, draw_source, read_picture
+from sagaops.tui.pages.transcripts import instance_transcript
 from sagaops.tui.places import Place
 from sagaops.tui.views.base import View
 from sagaops.tui.widgets.detail import Detail
+from sagaops.tui.widgets.reader import ReaderDialog
 from sagaops.tui.widgets.sheet import Sheet, reading
 from sagaops.tui.widgets.titles import tabs
 from sagaops.tui.widgets.toasts import toast
@@ -54,6 +56,7 @@ class GraphView(View):
         Binding("m", "next_form"),
         Binding("c", "copy"),
         Binding("s", "save"),
+        Binding("v", "view_all"),
     ]
 
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
@@ -148,6 +151,12 @@ class GraphView(View):
         self._form = _FORMS[(_FORMS.index(self._form) + 1) % len(_FORMS)]
         if self._picture:
             self._draw(self._picture, anew=True)
+
+    def action_view_all(self) -> None:
+        if self._picture and self._picture.instance:
+            self.app.push_screen(
+                ReaderDialog(partial(instance_transcript, self._picture.instance), self._beside.section)
+            )
 
     def action_copy(self) -> None:
         if self._picture:

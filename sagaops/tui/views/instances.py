@@ -1,6 +1,6 @@
 """Instances of sagas and process managers."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from datetime import datetime
 from typing import ClassVar
 
@@ -11,8 +11,10 @@ from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.verbs import verbs_for_instance
 from sagaops.tui.ink import MUTED, cell, status_words
 from sagaops.tui.pages.instance import describe_instance
+from sagaops.tui.pages.transcripts import instance_transcript
 from sagaops.tui.views.searchable import Matches, Searchable
 from sagaops.tui.widgets.detail import Description
+from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import Column
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating.filters.syntax import parse
@@ -25,6 +27,10 @@ class Instances(Matches[SagaInstance]):
     def __init__(self, operator: Operator, text: str, to_this_ledger: Redirect) -> None:
         super().__init__(operator, operator.instances(), text)
         self._to_this_ledger = to_this_ledger
+
+    def key(self, item: SagaInstance) -> Hashable:
+        """Its rank changes when a worker first takes it."""
+        return item.saga, item.correlation_id
 
     def cells(self, item: SagaInstance, now: datetime) -> tuple[Cell, ...]:
         return (
@@ -50,6 +56,9 @@ class Instances(Matches[SagaInstance]):
 
     def describe(self, item: SagaInstance) -> Description:
         return describe_instance(self.operator, item.refresh(), self._to_this_ledger)
+
+    def transcribe(self, item: SagaInstance) -> Transcript:
+        return instance_transcript(item.refresh())
 
 
 def _remark(instance: SagaInstance, now: datetime) -> Cell:

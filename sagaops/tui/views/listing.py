@@ -19,6 +19,7 @@ from sagaops.tui.places import Place
 from sagaops.tui.views.base import View
 from sagaops.tui.views.sources import Landing, Reading, Source, read_description, read_stretch
 from sagaops.tui.widgets.detail import Detail
+from sagaops.tui.widgets.reader import ReaderDialog
 from sagaops.tui.widgets.table import Column, Table
 from sagaops.tui.widgets.titles import tabs
 from sagaops.tui.widgets.toasts import toast
@@ -39,11 +40,13 @@ class Listing(View, Generic[Item]):
         Binding("left,h", "section(-1)"),
         Binding("enter", "choose"),
         Binding("z", "zoom"),
+        Binding("v", "view_all"),
     ]
     KEYS: ClassVar[tuple[tuple[str, str], ...]] = (
         ("← →", "Choose what the detail pane starts with"),
         ("tab", "Move between the list and the detail pane"),
         ("z", "Give the detail pane the whole view"),
+        ("v", "View all of it, uncut, as plain text that can be copied"),
     )
 
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
@@ -181,13 +184,8 @@ class Listing(View, Generic[Item]):
         verbs = self.verb_hints(self.verbs(item)) if item is not None else []
         back = [Hint("esc", "back")] * (can_go_back or is_reading)
         if is_reading:
-            return [
-                *verbs[:2],
-                Hint("←→", "section"),
-                *[Hint("enter", "open")] * bool(self.detail.place),
-                *back,
-                *verbs[2:],
-            ]
+            follow = [Hint("enter", "open")] * bool(self.detail.place)
+            return [*verbs[:1], Hint("←→", "section"), Hint("v", "view all"), *back, *follow, *verbs[1:]]
         mends = [hint for hint in verbs[:1] if hint.key not in (VERBS["compensate"].key, VERBS["cancel"].key)]
         return [*mends, *self.own_hints(), *back, *[Hint("←→", "section")] * (item is not None), *verbs[len(mends) :]]
 
@@ -208,6 +206,11 @@ class Listing(View, Generic[Item]):
 
     def action_section(self, direction: int) -> None:
         self.detail.action_sideways(direction)
+
+    def action_view_all(self) -> None:
+        if (item := self.selected) is not None:
+            self.stop_following()
+            self.app.push_screen(ReaderDialog(partial(self.source().transcribe, item), self.detail.section))
 
     def action_choose(self) -> None:
         self.action_zoom()

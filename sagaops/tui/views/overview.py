@@ -10,7 +10,6 @@ from sagaops.tui.acting.verbs import verbs_for_group
 from sagaops.tui.keys import Hint
 from sagaops.tui.lanes import Lane
 from sagaops.tui.pages.attention import UNGROUPED
-from sagaops.tui.pages.failure import read_groups
 from sagaops.tui.pages.overview import Outlook, draw_overview, read_outlook
 from sagaops.tui.views.base import View
 from sagaops.tui.widgets.sheet import Sheet, reading
@@ -45,7 +44,7 @@ class OverviewView(View):
     def reload(self, *, now: bool = False) -> None:
         super().reload(now=now)
         if now or self._grouping.rested:
-            self._grouping.ask(partial(read_groups, self.operator), self._take_groups)
+            self._grouping.ask(self.operator.failures, self._take_groups)
 
     def read(self) -> None:
         self.lane.ask(partial(read_outlook, self.operator), self._take)

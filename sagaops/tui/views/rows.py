@@ -12,9 +12,11 @@ from sagaops.tui.acting.verbs import verbs_for_row
 from sagaops.tui.ink import MUTED, cell, status_words
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.row import describe_row, remark_on, status_of
+from sagaops.tui.pages.transcripts import row_transcript
 from sagaops.tui.places import STALLED_SCOPES, Go, exactly, instances_of
 from sagaops.tui.views.searchable import Matches, Searchable
 from sagaops.tui.widgets.detail import Description
+from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import Column
 from sagaops.tui.widgets.toasts import toast
 from sagaops.tui.widgets.window import Cell
@@ -42,6 +44,9 @@ class Rows(Matches[LedgerRow]):
 
     def describe(self, item: LedgerRow) -> Description:
         return describe_row(self.operator, self.reread(item))
+
+    def transcribe(self, item: LedgerRow) -> Transcript:
+        return row_transcript(self.reread(item))
 
 
 class Commands(Rows):

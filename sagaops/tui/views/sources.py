@@ -7,6 +7,7 @@ from typing import Generic, Literal, NamedTuple, TypeAlias
 
 from sagaops.tui.ink import MUTED, prose
 from sagaops.tui.widgets.detail import Description
+from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.window import Cell, Entry, Item, Stretch
 from sagaops_engine.errors import NotFoundError
 from sagaops_engine.operating.operator import Operator
@@ -45,6 +46,9 @@ class Source(Generic[Item]):
     def describe(self, item: Item) -> Description:
         raise NotImplementedError
 
+    def transcribe(self, item: Item) -> Transcript:
+        raise NotImplementedError
+
 
 class Reading(NamedTuple, Generic[Item]):
     stretch: Stretch[Item]
@@ -54,23 +58,32 @@ class Reading(NamedTuple, Generic[Item]):
 def read_stretch(
     operator: Operator, source: Source[Item], at: Item | None, landing: Landing | None, reach: int
 ) -> Reading[Item]:
-    anchor = source.wanted() if landing == "wanted" else None if landing else at
-    if anchor is not None:
-        page = source.around(anchor, reach)
-    else:
-        page = source.page(reach, newer_than=0 if landing == "last" else None)
     now = operator.now()
 
     def entry(item: Item) -> Entry[Item]:
         return Entry(source.key(item), source.rank(item), item, source.cells(item, now))
 
-    stretch = Stretch([entry(item) for item in page.items], page.has_newer, page.has_older)
-    index = None if anchor is None else stretch.index_of(source.key(anchor))
-    if anchor is not None and index is None and not landing:
+    def stretch_of(page: Page[Item]) -> Stretch[Item]:
+        return Stretch([entry(item) for item in page.items], page.has_newer, page.has_older)
+
+    if landing == "last":
+        stretch = stretch_of(source.page(reach, newer_than=0))
+        return Reading(stretch, len(stretch.entries) - 1)
+    anchor = source.wanted() if landing == "wanted" else None if landing else at
+    if anchor is None:
+        return Reading(stretch_of(source.page(reach)), 0 if landing else None)
+    stretch, key = stretch_of(source.around(anchor, reach)), source.key(anchor)
+    if landing:
+        return Reading(stretch, stretch.index_of(key) or 0)
+    if stretch.index_of(key) is None:
+        rank = source.rank(anchor)
         with suppress(NotFoundError):
             anchor = source.reread(anchor)
+        if source.rank(anchor) != rank:
+            stretch = stretch_of(source.around(anchor, reach))
+    if stretch.index_of(key) is None:
         stretch.keep(entry(anchor))
-    return Reading(stretch, None if not landing else len(page.items) - 1 if landing == "last" else index or 0)
+    return Reading(stretch, None)
 
 
 def read_description(source: Source[Item], item: Item) -> Description:

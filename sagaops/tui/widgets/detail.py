@@ -31,7 +31,8 @@ class Detail(Sheet):
         self._key: Hashable = None
         self._expected: Hashable = None
         self._description = Description("", {})
-        self._section = ""
+        self.section = ""
+        """The one that was last chosen. Another description may lack it."""
 
     def expect(self, key: Hashable) -> None:
         """A description that is late must not leave the one before it to be read in its place."""
@@ -55,7 +56,7 @@ class Detail(Sheet):
     @property
     def _chosen(self) -> int:
         titles = list(self._description.sections)
-        return titles.index(self._section) if self._section in titles else 0
+        return titles.index(self.section) if self.section in titles else 0
 
     def _redraw(self, anew: bool) -> None:
         shown = list(self._description.sections.items())[self._chosen :]
@@ -70,7 +71,7 @@ class Detail(Sheet):
 
     def action_section(self, number: int) -> None:
         if titles := list(self._description.sections):
-            self._section = titles[number % len(titles)]
+            self.section = titles[number % len(titles)]
             self._redraw(anew=True)
 
     def action_sideways(self, direction: int) -> None:

@@ -1,0 +1,84 @@
+"""The uncut text of what the detail pane describes, under the same section titles."""
+
+import json
+from collections.abc import Iterable
+
+from sagaops.display import visible
+from sagaops.presenting.labels import shown_id
+from sagaops.presenting.passwords import without_passwords
+from sagaops.presenting.times import stamp
+from sagaops.tui.widgets.reader import Transcript
+from sagaops_engine.operating.audit import OperationRecord, Outcome
+from sagaops_engine.operating.failures import FailureGroup
+from sagaops_engine.operating.records import LedgerRow, SagaInstance
+
+
+def as_json(document: object) -> str:
+    """Every invisible character is an escape that reads back as itself."""
+    lines = json.dumps(document, indent=2, ensure_ascii=False).split("\n")
+    return "\n".join(line if line.isprintable() else "".join(map(_escaped, line)) for line in lines)
+
+
+def _escaped(character: str) -> str:
+    return character if visible(character) == character else json.dumps(character)[1:-1]
+
+
+def instance_transcript(instance: SagaInstance) -> Transcript:
+    history = instance.history()
+    return _filled(
+        {
+            "Why": _lines([f"{instance.saga} {shown_id(instance.correlation_id)}", "", *instance.why().sentences]),
+            "Error": "\n\n".join(_errors(row) for row in reversed(history) if row.failure),
+            "Timeline": _lines(f"{stamp(each.at)}  {each.text}" for each in instance.timeline()),
+            "Context": as_json(instance.context),
+            "Payloads": "\n\n".join(f"{_name(row)}\n{as_json(row.payload)}" for row in history[::-1] if row.payload),
+        }
+    )
+
+
+def row_transcript(row: LedgerRow) -> Transcript:
+    documents = {"Payload": row.payload, "Original payload": row.original_payload, "For row": row.for_row}
+    return _filled(
+        {
+            "Row": _lines(
+                [_name(row), f"{row.saga} {shown_id(row.correlation_id)}", row.status, row.summary, row.note]
+            ),
+            "Error": _errors(row),
+            **{title: as_json(document) for title, document in documents.items() if document is not None},
+        }
+    )
+
+
+def group_transcript(group: FailureGroup) -> Transcript:
+    cause = [f"{group.saga} {group.name}", group.frame, "", f"{group.error_type}: {group.message}"]
+    return _filled({"Cause": _lines(cause), "Traceback": without_passwords(group.traceback)})
+
+
+def operation_transcript(operation: OperationRecord, outcomes: Iterable[Outcome]) -> Transcript:
+    said = [f"{operation.action} {operation.target}", f"{operation.actor}, {stamp(operation.at)}", operation.reason]
+    return _filled({"Operation": _lines(said), "Outcomes": _lines(map(_outcome, outcomes))})
+
+
+def _outcome(outcome: Outcome) -> str:
+    row = f"row {outcome.row_id}" if outcome.row_id else None
+    return "  ".join(
+        filter(None, [outcome.saga, shown_id(outcome.correlation_id), row, outcome.outcome, outcome.detail])
+    )
+
+
+def _errors(row: LedgerRow) -> str:
+    tries = (f"{stamp(each.at)}  {each.worker}  {each.error_type}: {each.message}" for each in row.tries)
+    return "\n\n".join(filter(None, [without_passwords(row.error or "").rstrip(), _lines(tries)]))
+
+
+def _name(row: LedgerRow) -> str:
+    return f"{row.name} (row {row.id})"
+
+
+def _lines(lines: Iterable[str | None]) -> str:
+    """A line break inside one of them is shown as an escape, so that it cannot pass for another."""
+    return "\n".join(visible(without_passwords(line)) for line in lines if line is not None)
+
+
+def _filled(sections: Transcript) -> Transcript:
+    return {title: text for title, text in sections.items() if text}

@@ -1,12 +1,13 @@
 """The table of commands, and the glue between Typer and a command's function."""
 
 import inspect
-import io
+import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
 from importlib import import_module
 from inspect import Parameter
+from pathlib import Path
 from typing import Annotated, Any, Final
 
 import typer
@@ -42,7 +43,9 @@ COMMANDS: Final = {name: module for module, names in _MODULES.items() for name i
 
 
 def run(arguments: Sequence[str] | None) -> int:
-    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())  # A service may be started with it closed.
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # A service may be started with them closed.
+            setattr(sys, name, Path(os.devnull).open("r+"))  # noqa: SIM115
     words = sys.argv[1:] if arguments is None else arguments
     application = typer.Typer(cls=_LazyGroup, context_settings={"help_option_names": ["--help", "-h"]})
     application.callback()(_flattened(_root))

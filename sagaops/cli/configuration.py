@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Final
+from urllib.parse import quote
 
 from sagaops_engine.errors import ConfigurationError, suggestion
 
@@ -99,8 +100,8 @@ def _check(values: Mapping[str, Any], place: str, others: tuple[str, ...] = ()) 
 
 def _anchored(database: str, folder: Path) -> str:
     """A relative SQLite path counts from the configuration's folder, wherever the command is run."""
-    from_url = re.fullmatch(r"sqlite(?:\+\w+)?:///([^?]+)", database)
-    path = from_url[1] if from_url else database
-    if path == ":memory:" or (not from_url and re.match(r"[\w+]{2,}:|.*\bpassword=", database)):
+    if url := re.fullmatch(r"(sqlite(?:\+\w+)?:///)(?![/~]|:memory:)(.+)", database):
+        return f"{url[1]}{quote(str(folder))}/{url[2]}"
+    if re.match(r"[\w+]{2,}:|.*\bpassword=|:memory:$|~", database):
         return database
-    return str(folder / Path(path).expanduser())
+    return str(folder / database)

@@ -9,6 +9,8 @@ from typer import TyperException
 from sagaops.cli.output.streams import Stream
 from sagaops_engine.errors import NotFoundError, ReadOnlyError, SagaopsError
 
+_OWN_MODULES = ("sagaops.cli", "sagaops_engine.", "importlib", "_frozen_importlib", "contextlib")
+
 
 class Code(IntEnum):
     DONE = 0
@@ -46,15 +48,12 @@ def users_traceback(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, frames))
 
 
-_OWN_MODULES = ("sagaops.cli", "sagaops_engine.", "importlib", "_frozen_importlib", "contextlib")
-
-
 def _message(error: Exception) -> str:
     if isinstance(error, TyperException):
         context = getattr(error, "ctx", None)
         return f"{error.format_message()}\nSee: {context.command_path if context else 'sagaops'} --help"
     if isinstance(error, SagaopsError):
-        return str(error)
+        return "\n".join([str(error), *getattr(error, "__notes__", ())])
     if isinstance(error, OSError):
         return f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
     return f"sagaops has a bug ({type(error).__name__}: {error}).\nSet SAGAOPS_DEBUG=1 for a traceback to report."

@@ -52,6 +52,8 @@ def parse_json(text: str, shape: str = "Keys and strings take double quotes.") -
         raise InputError("is longer than 8 MiB, and a payload has at most 4 MiB. Keep large data elsewhere.")
     if UNSTORABLE_CHARACTER.search(text):
         raise InputError("is not UTF-8 text. Save it again as UTF-8.")
+    if not text.strip():
+        raise InputError("is empty.")
     try:
         return _decoder.decode(text)
     except json.JSONDecodeError as error:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from sagaops_engine.operating.operator import Operator
     from sagaops_engine.store.address import DatabaseArgument
 
+_QUOTED_OR_PROGRAM = re.compile(r"""(?P<quoted>'[^']*'|"'")|(?:^|(?<= && ))sagaops""")
+
 
 def _shared(name: str, help: str, **details: Any) -> Any:
     return Option(name, help=help, rich_help_panel="Shared options", show_default=False, **details)
@@ -146,7 +148,7 @@ class Session(ExitStack):
         return self.db
 
     def next_command(self, command: str) -> str:
-        """The command with this one's --db, --app and --profile, so that it reaches the same ledger."""
+        """Gives this command's --db, --app and --profile to each one in the line, so that all reach its ledger."""
         from sagaops_engine.operating.commands import command_line, option
 
         database = self.shared.db and _without_password(self.shared.db)
@@ -155,7 +157,7 @@ class Session(ExitStack):
             *option("--app", self.shared.app),
             *option("--profile", self.shared.profile),
         )
-        return command_line(*shared) + command.removeprefix("sagaops")
+        return _QUOTED_OR_PROGRAM.sub(lambda found: found["quoted"] or command_line(*shared), command)
 
     def suggest_why(self, saga: str, correlation_id: str) -> None:
         from sagaops_engine.operating.commands import about

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Final
 
+from sagaops.presenting.labels import label
+
 START: Final = "\0start"
 ANY_STATE: Final = "\0any"
 ELSEWHERE: Final = "\0computed"
@@ -54,13 +56,14 @@ class Node:
     @property
     def badges(self) -> list[tuple[str, str]]:
         """What an overlay says of it, each with its role."""
-        troubles = (("!", "suspended", self.suspended), ("~", "stalled", self.stalled))
+        counts = {"suspended": self.suspended, "stalled": self.stalled}
+        troubles = [(label(word).sign, word, count) for word, count in counts.items() if count]
         if self.is_current:
-            return [("◀ here", "path"), *((f"{sign} {word}", word) for sign, word, count in troubles if count)]
+            return [("◀ here", "path"), *((f"{sign} {word}", word) for sign, word, _ in troubles)]
         if self.on_path:
             return [("✓", "path")]
         counted = [(f"{self.count:,}", "count")] if self.count else []
-        return counted + [(f"{sign} {count:,} {word}", word) for sign, word, count in troubles if count]
+        return counted + [(f"{sign} {count:,} {word}", word) for sign, word, count in troubles]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,11 @@
+import gc
+import re
 import signal
 
 import pytest
 
+from sagaops.cli.session import Session, Shared
+from tests.cli import careless
 from tests.cli.driving import Terminal, drain, ids, sagaops, send, shown
 
 
@@ -168,26 +172,29 @@ def test_each_answer_to_a_doubt_ends_it(ledger, answer, state):
     assert (shown("p")["state"], shown("p")["finished"]) == (state, True)
 
 
-def test_dispatch_prints_its_cascade_and_tells_a_refusal_from_a_defect(ledger, monkeypatch):
-    def dispatch(ref, *words, code=0):
-        return sagaops("dispatch Bank::Wire.Send --data", f'{{"ref": "{ref}"}}', *words, code=code)
-
-    dispatch("a", "--dry-run")
-    assert sagaops("events --count").out == "0\n"
-    assert "├ Bank::Mail.Send  processed  MailOnSent" in dispatch("a").out
-    assert dispatch("closed", "--json", code=4).json["reason"] == "the account is closed"
-    monkeypatch.setenv("DOWN", "mail")
-    (reaction,) = dispatch("b", "--json", code=5).json["reactions"]
-    assert (reaction["policy"], reaction["delivered"], reaction["status"]) == ("MailOnSent", False, "failed")
-    assert "Traceback" in sagaops("""dispatch Mail.Send --data '{"ref": "c"}'""", code=1).err
-    sagaops("replay", reaction["id"])
-    drain()
-    assert [row["status"] for row in sagaops("events --reactions --json").json] == ["processed", "processed"]
-
-
 def test_an_unrouted_event_is_replayed_to_the_code_that_now_handles_it(ledger):
     sagaops("""publish returned --app tests.cli.shop:orders_only --data '{"id": "r"}'""")
     (row,) = sagaops("events --reason unrouted --json").json
     sagaops("replay", row["id"])
     drain()
     assert shown("r")["state"] == "awaiting_parcel"
+
+
+def test_the_command_that_status_prints_works_for_an_odd_name(ledger):
+    sagaops("migrate --app", careless.APP)
+    sagaops("pause", "Don't; refuse")
+    (command,) = re.findall("sagaops unpause .*", sagaops("status").out)
+    assert sagaops(command).out.startswith("Unpaused Don't; refuse")
+
+
+def test_each_command_of_a_suggested_line_is_led_to_the_same_ledger():
+    line = "sagaops cancel 'a && sagaops '\"'\"'b' && sagaops cancel c"
+    led = Session(Shared(profile="live")).next_command(line)
+    assert led == "sagaops --profile live cancel 'a && sagaops '\"'\"'b' && sagaops --profile live cancel c"
+
+
+def test_an_action_leaves_the_garbage_collector_as_it_was(ledger):
+    send("a", "placed", down="charge")
+    before = gc.get_threshold()
+    sagaops("resume a")
+    assert gc.get_threshold() == before

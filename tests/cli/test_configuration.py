@@ -27,6 +27,7 @@ def test_an_option_wins_over_the_environment_and_that_over_the_file(tmp_path, mo
     [
         ("sagaops.toml", 'db = "données 1.db"'),
         ("sagaops.toml", '\ufeff# saved on Windows\r\n\r\ndb = "sqlite:///données 1.db"\r\n'),
+        ("sagaops.toml", 'db = "sqlite:///données%201.db?timeout=3"'),
         ("pyproject.toml", '[project]\nname = "x"\n[tool.sagaops]\ndb = "données 1.db"\n'),
     ],
 )
@@ -86,10 +87,3 @@ def test_graph_and_check_need_no_database_given_only_the_app(tmp_path):
     assert "awaiting_payment" in sagaops(f"graph OrderSaga --app {APP}").out
     sagaops("check --app tests.cli.shop:orders_only")
     assert list(tmp_path.iterdir()) == []
-
-
-def test_secret_keys_add_to_the_usual_ones(ledger):
-    Path("sagaops.toml").write_text('secret_keys = ["iban"]')
-    send("a", "placed", IBAN="NL91", password="hunter2")
-    context = sagaops("show a --json").json["context"]
-    assert context["IBAN"] == context["password"] == "***masked***"

@@ -75,6 +75,9 @@ def test_looking_works_under_a_role_that_can_only_read(postgres_url, monkeypatch
         ("events --status faild", 2, "Did you mean 'failed'?"),
         ("events --row 99999999999999999999", 3, "no row"),
         ("graph Nothing", 3, "no saga"),
+        ("graph OrderSaga --output chain.pdf", 2, "suffix .pdf"),
+        ("prune --older-than 30", 2, "as in 30d"),
+        ("publish placed --data ''", 1, "--data is empty"),
         ("failures 0badf00d", 3, "0badf00d"),
         ("audit 99", 3, "99"),
         ("resume", 2, "Say which"),
@@ -121,16 +124,6 @@ def test_only_the_users_own_code_shows_a_traceback_and_that_without_a_password()
     assert "sagaops/cli" not in err
 
 
-def test_a_password_is_never_printed(tmp_path, monkeypatch):
-    nowhere = f"postgresql://shop:hunter2@/shop?host={tmp_path}"
-    monkeypatch.setenv("SAGAOPS_DEBUG", "1")
-    lines = [f"list --db {nowhere}", f"health --db {nowhere}", nowhere, f"list {nowhere}", f"worker --app {nowhere}"]
-    for line in (*lines, f"list --db {nowhere}&password=hunter2", "list --db 'dbname=shop password=hunter2'"):
-        ran = sagaops(line, code=None)
-        assert ran.code
-        assert "hunter2" not in ran.out + ran.err, line
-
-
 def test_every_help_has_examples_and_the_manual_names_every_option():
     manual, overview = (Path(__file__).parents[2] / "docs/cli.md").read_text(), sagaops("--help").out
     for name in COMMANDS:
@@ -162,3 +155,7 @@ def test_the_shell_completes_commands_and_saga_names(ledger, monkeypatch):
     assert complete("sagaops res") == ["resume", "resolve"]
     assert complete(f"sagaops --db {ledger} list --saga Or") == ["OrderSaga"]
     assert complete("sagaops graph --db typo.db Or") == []
+
+
+def test_a_service_may_start_it_with_its_streams_closed(shared_ledger):
+    assert in_shell("sagaops health <&- >&- 2>&-").code == 0

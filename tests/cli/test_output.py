@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 
 from sagaops.presenting.times import brief
-from tests.cli.driving import Terminal, ids, in_shell, sagaops, send, shown
+from tests.cli.driving import Terminal, drain, ids, in_shell, sagaops, send, shown
 
 ODD = ["[/b]", "[bold", "\x1b[31mred", "two\nlines", "\u202egnp.exe", "=SUM(A1)", "-5", " padded ", "注文-1", "it's"]
 
@@ -60,20 +60,6 @@ def test_the_command_that_why_prints_works_in_a_shell_for_an_odd_id(ledger):
     assert ids("list --suspended") == []
 
 
-def test_secrets_are_masked_in_every_format_and_cannot_be_written_back(ledger):
-    send("a", "placed", card={"Card-Number": "41114111"}, apiKey="hunter2")
-    send("a", "paid", down="reserve", token="hunter2")
-    for line in ("show a --payloads", "events --row 1"):
-        for format in ("table", "json", "jsonl", "csv"):
-            out = sagaops(f"{line} --format {format}").out
-            assert "masked" in out
-            assert "hunter2" not in out
-            assert "41114111" not in out
-    assert "hunter2" in sagaops("show a --reveal").out
-    masked = sagaops("events --status failed --json").json[0]["payload"]
-    assert "--reveal" in sagaops("resume a --payload", json.dumps(masked), code=1).err
-
-
 def test_a_terminal_gets_fifty_rows_that_fit_and_a_pipe_gets_all_uncut(ledger):
     long_id = "x" * 255
     send([long_id], "placed")
@@ -110,3 +96,21 @@ def test_follow_streams_new_rows_until_ctrl_c(each_ledger):
 )
 def test_durations_are_brief(seconds, words):
     assert brief(seconds) == words
+
+
+def test_a_list_of_the_stalled_says_if_events_wait_for_a_worker(ledger):
+    sagaops("""publish placed --data '{"id": "a"}'""")
+    assert sagaops("list --count").out == "1\n"
+    listed = sagaops("list --stalled --count")
+    assert listed.out == "0\n" and "events wait for a worker" in listed.err
+    assert "placed" in sagaops(listed.commands[0]).out
+    assert sagaops("list --stalled --count --saga ReturnSaga").err == ""
+    drain()
+    assert sagaops("list --stalled --count").err == ""
+
+
+def test_failures_fit_80_columns(ledger):
+    send("an-order-with-quite-a-long-id", "placed", down="charge")
+    with Terminal("failures") as terminal:
+        assert terminal.finish() == 0
+        assert "ConnectionError" in terminal.text and max(map(len, terminal.text.splitlines())) <= 80

@@ -12,7 +12,7 @@ from sagaops import App, LedgerUnavailableError
 from sagaops.cli.act import event_files
 from sagaops.cli.inputs import parse_json
 from sagaops.cli.output.records import to_json
-from tests.cli.driving import drain, in_shell, lines_of, sagaops, shown
+from tests.cli.driving import drain, lines_of, sagaops, shown
 
 CLEAN = '{"event": "placed", "payload": {"id": "é 1"}}\n{"event": "paid", "payload": {"id": "é 1"}, "event_id": 7}\n'
 
@@ -78,12 +78,6 @@ def test_a_bad_line_is_reported_by_number_and_nothing_is_stored(shared_ledger, m
     assert "Nothing was stored" in err
 
 
-def test_a_line_without_end_is_refused_under_a_cap_on_memory(shared_ledger):
-    ran = in_shell("ulimit -v 600000; yes | tr -d '\\n' | sagaops publish --file -; exit ${PIPESTATUS[2]}")
-    assert ran.code == 1
-    assert "Line 1 is longer than 8 MiB" in ran.err
-
-
 def test_checking_a_longer_file_takes_no_more_memory(shared_ledger, monkeypatch):
     monkeypatch.setattr(event_files, "CHUNK_EVENTS", 100)
 
@@ -115,6 +109,7 @@ def test_a_file_that_is_cut_short_says_what_was_stored_and_can_be_run_again(ledg
     monkeypatch.setattr(App, "publish_many", publish_many)
     assert "Lines 1 to 4 are stored (4 events)" in sagaops("publish --file -", stdin=orders(7), code=5).err
     assert sagaops("events --count").out == "4\n"
+    assert sagaops("audit --json").json[0]["target"] == "4 events from stdin"
     assert "3 accepted, 4 duplicate" in sagaops("publish --file -", stdin=orders(7)).out
 
 
@@ -127,7 +122,7 @@ def test_data_keeps_every_digit_and_can_come_from_a_file(ledger):
 
 def test_wait_reports_what_came_of_the_event(ledger, live_worker):
     with live_worker():
-        assert "1 processed" in sagaops("""publish placed --wait --data '{"id": 1}'""").err
+        assert "Outcome: 1 processed." in sagaops("""publish placed --wait --data '{"id": 1}'""").err
         assert "1 failed" in sagaops("""publish placed --wait --data '{"id": 2, "parts": 0}'""", code=5).err
     assert "stays queued" in sagaops("""publish paid --wait --timeout 0.05 --data '{"id": 1}'""", code=5).err
 

@@ -5,7 +5,7 @@ import urllib.request
 from functools import partial
 from pathlib import Path
 
-from tests.cli.driving import Terminal, drain, ids, lines_of, sagaops, send, shown
+from tests.cli.driving import APP, Terminal, drain, ids, in_shell, lines_of, sagaops, send, shown
 from tests.support import wait_until
 
 
@@ -126,3 +126,8 @@ def test_the_console_opens_on_a_terminal_and_quits(ledger):
         terminal.wait_for("OrderSaga")
         terminal.type("q")
         assert terminal.finish() == 0
+
+
+def test_a_worker_that_makes_its_ledger_does_not_log_the_migration_library():
+    ran = in_shell(f"sagaops worker --drain --app {APP} --db new.db")
+    assert ran.code == 0 and "INFO" in ran.err and "alembic" not in ran.err

@@ -52,7 +52,7 @@ def test_mermaid_finds_exactly_the_nodes_and_edges_of_each_diagram(parsed):
         assert sorted(lines[0] for lines in parsed[name]["nodes"]) == sorted(labels.values())
     assert parsed["awkward system"]["groups"] == sorted(AWKWARD_NAMES)
     assert ["packing", "↺ parcel_packed · pack (repeats)"] in parsed["order"]["nodes"]
-    assert ["picking", "1,200", "! 4 suspended"] in parsed["counts"]["nodes"]
+    assert ["picking", "1,200", "✗ 4 suspended"] in parsed["counts"]["nodes"]
 
 
 def edges(name):

@@ -58,7 +58,7 @@ def test_each_path_is_one_unbroken_line_to_where_the_instance_is(operator):
         assert {node.label for node in diagram.nodes.values() if node.on_path} == set(states)
         assert [node.label for node in diagram.nodes.values() if node.is_current] == states[-1:]
     broken = instance_diagram(operator, operator.instances("OrderSaga").find_by_correlation("broken"))
-    assert "┃ awaiting_payment  ┃ ◀ here  ! suspended\n" in draw(broken).plain
+    assert "┃ awaiting_payment  ┃ ◀ here  ✗ suspended\n" in draw(broken).plain
 
 
 def test_counts_lie_on_the_states_and_on_the_edges_really_taken(operator):
@@ -74,8 +74,8 @@ def test_counts_lie_on_the_states_and_on_the_edges_really_taken(operator):
         "compensating > compensated: undo, newest first ×1",
         "compensating > cancelled: after a cancel ×1",
     }
-    assert "│ awaiting_payment  │ 1  ! 1 suspended\n" in draw(orders).plain
-    assert "│ start             │ 1  ~ 1 stalled\n" in draw(orders).plain
+    assert "│ awaiting_payment  │ 1  ✗ 1 suspended\n" in draw(orders).plain
+    assert "│ start             │ 1  ! 1 stalled\n" in draw(orders).plain
     assert marked(counted_diagram(operator, "Settlement")) == {
         "start > requested: TransferRequested ×3",
         "requested > compensating: first command refused ×1",
@@ -84,7 +84,7 @@ def test_counts_lie_on_the_states_and_on_the_edges_really_taken(operator):
         "crediting > reversed: REFUSED ×1",
         "compensating > compensated: undo, newest first ×1",
     }
-    assert "OrderSaga  saga  7  ! 1 suspended  ~ 1 stalled\n" in draw(counted_diagram(operator)).plain
+    assert "OrderSaga  saga  7  ✗ 1 suspended  ! 1 stalled\n" in draw(counted_diagram(operator)).plain
 
 
 def test_a_renamed_state_keeps_its_numbers_and_a_lost_one_is_shown():

@@ -16,7 +16,7 @@ def test_a_branch_is_drawn_beside_the_column():
         "    ╰─┬───────╯",
         "      │   begun · begin ·· ↩ undo: undo",
         "    ╭─▼───────╮",
-        "    │ new     │ 1,200  ! 4 suspended",
+        "    │ new     │ 1,200  ✗ 4 suspended",
         "    ╰─┬───────╯",
         "╭─────┤   new · step0 → done ×7",
         "│     │   new · step0",
@@ -77,7 +77,7 @@ def test_a_long_name_is_cut_and_its_trouble_still_shows():
     name = "長" * 128
     drawing = draw(workflow_diagram(outline(chain_saga([name])), Counts({name: 5}, {name: 5})), 78)
     assert max(line.cell_len for line in drawing.lines) <= 78
-    assert "! 5 suspended" in drawing.lines[drawing.regions[name][-1]].plain
+    assert "✗ 5 suspended" in drawing.lines[drawing.regions[name][-1]].plain
 
 
 def test_the_system_lists_each_declaration_with_its_neighbours():

@@ -1,6 +1,6 @@
 """Turns ids, row numbers and filters into what an action is aimed at."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
@@ -9,7 +9,8 @@ from typer import Argument
 from sagaops.cli import inputs
 from sagaops.cli.exits import UsageError
 from sagaops.cli.selection import Selection, which
-from sagaops_engine.errors import NotFoundError
+from sagaops_engine.errors import InputError, NotFoundError
+from sagaops_engine.values.text import MAX_ID_LENGTH
 
 if TYPE_CHECKING:
     from sagaops_engine.operating.actions import Target
@@ -55,9 +56,18 @@ def aim(operator: "Operator", named: Named, selection: Selection) -> Aim:
 def _with_stdin(ids: list[str]) -> list[str]:
     if "-" not in ids:
         return ids
+    return [*(each for each in ids if each != "-"), *_ids_on_stdin()]
+
+
+def _ids_on_stdin() -> Iterator[str]:
     with inputs.opened("-") as file:
-        lines = iter(lambda: file.readline(4096), "")
-        return [each for each in ids if each != "-"] + [line.removesuffix("\n") for line in lines if line.strip()]
+        for number, line in enumerate(iter(lambda: file.readline(MAX_ID_LENGTH + 1), ""), 1):
+            if len(given := line.removesuffix("\n")) > MAX_ID_LENGTH:
+                raise InputError(
+                    f"Line {number} is no id: it has over {MAX_ID_LENGTH} characters. Nothing was changed."
+                )
+            if given.strip():
+                yield given
 
 
 def _instances_called(operator: "Operator", ids: list[str], saga: str | None) -> "list[Target]":

@@ -11,10 +11,11 @@ from sagaops.cli.act.options import Manner
 from sagaops.cli.act.waiting import wait_until_none
 from sagaops.cli.exits import Code, UserCodeError, users_traceback
 from sagaops.cli.look.causes import show_causes
+from sagaops.cli.output.records import record_of
 from sagaops.cli.output.results import View
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted
-from sagaops_engine.errors import Refused, SagaopsError
+from sagaops_engine.errors import LedgerError, Refused, SagaopsError
 
 if TYPE_CHECKING:
     from sagaops_engine.operating.records import LedgerRow
@@ -63,23 +64,35 @@ def dispatch_command(
         results.one({"command": name, "refused": True, "reason": refusal.reason, "reactions": []})
         session.stderr.refusal(f"{name}: {refusal.reason}")
         return Code.REFUSED
-    except Exception as error:
-        if declared.effect == "once" and (row := _row_in_doubt(session, name, key)):
+    except (Exception, KeyboardInterrupt) as error:
+        if declared.effect == "once" and (row := _own_row(session, name, key, "in_doubt")):
             return _report_doubt(session, row, error)
-        if isinstance(error, SagaopsError):
+        if isinstance(error, KeyboardInterrupt | LedgerError) and (row := _own_row(session, name, key, "processed")):
+            return _report_cut_short(session, row, error)
+        if isinstance(error, KeyboardInterrupt | SagaopsError):
             raise
         raise UserCodeError(f"{name} raised the error above, which is a defect and not a refusal.") from error
     is_over = not manner.wait or _wait_for_reactions(session, result, patience)
-    return _report(session, name, result) if is_over else max(Code.PARTLY_DONE, _report(session, name, result))
+    code = _report(session, name, result)
+    return code if is_over else Code.PARTLY_DONE
 
 
-def _row_in_doubt(session: Session, name: str, key: str) -> "LedgerRow | None":
+def _own_row(session: Session, name: str, key: str, status: str) -> "LedgerRow | None":
     with suppress(SagaopsError):  # The error that led here says more.
-        return next(iter(session.operator.rows(name).having("id:=", key).having("status", "in_doubt")), None)
+        return next(iter(session.operator.rows(name).having("id:=", key).having("status", status)), None)
     return None
 
 
-def _report_doubt(session: Session, row: "LedgerRow", error: Exception) -> Code:
+def _report_cut_short(session: Session, row: "LedgerRow", error: BaseException) -> Code:
+    session.results.one({"command": row.name, "id": row.id, "refused": False, "cut_short": True, "reactions": []})
+    session.stderr.error(
+        f"{str(error) or 'Interrupted.'}\n{row.name} had committed, as row {row.id}. Do not dispatch it again."
+    )
+    session.suggest(f"sagaops events --tree {row.id}", "A worker runs the reactions that are left. To see them")
+    return Code.PARTLY_DONE
+
+
+def _report_doubt(session: Session, row: "LedgerRow", error: BaseException) -> Code:
     session.results.one({"command": row.name, "id": row.id, "refused": False, "in_doubt": True, "reactions": []})
     session.stderr.text(str(error) if isinstance(error, SagaopsError) else users_traceback(error))
     session.stderr.error(
@@ -101,7 +114,7 @@ def _wait_for_reactions(session: Session, result: "DispatchResult", patience: fl
 
 def _report(session: Session, name: str, result: "DispatchResult") -> Code:
     results, operator = session.results, session.operator
-    reactions = [_as_it_is_now(session, vars(reaction)) for reaction in result.reactions]
+    reactions = [record_of(_as_it_is_now(session, vars(reaction))) for reaction in result.reactions]
     whole = {"command": name, "id": result.id, "refused": False, "duplicate": result.duplicate, "reactions": reactions}
     if results.format == "csv":
         results.many(View(_REACTION_FIELDS, ()), reactions)

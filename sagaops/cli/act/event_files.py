@@ -5,7 +5,7 @@ import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any, TextIO, TypeAlias
 
@@ -57,10 +57,22 @@ class CheckedEvents:
             chunk.events.append(self._checked(number, line))
             chunk.last_line, chunk.characters = number, chunk.characters + len(line)
             if len(chunk.events) == CHUNK_EVENTS or chunk.characters > _CHUNK_CHARACTERS:
-                pickle.dump(chunk, self._spool)
+                self._keep(chunk)
                 tell(chunk.characters)
                 chunk = Chunk()
-        pickle.dump(chunk, self._spool)
+        self._keep(chunk)
+
+    def _keep(self, chunk: Chunk) -> None:
+        try:
+            pickle.dump(chunk, self._spool)
+            self._spool.flush()
+        except OSError as error:
+            with suppress(OSError):  # Left open, it would raise again when it is closed.
+                self._spool.close()
+            raise InputError(
+                f"The checked events cannot be kept in {tempfile.gettempdir()}: {error.strerror}.\n"
+                "Nothing was stored. Make room there, or set TMPDIR to another folder."
+            ) from None
 
     def _checked(self, number: int, line: str) -> Event:
         try:

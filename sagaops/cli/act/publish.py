@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from sagaops.cli import inputs
-from sagaops.cli.act.event_files import CheckedEvents, checked_events
+from sagaops.cli.act.event_files import CheckedEvents, Chunk, Event, checked_events
 from sagaops.cli.act.options import Manner
 from sagaops.cli.act.waiting import newest_row, wait_until_none
 from sagaops.cli.exits import Code, UsageError
@@ -34,6 +34,7 @@ _RECEIPTS: "View[Receipt]" = View(
     ],
 )
 _CONFLICT = "An event with the same name and id came first, with another payload. The first one counts."
+_AGAIN = "Publish the file again: what is stored counts as a duplicate, unless a policy gets it with no event_id."
 
 
 def publish_command(
@@ -62,25 +63,24 @@ def publish_command(
         session.require_writable()
     app = session.load_app()
     session.operator = session.operator_for(app)
-    before = newest_row(session)
+    session.operator.sagas()  # A wrong address is reported before a long file is read.
     if file is None:
-        return _publish_one(session, app, (event or "", payload, event_id), manner, before)
+        return _publish_one(session, app, (event or "", payload, event_id), manner)
     with checked_events(app, file, session.stderr) as events:
-        return _publish_file(session, app, events, "stdin" if file == "-" else file, manner, before)
+        return _publish_file(session, app, events, "stdin" if file == "-" else file, manner)
 
 
-def _publish_one(
-    session: Session, app: "App", event: tuple[str, object, str | None], manner: Manner, before: int
-) -> Code:
+def _publish_one(session: Session, app: "App", event: Event, manner: Manner) -> Code:
     name, payload, event_id = event
     sagas = app.recipients(*event)
     if manner.dry_run:
         if not session.results.one({"event": name, "recipients": sagas, "dry_run": True}):
             session.stdout.prose(f"{name} would go to {', '.join(sagas) or 'nobody'}. Nothing was stored.")
         return Code.DONE
+    before = newest_row(session)
     receipts = app.publish(name, payload, event_id=event_id)
     whom = ", ".join(f"{each.saga} {each.correlation_id}" for each in receipts)
-    session.operator.record("publish", f"{name} to {whom or 'nobody'}", manner.reason)
+    _record(session, f"{name} to {whom or 'nobody'}", manner)
     session.results.many(_RECEIPTS, receipts)
     if name not in app.catalog.recipients:
         _warn_of_unrouted(session, app, [name], "It is")
@@ -95,16 +95,15 @@ def _publish_one(
     return _see_through(session, rows, {each.saga for each in accepted}, manner, before)
 
 
-def _publish_file(
-    session: Session, app: "App", events: CheckedEvents, source: str, manner: Manner, before: int
-) -> Code:
+def _publish_file(session: Session, app: "App", events: CheckedEvents, source: str, manner: Manner) -> Code:
+    before = newest_row(session)
     outcomes = Counter({"accepted": 0, "duplicate": 0, "conflict": 0})
     stored, code = (0, Code.DONE) if manner.dry_run else _store(session, app, events, outcomes)
+    if stored:
+        _record(session, f"{counted(stored, 'event')} from {source}", manner)
     if code is not Code.DONE:
         session.results.one({"events": events.count, "stored": stored, **outcomes})
         return code
-    if stored:
-        session.operator.record("publish", f"{counted(stored, 'event')} from {source}", manner.reason)
     totals = {**outcomes, "unrouted": events.unrouted}
     if not session.results.one({"events": events.count, "stored": stored, **totals, "dry_run": manner.dry_run}):
         tally = ", ".join(f"{count:,} {outcome}" for outcome, count in totals.items() if count)
@@ -123,9 +122,17 @@ def _publish_file(
     return _see_through(session, session.operator.rows(), events.recipients, manner, before)
 
 
+def _record(session: Session, stored: str, manner: Manner) -> None:
+    """The events are on disk by now, so trouble here must not read as a failure to publish."""
+    try:
+        session.operator.record("publish", stored, manner.reason)
+    except LedgerError as error:
+        session.stderr.warning(f"The audit trail has no entry for what was stored. {error}")
+
+
 def _store(session: Session, app: "App", events: CheckedEvents, outcomes: Counter[str]) -> tuple[int, Code]:
     """Each chunk is one transaction, and Ctrl-C takes effect between two."""
-    stored = last_line = 0
+    stored, last_line, chunk = 0, 0, Chunk()
     try:
         with stopping_on_interrupt() as stop, progress_bar(session.stderr, "Storing", events.count) as show:
             for chunk in events.chunks():
@@ -135,16 +142,13 @@ def _store(session: Session, app: "App", events: CheckedEvents, outcomes: Counte
                 outcomes.update(receipt.outcome for receipt in app.publish_many(chunk.events))
                 stored, last_line = stored + len(chunk.events), chunk.last_line
                 show(stored, f"{stored:,} of {events.count:,} events")
-    except LedgerError as error:
+    except (LedgerError, KeyboardInterrupt) as error:
         unsure = (
             f"The commit of lines {last_line + 1:,} to {chunk.last_line:,} was not confirmed, and none went after it."
         )
-        session.stderr.error(f"{error}\n{_so_far(stored, last_line)} {unsure} {_AGAIN}")
+        session.stderr.error(f"{str(error) or 'Interrupted.'}\n{_so_far(stored, last_line)} {unsure} {_AGAIN}")
         return stored, Code.PARTLY_DONE if stored else Code.ERROR
     return stored, Code.DONE
-
-
-_AGAIN = "Publish the file again: what is stored counts as a duplicate, unless a policy gets it with no event_id."
 
 
 def _so_far(stored: int, last_line: int) -> str:
@@ -165,7 +169,8 @@ def _see_through(session: Session, rows: "RowSet", sagas: Collection[str], manne
         stderr.warning(obstacle)
     if not manner.wait:
         return Code.DONE
-    own = rows.having("row:>", before).having("row:<=", newest_row(session))
+    recent = rows.having("row:>", before).having("row:<=", newest_row(session))
+    own = recent.having("saga", *sagas).having("kind", "event", "command")
     if not wait_until_none(session, own.having("is", "due"), manner.patience, sagas):
         return Code.PARTLY_DONE
     statuses = ("processed", "pending", "stalled", "discarded", "refused", "failed", "in_doubt")

@@ -8,7 +8,6 @@ from sagaops.cli.output.records import record_of
 from sagaops.cli.output.streams import Part, Stream
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted, shown_id
-from sagaops.presenting.passwords import without_passwords
 
 if TYPE_CHECKING:
     from sagaops_engine.operating.actions import Target
@@ -117,7 +116,7 @@ class Report:
         is_known = progress.ineligible or (self._manner.wait and not progress.pending)
         outcomes = session.operator.outcomes(progress.operation_id) if is_known and progress.operation_id else ()
         outcome = next(iter(outcomes), None)
-        detail = without_passwords(outcome.detail or "") if outcome else ""
+        detail = outcome and outcome.detail
         is_for_people = not self._for_programs(progress, outcome=outcome and outcome.outcome, detail=detail or None)
         if progress.ineligible:
             return session.stderr.refusal(f"{_name(target)}: {detail or 'It has just changed.'}")

@@ -12,7 +12,6 @@ from sagaops.cli.output.tables import Column
 from sagaops.cli.selection import LimitOption, SagaOption, which
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import label, shown_id
-from sagaops.presenting.passwords import without_passwords
 from sagaops.presenting.times import dated, relative
 
 if TYPE_CHECKING:
@@ -91,7 +90,7 @@ def _show_operation(session: Session, operation: "OperationRecord", limit: int |
             Column("SAGA", lambda each: each.saga, spare=1),
             Column("ROW", lambda each: str(each.row_id or ""), spare=2),
             Column("OUTCOME", lambda each: toned(each.outcome)),
-            Column("DETAIL", lambda each: without_passwords(each.detail or ""), shrinks_to=16),
+            Column("DETAIL", lambda each: each.detail, shrinks_to=16),
         ],
     )
     total = f"{sum(outcomes.values()):,}"

@@ -1,13 +1,9 @@
 """`tui`."""
 
 import sys
-from typing import TYPE_CHECKING
 
 from sagaops.cli.exits import UsageError
 from sagaops.cli.session import Session
-
-if TYPE_CHECKING:
-    from sagaops_engine.operating.operator import Operator
 
 
 def tui_command(session: Session) -> None:
@@ -22,14 +18,14 @@ def tui_command(session: Session) -> None:
     session.operator.sagas()  # A wrong address gets its plain error here, and not a banner.
     if not has_screen(session):
         raise UsageError("The console needs a terminal. Without one, try: sagaops status")
-    open_console(session.operator)
+    open_console(session)
 
 
 def has_screen(session: Session) -> bool:
     return session.stdout.is_terminal and sys.stdin.isatty()
 
 
-def open_console(operator: "Operator") -> None:
+def open_console(session: Session) -> None:
     from sagaops.tui import run_tui
 
-    run_tui(operator)
+    run_tui(session.operator, to_this_ledger=session.next_command)

@@ -13,14 +13,13 @@ from sagaops.cli.output.tables import Column
 from sagaops.cli.selection import LimitOption, SagaOption
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import shown_id
-from sagaops.presenting.passwords import without_passwords
 from sagaops.presenting.times import age, dated
 
 if TYPE_CHECKING:
     from sagaops_engine.operating.failures import FailureGroup
 
 _FIELDS = (
-    *("id", "saga", "name", "error_type", "frame", "count", "failed", "retrying", "in_doubt"),
+    *("id", "saga", "name", "error_type", "frame", "count", "failed", "retrying", "in_doubt", "unwound"),
     *("first_seen", "last_seen", "message", "traceback", "sample_id", "sample_row_id"),
 )
 _CANARY = 10
@@ -62,13 +61,13 @@ def _view(now: datetime) -> "View[FailureGroup]":
             Column("FIRST", lambda each: age(each.first_seen, now), spare=4),
             Column("LAST", lambda each: age(each.last_seen, now), spare=2),
             Column("RAISED IN", lambda each: each.frame, spare=6),
-            Column("SAMPLE", lambda each: without_passwords(each.message), shrinks_to=20, spare=5),
+            Column("SAMPLE", lambda each: each.message, shrinks_to=20, spare=5),
         ],
     )
 
 
 def _parts(group: "FailureGroup") -> dict[str, int]:
-    counts = {"failed": group.failed, "in doubt": group.in_doubt, "retrying": group.retrying}
+    counts = {"failed": group.failed, "in doubt": group.in_doubt, "retrying": group.retrying, "unwound": group.unwound}
     return {words: count for words, count in counts.items() if count}
 
 
@@ -94,6 +93,10 @@ def _show_group(session: Session, group: "FailureGroup") -> None:
     session.suggest(f"sagaops events --failure {group.id}", "List its rows")
     if group.in_doubt:
         session.suggest("sagaops resolve --help", "Find out whether each one happened, and then answer")
-    else:
+    elif group.failed or group.retrying:
         canary = f" --canary {_CANARY}" if group.count > _CANARY else ""
         session.suggest(f"sagaops resume --failure {group.id}{canary}", "Once the cause is mended, run them again")
+    if group.unwound:
+        session.suggest(
+            f"sagaops ack --failure {group.id}", "What was unwound cannot run again. To take it off the list"
+        )

@@ -47,7 +47,10 @@ def graph_command(
     """
     from sagaops import diagrams
 
-    default = _BY_SUFFIX.get(output.suffix.lower() if output else "", "mermaid")
+    suffix = output.suffix.lower() if output else ""
+    if suffix and suffix not in _BY_SUFFIX and not session.shared.format:
+        raise UsageError(f"No format has the suffix {suffix}. Give --format, or use one of {', '.join(_BY_SUFFIX)}.")
+    default = _BY_SUFFIX.get(suffix, "mermaid")
     format, out = session.format_among(dict.fromkeys((default, *diagrams.FORMATS))), session.stdout
     if counts and instance is not None:
         raise UsageError("Give --counts or --instance, not both.")

@@ -12,7 +12,6 @@ from sagaops.cli.output.records import record_of
 from sagaops.cli.output.streams import Stream, toned
 from sagaops.cli.selection import CountOption, IdArgument, LimitOption, SagaOption, Selection
 from sagaops.cli.session import Session
-from sagaops.display import visible
 from sagaops.presenting.labels import label, shown_id
 from sagaops.presenting.passwords import without_passwords
 from sagaops.presenting.times import dated
@@ -119,7 +118,7 @@ def _timeline(out: Stream, moments: "list[Moment]", payloads: dict[int, object])
             row = f"#{moment.row_id}" if moment.row_id and moment.kind != "transition" else ""
             sign = {"transition": " ", "operator": "@"}.get(moment.kind, sign)
             lead = [(f"  {moment.at:%H:%M:%S} {row:<{digits + 1}} ", "quiet"), (f"{sign} ", tone)]
-            out.prose(visible(moment.text, limit=500), tone if tone in ("bad", "warning") else "", *lead)
+            out.prose(moment.text, tone if tone in ("bad", "warning") else "", *lead, limit=500)
             if moment.row_id in payloads and moment.kind in ("event", "command"):
                 details.document(out, payloads.pop(moment.row_id), digits + 15)
 

@@ -86,6 +86,8 @@ def _due(overview: "Overview") -> Part:
 
 def _concerns(overview: "Overview") -> Iterator[tuple[str, str, str]]:
     """A status for the tone, the words and a command."""
+    from sagaops_engine.operating.commands import command_line
+
     commands = {
         "suspended": "failures",
         "in_doubt": "events --status in_doubt",
@@ -95,15 +97,15 @@ def _concerns(overview: "Overview") -> Iterator[tuple[str, str, str]]:
     }
     for trouble, command in commands.items():
         if count := getattr(overview, trouble):
-            yield trouble, f"{count:,} {label(trouble).words}", command
+            yield trouble, f"{count:,} {label(trouble).words}", f"sagaops {command}"
     for kind, count in overview.attention.items():
         if count:
-            yield "late", counted(count, _ATTENTION.get(kind, kind)), f"events --where attention:{kind}"
+            yield "late", counted(count, _ATTENTION.get(kind, kind)), f"sagaops events --where attention:{kind}"
     if overview.unrouted.value:
-        yield "unrouted", f"{overview.unrouted} unrouted", "events --reason unrouted"
+        yield "unrouted", f"{overview.unrouted} unrouted", "sagaops events --reason unrouted"
     for saga in overview.sagas:
         if saga.paused_since:
-            yield "paused", f"{saga.name} is paused", f"unpause {saga.name}"
+            yield "paused", f"{saga.name} is paused", command_line("unpause", saga.name)
 
 
 def _attention(session: Session, overview: "Overview") -> None:
@@ -118,7 +120,7 @@ def _attention(session: Session, overview: "Overview") -> None:
     width = max((len(words) for _, words, _ in concerns), default=0)
     for status, words, command in concerns:
         _, sign, tone = label(status)
-        out.line((f"  {sign} {words:<{width}}", tone), "  ", (session.next_command(f"sagaops {command}"), "quiet"))
+        out.line((f"  {sign} {words:<{width}}", tone), "  ", (session.next_command(command), "quiet"))
     return None
 
 

@@ -8,7 +8,6 @@ from sagaops.cli.output.results import View
 from sagaops.cli.output.streams import Part, toned
 from sagaops.cli.output.tables import Column
 from sagaops.presenting.labels import shown_id
-from sagaops.presenting.passwords import without_passwords
 from sagaops.presenting.times import age, relative
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ def instances_view(now: datetime) -> "View[SagaInstance]":
 
 def _detail(instance: "SagaInstance", now: datetime) -> Part | None:
     if instance.error:
-        return without_passwords(instance.error)
+        return instance.error
     if instance.stranded:
         return f"the code lacks {instance.stranded}"
     if instance.deadline and not instance.reason:
@@ -80,5 +79,5 @@ def _owner(row: "LedgerRow", workflows: Container[str]) -> Part:
 
 def row_detail(row: "LedgerRow") -> Part | None:
     if said := row.summary or row.attention:
-        return without_passwords(said)
+        return said
     return (f"→ {row.target}", "quiet") if row.target and row.target != row.source else None

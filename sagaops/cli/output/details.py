@@ -14,7 +14,7 @@ def facts(stream: Stream, values: Mapping[str, Part | None]) -> None:
     given = {name: split(value) for name, value in values.items() if value}
     width = max(map(len, given), default=0) + 2
     for name, (text, tone) in given.items():
-        stream.prose(visible(text, limit=_LONGEST_VALUE), tone, (name.ljust(width), "quiet"))
+        stream.prose(text, tone, (name.ljust(width), "quiet"), limit=_LONGEST_VALUE)
 
 
 def heading(stream: Stream, title: str) -> None:

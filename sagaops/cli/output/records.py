@@ -13,18 +13,18 @@ from sagaops.presenting.passwords import without_passwords
 
 Record: TypeAlias = Mapping[str, Any]
 
-_ERROR_TEXT = frozenset(("error", "message", "summary", "traceback", "text", "detail"))
+_FREE_TEXT = frozenset(("error", "message", "summary", "traceback", "text", "detail", "reason", "note", "halted"))
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
 def record_of(item: Any, fields: Iterable[str] | None = None) -> dict[str, Any]:
-    """The named fields of a dict, struct or dataclass, or else all of them."""
+    """The named fields of a dict, struct or dataclass, or else all of them. Free text loses its passwords."""
     if isinstance(item, dict):
         values = {name: item[name] for name in fields or item}
     else:
         names = fields or getattr(item, "__struct_fields__", None) or [each.name for each in dataclasses.fields(item)]
         values = {name: getattr(item, name) for name in names}
-    for name in _ERROR_TEXT.intersection(values):
+    for name in _FREE_TEXT.intersection(values):
         if isinstance(values[name], str):
             values[name] = without_passwords(values[name])
     return values

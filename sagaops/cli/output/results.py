@@ -33,6 +33,7 @@ class Results:
 
     def one(self, record: Record) -> bool:
         """Writes a single result for a program. False says that a person is reading, and nothing was written."""
+        record = record_of(record)
         if self.format == "csv":
             records.write_csv(self._stdout, list(record), [record])
         elif not self.is_for_people:

@@ -101,9 +101,9 @@ class Stream:
                 self.line(" " * indent, (line, tone))
             wrapped = self.width is not None and indent + len(line) > self.width
 
-    def prose(self, text: str, tone: str = "", *lead: Part) -> None:
+    def prose(self, text: str, tone: str = "", *lead: Part, limit: int | None = None) -> None:
         """Sentences, wrapped on a terminal to hang under the end of `lead`."""
-        text, margin = visible(without_passwords(text)), sum(len(split(part)[0]) for part in lead)
+        text, margin = visible(without_passwords(text), limit=limit), sum(len(split(part)[0]) for part in lead)
         room = self.width and max(20, min(self.width, _WIDEST_PROSE) - margin)
         lines = textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False) if room else [text]
         for number, line in enumerate(lines):

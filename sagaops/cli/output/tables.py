@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from sagaops.cli.output.streams import Part, Stream, split
 from sagaops.display import visible
+from sagaops.presenting.passwords import without_passwords
 
 Item = TypeVar("Item")
 
@@ -21,7 +22,7 @@ class Column(Generic[Item]):
     cell: Callable[[Item], Part | int | None]
     """A whole number is set to the right."""
     shrinks_to: int | None = None
-    """Free text, which is cut to this width before a column is left out. Nothing else is ever cut."""
+    """Free text, which loses its passwords and is cut to this width before a column goes. Nothing else is cut."""
     spare: int = 0
     """A narrow terminal leaves out the columns with the highest of these first, and never one with zero."""
     always: bool = False
@@ -96,7 +97,7 @@ def cut(text: str, width: int) -> str:
 
 def _shown(column: Column[Item], cell: Part | int | None) -> tuple[str, str]:
     text, tone = split(f"{cell:,}" if isinstance(cell, int) else cell or "")
-    return visible(text, limit=_LONGEST_NOTE if column.shrinks_to else None), tone
+    return visible(without_passwords(text), limit=_LONGEST_NOTE) if column.shrinks_to else visible(text), tone
 
 
 def _width(text: str) -> int:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from sagaops.cli.configuration import find_file
 from sagaops.cli.look.console import has_screen, open_console
-from sagaops.cli.session import Session
+from sagaops.cli.session import Session, Shared
 
 
 def demo_command(
@@ -41,9 +41,10 @@ def demo_command(
     if results.one({"database": str(built.database), "written": written}):
         return
     if has_screen(session) and not no_tui:
-        operator = Operator(built.database, mask=not session.shared.reveal, catalog=built.app.catalog)
-        with built.live(), operator:
-            open_console(operator)
+        own = Session(Shared(db=str(built.database)))
+        own.operator = Operator(built.database, mask=not session.shared.reveal, catalog=built.app.catalog)
+        with built.live(), own.operator:
+            open_console(own)
     out.line(f"The {name} demo is in {' and '.join(written)}. Things to try:")
     width = max(len(command) for command, _ in built.suggestions)
     fits = all(width + len(purpose) + 6 <= (out.width or 120) for _, purpose in built.suggestions)

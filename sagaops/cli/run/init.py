@@ -25,7 +25,8 @@ def init_command(
         session.require_writable()
     if (present := [name for name in _FILES if Path(name).exists()]) and not force:
         verb = "is" if len(present) == 1 else "are"
-        stderr.error(f"{' and '.join(present)} {verb} already here, so nothing was written. To overwrite: --force")
+        mend = "Run this in an empty folder, or overwrite with --force."
+        stderr.error(f"{' and '.join(present)} {verb} already here, so nothing was written. {mend}")
         return Code.REFUSED
     for name in _FILES:
         Path(name).write_bytes((_STARTER / name).read_bytes())

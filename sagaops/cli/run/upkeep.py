@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from sagaops.cli import inputs
+from sagaops.cli.exits import UsageError
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted
 from sagaops.presenting.times import brief
@@ -63,6 +64,8 @@ def prune_command(
     results = session.results
     if not dry_run:
         session.require_writable()
+    if older_than and older_than.isdecimal() and int(older_than):  # Seconds, where days were meant, would lose data.
+        raise UsageError(f"--older-than needs a unit, as in {older_than}d or {older_than}s.")
     kept = None if older_than is None else inputs.seconds(older_than, "--older-than")
     needs_app = session.app_name and (kept is None or not session.db)
     app = session.load_app() if needs_app else _without_code(session)

@@ -1,0 +1,76 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from sagaops.presenting.passwords import without_passwords
+from tests.cli import careless
+from tests.cli.driving import drain, lines_of, sagaops, send
+
+
+def test_secrets_are_masked_in_every_format_and_cannot_be_written_back(ledger):
+    send("a", "placed", card={"Card-Number": "41114111"}, apiKey="hunter2")
+    send("a", "paid", down="reserve", token="hunter2")
+    for line in ("show a --payloads", "events --row 1"):
+        for format in ("table", "json", "jsonl", "csv"):
+            out = sagaops(f"{line} --format {format}").out
+            assert "masked" in out
+            assert "hunter2" not in out
+            assert "41114111" not in out
+    assert "hunter2" in sagaops("show a --reveal").out
+    masked = sagaops("events --status failed --json").json[0]["payload"]
+    assert "--reveal" in sagaops("resume a --payload", json.dumps(masked), code=1).err
+
+
+def test_a_password_in_a_payloads_url_is_shown_only_with_reveal(ledger):
+    send("a", "placed", dsn="postgresql://u:hunter2@h/db", headers=[["Authorization", "Bearer hunter2"]])
+    for line in ("events --json", "events --format csv", "show a --payloads"):
+        assert "hunter2" not in sagaops(line).out and "hunter2" in sagaops(f"{line} --reveal").out
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ("def wire(amount, password=None): raise Down", None),
+        ("connect(user, password=settings.password, port=5)", None),
+        ("""connect(password="hunter2", port=5)""", "connect(password=***, port=5)"),
+        ("""connect(password=b'hunter2')""", "connect(password=***)"),
+        ("""connect("host=h password=hunter2")""", """connect("host=h password=***")"""),
+        ("""connect("password='hunter2' host=h")""", """connect("password=*** host=h")"""),
+        ("connect()  # password=hunter2", "connect()  # password=***"),
+    ],
+)
+def test_a_tracebacks_source_loses_its_passwords_and_keeps_its_code(source, shown):
+    traceback = 'Traceback:\n  File "bank.py", line 3, in wire\n    {}\nDown: user=u, password={}\n'
+    assert without_passwords(traceback.format(source, "hunter2")) == traceback.format(shown or source, "***")
+
+
+def test_a_password_is_never_printed(tmp_path, monkeypatch):
+    nowhere = f"postgresql://shop:hunter2@/shop?host={tmp_path}"
+    monkeypatch.setenv("SAGAOPS_DEBUG", "1")
+    lines = [f"list --db {nowhere}", f"health --db {nowhere}", nowhere, f"list {nowhere}", f"worker --app {nowhere}"]
+    for line in (*lines, f"list --db {nowhere}&password=hunter2", "list --db 'dbname=shop password=hunter2'"):
+        ran = sagaops(line, code=None)
+        assert ran.code
+        assert "hunter2" not in ran.out + ran.err, line
+
+
+def test_secret_keys_add_to_the_usual_ones(ledger):
+    Path("sagaops.toml").write_text('secret_keys = ["iban"]')
+    send("a", "placed", IBAN="NL91", password="hunter2")
+    context = sagaops("show a --json").json["context"]
+    assert context["IBAN"] == context["password"] == "***masked***"
+
+
+@pytest.mark.parametrize("format", ["table", "json", "csv"])
+def test_a_password_in_an_error_a_refusal_or_a_reason_is_masked_everywhere(ledger, monkeypatch, format):
+    monkeypatch.setenv("SAGAOPS_APP", careless.APP)
+    sagaops("publish --file -", stdin=lines_of(*(("opened", {"id": key}) for key in ("raises", "fails", "fine"))))
+    drain()
+    sagaops("cancel fine --yes --reason", careless.COMPLAINT)
+    drain()
+    lines = ["dispatch Refuse", """dispatch Emit --data '{"event": "Asked"}'""", "list", "events", "audit", "failures"]
+    for line in (*lines, *(f"{name} {key}" for name in ("show", "why") for key in ("raises", "fails", "fine"))):
+        ran = sagaops(f"{line} --format {format}", code=None)
+        assert "shop:***@db" in ran.out + ran.err, line
+        assert "hunter2" not in ran.out + ran.err, line

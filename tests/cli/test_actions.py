@@ -7,6 +7,7 @@ import pytest
 from sagaops.cli.session import Session, Shared
 from tests.cli import careless
 from tests.cli.driving import Terminal, drain, ids, sagaops, send, shown
+from tests.support import wait_until
 
 
 def orders(count, prefix="o"):
@@ -198,3 +199,14 @@ def test_an_action_leaves_the_garbage_collector_as_it_was(ledger):
     before = gc.get_threshold()
     sagaops("resume a")
     assert gc.get_threshold() == before
+
+
+def test_a_group_of_unwound_defects_is_offered_ack_and_not_resume(ledger, monkeypatch):
+    monkeypatch.setenv("SAGAOPS_APP", careless.APP)
+    send("a", "Sent")
+    (group,) = wait_until(lambda: drain() or [each for each in sagaops("failures --json").json if each["unwound"]])
+    ran = sagaops("failures", group["id"])
+    assert "1 unwound" in ran.out
+    _, ack = ran.commands
+    sagaops(ack, "--yes")
+    assert sagaops("failures --json").json == []

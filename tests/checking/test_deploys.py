@@ -75,3 +75,8 @@ def test_an_undo_that_a_process_manager_owes_must_still_exist(make_app):
     assert check(old, live=True) == []
     (finding,) = check(make_app(domains=[shop("GiveBack")]), live=True)
     assert finding.message.startswith("Sale has 1 instance owing the command 'Shop::Return', which this code lacks.")
+
+
+def test_instances_that_wait_in_what_has_become_an_end_state_are_reported(deploying):
+    for changes in ({"expires_to": "packing"}, {"renamed": {"packing": "done"}}):
+        assert ("error", "changed-to-end:Order.packing", 1) in deploying(order(("paying", "shipping"), **changes))

@@ -15,6 +15,7 @@ from sagaops import (
     RetryPolicy,
     Saga,
     SchemaError,
+    compensation,
     during,
     start_with,
 )
@@ -284,3 +285,49 @@ def test_a_defect_that_was_unwound_is_not_counted_as_failed(make_app, clock):
     assert (group.count, group.failed, group.retrying, group.unwound) == (1, 0, 0, 1)
     assert ids(app.instances().having("failure", group.id).page().items) == ["unwound"]
     assert app.operator.find("unwound").ack() and app.operator.failures() == []
+
+
+@pytest.mark.parametrize(("end", "renames"), [("awaiting_packing", {}), ("done", {"awaiting_packing": "done"})])
+def test_an_instance_that_waits_in_what_has_become_an_end_state_is_stranded(make_app, world, end, renames):
+    class Order(Saga):
+        correlate_by = "id"
+        finish_with = end
+        renamed = renames
+
+        @start_with("placed", compensate="refund")
+        def charge(self, payload): ...
+
+        @during("awaiting_payment", on="paid", compensate="release")
+        def reserve(self, payload): ...
+
+        @compensation
+        def refund(self): ...
+
+        @compensation
+        def release(self): ...
+
+        @compensation
+        def unpack(self): ...
+
+    send(make_app(order_saga(world)), "left", "placed", "paid")
+    new = make_app(Order)
+    send(new, "done", "placed", "paid")
+    (left,) = new.instances().stranded()
+    assert (left.correlation_id, left.stranded) == ("left", f"a way out of {end}, which is now an end state")
+    (status,) = new.operator.overview().sagas
+    assert (status.active, status.stranded, ids(new.instances().active())) == (1, 1, ["left"])
+    assert left.cancel()
+    new.drain()
+    assert new.operator.overview().sagas[0].active == new.operator.overview().stranded == 0
+
+
+def test_process_managers_are_active_until_they_finish_in_whatever_state(app, operator, clock):
+    app.publish_many([("Requested", {"ref": ref}) for ref in "pqr"])
+    app.drain()
+    app.publish("Confirmed", {"ref": "p"})
+    app.drain()
+    for total in (3, 2):
+        payout = operator.overview().sagas[1]
+        assert (payout.total, payout.active, ids(app.instances().active())) == (total, 2, ["q", "r"])
+        clock.advance(100 * 86400)
+        app.prune()

@@ -11,6 +11,7 @@ from sagaops_engine.store.deploys import Cohort, LiveWork
 
 _RENAME = 'Keep it until they have finished, or carry it over with renamed = {{"{name}": "its_new_name"}}.'
 _KEEP = "Keep it until that work is done."
+_KEEP_STEPS = "Keep its steps until they have moved on, or cancel them."
 _GONE = {
     FindingKind.GONE_STATE: ("in or due to time out to the state", _RENAME),
     FindingKind.GONE_COMPENSATION: ("owing the compensation", _RENAME),
@@ -23,6 +24,7 @@ def deploy_findings(catalog: Catalog, live: LiveWork) -> Iterator[Finding]:
     for name, cohorts in sorted(live.cohorts.items()):
         if definition := catalog.definitions.get(name):
             yield from _gone_parts(catalog, definition, cohorts)
+            yield from _changed_to_ends(definition, cohorts)
             yield from _changed_chain(definition, cohorts, live)
         else:
             count = cohorts.total()
@@ -58,6 +60,19 @@ def _lacking(catalog: Catalog, definition: Definition, cohort: Cohort) -> Iterat
     for event in cohort.events:
         if event not in definition.steps_for:
             yield FindingKind.GONE_EVENT, event
+
+
+def _changed_to_ends(definition: Definition, cohorts: Counter[Cohort]) -> Iterator[Finding]:
+    """Only entering an end state finishes an instance, so one that is there already would stay for ever."""
+    waiting: Counter[str] = Counter()
+    for cohort, count in cohorts.items():
+        if cohort.state and definition.renamed.get(cohort.state, cohort.state) in definition.end_states:
+            waiting[cohort.state] += count
+    for state, count in sorted(waiting.items()):
+        message = f"{definition.name} has {_instances(count)} waiting in {state!r}, an end state in this code. "
+        yield error(
+            FindingKind.CHANGED_TO_END, f"{definition.name}.{state}", message + _KEEP_STEPS, definition.source, count
+        )
 
 
 def _changed_chain(definition: Definition, cohorts: Counter[Cohort], live: LiveWork) -> Iterator[Finding]:

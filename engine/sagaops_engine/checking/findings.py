@@ -33,6 +33,7 @@ class FindingKind(StrEnum):
     GONE_COMPENSATION = "gone-compensation"
     GONE_COMMAND = "gone-command"
     GONE_EVENT = "gone-event"
+    CHANGED_TO_END = "changed-to-end"
     CHANGED_CHAIN = "changed-chain"
 
 

@@ -50,6 +50,7 @@ class Changes(Struct, gc=False):
     payloads: tuple[Row, ...] = ()
     processed: int = 0
     failures: int = 0
+    finished: bool = False
 
 
 class Instance(Struct, eq=False, gc=False):
@@ -175,7 +176,7 @@ class Instance(Struct, eq=False, gc=False):
             self.progress.visited.append(target)
 
     def finish(self, now: Micros) -> None:
-        self.finished_at = now
+        self.finished_at, self.changes.finished = now, True
         self.progress.owed = []
         self.drop_timer()
         self.discard_leftovers(now)

@@ -31,8 +31,7 @@ class SagaStatus(Struct, kw_only=True):
     end_states: tuple[str, ...] = ()
     unstarted: int = 0
     total: int = 0
-    active: int | None = None
-    """None for a process manager, which may finish in any state."""
+    active: int = 0
     suspended: int = 0
     stalled: int = 0
     retrying: int = 0
@@ -155,17 +154,19 @@ def _is_notable(status: SagaStatus) -> bool:
 
 def _count_states(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> None:
     unstarted = counting.unstarted(snapshot, snapshot.workflows)
+    finished = counting.finished(snapshot, snapshot.workflows)
     for name, moves in counting.moves(snapshot, snapshot.workflows).items():
         status, outline = statuses[name], snapshot.outline(name)
         status.states, status.unstarted = by_state(outline, moves), unstarted.get(name, 0)
         status.end_states = (*outline.end_states, COMPENSATED, CANCELLED)
         status.total = sum(status.states.values()) + status.unstarted
         status.rolling_back = status.states.get(COMPENSATING, 0)
-        status.stranded = count_stranded(snapshot, name)
-        if outline.kind is DefinitionKind.SAGA:
-            ends = {*status.end_states, *(end for old in snapshot.versions[name] for end in old.end_states)}
-            ends -= set(outline.states) - set(outline.end_states)
-            status.active = status.total - sum(status.states.get(state, 0) for state in ends)
+        # A move with no target is a pruning, and what was pruned is among the finished.
+        unfinished = Counter(by_state(outline, {move: times for move, times in moves.items() if move[1]}))
+        for saga, state, count in finished:
+            unfinished[snapshot.current_name(name, state)] -= count * (saga == name)
+        status.active = unfinished.total() + status.unstarted
+        status.stranded = count_stranded(snapshot, name, +unfinished)
 
 
 def _count_trouble(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> dict[str, int]:

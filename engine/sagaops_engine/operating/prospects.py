@@ -3,11 +3,11 @@
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Kind
 from sagaops_engine.definitions.commands import REFUSED
-from sagaops_engine.definitions.model import COMPENSATING, RESERVED_STATES
+from sagaops_engine.definitions.model import COMPENSATING
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.operating.wording import listed
 from sagaops_engine.store.operating import reading
-from sagaops_engine.store.operating.instance_search import lost_compensations
+from sagaops_engine.store.operating.instance_search import lost_compensations, strands
 from sagaops_engine.store.operating.snapshot import Snapshot
 
 
@@ -41,8 +41,9 @@ def stranded_because(snapshot: Snapshot, instance: Instance) -> str | None:
     outline = snapshot.outline(instance.saga)
     if instance.finished_at is not None or instance.state is None or not outline.states:
         return None
-    if instance.state not in (*outline.states, *outline.renamed, *RESERVED_STATES):
-        return f"the state {instance.state}"
+    if strands(outline, instance.state):
+        state = snapshot.current_name(instance.saga, instance.state)
+        return f"a way out of {state}, which is now an end state" if state in outline.states else f"the state {state}"
     if not (lost := lost_compensations(snapshot, instance.saga)):
         return None
     owed = [debt.undo.name for debt in instance.progress.owed if debt.undo]

@@ -99,4 +99,5 @@ def _totals(batch: Sequence[Instance], now: Micros) -> tallies.Totals:
         totals[tallies.FAILURES, saga, minute] += failures * count
         for move in moves:
             totals[tallies.MOVES, saga, tallies.move_label(*move)] += count
+    totals.update((tallies.FINISHED, each.saga, each.state) for each in batch if each.changes.finished and each.state)
     return totals

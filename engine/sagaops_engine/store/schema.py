@@ -153,6 +153,8 @@ INDEXES = (
     (instances, "trouble", "trouble id saga state", "trouble IS NOT NULL"),
     (instances, "stalled", "id stalls_at", "stalls_at IS NOT NULL"),
     (instances, "finished", "finished_at id", "finished_at IS NOT NULL AND pruned_at IS NULL"),
+    # A saga's state says whether it has finished. A process manager's does not.
+    (instances, "processes", "saga id", "finished_at IS NULL AND kind = 'process_manager'"),
     (pauses, "open", "saga", "until IS NULL"),
     (operation_items, "operation", "operation_id id", None),
     (operation_items, "instance", "saga correlation_id", None),

@@ -19,6 +19,8 @@ SHARDS: Final = 16
 
 MOVES: Final = "moves"
 """Labelled by `move_label`. The instances in a state are the moves into it less the moves out of it."""
+FINISHED: Final = "finished"
+"""Labelled by the state: how many instances have ever finished in it, pruned ones too."""
 PROCESSED: Final = "processed"
 FAILURES: Final = "failures"
 """These two are labelled by `minute_label`, and kept for a day."""

@@ -28,6 +28,13 @@ def moves(snapshot: Snapshot, sagas: Sequence[str]) -> dict[str, Counter[MoveKey
     return found
 
 
+def finished(snapshot: Snapshot, sagas: Sequence[str]) -> Sequence[tuple[str, str, int]]:
+    """Saga, state and how many have ever finished in it."""
+    query = select(totals.c.saga, totals.c.label, func.sum(totals.c.total)).group_by(totals.c.saga, totals.c.label)
+    found = snapshot.all(query.where(totals.c.kind == tallies.FINISHED, totals.c.saga.in_(sagas)))
+    return [(saga, state, int(total)) for saga, state, total in found]
+
+
 def by_minute(snapshot: Snapshot, sagas: Sequence[str], since: Micros) -> dict[tuple[str, int], int]:
     """By the kind of tally and the minute since the epoch."""
     query = select(totals.c.kind, totals.c.label, func.sum(totals.c.total)).where(

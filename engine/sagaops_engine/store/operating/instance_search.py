@@ -1,11 +1,11 @@
 """What each term of a filter means for an instance."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, and_, bindparam, false, or_, select, true
+from sqlalchemy import ColumnElement, and_, bindparam, false, literal_column, or_, select, true
 
 from sagaops_engine.decisions.instances import Trouble
 from sagaops_engine.decisions.rows import Attention, Kind, Status
@@ -17,6 +17,7 @@ from sagaops_engine.definitions.model import (
     WORKFLOW_KINDS,
     DefinitionKind,
 )
+from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store.batches import to_json
 from sagaops_engine.store.operating import json_paths
 from sagaops_engine.store.operating.planning import hopping, is_among, unindexed
@@ -38,6 +39,8 @@ _AGES = {"age": "created_at", "idle": "active_at", "entered": "entered_at", "fin
 _saga, _state = unindexed(instances.c.saga), unindexed(instances.c.state)
 _IS_OPEN = unindexed(instances.c.finished_at).is_(None)
 _IS_KEPT = instances.c.pruned_at.is_(None)
+# A partial index needs the literal.
+_IS_OPEN_PROCESS = instances.c.finished_at.is_(None) & (instances.c.kind == literal_column("'process_manager'"))
 _BY_STATE = 9
 
 
@@ -147,11 +150,15 @@ def _owns(snapshot: Snapshot, *tests: Test) -> Test:
     return is_among(snapshot, instances.c.id, select(owner).select_from(ledger).where(*tests))
 
 
-def lost_states(snapshot: Snapshot, saga: str) -> list[str]:
-    """Those that instances are stored in, and that the current definition neither has nor renames."""
-    outline = snapshot.outline(saga)
-    known = {*outline.states, *outline.renamed, *RESERVED_STATES, *_end_states(snapshot, saga)}
-    return [state for state in stored_states(snapshot, saga) if state not in known]
+def strands(outline: Outline, state: str) -> bool:
+    """Whether an unfinished instance cannot go on from a stored state: it is gone, or has become an end state."""
+    name = outline.renamed.get(state, state)
+    return name not in RESERVED_STATES and (name not in outline.states or name in outline.end_states)
+
+
+def _lost_states(snapshot: Snapshot, saga: str) -> list[str]:
+    outline, ends = snapshot.outline(saga), _end_states(snapshot, saga)
+    return [state for state in stored_states(snapshot, saga) if strands(outline, state) and state not in ends]
 
 
 def lost_compensations(snapshot: Snapshot, saga: str) -> list[str]:
@@ -168,7 +175,7 @@ def owes(snapshot: Snapshot, compensation: str) -> Test:
 
 def _stranded(snapshot: Snapshot, saga: str) -> Test:
     debts = [owes(snapshot, name) for name in lost_compensations(snapshot, saga)]
-    return (_saga == saga) & _IS_OPEN & or_(_state.in_(lost_states(snapshot, saga)), *debts)
+    return (_saga == saga) & _IS_OPEN & or_(_state.in_(_lost_states(snapshot, saga)), *debts)
 
 
 def _next_state(after: Any) -> Any:
@@ -203,11 +210,17 @@ def _narrows_states(term: Term) -> bool:
 def _state_lanes(snapshot: Snapshot, terms: Sequence[Term]) -> list[Lane]:
     narrowing = [term for term in terms if _narrows_states(term)]
     sagas = [saga for saga in snapshot.workflows if all(saga in t.values for t in narrowing if t.field == "saga")]
+    return [lane for saga in sagas for lane in _lanes_of(snapshot, saga, narrowing)]
+
+
+def _lanes_of(snapshot: Snapshot, saga: str, terms: Sequence[Term]) -> list[Lane]:
+    only_open = any(term.field == "is" and {*term.values} <= {"active", "overdue", "stranded"} for term in terms)
+    if only_open and all(outline.kind is DefinitionKind.PROCESS_MANAGER for outline in snapshot.versions[saga]):
+        return [Lane(_IS_OPEN_PROCESS, "processes", (instances.c.saga, saga))]
     return [
         Lane((instances.c.saga == saga) & _IS_KEPT, "state", (instances.c.state, state))
-        for saga in sagas
         for state in (None, *stored_states(snapshot, saga))
-        if all(any(_may_match(snapshot, saga, state, term.field, value) for value in term.values) for term in narrowing)
+        if all(any(_may_match(snapshot, saga, state, term.field, value) for value in term.values) for term in terms)
     ]
 
 
@@ -221,13 +234,17 @@ def _may_match(snapshot: Snapshot, saga: str, state: str | None, field: str, val
         return state in only[value]
     if value == "finished":
         return state is not None and state != COMPENSATING and _may_finish_in(snapshot, saga, state)
-    if value == "stranded" and not lost_compensations(snapshot, saga) and state in snapshot.outline(saga).states:
+    if (
+        value == "stranded"
+        and not lost_compensations(snapshot, saga)
+        and not (state and strands(snapshot.outline(saga), state))
+    ):
         return False
     return state not in _end_states(snapshot, saga)
 
 
-def count_stranded(snapshot: Snapshot, saga: str) -> int:
-    """It looks at instances only if a deploy has removed something."""
-    if not (lost_states(snapshot, saga) or lost_compensations(snapshot, saga)):
+def count_stranded(snapshot: Snapshot, saga: str, occupied: Iterable[str]) -> int:
+    """`occupied` are the states of its unfinished instances. It reads them only after a deploy that strands."""
+    if not (any(strands(snapshot.outline(saga), state) for state in occupied) or lost_compensations(snapshot, saga)):
         return 0
     return search_instances(snapshot, [Term("saga", (saga,)), Term("is", ("stranded",))]).count(None)

@@ -71,6 +71,7 @@ def upgrade(op: Operations, schema: str | None) -> None:
     index("instances", "trouble", "trouble id saga state", "trouble IS NOT NULL")
     index("instances", "stalled", "id stalls_at", "stalls_at IS NOT NULL")
     index("instances", "finished", "finished_at id", "finished_at IS NOT NULL AND pruned_at IS NULL")
+    index("instances", "processes", "saga id", "finished_at IS NULL AND kind = 'process_manager'")
 
     table(
         "workers",

@@ -212,11 +212,12 @@ def test_a_payload_may_take_4_mib_and_no_more(drive):
 
 
 def test_a_structure_that_would_swell_when_written_is_refused_early(shop):
-    value = ["x" * 1000]
+    doubled = ["x" * 1000]
     for _ in range(60):
-        value = [value, value]
-    with pytest.raises(UnstorableError, match="4 MiB"):
-        shop.publish("placed", value=value)
+        doubled = [doubled, doubled]
+    for value in (doubled, *([each] * 100 for each in ("x" * MIB, {"x" * MIB: 1}, [10**4000] * 100))):
+        with pytest.raises(UnstorableError, match="is where the whole is larger than 4 MiB"):
+            shop.publish("placed", value=value)
 
 
 def test_payloads_and_contexts_may_nest_100_levels_and_no_more(drive):

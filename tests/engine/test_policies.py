@@ -111,11 +111,20 @@ def test_a_query_with_no_rows_triggers_nothing_and_a_broken_one_is_logged(make_a
     )
 
 
-def test_an_endless_for_each_is_stopped_at_the_limit(make_app, bank, reviews):
-    bank.policy("Reviews", on="Frozen", trigger="Review.Open", for_each=lambda *_: itertools.repeat({}))
+def count_for_ever(connection, _):
+    return connection.execute(text("WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r) SELECT n FROM r"))
+
+
+@pytest.mark.parametrize(
+    ("query", "limit"),
+    [(count_for_ever, "100,000 rows"), (lambda *_: itertools.repeat({"scan": "x" * 2**21}), "256 MiB")],
+    ids=["many", "large"],
+)
+def test_an_endless_for_each_is_stopped_at_the_limit(make_app, bank, reviews, query, limit):
+    bank.policy("Reviews", on="Frozen", trigger="Review.Open", for_each=query)
     (reaction,) = make_app(domains=[bank]).dispatch("Account.Freeze").reactions
     assert (reaction.status, reviews) == ("failed", [])
-    assert "100,000 rows" in reaction.reason
+    assert limit in reaction.reason
 
 
 @pytest.mark.long

@@ -131,7 +131,7 @@ def follow(rows: list[Row], cause: Row) -> list[Row]:
     return rows
 
 
-def reactions_for(query: Row, command: str, results: list[Document]) -> list[Row]:
+def reactions_for(query: Row, command: str, results: list[str]) -> list[Row]:
     """A command row for each result of a policy's `for_each`. Each is its own instance, so each fails alone."""
     payload = documents.decode(query.payload or "{}")
     reactions = [
@@ -141,8 +141,8 @@ def reactions_for(query: Row, command: str, results: list[Document]) -> list[Row
             query.key,
             Kind.COMMAND,
             command,
-            documents.to_text(payload | result),
-            detail=Detail(event=query.name, for_row=documents.to_text(result)),
+            documents.to_text(payload | documents.decode(result)),
+            detail=Detail(event=query.name, for_row=result),
         )
         for number, result in enumerate(results, 1)
     ]

@@ -1,8 +1,8 @@
 """One attempt at a user's function: what it is given, and what it leaves to be committed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, nullcontext
 from contextvars import ContextVar
-from itertools import islice
 from typing import Any, NoReturn
 
 from sqlalchemy import Connection
@@ -18,7 +18,7 @@ from sagaops_engine.values import documents
 from sagaops_engine.values.text import storable
 
 MAX_FOR_EACH_ROWS = 100_000
-_MAX_FOR_EACH_COPIES = 256 * 2**20
+_MAX_FOR_EACH_SIZE = 256 * 2**20
 
 current_run: ContextVar["Run | None"] = ContextVar("sagaops_run", default=None)
 
@@ -140,18 +140,30 @@ class QueryRun(Run):
         policy, row = self._job.definition, self._job.row
         if not (policy.for_each and policy.trigger):
             raise PayloadError(f"{policy.name} had a for_each when this row was stored, and has none now.")
-        results = list(
-            islice(policy.for_each(self._connection, documents.decode(row.payload or "{}")), MAX_FOR_EACH_ROWS + 1)
-        )
-        if len(results) > MAX_FOR_EACH_ROWS:
-            raise PayloadError(f"The for_each of {policy.name} gave more than {MAX_FOR_EACH_ROWS:,} rows. Narrow it.")
-        if len(results) * len(row.payload or "") > _MAX_FOR_EACH_COPIES:
-            raise PayloadError(
-                f"Each of the {len(results):,} rows of {policy.name} would get a copy of the event's payload, "
-                "more than 256 MiB in all. Make the payload smaller."
-            )
-        found = [documents.to_document(_fields(result), "row") for result in results]
+        assert self._connection
+        # Or the driver would fetch a runaway query's whole answer before the limit could refuse it.
+        self._connection.execution_options(stream_results=True)
+        try:
+            results: Any = policy.for_each(self._connection, documents.decode(row.payload or "{}"))
+            with closing(results) if hasattr(results, "close") else nullcontext():
+                found = list(self._within_limits(results))
+        finally:
+            self._connection.execution_options(stream_results=False)
         self._deliveries = routing.reactions_for(row, policy.trigger.command, found)
+
+    def _within_limits(self, results: Iterable[Any]) -> Iterator[str]:
+        name, size = self._job.definition.name, 0
+        for count, result in enumerate(results, 1):
+            fields = documents.encode(_fields(result), "row")
+            size += len(fields) + len(self._job.row.payload or "")
+            if count > MAX_FOR_EACH_ROWS:
+                raise PayloadError(f"The for_each of {name} gave more than {MAX_FOR_EACH_ROWS:,} rows. Narrow it.")
+            if size > _MAX_FOR_EACH_SIZE:
+                raise PayloadError(
+                    f"The first {count:,} rows of {name}, each with its copy of the event's payload, "
+                    "come to more than 256 MiB. Make the rows or the payload smaller."
+                )
+            yield fields
 
 
 def _fields(result: Any) -> object:

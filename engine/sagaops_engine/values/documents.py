@@ -19,6 +19,8 @@ MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 100
 _MAX_INTEGER_BITS = 14_000  # Python refuses to print or parse an integer of more than 4,300 digits.
 
+_LONGEST_PATH = 12
+_SHORT_KEY = 32
 _CONTAINERS = (dict, list)
 _encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
@@ -33,8 +35,8 @@ def to_document(value: object, what: str = "payload") -> Document:
     try:
         document = _Copier().copy(value, MAX_DEPTH, False)
     except _Refusal as refusal:
-        path = what + "".join(reversed(refusal.path))
-        raise UnstorableError(f"{path:.200} {refusal}") from None
+        path = "".join(refusal.path[::-1][:_LONGEST_PATH]) + ("…" if len(refusal.path) > _LONGEST_PATH else "")
+        raise UnstorableError(f"{what}{path} {refusal}") from None
     if type(document) is not dict:
         raise UnstorableError(f"{what} must be a JSON object, not {type(value).__name__}")
     return document
@@ -72,8 +74,10 @@ class _Copier:
     def copy(self, value: Any, depth: int, typed: bool) -> Any:
         """`typed` holds inside a dataclass or model, whose annotations bring tuples, sets and enums back."""
         kind = type(value)
+        self.size += len(value) if kind is str else value.bit_length() // 4 if kind is int else 0
+        if self.size > MAX_BYTES:
+            raise _Refusal(f"is where the whole {_TOO_LARGE}")
         if kind is str:
-            self.size += len(value)
             if ("\0" in value or not value.isascii()) and UNSTORABLE_CHARACTER.search(value):
                 raise _Refusal("holds NUL or a lone surrogate. Remove it, or encode the text as base64.")
             return value
@@ -93,8 +97,6 @@ class _Copier:
 
     def _container(self, value: dict[Any, Any] | list[Any], depth: int, typed: bool) -> Any:
         self.size += len(value) + 1
-        if self.size > MAX_BYTES:
-            raise _Refusal(f"is where the whole {_TOO_LARGE}")
         if not depth:
             raise _Refusal(f"is nested more than {MAX_DEPTH} levels deep, or holds itself. Flatten it.")
         copy, depth = self.copy, depth - 1
@@ -109,12 +111,12 @@ class _Copier:
             for key, item in value.items():
                 if not isinstance(key, str):
                     raise _Refusal(f"has a key of type {type(key).__name__}. JSON keys are strings: use str(key).")
-                is_plain = type(key) is str and key.isidentifier()
+                is_plain = type(key) is str and len(key) <= _SHORT_KEY and key.isidentifier()
                 fields[key if is_plain else copy(key, depth, typed)] = copy(item, depth, typed)
             return fields
         except _Refusal as refusal:
             plain = isinstance(key, str) and key.isidentifier()
-            refusal.path.append(f".{key}" if plain else f"[{key!r:.40}]")
+            refusal.path.append(f".{key:.40}" if plain else f"[{key!r:.40}]")
             raise
 
     def _converted(self, value: Any, depth: int, typed: bool) -> Any:

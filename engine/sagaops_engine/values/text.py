@@ -25,7 +25,7 @@ def to_id(value: object) -> str:
     else:
         raise InputError(f"an id is a string, an integer or a UUID, not {type(value).__name__}")
     if not 0 < len(text) <= MAX_ID_LENGTH:
-        raise InputError(f"an id has 1 to {MAX_ID_LENGTH} characters, and this one {'more' if text else 'none'}")
+        raise InputError(f"an id cannot be {f'longer than {MAX_ID_LENGTH} characters' if text else 'empty'}")
     if UNSTORABLE_CHARACTER.search(text):
         raise InputError("an id cannot hold NUL or a lone surrogate")
     return text

@@ -119,6 +119,27 @@ def test_an_instance_whose_state_is_gone_can_be_cancelled(release, script):
     assert (new.state(), script.calls) == ("cancelled", ["send", "refund"])
 
 
+def test_an_instance_whose_state_has_become_an_end_is_not_timed_out(release, drive, script):
+    class Parcel(Saga):
+        correlate_by, finish_with = "id", "weighing"
+
+        @start_with("sent", compensate="refund")
+        def send(self, payload): ...
+
+        @compensation
+        def refund(self):
+            script("refund")
+
+    release().send("sent")
+    new = drive(Parcel)
+    new.wait(1000)
+    assert (new.state(), script.calls, new.row("timeout").passed_because) == (
+        "weighing",
+        ["send"],
+        "the state weighing",
+    )
+
+
 def test_a_rollback_whose_compensation_is_gone_never_reads_as_finished(release, script):
     release().send("sent")
     new = release(undo="repay")

@@ -48,7 +48,7 @@ def _next_row(instance: Instance, definition: Definition, situation: Situation, 
             instance.schedule(request, None)
         else:
             return request
-    if instance.state not in definition.known_states:
+    if instance.state not in definition.open_states:
         for row in instance.open_rows:
             if row.is_blocked:
                 instance.schedule(row, None)

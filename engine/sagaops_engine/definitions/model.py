@@ -116,6 +116,11 @@ class Definition:
         return frozenset((None, *self.states, *RESERVED_STATES))
 
     @cached_property
+    def open_states(self) -> frozenset[str | None]:
+        """Those that an unfinished instance can be in."""
+        return self.known_states - set(self.end_states)
+
+    @cached_property
     def commands(self) -> frozenset[str]:
         """The names of the commands that it can ask for."""
         asked = [self.trigger] if self.trigger else [each for step in self.steps for each in step.commands]

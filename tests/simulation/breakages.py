@@ -50,6 +50,16 @@ BREAKAGES = {
         "a_rollback_undoes_everything_in_reverse",
         seed=1,
     ),
+    "a rollback undoes in the order of arrival": Breakage(
+        "decisions.settling:_step_done",
+        "instance.progress.owed.append(debt)",
+        "arrivals = globals().setdefault('ARRIVALS', {}); "
+        "arrivals[row.saga, row.correlation_id, debt.key] = row.id; "
+        "instance.progress.owed.append(debt); "
+        "instance.progress.owed.sort(key=lambda owed: arrivals[row.saga, row.correlation_id, owed.key])",
+        "a_rollback_undoes_everything_in_reverse",
+        seed=39,
+    ),
     "a rollback passes a tried step without a mark": Breakage(
         "decisions.rollback:_close_duties",
         "Attention.UNCOMMITTED",

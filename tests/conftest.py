@@ -1,7 +1,7 @@
 import pytest
 
 from sagaops import App
-from tests.postgres import PostgresServer, find_programs
+from tests.postgres import PostgresServer, alone_in, find_programs
 from tests.support import FakeClock, require
 
 
@@ -27,12 +27,8 @@ def shared_postgres_database(postgres):
 @pytest.fixture
 def postgres_url(shared_postgres_database):
     """An empty database. Emptying one is much quicker than making one."""
-    import psycopg
-
     yield shared_postgres_database
-    with psycopg.connect(shared_postgres_database, autocommit=True) as connection:
-        others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
-        connection.execute(f"SELECT pg_terminate_backend(pid) {others}")
+    with alone_in(shared_postgres_database) as connection:
         schemas = "SELECT nspname FROM pg_namespace WHERE nspname !~ '^(pg_|information_schema)'"
         for (schema,) in connection.execute(schemas).fetchall():
             connection.execute(f'DROP SCHEMA "{schema}" CASCADE')

@@ -42,6 +42,15 @@ def server_folder(prefix):
     return folder
 
 
+@contextmanager
+def alone_in(url):
+    """A connection, after all others to that database have been ended."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        connection.execute(f"SELECT pg_terminate_backend(pid) {others}")
+        yield connection
+
+
 class PostgresServer:
     """Without `durable` it skips fsync, which only a power cut would show."""
 
@@ -59,7 +68,7 @@ class PostgresServer:
         shutil.rmtree(self.folder)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c max_connections=200"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c max_connections=200 -c max_prepared_transactions=2"
         options += "" if self.durable else " -c fsync=off"
         self._run("pg_ctl", "start", "--wait", "--log", self.folder / "log", "--options", options)
 
@@ -74,10 +83,10 @@ class PostgresServer:
             connection.execute(statement)
 
     @contextmanager
-    def database(self):
+    def database(self, options=""):
         """The URL of a new, empty database."""
         name = f"test_{uuid.uuid4().hex[:12]}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} {options}")
         try:
             yield self.url(name)
         finally:

@@ -1,8 +1,8 @@
-import psycopg
 import pytest
 from sqlalchemy import create_engine, make_url
 
 from tests.engine.shop import NO_RETRY, Driver, Script, order_saga
+from tests.postgres import alone_in
 
 
 @pytest.fixture(scope="session")
@@ -15,9 +15,7 @@ def reused_database(postgres):
 def postgres_url(reused_database):
     """An empty ledger that keeps its tables from test to test, as making them takes longer than most tests do."""
     yield reused_database
-    with psycopg.connect(reused_database, autocommit=True) as connection:
-        others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
-        connection.execute(f"SELECT pg_terminate_backend(pid) {others}")
+    with alone_in(reused_database) as connection:
         tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'sagaops_version'"
         for (table,) in connection.execute(tables).fetchall():
             connection.execute(f"DELETE FROM {table}" if table.startswith("sagaops_") else f"DROP TABLE {table}")

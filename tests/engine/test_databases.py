@@ -3,12 +3,13 @@
 from contextlib import ExitStack, closing
 from datetime import timedelta
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import Index, MetaData, create_engine, inspect, make_url, text
 
-from sagaops import App, ConfigurationError, SchemaError
+from sagaops import App, ConfigurationError, LedgerError, LedgerUnavailableError, SchemaError
 from sagaops_engine.store import schema
 from tests.engine import processes
 from tests.engine.shop import Driver, listener, order_saga
@@ -22,12 +23,12 @@ def postgres_url(postgres):
         yield url
 
 
-def hears_its_own_event(database, **settings):
+def hears_its_own_event(database, id=1, **settings):
     with closing(App(database, [listener("told", heard := [])], **settings)) as app:
         app.migrate()
-        app.publish("told", {"id": 1})
+        app.publish("told", {"id": id})
         app.drain()
-        return heard == [{"id": 1}] and app.instances("Listener").in_state("done").count() == 1
+        return heard == [{"id": id}] and app.instances("Listener").in_state("done").count() == 1
 
 
 def shape(engine):
@@ -125,6 +126,20 @@ def test_each_postgresql_schema_is_a_ledger_of_its_own(postgres_url, script):
     engine.dispose()
 
 
+def test_a_database_with_no_encoding_holds_any_text_and_a_narrow_one_says_that_it_cannot(postgres):
+    with postgres.database("TEMPLATE template0 ENCODING SQL_ASCII") as url:
+        assert hears_its_own_event(url, "☃")
+    with postgres.database("TEMPLATE template0 ENCODING LATIN1") as url, pytest.raises(LedgerError, match="LATIN1"):
+        hears_its_own_event(url, "☃")
+
+
+def test_a_database_that_is_too_old_is_refused_with_its_version(database_url, monkeypatch):
+    monkeypatch.setattr("sagaops_engine.store.sqlite._OLDEST_VERSION", (99, 0))
+    monkeypatch.setattr("sagaops_engine.store.postgres._OLDEST_VERSION", 99)
+    with pytest.raises(ConfigurationError, match=r"(SQLite|PostgreSQL) \d+.* or later"):
+        hears_its_own_event(database_url)
+
+
 def test_tables_newer_than_the_code_are_left_alone(make_app, database_url, engine):
     make_app()
     with engine.begin() as connection:
@@ -188,3 +203,14 @@ def test_settings_have_their_defaults_and_take_timedeltas():
         30,
     )
     assert (settings.retention, settings.max_depth) == (90 * 86400, 5)
+
+
+@pytest.mark.long
+def test_a_worker_that_freezes_while_it_is_sent_a_large_answer_loses_its_locks(postgres_url):
+    with closing(App(postgres_url)) as app, psycopg.connect(postgres_url, autocommit=True) as watcher:
+        app.migrate()
+        with pytest.raises(LedgerUnavailableError), app.database.write(exclusive=True) as frozen:
+            driver = frozen.connection.driver_connection
+            driver.pgconn.send_query(b"SELECT repeat('x', 30000000)")
+            wait_until(lambda: not watcher.execute("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'").fetchall())
+            driver.close()

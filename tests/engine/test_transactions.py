@@ -1,7 +1,9 @@
 """Publishing inside the application's own transaction."""
 
+from contextlib import closing
+
 import pytest
-from sqlalchemy import create_engine, event, text
+from sqlalchemy import create_engine, event, make_url, text
 from sqlalchemy.orm import Session
 
 from sagaops import App, ConfigurationError, InputError, LedgerUnavailableError, MissingCorrelationError
@@ -93,3 +95,14 @@ def test_a_caller_that_blocks_itself_gets_an_error_that_names_the_mend(shop, eng
         shop.app.publish("placed", {"id": "a"}, connection=connection)
         with pytest.raises(LedgerUnavailableError, match="connection="):
             shop.publish("placed")
+
+
+def test_events_can_join_a_two_phase_commit(postgres_url):
+    engine = create_engine(make_url(postgres_url).set(drivername="postgresql+psycopg"))
+    with closing(App(engine, [listener("told", heard := [])])) as app:
+        app.migrate()
+        with Session(engine, twophase=True) as session, session.begin():
+            app.publish("told", {"id": 1}, connection=session)
+        app.drain()
+    engine.dispose()
+    assert heard == [{"id": 1}]

@@ -48,7 +48,9 @@ class Reporter:
     def _failed(self, row: Row, error: BaseException | None) -> None:
         last, will_retry = row.detail.tries[-1], row.status == Status.PENDING
         level, fate = (logging.WARNING, "will be tried again") if will_retry else (logging.ERROR, f"is {row.status}")
-        _log(level, row, "%s after attempt %d: %s: %r", fate, row.attempts, last.error_type, last.message)
+        after = f" after attempt {row.attempts}" if row.attempts else ""
+        message = last.message if last.message.isprintable() else repr(last.message)  # No text may forge a log line.
+        _log(level, row, "%s%s: %s", fate, after, f"{last.error_type}: {message}" if message else last.error_type)
         if self._on_failure:
             error = RecordedError(f"{last.error_type}: {last.message}") if error is None else error
             try:

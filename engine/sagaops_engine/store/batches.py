@@ -38,7 +38,7 @@ class Query:
 
 
 class Lookup(Query):
-    """For each key in a batch, the table's rows with that key."""
+    """For each key in a batch, the table's rows with that key. Name an `index` if several begin with the key."""
 
     def __init__(
         self,
@@ -48,10 +48,12 @@ class Lookup(Query):
         columns: Sequence[str],
         also: str = "",
         tail: str = "",
+        index: str = "",
     ) -> None:
         condition = " AND ".join([*(f"t.{name} = r.{name}" for name in by), *([also] if also else [])])
         picked = [f"t.{name} AS {name}" for name in columns]
-        sql = database.dialect.for_each(batch_of(database, table, by), database.table(table), picked, condition, tail)
+        source = f"{database.table(table)} AS t {database.dialect.through(f'{table.name}_{index}') if index else ''}"
+        sql = database.dialect.for_each(batch_of(database, table, by), source, picked, condition, tail)
         super().__init__(database, sql, columns)
 
 
@@ -100,8 +102,9 @@ class Update(_Write):
             f"{name} = COALESCE({values[name]}, t.{name})" if name in self._kept else f"{name} = {values[name]}"
             for name in self._columns[1:]
         )
-        joined = self._database.dialect.by_id("t.id", "r.id")
-        return f"UPDATE {self._database.table(self._table)} AS t SET {changes} FROM {batch} WHERE {joined}"
+        table, dialect = self._database.table(self._table), self._database.dialect
+        joined = dialect.by_id("t.id", "r.id")
+        return f"UPDATE {table} AS t {dialect.through(None)} SET {changes} FROM {batch} WHERE {joined}"
 
     def __call__(self, connection: Connection, rows: Sequence[tuple[Any, ...]]) -> None:
         if rows:
@@ -122,6 +125,7 @@ class Delete:
 class Insert(_Write):
     """Inserts in order, and passes over a row whose key is taken. The first `key_length` columns are the key.
 
+    Neither database promises to keep the batch's order, but both do, as the query has no join and nothing to sort.
     `computed` columns are SQL, in which `{name}` stands for a column of the batch.
     """
 
@@ -133,7 +137,8 @@ class Insert(_Write):
         self._newest: Query | None = None
         if database.dialect.name == "sqlite":
             # RETURNING cannot be gathered into one value. With the write lock held, the newest rows are these.
-            newest = f"SELECT id, {', '.join(self._key)} FROM {database.table(table)} ORDER BY id DESC LIMIT :count"
+            source = f"{database.table(table)} {database.dialect.through(None)}"
+            newest = f"SELECT id, {', '.join(self._key)} FROM {source} ORDER BY id DESC LIMIT :count"
             self._newest = Query(database, newest, ["id", *self._key])
 
     def _sql(self, values: Mapping[str, str], batch: str) -> str:

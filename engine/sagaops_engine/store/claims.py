@@ -58,9 +58,8 @@ class _Statements:
         def due(*conditions: str) -> Query:
             picked = [f"{sql} AS {name}" for name, sql in columns.items()]
             tail = "ORDER BY t.due_at, t.id LIMIT :limit"
-            return Query(
-                database, dialect.for_each(batch, table(ledger), picked, " AND ".join(conditions), tail), [*columns]
-            )
+            sql = dialect.for_each(batch, f"{table(ledger)} AS t", picked, " AND ".join(conditions), tail)
+            return Query(database, sql, [*columns])
 
         anywhere = "t.saga = r.saga"
         # The concatenation keeps the planner from walking the saga's whole backlog instead of the root's few rows.

@@ -45,7 +45,8 @@ class _Statements:
         self.originals = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS)
         prefixed = "t.correlation_id = r.correlation_id AND t.saga = r.saga AND t.key > r.key AND t.key < r.key || 'g'"
         batch, picked = batch_of(database, ledger, _KEY), [f"t.{name} AS {name}" for name in _KEY]
-        self.conflicts = Query(database, dialect.for_each(batch, database.table(ledger), picked, prefixed), _KEY)
+        conflicts = dialect.for_each(batch, f"{database.table(ledger)} AS t", picked, prefixed)
+        self.conflicts = Query(database, conflicts, _KEY)
 
 
 def deliver(database: Database, connection: Connection, rows: Sequence[Row], now: Micros | None) -> list[Outcome]:
@@ -53,7 +54,8 @@ def deliver(database: Database, connection: Connection, rows: Sequence[Row], now
     statements = database.built(_Statements)
     outcomes: list[Outcome] = []
     for chunk in _chunks(rows):
-        ids = statements.insert(connection, [_values(row) for row in chunk], now, database.dialect.is_time_to_wake())
+        wake = database.dialect.is_time_to_wake(connection)
+        ids = statements.insert(connection, [_values(row) for row in chunk], now, wake)
         repeated = [row for row, new_id in zip(chunk, ids, strict=True) if new_id is None]
         conflicting = _keep_conflicts(statements, connection, repeated, now) if repeated else ()
         outcomes += [

@@ -77,9 +77,13 @@ class Dialect(ABC):
     def by_id(self, column: str, value: str) -> str:
         """A join condition that can only be met by looking `column` up in its index."""
 
+    def through(self, index: str | None) -> str:
+        """Follows a table's alias, to hold the planner to an index. None stands for the primary key."""
+        return ""
+
     @abstractmethod
     def for_each(self, batch: str, table: str, columns: Sequence[str], condition: str, tail: str = "") -> str:
-        """For each row `r` of a batch, the rows `t` of a table that meet a condition."""
+        """For each row `r` of a batch, the rows of a table, which has the alias `t`, that meet a condition."""
 
     @abstractmethod
     def fetchable(self, query: str, columns: Sequence[str]) -> str:
@@ -88,7 +92,7 @@ class Dialect(ABC):
     @abstractmethod
     def fetched(self, rows: Sequence[Any]) -> Sequence[Any]: ...
 
-    def is_time_to_wake(self) -> bool:
+    def is_time_to_wake(self, connection: Connection) -> bool:
         return False
 
     @abstractmethod

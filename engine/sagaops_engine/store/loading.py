@@ -26,7 +26,7 @@ class _Statements:
         self.locked = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=lock)
         self.free = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=skip)
         self.leases = Lookup(database, instances, ["id"], ("id", "lease", "version"), tail=lock)
-        self.open_rows = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also="t.settled_at IS NULL")
+        self.open_rows = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also="t.settled_at IS NULL", index="open")
 
 
 def _in_lock_order(ids: Iterable[int]) -> list[tuple[int]]:

@@ -8,9 +8,15 @@ from threading import Event
 from typing import Any
 
 import psycopg
-from sqlalchemy import Connection, Engine, text
+from sqlalchemy import Connection, Engine, TwoPhaseTransaction, text
 
-from sagaops_engine.errors import LedgerDeadlockError, LedgerError, LedgerLockedError, LedgerUnavailableError
+from sagaops_engine.errors import (
+    ConfigurationError,
+    LedgerDeadlockError,
+    LedgerError,
+    LedgerLockedError,
+    LedgerUnavailableError,
+)
 from sagaops_engine.store.address import Address
 from sagaops_engine.store.dialect import PATIENCE, Dialect
 from sagaops_engine.values.text import digest
@@ -20,6 +26,8 @@ _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED;"
 _SILENCE_SECONDS = 15
 _USER_CODE_SECONDS = 600
+_FROZEN_MILLISECONDS = "10000"
+_OLDEST_VERSION = 14
 _NOTIFY_GAP_SECONDS = 0.004
 _POOLER_POLL_SECONDS = 0.05
 
@@ -31,9 +39,14 @@ _ENGINE_SETTINGS = {
     "jit": "off",
     "plan_cache_mode": "force_generic_plan",
     "lock_timeout": f"{PATIENCE * 1000:.0f}",
-    "idle_in_transaction_session_timeout": "10000",
+    "idle_in_transaction_session_timeout": _FROZEN_MILLISECONDS,
 }
 _HURRIED = {"lock_timeout": "200"}
+_SESSION_SETTINGS = {
+    "default_transaction_isolation": "'read committed'",
+    # A client that freezes while it is being sent a large answer does not count as idle, and would keep its locks.
+    "tcp_user_timeout": _FROZEN_MILLISECONDS,
+}
 _READER_SETTINGS = _ENGINE_SETTINGS | {
     "enable_seqscan": "on",
     "enable_bitmapscan": "on",
@@ -62,10 +75,16 @@ class Postgres(Dialect):
         self.waking = f"(SELECT CAST(pg_notify('{self._channel}', '') AS text) WHERE CAST(:wake AS boolean))"
 
     def connect_arguments(self) -> dict[str, Any]:
-        defaults = {"connect_timeout": round(PATIENCE), "fallback_application_name": "sagaops"}
+        defaults = {
+            "connect_timeout": round(PATIENCE),
+            "fallback_application_name": "sagaops",
+            "client_encoding": "utf8",
+        }
         return {name: value for name, value in defaults.items() if name not in self.address.url.query}
 
     def prepare_connection(self, driver_connection: Any) -> None:
+        if (version := driver_connection.info.server_version // 10_000) < _OLDEST_VERSION:
+            raise ConfigurationError(f"{self.address} is PostgreSQL {version}. Upgrade to {_OLDEST_VERSION} or later.")
         driver_connection.wait = _Watchdog(driver_connection)
         driver_connection.rollback()
         driver_connection.autocommit = True  # BEGIN is sent with the transaction's settings, in one round trip.
@@ -75,8 +94,7 @@ class Postgres(Dialect):
             driver_connection.prepare_threshold = None
         elif driver_connection.prepare_threshold is not None:
             driver_connection.prepare_threshold = 1
-            session = _ENGINE_SETTINGS | _HURRIED | {"default_transaction_isolation": "'read committed'"}
-            driver_connection.execute(_set(session, "SESSION"), prepare=False)
+            driver_connection.execute(_set(_ENGINE_SETTINGS | _HURRIED | _SESSION_SETTINGS, "SESSION"), prepare=False)
 
     def begin_read(self, connection: Connection, patience: float) -> None:
         _run(connection, f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_set(_READER_SETTINGS)}", patience)
@@ -136,7 +154,7 @@ class Postgres(Dialect):
         return f"{column} = ANY(ARRAY[{value}])"
 
     def for_each(self, batch: str, table: str, columns: Sequence[str], condition: str, tail: str = "") -> str:
-        lookup = f"SELECT * FROM {table} AS t WHERE {condition} {tail or 'OFFSET 0'}"
+        lookup = f"SELECT * FROM {table} WHERE {condition} {tail or 'OFFSET 0'}"
         return f"SELECT {', '.join(columns)} FROM {batch} CROSS JOIN LATERAL ({lookup}) AS t"
 
     def fetchable(self, query: str, columns: Sequence[str]) -> str:
@@ -145,7 +163,9 @@ class Postgres(Dialect):
     def fetched(self, rows: Sequence[Any]) -> Sequence[Any]:
         return rows
 
-    def is_time_to_wake(self) -> bool:
+    def is_time_to_wake(self, connection: Connection) -> bool:
+        if isinstance(connection.get_transaction(), TwoPhaseTransaction):
+            return False  # It could not be prepared after a NOTIFY. The workers' poll finds its rows.
         # NOTIFY takes a global lock at commit. A woken worker keeps looking for a while, so a burst needs only one.
         if time.monotonic() - self._notified_at < _NOTIFY_GAP_SECONDS:
             return False

@@ -11,11 +11,12 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine
 
-from sagaops_engine.errors import LedgerError, LedgerUnavailableError
+from sagaops_engine.errors import ConfigurationError, LedgerError, LedgerUnavailableError
 from sagaops_engine.store import forks
 from sagaops_engine.store.dialect import PATIENCE, Dialect
 from sagaops_engine.values import documents
 
+_OLDEST_VERSION = (3, 35)
 _WAL_LIMIT = 16 * 2**20
 _POLL_SECONDS = 0.008
 _LONGEST_TURN_SECONDS, _TURN_GAP_SECONDS = 0.05, 0.001
@@ -41,6 +42,10 @@ class Sqlite(Dialect):
     _writing_since = _committed_at = 0.0
 
     def prepare_connection(self, driver_connection: sqlite3.Connection) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+            raise ConfigurationError(
+                f"This Python has SQLite {sqlite3.sqlite_version}. Use one with 3.35 or later, or use PostgreSQL."
+            )
         driver_connection.isolation_level = None
         if driver_connection.in_transaction:
             driver_connection.execute("ROLLBACK")
@@ -119,10 +124,14 @@ class Sqlite(Dialect):
     def by_id(self, column: str, value: str) -> str:
         return f"{column} = +{value}"
 
+    def through(self, index: str | None) -> str:
+        # Statistics that an ANALYZE took while the ledger was small would have it scan the key's index for ever.
+        return f"INDEXED BY {index}" if index else "NOT INDEXED"
+
     def for_each(self, batch: str, table: str, columns: Sequence[str], condition: str, tail: str = "") -> str:
         if tail:
-            condition = f"t.id IN (SELECT t.id FROM {table} AS t WHERE {condition} {tail})"
-        return f"SELECT {', '.join(columns)} FROM {batch} CROSS JOIN {table} AS t WHERE {condition}"
+            condition = f"t.id IN (SELECT t.id FROM {table} WHERE {condition} {tail})"
+        return f"SELECT {', '.join(columns)} FROM {batch} CROSS JOIN {table} WHERE {condition}"
 
     def fetchable(self, query: str, columns: Sequence[str]) -> str:
         # The driver gives up the GIL for every row, and busy steps would keep it for milliseconds each time.

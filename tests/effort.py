@@ -1,0 +1,64 @@
+"""Fills a ledger quickly, and measures the work that its database does, with no clock."""
+
+from contextlib import contextmanager
+
+from sqlalchemy import text
+
+from sagaops_engine.store.schema import instances, ledger
+
+_STEPS_AT_ONCE = 20
+_ROWS_READ = text(
+    "SELECT coalesce(sum(pg_stat_get_xact_tuples_returned(oid)), 0) FROM pg_class WHERE relname LIKE 'sagaops%'"
+)
+
+
+class Meter:
+    """Counts twenties of SQLite's steps, or the rows and index entries that PostgreSQL reads."""
+
+    def __init__(self, database):
+        self._effort, self._is_sqlite = 0, bool(database.address.path)
+        self._transaction, database._transaction = database._transaction, self._metered
+
+    def effort_of(self, call):
+        before = self._effort
+        call()
+        return self._effort - before
+
+    @contextmanager
+    def _metered(self, *arguments, **options):
+        with self._transaction(*arguments, **options) as connection:
+            driver = connection.connection.driver_connection
+            if self._is_sqlite:
+                driver.set_progress_handler(self._step, _STEPS_AT_ONCE)
+                yield connection
+            else:
+                # The counters are those of one transaction, and leave out parallel workers.
+                driver.execute("BEGIN; SET LOCAL max_parallel_workers_per_gather = 0", prepare=False)
+                before = connection.scalar(_ROWS_READ)
+                yield connection
+                self._effort += int(connection.scalar(_ROWS_READ) - before)
+
+    def _step(self):
+        self._effort += 1
+
+
+def clone(app, key, numbers):
+    """Copies an instance and its rows, under the ids `<key>-<number>`."""
+    series = f"SELECT {numbers.start} AS n UNION ALL SELECT n + 1 FROM series WHERE n + 1 < {numbers.stop}"
+    with app.database.write(for_user_code=True) as connection:
+        for table in (instances, ledger):
+            columns = ", ".join(name for name in table.c.keys() if name not in ("id", "correlation_id"))  # noqa: SIM118
+            copying = (
+                f"INSERT INTO {table.name} (correlation_id, {columns}) WITH RECURSIVE series AS ({series}) "
+                f"SELECT correlation_id || '-' || n, {columns} FROM series CROSS JOIN {table.name} "
+                "WHERE correlation_id = :key ORDER BY n, id"
+            )
+            connection.execute(text(copying), {"key": key})
+
+
+def analyze(app):
+    """PostgreSQL's statistics then stay as they are until the next call."""
+    with app.database.write(for_user_code=True) as connection:
+        for table in () if app.database.address.path else (instances, ledger):
+            connection.execute(text(f"ALTER TABLE {table.name} SET (autovacuum_enabled = off)"))
+        connection.execute(text("ANALYZE"))

@@ -32,7 +32,7 @@ _TURN_SECONDS = 10
 _RECRUIT_SECONDS = 1
 _GATHER_SECONDS = 0.02
 _HINT_LIFETIME = 120
-"""Sent as `expiration`, which the broker counts. With `expires`, a worker with a fast clock would drop every hint."""
+"""As `expiration`, which an AMQP broker counts. With `expires`, a worker with a fast clock would drop every hint."""
 _PRUNE_SECONDS = 600
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 from typer import Argument, Option
 
 from sagaops.cli import completion
+from sagaops.cli.exits import UsageError
 
 if TYPE_CHECKING:
     from sagaops_engine.operating.operator import Operator
@@ -21,6 +22,15 @@ FailureOption: TypeAlias = Annotated[str | None, which("--failure", "In this fai
 IdArgument: TypeAlias = Annotated[str, Argument(metavar="ID", help="The instance's correlation id.")]
 LimitOption: TypeAlias = Annotated[int | None, Option(min=1, max=10**15, metavar="N", help="Stop after this many.")]
 CountOption: TypeAlias = Annotated[bool, Option("--count", help="Print only how many there are.")]
+
+SagaAsOption: TypeAlias = Annotated[str | None, Option("--saga", hidden=True)]
+"""Where the saga is an argument, since the other commands teach people to write `--saga`."""
+
+
+def one_saga(as_argument: str | None, as_option: str | None) -> str | None:
+    if len({as_argument, as_option} - {None}) > 1:
+        raise UsageError(f"Name one saga: {as_argument} or {as_option}.")
+    return as_option if as_argument is None else as_argument
 
 
 @dataclass(frozen=True)

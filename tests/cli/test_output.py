@@ -114,3 +114,10 @@ def test_failures_fit_80_columns(ledger):
     with Terminal("failures") as terminal:
         assert terminal.finish() == 0
         assert "ConnectionError" in terminal.text and max(map(len, terminal.text.splitlines())) <= 80
+
+
+def test_an_empty_list_of_the_suspended_says_if_a_reaction_is_stuck(ledger):
+    send("a", "Sent", ref="a", down="mail")
+    listed = sagaops("list --suspended")
+    assert listed.out == ""
+    assert "MailOnSent" in sagaops(listed.commands[0]).out

@@ -2,23 +2,23 @@
 
 from typing import Annotated, TypeAlias
 
-from typer import Argument, Option
+from typer import Argument
 
 from sagaops.cli import completion
 from sagaops.cli.act.options import Manner
 from sagaops.cli.act.waiting import newest_row, wait_until_none
 from sagaops.cli.exits import Code, UsageError
 from sagaops.cli.output.records import record_of
+from sagaops.cli.selection import SagaAsOption, one_saga
 from sagaops.cli.session import Session
 
 _Saga: TypeAlias = Annotated[
     str | None,
     Argument(metavar="SAGA", help="A saga, process manager or policy.", autocompletion=completion.sagas),
 ]
-_AsOption: TypeAlias = Annotated[str | None, Option("--saga", hidden=True)]
 
 
-def pause_command(session: Session, manner: Manner, name: _Saga = None, saga: _AsOption = None) -> Code:
+def pause_command(session: Session, manner: Manner, name: _Saga = None, saga: SagaAsOption = None) -> Code:
     """Hold a saga's steps and timers, and keep accepting its events.
 
     With --wait, it returns once no step of the saga is running.
@@ -26,10 +26,10 @@ def pause_command(session: Session, manner: Manner, name: _Saga = None, saga: _A
     Examples:
       sagaops pause OrderSaga --reason 'gateway maintenance' --wait
     """
-    return _set_paused(session, name or saga, True, manner)
+    return _set_paused(session, one_saga(name, saga), True, manner)
 
 
-def unpause_command(session: Session, manner: Manner, name: _Saga = None, saga: _AsOption = None) -> Code:
+def unpause_command(session: Session, manner: Manner, name: _Saga = None, saga: SagaAsOption = None) -> Code:
     """Let a paused saga go on.
 
     With --wait, it returns once the work that was held has run.
@@ -37,7 +37,7 @@ def unpause_command(session: Session, manner: Manner, name: _Saga = None, saga: 
     Examples:
       sagaops unpause OrderSaga
     """
-    return _set_paused(session, name or saga, False, manner)
+    return _set_paused(session, one_saga(name, saga), False, manner)
 
 
 def _set_paused(session: Session, saga: str | None, paused: bool, manner: Manner) -> Code:

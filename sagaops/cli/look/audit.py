@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
+from sagaops.cli.exits import UsageError
 from sagaops.cli.output import details
 from sagaops.cli.output.results import View
 from sagaops.cli.output.streams import toned
@@ -39,6 +40,8 @@ def audit_command(
     """
     results, operator = session.results, session.operator
     if operation is not None:
+        if (saga, id) != (None, None):
+            raise UsageError("--saga and --id choose operations. Give them or an operation, not both.")
         return _show_operation(session, operator.operation(operation), limit)
     now = operator.now()
     view: View[OperationRecord] = View(

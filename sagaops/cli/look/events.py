@@ -83,6 +83,8 @@ def events_command(
     """
     if sum((row is not None, tree is not None, follow, count)) > 1:
         raise UsageError("Give only one of --row, --tree, --follow and --count.")
+    if (row, tree) != (None, None) and selection != RowSelection():
+        raise UsageError("--row and --tree name one row, so they take no filter.")
     results, operator = session.results, session.operator
     found = selection.rows(operator)
     if row is not None:

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from sagaops.cli import completion
 from sagaops.cli.exits import UsageError
+from sagaops.cli.selection import SagaAsOption, one_saga
 from sagaops.cli.session import Session
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def graph_command(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Write to a file, in the format of its suffix.")
     ] = None,
-    named: Annotated[str | None, Option("--saga", hidden=True)] = None,
+    named: SagaAsOption = None,
 ) -> None:
     """Draw a saga, or the whole system.
 
@@ -56,7 +57,7 @@ def graph_command(
         raise UsageError("Give --counts or --instance, not both.")
     if format == "png" and out.is_terminal and not output:
         raise UsageError("A PNG cannot be shown in a terminal. Give --output FILE, or try --format text.")
-    diagram = _diagram(session, saga or named, counts, instance)
+    diagram = _diagram(session, one_saga(saga, named), counts, instance)
     if output:
         output.write_bytes(diagrams.render(diagram, format))
         session.stderr.line(f"Wrote {output}")

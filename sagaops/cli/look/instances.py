@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from sagaops.cli.exits import UsageError
 from sagaops.cli.look.views import INSTANCE_FIELDS, ROW_FIELDS, instances_view
 from sagaops.cli.output import details
 from sagaops.cli.output.records import record_of
@@ -18,7 +19,10 @@ from sagaops.presenting.times import dated
 
 if TYPE_CHECKING:
     from sagaops_engine.operating.records import LedgerRow, SagaInstance
+    from sagaops_engine.operating.sets import InstanceSet
     from sagaops_engine.operating.timeline import Moment
+
+_NO_INSTANCES = "There are no instances yet. One appears with its first event."
 
 
 def list_command(
@@ -36,6 +40,8 @@ def list_command(
       sagaops list --where 'idle:>2h context.customer_id:881' --format csv
     """
     results, operator = session.results, session.operator
+    if ids and (count or not results.is_for_people):
+        raise UsageError("--ids prints plain lines, so it goes with neither --count nor a format.")
     found = selection.instances(operator)
     if count:
         session.stdout.line(str(found.capped_count(limit).value if limit else found.count()))
@@ -47,14 +53,17 @@ def list_command(
     else:
         nothing = f"No instance matches {found.filter}" if found.filter else _NO_INSTANCES
         results.many(instances_view(operator.now()), found, limit=limit, total=found.capped_count, if_none=nothing)
-    if "stalled" in found.filter and operator.rows(selection.saga).where("is:due kind:event"):
-        session.stderr.warning(
-            "Some events wait for a worker. One shows as stalled only once a worker has looked at it."
-        )
+    _mention_what_no_list_holds(session, found, selection)
+
+
+def _mention_what_no_list_holds(session: Session, found: "InstanceSet", selection: Selection) -> None:
+    """An empty list must not read as if nothing were stuck."""
+    rows, stderr = session.operator.rows(selection.saga), session.stderr
+    if "stalled" in found.filter and rows.where("is:due kind:event"):
+        stderr.warning("Some events wait for a worker. One shows as stalled only once a worker has looked at it.")
         session.suggest("sagaops events --where is:due", "To see what waits")
-
-
-_NO_INSTANCES = "There are no instances yet. One appears with its first event."
+    if selection == Selection(suspended=True) and not found and rows.having("status", "failed", "in_doubt"):
+        session.suggest("sagaops failures", "A reaction or a command is stuck, and those are not instances. See")
 
 
 def show_command(

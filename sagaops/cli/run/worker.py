@@ -21,7 +21,7 @@ def worker_command(
     session: Session,
     drain: Annotated[bool, Option("--drain", help="Exit when nothing is due or running.")] = False,
     concurrency: Annotated[
-        int | None, Option(min=1, metavar="N", help="How many steps run at once.", show_default="64")
+        int | None, Option(min=1, max=10**6, metavar="N", help="How many steps run at once.", show_default="64")
     ] = None,
     saga: Annotated[
         list[str] | None,

@@ -177,3 +177,17 @@ def test_a_dry_run_changes_nothing(app):
     result = order.act(Action("cancel"), dry_run=True)
     assert result and result.operation_id is None
     assert order.history() == before
+
+
+def test_running_a_doubt_again_says_that_a_queued_cancel_goes_first(app, operator, world):
+    def cancel_and_raise(*_):
+        operator.find("p").cancel()
+        raise ConnectionError
+
+    world.call = cancel_and_raise
+    app.publish("Requested", {"ref": "p"})
+    app.drain()
+    result = operator.find("p").resolve("run_again")
+    assert "Bank::Wire.Send does not run again" in result.effect
+    app.drain()
+    assert (operator.find("p").state, operator.wait(result).outcome) == ("cancelled", "overtaken")

@@ -29,6 +29,7 @@ def test_harmless_keys_are_left_alone(key):
     ("value", "shown"),
     [
         ("postgresql://u:hunter2@h/db", f"postgresql://u:{MASK}@h/db"),
+        ("postgresql://me@srv:hunter2@h/db", f"postgresql://me@srv:{MASK}@h/db"),
         ("https://u:hunter2@h/a@b", f"https://u:{MASK}@h/a@b"),
         ([["Authorization", "Bearer x"], ["Accept", "*/*"]], [["Authorization", MASK], ["Accept", "*/*"]]),
     ],

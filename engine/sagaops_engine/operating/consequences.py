@@ -37,7 +37,7 @@ def foresee(snapshot: Snapshot, action: Action, instance: Instance, row: Row | N
         case "skip":
             return _skip(snapshot, instance, row)
         case "resolve":
-            return _resolve(snapshot, action, row)
+            return _resolve(snapshot, action, instance, row)
     if action.payload is not None:
         return f"{row.name} runs again with the new payload. The original is kept.", ()
     if row.status == Status.PENDING:
@@ -98,7 +98,10 @@ def _skip(snapshot: Snapshot, instance: Instance, row: Row) -> tuple[str, tuple[
     return f"{row.name} is set aside and never runs.", tuple(warnings)
 
 
-def _resolve(snapshot: Snapshot, action: Action, row: Row) -> tuple[str, tuple[str, ...]]:
+def _resolve(snapshot: Snapshot, action: Action, instance: Instance, row: Row) -> tuple[str, tuple[str, ...]]:
+    if action.answer == "run_again" and instance.request and not instance.is_rolling_back:
+        effect = f"The queued request to {instance.request.name} it goes first, so {row.name} does not run again."
+        return effect, ("If it did happen, it will not be undone.",)
     if action.answer == "run_again":
         return f"{row.name} runs again.", ("If it did happen the first time, it now happens twice.",)
     if action.answer == "not_happened":

@@ -2,9 +2,9 @@
 
 import re
 
-# The last `@` counts, since a mistyped URL may have more. In a web address, one after a slash is part of the path.
+# The last `@` counts, since a user's name or a password may hold one. In a web address, one in the path does not.
 _PASSWORD = re.compile(
-    r"((?<!http)(?<!https)://[^\s:/@]{0,200}:)\S{1,500}(?=@)|(://[^\s:/@]{0,200}:)[^\s/?#]{1,500}(?=@)"
+    r"((?<!http)(?<!https)://[^\s:/]{0,200}:)\S{1,500}(?=@)|(://[^\s:/]{0,200}:)[^\s/?#]{1,500}(?=@)"
 )
 
 

@@ -181,7 +181,7 @@ class _Explainer:
             self.say(held_up if passed else f"The real trouble: {held_up[0].lower()}{held_up[1:]}")
             self.steps.insert(0, NextStep("Start a worker.", command_line("worker")))
         elif held_up:
-            self.say(f"No worker is running {saga} either, so nothing that is queued for it would run.")
+            self.say(f"No worker is running {saga}, so nothing that is queued for it would run.")
             skips = (place for place, step in enumerate(self.steps) if step.action and step.action.name == "skip")
             self.steps.insert(next(skips, len(self.steps)), NextStep("Start a worker.", command_line("worker")))
 

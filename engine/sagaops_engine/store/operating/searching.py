@@ -44,6 +44,11 @@ class Term(Struct, frozen=True):
     path: tuple[str | int, ...] = ()
     negated: bool = False
 
+    @property
+    def alternatives(self) -> list[Any]:
+        """Whole ids are one alternative together, which a single query looks up."""
+        return [self.values] if (self.field, self.comparison) == ("id", "=") else [*dict.fromkeys(self.values)]
+
 
 class Lane(Struct, frozen=True):
     """A range of an index."""
@@ -67,11 +72,11 @@ class Condition(Struct, frozen=True):
     """Other such ranges, mostly in id order. Where many match, their first entries fill a page with no sorting."""
 
 
-def with_id(column: ColumnElement[str], term: Term, value: str) -> Condition:
-    """The whole correlation id, or its start."""
+def with_id(column: ColumnElement[str], term: Term, value: Any) -> Condition:
+    """Some whole correlation ids, or the start of one."""
 
     def test(ids: ColumnElement[str]) -> Test:
-        return ids == value if term.comparison else (ids >= value) & (ids <= value + LAST_CHARACTER * 2)
+        return ids.in_(value) if term.comparison else (ids >= value) & (ids <= value + LAST_CHARACTER * 2)
 
     return Condition(test(unindexed(column)), lambda: [Lane(test(column))], 0 if term.comparison else 5)
 
@@ -115,7 +120,7 @@ class Search:
         self._narrowest = [always] if always.lanes else []
         self._spared: Test | None = None
         for term in terms:
-            options = [condition_for(term, value) for value in dict.fromkeys(term.values)]
+            options = [condition_for(term, value) for value in term.alternatives]
             test = or_(false(), *(option.test for option in options))
             self.tests.append(test.is_not(true()) if term.negated else test)
             if options and not term.negated and all(o.lanes for o in options) and self._is_narrower(options):

@@ -38,6 +38,8 @@ def run(ledgers, names=()):
 
 def _measure(url, size):
     app, waves = migrated(url, Order), count(1)
+    app.publish_many(orders(["first"]))
+    app.drain()
     _analyze(app)
     yield "Sagas a second, before filling", _rate(app, waves)
     _fill(app, size)
@@ -55,9 +57,10 @@ def _measure(url, size):
 
 
 def _analyze(app):
-    """On an empty ledger, this leaves the planner with the worst statistics that it can have."""
+    """On a ledger of one saga, this leaves the planner with the worst statistics that it can have."""
     with app.database.write(for_user_code=True) as connection:
         connection.execute(text("ANALYZE"))
+    app.close()  # SQLite reads its statistics when it connects.
 
 
 def _fill(app, size):

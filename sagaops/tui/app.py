@@ -139,6 +139,7 @@ class ConsoleApp(App[None]):
     def __init__(self, operator: Operator, *, to_this_ledger: Redirect = str, refresh_seconds: float = 1) -> None:
         super().__init__()
         self.main = MainScreen(operator, to_this_ledger, refresh_seconds)
+        self.animation_level = "none"
         self.ansi_theme_dark, self.ansi_theme_light = DARK.ansi(), LIGHT.ansi()
         for palette in (DARK, LIGHT):
             self.register_theme(palette.theme())

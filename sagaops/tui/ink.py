@@ -80,6 +80,11 @@ def dotted(parts: Iterable[Text | str | None]) -> Text:
     return words(" · ", MUTED).join(words(part, MUTED) if isinstance(part, str) else part for part in parts if part)
 
 
+def short_name(name: str) -> str:
+    """A command's or a policy's, without its domain."""
+    return name.rpartition("::")[2]
+
+
 def cut_inside(text: str, width: int) -> str:
     """For ids, which often differ only at the end."""
     if cell_len(text) <= width:

@@ -27,7 +27,7 @@ async def test_a_key_meant_for_a_group_that_has_just_gone_does_not_hit_the_next(
         await console.press("ctrl+r", "X")
         assert not console.has_dialog and "has gone" in console.prose
         await console.press("X")
-        assert "Cancel all that fail with KeyError" in console.screen
+        assert "Cancel all that fail in paid with KeyError" in console.screen
 
 
 async def test_a_marked_instance_that_has_left_the_list_is_left_alone(ledger):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sagaops.display import visible
 from sagaops.presenting.labels import counted, shown_id
-from sagaops.tui.ink import cut_inside
+from sagaops.tui.ink import cut_inside, short_name
 from sagaops.tui.places import STALLED_SCOPES, Place
 from sagaops_engine.operating.actions import Target
 from sagaops_engine.operating.failures import FailureGroup
@@ -40,7 +40,9 @@ def of_items(items: Sequence[SagaInstance | LedgerRow]) -> Selection:
 
 def of_failure_group(operator: Operator, group: FailureGroup) -> Selection:
     rows = operator.rows().having("failure", group.id)
-    return Selection(f"all that fail with {group.error_type}", lambda: rows, group.saga, noun="row")
+    return Selection(
+        f"all that fail in {short_name(group.name)} with {group.error_type}", lambda: rows, group.saga, noun="row"
+    )
 
 
 def of_place(operator: Operator, place: Place | None) -> Selection | None:

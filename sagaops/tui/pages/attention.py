@@ -8,7 +8,7 @@ from rich.text import Text
 
 from sagaops.presenting.labels import counted
 from sagaops.presenting.times import age, relative
-from sagaops.tui.ink import LINE, MUTED, link, one_line, prose, tally, words
+from sagaops.tui.ink import LINE, MUTED, link, one_line, prose, short_name, tally, words
 from sagaops.tui.pages.failure import worst_of
 from sagaops.tui.pages.layout import Flow
 from sagaops.tui.places import Place, instances_of, rows_of
@@ -58,7 +58,7 @@ def _group_cells(group: FailureGroup, overview: Overview, width: int) -> list[Te
         cells.append(words(relative(group.last_seen, overview.at), MUTED))
     if width >= 100:
         cells.append(words(group.saga, MUTED, 28))
-    return [*cells, words(group.name.rpartition("::")[2], "bold", 28 if width >= 100 else 20)]
+    return [*cells, words(short_name(group.name), "bold", 28 if width >= 100 else 20)]
 
 
 def _holdups(overview: Overview) -> Iterator[RenderableType]:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative, stamp
-from sagaops.tui.ink import MUTED, badge, dotted, instance_link, link, one_line, prose, sign, words
+from sagaops.tui.ink import MUTED, badge, dotted, instance_link, link, one_line, prose, short_name, sign, words
 from sagaops.tui.pages.instance import traceback_of
 from sagaops.tui.pages.layout import facts, spaced
 from sagaops.tui.pages.tracebacks import attempts
@@ -103,7 +103,7 @@ def _causes(tree: CauseTree, row_id: int) -> RenderableType:
 
 
 def _cause(guides: Text, row: LedgerRow, is_this: bool) -> Text:
-    status, asker = status_of(row), row.saga.rpartition("::")[2] if row.saga != row.name else None
+    status, asker = status_of(row), short_name(row.saga) if row.saga != row.name else None
     name = Text.assemble(sign(status), " ", words(row.name, "bold" if is_this else ""))
     outcome = None if row.delivered else row.summary or status.replace("_", " ")
     notes = dotted(

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age
 from sagaops.tui.acting.verbs import verbs_for_row
-from sagaops.tui.ink import MUTED, cell, status_words
+from sagaops.tui.ink import MUTED, cell, short_name, status_words
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.row import describe_row, remark_on, status_of
 from sagaops.tui.pages.transcripts import row_transcript
@@ -56,11 +56,15 @@ class Commands(Rows):
         number, waited, _, _, _, status, remark = super().cells(item, now)
         asker = "dispatch" if item.saga == item.name else item.saga
         occasion = item.event or (item.correlation_id if item.saga != item.name else "")
-        return number, waited, cell(_short(asker)), cell(occasion, MUTED), cell(_short(item.name)), status, remark
-
-
-def _short(name: str) -> str:
-    return name.rpartition("::")[2]
+        return (
+            number,
+            waited,
+            cell(short_name(asker)),
+            cell(occasion, MUTED),
+            cell(short_name(item.name)),
+            status,
+            remark,
+        )
 
 
 class RowsView(Searchable[LedgerRow]):

@@ -19,16 +19,16 @@ from sagaops.tui.widgets.filter_bar import FilterBar
 from sagaops.tui.widgets.table import Table
 from sagaops.tui.widgets.toasts import toast
 from sagaops_engine.operating.actions import Target
-from sagaops_engine.operating.filters.syntax import MAX_VALUES
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.paging import Page
 from sagaops_engine.operating.sets import Count, Item, LazySet
 
-_MOST_MARKS = 1000
+_MOST_MARKS, _IDS_AT_ONCE = 1000, 25
 _TYPING = [
     Hint(*each, while_typing=True)
     for each in (("enter", "apply"), ("tab", "complete"), ("↑↓", "choose"), ("esc", "cancel"))
 ]
+_ON_A_ROW = [Hint("space", "mark"), Hint("a", "mark all"), Hint("p", "path"), Hint("v", "view all")]
 
 
 class Matches(Source[Item]):
@@ -53,7 +53,7 @@ class Matches(Source[Item]):
         raise NotImplementedError
 
     def still_matching(self, items: Sequence[Item]) -> list[Target]:
-        chunks = (items[start : start + MAX_VALUES] for start in range(0, len(items), MAX_VALUES))
+        chunks = (items[start : start + _IDS_AT_ONCE] for start in range(0, len(items), _IDS_AT_ONCE))
         matching = {target for chunk in chunks for target in self.among(chunk).targets()}
         return [item.aim for item in items if item.aim in matching]
 
@@ -144,9 +144,7 @@ class Searchable(Listing[Item], Generic[Item]):
             return [*verbs[:2], Hint("space", "mark"), Hint("esc", "unmark"), *verbs[2:]]
         if self.detail.has_focus:
             return super().hints(can_go_back)
-        extras: list[Hint] = [Hint("space", "mark"), Hint("a", "mark all"), Hint("p", "path")] * (
-            self.selected is not None
-        )
+        extras: list[Hint] = [] if self.selected is None else _ON_A_ROW
         clear: list[Hint] = [Hint("esc", "clear filter")] * bool(self.place.filter and not can_go_back)
         return [*dict.fromkeys([*super().hints(can_go_back), *clear, Hint("[ ]", "tabs"), *extras])]
 

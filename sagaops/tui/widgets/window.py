@@ -78,11 +78,12 @@ class Window(Generic[Item]):
         """The cursor stays on its row and on its line of the screen. A stretch that it has outrun is ignored."""
         selected, line = self.selected, self.index - self.top
         if selected is None:
-            return self.land(stretch, 0)
+            self.land(stretch, 0)
+            return
         if stretch.index_of(selected.key) is None:
             if not stretch.spans(selected.rank):
-                return None
+                return
             stretch.keep(selected)
         index = stretch.index_of(selected.key) or 0
         self.stretch, self.top = stretch, index - line
-        return self.move_to(index)
+        self.move_to(index)

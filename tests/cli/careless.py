@@ -13,11 +13,15 @@ APP = "tests.cli.careless:app"
 COMPLAINT = "cannot reach postgresql://shop:hunter2@db/shop"
 CONTEXTS = {
     "long": lambda: "x" * 5 * 2**20,
+    "repeated text": lambda: ["x" * 2**20] * 100_000,
+    "repeated key": lambda: [{"x" * 2**20: 1}] * 100_000,
+    "repeated number": lambda: [10**4000] * 10**6,
     "deep": lambda: reduce(lambda inner, _: [inner], range(10**6), []),
 }
 COUNTING = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers) SELECT n FROM numbers"
 QUERIES = {
     "generator": lambda *_: ({"n": number} for number in itertools.count()),
+    "wide rows": lambda *_: ({"n": f"{number}" * 100_000} for number in itertools.count()),
     "query": lambda connection, _: connection.execute(text(COUNTING)),
 }
 

@@ -120,8 +120,8 @@ class Terminal:
             self.raw, self._is_over = self.raw + data, not data
         return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", self.raw.decode(errors="replace")).replace("\r\n", "\n")
 
-    def wait_for(self, words, seconds=30):
-        wait_until(lambda: words in self.text or self._is_over, seconds)
+    def wait_for(self, words):
+        wait_until(lambda: words in self.text or self._is_over)
         assert words in self.text
 
     def type(self, keys):

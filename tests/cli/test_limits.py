@@ -1,13 +1,14 @@
 """Real processes, under a cap on memory, meet input that is far past each stated limit."""
 
 import json
-import os
+import re
 from pathlib import Path
 
 import pytest
 
 from tests.cli import careless
 from tests.cli.driving import Terminal, in_shell, lines_of, sagaops
+from tests.support import wait_until
 
 CAP = "ulimit -v 1000000"
 """In KiB of address space, of which each thread reserves up to 72 MiB."""
@@ -47,7 +48,8 @@ def test_a_worker_fails_each_context_and_for_each_past_a_limit_and_goes_on(ledge
     rows = sagaops("events --json").json
     assert [row["correlation_id"] for row in rows if row["status"] != "failed"] == ["modest"]
     said = {row["correlation_id"] if row["saga"] == "Job" else row["name"]: row["error"] for row in rows}
-    limits = {"long": "4 MiB", "deep": "100 levels", "generator": "100,000 rows", "query": "100,000 rows"}
+    limits = dict.fromkeys(careless.CONTEXTS, "4 MiB") | dict.fromkeys(careless.QUERIES, "100,000 rows")
+    limits |= {"deep": "100 levels", "wide rows": "256 MiB"}
     assert {name: said[name] for name, limit in limits.items() if limit not in said[name]} == {}
 
 
@@ -62,12 +64,18 @@ def peak_while_publishing(count):
     with Path("events.jsonl").open("w") as file:
         file.writelines(lines_of(("placed", {"id": f"{count}-{number}", "total": 40})) for number in range(count))
     with Terminal("publish --file events.jsonl") as terminal:
+        status, peaks = Path(f"/proc/{terminal.process.pid}/status"), []
+
+        def is_done():
+            # Not the rusage, which starts from the size of the process that forked it.
+            peaks.extend(re.findall(r"VmHWM:\s*(\d+)", status.read_text()))
+            return "Published" in terminal.text or "Error" in terminal.text
+
+        wait_until(is_done, 600)
+        assert terminal.finish() == 0
         for words in ("Checking", "Storing", f" of {count:,} events", f"{count:,} accepted"):
-            terminal.wait_for(words, seconds=600)
-        _, status, usage = os.wait4(terminal.process.pid, 0)
-        terminal.process.returncode = os.waitstatus_to_exitcode(status)
-        assert terminal.process.returncode == 0
-    return usage.ru_maxrss
+            assert words in terminal.text
+    return int(peaks[-1])
 
 
 @pytest.mark.long

@@ -125,7 +125,7 @@ def _attention(session: Session, overview: "Overview") -> None:
 
 
 def _saga(out: Stream, saga: "SagaStatus", overview: "Overview") -> None:
-    size = counted(saga.total, "instance") + ("" if saga.active is None else f", {saga.active:,} active")
+    size = f"{counted(saga.total, 'instance')}, {saga.active:,} active"
     notes: list[Part] = [("  " + (size if saga.is_workflow else saga.kind), "quiet")]
     if saga.paused_since:
         notes.append((f"  paused for {age(saga.paused_since, overview.at)}", "warning"))

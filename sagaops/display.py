@@ -3,6 +3,7 @@
 import unicodedata
 
 _HIDDEN = frozenset(("Cc", "Cf", "Cs", "Zl", "Zp"))
+_NOT_IN_XML = "\ufffe\uffff"
 
 
 def visible(text: str, *, multiline: bool = False, limit: int | None = None) -> str:
@@ -12,4 +13,8 @@ def visible(text: str, *, multiline: bool = False, limit: int | None = None) -> 
     if text.isprintable():
         return text
     kept = "\n" if multiline else ""
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _HIDDEN and c not in kept else c for c in text)
+    return "".join(ascii(c)[1:-1] if _is_hidden(c) and c not in kept else c for c in text)
+
+
+def _is_hidden(character: str) -> bool:
+    return unicodedata.category(character) in _HIDDEN or character in _NOT_IN_XML

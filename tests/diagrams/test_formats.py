@@ -29,7 +29,7 @@ DIAGRAMS = {
     "settlement": diagram_of(OUTLINES, "Settlement"),
     "system": diagram_of(OUTLINES),
     "counts": workflow_diagram(outline(OrderSaga), Counts({"picking": 1200}, {"picking": 4}, {None: 1}, {START: 1200})),
-    "path": workflow_diagram(outline(OrderSaga), Trail('<a> "b"\x1b\n', "awaiting_payment", [START])),
+    "path": workflow_diagram(outline(OrderSaga), Trail('<a> "b"\x1b\n\uffff', "awaiting_payment", [START])),
     "awkward": workflow_diagram(outline(chain_saga(AWKWARD_NAMES))),
     "awkward system": diagram_of(awkward_system()),
 }
@@ -117,7 +117,7 @@ def test_graphviz_draws_every_name_as_it_is(name):
     require(shutil.which("dot"), "Graphviz")
     svg = ElementTree.fromstring(render(DIAGRAMS[name], "svg"))
     texts = {text.text.replace("\xa0", " ") for text in svg.findall(".//{*}text")}
-    assert texts >= ({'OrderSaga <a> "b"\\x1b\\n', "◀ here"} if name == "path" else set(AWKWARD_NAMES))
+    assert texts >= ({'OrderSaga <a> "b"\\x1b\\n\\uffff', "◀ here"} if name == "path" else set(AWKWARD_NAMES))
     assert len(svg.findall(".//{*}g[@class='edge']")) == len(DIAGRAMS[name].edges)
 
 

@@ -19,11 +19,12 @@ from sagaops.tui.widgets.filter_bar import FilterBar
 from sagaops.tui.widgets.table import Table
 from sagaops.tui.widgets.toasts import toast
 from sagaops_engine.operating.actions import Target
+from sagaops_engine.operating.filters.syntax import MAX_VALUES
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.paging import Page
 from sagaops_engine.operating.sets import Count, Item, LazySet
 
-_MOST_MARKS, _IDS_AT_ONCE = 1000, 25
+_MOST_MARKS = 1000
 _TYPING = [
     Hint(*each, while_typing=True)
     for each in (("enter", "apply"), ("tab", "complete"), ("↑↓", "choose"), ("esc", "cancel"))
@@ -53,7 +54,7 @@ class Matches(Source[Item]):
         raise NotImplementedError
 
     def still_matching(self, items: Sequence[Item]) -> list[Target]:
-        chunks = (items[start : start + _IDS_AT_ONCE] for start in range(0, len(items), _IDS_AT_ONCE))
+        chunks = (items[start : start + MAX_VALUES] for start in range(0, len(items), MAX_VALUES))
         matching = {target for chunk in chunks for target in self.among(chunk).targets()}
         return [item.aim for item in items if item.aim in matching]
 

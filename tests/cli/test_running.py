@@ -29,7 +29,7 @@ def test_a_worker_can_keep_to_one_saga_and_log_json(ledger, monkeypatch):
     ran = sagaops("worker --drain --saga OrderSaga --no-maintenance --log-format json --log-level ERROR")
     (entry,) = map(json.loads, ran.err.splitlines())
     assert (entry["saga"], entry["correlation_id"], entry["event"]) == ("OrderSaga", "a", "placed")
-    assert ids("list") == ["a"]
+    assert (shown("a")["suspended"], shown("b")["history"][0]["status"]) == (True, "pending")
 
 
 def test_a_worker_process_serves_metrics_and_stops_on_sigterm(ledger):

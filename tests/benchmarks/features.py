@@ -14,6 +14,7 @@ from tests.benchmarks.ledgers import STORES, print_header, print_row, seconds_fo
 from tests.benchmarks.shop import EVENTS, Order, bank, chain, orders
 from tests.support import FakeClock
 
+ROUNDS = 2
 FEATURES = {}
 
 
@@ -178,8 +179,9 @@ def run(ledgers, names=()):
     print_header("Feature", "n", *(f"{store}: {what}" for store in STORES for what in ("n/10", "n")))
     for name in names or FEATURES:
         title, large, prepare = FEATURES[name]
-        times = [measure(ledgers, store, prepare, size) for store in STORES for size in (large // 10, large)]
-        print_row(title, f"{large:,}", *(f"{seconds:.2f} s" for seconds in times))
+        cases = [(store, prepare, size) for store in STORES for size in (large // 10, large)]
+        rounds = [[measure(ledgers, *case) for case in cases] for _ in range(ROUNDS)]
+        print_row(title, f"{large:,}", *(f"{min(times):.2f} s" for times in zip(*rounds, strict=True)))
 
 
 def measure(ledgers, store, prepare, size):

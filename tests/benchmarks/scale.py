@@ -16,7 +16,7 @@ from tests.benchmarks.ledgers import STORES, print_header, print_row, seconds_fo
 from tests.benchmarks.shop import EVENTS, Order, orders
 from tests.support import wait_until
 
-SMALL, LARGE, EVERY, WAVE = 10_000, 1_000_000, 25, 10_000
+SMALL, LARGE, EVERY, WAVE, ROUNDS = 10_000, 1_000_000, 25, 10_000, 11
 PROGRAM = Path(sys.executable).with_name("sagaops")
 COMMANDS = ("list --suspended --limit 50", "show 0", "why 0", "resume {}", "failures", "status")
 FILTERS = (
@@ -50,7 +50,7 @@ def _measure(url, size):
     yield from _commands(url)
     for query in FILTERS:
         first_page = app.operator.instances().where(query).page
-        yield f"First page of `{query}`, ms", f"{_median_ms(lambda _, page=first_page: page(50)):,.0f}"
+        yield f"First page of `{query}`, ms", f"{_median_ms(lambda page=first_page: page(50)):,.0f}"
     console = subprocess.run([sys.executable, "-m", "tests.benchmarks.console", url], check=True, capture_output=True)
     yield from ((f"TUI: {what}", f"{value:,.0f}") for what, value in json.loads(console.stdout).items())
     yield "`resume --suspended --yes`, s", f"{seconds_for(lambda: _call(url, 'resume --suspended --yes')):.1f}"
@@ -77,7 +77,7 @@ def _publish_wave(app, waves):
 
 
 def _rate(app, waves):
-    def wave(_):
+    def wave():
         _publish_wave(app, waves)
         app.worker().run(drain=True)
 
@@ -101,10 +101,17 @@ def _worker_memory(app, url, waves):
 def _commands(url):
     driver = "psycopg" if url.startswith("postgresql") else "sqlite3"
     bare = f"import typer, rich.console, sqlalchemy, {driver}; typer.run(lambda: None)"
-    start_up = _median_ms(lambda _: _run([sys.executable, "-c", bare]))
+
+    def one_round(suspended_id):
+        yield seconds_for(lambda: _run([sys.executable, "-c", bare]))
+        for words in COMMANDS:
+            yield seconds_for(lambda words=words: _call(url, words.format(suspended_id)))
+
+    # In turns, since a shared machine's speed drifts by more than the commands differ.
+    rounds = [list(one_round(EVERY * (turn + 1))) for turn in range(ROUNDS)]
+    start_up, *others = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
     yield "Bare start-up, ms", f"{start_up:.0f}"
-    for words in COMMANDS:
-        took = _median_ms(lambda turn, words=words: _call(url, words.format(EVERY * (turn + 1))))
+    for words, took in zip(COMMANDS, others, strict=True):
         yield f"`{words.format('ID')}`, ms", f"{took:.0f} ({took / start_up:.2f}×)"
 
 
@@ -119,4 +126,4 @@ def _run(command):
 
 
 def _median_ms(call, times=7):
-    return 1000 * statistics.median(seconds_for(lambda turn=turn: call(turn)) for turn in range(times))
+    return 1000 * statistics.median(seconds_for(call) for _ in range(times))

@@ -60,7 +60,6 @@ def _analyze(app):
     """On a ledger of one saga, this leaves the planner with the worst statistics that it can have."""
     with app.database.write(for_user_code=True) as connection:
         connection.execute(text("ANALYZE"))
-    app.close()  # SQLite reads its statistics when it connects.
 
 
 def _fill(app, size):

@@ -1,7 +1,11 @@
 """The engine's statements cost the database no more on a large ledger than on a small one, whatever its statistics."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
+from sagaops import App
 from tests.effort import Meter, analyze, clone
 from tests.engine.shop import DEADLINE, domain_of
 
@@ -39,7 +43,6 @@ def test_no_statement_reads_more_as_the_ledger_grows(make_shop, script, statisti
     shop.send("placed", "paid", "delivered", id="waiting")
     if statistics == "stale":
         analyze(shop.app)
-        shop.app.close()  # SQLite reads its statistics when it connects.
     small = {name: meter.effort_of(chore) for name, chore in chores(shop, "first").items()}
     clone(shop.app, "waiting", range(3000))
     if statistics == "fresh":
@@ -48,3 +51,12 @@ def test_no_statement_reads_more_as_the_ledger_grows(make_shop, script, statisti
     large = {name: meter.effort_of(chore) for name, chore in chores(shop, "second").items()}
     assert (shop.state("second"), small["work"] > 0) == ("completed", True)
     assert {name: (small[name], large[name]) for name in small if large[name] > small[name] + SLACK} == {}
+
+
+def test_sqlite_keeps_its_statistics_of_the_applications_tables_and_no_others(sqlite_url):
+    with closing(App(sqlite_url)) as app:
+        app.publish("told", {})
+        with closing(sqlite3.connect(app.database.address.path)) as own:
+            own.executescript("CREATE TABLE orders (id TEXT PRIMARY KEY); INSERT INTO orders VALUES ('a'); ANALYZE")
+            app.publish("told", {})
+            assert own.execute("SELECT tbl FROM sqlite_stat1").fetchall() == [("orders",)]

@@ -14,6 +14,7 @@ from sqlalchemy import Connection, Engine
 from sagaops_engine.errors import ConfigurationError, LedgerError, LedgerUnavailableError
 from sagaops_engine.store import forks
 from sagaops_engine.store.dialect import PATIENCE, Dialect
+from sagaops_engine.store.schema import PREFIX
 from sagaops_engine.values import documents
 
 _OLDEST_VERSION = (3, 35)
@@ -74,6 +75,7 @@ class Sqlite(Dialect):
             connection.info["wal"] = True
         self._let_others_in()
         _insist(_driver(connection), "BEGIN IMMEDIATE")
+        _forget_statistics(connection)
 
     def _let_others_in(self) -> None:
         """The write lock has no queue, so a writer that never pauses would keep it for ever."""
@@ -125,7 +127,6 @@ class Sqlite(Dialect):
         return f"{column} = +{value}"
 
     def through(self, index: str | None) -> str:
-        # Statistics that an ANALYZE took while the ledger was small would have it scan the key's index for ever.
         return f"INDEXED BY {index}" if index else "NOT INDEXED"
 
     def for_each(self, batch: str, table: str, columns: Sequence[str], condition: str, tail: str = "") -> str:
@@ -158,6 +159,20 @@ class Sqlite(Dialect):
 def _driver(connection: Connection) -> sqlite3.Connection:
     driver: Any = connection.connection.driver_connection
     return driver  # type: ignore[no-any-return]
+
+
+def _forget_statistics(connection: Connection) -> None:
+    """Those that an application's ANALYZE took of a small ledger make SQLite scan it, whatever index is named.
+
+    A connection loads statistics with the schema, so it need look only when that has changed.
+    """
+    driver = _driver(connection)
+    version = driver.execute("PRAGMA schema_version").fetchall()
+    if version != connection.info.get("schema_version"):
+        for (table,) in driver.execute("SELECT name FROM sqlite_schema WHERE name GLOB 'sqlite_stat[14]'").fetchall():
+            driver.execute(f"DELETE FROM {table} WHERE tbl GLOB '{PREFIX}*'")
+            driver.execute("ANALYZE sqlite_schema")  # It only loads what is left.
+        connection.info["schema_version"] = version
 
 
 def _insist(connection: sqlite3.Connection, statement: str, patience: float = PATIENCE) -> None:

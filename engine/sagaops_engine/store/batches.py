@@ -8,6 +8,7 @@ import msgspec
 from sqlalchemy import Connection, Integer, Table
 
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.schema import PRIMARY
 from sagaops_engine.store.statement import Answer, Statement
 
 _LARGE_BATCH = 32
@@ -52,7 +53,7 @@ class Lookup(Query):
     ) -> None:
         condition = " AND ".join([*(f"t.{name} = r.{name}" for name in by), *([also] if also else [])])
         picked = [f"t.{name} AS {name}" for name in columns]
-        source = f"{database.table(table)} AS t {database.dialect.through(f'{table.name}_{index}') if index else ''}"
+        source = f"{database.table(table)} AS t {database.dialect.through(table, index) if index else ''}"
         sql = database.dialect.for_each(batch_of(database, table, by), source, picked, condition, tail)
         super().__init__(database, sql, columns)
 
@@ -104,7 +105,7 @@ class Update(_Write):
         )
         table, dialect = self._database.table(self._table), self._database.dialect
         joined = dialect.by_id("t.id", "r.id")
-        return f"UPDATE {table} AS t {dialect.through(None)} SET {changes} FROM {batch} WHERE {joined}"
+        return f"UPDATE {table} AS t {dialect.through(self._table, PRIMARY)} SET {changes} FROM {batch} WHERE {joined}"
 
     def __call__(self, connection: Connection, rows: Sequence[tuple[Any, ...]]) -> None:
         if rows:
@@ -137,7 +138,7 @@ class Insert(_Write):
         self._newest: Query | None = None
         if database.dialect.name == "sqlite":
             # RETURNING cannot be gathered into one value. With the write lock held, the newest rows are these.
-            source = f"{database.table(table)} {database.dialect.through(None)}"
+            source = f"{database.table(table)} {database.dialect.through(table, PRIMARY)}"
             newest = f"SELECT id, {', '.join(self._key)} FROM {source} ORDER BY id DESC LIMIT :count"
             self._newest = Query(database, newest, ["id", *self._key])
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from threading import Event
 from typing import Any, ClassVar
 
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Connection, Engine, Table
 
 from sagaops_engine.errors import LedgerError
 from sagaops_engine.store.address import Address
@@ -77,8 +77,8 @@ class Dialect(ABC):
     def by_id(self, column: str, value: str) -> str:
         """A join condition that can only be met by looking `column` up in its index."""
 
-    def through(self, index: str | None) -> str:
-        """Follows a table's alias, to hold the planner to an index. None stands for the primary key."""
+    def through(self, table: Table, index: str) -> str:
+        """Follows a table's alias, to hold the planner to one of its indexes."""
         return ""
 
     @abstractmethod

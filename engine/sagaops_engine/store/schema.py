@@ -160,3 +160,5 @@ INDEXES = (
     (operation_items, "instance", "saga correlation_id", None),
 )
 UNIQUE_INDEXES = ((pauses, "open"),)
+PRIMARY = "primary"
+"""Stands for the primary key among the names of a table's indexes."""

@@ -9,12 +9,12 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Connection, Engine, Table
 
 from sagaops_engine.errors import ConfigurationError, LedgerError, LedgerUnavailableError
 from sagaops_engine.store import forks
 from sagaops_engine.store.dialect import PATIENCE, Dialect
-from sagaops_engine.store.schema import PREFIX
+from sagaops_engine.store.schema import PREFIX, PRIMARY
 from sagaops_engine.values import documents
 
 _OLDEST_VERSION = (3, 35)
@@ -33,6 +33,10 @@ _PASSING = (
 
 def is_busy(error: BaseException) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def index_hint(table: Table, index: str) -> str:
+    return "NOT INDEXED" if index == PRIMARY else f"INDEXED BY {table.name}_{index}"
 
 
 class Sqlite(Dialect):
@@ -126,8 +130,8 @@ class Sqlite(Dialect):
     def by_id(self, column: str, value: str) -> str:
         return f"{column} = +{value}"
 
-    def through(self, index: str | None) -> str:
-        return f"INDEXED BY {index}" if index else "NOT INDEXED"
+    def through(self, table: Table, index: str) -> str:
+        return index_hint(table, index)
 
     def for_each(self, batch: str, table: str, columns: Sequence[str], condition: str, tail: str = "") -> str:
         if tail:

@@ -5,15 +5,13 @@ spread evenly among the million healthy ones that came later.
 """
 
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Any
 
 from sqlalchemy import ColumnElement, Select, Table, any_, func, null, select, text
 
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.snapshot import Snapshot
-
-PRIMARY: Final = "primary"
-"""Stands for the primary key among the names of a table's indexes."""
+from sagaops_engine.store.sqlite import index_hint
 
 _LAST_RESORTS = ("seqscan", "bitmapscan", "sort")
 _DISCOURAGE = text("SELECT " + ", ".join(f"set_config('enable_{name}', 'off', true)" for name in _LAST_RESORTS))
@@ -36,7 +34,7 @@ def _pass_hints_on(database: Database) -> None:
 
 def along(query: Select[Any], table: Table, index: str) -> Select[Any]:
     """Names the index for SQLite. PostgreSQL has no way to be told."""
-    return query.with_hint(table, "NOT INDEXED" if index == PRIMARY else f"INDEXED BY {table.name}_{index}", "sqlite")
+    return query.with_hint(table, index_hint(table, index), "sqlite")
 
 
 def unindexed(column: ColumnElement[Any]) -> ColumnElement[Any]:

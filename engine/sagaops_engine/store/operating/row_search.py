@@ -9,7 +9,7 @@ from sqlalchemy import and_, exists, literal_column, select, true, tuple_, union
 from sagaops_engine.decisions.rows import Kind, Status
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.store.operating import json_paths
-from sagaops_engine.store.operating.planning import PRIMARY, unindexed
+from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.searching import (
     Condition,
     Lane,
@@ -23,7 +23,7 @@ from sagaops_engine.store.operating.searching import (
     with_id,
 )
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.store.schema import instances, ledger
+from sagaops_engine.store.schema import PRIMARY, instances, ledger
 
 STALLED = "stalled"
 

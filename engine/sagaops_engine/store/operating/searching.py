@@ -23,8 +23,9 @@ from sqlalchemy import (
     true,
 )
 
-from sagaops_engine.store.operating.planning import PRIMARY, along, unindexed
+from sagaops_engine.store.operating.planning import along, unindexed
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.store.schema import PRIMARY
 
 Test: TypeAlias = ColumnElement[bool]
 

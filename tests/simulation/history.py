@@ -77,7 +77,7 @@ class History:
             "compensations": sum(run.name.startswith("undo") for run in self.committed),
             "timeouts": sum(row.kind == "timer" and row.status == "processed" for row in rows),
             "doubts": len({row.id for row in rows if row.status == "in_doubt"}),
-            "passed over": len({row.id for row in rows if row.passed_by}),
+            "passed over": len({row.id for row in rows if row.passed_over_by}),
             "operator actions": sum(
                 each.activity.actor.startswith("operator") and bool(each.rows) for each in self.transactions
             ),
@@ -113,6 +113,6 @@ class History:
 def _told(row):
     if row is None:
         return "deleted"
-    flags = {"due": row.due_at, "early": row.stalls_at, "passed over": row.passed_by, "marked": row.attention}
+    flags = {"due": row.due_at, "early": row.stalls_at, "passed over": row.passed_over_by, "marked": row.attention}
     words = (row.kind, row.name, payload_of(row).get("tag"), row.status, row.reason)
     return " ".join([*filter(None, words), *(word for word, is_set in flags.items() if is_set)])

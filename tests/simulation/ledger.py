@@ -17,7 +17,7 @@ from tests.simulation.world import SECOND, Activity, Crash
 class StoredRow(
     namedtuple(
         "Row",
-        "id saga correlation_id key kind name status reason attention failure passed_by "
+        "id saga correlation_id key kind name status reason attention failure passed_over_by "
         "due_at stalls_at settled_at sequence source target payload",
     )
 ):

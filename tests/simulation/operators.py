@@ -10,7 +10,7 @@ ANSWERS = ("happened", "not_happened", "run_again")
 
 def is_stuck(row):
     return row.is_open and (
-        row.status in ("failed", "in_doubt") or bool(row.stalls_at or (row.passed_by and row.due_at))
+        row.status in ("failed", "in_doubt") or bool(row.stalls_at or (row.passed_over_by and row.due_at))
     )
 
 

@@ -237,7 +237,7 @@ class Workload:
         """Of the rows that the last release has not passed over."""
         fingerprints = self.release.fingerprints
         rows = self.ledger.tables.rows.values()
-        return [row.due_at for row in rows if row.due_at and fingerprints[row.saga] not in (row.passed_by or "")]
+        return [row.due_at for row in rows if row.due_at and fingerprints[row.saga] not in (row.passed_over_by or "")]
 
     def _is_leased(self):
         return any(instance.worker for instance in self.ledger.tables.instances.values())

@@ -63,7 +63,7 @@ def _next_row(instance: Instance, definition: Definition, situation: Situation, 
         _rest(instance, definition, situation, behind=chosen)
         pass_over(instance, chosen, lacking, situation)
         return None
-    if chosen.passed_by:
+    if chosen.passed_over_by:
         take_up(instance, chosen)
     return chosen
 
@@ -104,7 +104,7 @@ def _rest(instance: Instance, definition: Definition, situation: Situation, behi
         elif row is not behind:
             stalls_at = row.recorded_at + to_micros(situation.settings.stall_after) if fit is Fit.EARLY else None
             instance.schedule(row, None, stalls_at)
-            if row.passed_by and fit is not Fit.UNKNOWN:
+            if row.passed_over_by and fit is not Fit.UNKNOWN:
                 take_up(instance, row)
     for position, row in enumerate(instance.duties):
         if position or row.is_blocked:

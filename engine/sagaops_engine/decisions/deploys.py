@@ -66,8 +66,8 @@ def unknown_part(definition: Definition, row: Row, state: str | None, situation:
 def pass_over(instance: Instance, row: Row, lacking: str, situation: Situation) -> None:
     """Leaves a row due, for a worker with other code. Workers with this code will not claim it again."""
     fingerprint = situation.catalog.fingerprints[row.saga]
-    if fingerprint not in (row.passed_by or ""):
-        row.passed_by = f"{row.passed_by or ''} {fingerprint}".strip()
+    if fingerprint not in (row.passed_over_by or ""):
+        row.passed_over_by = f"{row.passed_over_by or ''} {fingerprint}".strip()
         row.note(passed_because=lacking)
         instance.touch(row)
     instance.schedule(row, row.due_at or situation.now)
@@ -75,6 +75,6 @@ def pass_over(instance: Instance, row: Row, lacking: str, situation: Situation) 
 
 def take_up(instance: Instance, row: Row) -> None:
     """This code knows a row that other code passed over, so the row is stranded no longer."""
-    row.passed_by = None
+    row.passed_over_by = None
     row.note(passed_because=None)
     instance.touch(row)

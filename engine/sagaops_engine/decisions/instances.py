@@ -142,7 +142,7 @@ class Instance(Struct, eq=False, gc=False):
         self._detach(row)
         self.version += 1
         row.status, row.reason, row.settled_at, row.sequence, row.source = status, reason, now, self.version, self.state
-        row.due_at = row.stalls_at = row.passed_by = None
+        row.due_at = row.stalls_at = row.passed_over_by = None
         if status != Status.FAILED:
             row.failure = None
         self.touch(row)

@@ -45,9 +45,9 @@ def row_meant(instance: Instance, action: str, row_id: int | None, settled: Row 
     stalled = [row for row in instance.waiting if row.stalls_at is not None]
     if action == "retry_stalled":
         return stalled[0] if stalled else None
-    if action != "skip" or (head and (head.failure or head.passed_by)):
+    if action != "skip" or (head and (head.failure or head.passed_over_by)):
         return head
-    candidates = [row for row in instance.open_rows if row.stalls_at is not None or row.passed_by]
+    candidates = [row for row in instance.open_rows if row.stalls_at is not None or row.passed_over_by]
     if len(candidates) > 1:
         raise NotApplicable("It has more than one row that could be skipped. Name the row.")
     return candidates[0] if candidates else None
@@ -109,7 +109,7 @@ def _against_resume(instance: Instance, row: Row, now: Micros, new_payload: bool
 def _against_skip(instance: Instance, row: Row) -> str | None:
     if row.key == instance.running_key:
         return f"{row.name} is running."
-    if row.kind == Kind.REQUEST or not (row.status == Status.FAILED or row.stalls_at is not None or row.passed_by):
+    if row.kind == Kind.REQUEST or not (row.status == Status.FAILED or row.stalls_at is not None or row.passed_over_by):
         return f"{row.name} is neither failed nor stalled."
     return None
 
@@ -173,7 +173,7 @@ def _offer_again(instance: Instance, row: Row, now: Micros, *, clear_counts: boo
     if clear_counts:
         row.note(counts={}, crashes=0)
         row.attempts, row.failure = 0, None
-    row.status, row.passed_by = Status.PENDING, None
+    row.status, row.passed_over_by = Status.PENDING, None
     instance.active_at = now
     instance.schedule(row, now)
     instance.touch(row)
@@ -183,6 +183,6 @@ def _wake(instance: Instance, now: Micros) -> None:
     """Makes sure that a worker looks at the instance again, unless a failure or a lease already decides that."""
     for row in instance.open_rows[:1]:
         if not row.failure and instance.running_key is None:
-            row.passed_by = None
+            row.passed_over_by = None
             instance.schedule(row, now, row.stalls_at)
             instance.touch(row)

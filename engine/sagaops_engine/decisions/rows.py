@@ -51,6 +51,8 @@ class Attention:
     """It was tried, and then rolled back past: it may have had effects."""
     DEFECT: Final = "defect"
     """A process manager unwound because this command kept raising."""
+    DEPTH: Final = "depth"
+    """A reaction was refused because it lay deeper than `max_depth`."""
 
 
 class Origin:
@@ -142,10 +144,10 @@ class Row(Struct, eq=False, gc=False):
     failure: str | None = None
     """The id of its failure group, while it is failed, in doubt or retrying."""
     error: str | None = None
-    passed_by: str | None = None
+    passed_over_by: str | None = None
     """Fingerprints of the definitions that could not run it."""
     cause_id: int | None = None
-    root: str | None = None
+    cascade_id: str | None = None
     """Shared by all that follows from one `dispatch`."""
     depth: int = 0
     detail: Detail = NO_DETAIL
@@ -176,7 +178,7 @@ class Row(Struct, eq=False, gc=False):
         self.detail = replace(self.detail, **changes)
 
     def caused_by(self, cause: "Row") -> "Row":
-        self.cause_id, self.root, self.depth = cause.id or cause.cause_id, cause.root, cause.depth
+        self.cause_id, self.cascade_id, self.depth = cause.id or cause.cause_id, cause.cascade_id, cause.depth
         return self
 
 

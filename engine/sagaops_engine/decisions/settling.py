@@ -133,7 +133,7 @@ def _raised(instance: Instance, definition: Definition, row: Row, raised: Raised
     command = situation.catalog.commands.get(row.name) if row.kind == Kind.COMMAND else None
     if may_have_happened:
         block(instance, row, Status.IN_DOUBT)
-    elif definition.kind is DefinitionKind.COMMAND and row.root == situation.dispatching:
+    elif definition.kind is DefinitionKind.COMMAND and row.cascade_id == situation.dispatching:
         # The caller of `dispatch` gets the error, so nothing is left to retry.
         instance.close(row, Status.FAILED, situation.now, _defect(row))
         row.failure = None

@@ -19,7 +19,7 @@ class Situation:
     pauses: Mapping[str, Sequence[tuple[Micros, Micros | None]]] = field(default_factory=dict)
     """By saga: from, and until."""
     dispatching: str | None = None
-    """The root of the `dispatch` whose caller is waiting here."""
+    """The `cascade_id` of the `dispatch` whose caller is waiting here."""
 
     def is_paused(self, saga: str) -> bool:
         return saga in self.pauses and any(until is None for _, until in self.pauses[saga])

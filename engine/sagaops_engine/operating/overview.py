@@ -198,7 +198,7 @@ def _count_due(snapshot: Snapshot, status: SagaStatus) -> list[BlockedWork]:
         return []
     status.lag = (snapshot.now - min(since for _, _, since, _ in groups)) / SECOND
     stuck = [group for group in groups if not snapshot.takers(status.name, group[0])]
-    passed = reading.bare_rows(snapshot, [row_id for passed_by, _, _, row_id in stuck if passed_by])
+    passed = reading.bare_rows(snapshot, [row_id for passed_over_by, _, _, row_id in stuck if passed_over_by])
     causes: dict[str, list[tuple[int, int]]] = {}
     for _, count, since, row_id in stuck:
         lacking = passed[row_id].detail.passed_because if row_id in passed else None

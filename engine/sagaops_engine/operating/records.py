@@ -219,7 +219,7 @@ def to_ledger_row(desk: Desk, snapshot: Snapshot, placed: reading.Placed) -> Led
         due_at=when(row.due_at),
         settled_at=when(row.settled_at),
         waits_for=awaited_states(snapshot.outline(row.saga), placed.state, row.name) if is_early else None,
-        passed_because=detail.passed_because if row.passed_by else None,
+        passed_because=detail.passed_because if row.passed_over_by else None,
         event=detail.event,
         for_row=decode(detail.for_row),
         note=detail.note,

@@ -169,7 +169,7 @@ class _Explainer:
 
     def _workers(self) -> None:
         saga, held_up = self.instance.saga, obstacle(self.snapshot, self.instance.saga)
-        passed = [row for row in self.due if row.passed_by and not self.snapshot.takers(saga, row.passed_by)]
+        passed = [row for row in self.due if row.passed_over_by and not self.snapshot.takers(saga, row.passed_over_by)]
         for row in passed[:_MOST_ROWS]:
             self.say(f"Workers have left {row.name} alone, because their code lacks {row.detail.passed_because}.")
             self.steps.append(NextStep("Start a worker whose code has it.", command_line("worker")))

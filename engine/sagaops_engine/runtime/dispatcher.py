@@ -70,8 +70,8 @@ def dispatch(
     command = catalog.command(name)
     key = uuid4().hex if idempotency_key is None else to_id(idempotency_key)
     row = Row(command.name, key, "dispatch", Kind.COMMAND, command.name, documents.encode(arguments, "arguments"))
-    row.root = row.idempotency_key
-    return _Dispatch(Shift(database, catalog, settings, concurrency=0, root=row.root), row).run()
+    row.cascade_id = row.idempotency_key
+    return _Dispatch(Shift(database, catalog, settings, concurrency=0, cascade_id=row.cascade_id), row).run()
 
 
 class _Dispatch:
@@ -96,7 +96,7 @@ class _Dispatch:
             except LedgerUnavailableError as error:
                 log.warning("The reactions to %s are left to a worker. %s", self._row.name, error)
         with self._database.glance() as connection:
-            own, *others = cascades.rows_of(connection, self._row.root or "")
+            own, *others = cascades.rows_of(connection, self._row.cascade_id or "")
         if own.status != Status.PROCESSED:
             if self._error is not None:
                 if own.status == Status.IN_DOUBT:
@@ -114,7 +114,7 @@ class _Dispatch:
     def _offer(self, connection: Connection) -> None:
         """Stores the command, unless its key has been used. A call that was refused or failed may be made again."""
         database, row = self._database, self._row
-        earlier = cascades.rows_of(connection, row.root or "")[:1]
+        earlier = cascades.rows_of(connection, row.cascade_id or "")[:1]
         if not earlier:
             deliver(database, connection, [row], database.given_time())
         elif not documents.same(earlier[0].payload or "{}", row.payload or "{}"):

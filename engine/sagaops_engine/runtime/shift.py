@@ -43,7 +43,7 @@ class Claim(NamedTuple):
 
 
 class Shift:
-    """`sagas` limits it to some definitions, and `root` to the rows that follow from one `dispatch`."""
+    """`sagas` limits it to some definitions, and `cascade_id` to the rows that follow from one `dispatch`."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Shift:
         *,
         concurrency: int = 1,
         sagas: Collection[str] | None = None,
-        root: str | None = None,
+        cascade_id: str | None = None,
         chance: random.Random | None = None,
     ) -> None:
         self.database, self.catalog, self.settings = database, catalog, settings
@@ -63,7 +63,7 @@ class Shift:
         self.reporter = Reporter(settings.on_failure)
         self.is_ending = False
         """Once set, a commit gives its instances back instead of going on with them."""
-        self._root = root
+        self._cascade_id = cascade_id
         self._shard = self._chance.getrandbits(16)
         self._rota = Rota()
         self._unconfirmed: list[tuple[int, list[int]]] = []
@@ -160,7 +160,9 @@ class Shift:
         if registering and not conditions.is_registered:
             registry.register(connection, self.registration, conditions.now)
         chance = self._chance.random
-        return Situation(conditions.now, self.catalog, self.settings, self.id, chance, conditions.pauses, self._root)
+        return Situation(
+            conditions.now, self.catalog, self.settings, self.id, chance, conditions.pauses, self._cascade_id
+        )
 
     def _lock_due(self, connection: Connection, now: Micros, limit: int) -> tuple[list[Instance], bool]:
         wanted, may_be_more = self._rota.pick(self._find_due(connection, now, self._rota.share_of(limit)), limit)
@@ -175,7 +177,7 @@ class Shift:
     def _find_due(
         self, connection: Connection, until: Micros | None, limit: int, leased_too: bool = False
     ) -> Sequence[claims.DueRow]:
-        taker = claims.Taker(self.id, self.fingerprints, self._root)
+        taker = claims.Taker(self.id, self.fingerprints, self._cascade_id)
         return claims.find_due(self.database, connection, taker, until, limit, leased_too=leased_too)
 
     def _write(

@@ -9,6 +9,8 @@ from sagaops_engine.store.schema import ledger
 _rows = select(*(ledger.c[name] for name in ROW_COLUMNS))
 
 
-def rows_of(connection: Connection, root: str) -> list[Row]:
+def rows_of(connection: Connection, cascade_id: str) -> list[Row]:
     """Oldest first, so the dispatched command's own row leads."""
-    return sorted(map(to_row, connection.execute(_rows.where(ledger.c.root == root))), key=lambda row: row.id or 0)
+    return sorted(
+        map(to_row, connection.execute(_rows.where(ledger.c.cascade_id == cascade_id))), key=lambda row: row.id or 0
+    )

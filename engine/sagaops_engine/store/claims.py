@@ -29,7 +29,7 @@ class Conditions:
 class Taker(NamedTuple):
     worker: str
     fingerprints: Mapping[str, str]
-    root: str | None
+    cascade_id: str | None
 
 
 class _Statements:
@@ -44,7 +44,8 @@ class _Statements:
         )
         of_instance = f"FROM {table(instances)} AS i WHERE i.correlation_id = t.correlation_id AND i.saga = t.saga"
         takeable = (
-            f"t.due_at <= :until AND (t.passed_by IS NULL OR {dialect.position}(t.passed_by, r.fingerprint) = 0) "
+            "t.due_at <= :until "
+            f"AND (t.passed_over_by IS NULL OR {dialect.position}(t.passed_over_by, r.fingerprint) = 0) "
             f"AND r.saga NOT IN (SELECT saga FROM {table(pauses)} WHERE until IS NULL)"
         )
         unleased = (
@@ -62,8 +63,8 @@ class _Statements:
             return Query(database, sql, [*columns])
 
         anywhere = "t.saga = r.saga"
-        # The concatenation keeps the planner from walking the saga's whole backlog instead of the root's few rows.
-        in_cascade = "t.root = :root AND t.saga || '' = r.saga"
+        # The concatenation keeps the planner from walking the saga's whole backlog instead of the cascade's few rows.
+        in_cascade = "t.cascade_id = :cascade_id AND t.saga || '' = r.saga"
         self.due = {
             (False, False): due(anywhere, takeable, unleased),
             (False, True): due(anywhere, takeable),
@@ -85,6 +86,6 @@ def find_due(
     database: Database, connection: Connection, taker: Taker, until: Micros | None, limit: int, *, leased_too: bool
 ) -> Sequence[DueRow]:
     """Up to `limit` rows of each saga."""
-    query = database.built(_Statements).due[taker.root is not None, leased_too]
+    query = database.built(_Statements).due[taker.cascade_id is not None, leased_too]
     sagas, until = list(taker.fingerprints.items()), _NEVER if until is None else until
-    return query(connection, sagas, until=until, limit=limit, worker=taker.worker, root=taker.root)
+    return query(connection, sagas, until=until, limit=limit, worker=taker.worker, cascade_id=taker.cascade_id)

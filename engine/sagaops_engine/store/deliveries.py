@@ -21,7 +21,7 @@ MAX_CONFLICTS: Final = 10
 """Differing payloads kept for one event."""
 _CHUNK_ROWS, _CHUNK_CHARACTERS = 2000, 8 * 2**20
 _KEY = ("correlation_id", "saga", "key")
-_COLUMNS = (*_KEY, "kind", "name", "payload", "reason", "cause_id", "root", "depth")
+_COLUMNS = (*_KEY, "kind", "name", "payload", "reason", "cause_id", "cascade_id", "depth")
 _plain_values = attrgetter(*_COLUMNS)
 
 

@@ -26,7 +26,7 @@ class _Statements:
         columns = (*_KEY, "id", "key", "kind", "source", "target", "attention", "settled_at")
         self.rows = Lookup(database, ledger, _KEY, columns)
         self.items = Lookup(database, operation_items, _KEY, ["id"])
-        self.strip_rows = Update(database, ledger, ("status", "payload", "detail", "error", "cause_id", "root"))
+        self.strip_rows = Update(database, ledger, ("status", "payload", "detail", "error", "cause_id", "cascade_id"))
         self.strip_instances = Update(database, instances, ("pruned_at", "progress", "context", "reason"))
         self.delete_rows = Delete(database, ledger)
         self.delete_items = Delete(database, operation_items)

@@ -24,9 +24,9 @@ _INSTANCE_CHANGES = (
 )
 _ROW_CHANGES = (
     *("status", "due_at", "stalls_at", "settled_at", "attempts", "sequence", "source", "target", "worker"),
-    *("fingerprint", "reason", "attention", "failure", "error", "passed_by", "name", "depth"),
+    *("fingerprint", "reason", "attention", "failure", "error", "passed_over_by", "name", "depth"),
 )
-_ROW_ORIGIN = ("correlation_id", "saga", "key", "kind", "payload", "recorded_at", "cause_id", "root")
+_ROW_ORIGIN = ("correlation_id", "saga", "key", "kind", "payload", "recorded_at", "cause_id", "cascade_id")
 
 _instance_changes = attrgetter(*_INSTANCE_CHANGES)
 _row_changes = attrgetter("id", *_ROW_CHANGES)

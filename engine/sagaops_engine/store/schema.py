@@ -39,8 +39,8 @@ ledger = _table(
     Column("reason", Name),
     Column("attention", Name),
     Column("failure", Name),
-    Column("passed_by", Text),
-    Column("root", Name),
+    Column("passed_over_by", Text),
+    Column("cascade_id", Name),
     Column("source", Name),
     Column("target", Name),
     Column("worker", Text),
@@ -86,6 +86,7 @@ workers = _table(
     Column("lease", BigInteger, nullable=False),
     Column("concurrency", Integer, nullable=False),  # 0 for a caller of `dispatch`, which takes no other work
     Column("fingerprints", Text, nullable=False),  # JSON: the name and fingerprint of each definition that it runs
+    Column("running", Text),  # JSON: the tries that were under way at its last heartbeat
 )
 
 definitions = _table(
@@ -147,7 +148,7 @@ INDEXES = (
     (ledger, "reason", "status id", "reason IS NOT NULL"),
     (ledger, "commands", "id", "kind = 'command'"),
     (ledger, "cause", "cause_id", "cause_id IS NOT NULL"),
-    (ledger, "root", "root due_at", "root IS NOT NULL"),
+    (ledger, "cascade", "cascade_id due_at", "cascade_id IS NOT NULL"),
     # Partial so that no planner can prefer it to the key for finding one instance.
     (instances, "state", "saga state id", "pruned_at IS NULL"),
     (instances, "trouble", "trouble id saga state", "trouble IS NOT NULL"),

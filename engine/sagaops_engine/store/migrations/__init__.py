@@ -11,7 +11,7 @@ from sqlalchemy.schema import CreateSchema
 from sagaops_engine.errors import SchemaError
 from sagaops_engine.store.address import Address
 
-HEAD = "0001"
+HEAD = "0002"
 VERSION_TABLE = "sagaops_version"
 
 

@@ -99,15 +99,15 @@ def sagas_with_work(snapshot: Snapshot) -> Sequence[str]:
 def _due_statement(_: object) -> Executable:
     holder = func.coalesce(select(instances.c.worker).where(OWNER).scalar_subquery(), "")
     due = (
-        select(ledger.c.id, ledger.c.due_at, ledger.c.name, ledger.c.passed_by)
+        select(ledger.c.id, ledger.c.due_at, ledger.c.name, ledger.c.passed_over_by)
         .where(ledger.c.saga == bindparam("saga"), ledger.c.due_at <= bindparam("now"))
         .where(holder.not_in(bindparam("live", expanding=True)))
         .order_by(ledger.c.due_at)
         .limit(bindparam("limit"))
         .subquery()
     )
-    groups = select(due.c.passed_by, func.count(), func.min(due.c.due_at), func.min(due.c.id))
-    return groups.group_by(due.c.passed_by, due.c.name)
+    groups = select(due.c.passed_over_by, func.count(), func.min(due.c.due_at), func.min(due.c.id))
+    return groups.group_by(due.c.passed_over_by, due.c.name)
 
 
 def due(snapshot: Snapshot, saga: str, limit: int) -> Sequence[tuple[str | None, int, Micros, int]]:

@@ -120,7 +120,7 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
         case "due":
             return Condition(unindexed(ledger.c.due_at) <= snapshot.now, partial(_due, snapshot), 4)
         case "passed_over":
-            return Condition(ledger.c.passed_by.is_not(None), partial(_due, snapshot), 4)
+            return Condition(ledger.c.passed_over_by.is_not(None), partial(_due, snapshot), 4)
         case "reaction":
             return _reactions(snapshot)
         case "outbox":

@@ -91,13 +91,13 @@ class Snapshot:
             for row in self.all(select(workers).order_by(workers.c.id))
         ]
 
-    def takers(self, saga: str, passed_by: str | None = None) -> list[WorkerRecord]:
+    def takers(self, saga: str, passed_over_by: str | None = None) -> list[WorkerRecord]:
         """The live workers that would claim a due row."""
         return [
             worker
             for worker in self.workers
             if worker.is_live and worker.concurrency and saga in worker.fingerprints
-            if worker.fingerprints[saga] not in (passed_by or "")
+            if worker.fingerprints[saga] not in (passed_over_by or "")
         ]
 
     @cached_property

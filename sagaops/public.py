@@ -32,7 +32,6 @@ from sagaops_engine.operating.actions import Action, ActionResult
 from sagaops_engine.operating.desk import AmbiguousError
 from sagaops_engine.operating.filters.syntax import FilterError
 from sagaops_engine.operating.health import Thresholds
-from sagaops_engine.operating.masking import SECRET_WORDS
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.records import LedgerRow, SagaInstance
 from sagaops_engine.operating.sets import InstanceSet, RowSet
@@ -41,6 +40,7 @@ from sagaops_engine.runtime.publisher import Receipt
 from sagaops_engine.runtime.runs import CommandRun
 from sagaops_engine.runtime.worker import Worker
 from sagaops_engine.settings import FailedAttempt
+from sagaops_engine.values.masking import SECRET_WORDS
 
 __all__ = [
     "ANY",

@@ -125,8 +125,8 @@ class Session(ExitStack):
         return self.operator_for(None if self.db or not self.app_name else self.load_app())
 
     def operator_for(self, app: "App | None") -> "Operator":
-        from sagaops_engine.operating.masking import SECRET_WORDS
         from sagaops_engine.operating.operator import Operator
+        from sagaops_engine.values.masking import SECRET_WORDS
 
         return self.enter_context(
             Operator(

@@ -2,7 +2,7 @@
 
 import re
 
-from sagaops_engine.operating.url_passwords import without_url_passwords
+from sagaops_engine.values.url_passwords import without_url_passwords
 
 _KEY = r"(password\s?=\s?)"
 _SETTING = re.compile(_KEY + r"""(?:'[^'\n]*'|"[^"\n]*"|[^\s&"']+)""", re.I)

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import make_url
 
 from sagaops import Action, App, FilterError, InputError, Operator, ReadOnlyError
-from sagaops_engine.operating.masking import MASK, SECRET_WORDS, Masker
+from sagaops_engine.values.masking import MASK, SECRET_WORDS, Masker
 from tests.operating.shop import order_saga, send
 
 

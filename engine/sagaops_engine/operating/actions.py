@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias, get_args
 from msgspec import Struct
 
 from sagaops_engine.errors import InputError, suggestion
-from sagaops_engine.operating.masking import writable
+from sagaops_engine.values.masking import writable
 from sagaops_engine.values.text import to_name
 
 if TYPE_CHECKING:

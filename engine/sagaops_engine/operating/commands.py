@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from sagaops_engine.operating.actions import Action, Target
-from sagaops_engine.operating.masking import Masker
 from sagaops_engine.operating.sets import LazySet
+from sagaops_engine.values.masking import Masker
 
 
 def command_line(*arguments: str) -> str:

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sagaops_engine.errors import InputError, NotFoundError, suggestion
-from sagaops_engine.operating.masking import Masker
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.planning import keep_to_indexes
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.text import storable
 
 if TYPE_CHECKING:

@@ -10,7 +10,6 @@ from sagaops_engine.errors import ConfigurationError, NotFoundError
 from sagaops_engine.operating import finding
 from sagaops_engine.operating.actions import Action, ActionResult, Target
 from sagaops_engine.operating.desk import Desk, is_id, known_name
-from sagaops_engine.operating.masking import SECRET_WORDS, Masker
 from sagaops_engine.operating.paging import Page, Window
 from sagaops_engine.operating.prospects import obstacle
 from sagaops_engine.operating.records import LedgerRow, SagaInstance, to_ledger_row
@@ -19,6 +18,7 @@ from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.masking import SECRET_WORDS, Masker
 from sagaops_engine.values.text import to_id
 from sagaops_engine.values.times import Clock, Duration, to_datetime, to_micros
 

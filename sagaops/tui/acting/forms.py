@@ -15,8 +15,8 @@ from sagaops.tui.pages.transcripts import as_json
 from sagaops.tui.widgets.dialog import Dialog, frame
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions import Action, Answer
-from sagaops_engine.operating.masking import MASK
 from sagaops_engine.operating.records import LedgerRow
+from sagaops_engine.values.masking import MASK
 
 LONGEST_EDITED = 100_000
 _ANSWERS: dict[Answer, tuple[str, str]] = {

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from sagaops.tui.ink import MUTED, words
 from sagaops.tui.pages.layout import VIEW_ALL, hanging
-from sagaops_engine.operating.masking import MASK
+from sagaops_engine.values.masking import MASK
 
 Node = TypeVar("Node")
 Branch = tuple[str | int, Any]

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any, Final
 
 from sagaops_engine.errors import ConfigurationError, InputError
-from sagaops_engine.operating.url_passwords import without_url_passwords
 from sagaops_engine.values import documents
+from sagaops_engine.values.url_passwords import without_url_passwords
 
 MASK: Final = "***masked***"
 SECRET_WORDS: Final = (

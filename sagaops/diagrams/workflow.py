@@ -8,7 +8,7 @@ from sagaops_engine.decisions.legs import REFUSED_LEG
 from sagaops_engine.decisions.settling import TIMEOUT
 from sagaops_engine.definitions.commands import REFUSED
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, DefinitionKind
-from sagaops_engine.definitions.outline import Outline, StepOutline
+from sagaops_engine.definitions.outline import Outline, Step
 
 _UNDECLARED = {
     ANY_STATE: ("any state", NodeKind.PLACEHOLDER),
@@ -66,7 +66,7 @@ def _saga_edges(outline: Outline) -> Iterator[Edge]:
         yield Edge(state, timeout.target or COMPENSATING, EdgeKind.TIMEOUT, label, TIMEOUT)
 
 
-def _step_edges(step: StepOutline, source: str) -> Iterator[Edge]:
+def _step_edges(step: Step, source: str) -> Iterator[Edge]:
     verbs = step.verbs
     published = (*verbs.publishes, *(["a computed event"] if verbs.computed_publish else []))
     actions = tuple(Action(f"publishes {event}") for event in published)
@@ -103,7 +103,7 @@ def _process_edges(outline: Outline) -> Iterator[Edge]:
             yield Edge(ANY_STATE, ENDED, EdgeKind.NEXT, event)
 
 
-def _leg_edge(outline: Outline, leg: StepOutline) -> Edge:
+def _leg_edge(outline: Outline, leg: Step) -> Edge:
     source, target, own = leg.states[0] or START, leg.target or START, f"{outline.domain}::"
     actions = tuple(
         Action(f"runs {each.command.removeprefix(own)}", each.undo and each.undo.removeprefix(own))

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from sagaops_engine.checking.findings import Finding, FindingKind, Severity, error
 from sagaops_engine.decisions.legs import REFUSED_LEG
 from sagaops_engine.definitions.catalog import Catalog
-from sagaops_engine.definitions.model import Definition, DefinitionKind
+from sagaops_engine.definitions.definition import Definition
+from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.store.deploys import Cohort, LiveWork
 
 _RENAME = 'Keep it until they have finished, or carry it over with renamed = {{"{name}": "its_new_name"}}.'

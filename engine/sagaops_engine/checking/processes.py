@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from sagaops_engine.checking.findings import Finding, FindingKind, error, warning
-from sagaops_engine.checking.reach import reached
 from sagaops_engine.checking.wiring import Wiring
 from sagaops_engine.definitions.commands import REFUSED
-from sagaops_engine.definitions.model import Definition, Step
+from sagaops_engine.definitions.definition import Definition
+from sagaops_engine.definitions.outline import Step
+from sagaops_engine.values.graphs import reached
 
 
 class ProcessCheck:
@@ -31,13 +32,13 @@ class ProcessCheck:
     def _unreachable(self, state: str) -> Iterator[Finding]:
         subject, first = f"{self.name}.{state}", self.definition.states[0]
         message = f"No legs of {self.name} lead from {first!r} to {state!r}. Add one, or mend the state's name."
-        source = (self.legs_from[state] or self._legs_into(state))[0].source
+        source = self.definition.source_of((self.legs_from[state] or self._legs_into(state))[0])
         yield error(FindingKind.UNREACHABLE_STATE, subject, message, source)
         if leg := self.definition.step_at.get((state, REFUSED)):
             message = (
                 f"The REFUSED leg of {self.name} from {state!r} can never be taken, as nothing reaches that state."
             )
-            yield error(FindingKind.UNREACHABLE_REFUSED_LEG, subject, message, leg.source)
+            yield error(FindingKind.UNREACHABLE_REFUSED_LEG, subject, message, self.definition.source_of(leg))
 
     def _dead_end(self, state: str) -> Iterator[Finding]:
         """The target of a REFUSED leg is meant for resting in, so it is no dead end."""
@@ -45,7 +46,7 @@ class ProcessCheck:
         leaves = any(leg.target != state and leg.event != REFUSED for leg in self.legs_from[state])
         if not (leaves or self._ends_anywhere() or any(leg.event == REFUSED or self._ends(leg) for leg in entering)):
             message = f"An instance of {self.name} in {state!r} stays open: no leg leaves it, and no end event follows."
-            source = entering[0].source if entering else self.definition.source
+            source = self.definition.source_of(entering[0]) if entering else self.definition.source
             yield warning(FindingKind.DEAD_END, f"{self.name}.{state}", message, source)
 
     def _ends(self, leg: Step) -> bool:
@@ -63,7 +64,7 @@ class ProcessCheck:
         return reached(commands, lambda name: (c for p in self.wiring.policies_after(name) for c in p.commands))
 
     def _missing_undos(self, leg: Step) -> Iterator[Finding]:
-        for position, dispatch in enumerate(leg.commands, 1):
+        for position, dispatch in enumerate(self.definition.legs[leg].dispatch, 1):
             if not dispatch.undo and (later := self._next_to_unwind(leg, position)):
                 name = dispatch.command.removeprefix(f"{self.definition.domain}::")
                 message = f"If {later} is refused, {self.name} unwinds, but {name} has no undo and its effect stays."

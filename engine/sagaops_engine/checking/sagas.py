@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from sagaops_engine.checking.findings import Finding, FindingKind, error, warning
-from sagaops_engine.checking.reach import reached
+from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.functions import Source
-from sagaops_engine.definitions.model import Definition
-from sagaops_engine.definitions.outline import Outline, StepOutline
+from sagaops_engine.definitions.outline import Outline, Step
 from sagaops_engine.errors import suggestion
+from sagaops_engine.values.graphs import reached
 
 
 class SagaCheck:
     def __init__(self, definition: Definition, outline: Outline) -> None:
         self.definition, self.outline, self.name = definition, outline, definition.name
-        self.steps = list(zip(outline.steps, (step.source for step in definition.steps), strict=True))
+        self.steps = list(zip(outline.steps, map(definition.source_of, definition.steps), strict=True))
         self.exits: dict[str | None, set[str | None]] = {state: set() for state in (None, *outline.states)}
         for step in outline.steps:
             for state in step.states:
@@ -27,7 +27,7 @@ class SagaCheck:
         yield from self._jumps()
         yield from self._compensations()
 
-    def _targets(self, step: StepOutline) -> set[str | None]:
+    def _targets(self, step: Step) -> set[str | None]:
         """Where it can commit to. None stays."""
         verbs = step.verbs
         anywhere = self.outline.states if verbs.may_jump_anywhere else ()
@@ -63,7 +63,7 @@ class SagaCheck:
                 message = f"{self.name}.{step.name} goes to {target!r}, {problem}"
                 yield error(FindingKind.BAD_JUMP, f"{self.name}.{step.name}.{target}", message, source)
 
-    def _always_visited(self, target: str, step: StepOutline) -> bool:
+    def _always_visited(self, target: str, step: Step) -> bool:
         avoiding = reached([None], lambda state: self.exits[state] - {target})
         return not self.reachable.isdisjoint(step.states) and avoiding.isdisjoint(step.states)
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
 from sagaops_engine.checking.findings import Finding, FindingKind, error, warning
-from sagaops_engine.checking.reach import reached
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.commands import REFUSED, Command, Dispatch, Ref, domain_of
+from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.functions import Source
-from sagaops_engine.definitions.model import Definition
 from sagaops_engine.errors import PayloadError, suggestion
 from sagaops_engine.values import documents
+from sagaops_engine.values.graphs import reached
 
 _REFUSAL_FIELDS = ("reason", "command", "defect")
 
@@ -50,7 +50,7 @@ class Wiring:
                 )
                 if unsure := self._computing_publisher():
                     message += f" {unsure} may publish it under a computed name."
-                source = steps[0].source if steps else definition.source
+                source = definition.source_of(steps[0]) if steps else definition.source
                 report = warning if unsure else error
                 yield report(FindingKind.NEVER_EMITTED, f"{definition.name}.{event}", message, source)
 
@@ -59,11 +59,11 @@ class Wiring:
         return next((o.name for o in outlines if any(v.computed_publish or v.unreadable for v in o.all_verbs)), None)
 
     def _dispatches(self, definition: Definition) -> Iterator[Finding]:
-        if definition.trigger:
-            yield from self._dispatch(definition, definition.trigger, definition.source)
-        for step in definition.steps:
-            for each in (each for dispatch in step.commands for each in dispatch.with_undo()):
-                yield from self._dispatch(definition, each, each.source, step.event)
+        if definition.trigger_dispatch:
+            yield from self._dispatch(definition, definition.trigger_dispatch, definition.source)
+        for leg in definition.legs.values():
+            for each in (each for dispatch in leg.dispatch for each in dispatch.with_undo()):
+                yield from self._dispatch(definition, each, each.source, leg.event)
 
     def _dispatch(self, by: Definition, dispatch: Dispatch, source: Source, event: str = "") -> Iterator[Finding]:
         name, domain = dispatch.command, domain_of(dispatch.command)
@@ -85,8 +85,8 @@ class Wiring:
         heard = {bare for name, bare in outline.qualified.items() if name in recipients}
         sent = dict.fromkeys(outline.emits, definition.source)
         sources = [
-            *(s.source for s in definition.steps),
-            *(c.function.source for c in definition.compensations.values()),
+            *map(definition.source_of, definition.steps),
+            *(method.function.source for method in definition.compensation_methods.values()),
         ]
         for verbs, source in zip(outline.all_verbs, sources, strict=True):
             sent |= dict.fromkeys(verbs.publishes, source)
@@ -100,7 +100,7 @@ class Wiring:
 
     def _policy_cycles(self) -> Iterator[Finding]:
         definitions = self.catalog.definitions.values()
-        wakes = {each: self.policies_after(each.trigger.command) for each in definitions if each.trigger}
+        wakes = {each: self.policies_after(each.trigger) for each in definitions if each.trigger}
         leads_to = {policy: reached(woken, wakes.__getitem__) for policy, woken in wakes.items()}
         for policy, later in leads_to.items():
             names = sorted(each.name for each in later if policy in leads_to[each])

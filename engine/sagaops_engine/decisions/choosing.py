@@ -13,7 +13,8 @@ from sagaops_engine.decisions.settling import fire_timer, refuse, settle
 from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.decisions.timing import Fit, beat_deadline, fit_of
 from sagaops_engine.definitions.commands import Effect, domain_of
-from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, Definition, DefinitionKind
+from sagaops_engine.definitions.definition import Definition
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, DefinitionKind
 from sagaops_engine.errors import MissingCorrelationError, NotFoundError, suggestion
 from sagaops_engine.values import documents
 from sagaops_engine.values.times import to_micros

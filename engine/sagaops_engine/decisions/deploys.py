@@ -8,7 +8,7 @@ from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.legs import REFUSED_LEG
 from sagaops_engine.decisions.rows import Call, Kind, Row, own_key
 from sagaops_engine.decisions.situation import Situation
-from sagaops_engine.definitions.model import Definition
+from sagaops_engine.definitions.definition import Definition
 
 RENAMED = "renamed"
 

@@ -5,8 +5,9 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rollback import begin_rollback, conclude
 from sagaops_engine.decisions.rows import Attention, Call, Detail, Kind, Origin, Row, Status, own_key
 from sagaops_engine.decisions.situation import Situation
-from sagaops_engine.definitions.commands import REFUSED, Dispatch
-from sagaops_engine.definitions.model import Definition, Step
+from sagaops_engine.definitions.commands import REFUSED, Dispatch, Leg
+from sagaops_engine.definitions.definition import Definition
+from sagaops_engine.definitions.outline import Outline, Step
 from sagaops_engine.errors import SagaopsError, TransitionError
 from sagaops_engine.values import documents
 from sagaops_engine.values.documents import Document
@@ -15,7 +16,7 @@ from sagaops_engine.values.times import Micros
 REFUSED_LEG = "REFUSED"
 
 
-def leg_for(instance: Instance, definition: Definition, state: str | None, event: str) -> Step | None:
+def leg_for(instance: Instance, definition: Outline, state: str | None, event: str) -> Step | None:
     leg = definition.step_at.get((state, event))
     return leg if leg and (leg.repeats or _mark(state, event) not in instance.progress.fired) else None
 
@@ -34,7 +35,7 @@ def fire(instance: Instance, definition: Definition, row: Row, situation: Situat
     try:
         if unwinding and not leg:
             raise TransitionError(f"{definition.name} no longer has a REFUSED leg from {state!r}. Skip this row.")
-        commands = _commands(instance, leg, row) if leg else []
+        commands = _commands(instance, definition.legs[leg], row) if leg else []
     except SagaopsError as error:
         row.attempts += 1
         fail_at_once(instance, row, error, situation)
@@ -58,14 +59,14 @@ def fire(instance: Instance, definition: Definition, row: Row, situation: Situat
     conclude(instance, row, now)
 
 
-def _commands(instance: Instance, leg: Step, row: Row) -> list[Row]:
-    if not leg.commands:
+def _commands(instance: Instance, leg: Leg, row: Row) -> list[Row]:
+    if not leg.dispatch:
         return []
     payloads = (documents.decode(row.payload or "{}"), documents.decode(instance.context))
     unwinding = leg.event == REFUSED
     deeper = not unwinding and (leg.repeats or row.detail.origin != Origin.OWN_COMMAND)
     commands = []
-    for number, dispatch in enumerate(leg.commands):
+    for number, dispatch in enumerate(leg.dispatch):
         call = _call(dispatch, payloads)
         key = own_key("command", row.idempotency_key, str(number))
         command = Row(row.saga, row.correlation_id, key, Kind.COMMAND, call.name, call.arguments).caused_by(row)

@@ -2,7 +2,8 @@
 
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Attention, Discard, Kind, Row, Status, own_key
-from sagaops_engine.definitions.model import COMPENSATED, COMPENSATING, WORKFLOW_KINDS, Definition
+from sagaops_engine.definitions.definition import Definition
+from sagaops_engine.definitions.model import COMPENSATED, COMPENSATING, WORKFLOW_KINDS
 from sagaops_engine.values.times import Micros
 
 

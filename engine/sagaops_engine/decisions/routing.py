@@ -5,7 +5,8 @@ from uuid import uuid4
 from sagaops_engine.decisions.rows import Detail, Discard, Kind, Origin, Row, Status, event_key
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.commands import Command
-from sagaops_engine.definitions.model import Definition, DefinitionKind
+from sagaops_engine.definitions.definition import Definition
+from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.errors import InputError, MissingCorrelationError, MissingEventIdError
 from sagaops_engine.values import documents
 from sagaops_engine.values.documents import MISSING, Document
@@ -68,7 +69,7 @@ def _delivery(
     definition: Definition, event: str, document: Document, text: str, event_id: str | None, own_id: str | None = None
 ) -> Row:
     if definition.trigger:
-        kind, name = (Kind.EVENT, event) if definition.for_each else (Kind.COMMAND, definition.trigger.command)
+        kind, name = (Kind.EVENT, event) if definition.for_each else (Kind.COMMAND, definition.trigger)
         reaction = Row(definition.name, event_id or uuid4().hex, event, kind, name, text, detail=Detail(event=event))
         reaction.depth = int(kind == Kind.COMMAND)
         return reaction
@@ -91,7 +92,6 @@ def _delivery(
 
 def _correlate(definition: Definition, event: str, document: Document) -> str | None:
     rule = definition.correlate_by
-    assert rule is not None
     try:
         value = documents.look_up(document, rule) if isinstance(rule, str) else _call_rule(definition, document, event)
         return None if value is None or value is MISSING else to_id(value)
@@ -101,9 +101,9 @@ def _correlate(definition: Definition, event: str, document: Document) -> str | 
 
 
 def _call_rule(definition: Definition, document: Document, event: str) -> object:
-    assert callable(definition.correlate_by)
+    assert definition.correlation_function
     try:
-        return definition.correlate_by(document, event)
+        return definition.correlation_function(document, event)
     except KeyError:
         if definition.kind is DefinitionKind.PROCESS_MANAGER and event != definition.start_event:
             return None

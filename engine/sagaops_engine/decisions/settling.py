@@ -8,7 +8,8 @@ from sagaops_engine.decisions.rollback import begin_rollback, conclude
 from sagaops_engine.decisions.rows import Call, Detail, Kind, Row, Status, own_key
 from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.definitions.commands import Effect
-from sagaops_engine.definitions.model import Definition, DefinitionKind
+from sagaops_engine.definitions.definition import Definition
+from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.errors import ForwardOnlyError, Refused, TransitionError, suggestion
 from sagaops_engine.values.times import Micros, to_micros
 

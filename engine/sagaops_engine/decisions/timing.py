@@ -7,7 +7,8 @@ from sagaops_engine.decisions.legs import leg_for
 from sagaops_engine.decisions.rows import Origin, Row
 from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.definitions.commands import REFUSED
-from sagaops_engine.definitions.model import Definition, DefinitionKind, Step
+from sagaops_engine.definitions.model import DefinitionKind
+from sagaops_engine.definitions.outline import Outline, Step
 
 
 class Fit(Enum):
@@ -19,7 +20,7 @@ class Fit(Enum):
     """This code has no step for it."""
 
 
-def fit_of(instance: Instance, definition: Definition, event: Row) -> Fit:
+def fit_of(instance: Instance, definition: Outline, event: Row) -> Fit:
     state = instance.state
     if definition.kind is DefinitionKind.SAGA and (state, event.name) in definition.step_at:
         return Fit.NOW
@@ -41,14 +42,14 @@ def fit_of(instance: Instance, definition: Definition, event: Row) -> Fit:
     return Fit.NOW
 
 
-def _state_after_unwinding(instance: Instance, definition: Definition) -> str | None:
+def _state_after_unwinding(instance: Instance, definition: Outline) -> str | None:
     """The target of the REFUSED leg that ends this rollback, if one does."""
     refused_in = instance.duties[-1].detail.refused_in if instance.duties else None
     leg = leg_for(instance, definition, refused_in, REFUSED) if refused_in else None
     return leg.target if leg else None
 
 
-def _fit_of_legs(instance: Instance, definition: Definition, state: str | None, event: Row, legs: list[Step]) -> Fit:
+def _fit_of_legs(instance: Instance, definition: Outline, state: str | None, event: Row, legs: list[Step]) -> Fit:
     if event.detail.origin == Origin.OWN_COMMAND and event.detail.unwindings < instance.progress.unwindings:
         return Fit.IGNORED  # It tells of a command that has since been undone.
     if state is None:

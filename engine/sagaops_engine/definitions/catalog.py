@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from sagaops_engine.definitions.commands import REFUSED, Command
+from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.domain import Domain
-from sagaops_engine.definitions.model import Definition
-from sagaops_engine.definitions.outline import Outline, outline_of
+from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.definitions.saga import Saga
 from sagaops_engine.errors import DefinitionError, NotFoundError, suggestion
 
@@ -26,11 +26,11 @@ class Catalog:
 
     @cached_property
     def outlines(self) -> dict[str, Outline]:
-        return {name: outline_of(each, self.commands.get(name)) for name, each in self.definitions.items()}
+        return {name: each.outline for name, each in self.definitions.items()}
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
-        return {name: outline.fingerprint for name, outline in self.outlines.items()}
+        return {name: each.fingerprint for name, each in self.definitions.items()}
 
     def command(self, name: str) -> Command:
         """By its full name, or without the domain if only one domain has it."""

@@ -6,9 +6,12 @@ from typing import Any
 
 from sagaops_engine.definitions.checks import accepts, declaring, one_or_many, to_correlation_rule, to_renamed, to_state
 from sagaops_engine.definitions.decorators import ANY, FAIL, CompensationMark, StepMark, marks_of
+from sagaops_engine.definitions.definition import Definition, Method
 from sagaops_engine.definitions.functions import Function, Source
-from sagaops_engine.definitions.model import Compensation, Definition, DefinitionKind, Step, Timeout
+from sagaops_engine.definitions.model import DefinitionKind
+from sagaops_engine.definitions.outline import Step, Timeout
 from sagaops_engine.definitions.retry import COMPENSATION_RETRIES, STEP_RETRIES, to_retries
+from sagaops_engine.definitions.syntax import Verbs
 from sagaops_engine.errors import suggestion
 from sagaops_engine.values.text import to_name
 from sagaops_engine.values.times import to_seconds
@@ -30,7 +33,7 @@ class _Compiler:
     def __init__(self, saga: Any, reserved_names: Collection[str]) -> None:
         self.saga = saga
         self.marked_steps: list[tuple[str, Function, StepMark]] = []
-        self.compensations: dict[str, Compensation] = {}
+        self.compensations: dict[str, Method] = {}
         self.after_rollback: str | None = None
         self.timeouts: dict[str, Timeout] = {}
         for name in dict.fromkeys(name for base in reversed(saga.__mro__) for name in vars(base)):
@@ -55,6 +58,7 @@ class _Compiler:
         start_event = self._start_event()
         self._order_states()
         steps: dict[str, Step] = {}
+        methods: dict[str, Method] = {}
         for name, function, mark in self.marked_steps:
             with self._declaring(name):
                 if mark.event in steps:
@@ -62,19 +66,23 @@ class _Compiler:
                         f"{steps[mark.event].name} handles the event {mark.event!r} already. "
                         "Keep one step, and give it a list of states"
                     )
-                steps[mark.event] = self._step(name, function, mark)
+                steps[mark.event] = self._step(name, mark)
+                methods[mark.event] = Method(function, to_retries(mark.retry_policy, self.retries))
         return Definition(
             name=to_name(saga.__name__, "a saga's name"),
             kind=DefinitionKind.SAGA,
             source=Source.of_caller(),
-            correlate_by=rule,
+            correlate_by=rule if isinstance(rule, str) else None,
+            correlation_function=None if isinstance(rule, str) else rule,
             start_event=start_event,
             steps=tuple(steps.values()),
             states=self.states,
             chain=self.chain,
             end_states=self.ends,
             timeouts=self.timeouts,
-            compensations=self.compensations,
+            step_methods=methods,
+            compensations=dict.fromkeys(self.compensations, Verbs()),
+            compensation_methods=self.compensations,
             after_rollback=self.after_rollback,
             renamed=to_renamed(saga.renamed, {*self.states, *self.compensations}),
             saga_class=saga,
@@ -96,7 +104,7 @@ class _Compiler:
             if self.after_rollback:
                 raise ValueError(f"{self.after_rollback} is the @after_rollback method already. Keep one")
             self.after_rollback = name
-        self.compensations[name] = Compensation(function, to_retries(mark.retry_policy, COMPENSATION_RETRIES))
+        self.compensations[name] = Method(function, to_retries(mark.retry_policy, COMPENSATION_RETRIES))
 
     def _start_event(self) -> str:
         starts = [(name, mark) for name, _, mark in self.marked_steps if mark.is_start]
@@ -127,7 +135,7 @@ class _Compiler:
             raise ValueError(f"{ended.pop()!r} is an end state, in which nothing runs. Name a state that waits")
         return states
 
-    def _step(self, name: str, function: Function, mark: StepMark) -> Step:
+    def _step(self, name: str, mark: StepMark) -> Step:
         named = self._named_states(mark)
         if mark.is_start and mark.repeats:
             raise ValueError("the start cannot repeat. Remove repeats=True")
@@ -149,10 +157,7 @@ class _Compiler:
             event=str.__str__(mark.event),
             states=(None,) if mark.is_start else named or self.waiting,
             target=target,
-            source=function.source,
-            function=function,
             compensate=mark.compensate,
-            retries=to_retries(mark.retry_policy, self.retries),
             repeats=mark.repeats,
             in_any_state=mark.states is ANY,
         )

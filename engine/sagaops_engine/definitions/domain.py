@@ -14,8 +14,10 @@ from sagaops_engine.definitions.checks import (
     to_state,
 )
 from sagaops_engine.definitions.commands import REFUSED, Command, Dispatch, Effect, Leg, in_domain
+from sagaops_engine.definitions.definition import CorrelationRule, Definition, RowQuery
 from sagaops_engine.definitions.functions import Function, Source
-from sagaops_engine.definitions.model import CorrelationRule, Definition, DefinitionKind, RowQuery, Step
+from sagaops_engine.definitions.model import DefinitionKind
+from sagaops_engine.definitions.outline import LegCommand, Step
 from sagaops_engine.definitions.retry import QUICK_RETRIES, STEP_RETRIES, RetriesArgument, to_retries
 from sagaops_engine.values.text import to_name
 
@@ -57,7 +59,16 @@ class Domain:
                 full_name = in_domain(self.name, _to_local_name(name, "a command's name"))
                 retries = to_retries(retry_policy, QUICK_RETRIES if effect == "local" else STEP_RETRIES)
                 command = Command(full_name, function, _to_events(emits), Effect(effect), retries)
-                self._add(Definition(full_name, DefinitionKind.COMMAND, function.source, self.name), command)
+                definition = Definition(
+                    full_name,
+                    DefinitionKind.COMMAND,
+                    self.name,
+                    effect=command.effect,
+                    emits=command.emits,
+                    qualified={full: event for event in command.emits if (full := command.qualified(event))},
+                    source=function.source,
+                )
+                self._add(definition, command)
             return handler
 
         return declare
@@ -77,14 +88,17 @@ class Domain:
             if for_each is not None:
                 require_plain_call(for_each, "for_each", "connection", "payload")
             domain = self.name if across is None else _to_local_name(across, "the domain in across")
+            dispatch = _placed(Dispatch(trigger, args), domain)
             definition = Definition(
                 _to_local_name(name, "a policy's name"),
                 DefinitionKind.POLICY,
-                Source.of_caller(),
                 self.name,
                 start_event=to_name(on, "an event's name"),
-                trigger=_placed(Dispatch(trigger, args), domain),
-                for_each=for_each,
+                trigger=dispatch.command,
+                for_each=for_each is not None,
+                source=Source.of_caller(),
+                trigger_dispatch=dispatch,
+                row_query=for_each,
             )
             self._add(definition)
 
@@ -105,34 +119,30 @@ class Domain:
             if not (end_events := _to_events(ends_on)):
                 raise ValueError("it has no end. Name an event in ends_on")
             states = tuple(dict.fromkeys(to_state(state) for leg in legs for state in (leg.source, leg.target)))
+            rule, placed = to_correlation_rule(correlate_by), [self._placed_leg(leg) for leg in legs]
+            steps = tuple(map(_to_step, placed))
             definition = Definition(
                 _to_local_name(name, "a process manager's name"),
                 DefinitionKind.PROCESS_MANAGER,
-                Source.of_caller(),
                 self.name,
-                correlate_by=to_correlation_rule(correlate_by),
+                correlate_by=rule if isinstance(rule, str) else None,
                 start_event=to_name(starts_on, "an event's name"),
-                steps=tuple(self._step(leg) for leg in legs),
+                steps=steps,
                 states=states,
                 chain=states,
                 end_events=end_events,
                 renamed=to_renamed(renamed or {}, states),
+                source=Source.of_caller(),
+                correlation_function=None if isinstance(rule, str) else rule,
+                legs=dict(zip(steps, placed, strict=True)),
             )
             _check_legs(definition)
             self._add(definition)
 
-    def _step(self, leg: Leg) -> Step:
+    def _placed_leg(self, leg: Leg) -> Leg:
         if not all(isinstance(each, Dispatch) for each in one_or_many(leg.dispatch)):
             raise ValueError(f"dispatch, in the leg for {leg.event!r}, must be a list of Dispatch")
-        return Step(
-            name=to_name(leg.event, "an event's name"),
-            event=str.__str__(leg.event),
-            states=(to_state(leg.source),),
-            target=to_state(leg.target),
-            source=leg.declared_at,
-            commands=tuple(_placed(each, self.name) for each in one_or_many(leg.dispatch)),
-            repeats=leg.repeats,
-        )
+        return replace(leg, dispatch=tuple(_placed(each, self.name) for each in one_or_many(leg.dispatch)))
 
     def _add(self, definition: Definition, command: Command | None = None) -> None:
         if definition.name in self.definitions:
@@ -142,6 +152,17 @@ class Domain:
             self.commands[command.name] = command
         for watcher in self.watchers:
             watcher.add_domain(self)
+
+
+def _to_step(leg: Leg) -> Step:
+    return Step(
+        name=to_name(leg.event, "an event's name"),
+        event=str.__str__(leg.event),
+        states=(to_state(leg.source),),
+        target=to_state(leg.target),
+        commands=tuple(LegCommand(each.command, each.undo.command if each.undo else None) for each in leg.dispatch),
+        repeats=leg.repeats,
+    )
 
 
 def _to_local_name(name: str, what: str) -> str:

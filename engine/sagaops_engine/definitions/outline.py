@@ -1,60 +1,69 @@
-"""A definition as plain data. The ledger stores it, so that operators need no application code."""
+"""The structure of a saga, process manager, policy or command, as plain data.
 
-from functools import cache
+The ledger stores it, so that operators and other applications can apply the engine's rules without the code.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from sagaops_engine.definitions.commands import Command, Effect
-from sagaops_engine.definitions.model import Definition, DefinitionKind, Step
-from sagaops_engine.definitions.syntax import Verbs, verbs_of
+from sagaops_engine.definitions.commands import Effect
+from sagaops_engine.definitions.model import RESERVED_STATES, DefinitionKind
+from sagaops_engine.definitions.syntax import Verbs
+from sagaops_engine.values.graphs import reached
 from sagaops_engine.values.text import digest
 
 
-class CommandOutline(Struct, frozen=True, omit_defaults=True):
+class LegCommand(Struct, frozen=True, omit_defaults=True):
     command: str
     undo: str | None = None
 
 
-class StepOutline(Struct, frozen=True, omit_defaults=True):
-    """See `Step`."""
+class Step(Struct, frozen=True, omit_defaults=True):
+    """A saga's step, or a process manager's leg."""
 
     name: str
     event: str
     states: tuple[str | None, ...]
+    """Where it can run. None is the time before the start."""
     target: str | None
+    """Where it leads if it uses no verb. None stays."""
     verbs: Verbs = Verbs()
-    commands: tuple[CommandOutline, ...] = ()
+    commands: tuple[LegCommand, ...] = ()
     compensate: str | None = None
     repeats: bool = False
     in_any_state: bool = False
 
 
-class TimeoutOutline(Struct, frozen=True):
+class Timeout(Struct, frozen=True):
     seconds: float
     target: str | None
     """None rolls back."""
 
 
-class Outline(Struct, frozen=True, omit_defaults=True):
-    """See `Definition`. A command's outline has `effect` and `emits`; a policy's has `trigger`."""
-
+class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
     name: str
     kind: DefinitionKind
     domain: str | None = None
     correlate_by: str | None = None
-    """None if a function finds the id."""
+    """The path to the id in a payload. None if a function finds it."""
     start_event: str | None = None
-    steps: tuple[StepOutline, ...] = ()
+    steps: tuple[Step, ...] = ()
     states: tuple[str, ...] = ()
+    """Every declared state, the default chain's first. A process manager starts in the first."""
     chain: tuple[str, ...] = ()
     end_states: tuple[str, ...] = ()
     end_events: tuple[str, ...] = ()
-    timeouts: dict[str, TimeoutOutline] = {}
+    timeouts: dict[str, Timeout] = {}
     compensations: dict[str, Verbs] = {}
+    """By name, with `after_rollback` among them."""
     after_rollback: str | None = None
     renamed: dict[str, str] = {}
     trigger: str | None = None
+    """The command that a policy asks for."""
     for_each: bool = False
     effect: Effect | None = None
     emits: tuple[str, ...] = ()
@@ -64,9 +73,62 @@ class Outline(Struct, frozen=True, omit_defaults=True):
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
 
-    @classmethod
-    def from_json(cls, text: str) -> "Outline":
-        return msgspec.json.decode(text, type=cls)
+    @staticmethod
+    def from_json(text: str) -> "Outline":
+        return msgspec.json.decode(text, type=Outline)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Names this version. It leaves out the verbs: they are read from source files, which can change or vanish."""
+        structure = {name: getattr(self, name) for name in Outline.__struct_fields__}
+        structure["steps"] = tuple(replace(step, verbs=Verbs()) for step in self.steps)
+        structure["compensations"] = dict.fromkeys(self.compensations, Verbs())
+        return digest(Outline(**structure).to_json(), length=12)
+
+    @cached_property
+    def step_at(self) -> Mapping[tuple[str | None, str], Step]:
+        """By state and event."""
+        return {(state, step.event): step for step in self.steps for state in step.states}
+
+    @cached_property
+    def steps_for(self) -> Mapping[str, list[Step]]:
+        """By event, for every event that it receives."""
+        steps: dict[str, list[Step]] = {event: [] for event in (self.start_event, *self.end_events) if event}
+        for step in self.steps:
+            steps.setdefault(step.event, []).append(step)
+        return steps
+
+    @cached_property
+    def repeating_events(self) -> frozenset[str]:
+        return frozenset(step.event for step in self.steps if step.repeats)
+
+    @cached_property
+    def old_names(self) -> Mapping[str, list[str]]:
+        """By the present name of each state or compensation that was renamed."""
+        return {name: [old for old, new in self.renamed.items() if new == name] for name in self.renamed.values()}
+
+    @cached_property
+    def known_states(self) -> frozenset[str | None]:
+        return frozenset((None, *self.states, *RESERVED_STATES))
+
+    @cached_property
+    def open_states(self) -> frozenset[str | None]:
+        """Those that an unfinished instance can be in."""
+        return self.known_states - set(self.end_states)
+
+    @cached_property
+    def commands(self) -> frozenset[str]:
+        """The names of the commands that it can ask for."""
+        in_legs = (name for step in self.steps for each in step.commands for name in (each.command, each.undo))
+        return frozenset(filter(None, (self.trigger, *in_legs)))
+
+    @cached_property
+    def reachable(self) -> Mapping[str | None, set[str | None]]:
+        """For each state, those that one or more default moves or legs lead to."""
+        targets: dict[str | None, set[str | None]] = {state: set() for state in self.known_states}
+        for (state, _), step in self.step_at.items():
+            targets[state].update([step.target] if step.target else [])
+        return {state: reached(targets[state], targets.__getitem__) for state in targets}
 
     @property
     def all_verbs(self) -> list[Verbs]:
@@ -76,49 +138,3 @@ class Outline(Struct, frozen=True, omit_defaults=True):
     def publishes(self) -> tuple[str, ...]:
         """The events that its steps and compensations are known to publish."""
         return tuple(dict.fromkeys(event for verbs in self.all_verbs for event in verbs.publishes))
-
-    @property
-    def fingerprint(self) -> str:
-        return digest(self.to_json(), length=12)
-
-
-@cache
-def outline_of(definition: Definition, command: Command | None = None) -> Outline:
-    owner = definition.saga_class
-    return Outline(
-        name=definition.name,
-        kind=definition.kind,
-        domain=definition.domain,
-        correlate_by=definition.correlate_by if isinstance(definition.correlate_by, str) else None,
-        start_event=definition.start_event,
-        steps=tuple(_step_outline(step, owner) for step in definition.steps),
-        states=definition.states,
-        chain=definition.chain,
-        end_states=definition.end_states,
-        end_events=definition.end_events,
-        timeouts={state: TimeoutOutline(t.seconds, t.target) for state, t in definition.timeouts.items()},
-        compensations={name: verbs_of(c.function.call, owner) for name, c in definition.compensations.items()},
-        after_rollback=definition.after_rollback,
-        renamed=dict(definition.renamed),
-        trigger=definition.trigger.command if definition.trigger else None,
-        for_each=definition.for_each is not None,
-        effect=command.effect if command else None,
-        emits=command.emits if command else (),
-        qualified={name: event for event in command.emits if (name := command.qualified(event))} if command else {},
-    )
-
-
-def _step_outline(step: Step, owner: object) -> StepOutline:
-    return StepOutline(
-        name=step.name,
-        event=step.event,
-        states=step.states,
-        target=step.target,
-        verbs=verbs_of(step.function.call, owner) if step.function else Verbs(),
-        commands=tuple(
-            CommandOutline(each.command, each.undo.command if each.undo else None) for each in step.commands
-        ),
-        compensate=step.compensate,
-        repeats=step.repeats,
-        in_any_state=step.in_any_state,
-    )

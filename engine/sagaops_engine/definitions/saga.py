@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NoReturn, Protocol
 
 from sagaops_engine.definitions.compile_saga import compile_saga
-from sagaops_engine.definitions.model import Definition
+from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.retry import RetriesArgument
 from sagaops_engine.values.documents import Document
 

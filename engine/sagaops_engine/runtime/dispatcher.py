@@ -154,7 +154,7 @@ class _Dispatch:
         name = row.name
         if row.kind == Kind.EVENT:
             definition = self._shift.catalog.definitions[row.saga]
-            name = definition.trigger.command if definition.trigger else f"{definition.domain}::{row.name}"
+            name = definition.trigger or f"{definition.domain}::{row.name}"
         domain, _, command = name.partition("::")
         delivered = row.status == Status.PROCESSED
         last = row.detail.tries[-1] if row.detail.tries else None

@@ -8,8 +8,8 @@ from sagaops_engine.decisions.outcomes import Outcome
 from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.commands import Command, Effect
+from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.functions import Function
-from sagaops_engine.definitions.model import Definition
 from sagaops_engine.definitions.retry import QUICK_RETRIES, Retries
 
 
@@ -39,7 +39,7 @@ def job_for(instance: Instance, row: Row, definition: Definition, catalog: Catal
     function, retries, command = None, QUICK_RETRIES, None
     if definition.saga_class:
         is_step = row.kind == Kind.EVENT
-        method = definition.step_at[instance.state, row.name] if is_step else definition.compensations[row.name]
+        method = (definition.step_methods if is_step else definition.compensation_methods)[row.name]
         function, retries = method.function, method.retries
     elif row.calls_command:
         command = catalog.commands[row.name]

@@ -116,7 +116,7 @@ class CommandRun(Run):
         job = self._job
         assert job.function
         arguments = documents.decode(job.row.payload or "{}")
-        if trigger := job.definition.trigger:
+        if trigger := job.definition.trigger_dispatch:
             arguments = documents.to_document(trigger.arguments(arguments), "arguments")
         self._arguments = job.function.arguments(arguments)
 
@@ -138,18 +138,18 @@ class QueryRun(Run):
 
     def start(self) -> None:
         policy, row = self._job.definition, self._job.row
-        if not (policy.for_each and policy.trigger):
+        if not (policy.row_query and policy.trigger):
             raise PayloadError(f"{policy.name} had a for_each when this row was stored, and has none now.")
         assert self._connection
         # Or the driver would fetch a runaway query's whole answer before the limit could refuse it.
         self._connection.execution_options(stream_results=True)
         try:
-            results: Any = policy.for_each(self._connection, documents.decode(row.payload or "{}"))
+            results: Any = policy.row_query(self._connection, documents.decode(row.payload or "{}"))
             with closing(results) if hasattr(results, "close") else nullcontext():
                 found = list(self._within_limits(results))
         finally:
             self._connection.execution_options(stream_results=False)
-        self._deliveries = routing.reactions_for(row, policy.trigger.command, found)
+        self._deliveries = routing.reactions_for(row, policy.trigger, found)
 
     def _within_limits(self, results: Iterable[Any]) -> Iterator[str]:
         name, size = self._job.definition.name, 0

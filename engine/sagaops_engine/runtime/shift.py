@@ -18,7 +18,7 @@ from sagaops_engine.decisions.rows import Row, Status
 from sagaops_engine.decisions.settling import settle
 from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.definitions.catalog import Catalog
-from sagaops_engine.definitions.model import Definition
+from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.runtime.fairness import Rota
 from sagaops_engine.runtime.jobs import Job, Result, job_for
 from sagaops_engine.runtime.reporting import Reporter

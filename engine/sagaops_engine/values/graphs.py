@@ -1,4 +1,4 @@
-"""What leads to what."""
+"""Walks a directed graph."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar

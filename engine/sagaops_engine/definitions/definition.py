@@ -1,0 +1,59 @@
+"""An outline together with the application's code. Sagas, process managers, policies and commands compile to it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from msgspec.structs import replace
+
+from sagaops_engine.definitions.commands import Dispatch, Leg
+from sagaops_engine.definitions.functions import Function, Source
+from sagaops_engine.definitions.outline import Outline, Step
+from sagaops_engine.definitions.retry import Retries
+from sagaops_engine.definitions.syntax import Verbs, verbs_of
+from sagaops_engine.values.documents import Document
+
+CorrelationFunction: TypeAlias = Callable[[Document, str], object]
+CorrelationRule: TypeAlias = str | CorrelationFunction
+RowQuery: TypeAlias = Callable[[Any, Document], Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class Method:
+    """The code of a saga's step or compensation, and how it is run."""
+
+    function: Function
+    retries: Retries
+
+
+class Definition(Outline, frozen=True, eq=False, kw_only=True):
+    """Its own `verbs` are blank, because reading them is slow and needs the whole module imported: see `outline`."""
+
+    source: Source
+    saga_class: Callable[..., Any] | None = None
+    correlation_function: CorrelationFunction | None = None
+    step_methods: Mapping[str, Method] = {}
+    """By event."""
+    compensation_methods: Mapping[str, Method] = {}
+    legs: Mapping[Step, Leg] = {}
+    trigger_dispatch: Dispatch | None = None
+    row_query: RowQuery | None = None
+    """A policy's `for_each`."""
+
+    __hash__ = object.__hash__
+
+    @cached_property
+    def outline(self) -> Outline:
+        """The part that the ledger stores, with the verbs that each method uses."""
+        structure = {name: getattr(self, name) for name in Outline.__struct_fields__}
+        if self.saga_class:
+            structure["steps"] = tuple(replace(s, verbs=self._verbs(self.step_methods[s.event])) for s in self.steps)
+            structure["compensations"] = {name: self._verbs(m) for name, m in self.compensation_methods.items()}
+        return Outline(**structure)
+
+    def source_of(self, step: Step) -> Source:
+        return self.step_methods[step.event].function.source if self.saga_class else self.legs[step].declared_at
+
+    def _verbs(self, method: Method) -> Verbs:
+        return verbs_of(method.function.call, self.saga_class)

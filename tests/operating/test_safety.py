@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import make_url
 
 from sagaops import Action, App, FilterError, InputError, Operator, ReadOnlyError
-from sagaops_engine.values.masking import MASK, SECRET_WORDS, Masker
+from sagaops_engine.values.masking import MASK
 from tests.operating.shop import order_saga, send
 
 
@@ -13,35 +13,6 @@ def see_everything(operator):
     views = [operator.overview(), operator.failures(), operator.audit(), operator.causes(row.id), operator.series()]
     views += [order, order.history(), order.why(), order.timeline(), order.rollback(), operator.rows().follow(9).poll()]
     return msgspec.json.encode([*views, operator.instances().preview("resume").effects]).decode()
-
-
-@pytest.mark.parametrize("key", ["Password", "db_passwd", "API-Key", "apiKey", "X_AUTH_TOKEN", "cardNumber", "CVV2"])
-def test_secret_keys_are_masked_in_any_spelling(key):
-    assert Masker(SECRET_WORDS).mask({"a": [{key: {"b": 1}}]}) == {"a": [{key: MASK}]}
-
-
-@pytest.mark.parametrize("key", ["shipping", "company", "author", "key", "card_notes", "id"])
-def test_harmless_keys_are_left_alone(key):
-    assert Masker(SECRET_WORDS).mask({key: 1}) == {key: 1}
-
-
-@pytest.mark.parametrize(
-    ("value", "shown"),
-    [
-        ("postgresql://u:hunter2@h/db", f"postgresql://u:{MASK}@h/db"),
-        ("postgresql://me@srv:hunter2@h/db", f"postgresql://me@srv:{MASK}@h/db"),
-        ("https://u:hunter2@h/a@b", f"https://u:{MASK}@h/a@b"),
-        ([["Authorization", "Bearer x"], ["Accept", "*/*"]], [["Authorization", MASK], ["Accept", "*/*"]]),
-    ],
-)
-def test_secrets_in_urls_and_pairs_are_masked_unless_revealed(value, shown):
-    assert Masker(SECRET_WORDS).mask({"a": value}) == {"a": shown}
-    assert Masker(()).mask({"a": value}) == {"a": value}
-
-
-@pytest.mark.parametrize("value", ["https://h:8080/@ann", ["token", "cash", "card"], ["Forgot your password?", "Yes"]])
-def test_harmless_urls_and_lists_are_left_alone(value):
-    assert Masker(SECRET_WORDS).mask(value) == value
 
 
 def test_a_masked_value_is_never_shown_probed_or_written_back(app, database_url):

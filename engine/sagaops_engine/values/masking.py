@@ -1,68 +1,126 @@
-"""Hides the values under keys that look secret, and the passwords in URLs."""
+"""Hides secrets in documents and in free text. It changes what is shown, and never what is stored."""
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any, Final
 
-from sagaops_engine.errors import ConfigurationError, InputError
+from sagaops_engine.errors import InputError
 from sagaops_engine.values import documents
-from sagaops_engine.values.url_passwords import without_url_passwords
+from sagaops_engine.values.secret_keys import SECRET_WORDS, SecretKeys, names_an_id
+from sagaops_engine.values.secret_patterns import Span, is_card_number, secret_spans
+from sagaops_engine.values.secret_values import KnownValues
+
+__all__ = ["MASK", "NAME_KEYS", "SECRET_WORDS", "Masker", "writable"]
 
 MASK: Final = "***masked***"
-SECRET_WORDS: Final = (
-    *("password", "passwd", "passphrase", "token", "secret", "credential", "authorization", "authorisation", "cookie"),
-    *("api key", "access key", "private key", "card number", "card num", "credit card", "cc number"),
-    *("card no", "pwd", "pan", "pin", "cvv", "cvc", "ssn", "jwt"),
-)
-_SHORT = 6
-"""A spelling with fewer letters turns up inside harmless words, so it counts only as a word of its own."""
-_ALSO_INSIDE = ("token",)
-_ONLY_ALONE = ("cardno",)
-_NAME = re.compile(r"[\w .-]{1,64}")
+NAME_KEYS: Final = ("name", "key")
+"""Beside `value`, these make an object a pair, as in {"name": "Authorization", "value": "…"}."""
 
-
-def _words(key: str) -> list[str]:
-    return [word.casefold() for word in re.findall(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|[A-Z]", key)]
+# Most strings are a word, an id or a time. No pattern can match those, and this spares them the search.
+_PLAIN = re.compile(r"[A-Za-z]*+|[\w.@-]{0,11}|\d{4}-\d\d-\d\d[\dT:.+Z-]{0,22}|[0-9a-f-]{36}")
 
 
 class Masker:
-    """With no words it hides nothing."""
+    """Masks by key, by pattern and by known value. With no words it hides nothing."""
 
     def __init__(self, words: Iterable[str]) -> None:
-        listed = [words] if isinstance(words, str) else list(words)
-        if not all(isinstance(word, str) and _words(word) for word in listed):
-            raise ConfigurationError(f"Each secret word needs at least one letter, and these do not: {listed!r}.")
-        self._spellings = {"".join(_words(word)) for word in listed}
-        self._inside = [s for s in self._spellings if (len(s) >= _SHORT or s in _ALSO_INSIDE) and s not in _ONLY_ALONE]
-        self.is_secret = lru_cache(maxsize=4096)(self._is_secret)
-
-    def _is_secret(self, key: str) -> bool:
-        words = _words(key)
-        joined, pairs = "".join(words), map("".join, zip(words, words[1:], strict=False))  # noqa: RUF007
-        return any(each in joined for each in self._inside) or not self._spellings.isdisjoint((joined, *words, *pairs))
+        self.keys = SecretKeys(words)
+        self.is_on = bool(self.keys.words)
 
     def decode(self, text: str | None) -> Any:
+        """A stored document, masked."""
         return None if text is None else self.mask(documents.decode(text))
 
     def text(self, text: str | None) -> str | None:
+        """A stored document, masked, as JSON text again."""
         return documents.to_text(self.decode(text)) if text else None
 
-    def mask(self, value: Any) -> Any:
-        if not self._spellings:
-            return value
-        if isinstance(value, str):
-            return without_url_passwords(value, MASK)
-        if isinstance(value, dict):
-            return {key: MASK if self.is_secret(key) else self.mask(item) for key, item in value.items()}
-        if not isinstance(value, list):
-            return value
-        return [value[0], MASK] if self._is_secret_pair(value) else [self.mask(item) for item in value]
+    def mask(self, value: Any, key: str = "") -> Any:
+        """A masked copy of a JSON value that lies under `key`."""
+        return self._masked(value, key, None) if self.is_on else value
 
-    def _is_secret_pair(self, items: list[Any]) -> bool:
-        """Such as a header: a name and its value."""
-        name = items[0] if len(items) == 2 else None
-        return isinstance(name, str) and bool(_NAME.fullmatch(name)) and self.is_secret(name)
+    def known_values(self, stored: Iterable[str | None], *ids: str) -> KnownValues:
+        """What `mask` hides in some stored documents, for `free_text` to hide where it is quoted."""
+        known = KnownValues()
+        known.ids.update(ids)
+        for text in set(stored) if self.is_on else ():
+            if text:
+                self._masked(documents.decode(text), "", known)
+        return known
+
+    def free_text(self, text: str, known: KnownValues | None = None) -> str:
+        """An error, a reason or a line of the log, with MASK in the place of each secret."""
+        if not self.is_on:
+            return text
+        spans = secret_spans(text, self.keys)
+        if known:
+            spans = [span for span in spans if not _is_id(text[slice(*span)], known)]
+            spans += known.spans_in(text)
+        return _with_masks(text, spans)
+
+    def _masked(self, value: Any, key: str, known: KnownValues | None) -> Any:
+        if isinstance(value, dict):
+            is_pair = "value" in value and any(self._names_a_secret(value.get(name)) for name in NAME_KEYS)
+            return {
+                name: _hidden(item, known)
+                if self.keys.is_secret(name, key) or (is_pair and name == "value" and _is_scalar(item))
+                else self._masked(item, name, known)
+                for name, item in value.items()
+            }
+        if isinstance(value, list):
+            if len(value) == 2 and _is_scalar(value[1]) and self._names_a_secret(value[0]):
+                return [value[0], _hidden(value[1], known)]
+            return [self._masked(item, key, known) for item in value]
+        if isinstance(value, str):
+            return value if _PLAIN.fullmatch(value) else self._masked_string(value, key, known)
+        if known and isinstance(value, int) and names_an_id(key):
+            known.ids.add(str(value))
+        return value
+
+    def _masked_string(self, value: str, key: str, known: KnownValues | None) -> str:
+        spans = secret_spans(value, self.keys)
+        if spans and is_card_number(value) and names_an_id(key):
+            if known:
+                known.ids.add(value)
+            return value
+        if known:
+            for start, end in spans:
+                known.add_secret(value[start:end])
+        return _with_masks(value, spans)
+
+    def _names_a_secret(self, name: object) -> bool:
+        return isinstance(name, str) and bool(re.fullmatch(self.keys.header_pattern, name))
+
+
+def _is_scalar(value: object) -> bool:
+    return not isinstance(value, dict | list)
+
+
+def _is_id(text: str, known: KnownValues) -> bool:
+    return text in known.ids and is_card_number(text)
+
+
+def _hidden(value: Any, known: KnownValues | None) -> Any:
+    """What stands for the value under a secret key. Null, a boolean and an empty value give nothing away."""
+    if value is None or isinstance(value, bool) or value in ("", [], {}):
+        return value
+    if known and _is_scalar(value):
+        known.add_secret(str(value))
+    elif known:
+        for item in value.values() if isinstance(value, dict) else value:
+            _hidden(item, known)
+    return MASK
+
+
+def _with_masks(text: str, spans: list[Span]) -> str:
+    """Spans that overlap or touch get one mask."""
+    pieces: list[str] = []
+    position = 0
+    for start, end in sorted(span for span in spans if span[0] < span[1]):
+        if start > position or not pieces:
+            pieces += (text[position:start], MASK)
+        position = max(position, end)
+    return "".join(pieces) + text[position:] if pieces else text
 
 
 def writable(value: object, what: str) -> str:

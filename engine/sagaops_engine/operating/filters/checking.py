@@ -102,7 +102,7 @@ def _path(masker: Masker, name: str, field: Word) -> tuple[str | int, ...]:
     if not re.fullmatch(f"(?:{_PATH_STEP}){{1,{_MAX_PATH}}}", written):
         raise field.error(f"{name} needs a path, as in {name}.customer.id:881 or {name}.items[0].sku:A1.")
     path = tuple(key or int(index) for key, index in re.findall(_PATH_STEP, written))
-    if any(isinstance(key, str) and masker.is_secret(key) for key in path):
+    if any(isinstance(key, str) and masker.keys.is_secret(key) for key in path):
         raise field.error(f"{field.text} is masked, and a filter would give it away. Use --reveal.")
     return path
 

@@ -1,0 +1,63 @@
+"""Finds where a text quotes a secret whose value is known, from a payload or a context."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from urllib.parse import quote, quote_plus
+
+from sagaops_engine.values.secret_patterns import Span
+
+_SHORTEST = 3
+_UNMISTAKABLE = 8
+"""A shorter value, such as a PIN, counts only where it is not part of a longer word or number."""
+_SHORTEST_PART = 4
+_CUT = re.compile(r" … [\d,]{1,20} characters left out … | ?\.\.\. ?(?:\(\d{1,20} characters truncated\) \.\.\. )?|…")
+_SCHEME = re.compile(r"(?i)(?:Bearer|Basic|Token) ")
+
+
+class KnownValues:
+    """The secrets of some documents, and their ids, which are no secrets whatever they look like."""
+
+    def __init__(self) -> None:
+        self.ids: set[str] = set()
+        self._secrets: set[str] = set()
+
+    def add_secret(self, value: str) -> None:
+        """Adds each way in which an error is likely to write it."""
+        if len(value) < _SHORTEST:
+            return
+        self._secrets.add(value)
+        if not (value.isascii() and value.replace("_", "").isalnum()):
+            escaped = (repr(value)[1:-1], json.dumps(value)[1:-1], quote(value, safe=""), quote_plus(value))
+            bare = (value.strip(), value.replace(" ", "").replace("-", ""), _SCHEME.sub("", value, 1))
+            self._secrets.update(each for each in (*escaped, *bare) if len(each) >= _SHORTEST)
+
+    def spans_in(self, text: str) -> Iterator[Span]:
+        if not self._secrets:
+            return
+        edges = [0, *(edge for cut in _CUT.finditer(text) for edge in cut.span()), len(text)]
+        pieces = list(pairwise(edges))[::2]
+        for secret in self._secrets:
+            yield from _whole(text, secret)
+            if len(secret) >= _UNMISTAKABLE:
+                for before, after in pairwise(pieces):
+                    yield from _around_cut(text, secret, before, after)
+
+
+def _whole(text: str, secret: str) -> Iterator[Span]:
+    end = 0
+    while (start := text.find(secret, end)) >= 0:
+        end = start + len(secret)
+        if len(secret) >= _UNMISTAKABLE or not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
+            yield start, end
+
+
+def _around_cut(text: str, secret: str, before: Span, after: Span) -> Iterator[Span]:
+    """The ledger, pydantic and SQLAlchemy all shorten long text in the middle, which may be a secret's middle."""
+    start = text.find(secret[:_SHORTEST_PART], max(before[0], before[1] - len(secret)), before[1])
+    if start >= 0 and secret.startswith(text[start : before[1]]):
+        yield start, before[1]
+    last = text.rfind(secret[-_SHORTEST_PART:], after[0], min(after[1], after[0] + len(secret)))
+    if last >= 0 and secret.endswith(text[after[0] : last + _SHORTEST_PART]):
+        yield after[0], last + _SHORTEST_PART

@@ -136,7 +136,7 @@ def test_an_instance_whose_state_has_become_an_end_is_not_timed_out(release, dri
     assert (new.state(), script.calls, new.row("timeout").passed_because) == (
         "weighing",
         ["send"],
-        "the state weighing",
+        "a way out of weighing, which is now an end state",
     )
 
 

@@ -44,9 +44,9 @@ BREAKAGES = {
         seed=9,
     ),
     "a rollback undoes the oldest step first": Breakage(
-        "decisions.rollback:begin_rollback",
-        "reversed(progress.owed)",
-        "progress.owed",
+        "decisions.rollback:planned_compensations",
+        "reversed(",
+        "list(",
         "a_rollback_undoes_everything_in_reverse",
         seed=1,
     ),
@@ -69,7 +69,7 @@ BREAKAGES = {
     ),
     "an expired timer overtakes every event": Breakage(
         "decisions.choosing:_next_event",
-        "beat_deadline(row, expired, situation)",
+        "beat_deadline(row, expired, situation.pauses)",
         "False",
         "an_event_in_time_beats_its_timer",
         seed=5,

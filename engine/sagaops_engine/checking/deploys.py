@@ -4,7 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 
 from sagaops_engine.checking.findings import Finding, FindingKind, Severity, error
-from sagaops_engine.decisions.legs import REFUSED_LEG
+from sagaops_engine.decisions.missing import (
+    Missing,
+    Part,
+    missing_command,
+    missing_event,
+    missing_state,
+    missing_undo,
+    missing_way_on,
+)
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.model import DefinitionKind
@@ -13,19 +21,23 @@ from sagaops_engine.store.deploys import Cohort, LiveWork
 _RENAME = 'Keep it until they have finished, or carry it over with renamed = {{"{name}": "its_new_name"}}.'
 _KEEP = "Keep it until that work is done."
 _KEEP_STEPS = "Keep its steps until they have moved on, or cancel them."
-_GONE = {
-    FindingKind.GONE_STATE: ("in or due to time out to the state", _RENAME),
-    FindingKind.GONE_COMPENSATION: ("owing the compensation", _RENAME),
-    FindingKind.GONE_COMMAND: ("owing the command", _KEEP),
-    FindingKind.GONE_EVENT: ("holding the event", _KEEP),
+_FINDINGS = {
+    Part.STATE: (FindingKind.GONE_STATE, "in or due to time out to the state {name!r}, which this code lacks", _RENAME),
+    Part.WAY_OUT: (FindingKind.CHANGED_TO_END, "waiting in {name!r}, an end state in this code", _KEEP_STEPS),
+    Part.COMPENSATION: (
+        FindingKind.GONE_COMPENSATION,
+        "owing the compensation {name!r}, which this code lacks",
+        _RENAME,
+    ),
+    Part.COMMAND: (FindingKind.GONE_COMMAND, "owing the command {name!r}, which this code lacks", _KEEP),
+    Part.EVENT: (FindingKind.GONE_EVENT, "holding the event {name!r}, which this code lacks", _KEEP),
 }
 
 
 def deploy_findings(catalog: Catalog, live: LiveWork) -> Iterator[Finding]:
     for name, cohorts in sorted(live.cohorts.items()):
         if definition := catalog.definitions.get(name):
-            yield from _gone_parts(catalog, definition, cohorts)
-            yield from _changed_to_ends(definition, cohorts)
+            yield from _missing_parts(catalog, definition, cohorts)
             yield from _changed_chain(definition, cohorts, live)
         else:
             count = cohorts.total()
@@ -37,43 +49,22 @@ def _instances(count: int) -> str:
     return f"{count:,} instance{'' if count == 1 else 's'}"
 
 
-def _gone_parts(catalog: Catalog, definition: Definition, cohorts: Counter[Cohort]) -> Iterator[Finding]:
-    gone: Counter[tuple[FindingKind, str]] = Counter()
+def _missing_parts(catalog: Catalog, definition: Definition, cohorts: Counter[Cohort]) -> Iterator[Finding]:
+    counts: Counter[Missing] = Counter()
     for cohort, count in cohorts.items():
-        gone.update(dict.fromkeys(_lacking(catalog, definition, cohort), count))
-    for (kind, name), count in sorted(gone.items()):
-        relation, mend = _GONE[kind]
-        message = f"{definition.name} has {_instances(count)} {relation} {name!r}, which this code lacks. "
-        yield error(kind, f"{definition.name}.{name}", message + mend.format(name=name), definition.source, count)
+        counts.update(dict.fromkeys(filter(None, _missing_for(catalog, definition, cohort)), count))
+    for (part, name), count in counts.items():
+        kind, relation, advice = _FINDINGS[part]
+        message = f"{definition.name} has {_instances(count)} {relation.format(name=name)}. {advice.format(name=name)}"
+        yield error(kind, f"{definition.name}.{name}", message, definition.source, count)
 
 
-def _lacking(catalog: Catalog, definition: Definition, cohort: Cohort) -> Iterator[tuple[FindingKind, str]]:
-    renamed = definition.renamed
-    for state in (cohort.state, *cohort.awaited_states):
-        if state and renamed.get(state, state) not in definition.known_states:
-            yield FindingKind.GONE_STATE, state
-    for name in cohort.owed:
-        if "::" in name and definition.kind is not DefinitionKind.SAGA:
-            if name not in catalog.commands and name not in definition.commands:
-                yield FindingKind.GONE_COMMAND, name
-        elif renamed.get(name, name) not in definition.compensations and name != REFUSED_LEG:
-            yield FindingKind.GONE_COMPENSATION, name
-    for event in cohort.events:
-        if event not in definition.steps_for:
-            yield FindingKind.GONE_EVENT, event
-
-
-def _changed_to_ends(definition: Definition, cohorts: Counter[Cohort]) -> Iterator[Finding]:
-    """Only entering an end state finishes an instance, so one that is there already would stay for ever."""
-    waiting: Counter[str] = Counter()
-    for cohort, count in cohorts.items():
-        if cohort.state and definition.renamed.get(cohort.state, cohort.state) in definition.end_states:
-            waiting[cohort.state] += count
-    for state, count in sorted(waiting.items()):
-        message = f"{definition.name} has {_instances(count)} waiting in {state!r}, an end state in this code. "
-        yield error(
-            FindingKind.CHANGED_TO_END, f"{definition.name}.{state}", message + _KEEP_STEPS, definition.source, count
-        )
+def _missing_for(catalog: Catalog, definition: Definition, cohort: Cohort) -> Iterator[Missing | None]:
+    yield missing_way_on(definition, cohort.state)
+    yield from (missing_state(definition, state) for state in cohort.awaited_states)
+    yield from (missing_undo(definition, catalog.commands, name) for name in cohort.owed)
+    yield from (missing_command(definition, catalog.commands, name) for name in cohort.commands)
+    yield from (missing_event(definition, event) for event in cohort.events)
 
 
 def _changed_chain(definition: Definition, cohorts: Counter[Cohort], live: LiveWork) -> Iterator[Finding]:

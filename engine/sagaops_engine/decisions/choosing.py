@@ -1,14 +1,15 @@
 """What runs next. All that needs no user code is settled on the way."""
 
 from sagaops_engine.decisions import legs
-from sagaops_engine.decisions.deploys import pass_over, take_up, unknown_part
+from sagaops_engine.decisions.deploys import pass_over, take_up
 from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.interventions import CANCEL
+from sagaops_engine.decisions.missing import missing_for_row, missing_way_on
 from sagaops_engine.decisions.outcomes import Declined, Done, Outcome, Raised
 from sagaops_engine.decisions.rollback import begin_rollback
 from sagaops_engine.decisions.routing import follow, route_emitted
-from sagaops_engine.decisions.rows import Discard, Kind, Row, Status
+from sagaops_engine.decisions.rows import Attention, Discard, Kind, Row, Status
 from sagaops_engine.decisions.settling import fire_timer, refuse, settle
 from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.decisions.timing import Fit, beat_deadline, fit_of
@@ -43,26 +44,26 @@ def _next_row(instance: Instance, definition: Definition, situation: Situation, 
         instance.discard_leftovers(now)
         return None
     if request := instance.request:
-        if instance.is_rolling_back:
+        if instance.must_finish:
             instance.discard_late(request, now)
         elif instance.duties and _is_open_question(instance.duties[0]):
             instance.schedule(request, None)
         else:
             return request
-    if instance.state not in definition.open_states:
+    if missing := missing_way_on(definition, instance.state):
         for row in instance.open_rows:
             if row.is_blocked:
                 instance.schedule(row, None)
             else:
-                pass_over(instance, row, f"the state {instance.state}", situation)
+                pass_over(instance, row, str(missing), situation)
         return None
     chosen = _next_duty(instance, situation) if instance.duties else _next_event(instance, definition, situation)
     if chosen is None or (chosen is instance.timer and not all_seen):
         _rest(instance, definition, situation)
         return None
-    if lacking := unknown_part(definition, chosen, instance.state, situation):
+    if missing := missing_for_row(definition, situation.catalog.commands, chosen, instance.state):
         _rest(instance, definition, situation, behind=chosen)
-        pass_over(instance, chosen, lacking, situation)
+        pass_over(instance, chosen, str(missing), situation)
         return None
     if chosen.passed_over_by:
         take_up(instance, chosen)
@@ -88,7 +89,7 @@ def _next_event(instance: Instance, definition: Definition, situation: Situation
         fit = fit_of(instance, definition, row)
         if fit is not Fit.NOW and fit is not Fit.UNKNOWN:
             instance.ruled_out += position == instance.ruled_out
-        elif not expired or beat_deadline(row, expired, situation):
+        elif not expired or beat_deadline(row, expired, situation.pauses):
             return row
     return expired
 
@@ -161,8 +162,10 @@ def _settle_command(instance: Instance, definition: Definition, row: Row, situat
             ]
             outcome = Done(follow(deliveries, row))
         settle(instance, definition, row, outcome, situation)
-    elif row.depth > limit and not instance.is_rolling_back and not row.detail.tries:
+    elif row.depth > limit and not instance.must_finish and not row.detail.tries:
         refuse(instance, definition, row, f"reaction depth {limit} reached", situation)
+        if row.settled_at is not None:  # Otherwise it has suspended its instance, which needs attention already.
+            row.attention = Attention.DEPTH
     else:
         if row.detail.once != (command.effect is Effect.ONCE):
             row.note(once=not row.detail.once)

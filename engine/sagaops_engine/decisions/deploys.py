@@ -1,19 +1,19 @@
 """Stored work that meets other code than the code that stored it."""
 
-from collections.abc import Mapping
+from copy import deepcopy
 
 from msgspec.structs import replace
 
-from sagaops_engine.decisions.instances import Debt, Instance
-from sagaops_engine.decisions.legs import REFUSED_LEG
-from sagaops_engine.decisions.rows import Call, Kind, Row, own_key
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.rollback import current_debts
+from sagaops_engine.decisions.rows import Kind, Row, own_key
 from sagaops_engine.decisions.situation import Situation
-from sagaops_engine.definitions.definition import Definition
+from sagaops_engine.definitions.outline import Outline
 
 RENAMED = "renamed"
 
 
-def apply_renames(instance: Instance, definition: Definition) -> None:
+def apply_renames(instance: Instance, definition: Outline) -> None:
     renamed, progress = definition.renamed, instance.progress
     if instance.finished_at is not None:
         return
@@ -22,8 +22,7 @@ def apply_renames(instance: Instance, definition: Definition) -> None:
         instance.state = renamed[instance.state]
     # The old names stay, for the workers that still run the old code.
     progress.visited = [*dict.fromkeys(name for old in progress.visited for name in (old, renamed.get(old, old)))]
-    if definition.saga_class:
-        progress.owed = _renamed_debts(progress.owed, renamed)
+    progress.owed = current_debts(instance, definition)
     for old, new in renamed.items():
         progress.fired = [mark.replace(own_key(old, ""), own_key(new, "")) for mark in progress.fired]
     for row in instance.open_rows:
@@ -36,31 +35,13 @@ def apply_renames(instance: Instance, definition: Definition) -> None:
             instance.touch(row)
 
 
-def _renamed_debts(owed: list[Debt], renamed: Mapping[str, str]) -> list[Debt]:
-    """Compensations that have become one owe one run, at the place of the first."""
-    by_name: dict[str, Debt] = {}
-    for debt in owed:
-        if debt.undo:
-            name = renamed.get(debt.undo.name, debt.undo.name)
-            by_name.setdefault(name, Debt(debt.key, Call(name)))
-    return list(by_name.values())
-
-
-def unknown_part(definition: Definition, row: Row, state: str | None, situation: Situation) -> str | None:
-    """What this code lacks to run the row, if anything."""
-    if row.calls_command:
-        known = row.name in situation.catalog.commands or row.name in definition.commands
-        return None if known else f"the command {row.name}"
-    if row.kind == Kind.COMPENSATION:
-        known = row.name in definition.compensations or row.name == REFUSED_LEG
-        return None if known else f"the compensation {row.name}"
-    if row.kind == Kind.TIMER:
-        return None if row.detail.target in definition.known_states else f"the state {row.detail.target}"
-    if row.name not in definition.steps_for:
-        return f"the event {row.name}"
-    if definition.saga_class and row.detail.tries and (state, row.name) not in definition.step_at:
-        return None if row.detail.unroutable else f"a step for {row.name} in the state {state}"
-    return None
+def as_renamed(instance: Instance, outline: Outline) -> Instance:
+    """The instance as a worker with this definition would see it. The one that is given stays as it is stored."""
+    if not outline.renamed:
+        return instance
+    copy = deepcopy(instance)
+    apply_renames(copy, outline)
+    return copy
 
 
 def pass_over(instance: Instance, row: Row, lacking: str, situation: Situation) -> None:

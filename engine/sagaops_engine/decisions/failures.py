@@ -61,6 +61,12 @@ def fail_at_once(instance: Instance, row: Row, error: Exception, situation: Situ
     block(instance, row)
 
 
+def defect_reason(row: Row) -> str:
+    """The reason of a command that is closed because of the error of its last try."""
+    attempt = row.detail.tries[-1]
+    return f"defect: {attempt.error_type}: {attempt.message}"
+
+
 def needs_start_mark(row: Row, runs_once: bool) -> bool:
     return runs_once or row.detail.crashes >= CRASHES_TO_ISOLATE
 

@@ -5,6 +5,7 @@ from typing import Final
 from msgspec import Struct, field
 
 from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Origin, Row, Status
+from sagaops_engine.definitions.model import COMPENSATING
 from sagaops_engine.values.times import Micros
 
 
@@ -90,7 +91,13 @@ class Instance(Struct, eq=False, gc=False):
 
     @property
     def is_rolling_back(self) -> bool:
-        return self.progress.rollback_ends is not None or bool(self.duties and self.duties[0].detail.must_finish)
+        """It goes by the state alone, so that SQL and the running totals give the same answer."""
+        return self.state == COMPENSATING
+
+    @property
+    def must_finish(self) -> bool:
+        """Whether its present work cannot be rolled back: a rollback, or the REFUSED leg's commands after one."""
+        return self.is_rolling_back or bool(self.duties and self.duties[0].detail.must_finish)
 
     def attach(self, row: Row) -> None:
         """Takes up an open row."""

@@ -56,8 +56,8 @@ def row_meant(instance: Instance, action: str, row_id: int | None, settled: Row 
 def require_applicable(instance: Instance, action: str, row: Row | None, now: Micros, new_payload: bool) -> None:
     if action in (CANCEL, COMPENSATE):
         refusal = _against_rollback(instance)
-    elif action == "retry_stalled" and instance.is_rolling_back:
-        refusal = _ROLLING_BACK
+    elif action == "retry_stalled" and instance.must_finish:
+        refusal = _must_finish(instance)
     elif row is None:
         refusal = _NO_ROW[action]
     elif row.status == Status.IN_DOUBT:
@@ -75,14 +75,16 @@ def require_applicable(instance: Instance, action: str, row: Row | None, now: Mi
         raise NotApplicable(refusal)
 
 
-_ROLLING_BACK = "It is rolling back, and takes only resume, skip and resolve."
+def _must_finish(instance: Instance) -> str:
+    work = "rolling back" if instance.is_rolling_back else "running the commands of its REFUSED leg"
+    return f"It is {work}, and takes only resume, skip and resolve."
 
 
 def _against_rollback(instance: Instance) -> str | None:
     if instance.kind not in WORKFLOW_KINDS:
         return "It is a single command, with nothing to undo. Use replay or skip."
-    if instance.is_rolling_back:
-        return _ROLLING_BACK
+    if instance.must_finish:
+        return _must_finish(instance)
     if instance.request:
         return f"A request to {instance.request.name} it is already queued."
     if instance.duties and instance.duties[0].status == Status.IN_DOUBT:
@@ -91,7 +93,7 @@ def _against_rollback(instance: Instance) -> str | None:
 
 
 def _against_resume(instance: Instance, row: Row, now: Micros, new_payload: bool) -> str | None:
-    if instance.request and not instance.is_rolling_back:
+    if instance.request and not instance.must_finish:
         return f"A request to {instance.request.name} it is already queued."
     if not row.detail.tries:
         return _NO_ROW["resume"]
@@ -164,7 +166,7 @@ def replay(instance: Instance, row: Row, now: Micros) -> None:
 
 def reopen(instance: Instance, row: Row, now: Micros) -> None:
     """Makes the only row of a finished reaction or dispatch pending again."""
-    instance.finished_at = row.settled_at = row.reason = row.sequence = None
+    instance.finished_at = row.settled_at = row.reason = row.attention = row.sequence = None
     instance.attach(row)
     _offer_again(instance, row, now, clear_counts=True)
 

@@ -1,9 +1,10 @@
 """Process managers: firing a leg, and unwinding after a refusal. Neither runs any user code."""
 
-from sagaops_engine.decisions.failures import block, fail_at_once
+from sagaops_engine.decisions.failures import block, defect_reason, fail_at_once, record_try
 from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.outcomes import Raised
 from sagaops_engine.decisions.rollback import begin_rollback, conclude
-from sagaops_engine.decisions.rows import Attention, Call, Detail, Kind, Origin, Row, Status, own_key
+from sagaops_engine.decisions.rows import REFUSED_LEG, Attention, Call, Detail, Kind, Origin, Row, Status, own_key
 from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.definitions.commands import REFUSED, Dispatch, Leg
 from sagaops_engine.definitions.definition import Definition
@@ -12,8 +13,6 @@ from sagaops_engine.errors import SagaopsError, TransitionError
 from sagaops_engine.values import documents
 from sagaops_engine.values.documents import Document
 from sagaops_engine.values.times import Micros
-
-REFUSED_LEG = "REFUSED"
 
 
 def leg_for(instance: Instance, definition: Outline, state: str | None, event: str) -> Step | None:
@@ -28,35 +27,57 @@ def _mark(state: str | None, event: str) -> str:
 def fire(instance: Instance, definition: Definition, row: Row, situation: Situation) -> None:
     """Applies an event, or the REFUSED row, to a process manager."""
     now, unwinding = situation.now, row.detail.refused_in is not None
-    opening = instance.state is None
     state = row.detail.refused_in or instance.state or definition.states[0]
     event = REFUSED if unwinding else row.name
     leg = leg_for(instance, definition, state, event)
-    try:
-        if unwinding and not leg:
-            raise TransitionError(f"{definition.name} no longer has a REFUSED leg from {state!r}. Skip this row.")
-        commands = _commands(instance, definition.legs[leg], row) if leg else []
-    except SagaopsError as error:
-        row.attempts += 1
+    row.attempts += 1
+    if unwinding and not leg:
+        error = TransitionError(f"{definition.name} no longer has a REFUSED leg from {state!r}. Skip this row.")
         fail_at_once(instance, row, error, situation)
         return
-    instance.close(row, Status.PROCESSED, now)
-    row.attempts, row.error, row.worker = row.attempts + 1, None, situation.worker
-    row.fingerprint = situation.catalog.fingerprints[row.saga]
-    instance.active_at = now
-    instance.changes.processed += 1
-    instance.progress.rollback_ends = None
-    if opening:
-        instance.set_context(row.payload or "{}")
-        instance.move(state, row, now)
-    if leg and leg.target and leg.target != instance.state:
-        instance.move(leg.target, row, now)
+    target = (leg and leg.target) or state
+    try:
+        commands = _commands(instance, definition.legs[leg], row) if leg else []
+    except _BadArguments as bad:
+        # The command would have run in the target, so that state's REFUSED leg comes first.
+        answered_in = next((each for each in (target, state) if leg_for(instance, definition, each, REFUSED)), None)
+        if unwinding or answered_in is None:
+            fail_at_once(instance, row, bad.error, situation)
+            return
+        _process(instance, row, state, answered_in, situation)
+        instance.add(bad.command, now)
+        record_try(instance, bad.command, Raised(bad.error), situation)
+        unwind(instance, definition, bad.command, defect_reason(bad.command), now, defect=True)
+        return
+    _process(instance, row, state, target, situation)
     if leg and not leg.repeats and leg.target == state:
         instance.progress.fired.append(_mark(state, event))
     for command in commands:
         instance.add(command, now)
     instance.progress.ending = event in definition.end_events
     conclude(instance, row, now)
+
+
+def _process(instance: Instance, row: Row, source: str, target: str, situation: Situation) -> None:
+    """Closes a leg's row as processed, opens the instance if this is its start, and moves it to the target."""
+    now = situation.now
+    instance.close(row, Status.PROCESSED, now)
+    row.error, row.worker, row.fingerprint = None, situation.worker, situation.catalog.fingerprints[row.saga]
+    instance.active_at = now
+    instance.changes.processed += 1
+    instance.progress.rollback_ends = None
+    if instance.state is None:
+        instance.set_context(row.payload or "{}")
+        instance.move(source, row, now)
+    if target != instance.state:
+        instance.move(target, row, now)
+
+
+class _BadArguments(Exception):
+    """The arguments of a leg's command, or of its undo, could not be made. Then none of the leg's commands runs."""
+
+    def __init__(self, command: Row, error: SagaopsError) -> None:
+        self.command, self.error = command, error
 
 
 def _commands(instance: Instance, leg: Leg, row: Row) -> list[Row]:
@@ -67,12 +88,15 @@ def _commands(instance: Instance, leg: Leg, row: Row) -> list[Row]:
     deeper = not unwinding and (leg.repeats or row.detail.origin != Origin.OWN_COMMAND)
     commands = []
     for number, dispatch in enumerate(leg.dispatch):
-        call = _call(dispatch, payloads)
         key = own_key("command", row.idempotency_key, str(number))
-        command = Row(row.saga, row.correlation_id, key, Kind.COMMAND, call.name, call.arguments).caused_by(row)
-        undo = _call(dispatch.undo, payloads) if dispatch.undo else None
-        command.detail = Detail(undo=undo, must_finish=unwinding, unwindings=instance.progress.unwindings)
+        command = Row(row.saga, row.correlation_id, key, Kind.COMMAND, dispatch.command).caused_by(row)
         command.depth += deeper
+        try:
+            command.payload = _call(dispatch, payloads).arguments
+            undo = _call(dispatch.undo, payloads) if dispatch.undo else None
+        except SagaopsError as error:
+            raise _BadArguments(command, error) from error
+        command.detail = Detail(undo=undo, must_finish=unwinding, unwindings=instance.progress.unwindings)
         commands.append(command)
     return commands
 

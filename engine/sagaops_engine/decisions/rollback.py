@@ -1,15 +1,39 @@
 """The one rollback path: for `fail`, timeouts, operators' requests and refused commands."""
 
-from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.rows import Attention, Discard, Kind, Row, Status, own_key
-from sagaops_engine.definitions.definition import Definition
-from sagaops_engine.definitions.model import COMPENSATED, COMPENSATING, WORKFLOW_KINDS
+from sagaops_engine.decisions.instances import Debt, Instance
+from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Row, Status, own_key
+from sagaops_engine.definitions.model import COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
+from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.values.times import Micros
+
+
+def current_debts(instance: Instance, outline: Outline) -> list[Debt]:
+    """Its debts by their present names. Compensations that have become one owe one run, at the place of the first."""
+    if outline.kind is not DefinitionKind.SAGA:
+        return instance.progress.owed
+    by_name: dict[str, Debt] = {}
+    for debt in instance.progress.owed:
+        if debt.undo:
+            name = outline.renamed.get(debt.undo.name, debt.undo.name)
+            by_name.setdefault(name, Debt(debt.key, Call(name)))
+    return list(by_name.values())
+
+
+def planned_compensations(instance: Instance, outline: Outline, *, has_started: bool) -> list[Row]:
+    """The rows of a rollback that begins now: one for each debt, newest commit first, and then `after_rollback`."""
+    debts = reversed(current_debts(instance, outline))
+    calls = [(own_key("undo", debt.key), debt.undo) for debt in debts if debt.undo]
+    if outline.after_rollback and has_started:
+        calls.append((own_key("after_rollback"), Call(outline.after_rollback)))
+    return [
+        Row(instance.saga, instance.correlation_id, key, Kind.COMPENSATION, call.name, call.arguments)
+        for key, call in calls
+    ]
 
 
 def begin_rollback(
     instance: Instance,
-    definition: Definition,
+    definition: Outline,
     cause: Row,
     reason: str,
     now: Micros,
@@ -17,23 +41,17 @@ def begin_rollback(
     ends: str = COMPENSATED,
     refused_leg: Row | None = None,
 ) -> None:
-    """Closes the forward rows, and adds a row for each debt, newest commit first."""
-    started = instance.state is not None
+    """Closes the forward rows, and adds the compensations."""
     _close_duties(instance, now)
     if refused_leg is None:  # Otherwise the process goes on from that leg's target, where they may still run.
         for event in list(instance.waiting):
             instance.discard_late(event, now)
     progress = instance.progress
-    rows = [
-        Row(instance.saga, instance.correlation_id, key, Kind.COMPENSATION, undo.name, undo.arguments)
-        for key, undo in ((own_key("undo", debt.key), debt.undo) for debt in reversed(progress.owed))
-        if undo
-    ]
+    # A start step that calls `fail` has run, though it has entered no state.
+    has_started = instance.state is not None or cause.kind == Kind.EVENT
+    rows = planned_compensations(instance, definition, has_started=has_started)
     if refused_leg:
         rows.append(refused_leg)
-    elif definition.after_rollback and (started or cause.kind == Kind.EVENT):
-        name = definition.after_rollback
-        rows.append(Row(instance.saga, instance.correlation_id, own_key("after_rollback"), Kind.COMPENSATION, name))
     progress.owed, progress.rollback_ends, progress.ending = [], ends, False
     instance.reason = reason
     instance.move(COMPENSATING, cause, now)

@@ -8,6 +8,9 @@ from msgspec.structs import replace
 from sagaops_engine.values.text import SEPARATOR, digest
 from sagaops_engine.values.times import Micros
 
+REFUSED_LEG: Final = "REFUSED"
+"""The name of the row that takes a process manager's REFUSED leg, once its undos have run."""
+
 
 class Kind:
     EVENT: Final = "event"
@@ -172,7 +175,12 @@ class Row(Struct, eq=False, gc=False):
 
     @property
     def calls_command(self) -> bool:
-        return self.kind == Kind.COMMAND or (self.kind == Kind.COMPENSATION and "::" in self.name)
+        return self.kind == Kind.COMMAND or (self.kind == Kind.COMPENSATION and is_command_name(self.name))
+
+    @property
+    def is_undo(self) -> bool:
+        """Whether it calls a command to undo another. Its name alone may be that of a forward command."""
+        return self.kind == Kind.COMPENSATION and self.calls_command
 
     def note(self, **changes: Any) -> None:
         self.detail = replace(self.detail, **changes)
@@ -180,6 +188,10 @@ class Row(Struct, eq=False, gc=False):
     def caused_by(self, cause: "Row") -> "Row":
         self.cause_id, self.cascade_id, self.depth = cause.id or cause.cause_id, cause.cascade_id, cause.depth
         return self
+
+
+def is_command_name(name: str) -> bool:
+    return "::" in name
 
 
 def event_key(name: str, event_id: str | None) -> str:

@@ -1,6 +1,6 @@
 """What a result changes."""
 
-from sagaops_engine.decisions.failures import block, fail_at_once, record_try, retry_later
+from sagaops_engine.decisions.failures import block, defect_reason, fail_at_once, record_try, retry_later
 from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.legs import unwind
 from sagaops_engine.decisions.outcomes import Declined, Done, GaveUp, NotStarted, Outcome, Raised
@@ -117,7 +117,7 @@ def refuse(instance: Instance, definition: Definition, row: Row, reason: str, si
     if definition.kind is not DefinitionKind.PROCESS_MANAGER:
         instance.close(row, Status.REFUSED, now, reason)
         conclude(instance, row, now)
-    elif instance.is_rolling_back:
+    elif instance.must_finish:
         block(instance, row)
     else:
         unwind(instance, definition, row, reason, now, defect=False)
@@ -136,17 +136,12 @@ def _raised(instance: Instance, definition: Definition, row: Row, raised: Raised
         block(instance, row, Status.IN_DOUBT)
     elif definition.kind is DefinitionKind.COMMAND and row.cascade_id == situation.dispatching:
         # The caller of `dispatch` gets the error, so nothing is left to retry.
-        instance.close(row, Status.FAILED, situation.now, _defect(row))
+        instance.close(row, Status.FAILED, situation.now, defect_reason(row))
         row.failure = None
         conclude(instance, row, situation.now)
     elif retry_later(instance, row, raised, situation):
         pass
-    elif definition.steps and command and command.effect is Effect.LOCAL and not instance.is_rolling_back:
-        unwind(instance, definition, row, _defect(row), situation.now, defect=True)
+    elif definition.steps and command and command.effect is Effect.LOCAL and not instance.must_finish:
+        unwind(instance, definition, row, defect_reason(row), situation.now, defect=True)
     else:
         block(instance, row)
-
-
-def _defect(row: Row) -> str:
-    attempt = row.detail.tries[-1]
-    return f"defect: {attempt.error_type}: {attempt.message}"

@@ -1,14 +1,19 @@
 """Whether an event can run now, later or never, and whether it beat its state's deadline."""
 
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
+from typing import TypeAlias
 
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.legs import leg_for
 from sagaops_engine.decisions.rows import Origin, Row
-from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.definitions.commands import REFUSED
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.definitions.outline import Outline, Step
+from sagaops_engine.values.times import Micros
+
+Pauses: TypeAlias = Mapping[str, Sequence[tuple[Micros, Micros | None]]]
+"""By saga: from, and until."""
 
 
 class Fit(Enum):
@@ -68,10 +73,10 @@ def _fit_of_legs(instance: Instance, definition: Outline, state: str | None, eve
     return Fit.EARLY if any(leg.repeats for leg in legs) else Fit.LATE
 
 
-def beat_deadline(event: Row, timer: Row, situation: Situation) -> bool:
+def beat_deadline(event: Row, timer: Row, pauses: Pauses) -> bool:
     recorded = event.recorded_at
     assert timer.detail.deadline is not None
-    holds = (*timer.detail.held, *situation.pauses.get(timer.saga, ()))
+    holds = (*timer.detail.held, *pauses.get(timer.saga, ()))
     return recorded <= timer.detail.deadline or any(
         since <= recorded and (until is None or recorded <= until) for since, until in holds
     )

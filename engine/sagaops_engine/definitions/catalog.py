@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from sagaops_engine.definitions.commands import REFUSED, Command
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.domain import Domain
+from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.definitions.saga import Saga
 from sagaops_engine.errors import DefinitionError, NotFoundError, suggestion
@@ -26,11 +29,16 @@ class Catalog:
 
     @cached_property
     def outlines(self) -> dict[str, Outline]:
-        return {name: each.outline for name, each in self.definitions.items()}
+        return {name: self._with_commands(each.outline) for name, each in self.definitions.items()}
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
-        return {name: each.fingerprint for name, each in self.definitions.items()}
+        return {name: self._with_commands(each).fingerprint for name, each in self.definitions.items()}
+
+    def _with_commands(self, outline: Outline) -> Outline:
+        if outline.kind in (DefinitionKind.PROCESS_MANAGER, DefinitionKind.POLICY):
+            return replace(outline, app_commands=tuple(sorted(self.commands)))
+        return outline
 
     def command(self, name: str) -> Command:
         """By its full name, or without the domain if only one domain has it."""

@@ -69,6 +69,9 @@ class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
     emits: tuple[str, ...] = ()
     qualified: dict[str, str] = {}
     """Each emitted event's qualified name, such as `Account.AccountFrozen`, with its bare one."""
+    app_commands: tuple[str, ...] | None = None
+    """For a process manager or policy, every command of its application. Stored work may call one that the definition
+    no longer names, so adding or removing one makes a new version. Format 0001 did not record them."""
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -121,6 +124,10 @@ class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
         """The names of the commands that it can ask for."""
         in_legs = (name for step in self.steps for each in step.commands for name in (each.command, each.undo))
         return frozenset(filter(None, (self.trigger, *in_legs)))
+
+    @cached_property
+    def runnable_commands(self) -> frozenset[str]:
+        return self.commands if self.app_commands is None else frozenset(self.app_commands)
 
     @cached_property
     def reachable(self) -> Mapping[str | None, set[str | None]]:

@@ -28,7 +28,8 @@ class Cohort(NamedTuple):
     awaited_states: frozenset[str]
     """Where timers lead, and where a REFUSED leg is to be taken from."""
     owed: frozenset[str]
-    """Compensations and commands, queued or owed to a rollback."""
+    """Compensations and undos, queued or owed to a rollback."""
+    commands: frozenset[str]
     events: frozenset[str]
 
 
@@ -81,12 +82,13 @@ def _cohort(facts: Sequence[Sequence[Any]]) -> Cohort:
             awaited |= {detail.target, detail.refused_in}
         if kind in names:
             names[kind].add(name)
-    owed = {debt.undo.name for debt in progress.owed if debt.undo} | names[Kind.COMMAND] | names[Kind.COMPENSATION]
+    owed = {debt.undo.name for debt in progress.owed if debt.undo} | names[Kind.COMPENSATION]
     return Cohort(
         state,
         tuple(progress.visited),
         fingerprint,
         frozenset(filter(None, awaited)),
         frozenset(owed),
+        frozenset(names[Kind.COMMAND]),
         frozenset(names[Kind.EVENT]),
     )

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import itertools
 import json
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from collections import deque
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from enum import Enum
+from ipaddress import IPv4Address
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pydantic
 import pytest
@@ -16,7 +21,9 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from sagaops import InputError, MissingCorrelationError, Saga, UnstorableError, during, start_with
-from tests.engine.shop import listener
+from sagaops_engine.values import documents
+from sagaops_engine.values.text import MASK
+from tests.engine.shop import domain_of, listener
 from tests.support import running, wait_until
 
 if TYPE_CHECKING:
@@ -162,6 +169,173 @@ def test_a_typed_payload_gets_its_types_back(drive):
     billing.send("filed", id=1, key=RICH["key"])
     assert seen == [invoice, receipt, Nearby(RICH["key"])]
     assert str(seen[0].lines[0].price) == "0.10"
+
+
+class Size(Enum):
+    SMALL = (1, 1)
+
+
+@dataclass
+class Method:
+    fee: int
+
+
+@dataclass
+class Card(Method):
+    last_four: str
+
+
+class Address(pydantic.BaseModel):
+    city: str
+
+
+class Office(Address):
+    floor: int
+
+
+def model(annotation, value, default=...):
+    return pydantic.create_model("Event", id=(int, 1), value=(annotation, default)).model_validate({"value": value})
+
+
+def plain(annotation, value):
+    return dataclass(type("Event", (), {"__annotations__": {"id": int, "value": annotation}}))(1, value)
+
+
+@dataclass
+class Doubling:
+    value: int
+
+    def __post_init__(self):
+        self.value *= 2
+
+
+@dataclass
+class Stamped:
+    value: int = field(init=False, default_factory=itertools.count().__next__)
+
+
+REPEATED_HOUR = datetime(2030, 10, 27, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris"))
+COME_BACK = [
+    model(pydantic.HttpUrl, "https://example.com/a?b=c"),
+    model(timedelta, timedelta(days=-3, microseconds=7)),
+    model(Path, "/a/b"),
+    model(dict[int, int], {1: 2}),
+    model(dict[UUID, dict[date, bool]], {RICH["key"]: {date(2030, 1, 2): True}}),
+    model(IPv4Address, "192.0.2.1"),
+    model(bytes, b"text"),
+    model(deque[int], [2, 1]),
+    model(frozenset[tuple[int, str]], {(1, "a"), (0, "b")}),
+    model(Address | Office, Office(city="Oslo", floor=3)),
+    model(pydantic.Json[list[int]], "[1]"),
+    plain(timedelta, timedelta(hours=1)),
+    plain(dict[int, Path], {1: Path("a")}),
+    plain(set[str], {"a", "b"}),
+    plain(Card | Method, Card(1, "4242")),
+]
+
+
+def test_whatever_pydantic_gives_back_reaches_the_step_as_it_was_published(make_app):
+    seen = []
+
+    def saga_for(number, kind):
+        def hear(self, payload):
+            seen.append(payload)
+
+        hear.__annotations__["payload"] = kind
+        members = {"correlate_by": "id", "finish_with": "done", "hear": start_with(f"e{number}")(hear)}
+        return type(f"Saga{number}", (Saga,), members)
+
+    app = make_app(*(saga_for(number, type(each)) for number, each in enumerate(COME_BACK)))
+    for number, each in enumerate(COME_BACK):
+        app.publish(f"e{number}", each)
+        app.drain()
+    assert seen == COME_BACK
+
+
+WOULD_CHANGE = {
+    "an alias for writing": (model(int, 500, pydantic.Field(0, serialization_alias="cents")), "value would come back"),
+    "a required one": (model(int, 500, pydantic.Field(serialization_alias="cents")), "value .*Field required"),
+    "an alias for reading": (
+        pydantic.create_model("Event", value=(int, pydantic.Field(0, validation_alias="cents")))(cents=500),
+        "value would come back",
+    ),
+    "an excluded field": (model(int | None, 500, pydantic.Field(None, exclude=True)), "value would come back"),
+    "a subclass": (model(list[Address], [Office(city="Oslo", floor=3)]), r"value\[0\] is of type Office.* as Address"),
+    "a dataclass's subclass": (plain(Method, Card(1, "4242")), "value is of type Card.* as Method"),
+    "a secret": (model(pydantic.SecretStr, "hunter2"), "value would come back"),
+    "a validator that converts": (model(Annotated[int, pydantic.AfterValidator(lambda n: n * 100)], 5), "value would"),
+    "a __post_init__ that converts": (Doubling(1), "value would come back"),
+    "a field that is made anew": (Stamped(), "value would come back"),
+    "a path that nothing names": (model(Any, Path("a")), "value would come back"),
+    "keys that nothing names": (plain(dict, {1: "a"}), "value would come back"),
+    "an object": (plain(Any, object()), "value would come back"),
+    "bytes that are no text": (model(bytes, b"\xff"), "value is of type bytes"),
+    "an endless iterator": (plain(Any, itertools.count()), "value is of type count"),
+}
+
+
+@pytest.mark.parametrize(("payload", "message"), WOULD_CHANGE.values(), ids=WOULD_CHANGE)
+def test_a_model_that_would_come_back_changed_is_refused_with_the_field(payload, message):
+    with pytest.raises(UnstorableError, match=rf"^payload\.{message}"):
+        documents.encode(payload)
+    with pytest.raises(UnstorableError, match=rf"^payload\.inner\.{message}"):
+        documents.encode({"inner": payload})
+
+
+class WithPrivate(pydantic.BaseModel):
+    value: int
+    _loaded: int = pydantic.PrivateAttr(default_factory=itertools.count().__next__)
+
+
+@pytest.mark.parametrize(
+    ("payload", "stored"),
+    [
+        (model(datetime, RICH["at"]), RICH_AS_TEXT["at"]),
+        (model(tuple[datetime, timedelta], (REPEATED_HOUR, timedelta(0))), ["2030-10-27T02:30:00+01:00", "PT0S"]),
+        (model(dict[str, Any], RICH), RICH_AS_TEXT),
+        (model(Any, Office(city="Oslo", floor=3)), {"city": "Oslo", "floor": 3}),
+        (WithPrivate(value=1), 1),
+        (plain(int, "42"), "42"),
+        (plain(str, None), None),
+        (plain("Fraction", 1), 1),
+        (plain(list[int], (2, 1)), [2, 1]),
+        (plain(Size, Size.SMALL), [1, 1]),
+    ],
+)
+def test_a_model_is_not_refused_for_a_loose_annotation_or_a_private_attribute(payload, stored):
+    assert documents.to_document(payload)["value"] == stored
+
+
+def test_a_set_is_stored_in_one_order_so_that_any_process_sends_a_duplicate(drive):
+    letters = "abcdefghijklmnopqrstuvwxyz"
+    assert documents.to_document(plain(set[str], set(letters)))["value"] == list(letters)
+    app = drive(listener("told", [])).app
+    colliding = [set(order) for order in ([0, 8, 16], [16, 8, 0])]
+    assert list(colliding[0]) != list(colliding[1])
+    outcomes = [app.publish("told", model(set[int], each))[0].outcome for each in colliding]
+    outcomes += [app.publish("told", plain(set[int], each))[0].outcome for each in colliding]
+    assert outcomes == ["accepted", "duplicate", "duplicate", "duplicate"]
+
+
+def test_every_way_of_publishing_refuses_the_mask(make_shop, script):
+    exported = {"id": "a", "card": {"number": MASK}}
+    shop = make_shop(domains=[domain_of(script, {"Pay": ["Paid"]})])
+    for attempt in (
+        lambda: shop.app.publish("placed", exported),
+        lambda: shop.app.publish("heard_by_nobody", exported),
+        lambda: shop.app.publish_many([("placed", {"id": "a"}), ("paid", exported)]),
+        lambda: shop.app.publish("placed", {"id": "a", "card": {"number": f"https://me:{MASK}@example.com"}}),
+        lambda: shop.app.dispatch("Bank::Pay", exported),
+    ):
+        with pytest.raises(InputError, match=r"\.card\.number holds the mask"):
+            attempt()
+    assert (shop.find(), script.calls) == (None, [])
+    script.on("charge", lambda saga: saga.publish("paid", exported))
+    shop.send("placed")
+    assert "payload.card.number holds the mask" in shop.row("placed").error
+    script.on("Pay", lambda command, _: command.emit("Paid", exported))
+    with pytest.raises(InputError, match="holds the mask"):
+        shop.app.dispatch("Bank::Pay", {})
 
 
 def test_a_payload_that_does_not_fit_fails_at_once_and_names_the_field(drive):

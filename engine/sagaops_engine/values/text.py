@@ -10,6 +10,8 @@ MAX_ID_LENGTH = 255
 MAX_NAME_LENGTH = 128
 SEPARATOR = "\x1f"
 """Joins the parts of a row's key. No name can hold it."""
+MASK = "***masked***"
+"""What operators see in place of a secret. It is refused as input, so that an export cannot replace the real value."""
 
 UNSTORABLE_CHARACTER = re.compile("[\0\ud800-\udfff]")
 

@@ -1,0 +1,96 @@
+"""Checks that a dataclass or a pydantic model is read back from its JSON as it was."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from enum import Enum
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic.dataclasses import is_pydantic_dataclass
+from pydantic_core import to_jsonable_python
+
+from sagaops_engine.values.copying import TEXT_TYPES, Refusal, as_string
+
+_HINT = "Look at its annotation, aliases and validators, or publish a dict."
+
+
+def pydantic_form(value: object) -> object:
+    """How pydantic writes a value of a type that JSON lacks, or None if it cannot."""
+    if isinstance(value, Iterator):  # Writing it would use it up, and might never end.
+        return None
+    try:
+        return to_jsonable_python(value, fallback=str)
+    except ValueError:
+        return None
+
+
+def require_round_trip(model: object, text: bytes, *, must_be_equal: bool) -> None:
+    """Raises Refusal if a step that is annotated with the model's class would get another value from `text`."""
+    kind = type(model)
+    try:
+        returned = _adapter(kind).validate_json(text)
+    except Exception as error:
+        # Nothing enforces a plain dataclass's annotations. Only a step that asks for them fails, and says why.
+        if must_be_equal or isinstance(model, BaseModel) or is_pydantic_dataclass(kind):
+            raise _unreadable(kind, error) from None
+    else:
+        _compare(model, returned, must_be_equal)
+
+
+@lru_cache(maxsize=512)
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _unreadable(kind: type, error: Exception) -> Refusal:
+    if not isinstance(error, ValidationError):
+        problem = str(error).partition("\n")[0].rstrip(".")
+        return Refusal(f"would not be read back as {kind.__name__}: {problem}. {_HINT}")
+    first = error.errors()[0]
+    return Refusal(f"would not be read back by {kind.__name__}: {first['msg']}. {_HINT}").under(*first["loc"])
+
+
+def _compare(given: Any, returned: Any, must_be_equal: bool) -> None:
+    """Raises Refusal at the first difference that matters. No message quotes a value, which may be a secret."""
+    if given == returned:
+        return
+    if (fields := _fields(given)) is not None:
+        if isinstance(returned, dict) and not must_be_equal:  # Under `Any`, like a model in a plain dict.
+            return
+        if type(returned) is not type(given):
+            name, other = type(given).__name__, type(returned).__name__
+            raise Refusal(f"is of type {name}, and would come back as {other}. Name {name} in the field's annotation.")
+        given, returned = fields, _fields(returned)
+    elif isinstance(given, list | tuple) and isinstance(returned, list | tuple):
+        given, returned = dict(enumerate(given)), dict(enumerate(returned))
+    if isinstance(given, Mapping) and isinstance(returned, Mapping) and given.keys() == returned.keys():
+        for key, item in given.items():
+            try:
+                _compare(item, returned[key], must_be_equal)
+            except Refusal as refusal:
+                raise refusal.under(key) from None
+    # Python calls a time in the hour that a zone repeats unequal to the same time with a fixed offset.
+    elif (must_be_equal and not isinstance(returned, datetime)) or _spelling(given) != _spelling(returned):
+        raise Refusal(f"would come back as another value. {_HINT}")
+
+
+def _fields(value: Any) -> dict[str, Any] | None:
+    """Without private attributes, which are no part of a payload."""
+    if isinstance(value, BaseModel):
+        return {name: getattr(value, name, None) for name in type(value).model_fields} | (value.model_extra or {})
+    if dataclasses.is_dataclass(type(value)):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return None
+
+
+def _spelling(value: Any) -> object:
+    """What stays the same in the conversions that the manual allows, as from "42" to 42, or from a UUID to a string."""
+    if isinstance(value, Enum):
+        return _spelling(value.value)
+    if isinstance(value, list | tuple | set | frozenset):
+        return sorted(repr(_spelling(item)) for item in value)
+    if isinstance(value, TEXT_TYPES):
+        return as_string(value)
+    return str(value) if isinstance(value, str | int | float) else value

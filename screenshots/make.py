@@ -23,7 +23,7 @@ PICTURES = {
         "failures": (USUAL, ("enter",)),
         "instances": (WIDE, ("2", "/", *"state:awaiting_payment idle:>10m", "enter", *"jjjjjj")),
         "graph": ((100, 52), ("6",)),
-        "resume": (SMALL, ("enter", "r", "tab", *"the gateway is back", "tab", "5", "enter")),
+        "resume": (SMALL, ("enter", "r", *"the gateway is back", "tab", "5", "enter")),
         "small-light": (SMALL, ("T", *FIND)),
     },
     "banking": {"reactions": (USUAL, ("8", "]", "]", "j", "right"))},

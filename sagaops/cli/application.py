@@ -15,6 +15,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from sagaops.cli.exits import Code, report
 from sagaops.cli.help import show_help
+from sagaops.cli.option_checks import check_options
 from sagaops.cli.output.streams import Stream
 from sagaops.cli.session import Session, Shared
 
@@ -85,6 +86,11 @@ def _root(
 
 
 class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            check_options(self.params, args, has_subcommands=False)
+        return super().parse_args(ctx, args)
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         show_help(self, ctx, [])
 
@@ -93,6 +99,11 @@ class _LazyGroup(TyperGroup):
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.commands.update(dict.fromkeys(COMMANDS))  # type: ignore[arg-type]
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            check_options(self.params, args, has_subcommands=True)
+        return super().parse_args(ctx, args)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name in COMMANDS and self.commands[cmd_name] is None:

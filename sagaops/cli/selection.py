@@ -18,7 +18,9 @@ def which(name: str, help: str, metavar: str | None = None, **details: Any) -> A
 
 
 SagaOption: TypeAlias = Annotated[str | None, which("--saga", "Of this saga.", "NAME", autocompletion=completion.sagas)]
-FailureOption: TypeAlias = Annotated[str | None, which("--failure", "In this failure group.", "GROUP")]
+FailureOption: TypeAlias = Annotated[
+    list[str] | None, which("--failure", "In this failure group. Repeat it for more.", "GROUP")
+]
 IdArgument: TypeAlias = Annotated[str, Argument(metavar="ID", help="The instance's correlation id.")]
 LimitOption: TypeAlias = Annotated[int | None, Option(min=1, max=10**15, metavar="N", help="Stop after this many.")]
 CountOption: TypeAlias = Annotated[bool, Option("--count", help="Print only how many there are.")]
@@ -60,8 +62,8 @@ class Selection:
         for condition in ("suspended", "stalled", "active"):
             if getattr(self, condition):
                 found = found.having("is", condition)
-        if self.failure is not None:
-            found = found.having("failure", self.failure)
+        if self.failure:
+            found = found.having("failure", *self.failure)
         for text in self.where or ():
             found = found.where(text)
         return found

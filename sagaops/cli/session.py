@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self, cast, get_args
@@ -15,6 +15,7 @@ from typer import Option
 from sagaops.cli import completion, configuration
 from sagaops.cli.exits import UsageError
 from sagaops.cli.loading import load_app
+from sagaops.cli.option_checks import given_twice
 from sagaops.cli.output.results import Format, Results
 from sagaops.cli.output.streams import Remarks, Stream
 from sagaops_engine.errors import ReadOnlyError, suggestion
@@ -50,9 +51,12 @@ class Shared:
     json: Annotated[bool, _shared("--json", "Short for --format json.")] = False
 
     def over(self, earlier: Self) -> Self:
-        """Those after the command's name win over those before it."""
-        own = {each.name: getattr(self, each.name) for each in fields(self)}
-        return type(self)(**{k: getattr(earlier, k) if value in (None, False) else value for k, value in own.items()})
+        """Joins these, from after the command's name, to those from before it."""
+        given = {name: value for name, value in asdict(self).items() if value not in (None, False)}
+        for name, value in given.items():
+            if getattr(earlier, name) not in (None, False, value):
+                raise given_twice(f"--{name}")
+        return replace(earlier, **given)
 
 
 class Session(ExitStack):

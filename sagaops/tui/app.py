@@ -1,11 +1,13 @@
 """The console's frame: which view is showing, and the way back."""
 
+import time
 from collections import deque
 from typing import ClassVar
 
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
+from textual.widgets import Input
 
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.flows import Flow
@@ -23,15 +25,17 @@ from sagaops.tui.widgets.toasts import toast
 from sagaops_engine.operating.operator import Operator
 
 _STEPS_BACK = 50
+_LONGEST_SILENCE = 10
 
 
 class MainScreen(Screen[None]):
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
-        # A priority binding ends before the next key is read, so what is typed ahead reaches the new view or filter.
+        # A priority binding ends before the next key is read, so what is typed ahead reaches the new view, filter
+        # or dialog.
         Binding("slash", "find", priority=True),
         *(Binding(str(number), f"view('{name}')", priority=True) for number, name in enumerate(VIEWS, 1)),
-        *(Binding(verb.key, f"act('{name}')") for name, verb in VERBS.items()),
+        *(Binding(verb.key, f"act('{name}')", priority=True) for name, verb in VERBS.items()),
         Binding("escape", "back"),
         Binding("question_mark", "help"),
         Binding("colon", "app.command_palette"),
@@ -46,6 +50,8 @@ class MainScreen(Screen[None]):
         self.view = VIEWS["overview"](operator, to_this_ledger)
         self._views = {self.view.NAME: self.view}
         self._acting = Lane(self)
+        self._trouble: str | None = None
+        self._switched_at = 0.0
         self._way_back: deque[Place] = deque(maxlen=_STEPS_BACK)
         self._top, self._tabs, self._banner, self._keys = TopBar(operator), ViewTabs(), Banner(), KeyBar()
 
@@ -62,11 +68,24 @@ class MainScreen(Screen[None]):
         self.on_view_changed()
 
     def on_view_changed(self) -> None:
-        self._banner.show(next((lane.trouble for lane in lanes_within(self.view) if lane.trouble), None))
+        self._trouble = self._current_trouble()
+        self._banner.show(self._trouble)
+        self.view.set_stale(self._trouble is not None)
         self._top.show(self.view.lane.answered_at, self._banner.display)
         self._keys.show(self.view.hints(can_go_back=bool(self._way_back)))
 
     on_lane_trouble_changed = on_descendant_focus = on_view_changed
+
+    def _current_trouble(self) -> str | None:
+        """Why the view may be out of date. Trouble outlasts a change of view, until the new one has an answer."""
+        lane = self.view.lane
+        failure = next((each.trouble for each in lanes_within(self.view) if each.trouble), None)
+        silence = f"No answer for {lane.waited:.0f} s." if lane.waited > _LONGEST_SILENCE else None
+        return failure or silence or (self._trouble if (lane.answered_at or 0) <= self._switched_at else None)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """A text field gets every printable key. Textual sees to that itself, except for `/`."""
+        return not (action == "find" and isinstance(self.focused, Input))
 
     def on_screen_suspend(self) -> None:
         """A form that is still being prepared must not open over another dialog."""
@@ -74,6 +93,7 @@ class MainScreen(Screen[None]):
 
     async def _switch(self, name: str) -> View:
         self._acting.drop()
+        self._switched_at = time.monotonic()
         self.view.leave()
         if name not in self._views:
             self._views[name] = VIEWS[name](self.operator, self._to_this_ledger)
@@ -116,7 +136,7 @@ class MainScreen(Screen[None]):
     def action_reload(self) -> None:
         self.view.reload(now=True)
 
-    def action_act(self, verb: str) -> None:
+    async def action_act(self, verb: str) -> None:
         if not self.is_active:
             return
         if self.operator.read_only:
@@ -125,7 +145,8 @@ class MainScreen(Screen[None]):
             toast(self.app, selection, "warning")
         else:
             flow = Flow(self.app, self.operator, self._to_this_ledger, VERBS[verb], selection, self.view.acted)
-            flow.begin(self._acting)
+            if opening := flow.begin(self._acting):
+                await opening
 
     def action_help(self) -> None:
         self.app.push_screen(HelpDialog(self.view))

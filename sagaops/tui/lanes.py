@@ -48,12 +48,17 @@ class Lane:
         self._latest: Question | None = None
         self._held: Question | None = None
         self._threads = 0
-        self._rests_until = 0.0
+        self._rests_until = self._asked_at = 0.0
         _LANES.add(self)
 
     @property
     def busy(self) -> bool:
         return self._latest is not None
+
+    @property
+    def waited(self) -> float:
+        """The seconds for which the latest question has gone unanswered."""
+        return time.monotonic() - self._asked_at if self.busy else 0.0
 
     @property
     def rested(self) -> bool:
@@ -69,6 +74,7 @@ class Lane:
         delay: float = 0,
     ) -> None:
         """Runs `work` on a thread and `then` on the UI's. A question that is replaced within `delay` never starts."""
+        self._asked_at = time.monotonic()
         self._latest = question = Question(work, then, failed)
         if delay:
             asyncio.get_running_loop().call_later(delay, self._start, question)

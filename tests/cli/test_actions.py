@@ -85,7 +85,7 @@ def test_exit_codes_for_empty_refused_and_partial_selections(ledger):
     sagaops("resume fine also --yes", code=4)
     send(["stuck", "held"], "placed", down="charge")
     assert sagaops("resume fine stuck --yes --json", code=5).json["queued"] == 1
-    assert sagaops("resume --saga OrderSaga --yes --json").json["total"] >= 1
+    assert sagaops("resume --saga OrderSaga --all --yes --json").json["total"] >= 1
     assert ids("list --suspended") == []
 
 
@@ -148,7 +148,7 @@ def test_a_stalled_event_is_retried_or_skipped_and_a_late_one_acknowledged(ledge
     send("a", "placed", "shipped")
     assert "cannot help" in sagaops("retry-stalled a").err
     drain()
-    assert "shipped is set aside" in sagaops("skip a").out
+    assert "shipped is set aside" in sagaops("skip a --yes").err
     assert ids("list --stalled") == []
     sagaops("cancel a --yes")
     send("a", "paid")

@@ -9,9 +9,9 @@ def database(line=""):
     return Path(sagaops(f"{line} migrate --json").json["database"])
 
 
-def test_options_come_before_or_after_the_name_and_the_later_wins(tmp_path):
+def test_options_come_before_or_after_the_name(tmp_path):
     assert database("--db a.db") == tmp_path / "a.db"
-    assert sagaops("--db a.db --json migrate --db b.db").json["database"] == str(tmp_path / "b.db")
+    assert sagaops("--json migrate --db b.db").json["database"] == str(tmp_path / "b.db")
 
 
 def test_an_option_wins_over_the_environment_and_that_over_the_file(tmp_path, monkeypatch):

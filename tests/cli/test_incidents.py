@@ -77,7 +77,7 @@ def test_a_rollback_is_stuck_halfway(operate):
     operate("cancel order-1 --yes", code=4)
 
     operate(next(command for command in operate("why order-1").commands if " resume " in command))
-    operate(next(command for command in operate("why order-2").commands if " skip " in command))
+    operate(next(command for command in operate("why order-2").commands if " skip " in command) + " --yes")
     drain()
     first, second = (operate(f"show order-{number} --json").json for number in (1, 2))
     assert (first["state"], first["context"]["undone"]) == ("cancelled", ["unpack", "release", "refund"])

@@ -140,7 +140,7 @@ def test_after_rollback_is_owed_like_a_compensation(shop, script):
     assert (shop.suspended(), shop.state()) == (["a", "b"], "compensating")
     script.mend()
     assert shop.find("a").resume()
-    assert shop.find("b").skip()
+    assert shop.find("b").skip("by hand")
     shop.app.drain()
     assert shop.state("a") == shop.state("b") == "cancelled"
 

@@ -176,7 +176,7 @@ def test_an_undo_or_refused_leg_that_is_refused_or_fails_suspends(manage, bank, 
     assert not flow.find().cancel()
     script.mend()
     assert flow.find("a").resume()
-    assert flow.find("b").skip()
+    assert flow.find("b").skip("by hand")
     flow.app.drain()
     assert (flow.state("a"), flow.state("b"), flow.suspended()) == ("reversed", "reversed", [])
     assert [fate(flow.rows(f"Bank::{name}", id)[0]) for id in "ab"] == ["processed", "skipped"]

@@ -33,7 +33,7 @@ async def test_a_write_lock_held_for_three_seconds_costs_nothing_and_the_console
             await console.press("3")
             await console.sees(f" {app.operator.rows().count()} rows")
             await console.press("2", "X")
-            await console.press("y", settle=False)
+            await console.press("ctrl+y", settle=False)
             await console.sees("Starting")
             await three_seconds
         await console.sees("Queued for withdrawn")

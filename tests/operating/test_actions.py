@@ -95,6 +95,9 @@ def test_skip_records_a_compensation_as_done_by_hand(app, world):
     order.compensate()
     app.drain()
     assert "rolling back" in order.cancel().reason
+    for unexplained in (order.skip, app.operator.preview("skip", [order]).run):
+        with pytest.raises(InputError, match="needs a reason"):
+            unexplained()
     assert "done by hand" in order.skip("released in the warehouse").effect
     app.drain()
     assert (order.refresh().state, world.called("1")[2:]) == ("compensated", ["refund"])

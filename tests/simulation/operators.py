@@ -41,7 +41,7 @@ class Operators:
         usual = ("resume", "resume", "resume", "skip", "replay") if row.failure else ("ack",) if row.attention else ()
         usual += ("skip", "retry_stalled") * bool(row.stalls_at)
         others = ("cancel", "compensate") if row.saga in self._workflows else ("replay", "replay")
-        return Action(chance.choice(usual + others))
+        return Action(name := chance.choice(usual + others), "done by hand" if name == "skip" else None)
 
     def act(self):
         if self._intentions:

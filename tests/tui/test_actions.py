@@ -10,13 +10,13 @@ def operations(ledger):
 
 async def test_resume_takes_a_reason_and_shows_its_command(ledger):
     ledger.suspended("A1", "A2")
-    async with ledger.console("2", "]", "r", "tab") as console:
+    async with ledger.console("2", "]", "r") as console:
         await console.type("yes, it's back")
         assert "paid runs again" in console.prose and "No worker is running" in console.prose
-        await console.press("enter", "c")
+        await console.press("ctrl+l")
         assert console.app.clipboard == """sagaops resume A2 --saga Order --reason 'yes, it'"'"'s back'"""
         assert console.app.clipboard in console.screen
-        await console.press("y")
+        await console.press("ctrl+y")
         assert "Queued for A2" in console.prose
         ledger.app.drain()
         await console.press("ctrl+r")
@@ -25,14 +25,13 @@ async def test_resume_takes_a_reason_and_shows_its_command(ledger):
     assert ledger.ids("is:suspended") == ["A1"]
 
 
-async def test_escape_enter_and_n_do_nothing(ledger):
+async def test_escape_does_nothing(ledger):
     ledger.paid("A1")
     async with ledger.console("2") as console:
-        for key in ("escape", "enter", "n"):
-            await console.press("X")
-            assert console.has_dialog
-            await console.press(key)
-            await console.until(lambda: not console.has_dialog)
+        await console.press("X")
+        assert console.has_dialog
+        await console.press("escape")
+        await console.until(lambda: not console.has_dialog)
     assert operations(ledger) == []
 
 
@@ -44,7 +43,7 @@ async def test_a_rollback_names_its_compensations_in_order_and_warns(ledger, key
         assert "paid was tried and never committed" in console.prose
         await console.press("escape", "k", key)
         assert f"It runs refund, then release, and ends as {end}" in console.prose
-        await console.press("y")
+        await console.press("ctrl+y")
     ledger.app.drain()
     assert ledger.ids(f"state:{end}") == ["A2"]
 
@@ -52,7 +51,7 @@ async def test_a_rollback_names_its_compensations_in_order_and_warns(ledger, key
 async def test_an_action_that_does_not_apply_says_why(ledger):
     ledger.paid("A1")
     reason = ledger.order("A1").resume().reason
-    async with ledger.console("2", "r", "y") as console:
+    async with ledger.console("2", "r", "ctrl+y") as console:
         assert reason in console.prose and "Yes" not in console.screen
         await console.press("escape", "E")
         assert not console.has_dialog and reason[:30] in console.prose
@@ -63,7 +62,7 @@ async def test_a_stalled_event_is_retried_then_skipped_from_the_palette(ledger):
     ledger.stalled("A1")
     async with ledger.console("2", "t") as console:
         assert "That cannot help shipped" in console.prose
-        await console.press("y")
+        await console.press("ctrl+y")
         ledger.app.drain()
         ledger.clock.advance(10)
         await console.press("4", ":")
@@ -71,9 +70,20 @@ async def test_a_stalled_event_is_retried_then_skipped_from_the_palette(ledger):
         await console.until(lambda: "aside" in console.screen and "Compensate" not in console.screen)
         await console.press("enter")
         await console.sees("shipped is set aside")
-        await console.press("y")
+        await console.press("ctrl+y")
     assert [action for action, _ in operations(ledger)] == ["skip", "retry_stalled"]
     assert ledger.order("A1").history()[-1].reason == "skipped"
+
+
+async def test_a_compensation_is_skipped_only_with_a_reason(ledger):
+    ledger.paid("A1")
+    ledger.order("A1").cancel()
+    ledger.world.is_disputed = True
+    ledger.app.drain()
+    async with ledger.console("2", "S", "ctrl+y") as console:
+        assert "needs a reason" in console.screen and ledger.order("A1").suspended
+        await console.press(*"by bank", "ctrl+y")
+    assert operations(ledger)[0] == ("skip", "by bank")
 
 
 async def test_marked_rows_are_acted_on_and_the_rest_left(ledger):
@@ -83,7 +93,7 @@ async def test_marked_rows_are_acted_on_and_the_rest_left(ledger):
         assert "3 marked" in console.screen
         await console.press("r")
         assert "It applies to 2 of 3 instances" in console.prose and "1 left alone" in console.prose
-        await console.press("y", "escape")
+        await console.press("ctrl+y", "escape")
         assert " marked" not in console.screen
     assert ledger.ids("is:suspended") == ["A2"]
 
@@ -97,7 +107,7 @@ async def test_only_those_that_were_previewed_are_touched(ledger_on_each_databas
         assert "It applies to 10 instances" in console.prose
         assert "sagaops resume --where is:suspended" in console.screen
         ledger.suspended(*numbered(5, start=11))
-        await console.press("y")
+        await console.press("ctrl+y")
         assert "10 queued" in console.screen
     assert ledger.ids("is:suspended") == numbered(5, start=11)
 
@@ -106,19 +116,19 @@ async def test_a_canary_that_fails_halts_the_rest(ledger):
     ledger.suspended(*numbered(6))
     ledger.world.outage = "still down"
     with ledger.working():
-        async with ledger.console("5", "r", "tab", "tab", "x", "enter", "y") as console:
+        async with ledger.console("5", "r", "tab", "x", "enter", "ctrl+y") as console:
             assert "The canary is a whole number" in console.screen and operations(ledger) == []
-            await console.press("tab", "tab", "2", "enter")
+            await console.press("backspace", "2")
             assert "--canary 2" in console.screen
-            await console.press("y")
+            await console.press("ctrl+y")
             assert "The canary failed" in console.prose
             assert "2 failed again" in console.screen and "4 untouched" in console.screen
 
 
 async def test_a_slow_run_shows_its_progress_and_stops(ledger):
     ledger.suspended(*numbered(6))
-    async with ledger.console("r", "tab", "tab", "tab", *".01", "enter") as console:
-        await console.press("y", settle=False)
+    async with ledger.console("r", "tab", "tab", *".01", "enter") as console:
+        await console.press("ctrl+y", settle=False)
         await console.sees("1 queued · 5 untouched")
         await console.press("s")
         assert "It was stopped" in console.screen
@@ -135,7 +145,7 @@ async def test_a_payload_is_mended_in_an_editor(ledger):
         await console.press("ctrl+s")
         await console.sees("The original is kept")
         assert "--payload" in console.screen
-        await console.press("y")
+        await console.press("ctrl+y")
     ledger.app.drain()
     assert ledger.order("A1").context["amount"] == 7
 
@@ -146,7 +156,7 @@ async def test_of_two_who_replace_a_payload_the_second_is_told(ledger):
     async with ledger.console("2", "E") as console:
         assert ledger.order("A1").resume(payload={"id": "A1", "theirs": 1})
         ledger.app.drain()
-        await console.press("ctrl+s", "y")
+        await console.press("ctrl+s", "ctrl+y")
         assert "It has changed" in console.prose
     row = ledger.order("A1").history()[-1]
     assert (row.payload, row.original_payload) == ({"id": "A1", "theirs": 1}, {"id": "A1"})
@@ -163,7 +173,7 @@ async def test_a_target_that_changes_under_the_dialog_is_left_alone(ledger):
     ledger.publish("placed", "A1")
     async with ledger.console("2", "X") as console:
         ledger.publish("paid", "A1", amount=5)
-        await console.press("y")
+        await console.press("ctrl+y")
         assert "Nothing was done. It has changed" in console.prose
     ledger.app.drain()
     assert ledger.order("A1").state == "unshipped"
@@ -172,7 +182,7 @@ async def test_a_target_that_changes_under_the_dialog_is_left_alone(ledger):
 async def test_a_conflict_is_acknowledged(ledger):
     ledger.paid("A1")
     ledger.publish("paid", "A1", amount=6)
-    async with ledger.console("4", "]", "]", "A", "y") as console:
+    async with ledger.console("4", "]", "]", "A", "ctrl+y") as console:
         assert "Conflicts 0" in console.screen
     assert ledger.ids("is:unacknowledged") == []
 
@@ -181,7 +191,7 @@ async def test_enter_twice_on_an_answer_neither_confirms_nor_crashes(bank):
     async with bank.console("9", "D") as console:
         console.send("enter")
         await console.press("enter")
-        assert "in doubt" in console.screen
+        assert console.has_dialog
     assert operations(bank) == []
 
 
@@ -192,7 +202,7 @@ async def test_an_unwound_defect_is_offered_ack_and_not_resume(bank):
         bank.clock.advance(60)
     async with bank.console("j") as console:
         assert "1 unwound" in console.cursor and "A ack" in console.lines[-1]
-        await console.press("A", "y", "escape")
+        await console.press("A", "ctrl+y", "escape")
         assert "1 unwound" not in console.screen
 
 
@@ -200,9 +210,9 @@ async def test_a_saga_is_paused_and_unpaused(ledger):
     ledger.paid("A1")
     async with ledger.console("2", "P") as console:
         assert "sagaops pause Order" in console.screen
-        await console.press("y", "P")
+        await console.press("ctrl+y", "P")
         assert "Order is already paused" in console.screen
-        await console.press("escape", "U", "y")
+        await console.press("escape", "U", "ctrl+y")
     assert [action for action, _ in operations(ledger)] == ["unpause", "pause"]
 
 
@@ -210,7 +220,7 @@ async def test_a_refused_reaction_is_replayed(bank):
     bank.world.has_stamps = True
     async with bank.console("8", "]", "]") as console:
         assert "R replay" in console.lines[-1]
-        await console.press("R", "y")
+        await console.press("R", "ctrl+y")
     bank.app.drain()
     assert bank.operator.rows("Welcome").page(1).items[0].delivered
 
@@ -225,7 +235,7 @@ async def test_an_unrouted_event_is_replayed_once_somebody_handles_it(ledger):
     earlier_release = App(ledger.url, [Other], clock=ledger.clock)
     earlier_release.publish("placed", {"id": "A1"})
     earlier_release.close()
-    async with ledger.console("4", "[", "[", "R", "y") as console:
+    async with ledger.console("4", "[", "[", "R", "ctrl+y") as console:
         assert "Unrouted 0" in console.screen
     ledger.app.drain()
     assert ledger.order("A1").state == "unpaid"
@@ -244,6 +254,6 @@ async def test_each_answer_to_a_doubt(bank, keys, option, status, cards):
         assert "Card.Order" in console.cursor and "in doubt" in console.cursor
         await console.press("D", *keys, "enter")
         assert option in console.screen
-        await console.press("y")
+        await console.press("ctrl+y")
     bank.app.drain()
     assert (bank.operator.rows("IssueCard").page(1).items[0].status, len(bank.world.cards)) == (status, cards)

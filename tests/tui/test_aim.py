@@ -14,7 +14,7 @@ async def test_a_group_that_is_opened_again_gets_the_cursor_again(ledger):
     two_groups(ledger)
     async with ledger.console("enter", "j") as console:
         assert "KeyError" in console.cursor
-        await console.press("escape", "enter", "r", "y")
+        await console.press("escape", "enter", "r", "ctrl+y")
     assert ledger.ids("is:suspended") == ["B1"]
 
 
@@ -37,7 +37,7 @@ async def test_a_marked_instance_that_has_left_the_list_is_left_alone(ledger):
         ledger.app.drain()
         await console.press("ctrl+r", "X")
         assert "1 marked instance left alone" in console.prose
-        await console.press("y")
+        await console.press("ctrl+y")
     ledger.app.drain()
     assert ledger.ids("state:cancelled") == ["A2"]
 
@@ -103,7 +103,7 @@ async def test_leaving_an_action_that_is_under_way_says_that_it_may_take_effect(
     ledger.suspended("A1")
     async with ledger.console("2", "r") as console:
         with ledger.hanging():
-            await console.press("y", "escape", settle=False)
+            await console.press("ctrl+y", "escape", settle=False)
             assert "Stopping" in console.screen
             await console.press("escape", settle=False)
             await console.sees("may still take effect")
@@ -115,7 +115,7 @@ async def test_an_action_on_a_count_of_conflicts_reaches_them(ledger):
     ledger.publish("paid", "A1", amount=6)
     async with ledger.console() as console:
         assert "1 conflicting" in console.cursor
-        await console.press("A", "y")
+        await console.press("A", "ctrl+y")
     assert ledger.ids("is:unacknowledged") == []
 
 
@@ -131,7 +131,7 @@ async def test_a_command_line_leads_to_the_ledger_on_the_screen(ledger):
     ledger.paid("A1")
     async with ledger.console("2", size=(200, 60), to_this_ledger=lambda line: f"{line} --profile eu") as console:
         assert "$ sagaops worker --profile eu" in console.screen
-        await console.press("X", "c")
+        await console.press("X", "ctrl+l")
         assert console.app.clipboard == "sagaops cancel A1 --saga Order --profile eu"
 
 

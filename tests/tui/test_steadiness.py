@@ -7,6 +7,7 @@ import psycopg
 from sqlalchemy import event
 from sqlalchemy.engine import Engine, make_url
 
+from sagaops import LedgerUnavailableError
 from sagaops_engine.operating.sets import LazySet
 from tests.tui.ledgers import Ledger, numbered
 
@@ -50,7 +51,7 @@ async def test_cursor_and_dialog_stay_on_their_instance_while_rows_arrive(ledger
         ledger.suspended("A3", "A4")
         await console.until(lambda: len(console.view.table.window.entries) == 4)
         assert "Cancel A1" in console.screen
-        await console.press("y")
+        await console.press("ctrl+y")
         assert console.cursor.startswith("A1")
     ledger.app.drain()
     assert ledger.ids("state:cancelled") == ["A1"]
@@ -113,7 +114,18 @@ async def test_stored_text_stays_text_everywhere(ledger):
     ledger.world.outage = NASTY + "x" * 2**20
     ledger.app.drain()
     async with ledger.console(size=(160, 50)) as console:
-        for keys in (["1"], ["3"], ["5"], ["7"], ["2"], ["p"], ["m"], ["m", "m", "2", "E"], ["escape", "X"], ["y"]):
+        for keys in (
+            ["1"],
+            ["3"],
+            ["5"],
+            ["7"],
+            ["2"],
+            ["p"],
+            ["m"],
+            ["m", "m", "2", "E"],
+            ["escape", "X"],
+            ["ctrl+y"],
+        ):
             await console.press(*keys)
             assert "".join(console.lines).isprintable()
             assert SHOWN in console.screen or keys == ["m"]
@@ -151,6 +163,36 @@ async def test_a_slow_query_holds_up_neither_keys_nor_quitting_and_its_answer_is
         event.remove(Engine, "engine_connect", hold)
         release.set()
     assert still_running and all(thread.daemon for thread in threads)
+
+
+async def test_no_view_keeps_its_verdict_while_the_ledger_cannot_be_read(ledger):
+    verdicts = {"1": "All is well", "4": "No event is waiting", "5": "Nothing is failing", "9": "No command is pending"}
+
+    def refuse(_):
+        raise LedgerUnavailableError("The database is down.")
+
+    async with ledger.console(*verdicts) as console:
+        event.listen(Engine, "engine_connect", refuse)
+        try:
+            for key, verdict in verdicts.items():
+                await console.press(key)
+                await console.sees("Not known until the ledger answers")
+                assert verdict not in console.screen
+        finally:
+            event.remove(Engine, "engine_connect", refuse)
+        for key, verdict in verdicts.items():
+            await console.press(key)
+            await console.sees(verdict)
+            assert "Cannot read" not in console.screen
+
+
+async def test_a_silent_ledger_takes_the_verdict_away_too(ledger, monkeypatch):
+    async with ledger.console(refresh_seconds=0.05) as console:
+        await console.sees("All is well")
+        monkeypatch.setattr("sagaops.tui.app._LONGEST_SILENCE", 0.1)
+        with ledger.hanging():
+            await console.until(lambda: "No answer for" in console.prose and "All is well" not in console.screen)
+        await console.sees("All is well")
 
 
 async def test_a_lost_connection_is_a_banner_that_heals(postgres, postgres_url):

@@ -28,7 +28,7 @@ def test_an_incident_is_recovered_in_a_real_terminal(sqlite_url):
             sees("Traceback (most recent call last)")
             tmux("send-keys", "r")
             sees("It applies to 2")
-            tmux("send-keys", "y")
+            tmux("send-keys", "C-y")
             sees("All are queued")
             tmux("send-keys", "Enter")
             wait_until(lambda: "All are queued" not in tmux("capture-pane", "-p"))

@@ -16,7 +16,7 @@ async def test_one_key_shows_the_cause_and_two_more_recover(ledger_on_each_datab
             await console.press("enter")
             assert "GatewayDown: 503 from the gateway" in console.screen
             assert "Traceback (most recent call last)" in console.screen
-            await console.press("r", "y")
+            await console.press("r", "ctrl+y")
             assert "All 3 are done" in console.screen
             await console.press("escape", "escape")
             assert "Nothing needs attention" in console.screen
@@ -255,7 +255,7 @@ async def test_a_read_only_console_says_so_and_changes_nothing(ledger):
             await console.press("2")
             assert "ledger.db" in console.lines[0] and "read-only" in console.lines[0]
             assert "resume" not in console.lines[-1]
-            await console.press("r", "y")
+            await console.press("r", "ctrl+y")
             assert "nothing can be changed" in console.prose
             for key, text in (("?", "Everywhere"), (":", "Go to Overview")):
                 await console.press(key)

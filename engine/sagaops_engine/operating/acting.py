@@ -8,7 +8,7 @@ from msgspec import Struct
 from sagaops_engine.decisions import interventions
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.interventions import NotApplicable
-from sagaops_engine.decisions.rows import Resolution, Row
+from sagaops_engine.decisions.rows import Kind, Resolution, Row
 from sagaops_engine.errors import InputError, suggestion
 from sagaops_engine.operating import consequences, loose_rows
 from sagaops_engine.operating.actions import ROLLBACKS, Action, ActionResult, Target
@@ -121,9 +121,17 @@ def _decide(desk: Desk, snapshot: Snapshot, action: Action, targets: Sequence[Ta
                 changed[instance] = True
         except NotApplicable as refusal:
             verdicts.append(Verdict(target, refusal=str(refusal)))
+    if for_real and any(verdict.needs_reason for verdict in verdicts):
+        require_reason(action)
     if for_real and changed:
         save(desk.database, snapshot.connection, list(changed), snapshot.now)
     return verdicts
+
+
+def require_reason(action: Action) -> None:
+    """The reason is the only record of how a skipped compensation's work was done."""
+    if not (action.reason or "").strip():
+        raise InputError("Skipping a compensation records that it was done by hand, so it needs a reason.")
 
 
 _NO_INSTANCE = "It has no row that a worker has tried or parked."
@@ -155,7 +163,8 @@ def _intervene(snapshot: Snapshot, action: Action, target: Target, instance: Ins
     effect, warnings = consequences.foresee(snapshot, action, instance, row)
     row = _change(snapshot, action, instance, row)
     queued = instance.finished_at is None and (action.name != "skip" or consequences.goes_on(instance))
-    return Verdict(target, None, condition, row, effect, warnings, queued)
+    needs_reason = action.name == "skip" and row.kind == Kind.COMPENSATION
+    return Verdict(target, None, condition, row, effect, warnings, queued, needs_reason=needs_reason)
 
 
 def _condition(action: Action, instance: Instance, row: Row | None) -> str:

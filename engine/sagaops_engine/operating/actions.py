@@ -17,6 +17,7 @@ Answer: TypeAlias = Literal["happened", "not_happened", "run_again"]
 
 ACTIONS: Final[tuple[ActionName, ...]] = get_args(ActionName)
 ROLLBACKS: Final = ("compensate", "cancel")
+IRREVERSIBLE: Final = (*ROLLBACKS, "skip", "resolve")
 
 
 class Action(Struct, frozen=True):
@@ -115,7 +116,7 @@ class Actable:
         return self.act(Action("cancel", reason))
 
     def skip(self, reason: str | None = None) -> ActionResult:
-        """Sets a failed or stalled row aside. For a compensation, it records that this was done by hand."""
+        """Sets a failed or stalled row aside. For a compensation, `reason` must say how it was done by hand."""
         return self.act(Action("skip", reason))
 
     def ack(self, reason: str | None = None) -> ActionResult:

@@ -72,9 +72,10 @@ def _particulars(action: Action, masker: Masker) -> list[str]:
 
 
 def _selection(chosen: LazySet[Any]) -> list[str]:
+    everything = ["--all"] if chosen.is_whole else []
     if chosen.subject == "instances":
-        return option("--where", chosen.filter or "is:active,finished")
+        return [*option("--where", chosen.filter or None), *everything]
     field, _, group = chosen.filter.partition(":")
     if field == "failure" and group.isalnum():
         return ["--failure", group]
-    return option("--rows", chosen.filter or "row:>0")
+    return [*option("--rows", chosen.filter or "row:>0"), *everything]

@@ -25,6 +25,7 @@ class Verdict(Struct, gc=False):
     warnings: tuple[str, ...] = ()
     queued: bool = False
     obstacle: str | None = None
+    needs_reason: bool = False
 
 
 def foresee(snapshot: Snapshot, action: Action, instance: Instance, row: Row | None) -> tuple[str, tuple[str, ...]]:

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias, cast
 from msgspec.structs import replace
 
 from sagaops_engine.errors import InputError
-from sagaops_engine.operating.acting import Operation, describe, rehearse
-from sagaops_engine.operating.actions import ROLLBACKS, Actable, Action, ActionName, Target
+from sagaops_engine.operating.acting import Operation, describe, rehearse, require_reason
+from sagaops_engine.operating.actions import IRREVERSIBLE, ROLLBACKS, Actable, Action, ActionName, Target
 from sagaops_engine.operating.commands import command_for
 from sagaops_engine.operating.consequences import Verdict
 from sagaops_engine.operating.desk import Desk
@@ -34,6 +34,8 @@ class Preview:
         """How many were looked at."""
         self.limited = False
         """Whether the limit left out one that the action applies to."""
+        self.needs_reason = False
+        """Whether `run` refuses to go without a reason, as it does for the skip of a compensation."""
         self.obstacles: list[str] = []
         self._effects: Counter[str] = Counter()
         self._warnings: Counter[str] = Counter()
@@ -55,6 +57,7 @@ class Preview:
             self._refusals[verdict.refusal] += 1
             return
         self.targets.append(replace(verdict.target, expected=verdict.condition))
+        self.needs_reason |= verdict.needs_reason
         self._effects[verdict.effect or ""] += 1
         for warning in verdict.warnings:
             self._warnings[warning] += 1
@@ -63,6 +66,11 @@ class Preview:
 
     def __bool__(self) -> bool:
         return bool(self.targets)
+
+    @property
+    def count_to_confirm(self) -> int | None:
+        """The number that a person must type to go ahead: that of the targets, if several cannot be taken back."""
+        return len(self.targets) if self.action.name in IRREVERSIBLE and len(self.targets) > 1 else None
 
     @property
     def effects(self) -> list[tuple[str, int]]:
@@ -100,6 +108,8 @@ class Preview:
         """Acts on the targets, in short transactions. See `Pace` for the options."""
         pace = Pace(canary, rate, wait, timeout, patience, tolerance)
         operation = Operation(self._because(reason), self._description())
+        if self.needs_reason:
+            require_reason(operation.action)
         return Run(self._desk, operation, self.targets, pace, on_progress, stop or Event()).go()
 
     def _because(self, reason: str | None) -> Action:

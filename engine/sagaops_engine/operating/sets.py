@@ -56,6 +56,15 @@ class LazySet(ABC, Generic[Item]):
         """The set in the filter language. It is empty if nothing narrows the set."""
         return to_text(self._clauses)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds whole sagas: nothing narrows it but the saga, and whether an instance has finished."""
+        return all(
+            clause.field.text == "saga"
+            or (clause.field.text == "is" and {value.text for value in clause.values} <= {"active", "finished"})
+            for clause in self._clauses
+        )
+
     def where(self, text: str) -> Self:
         """Narrows by a filter. A mistake in it raises FilterError at once."""
         clauses: list[Clause] = parse(text)

@@ -63,6 +63,8 @@ class _Explainer:
 
     def offer(self, text: str, name: ActionName, row: Row | None = None, **particulars: Any) -> None:
         target = Target(self.instance.saga, self.instance.correlation_id, row.id if row else None)
+        if name == "skip" and row and row.kind == Kind.COMPENSATION:
+            particulars["reason"] = "done by hand"
         self.steps.append(action_step(self.desk, text, Action(name, **particulars), target))
 
     def at(self, time: Micros | None) -> str:

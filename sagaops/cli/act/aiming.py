@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Aim: TypeAlias = "list[Target] | InstanceSet | RowSet"
 
-_NAMED_IN_ERRORS = 5
+_NAMED_IN_ERRORS, _RECENT_OPERATIONS = 5, 1000
 
 
 @dataclass(frozen=True)
@@ -32,25 +32,49 @@ class Named:
     ] = None
     row: Annotated[list[int] | None, which("--row", "This row of the ledger. Repeat it for more.", "ROW")] = None
     rows: Annotated[str | None, which("--rows", "A filter on rows, as in events --where.", "FILTER")] = None
+    all: Annotated[bool, which("--all", "Every instance of --saga, or of all sagas.")] = False
 
 
 def aim(operator: "Operator", named: Named, selection: Selection) -> Aim:
     by_filter = selection.looks_at_instances or (selection.failure is not None and named.rows is None)
     if sum((bool(named.ids), bool(named.row), named.rows is not None, by_filter)) > 1:
         raise UsageError("Choose in one way: by ids, by --row, by --rows, or by filters such as --suspended.")
+    if named.all and (named.ids or named.row):
+        raise UsageError("Give --all, or name the instances or rows, but not both.")
     if named.ids:
         return _instances_called(operator, _with_stdin(named.ids), selection.saga)
     if named.row:
         return _rows_numbered(operator, named.row, selection.saga)
-    if selection.failure is not None:
-        operator.failure(selection.failure)  # A mistyped group is an error, not an empty set.
-    if selection.looks_at_instances or (named.rows is None and selection.failure is None):
-        if selection == Selection():
+    for group in selection.failure or ():
+        _require_known_group(operator, group)
+    chosen = _filtered(operator, named, selection)
+    if chosen.is_whole and not named.all:
+        if not chosen.filter:
             raise UsageError("Say which: give an id, or a set such as --suspended, --failure GROUP or --where FILTER.")
+        raise UsageError(
+            f"No id is given, and {chosen.filter} takes in a whole saga. Nothing was changed.\n"
+            "Give an id or a narrower filter. To act on all of it, add --all."
+        )
+    return chosen
+
+
+def _filtered(operator: "Operator", named: Named, selection: Selection) -> "InstanceSet | RowSet":
+    if selection.looks_at_instances or (named.rows is None and selection.failure is None):
         return selection.instances(operator)
     rows = operator.rows(selection.saga)
-    rows = rows if selection.failure is None else rows.having("failure", selection.failure)
+    rows = rows if selection.failure is None else rows.having("failure", *selection.failure)
     return rows if named.rows is None else rows.where(named.rows)
+
+
+def _require_known_group(operator: "Operator", group: str) -> None:
+    """A mistyped group is an error. One that an action has emptied is an empty set, so a script can run again."""
+    try:
+        operator.failure(group)
+    except NotFoundError:
+        recent = operator.audit(_RECENT_OPERATIONS).items
+        filters = (word for each in recent for word in each.target.split() if word.startswith("failure:"))
+        if not any(group in word.removeprefix("failure:").split(",") for word in filters):
+            raise
 
 
 def _with_stdin(ids: list[str]) -> list[str]:

@@ -71,6 +71,10 @@ class _Operation:
         if self._manner.dry_run:
             report.dry_run()
             return Code.DONE
+        if preview.needs_reason and not (self._manner.reason or "").strip():
+            raise UsageError(
+                "Skipping a compensation records that it was done by hand. Say how, with --reason. Nothing was changed."
+            )
         if self._needs_consent() or (self._has_risk() and self._can_ask()):
             report.preview(self._session.stderr)
             if not (self._manner.yes or self._ask()):
@@ -87,11 +91,11 @@ class _Operation:
         return self._code(progress)
 
     def _needs_consent(self) -> bool:
-        return not self._is_one or self._preview.action.name in _ROLLBACKS
+        return not self._is_one or self._preview.action.name in (*_ROLLBACKS, "skip")
 
     def _has_risk(self) -> bool:
         """Scripts go ahead with these, and a person is asked."""
-        return self._preview.action.name in ("skip", "resolve") and bool(self._preview.warnings)
+        return self._preview.action.name == "resolve" and bool(self._preview.warnings)
 
     def _can_ask(self) -> bool:
         return sys.stdin.isatty() and self._session.stderr.is_terminal
@@ -100,7 +104,9 @@ class _Operation:
         stderr = self._session.stderr
         if not self._can_ask():
             raise UsageError("There is no terminal to ask on, so nothing was changed. To go ahead, add --yes.")
-        stderr.write(f"{self._report.question()} [y/N] ")
+        count = self._preview.count_to_confirm
+        choices = "[y/N]" if count is None else f"This cannot be undone. To go ahead, type {count}:"
+        stderr.write(f"{self._report.question()} {choices} ")
         stderr.flush()
         try:
             answer = sys.stdin.readline()
@@ -108,7 +114,7 @@ class _Operation:
             answer = ""
         if not answer:
             stderr.line()
-        return answer.strip().lower() in ("y", "yes")
+        return answer.strip().lower() in (("y", "yes") if count is None else (str(count), f"{count:,}"))
 
     def _run(self) -> "Progress":
         manner, pacing, stderr = self._manner, self._pacing, self._session.stderr

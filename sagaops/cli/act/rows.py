@@ -17,7 +17,7 @@ from sagaops.cli.session import Session
 def skip_command(session: Session, named: Named, selection: Selection, manner: Manner, pacing: Pacing) -> Code:
     """Set a failed or stalled row aside.
 
-    For a compensation, it records that you did the work by hand, and the rollback goes on.
+    For a compensation, it records that you did the work by hand, and the rollback goes on. That needs --reason.
 
     Examples:
       sagaops skip ORDER-42 --reason 'refunded at the bank'

@@ -33,7 +33,7 @@ _BACKLOG, _POLL_SECONDS = 10, 0.2
 @dataclass(frozen=True)
 class RowSelection:
     saga: SagaOption = None
-    id: Annotated[str | None, which("--id", "Of this instance.", "ID")] = None
+    id: Annotated[list[str] | None, which("--id", "Of this instance. Repeat it for more.", "ID")] = None
     status: Annotated[
         list[str] | None,
         which("--status", "Such as failed, stalled or in_doubt.", "STATUS", autocompletion=completion.statuses),
@@ -50,10 +50,9 @@ class RowSelection:
 
     def rows(self, operator: "Operator") -> "RowSet":
         found = operator.rows(self.saga)
-        for field, values in {"status": self.status, "reason": self.reason, "name": self.name}.items():
+        lists = {"status": self.status, "reason": self.reason, "name": self.name, "id:=": self.id}
+        for field, values in {**lists, "failure": self.failure}.items():
             found = found.having(field, *values) if values else found
-        for field, value in {"id:=": self.id, "failure": self.failure}.items():
-            found = found if value is None else found.having(field, value)
         for field, option, age in (("age:<", "--since", self.since), ("age:>", "--older-than", self.older_than)):
             found = found if age is None else found.having(field, inputs.duration(age, option))
         views = {"unacknowledged": self.unacknowledged, "reaction": self.reactions, "outbox": self.outbox}

@@ -25,23 +25,24 @@ from sagaops_engine.operating.runs import Progress
 
 Number = TypeVar("Number", int, float)
 
-_AROUND_FORECAST, _COMMAND_CELLS = 14, 120
-_WHILE_ASKING = "[b $primary]tab[/] fill in  [b $primary]c[/] copy command  [b $primary]↑↓[/] scroll"
-_WHILE_TYPING = "[b $primary]enter[/] done typing  [b $primary]tab[/] next"
+_AROUND_FORECAST, _COMMAND_CELLS = 15, 120
+_WHILE_ASKING = "[b $primary]tab[/] next  [b $primary]^l[/] copy command  [b $primary]↑↓[/] scroll"
 
 
 class ConfirmDialog(Dialog[bool]):
-    """Ends with True if anything may have been changed. The focus starts on No, so Enter does nothing."""
+    """Previews an action, asks, and shows its progress. Ends with True if anything may have been changed.
 
-    AUTO_FOCUS = "#no"
+    No key that occurs in text confirms, not even Enter or Tab: a paste can arrive as plain key presses. So the Yes
+    button takes clicks but never the focus.
+    """
+
+    AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("y", "confirm"),
-        Binding("n,q", "leave"),
+        Binding("ctrl+y", "confirm"),
         Binding("s", "stop"),
-        Binding("c", "copy"),
-        Binding("down,j", "scroll(1)"),
-        Binding("up,k", "scroll(-1)"),
-        Binding("left,right", "other_button"),
+        Binding("ctrl+l", "copy"),
+        Binding("down", "scroll(1)"),
+        Binding("up", "scroll(-1)"),
     ]
 
     def __init__(self, title: str, make_plan: Callable[[], Plan], to_this_ledger: Redirect, *, is_grave: bool) -> None:
@@ -55,24 +56,32 @@ class ConfirmDialog(Dialog[bool]):
         self._said, self._command = Static(Text("Working out what will happen…", MUTED)), Static(id="command")
         self._forecast = VerticalScroll(self._said, id="forecast", can_focus=False)
         self._fields, self._pace = Vertical(id="terms"), Horizontal(id="pace", classes="field")
-        self._reason = Input(placeholder="for the audit trail", compact=True, max_length=1000)
+        self._reason = Input(placeholder="for the audit trail", compact=True, max_length=1000, select_on_focus=False)
+        self._count, self._count_note = Input(compact=True, id="count"), Label(classes="note")
+        self._count_field = Horizontal(Label("Count"), self._count, self._count_note, classes="field")
+        self._mistake = Static(classes="mistake")
         self._canary, self._rate = (Input(placeholder=text, compact=True, classes="number") for text in ("none", "any"))
-        self._keys, self._yes = Static(), Button("y Yes", id="yes", compact=True)
+        self._keys, self._yes = Static(), Button("ctrl+y Yes", id="yes", compact=True)
         self._no = Button("esc No", id="no", compact=True)
+        self._yes.can_focus = self._no.can_focus = False
 
     def compose(self) -> ComposeResult:
         with frame(self._title, "-grave" * self._is_grave):
             yield self._forecast
             with self._fields:
                 yield Horizontal(Label("Reason"), self._reason, classes="field")
+                yield self._count_field
                 with self._pace:
                     yield from (Label("Canary"), self._canary, Label("go first, as a trial", classes="note"))
                     yield from (Label("Rate", id="rate"), self._rate, Label("a second", classes="note"))
                 yield self._command
+                yield self._mistake
             yield Horizontal(self._keys, self._yes, self._no, classes="buttons")
 
     def on_mount(self) -> None:
-        self._offer(False)
+        """The reason has the focus from the start, so that it gets what is typed while the preview is made."""
+        self._pace.display = self._count_field.display = self._yes.display = False
+        self.set_focus(self._reason)
         self._lane.ask(self._make_plan, self._show_plan, self._show_error)
 
     def on_resize(self) -> None:
@@ -86,29 +95,30 @@ class ConfirmDialog(Dialog[bool]):
     def _is_under_way(self) -> bool:
         return self._has_begun and self._lane.busy
 
-    def _offer(self, can_confirm: bool, leaving: str = "esc Close") -> None:
-        self._fields.display = self._yes.display = can_confirm
-        self._no.label = leaving
+    def _stop_asking(self, leaving: str = "esc Close") -> None:
+        self._fields.display = self._yes.display = False
+        self._no.label, self._no.can_focus = leaving, True
         self._no.refresh(layout=True)
         self.set_focus(self._no)
-        self.on_descendant_focus()
-
-    def on_descendant_focus(self) -> None:
-        keys = _WHILE_TYPING if isinstance(self.focused, Input) else _WHILE_ASKING if self._yes.display else ""
-        self._keys.update(keys)
+        self._keys.update("")
 
     def _show_plan(self, plan: Plan) -> None:
         self._said.update(plan.forecast())
-        if plan.size:
-            self._plan = plan
-            self._pace.display = plan.size > 1
-            self._offer(True, "esc No")
-            self.on_input_changed()
+        if not plan.size:
+            self._stop_asking()
+            return
+        self._plan, self._yes.display, self._pace.display = plan, True, plan.size > 1
+        self._count_field.display = plan.count_to_confirm is not None
+        self._count_note.update(f"This cannot be undone. Type {plan.count_to_confirm} to allow it.")
+        if plan.needs_reason:
+            self._reason.placeholder = "required: how it was done by hand"
+        self._keys.update(_WHILE_ASKING)
+        self.on_input_changed()
 
     def _show_error(self, error: Exception) -> None:
         so_far = draw_progress(self._progress) if self._progress else None
         self._said.update(spaced(prose(f"✗ {explained(error)}", "red", 600), so_far))
-        self._offer(False)
+        self._stop_asking()
 
     def _terms(self) -> Terms:
         canary = _number(self._canary.value, int, "The canary is a whole number from 1 up.")
@@ -125,11 +135,28 @@ class ConfirmDialog(Dialog[bool]):
             return None
 
     def on_input_changed(self) -> None:
+        self._mistake.display = False
         if command := self._command_text():
             self._command.update(command_line(cut_inside(command, _COMMAND_CELLS)))
 
     def on_input_submitted(self) -> None:
-        self._no.focus()
+        """Enter leads on to the count. It never closes the dialog, or the rest of a paste would be taken for keys."""
+        if self._count_field.display:
+            self.set_focus(self._count)
+
+    def _is_filled_in(self, plan: Plan) -> bool:
+        """Points to the field that is still needed, if there is one."""
+        count = plan.count_to_confirm
+        if plan.needs_reason and not self._reason.value.strip():
+            field, request = self._reason, "A skipped compensation needs a reason."
+        elif count is not None and self._count.value.strip() not in (str(count), f"{count:,}"):
+            field, request = self._count, f"Type the count, {count}, first."
+        else:
+            return True
+        self._mistake.update(f"✗ {request}")
+        self._mistake.display = True
+        self.set_focus(field)
+        return False
 
     def on_button_pressed(self, message: Button.Pressed) -> None:
         if message.button is self._yes:
@@ -140,10 +167,10 @@ class ConfirmDialog(Dialog[bool]):
             self.action_leave()
 
     def action_confirm(self) -> None:
-        if self._plan and self._command_text():
+        if self._plan and self._command_text() and self._is_filled_in(self._plan):
             self._has_begun = True
             self._said.update(Text("Starting…", MUTED))
-            self._offer(False, "s Stop")
+            self._stop_asking("s Stop")
             run = partial(self._plan.run, self._terms(), self._report, self._stop)
             self._lane.ask(run, self._show_end, self._show_error)
 
@@ -161,7 +188,7 @@ class ConfirmDialog(Dialog[bool]):
             self.action_leave()
         else:
             self._show_progress(end)
-            self._offer(False)
+            self._stop_asking()
 
     def action_stop(self) -> None:
         if self._is_under_way:
@@ -184,9 +211,6 @@ class ConfirmDialog(Dialog[bool]):
 
     def action_scroll(self, lines: int) -> None:
         self._forecast.scroll_relative(y=lines, animate=False)
-
-    def action_other_button(self) -> None:
-        (self._yes if self._no.has_focus and self._yes.display else self._no).focus()
 
 
 def _number(text: str, kind: type[Number], rule: str) -> Number | None:

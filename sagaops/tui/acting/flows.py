@@ -1,6 +1,6 @@
 """Which dialogs an action goes through."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -37,16 +37,18 @@ class Flow(NamedTuple):
     selection: Selection
     when_changed: Callable[[], None]
 
-    def begin(self, lane: Lane) -> None:
+    def begin(self, lane: Lane) -> Awaitable[object] | None:
+        """Returns what to await until the dialog takes keys, if it opens at once."""
         name, saga = self.verb.name, self.selection.saga
         if name in ("replace", "resolve"):
             lane.ask(self._pin, self._fill_in, lambda error: toast(self.app, explained(error), "warning"))
         elif name not in ("pause", "unpause"):
-            self._confirm(Action(cast(ActionName, name)), self.selection)
+            return self._confirm(Action(cast(ActionName, name)), self.selection)
         elif saga:
-            self._ask(f"{name.capitalize()} {saga}", partial(PausePlan, self.operator, name, saga))
+            return self._ask(f"{name.capitalize()} {saga}", partial(PausePlan, self.operator, name, saga))
         else:
             toast(self.app, "Put the cursor on something that belongs to one saga.", "warning")
+        return None
 
     def _pin(self) -> Pinned:
         probe = Action("resume", payload={}) if self.verb.name == "replace" else Action("resolve", answer="run_again")
@@ -76,12 +78,17 @@ class Flow(NamedTuple):
         else:
             toast(self.app, "This payload is too long to edit here. Use: sagaops resume --payload", "warning")
             return
-        self.app.push_screen(form, lambda action: self._confirm(action, selection) if action else None)
 
-    def _confirm(self, action: Action, selection: Selection) -> None:
+        def when_filled_in(action: Action | None) -> None:
+            if action:
+                self._confirm(action, selection)
+
+        self.app.push_screen(form, when_filled_in)
+
+    def _confirm(self, action: Action, selection: Selection) -> Awaitable[object]:
         title = {"replace": "Replace the payload of", "resolve": "Resolve"}.get(self.verb.name, self.verb.title)
-        self._ask(f"{title} {selection.name}", partial(ActionPlan, self.operator, action, selection))
+        return self._ask(f"{title} {selection.name}", partial(ActionPlan, self.operator, action, selection))
 
-    def _ask(self, title: str, make_plan: Callable[[], Plan]) -> None:
+    def _ask(self, title: str, make_plan: Callable[[], Plan]) -> Awaitable[object]:
         dialog = ConfirmDialog(title, make_plan, self.to_this_ledger, is_grave=self.verb.is_grave)
-        self.app.push_screen(dialog, lambda changed: self.when_changed() if changed else None)
+        return self.app.push_screen(dialog, lambda changed: self.when_changed() if changed else None)

@@ -38,6 +38,10 @@ class Plan(Protocol):
 
     @property
     def size(self) -> int: ...
+    @property
+    def count_to_confirm(self) -> int | None: ...
+    @property
+    def needs_reason(self) -> bool: ...
     def forecast(self) -> RenderableType: ...
     def command(self, terms: Terms) -> str: ...
     def run(self, terms: Terms, report: Callable[[Progress], None], stop: Event) -> Progress | Ending: ...
@@ -48,6 +52,7 @@ class ActionPlan:
         self._operator, self._selection = operator, selection
         chosen = selection.targets()
         self._preview, self._can_grow = operator.preview(action, chosen), not isinstance(chosen, list)
+        self.count_to_confirm, self.needs_reason = self._preview.count_to_confirm, self._preview.needs_reason
         self._marks_gone = selection.marked - len(chosen) if selection.marked and isinstance(chosen, list) else 0
 
     @property
@@ -109,6 +114,8 @@ class ActionPlan:
 
 
 class PausePlan:
+    count_to_confirm, needs_reason = None, False
+
     def __init__(self, operator: Operator, name: str, saga: str) -> None:
         self._name, self._saga = name, saga
         self._take = operator.pause if name == "pause" else operator.unpause

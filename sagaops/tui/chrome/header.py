@@ -84,4 +84,6 @@ class Banner(Static):
         self.display = trouble is not None
         if trouble:
             said = prose(" ".join(trouble.split()), limit=300).plain
-            self.update(Content.assemble(("✗ Cannot read the ledger; trying again. ", "bold"), said))
+            self.update(
+                Content.assemble(("✗ Cannot read the ledger; trying again. Anything below is old. ", "bold"), said)
+            )

@@ -15,6 +15,8 @@ from sagaops.tui.places import Place
 from sagaops_engine.operating.filters.checking import Subject
 from sagaops_engine.operating.operator import Operator
 
+UNKNOWN = "Not known until the ledger answers."
+
 
 class View(Vertical):
     NAME: ClassVar[str]
@@ -52,6 +54,19 @@ class View(Vertical):
 
     def read(self) -> None:
         raise NotImplementedError
+
+    @property
+    def is_stale(self) -> bool:
+        return self.has_class("-stale")
+
+    def set_stale(self, is_stale: bool) -> None:
+        """While the ledger cannot be read, what was last read is dimmed, and no verdict is shown."""
+        if is_stale != self.is_stale:
+            self.set_class(is_stale, "-stale")
+            self.draw_verdict()
+
+    def draw_verdict(self) -> None:
+        """Draws what the view concludes, such as that nothing is failing, or `UNKNOWN` while it is stale."""
 
     def changed(self) -> None:
         self.post_message(self.Changed())

@@ -16,7 +16,7 @@ from sagaops.tui.ink import MUTED
 from sagaops.tui.keys import Hint
 from sagaops.tui.lanes import Lane, explained
 from sagaops.tui.places import Place
-from sagaops.tui.views.base import View
+from sagaops.tui.views.base import UNKNOWN, View
 from sagaops.tui.views.sources import Landing, Reading, Source, read_description, read_stretch
 from sagaops.tui.widgets.detail import Detail
 from sagaops.tui.widgets.reader import ReaderDialog
@@ -100,7 +100,7 @@ class Listing(View, Generic[Item]):
             window.renew(reading.stretch)
         else:
             window.land(reading.stretch, reading.lands_at)
-        self.table.notice = Text.assemble((self.why_empty(), MUTED))
+        self.draw_verdict()
         self.table.fit()
         if self.has_class("-empty") == bool(window.entries):
             self.toggle_class("-empty")
@@ -116,6 +116,10 @@ class Listing(View, Generic[Item]):
 
     def leave(self) -> None:
         self._looking_up.drop()
+
+    def draw_verdict(self) -> None:
+        self.table.notice = Text.assemble((UNKNOWN if self.is_stale else self.why_empty(), MUTED))
+        self.table.refresh()
 
     def why_empty(self) -> str:
         return self.EMPTY

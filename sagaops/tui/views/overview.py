@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from rich.padding import Padding
 from textual.app import ComposeResult
 
 from sagaops.tui.acting.commands import Redirect
@@ -11,7 +12,7 @@ from sagaops.tui.keys import Hint
 from sagaops.tui.lanes import Lane
 from sagaops.tui.pages.attention import UNGROUPED
 from sagaops.tui.pages.overview import Outlook, draw_overview, read_outlook
-from sagaops.tui.views.base import View
+from sagaops.tui.views.base import UNKNOWN, View
 from sagaops.tui.widgets.sheet import Sheet, reading
 from sagaops_engine.operating.failures import FailureGroup
 from sagaops_engine.operating.operator import Operator
@@ -21,7 +22,7 @@ class OverviewView(View):
     NAME, TITLE = "overview", "Overview"
     PURPOSE = "What needs attention, and how things run"
     HELP = """What needs attention comes first, with the largest failure group under the cursor. Enter shows its cause.
-        When that is mended, r and then y resume the whole group. Every other number opens the rows behind it too."""
+        When that is fixed, r and Ctrl-Y resume the whole group. Every other number opens the rows behind it too."""
     KEYS = (
         ("enter", "Open the rows behind this number"),
         ("← →", "Go to the number before or after"),
@@ -58,8 +59,13 @@ class OverviewView(View):
             self._groups = groups
             self._draw()
 
+    def draw_verdict(self) -> None:
+        self._draw()
+
     def _draw(self) -> None:
-        if self._outlook:
+        if self.is_stale:  # The whole page is a verdict: on trouble, workers and lag.
+            self.sheet.show(lambda _: Padding(UNKNOWN, 1))
+        elif self._outlook:
             is_first = self.sheet.place == UNGROUPED and self._groups is not None
             self.sheet.show(partial(draw_overview, self._outlook, self._groups), anew=is_first)
             self.changed()

@@ -55,23 +55,22 @@ class Outcome(Struct, frozen=True):
     cursor: int
 
 
-def _record(row: Any) -> OperationRecord:
-    taken = row.size - row.refused
-    return OperationRecord(
-        row.id, to_datetime(row.at), row.actor, row.action, row.reason, row.target, taken, row.refused
-    )
+def _record(snapshot: Snapshot, row: Any) -> OperationRecord:
+    hide, taken = snapshot.masker.free_text, row.size - row.refused
+    reason, target = row.reason and hide(row.reason), hide(row.target)
+    return OperationRecord(row.id, to_datetime(row.at), row.actor, row.action, reason, target, taken, row.refused)
 
 
 def operations(
     snapshot: Snapshot, saga: str | None, correlation_id: str | None, window: Window
 ) -> Page[OperationRecord]:
     page = window.cut(partial(audit_trail.operations_beyond, snapshot, saga, correlation_id))
-    return Page([*map(_record, page.items)], page.has_older, page.has_newer)
+    return Page([_record(snapshot, row) for row in page.items], page.has_older, page.has_newer)
 
 
 def _find(snapshot: Snapshot, operation_id: int) -> OperationRecord:
     for row in audit_trail.operation_with_id(snapshot, operation_id) if is_id(operation_id) else ():
-        return _record(row)
+        return _record(snapshot, row)
     raise NotFoundError(f"There is no operation {operation_id!r:.40}. See: sagaops audit")
 
 
@@ -90,9 +89,10 @@ def _outcomes(desk: Desk, operation_id: int, action: str, after: int, left: int)
     while left > 0:
         with desk.reading() as snapshot:
             items = audit_trail.endings(snapshot, operation_id, action, after, min(left, _AT_ONCE))
-            rows = reading.bare_rows(snapshot, [item.telling for item in items if item.ending == Ending.FAILED])
+            rows = reading.shown_rows(snapshot, [item.telling for item in items if item.ending == Ending.FAILED])
         for item in items:
-            detail = item.refusal or _DETAILS.get(item.ending) or _failure(rows.get(item.telling), item.ending)
+            refusal = item.refusal and desk.masker.free_text(item.refusal)
+            detail = refusal or _DETAILS.get(item.ending) or _failure(rows.get(item.telling), item.ending)
             at = to_datetime(item.at)
             yield Outcome(item.saga, item.correlation_id, item.row_id, at, item.ending, detail, item.id)
         if len(items) < _AT_ONCE:

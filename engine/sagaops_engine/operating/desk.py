@@ -52,7 +52,7 @@ class Desk:
             yield self._snapshot(connection)
 
     def _snapshot(self, connection: "Connection") -> Snapshot:
-        snapshot = Snapshot(self.database, connection, self.catalog.outlines if self.catalog else {})
+        snapshot = Snapshot(self.database, connection, self.catalog.outlines if self.catalog else {}, self.masker)
         keep_to_indexes(snapshot)
         return snapshot
 

@@ -34,7 +34,7 @@ class FailureGroup(Struct, frozen=True, kw_only=True):
 def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]:
     """The largest first."""
     found = failure_groups.groups(snapshot, group)
-    samples = reading.bare_rows(snapshot, [part[-1] for part in found])
+    samples = reading.shown_rows(snapshot, [part[-1] for part in found])
     groups = []
     for group_id, count, failed, in_doubt, unwound, first, last, newest in found:
         row = samples[newest]

@@ -76,17 +76,17 @@ def timeline(snapshot: Snapshot, saga: str, correlation_id: str) -> list[Moment]
         for phase, each in _Teller(snapshot, placed, causes.get(placed.row.cause_id)).moments()
     ]
     for item in audit_trail.actions_on(snapshot, saga, correlation_id):
-        row, each = rows.get(item.row_id), _operator_moment(item, rows.get(item.row_id))
+        row, each = rows.get(item.row_id), _operator_moment(snapshot, item, rows.get(item.row_id))
         phase = -1 if item.action in _NEEDS_A_ROW_FIRST else _MOVED + 1 if item.action == "ack" else _TRIED
         found.append((each.at, (row and row.sequence) or math.inf, item.row_id or 0, phase, each))
     return [entry[-1] for entry in sorted(found, key=lambda entry: entry[:-1])]
 
 
-def _operator_moment(item: Any, row: Row | None) -> Moment:
+def _operator_moment(snapshot: Snapshot, item: Any, row: Row | None) -> Moment:
     action = item.action.replace("_", "-")
     text = f"{item.actor} ran {action}{f' on {row.name}' if row and row.kind != Kind.REQUEST else ''}"
-    text += f": {item.reason}" if item.reason else ""
-    text += f" (not taken: {item.refusal})" if item.refusal else ""
+    text += f": {snapshot.masker.free_text(item.reason)}" if item.reason else ""
+    text += f" (not taken: {snapshot.masker.free_text(item.refusal)})" if item.refusal else ""
     return Moment(at=to_datetime(item.at), kind="operator", name=action, text=text, row_id=item.row_id)
 
 

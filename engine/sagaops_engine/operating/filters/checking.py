@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
+from itertools import pairwise
 from typing import Any, Final, Literal, TypeAlias
 
 from sagaops_engine.definitions.model import RESERVED_STATES
@@ -12,6 +14,7 @@ from sagaops_engine.store.operating.json_paths import NUMBER
 from sagaops_engine.store.operating.searching import Term
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import Masker
+from sagaops_engine.values.secret_keys import names_an_id
 
 Subject: TypeAlias = Literal["instances", "rows"]
 
@@ -64,6 +67,7 @@ DOCUMENTS: Final = ("context", "payload")
 
 _PATH_STEP = r"\.([^.\[\]\\\x00-\x1f]+)|\[([0-9]{1,6})\]"
 _MAX_PATH = 50
+_AMONG_CARD_NUMBERS = re.compile(r"[2-6][0-9]{12,15}|[46][0-9]{18}")
 
 
 class UnknownNameError(FilterError, NotFoundError):
@@ -82,10 +86,12 @@ def _term(snapshot: Snapshot, masker: Masker, subject: Subject, clause: Clause, 
         hint = suggestion(name, FIELDS[subject])
         raise clause.field.error(f"There is no field {clause.field.text!r:.60} for {subject}. {hint}")
     _check_comparison(name, clause)
-    path = _path(masker, name, clause.field) if name in DOCUMENTS else ()
+    path = _path(name, clause.field) if name in DOCUMENTS else ()
     if name in ("saga", "state"):
         _check_names(snapshot, subject, name, clause, clauses)
     values = tuple(_value(subject, name, clause.comparison, word) for word in clause.values)
+    if path and masker.is_on:
+        _refuse_probes(masker, clause, path)
     return Term(name, values, clause.comparison, path, clause.negated)
 
 
@@ -97,14 +103,25 @@ def _check_comparison(name: str, clause: Clause) -> None:
         raise clause.field.error(f"{name} cannot be compared with {clause.comparison}.")
 
 
-def _path(masker: Masker, name: str, field: Word) -> tuple[str | int, ...]:
+def _path(name: str, field: Word) -> tuple[str | int, ...]:
     written = field.text.removeprefix(name)
     if not re.fullmatch(f"(?:{_PATH_STEP}){{1,{_MAX_PATH}}}", written):
         raise field.error(f"{name} needs a path, as in {name}.customer.id:881 or {name}.items[0].sku:A1.")
     path = tuple(key or int(index) for key, index in re.findall(_PATH_STEP, written))
-    if any(isinstance(key, str) and masker.keys.is_secret(key) for key in path):
-        raise field.error(f"{field.text} is masked, and a filter would give it away. Use --reveal.")
     return path
+
+
+def _refuse_probes(masker: Masker, clause: Clause, path: tuple[str | int, ...]) -> None:
+    """It goes by the filter alone, since a refusal that depended on the ledger would itself give something away."""
+    keys = ["", *(key for key in path if isinstance(key, str))]
+    if any(masker.keys.is_secret(key, parent) for parent, key in pairwise(keys)):
+        raise clause.field.error(f"{clause.field.text} is masked, and a filter would give it away. Use --reveal.")
+    for word in clause.values:
+        if clause.comparison in ("", "="):
+            if masker.mask(word.text, keys[-1]) != word.text:
+                raise word.error("Such a value is masked, and a filter would give it away. Use --reveal.")
+        elif _AMONG_CARD_NUMBERS.fullmatch(f"{Decimal(word.text):.0f}") and not names_an_id(keys[-1]):
+            raise word.error("A comparison with such a number would give away masked card numbers. Use --reveal.")
 
 
 def sagas_for(snapshot: Snapshot, subject: Subject) -> list[str]:

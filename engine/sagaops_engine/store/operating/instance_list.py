@@ -1,6 +1,6 @@
 """The instances that match some terms: first those that no worker has looked at yet, and then the stored ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sagaops_engine.store.operating import arrivals, reading
 from sagaops_engine.store.operating.arrivals import Arrivals, is_arrival
@@ -37,6 +37,16 @@ class InstanceList:
     def keys(self, cursors: Sequence[int]) -> Sequence[tuple[int, str, str]]:
         unseen, ids = self._split(cursors)
         return [*self._stored.keys(ids), *sorted(each[:3] for each in self._arrivals.read(unseen))]
+
+    def shown_texts(self, field: str, cursors: Sequence[int]) -> Iterator[tuple[int, str | None]]:
+        """The masked `reason` of those that match, or the `error` of each of their failing rows."""
+        found = {(each.instance.saga, each.instance.correlation_id): each for each in self.read(cursors)}
+        if field == "reason":
+            yield from ((each.cursor, each.instance.reason) for each in found.values())
+            return
+        unwound = [row for row in reading.marked_rows(self._snapshot, list(found)) if row.failure]
+        for row in (*(each.failing for each in found.values() if each.failing), *unwound):
+            yield found[row.saga, row.correlation_id].cursor, row.error
 
     def _split(self, cursors: Sequence[int]) -> tuple[list[int], list[int]]:
         unseen = [*filter(is_arrival, cursors)]

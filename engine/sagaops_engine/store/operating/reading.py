@@ -1,4 +1,4 @@
-"""Reads instances and rows for display."""
+"""Reads instances and rows for display. Their errors, reasons and notes come masked, unless a function says not."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating.arrivals import cursor_of
+from sagaops_engine.store.operating.hiding import hide_secrets
 from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.row_search import IS_SHOWN, OWNER
 from sagaops_engine.store.operating.searching import Test
@@ -38,6 +39,10 @@ class Placed(Struct):
     is_leased: bool
     state: str | None
 
+    @property
+    def cursor(self) -> int:
+        return self.row.id or 0
+
 
 class _Statements:
     def __init__(self, database: Database) -> None:
@@ -61,6 +66,7 @@ def read_instances(snapshot: Snapshot, *tests: Test) -> list[Stored]:
     if troubled:
         for row in map(to_row, snapshot.database.built(_Statements).failing(snapshot.connection, list(troubled))):
             troubled[row.saga, row.correlation_id].failing = row
+    hide_secrets(snapshot, [each.failing for each in found if each.failing], [each.instance for each in found])
     return found
 
 
@@ -69,7 +75,7 @@ def unseen(snapshot: Snapshot, cursor: int, saga: str, correlation_id: str, sinc
 
 
 def instances_with_keys(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> dict[InstanceKey, Instance]:
-    """Without their rows."""
+    """Without their rows, and not masked, since an action may save them."""
     found = map(to_instance, snapshot.database.built(_Statements).instances(snapshot.connection, keys))
     return {(instance.saga, instance.correlation_id): instance for instance in found}
 
@@ -90,7 +96,8 @@ def read_rows(snapshot: Snapshot, *tests: Test) -> list[Placed]:
     owner = [select(column).where(OWNER).scalar_subquery() for column in (instances.c.running_key, instances.c.state)]
     query = select(*(ledger.c[name] for name in ROW_COLUMNS), *owner).where(IS_SHOWN, *tests)
     placed = [Placed(to_row(values[:-2]), values[-2] == values.key, values[-1]) for values in snapshot.all(query)]
-    return sorted(placed, key=lambda each: each.row.id or 0)
+    hide_secrets(snapshot, [each.row for each in placed])
+    return sorted(placed, key=lambda each: each.cursor)
 
 
 def history(snapshot: Snapshot, saga: str, correlation_id: str) -> list[Placed]:
@@ -102,13 +109,22 @@ def rows_with_ids(snapshot: Snapshot, ids: Sequence[int]) -> list[Placed]:
 
 
 def bare_rows(snapshot: Snapshot, ids: Sequence[int]) -> dict[int | None, Row]:
+    """Not masked, since an action may save them. To show their text, use `shown_rows`."""
     found = snapshot.database.built(_Statements).by_id(snapshot.connection, [(each,) for each in ids]) if ids else ()
     return {row.id: row for row in map(to_row, found)}
 
 
+def shown_rows(snapshot: Snapshot, ids: Sequence[int]) -> dict[int | None, Row]:
+    rows = bare_rows(snapshot, ids)
+    hide_secrets(snapshot, rows.values())
+    return rows
+
+
 def marked_rows(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> list[Row]:
     """The instances' rows that wait for `ack`."""
-    return [*map(to_row, snapshot.database.built(_Statements).marked(snapshot.connection, keys))] if keys else []
+    rows = [*map(to_row, snapshot.database.built(_Statements).marked(snapshot.connection, keys))] if keys else []
+    hide_secrets(snapshot, rows)
+    return rows
 
 
 def row_keys(snapshot: Snapshot, ids: Sequence[int]) -> Sequence[tuple[int, str, str]]:

@@ -12,6 +12,7 @@ from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import definitions, pauses, workers
 from sagaops_engine.values import documents
+from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.times import SECOND, Micros
 
 _LONGEST_SILENCE = 10 * SECOND
@@ -32,7 +33,8 @@ class WorkerRecord(Struct, frozen=True):
 class Snapshot:
     """Each part is read at its first use. `declared` stands in for definitions that are not stored yet."""
 
-    def __init__(self, database: Database, connection: Connection, declared: Mapping[str, Outline]) -> None:
+    def __init__(self, database: Database, connection: Connection, declared: Mapping[str, Outline], masker: Masker) -> None:
+        self.masker = masker
         self.database, self.connection, self._declared = database, connection, declared
         self.is_sqlite = database.dialect.name == "sqlite"
 

@@ -1,0 +1,166 @@
+"""Stored secrets reach no view of a masking operator, no filter and no log."""
+
+import logging
+
+import msgspec
+import pytest
+
+from sagaops import Dispatch, Domain, FilterError, Leg, Operator, Ref, Refused, RetryPolicy, Saga, during, start_with
+from sagaops_engine.values.masking import MASK
+
+CARD = "4111111111111111"
+SECRETS = ("fromcontext", "frompayload", "inurl", "bearer1", CARD, "typed1")
+ONCE = RetryPolicy(max_attempts=1)
+
+
+def complaint(*quoted):
+    return f"declined {' and '.join(quoted)} at https://pay.example/?api_key=inurl with Bearer bearer1, card {CARD}"
+
+
+class Payment(Saga):
+    correlate_by = "id"
+    finish_with = "paid"
+    retry_policy = ONCE
+
+    @start_with("opened")
+    def remember(self, payload):
+        self.context.update(payload)
+
+    @during("open", on="charged")
+    def charge(self, payload):
+        if payload["how"] == "raise":
+            raise ConnectionError(complaint(self.context["token"], payload["pin"]))
+        if payload["how"] == "fail":
+            self.fail(complaint(self.context["token"], payload["pin"]))
+        del self.context["token"]
+
+
+bank = Domain("Bank")
+
+
+@bank.command("Debit", effect="idempotent", retry_policy=ONCE)
+def debit(command, how: str, pin: str):
+    raise (Refused if how == "refuse" else ConnectionError)(complaint(pin))
+
+
+debiting = Dispatch("Debit", {"how": Ref("how"), "pin": Ref("pin")})
+bank.process_manager(
+    "Transfer",
+    correlate_by="id",
+    starts_on="Requested",
+    ends_on="Settled",
+    legs=[Leg("Requested", source="new", target="debiting", dispatch=[debiting])],
+)
+
+
+def pay(app, key, how, **context):
+    app.publish("opened", {"id": key, "token": "fromcontext", **context})
+    app.publish("charged", {"id": key, "how": how, "pin": "frompayload"})
+    app.drain()
+
+
+@pytest.fixture
+def app(make_app):
+    return make_app(Payment, domains=[bank])
+
+
+@pytest.fixture
+def masking(app, database_url):
+    with Operator(database_url, mask=True) as operator:
+        yield operator
+
+
+@pytest.fixture
+def troubled(app):
+    for how in ("raise", "fail"):
+        pay(app, how, how)
+    for how in ("refuse", "defect"):
+        app.publish("Requested", {"id": how, "how": how, "pin": "frompayload"})
+    app.drain()
+
+
+def ids(found):
+    return sorted(each.correlation_id for each in found)
+
+
+def views_of(operator):
+    views = {"failures": operator.failures(), "audit": operator.audit().items, "rows": list(operator.rows())}
+    views |= {"outcomes": list(operator.outcomes(1)), "followed": operator.rows().follow(99).poll()}
+    for each in operator.instances():
+        key = each.correlation_id
+        views |= {key: each, f"why {key}": each.why(), f"timeline {key}": each.timeline()}
+        views |= {f"history {key}": each.history(), f"causes {key}": operator.causes(each.history()[0].id)}
+    views["rollback"] = operator.find("fail").rollback()
+    return {name: msgspec.json.encode(view).decode() for name, view in views.items()}
+
+
+def test_no_view_shows_a_secret_and_the_ledger_keeps_them_all(app, masking, troubled):
+    masking.find("raise").resume(reason="the new one is token=typed1")
+    app.drain()
+    masking.find("raise").skip("tried password=typed1")
+    pay(app, "again", "raise")
+    revealed = views_of(app.operator)
+    assert all(secret in "".join(revealed.values()) for secret in SECRETS)
+    for name, view in views_of(masking).items():
+        assert not [secret for secret in SECRETS if secret in view], name
+        assert MASK in view or view == revealed[name], name
+    shown = f"declined {MASK} and {MASK} at https://pay.example/?api_key={MASK} with Bearer {MASK}, card {MASK}"
+    assert masking.find("fail").reason == masking.failures("Payment")[0].message == shown
+    assert MASK not in "".join(revealed.values())
+
+
+def test_an_old_try_stays_masked_after_its_secret_has_left_the_context_and_the_payload(app, masking):
+    pay(app, "a", "raise")
+    masking.find("a").resume(payload={"id": "a", "how": "well"})
+    app.drain()
+    (row,) = masking.rows().having("name", "charged")
+    assert "token" not in masking.find("a").context
+    assert row.tries[0].message.startswith(f"declined {MASK} and {MASK} at")
+
+
+@pytest.mark.parametrize("field", ["error", "reason"])
+def test_a_search_in_text_goes_by_what_is_shown(app, masking, troubled, field):
+    for subject in ("instances", "rows"):
+        shown, stored = getattr(masking, subject)(), getattr(app.operator, subject)()
+        for words in ("DECLINED", "late,pay.example"):
+            assert ids(shown.where(f"{field}:{words}")) == ids(stored.where(f"{field}:{words}")) != []
+            assert shown.where(f"-{field}:{words}").count() == stored.where(f"-{field}:{words}").count()
+        for probe in (f"{field}:{words}" for words in ("fromcon", "frompay", "api_key=i", "411111")):
+            found = shown.where(probe)
+            assert stored.where(probe), probe
+            assert not (found.count() or found.page().items or list(found.targets()) or found.preview("ack").matched)
+            assert shown.where(f"-{probe}").count() == len(list(shown.where(f"-{probe}"))) == shown.count()
+
+
+def test_a_page_is_filled_from_beyond_those_that_match_only_by_a_secret(app, masking):
+    pay(app, "shown", "raise", token="other")
+    app.publish("opened", {"id": "plain", "token": "x"})
+    app.publish("charged", {"id": "plain", "how": "raise", "pin": "y"})
+    for number in range(4):
+        pay(app, number, "raise", token="declined x")
+    page = masking.instances().where('error:"declined x"').page(1)
+    assert (ids(page.items), page.has_older) == (["plain"], False)
+
+
+@pytest.mark.parametrize(
+    "probe",
+    ["card.number:>4", "cards[0].number:*", f"note:{CARD}", "note:>4111000000000000", "note:<4.2e15", "url:a?token=b"],
+)
+def test_a_filter_that_could_only_probe_a_masked_value_is_refused(app, masking, probe):
+    for document in ("context", "payload"):
+        app.operator.instances().where(f"{document}.{probe}")
+        with pytest.raises(FilterError, match="--reveal"):
+            masking.instances().where(f"{document}.{probe}")
+
+
+def test_a_path_finds_harmless_values_and_not_the_secret_of_a_pair(app, masking):
+    harmless = {"order_id": CARD, "cvc_check": "pass", "at": 1798898672000}
+    pay(app, "secret", "raise", pair=["X-Api-Key", "7"], entry={"name": "PIN", "value": 7})
+    pay(app, "plain", "raise", pair=["Shipping", "7"], entry={"name": "Shipping", "value": 7}, **harmless)
+    for document in ("context", "payload"):
+        for term in ("pair[1]:7", "pair[1]:>6", "entry.value:7", "entry.value:<8"):
+            assert ids(app.instances().where(f"{document}.{term}")) == ["plain", "secret"]
+            assert ids(masking.instances().where(f"{document}.{term}")) == ["plain"]
+            assert ids(masking.instances().where(f"-{document}.{term}")) == ["secret"]
+        for term in (f"order_id:{CARD}", f"order_id:>={CARD}", "cvc_check:pass", "at:>1798898671000"):
+            assert ids(masking.instances().where(f"{document}.{term}")) == ["plain"]

@@ -13,6 +13,7 @@ from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.sets import InstanceSet
 from sagaops_engine.runtime import leases
 from sagaops_engine.runtime.dispatcher import DispatchResult, dispatch
+from sagaops_engine.runtime.log_masking import log_masking
 from sagaops_engine.runtime.publisher import Event, Publisher, PublishListener, Receipt
 from sagaops_engine.runtime.shift import Shift
 from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY, Worker
@@ -41,6 +42,7 @@ class App:
         **settings: Unpack[SettingsArguments],
     ) -> None:
         self.settings = Settings.parse(settings)
+        log_masking.add_words(self.settings.secret_keys)
         if isinstance(sagas, type) or isinstance(domains, Domain):
             raise ConfigurationError("sagas and domains are lists, as in App(database, sagas=[OrderSaga]).")
         self.sagas, self.domains = tuple(sagas), tuple(domains)

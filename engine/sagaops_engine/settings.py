@@ -1,10 +1,11 @@
 """An app's settings, checked and in the engine's units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Self, TypedDict
 
 from sagaops_engine.errors import ConfigurationError, suggestion
+from sagaops_engine.values.secret_keys import SecretKeys
 from sagaops_engine.values.times import Clock, Duration, to_seconds
 
 
@@ -26,6 +27,7 @@ class SettingsArguments(TypedDict, total=False):
     retention: Duration
     lease: Duration
     max_depth: int
+    secret_keys: Iterable[str]
     schema: str | None
     clock: Clock | None
     on_failure: Callable[[FailedAttempt], object] | None
@@ -40,6 +42,7 @@ class Settings:
     retention: float = 90 * 86400
     lease: float = 30
     max_depth: int = 5
+    secret_keys: tuple[str, ...] = ()
     schema: str | None = None
     clock: Clock | None = None
     on_failure: Callable[[FailedAttempt], object] | None = None
@@ -65,6 +68,10 @@ def _checked(name: str, value: Any) -> Any:
         if not (seconds := to_seconds(value)):
             raise ValueError("must be more than zero")
         return seconds
+    if name == "secret_keys":
+        if not isinstance(value, Iterable):
+            raise ValueError(f"must be a list of words, not {value!r}")
+        return SecretKeys(value).words
     if name == "max_depth" and (type(value) is not int or value < 1):
         raise ValueError(f"must be a whole number from 1 up, not {value!r}")
     if name in ("clock", "on_failure") and not (value is None or callable(value)):

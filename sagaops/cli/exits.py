@@ -31,12 +31,15 @@ class UserCodeError(SagaopsError):
     """The application's own code raised this error's cause, whose traceback is therefore shown."""
 
 
-def report(error: Exception, stderr: Stream) -> Code:
+def report(error: Exception, stderr: Stream, *, reveal: bool = False) -> Code:
+    from sagaops_engine.values.masking import SECRET_WORDS, Masker
+
+    hide = Masker(() if reveal else SECRET_WORDS).free_text
     if os.environ.get("SAGAOPS_DEBUG"):
-        stderr.text("".join(traceback.format_exception(error)))
+        stderr.text(hide("".join(traceback.format_exception(error))))
     elif isinstance(error, UserCodeError) and error.__cause__:
-        stderr.text(users_traceback(error.__cause__))
-    stderr.error(_message(error))
+        stderr.text(hide(users_traceback(error.__cause__)))
+    stderr.error(hide(_message(error)))
     return _code(error)
 
 

@@ -18,6 +18,6 @@ class JsonFormatter(logging.Formatter):
             "message": record.getMessage(),
             **{name: str(getattr(record, name)) for name in _SUBJECT if hasattr(record, name)},
         }
-        if record.exc_info:
-            fields["traceback"] = self.formatException(record.exc_info)
+        if traceback := self.formatException(record.exc_info) if record.exc_info else record.exc_text:
+            fields["traceback"] = traceback
         return json.dumps(fields)

@@ -74,3 +74,57 @@ def test_a_password_in_an_error_a_refusal_or_a_reason_is_masked_everywhere(ledge
         ran = sagaops(f"{line} --format {format}", code=None)
         assert "shop:***@db" in ran.out + ran.err, line
         assert "hunter2" not in ran.out + ran.err, line
+
+
+QUOTED = ("fromargs", "inurl1", "bearer1", "4111111111111111")
+LEAKY = """
+import logging
+from sagaops import App, Domain, Refused, RetryPolicy
+
+pay = Domain("Pay")
+
+@pay.command("Charge", effect="idempotent", retry_policy=RetryPolicy(max_attempts=1))
+def charge(command, iban: str, says: str, refuse: bool = False):
+    logging.getLogger("http").warning("POST %s", says)
+    raise (Refused if refuse else ConnectionError)(f"declined {iban} at {says}")
+
+@pay.command("Ask", emits=["Asked"], effect="local")
+def ask(command, **arguments):
+    command.emit("Asked", arguments)
+
+pay.policy("Charging", on="Asked", trigger="Charge")
+app = App("own.db", domains=[pay])
+"""
+
+
+@pytest.fixture
+def arguments():
+    """For an application whose errors quote them."""
+    Path("leaky.py").write_text(LEAKY)
+    Path("sagaops.toml").write_text('app = "leaky:app"\nsecret_keys = ["iban"]')
+    sagaops("migrate")
+    return {"iban": QUOTED[0], "says": "/?api_key={} with Bearer {} and {}".format(*QUOTED[1:])}
+
+
+def quoted_in(ran):
+    return tuple(secret for secret in QUOTED if secret in ran.out + ran.err)
+
+
+@pytest.mark.parametrize("format", ["text", "json"])
+@pytest.mark.parametrize(("option", "shown"), [("", ()), ("--reveal", QUOTED)])
+def test_the_workers_log_and_all_that_follows_are_masked_unless_revealed(arguments, format, option, shown):
+    sagaops("publish Asked --data", json.dumps(arguments))
+    ran = sagaops(f"worker --drain --log-format {format} {option}")
+    assert "POST" in ran.err and quoted_in(ran) == shown
+    for line in ("failures --json", "events --format csv", "events --row 1", "events --format jsonl"):
+        assert quoted_in(sagaops(f"{line} {option}", code=None)) == shown, line
+
+
+@pytest.mark.parametrize(("option", "shown"), [("", ()), ("--reveal", QUOTED)])
+def test_what_a_dispatched_command_says_is_masked_unless_revealed(arguments, option, shown):
+    for command in ("Charge", "Ask"):
+        for refuse in (False, True):
+            ran = sagaops(
+                f"dispatch {command} --json {option} --data", json.dumps(arguments | {"refuse": refuse}), code=None
+            )
+            assert "declined" in ran.out + ran.err and quoted_in(ran) == shown, (command, refuse)

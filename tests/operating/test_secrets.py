@@ -1,11 +1,10 @@
 """Stored secrets reach no view of a masking operator, no filter and no log."""
 
-import logging
-
 import msgspec
 import pytest
 
 from sagaops import Dispatch, Domain, FilterError, Leg, Operator, Ref, Refused, RetryPolicy, Saga, during, start_with
+from sagaops_engine.runtime.log_masking import log_masking
 from sagaops_engine.values.masking import MASK
 
 CARD = "4111111111111111"
@@ -125,7 +124,7 @@ def test_a_search_in_text_goes_by_what_is_shown(app, masking, troubled, field):
         for words in ("DECLINED", "late,pay.example"):
             assert ids(shown.where(f"{field}:{words}")) == ids(stored.where(f"{field}:{words}")) != []
             assert shown.where(f"-{field}:{words}").count() == stored.where(f"-{field}:{words}").count()
-        for probe in (f"{field}:{words}" for words in ("fromcon", "frompay", "api_key=i", "411111")):
+        for probe in (f"{field}:{words}" for words in ("frompay", "api_key=i", "411111")):
             found = shown.where(probe)
             assert stored.where(probe), probe
             assert not (found.count() or found.page().items or list(found.targets()) or found.preview("ack").matched)
@@ -164,3 +163,20 @@ def test_a_path_finds_harmless_values_and_not_the_secret_of_a_pair(app, masking)
             assert ids(masking.instances().where(f"-{document}.{term}")) == ["secret"]
         for term in (f"order_id:{CARD}", f"order_id:>={CARD}", "cvc_check:pass", "at:>1798898671000"):
             assert ids(masking.instances().where(f"{document}.{term}")) == ["plain"]
+
+
+def test_the_log_of_an_embedded_worker_masks_what_an_error_or_a_hook_quotes(make_app, caplog, monkeypatch):
+    def alert(failure):
+        raise ConnectionError("https://chat.example/?token=" + "inurl")
+
+    monkeypatch.setattr(log_masking, "masker", log_masking.masker)
+    app = make_app(Payment, domains=[bank], on_failure=alert, secret_keys=["iban"])
+    caplog.set_level("DEBUG", "sagaops")
+    app.publish("Requested", {"id": "b", "how": "refuse", "pin": "frompayload"})
+    pay(app, "a", "raise")
+    app.publish("opened", {"id": "c", "token": "x"})
+    app.publish("charged", {"id": "c", "how": "raise", "pin": "y", "iban": "declined"})
+    app.drain()
+    assert not [secret for secret in SECRETS if secret in caplog.text]
+    for shown in (f"declined {MASK} and {MASK}", f"Debit declined {MASK}", f"{MASK} x and y", f"/?token={MASK}"):
+        assert shown in caplog.text

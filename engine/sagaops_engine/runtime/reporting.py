@@ -7,9 +7,11 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Raised
 from sagaops_engine.decisions.rows import Row, Status
 from sagaops_engine.runtime.jobs import Result
+from sagaops_engine.runtime.log_masking import log_masking
 from sagaops_engine.settings import FailedAttempt
 
 log = logging.getLogger("sagaops.worker")
+log.addFilter(log_masking)
 logging.getLogger("sagaops").addHandler(logging.NullHandler())
 
 
@@ -36,20 +38,27 @@ class Reporter:
         if not notable:
             return
         errors = {each.job.row.id: each.outcome.error for each in results if isinstance(each.outcome, Raised)}
+        contexts = {each.job.row.id: each.job.instance.context for each in results}
         for row in notable:
             if row.failure or row.status == Status.FAILED:
-                self._failed(row, errors.get(row.id))
+                self._failed(row, errors.get(row.id), contexts.get(row.id))
             else:
-                _log(logging.DEBUG, row, "%s", row.reason or row.status)
+                _log(
+                    logging.DEBUG,
+                    row,
+                    "%s",
+                    _masked(row.reason, row, contexts.get(row.id)) if row.reason else row.status,
+                )
 
     def lease_lost(self, row: Row) -> None:
         _log(logging.WARNING, row, "is no longer this worker's, so its result was dropped")
 
-    def _failed(self, row: Row, error: BaseException | None) -> None:
+    def _failed(self, row: Row, error: BaseException | None, context: str | None) -> None:
         last, will_retry = row.detail.tries[-1], row.status == Status.PENDING
         level, fate = (logging.WARNING, "will be tried again") if will_retry else (logging.ERROR, f"is {row.status}")
         after = f" after attempt {row.attempts}" if row.attempts else ""
-        message = last.message if last.message.isprintable() else repr(last.message)  # No text may forge a log line.
+        message = _masked(last.message, row, context)
+        message = message if message.isprintable() else repr(message)  # No text may forge a log line.
         _log(level, row, "%s%s: %s", fate, after, f"{last.error_type}: {message}" if message else last.error_type)
         if self._on_failure:
             error = RecordedError(f"{last.error_type}: {last.message}") if error is None else error
@@ -61,6 +70,12 @@ class Reporter:
 
 class RecordedError(Exception):
     """Stands for a failure that no step raised, such as a worker's death or a move to a visited state."""
+
+
+def _masked(text: str, row: Row, context: str | None) -> str:
+    """The logger's filter knows the shapes of secrets. Only here are the values known that the step was given."""
+    masker = log_masking.masker
+    return masker.free_text(text, masker.known_values((row.payload, row.detail.for_row, context), row.correlation_id))
 
 
 def _log(level: int, row: Row, message: str, *arguments: object) -> None:

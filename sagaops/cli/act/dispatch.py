@@ -1,6 +1,7 @@
 """`dispatch`."""
 
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 from uuid import uuid4
 
@@ -16,6 +17,7 @@ from sagaops.cli.output.results import View
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted
 from sagaops_engine.errors import LedgerError, Refused, SagaopsError
+from sagaops_engine.values import documents
 
 if TYPE_CHECKING:
     from sagaops_engine.operating.records import LedgerRow
@@ -56,25 +58,33 @@ def dispatch_command(
             emits = ", ".join(declared.emits) or "nothing"
             session.stdout.prose(f"{name} would run, with the effect {declared.effect}. It can emit {emits}.")
         return Code.DONE
+    masker = session.masker_for(app)
+    hide = partial(masker.free_text, known=masker.known_values([documents.encode(arguments, "arguments")]))
     session.operator.record("dispatch", name, manner.reason)
     key = uuid4().hex if idempotency_key is None else idempotency_key
     try:
         result = app.dispatch(name, arguments, idempotency_key=key)
     except Refused as refusal:
-        results.one({"command": name, "refused": True, "reason": refusal.reason, "reactions": []})
-        session.stderr.refusal(f"{name}: {refusal.reason}")
+        reason = hide(str(refusal.reason))
+        results.one({"command": name, "refused": True, "reason": reason, "reactions": []})
+        session.stderr.refusal(f"{name}: {reason}")
         return Code.REFUSED
     except (Exception, KeyboardInterrupt) as error:
         if declared.effect == "once" and (row := _own_row(session, name, key, "in_doubt")):
-            return _report_doubt(session, row, error)
+            return _report_doubt(session, row, hide(_described(error)))
         if isinstance(error, KeyboardInterrupt | LedgerError) and (row := _own_row(session, name, key, "processed")):
             return _report_cut_short(session, row, error)
         if isinstance(error, KeyboardInterrupt | SagaopsError):
             raise
-        raise UserCodeError(f"{name} raised the error above, which is a defect and not a refusal.") from error
+        session.stderr.text(hide(_described(error)))
+        raise UserCodeError(f"{name} raised the error above, which is a defect and not a refusal.") from None
     is_over = not manner.wait or _wait_for_reactions(session, result, patience)
     code = _report(session, name, result)
     return code if is_over else Code.PARTLY_DONE
+
+
+def _described(error: BaseException) -> str:
+    return str(error) if isinstance(error, SagaopsError) else users_traceback(error)
 
 
 def _own_row(session: Session, name: str, key: str, status: str) -> "LedgerRow | None":
@@ -92,9 +102,9 @@ def _report_cut_short(session: Session, row: "LedgerRow", error: BaseException) 
     return Code.PARTLY_DONE
 
 
-def _report_doubt(session: Session, row: "LedgerRow", error: BaseException) -> Code:
+def _report_doubt(session: Session, row: "LedgerRow", error: str) -> Code:
     session.results.one({"command": row.name, "id": row.id, "refused": False, "in_doubt": True, "reactions": []})
-    session.stderr.text(str(error) if isinstance(error, SagaopsError) else users_traceback(error))
+    session.stderr.text(error)
     session.stderr.error(
         f"{row.name} may have taken effect, and is in doubt as row {row.id}. Do not dispatch it again."
     )
@@ -131,10 +141,10 @@ def _report(session: Session, name: str, result: "DispatchResult") -> Code:
 
 
 def _as_it_is_now(session: Session, reaction: dict[str, Any]) -> dict[str, Any]:
-    """Read again where it may have moved on, or holds a row that may need masking."""
+    """Read again where it may have moved on, or holds a row or a reason that may need masking."""
     if session.results.is_for_people and reaction["status"] != "pending":
         return reaction
-    if reaction["status"] != "pending" and reaction["for_row"] is None:
+    if reaction["status"] != "pending" and reaction["for_row"] is None and reaction["reason"] is None:
         return reaction
     row = session.operator.row(reaction["id"])
     return reaction | {"status": row.status, "delivered": row.delivered, "reason": row.summary, "for_row": row.for_row}

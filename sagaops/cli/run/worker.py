@@ -47,12 +47,14 @@ def worker_command(
       sagaops worker --drain
       sagaops worker --saga OrderSaga --metrics-port 9100 --log-format json
     """
+    from sagaops_engine.runtime.log_masking import log_masking
     from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY
 
     session.require_writable()
     app = session.load_app(create=True)
     worker = app.worker(concurrency or DEFAULT_CONCURRENCY, sagas=saga or None, maintenance=not no_maintenance)
-    session.enter_context(_logging(log_format, log_level))
+    session.enter_context(log_masking.using(session.masker_for(app)))
+    session.enter_context(_logging(log_format, log_level, log_masking))
     if metrics_port is not None:
         from sagaops.integrations.prometheus import serving_metrics
 
@@ -75,11 +77,12 @@ class _JsonFormatter(JsonFormatter):
 
 
 @contextmanager
-def _logging(format: str, level: str) -> Iterator[None]:
+def _logging(format: str, level: str, masking: logging.Filter) -> Iterator[None]:
     """The level is that of sagaops. The application's own loggers say no more than `info` unless it sets them."""
     root, own, migrations = (logging.getLogger(name) for name in (None, "sagaops", "alembic"))
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonFormatter() if format == "json" else _TextFormatter())
+    handler.addFilter(masking)  # For the records of the application and its libraries.
     levels = {logger: logger.level for logger in (root, own, migrations)}
     replaced = [each for each in root.handlers if getattr(each, "stream", None) is sys.stderr]
     root.handlers = [each for each in root.handlers if each not in replaced] + [handler]

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Discard, Row, Status
+from sagaops_engine.definitions.model import COMPENSATED, COMPENSATING
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
@@ -28,7 +29,8 @@ class _Statements:
 
     def __init__(self, database: Database) -> None:
         # A row that gave up comes first, since the reason for the rollback may quote its payload.
-        order = f"ORDER BY t.status NOT IN ('{Status.FAILED}', '{Status.REFUSED}'), t.id LIMIT {_MOST_PAYLOADS}"
+        gave_up = f"t.status IN {Status.FAILED, Status.REFUSED} OR t.target IN {COMPENSATING, COMPENSATED}"
+        order = f"ORDER BY ({gave_up}) IS NOT TRUE, t.id LIMIT {_MOST_PAYLOADS}"
         self.payloads = Lookup(database, ledger, _KEY, (*_KEY, "payload"), tail=order)
         self.contexts = Lookup(database, instances, _KEY, (*_KEY, "context"))
 
@@ -44,7 +46,7 @@ def hide_secrets(snapshot: Snapshot, rows: Iterable[Row], owners: Iterable[Insta
     with_reason = {(each.saga, each.correlation_id): each for each in owners if each.reason}
     for key, stored in _documents_of(snapshot, {*with_text, *with_reason}).items():
         its_rows = with_text.get(key, ())
-        own = (document for row in its_rows for document in row_documents(row))
+        own = (document for row in its_rows for document in _documents_in(row))
         hide = cache(partial(masker.free_text, known=masker.known_values((*stored, *own), key[1])))
         if instance := with_reason.get(key):
             instance.reason = hide(instance.reason)
@@ -55,7 +57,7 @@ def hide_secrets(snapshot: Snapshot, rows: Iterable[Row], owners: Iterable[Insta
             row.note(tries=tries, note=row.detail.note and hide(row.detail.note))
 
 
-def row_documents(row: Row) -> tuple[str | None, ...]:
+def _documents_in(row: Row) -> tuple[str | None, ...]:
     return row.payload, row.detail.original_payload, row.detail.for_row
 
 

@@ -33,7 +33,9 @@ class WorkerRecord(Struct, frozen=True):
 class Snapshot:
     """Each part is read at its first use. `declared` stands in for definitions that are not stored yet."""
 
-    def __init__(self, database: Database, connection: Connection, declared: Mapping[str, Outline], masker: Masker) -> None:
+    def __init__(
+        self, database: Database, connection: Connection, declared: Mapping[str, Outline], masker: Masker
+    ) -> None:
         self.masker = masker
         self.database, self.connection, self._declared = database, connection, declared
         self.is_sqlite = database.dialect.name == "sqlite"

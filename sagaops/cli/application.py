@@ -55,7 +55,7 @@ def run(arguments: Sequence[str] | None) -> int:
     except typer.Abort:
         return Code.INTERRUPTED
     except Exception as error:
-        return report(error, Stream(sys.stderr))
+        return report(error, Stream(sys.stderr), reveal="--reveal" in words)
     return int(code or Code.DONE)
 
 

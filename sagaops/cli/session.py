@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from sagaops_engine.app import App
     from sagaops_engine.operating.operator import Operator
     from sagaops_engine.store.address import DatabaseArgument
+    from sagaops_engine.values.masking import Masker
 
 _QUOTED_OR_PROGRAM = re.compile(r"""(?P<quoted>'[^']*'|"'")|(?:^|(?<= && ))sagaops""")
 
@@ -128,16 +129,21 @@ class Session(ExitStack):
         """It imports the application only if no database is named."""
         return self.operator_for(None if self.db or not self.app_name else self.load_app())
 
+    def masker_for(self, app: "App | None") -> "Masker":
+        from sagaops_engine.values.masking import SECRET_WORDS, Masker
+
+        words = (*SECRET_WORDS, *self.configuration.secret_keys, *(app.settings.secret_keys if app else ()))
+        return Masker(() if self.shared.reveal else words)
+
     def operator_for(self, app: "App | None") -> "Operator":
         from sagaops_engine.operating.operator import Operator
-        from sagaops_engine.values.masking import SECRET_WORDS
 
         return self.enter_context(
             Operator(
                 _own_database(app) if app else self.required_db(),
                 schema=app.database.address.schema if app else None,
                 read_only=self.read_only,
-                mask=() if self.shared.reveal else (*SECRET_WORDS, *self.configuration.secret_keys),
+                mask=self.masker_for(app).keys.words,
                 clock=app.settings.clock if app else None,
                 catalog=app.catalog if app else None,
             )

@@ -24,7 +24,9 @@ def test_a_masked_value_is_never_shown_probed_or_written_back(app, database_url)
         order = operator.find(1)
         with pytest.raises(FilterError, match="masked"):
             operator.instances().where("context.card.Token:hunter2")
-        assert not operator.instances().having("context.card", '{"Token":"hunter2"}')
+        assert not app.instances().having("context.card", '{"Token":"hunter2"}')
+        with pytest.raises(FilterError, match="masked"):
+            operator.instances().having("context.card", '{"Token":"hunter2"}').count()
         with pytest.raises(InputError, match="hidden value"):
             order.resume(payload=order.history()[1].payload)
         assert "hunter3" not in operator.preview(Action("resume", payload={"token": "hunter3"}), [order]).command

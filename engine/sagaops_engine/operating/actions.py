@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Final, Literal, TypeAlias, get_args
 from msgspec import Struct
 
 from sagaops_engine.errors import InputError, suggestion
-from sagaops_engine.values.masking import writable
+from sagaops_engine.values import documents
 from sagaops_engine.values.text import to_name
 
 if TYPE_CHECKING:
@@ -44,10 +44,12 @@ class Action(Struct, frozen=True):
         self.stored_payload(), self.stored_events()
 
     def stored_payload(self) -> str | None:
-        return None if self.payload is None else writable(self.payload, "payload")
+        return None if self.payload is None else documents.encode(self.payload, "payload")
 
     def stored_events(self) -> tuple[tuple[str, str], ...]:
-        return tuple((to_name(name, "An event's name"), writable(data, "payload")) for name, data in self.events)
+        return tuple(
+            (to_name(name, "An event's name"), documents.encode(data, "payload")) for name, data in self.events
+        )
 
 
 class Target(Struct, frozen=True, gc=False):

@@ -6,6 +6,9 @@ from contextlib import contextmanager
 
 from sagaops_engine.values.masking import SECRET_WORDS, Masker
 
+KNOWN_VALUES = "sagaops_known_values"
+"""A key of `extra` for the secrets that a record may quote. No handler sees it."""
+
 
 class LogMasking(logging.Filter):
     """Masks a record's message and traceback. A record with no secret stays as it is, arguments and all."""
@@ -28,15 +31,16 @@ class LogMasking(logging.Filter):
             self.masker = before
 
     def filter(self, record: logging.LogRecord) -> bool:
+        known = vars(record).pop(KNOWN_VALUES, None)
         try:
             message = record.getMessage()
         except Exception:  # A handler reports a broken record. From here the error would reach whoever logged it.
             return True
-        if (shown := self.masker.free_text(message)) != message:
+        if (shown := self.masker.free_text(message, known)) != message:
             record.msg, record.args = shown, ()
         if record.exc_info:
             traceback = logging.Formatter().formatException(record.exc_info)
-            if (shown := self.masker.free_text(traceback)) != traceback:
+            if (shown := self.masker.free_text(traceback, known)) != traceback:
                 record.exc_info, record.exc_text = None, shown
         return True
 

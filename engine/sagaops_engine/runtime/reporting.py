@@ -7,8 +7,9 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Raised
 from sagaops_engine.decisions.rows import Row, Status
 from sagaops_engine.runtime.jobs import Result
-from sagaops_engine.runtime.log_masking import log_masking
+from sagaops_engine.runtime.log_masking import KNOWN_VALUES, log_masking
 from sagaops_engine.settings import FailedAttempt
+from sagaops_engine.values.secret_values import KnownValues
 
 log = logging.getLogger("sagaops.worker")
 log.addFilter(log_masking)
@@ -65,17 +66,20 @@ class Reporter:
             try:
                 self._on_failure(FailedAttempt(row.saga, row.correlation_id, row.name, row.attempts, error, will_retry))
             except (Exception, SystemExit):
-                log.exception("The on_failure hook raised")
+                log.exception("The on_failure hook raised", extra={KNOWN_VALUES: _known_values(row, context)})
 
 
 class RecordedError(Exception):
     """Stands for a failure that no step raised, such as a worker's death or a move to a visited state."""
 
 
+def _known_values(row: Row, context: str | None) -> KnownValues:
+    """The secrets that the step was given. The logger's filter knows only the shapes of secrets."""
+    return log_masking.masker.known_values((row.payload, row.detail.for_row, context), row.correlation_id)
+
+
 def _masked(text: str, row: Row, context: str | None) -> str:
-    """The logger's filter knows the shapes of secrets. Only here are the values known that the step was given."""
-    masker = log_masking.masker
-    return masker.free_text(text, masker.known_values((row.payload, row.detail.for_row, context), row.correlation_id))
+    return log_masking.masker.free_text(text, _known_values(row, context))
 
 
 def _log(level: int, row: Row, message: str, *arguments: object) -> None:

@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterable
 from typing import Any, Final
 
-from sagaops_engine.errors import InputError
 from sagaops_engine.values import documents
 from sagaops_engine.values.secret_keys import SECRET_WORDS, SecretKeys, names_an_id
 from sagaops_engine.values.secret_patterns import Span, is_card_number, secret_spans
 from sagaops_engine.values.secret_values import KnownValues
+from sagaops_engine.values.text import MASK
 
-__all__ = ["MASK", "NAME_KEYS", "SECRET_WORDS", "Masker", "writable"]
+__all__ = ["MASK", "NAME_KEYS", "SECRET_WORDS", "Masker"]
 
-MASK: Final = "***masked***"
 NAME_KEYS: Final = ("name", "key")
 """Beside `value`, these make an object a pair, as in {"name": "Authorization", "value": "…"}."""
 
@@ -121,13 +120,3 @@ def _with_masks(text: str, spans: list[Span]) -> str:
             pieces += (text[position:start], MASK)
         position = max(position, end)
     return "".join(pieces) + text[position:] if pieces else text
-
-
-def writable(value: object, what: str) -> str:
-    """A document as stored text, unless it holds the mask."""
-    text = documents.encode(value, what)
-    if MASK in text:
-        raise InputError(
-            f"The {what} holds {MASK}, which stands for a hidden value. Put the real value there: --reveal shows it."
-        )
-    return text

@@ -21,7 +21,8 @@ def url_password_spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def without_url_passwords(text: str, mask: str) -> str:
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for start, end in url_password_spans(text):
         pieces += (text[position:start], mask)
         position = end

@@ -107,8 +107,7 @@ def _path(name: str, field: Word) -> tuple[str | int, ...]:
     written = field.text.removeprefix(name)
     if not re.fullmatch(f"(?:{_PATH_STEP}){{1,{_MAX_PATH}}}", written):
         raise field.error(f"{name} needs a path, as in {name}.customer.id:881 or {name}.items[0].sku:A1.")
-    path = tuple(key or int(index) for key, index in re.findall(_PATH_STEP, written))
-    return path
+    return tuple(key or int(index) for key, index in re.findall(_PATH_STEP, written))
 
 
 def _refuse_probes(masker: Masker, clause: Clause, path: tuple[str | int, ...]) -> None:

@@ -24,9 +24,12 @@ from sagaops_engine.errors import (
     Refused,
     SagaopsError,
     SchemaError,
+    StepEndedError,
+    StepTimeout,
     TransitionError,
     UnstagedPublishError,
     UnstorableError,
+    WorkerStuckError,
 )
 from sagaops_engine.operating.actions import Action, ActionResult
 from sagaops_engine.operating.desk import AmbiguousError
@@ -84,11 +87,14 @@ __all__ = [
     "SagaInstance",
     "SagaopsError",
     "SchemaError",
+    "StepEndedError",
+    "StepTimeout",
     "Thresholds",
     "TransitionError",
     "UnstagedPublishError",
     "UnstorableError",
     "Worker",
+    "WorkerStuckError",
     "after_rollback",
     "check",
     "compensation",

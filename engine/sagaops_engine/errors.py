@@ -51,8 +51,27 @@ class DispatchError(SagaopsError):
     """An earlier `dispatch` with the same idempotency key has not come to an end."""
 
 
-class WorkerLostError(SagaopsError):
-    """A worker died while it held a row."""
+class InterruptedTryError(SagaopsError):
+    """The engine ended a try before the application's code did."""
+
+    abandoned = False
+    """The code could not be stopped, so what it was doing may still take effect."""
+
+
+class StepTimeout(InterruptedTryError):
+    """A step, compensation or command ran past its time limit. The traceback shows where it was."""
+
+
+class WorkerLostError(InterruptedTryError):
+    """A worker died or left while it held a row."""
+
+
+class StepEndedError(SagaopsError):
+    """A verb was called after its step or command had ended, when it could no longer have an effect."""
+
+
+class WorkerStuckError(SagaopsError):
+    """A worker stopped because too many abandoned tries were still running. Only a new process is rid of them."""
 
 
 class LedgerError(SagaopsError):

@@ -1,12 +1,12 @@
 """An app's settings, checked and in the engine's units."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Self, TypedDict
 
 from sagaops_engine.errors import ConfigurationError, suggestion
 from sagaops_engine.values.secret_keys import SecretKeys
-from sagaops_engine.values.times import Clock, Duration, to_seconds
+from sagaops_engine.values.times import Clock, Duration, to_seconds, to_time_limit
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class SettingsArguments(TypedDict, total=False):
     lease: Duration
     max_depth: int
     secret_keys: Iterable[str]
+    time_limit: Duration | None
     schema: str | None
     clock: Clock | None
     on_failure: Callable[[FailedAttempt], object] | None
@@ -43,13 +44,17 @@ class Settings:
     lease: float = 30
     max_depth: int = 5
     secret_keys: tuple[str, ...] = ()
+    time_limit: float = 15 * 60
+    """Infinite if there is none."""
     schema: str | None = None
     clock: Clock | None = None
     on_failure: Callable[[FailedAttempt], object] | None = None
+    interrupts_by_signal: bool = False
+    """For the test harness: users' code stays on the main thread, and a signal ends it at its time limit."""
 
     @classmethod
     def parse(cls, arguments: SettingsArguments) -> Self:
-        known = [field.name for field in fields(cls)]
+        known = list(SettingsArguments.__annotations__)
         values: dict[str, Any] = {}
         for name, value in arguments.items():
             if name not in known:
@@ -64,6 +69,8 @@ class Settings:
 def _checked(name: str, value: Any) -> Any:
     if name in ("stall_after", "retention"):
         return to_seconds(value)
+    if name == "time_limit":
+        return to_time_limit(value)
     if name in ("lease", "sweep_interval"):
         if not (seconds := to_seconds(value)):
             raise ValueError("must be more than zero")

@@ -4,9 +4,9 @@ import random
 from collections.abc import Callable
 
 from sagaops_engine.app import App
-from sagaops_engine.runtime.inline import perform_all
+from sagaops_engine.runtime.executor import Executed, JobExecutor, OnAbandoned
+from sagaops_engine.runtime.inline import InlineRunner
 from sagaops_engine.runtime.jobs import Job
-from sagaops_engine.runtime.performer import Performed, Performer
 from sagaops_engine.runtime.shift import Shift
 from sagaops_engine.store import registry
 
@@ -15,17 +15,18 @@ class _Crash(BaseException):
     pass
 
 
-class _MortalPerformer(Performer):
+class _CrashingExecutor(JobExecutor):
     def __init__(self, shift: Shift, dies_after: Callable[[str], bool]) -> None:
         super().__init__(shift)
         self._dies_after = dies_after
+        self.timekeeper.on_ended = lambda call, failure: None  # A try that was abandoned has no commit to lose.
 
-    def perform(self, job: Job) -> Performed:
+    def execute(self, job: Job, on_abandoned: OnAbandoned) -> Executed:
         """A `once` command is spared: it would be in doubt whatever the application does."""
         row = job.row
         dies = not (row.detail.once or row.detail.crashes) and self._dies_after(f"{row.saga}.{row.name}")
         self.observer = _die if dies else None
-        return super().perform(job)
+        return super().execute(job, on_abandoned)
 
 
 def _die(*_: object) -> None:
@@ -42,13 +43,13 @@ class Stepper:
     def _start(self) -> None:
         app = self._app
         self.shift = Shift(app.database, app.catalog, app.settings, chance=self._chance)
-        self._performer = _MortalPerformer(self.shift, lambda step: self.dies_after(step))
+        self._runner = InlineRunner(_CrashingExecutor(self.shift, lambda step: self.dies_after(step)))
 
     def run_due(self) -> None:
         """Until nothing is due, or the shift is ending."""
         while not self.shift.is_ending and (claim := self.shift.claim(1)).found_any:
             try:
-                perform_all(self._performer, claim.jobs)
+                self._runner.run_all(claim.jobs)
             except _Crash:
                 self.restart()
 
@@ -60,4 +61,4 @@ class Stepper:
         self._start()
 
     def close(self) -> None:
-        self._performer.loop.close()
+        self._runner.close()

@@ -5,8 +5,8 @@ from itertools import pairwise
 import pytest
 
 from sagaops import RetryPolicy, Saga, start_with
-from sagaops_engine.runtime.inline import perform_all
-from sagaops_engine.runtime.performer import Performer
+from sagaops_engine.runtime.executor import JobExecutor
+from sagaops_engine.runtime.inline import InlineRunner
 from sagaops_engine.runtime.shift import Shift
 
 FAILURES, CAP = 1100, 30
@@ -30,7 +30,7 @@ def test_unbounded_retries_stay_within_their_cap_past_the_point_where_doubling_o
     shift = Shift(app.database, app.catalog, app.settings)
     while (seconds := shift.seconds_until_due()) is not None:
         clock.advance(seconds + 0.001)
-        perform_all(Performer(shift), shift.claim(1).jobs)
+        InlineRunner(JobExecutor(shift)).run_all(shift.claim(1).jobs)
     delays = [later - earlier for earlier, later in pairwise(tried_at)]
     assert (len(delays), app.instances().in_state("done").count()) == (FAILURES, 1)
     assert min(delays[10:]) >= CAP / 2

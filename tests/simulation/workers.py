@@ -1,4 +1,4 @@
-"""The engine's own shift, performer and watch, taken one move at a time in place of a worker's threads."""
+"""The engine's own shift, executor and watch, taken one move at a time in place of a worker's threads."""
 
 from contextlib import contextmanager, suppress
 from random import Random
@@ -8,9 +8,9 @@ from unittest.mock import patch
 from sagaops import DispatchError, LedgerUnavailableError, Refused
 from sagaops_engine.decisions.outcomes import NotStarted
 from sagaops_engine.runtime import dispatcher
+from sagaops_engine.runtime.executor import JobExecutor
 from sagaops_engine.runtime.jobs import Result
 from sagaops_engine.runtime.leases import Watch
-from sagaops_engine.runtime.performer import Performer
 from sagaops_engine.runtime.shift import Shift
 from sagaops_engine.store import registry
 from tests.simulation.world import Crash
@@ -38,10 +38,10 @@ class WitnessedShift(Shift):
             registry.deregister(connection, self.id)
 
 
-class WitnessedPerformer(Performer):
-    def _call(self, job, *arguments):
-        self._shift.world.running = (self._shift.id, job)
-        return super()._call(job, *arguments)
+class WitnessedExecutor(JobExecutor):
+    def _call(self, call):
+        self._shift.world.running = (self._shift.id, call.attempt.job)
+        return super()._call(call)
 
 
 class SimulatedWorker:
@@ -50,7 +50,7 @@ class SimulatedWorker:
     def __init__(self, ledger, catalog, settings, meanwhile):
         self.world, self.ledger, self.catalog, self._meanwhile = ledger.world, ledger, catalog, meanwhile
         self.shift = WitnessedShift(ledger, catalog, settings, concurrency=4)
-        self.performer, self.watch = WitnessedPerformer(self.shift, self._persist), Watch(monotonic=self.world.clock)
+        self.executor, self.watch = WitnessedExecutor(self.shift, self._persist), Watch(monotonic=self.world.clock)
         self.jobs, self.results = [], []
         self.frozen_until = 0.0
         self._has_erred = False
@@ -77,7 +77,9 @@ class SimulatedWorker:
         return claim.found_any
 
     def perform(self):
-        performed = self.performer.perform(self.jobs.pop(self.world.chance.randrange(len(self.jobs))))
+        performed = self.executor.execute(
+            self.jobs.pop(self.world.chance.randrange(len(self.jobs))), self.results.append
+        )
         if isinstance(performed, Result):
             self.results.append(performed)
         else:
@@ -132,7 +134,7 @@ def dispatch(ledger, catalog, settings, command, arguments, key):
     """A caller of `dispatch`. It dies where it would wait for a worker, since nobody else can move meanwhile."""
 
     @contextmanager
-    def heartbeat(shift, *_):
+    def heartbeat(shift, *_, **__):
         try:
             yield
         except Crash:
@@ -144,7 +146,7 @@ def dispatch(ledger, catalog, settings, command, arguments, key):
     def die(_):
         raise Crash
 
-    parts = {"Shift": WitnessedShift, "Performer": WitnessedPerformer, "heartbeat": heartbeat}
+    parts = {"Shift": WitnessedShift, "JobExecutor": WitnessedExecutor, "heartbeat": heartbeat}
     with (
         patch.multiple(dispatcher, time=SimpleNamespace(sleep=die), **parts),
         suppress(Refused, ConnectionError, DispatchError, LedgerUnavailableError),

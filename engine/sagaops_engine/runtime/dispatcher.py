@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from contextvars import copy_context
 from dataclasses import dataclass
 from uuid import uuid4
 
@@ -14,11 +15,11 @@ from sagaops_engine.decisions.outcomes import Declined, Raised
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import DispatchError, InputError, LedgerError, LedgerUnavailableError, Refused
-from sagaops_engine.runtime.inline import CLAIM_LIMIT, perform_all
+from sagaops_engine.runtime.database_retry import DatabaseRetry
+from sagaops_engine.runtime.executor import JobExecutor
+from sagaops_engine.runtime.inline import CLAIM_LIMIT, InlineRunner
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.leases import heartbeat
-from sagaops_engine.runtime.patience import Patience
-from sagaops_engine.runtime.performer import Performer
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.runs import CommandRun, current_run
 from sagaops_engine.runtime.shift import Shift
@@ -65,8 +66,11 @@ class DispatchResult:
 def dispatch(
     database: Database, catalog: Catalog, settings: Settings, name: str, arguments: object, idempotency_key: object
 ) -> DispatchResult:
-    if isinstance(current_run.get(), CommandRun):
+    attempt = current_run.get()
+    if isinstance(attempt, CommandRun):
         raise InputError(f"A command cannot dispatch {name}. Emit an event, and let a policy trigger it.")
+    if attempt and attempt.interruption:
+        attempt.require_running("dispatch")
     command = catalog.command(name)
     key = uuid4().hex if idempotency_key is None else to_id(idempotency_key)
     row = Row(command.name, key, "dispatch", Kind.COMMAND, command.name, documents.encode(arguments, "arguments"))
@@ -77,17 +81,18 @@ def dispatch(
 class _Dispatch:
     def __init__(self, shift: Shift, row: Row) -> None:
         self._shift, self._database, self._row = shift, shift.database, row
-        self._performer = Performer(shift, Patience(longest_pause=0.05, limit=PATIENCE).persist)
+        self._executor = JobExecutor(shift, DatabaseRetry(longest_pause=0.05, limit=PATIENCE).call, copy_context())
+        self._runner = InlineRunner(self._executor)
         self._is_duplicate = False
         self._error: BaseException | None = None
         shift.reporter.on_commit = self._keep_error
 
     def run(self) -> DispatchResult:
         self._database.check()
-        with closing(self._performer.loop), heartbeat(self._shift, lambda: None):
+        with closing(self._runner), heartbeat(self._shift, lambda: None, timekeeper=self._executor.timekeeper):
             jobs = self._shift.claim(CLAIM_LIMIT, first=self._offer).jobs
             try:
-                perform_all(self._performer, jobs)
+                self._runner.run_all(jobs)
             except BaseException as error:
                 self._give_up(jobs, error)
                 raise
@@ -146,7 +151,7 @@ class _Dispatch:
         waits = current_run.get() is None
         while (seconds := self._shift.seconds_until_due(leased_too=waits)) is not None and seconds <= 0:
             claim = self._shift.claim(CLAIM_LIMIT)
-            perform_all(self._performer, claim.jobs)
+            self._runner.run_all(claim.jobs)
             if not claim.found_any:
                 time.sleep(0.005)
 

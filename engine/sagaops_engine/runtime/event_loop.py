@@ -2,28 +2,77 @@
 
 import asyncio
 import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from typing import Any
 
 
 class EventLoop:
-    """Starts its thread at the first use."""
+    """Starts its thread at the first use, and another after `retire`.
 
-    def __init__(self) -> None:
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._starting = threading.Lock()
+    `on_offload` is told of each function that is sent to the loop's threads, in the context of the sender.
+    """
+
+    def __init__(self, on_offload: Callable[[Future[Any]], None]) -> None:
+        self.current: asyncio.AbstractEventLoop | None = None
+        self.threads: dict[asyncio.AbstractEventLoop, threading.Thread] = {}
+        """The thread of each loop that has not been stopped: the current one, and retired ones."""
+        self._on_offload = on_offload
+        self._pinged_at: dict[asyncio.AbstractEventLoop, float] = {}
+        self._lock = threading.Lock()
 
     def get(self) -> asyncio.AbstractEventLoop:
-        with self._starting:
-            if self._loop is None:
-                self._loop = asyncio.new_event_loop()
-                threading.Thread(target=_run, args=[self._loop], name="sagaops-loop", daemon=True).start()
-            return self._loop
+        with self._lock:
+            if self.current is None:
+                self.current = loop = asyncio.new_event_loop()
+                self.replace_offload_threads(loop)
+                self.threads[loop] = threading.Thread(target=_run, args=[loop], name="sagaops-loop", daemon=True)
+                self.threads[loop].start()
+            return self.current
+
+    def replace_offload_threads(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Gives `asyncio.to_thread` a new pool. It has few threads, so a few that hang would fill it."""
+        loop.set_default_executor(_OffloadPool(self._on_offload))
+
+    def seconds_blocked(self) -> float:
+        """How long the current loop has not answered. Call it regularly, since it is what asks."""
+        with self._lock:
+            if (loop := self.current) is None:
+                return 0
+            now = time.monotonic()
+            if (asked_at := self._pinged_at.get(loop)) is None:
+                self._pinged_at[loop] = asked_at = now
+                loop.call_soon_threadsafe(self._pinged_at.pop, loop)
+            return now - asked_at
+
+    def retire(self) -> None:
+        """Sends new work to a new loop. The present one stays, so that its steps can end if it ever moves again."""
+        with self._lock:
+            self.current = None
+
+    def stop(self, loop: asyncio.AbstractEventLoop) -> None:
+        with self._lock:
+            if self.threads.pop(loop, None):
+                loop.call_soon_threadsafe(loop.stop)
+            if loop is self.current:
+                self.current = None
 
     def close(self) -> None:
-        with self._starting:
-            if self._loop:
-                self._loop.call_soon_threadsafe(self._loop.stop)
-                self._loop = None
+        for loop in list(self.threads):
+            self.stop(loop)
+
+
+class _OffloadPool(ThreadPoolExecutor):
+    def __init__(self, on_submit: Callable[[Future[Any]], None]) -> None:
+        super().__init__(thread_name_prefix="sagaops-offload")
+        self._on_submit = on_submit
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        future = super().submit(function, *arguments, **keywords)
+        self._on_submit(future)
+        return future
 
 
 def _run(loop: asyncio.AbstractEventLoop) -> None:

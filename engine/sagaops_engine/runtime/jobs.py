@@ -26,6 +26,8 @@ class Job(Struct, eq=False, gc=False):
     needs_start_mark: bool
     lease: int
     attempts: int
+    time_limit: float | None = None
+    """Its own, in seconds. None leaves it to the app."""
     version: int | None = None
     """The stored version that `instance` mirrors. None after a failed commit, which leaves it half changed."""
 

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from sagaops_engine.errors import LedgerError
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.timekeeper import Timekeeper
 from sagaops_engine.store import registry
 from sagaops_engine.store.database import Database
 from sagaops_engine.values.times import SECOND, Micros
@@ -73,7 +74,12 @@ def sweep(database: Database) -> int:
 
 
 @contextmanager
-def heartbeat(shift: Shift, on_revoked: Callable[[], None], is_busy: Callable[[], bool] = bool) -> Iterator[None]:
+def heartbeat(
+    shift: Shift,
+    on_revoked: Callable[[], None],
+    is_busy: Callable[[], bool] = bool,
+    timekeeper: Timekeeper | None = None,
+) -> Iterator[None]:
     """Beats on a thread of its own. On the way out, whatever the shift still holds is free to take.
 
     If an exception leaves steps running, it beats on for as long as `is_busy`, so that nobody starts them again.

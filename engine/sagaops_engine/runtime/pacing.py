@@ -13,7 +13,7 @@ _AHEAD_SECONDS, _MOST_AHEAD = 0.08, 1000
 _SLOW_POLL, _QUICK_POLL, _QUICK_POLL_SPELL = 0.25, 0.005, 0.05
 
 
-class Pace:
+class WorkerPacing:
     def __init__(self, concurrency: int) -> None:
         self._concurrency = concurrency
         self._ahead = 0.0

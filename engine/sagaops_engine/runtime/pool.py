@@ -1,7 +1,9 @@
 """Runs a bounded number of jobs at once, on threads or on the event loop.
 
-A runner takes jobs until there are none for it, and recruits one more as it starts each. So quick steps run
-back to back on one thread with no hand-over, and slow ones spread over all the slots.
+Each slot in use has a *runner*: a thread for `def` functions, or a coroutine for `async def` ones. A runner takes jobs
+from the front of the queue until it finds none of its kind. Whenever it takes one, it starts one more runner for the
+rest, unless one is already on its way. So quick steps run back to back on one thread with no hand-over, because the
+queue is empty before the new runner arrives, and slow steps spread over all the slots.
 """
 
 import asyncio
@@ -10,44 +12,70 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from queue import SimpleQueue
+from typing import NamedTuple, TypeAlias
 
+from sagaops_engine.runtime.executor import Abandoned, Executed, JobExecutor
 from sagaops_engine.runtime.jobs import Job, Result
-from sagaops_engine.runtime.performer import Performed, Performer
 
-Task = Job | Result
+Task: TypeAlias = Job | Result
 """A Result here is one that has to commit by itself."""
 
 
+class _Queued(NamedTuple):
+    is_async: bool
+    since: float
+    task: Task
+
+
 class Pool:
-    def __init__(self, size: int, performer: Performer, deliver: Callable[[Performed | BaseException], None]) -> None:
-        self._size, self._performer, self._deliver = size, performer, deliver
-        self._queue: deque[tuple[bool, float, Task]] = deque()
+    """`deliver` is called once for each task, on any thread, with what came of it."""
+
+    def __init__(self, size: int, executor: JobExecutor, deliver: Callable[[Executed | BaseException], None]) -> None:
+        self._size, self._executor, self._deliver = size, executor, deliver
         self._lock = threading.Lock()
-        self._runners = self._idle_threads = self._threads = 0
-        self._is_recruiting = False
+        self._queue: deque[_Queued] = deque()
+        self._runners = 0
+        """The slots in use, counting runners that are on their way."""
+        self._threads = self._idle_threads = 0
+        self._is_thread_starting = False
+        self._coroutine_starting_on: asyncio.AbstractEventLoop | None = None
         self._moved_at = 0.0
-        self._summons: SimpleQueue[bool] = SimpleQueue()
+        """When a runner was last started, or last came for a task."""
+        self._wake_ups: SimpleQueue[bool] = SimpleQueue()
+        """Idle threads wait here. True makes one a runner, and False ends one."""
         self._coroutines: set[asyncio.Task[None]] = set()
+        """Held because the event loop keeps only weak references to its tasks."""
 
     def submit(self, tasks: Iterable[Task]) -> None:
         now = time.monotonic()
-        entries = sorted(((_is_async(task), now, task) for task in tasks), key=lambda entry: entry[0])
+        # Grouped by kind, since a runner stops at the first task that is not of its kind.
+        entries = sorted((_Queued(_is_async(task), now, task) for task in tasks), key=lambda entry: entry.is_async)
         with self._lock:
             self._queue += entries
-            self._recruit()
+            self._add_runner()
 
     def withdraw(self, older_than: float) -> list[Job]:
         """Takes back the jobs that have waited for that many seconds."""
         latest, taken = time.monotonic() - older_than, []
         with self._lock:
-            while self._queue and self._queue[0][1] <= latest and isinstance(job := self._queue[0][2], Job):
+            while self._queue and self._queue[0].since <= latest and isinstance(job := self._queue[0].task, Job):
                 taken.append(job)
                 self._queue.popleft()
+            if taken:
+                self._add_runner()
         return taken
 
     def withdraw_if_stuck(self, seconds: float) -> list[Job]:
         """Takes back every job, which keeps their order, if none has started for that long."""
         return self.withdraw(0) if self._queue and time.monotonic() - self._moved_at > seconds else []
+
+    def leave_retired_loop(self) -> None:
+        """Stops waiting for a runner that was to start on an event loop that has since been replaced."""
+        with self._lock:
+            if self._coroutine_starting_on not in (None, self._executor.loops.current):
+                self._coroutine_starting_on = None
+                self._runners -= 1
+                self._add_runner()
 
     @property
     def is_busy(self) -> bool:
@@ -57,61 +85,99 @@ class Pool:
         with self._lock:
             self._queue.clear()
             for _ in range(self._threads):
-                self._summons.put(False)
+                self._wake_ups.put(False)
 
-    def _recruit(self) -> None:
-        if not self._queue or self._is_recruiting or self._runners >= self._size:
+    def _add_runner(self) -> None:
+        """Starts a runner for the first task, if a slot is free and none is on its way. Call it with the lock held."""
+        if not self._queue or self._runners >= self._size:
+            return
+        is_async = self._queue[0].is_async
+        if self._coroutine_starting_on if is_async else self._is_thread_starting:
             return
         self._runners += 1
         self._moved_at = time.monotonic()
-        self._is_recruiting = True
-        if self._queue[0][0]:
-            self._performer.loop.get().call_soon_threadsafe(self._start_coroutine)
+        if is_async:
+            self._coroutine_starting_on = self._executor.loops.get()
+            self._coroutine_starting_on.call_soon_threadsafe(self._start_coroutine)
             return
+        self._is_thread_starting = True
         if self._idle_threads:
             self._idle_threads -= 1
         else:
             self._threads += 1
-            threading.Thread(target=self._serve_threaded, name="sagaops-step", daemon=True).start()
-        self._summons.put(True)
+            threading.Thread(target=self._run_thread, name="sagaops-step", daemon=True).start()
+        self._wake_ups.put(True)
 
-    def _take(self, is_async: bool, is_new: bool) -> Task | None:
+    def _take_for_thread(self, has_just_started: bool) -> Task | None:
+        """The thread's next task. With None, it has given up its slot."""
         with self._lock:
             self._moved_at = time.monotonic()
-            if is_new:
-                self._is_recruiting = False
-            task = self._queue.popleft()[2] if self._queue and self._queue[0][0] == is_async else None
+            if has_just_started:
+                self._is_thread_starting = False
+            task = self._queue.popleft().task if self._queue and not self._queue[0].is_async else None
             if task is None:
                 self._runners -= 1
-                self._idle_threads += not is_async
-            if not self._is_recruiting:
-                self._recruit()
+                self._idle_threads += 1
+            self._add_runner()
             return task
 
-    def _serve_threaded(self) -> None:
-        perform, commit_alone, deliver = self._performer.perform, self._performer.commit_alone, self._deliver
-        while self._summons.get():
-            task = self._take(False, True)
+    def _take_for_coroutine(self, loop: asyncio.AbstractEventLoop, has_just_started: bool) -> Task | None:
+        """The coroutine's next task. With None, it has given up its slot."""
+        with self._lock:
+            if has_just_started:
+                if self._coroutine_starting_on is not loop:
+                    return None  # `leave_retired_loop` has taken its slot back already.
+                self._coroutine_starting_on = None
+            self._moved_at = time.monotonic()
+            has_work = self._queue and self._queue[0].is_async and loop is self._executor.loops.current
+            task = self._queue.popleft().task if has_work else None
+            if task is None:
+                self._runners -= 1
+            self._add_runner()
+            return task
+
+    def _run_thread(self) -> None:
+        execute, commit_alone, deliver = self._executor.execute, self._executor.commit_alone, self._deliver
+        replace_thread = self._replace_thread
+        while self._wake_ups.get():
+            task = self._take_for_thread(True)
             while task:
                 try:
-                    deliver(perform(task) if isinstance(task, Job) else commit_alone(task))
+                    deliver(execute(task, replace_thread) if isinstance(task, Job) else commit_alone(task))
+                except Abandoned:
+                    return
                 except BaseException as error:
                     deliver(error)
-                task = self._take(False, False)
+                task = self._take_for_thread(False)
 
     def _start_coroutine(self) -> None:
-        coroutine = asyncio.get_running_loop().create_task(self._serve_async())
+        coroutine = asyncio.get_running_loop().create_task(self._run_coroutine())
         self._coroutines.add(coroutine)
         coroutine.add_done_callback(self._coroutines.discard)
 
-    async def _serve_async(self) -> None:
-        task = self._take(True, True)
+    async def _run_coroutine(self) -> None:
+        loop = asyncio.get_running_loop()
+        task = self._take_for_coroutine(loop, True)
         while isinstance(task, Job):
             try:
-                self._deliver(await asyncio.create_task(self._performer.perform_async(task)))
+                self._deliver(await self._executor.execute_async(task, self._replace_runner))
+            except Abandoned:
+                return
             except BaseException as error:
                 self._deliver(error)
-            task = self._take(True, False)
+            task = self._take_for_coroutine(loop, False)
+
+    def _replace_thread(self, failure: Result) -> None:
+        with self._lock:
+            self._threads -= 1
+        self._replace_runner(failure)
+
+    def _replace_runner(self, failure: Result) -> None:
+        """Frees the slot of a runner whose try was abandoned. If the runner ever comes back, it ends."""
+        with self._lock:
+            self._runners -= 1
+            self._add_runner()
+        self._deliver(failure)
 
 
 def _is_async(task: Task) -> bool:

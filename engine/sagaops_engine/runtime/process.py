@@ -21,7 +21,7 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def taking_charge(stop: Callable[[], None]) -> Iterator[None]:
+def owning_process(stop: Callable[[], None]) -> Iterator[None]:
     """The first SIGTERM or SIGINT calls `stop`, and the second leaves at once."""
     received: list[int] = []
 

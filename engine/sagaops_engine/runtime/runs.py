@@ -1,6 +1,8 @@
 """One attempt at a user's function: what it is given, and what it leaves to be committed."""
 
+import threading
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import closing, nullcontext
 from contextvars import ContextVar
 from typing import Any, NoReturn
@@ -8,10 +10,11 @@ from typing import Any, NoReturn
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions import routing
+from sagaops_engine.decisions.error_groups import errors_inside
 from sagaops_engine.decisions.outcomes import Declined, Done, GaveUp, Outcome
 from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.definitions.catalog import Catalog
-from sagaops_engine.errors import InputError, PayloadError, Refused, TransitionError, suggestion
+from sagaops_engine.errors import InputError, PayloadError, Refused, StepEndedError, TransitionError, suggestion
 from sagaops_engine.runtime.jobs import Job
 from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.values import documents
@@ -20,30 +23,56 @@ from sagaops_engine.values.text import storable
 MAX_FOR_EACH_ROWS = 100_000
 _MAX_FOR_EACH_SIZE = 256 * 2**20
 
-current_run: ContextVar["Run | None"] = ContextVar("sagaops_run", default=None)
+current_run: ContextVar["RunningAttempt | None"] = ContextVar("sagaops_attempt", default=None)
 
 
-class Run:
-    """`start` calls the function. `ended` turns its return or its error into an outcome, and never raises."""
+class RunningAttempt:
+    """`start` calls the function. `end` turns its return or its error into an outcome, and never raises."""
+
+    offloaded: tuple[Future[Any], ...] = ()
+    """What it has given to `asyncio.to_thread`, which a cancellation does not stop."""
+    interruption: Exception | None = None
+    _has_ended = False
 
     def __init__(self, job: Job, catalog: Catalog, connection: Connection | None = None) -> None:
-        self._job, self._catalog, self._connection = job, catalog, connection
+        self.job, self._catalog, self._connection = job, catalog, connection
         self._deliveries: list[Row] = []
         self._staged = 0
+        # The function may use verbs from threads of its own. With this held, each verb either counts or raises.
+        self._verb_lock = threading.RLock()
 
     @property
     def idempotency_key(self) -> str:
         """The same for every try of this row, and for no other."""
-        return self._job.row.idempotency_key
+        return self.job.row.idempotency_key
 
     def start(self) -> Any:
         raise NotImplementedError
 
-    def ended(self, error: BaseException | None) -> Outcome:
-        return raised(error, self._job.retries) if error is not None else Done(self._deliveries)
+    def end(self, error: BaseException | None) -> Outcome:
+        with self._verb_lock:
+            self._has_ended = True
+        return self._outcome(error)
+
+    def cut_off(self, interruption: Exception) -> None:
+        """Ends the attempt from outside. It takes no lock, which hung code may hold, and nothing staged is used."""
+        self.interruption = interruption
+
+    def require_running(self, what: str) -> None:
+        """Every verb calls this, with the verb lock held."""
+        if self.interruption:
+            raise StepEndedError(f"{what} cannot be used, because this try has been cut off: {self.interruption}")
+        if self._has_ended:
+            raise StepEndedError(
+                f"{what} cannot be used, because {self.job.row.name} has ended. "
+                "Wait for its threads and tasks before it returns."
+            )
+
+    def _outcome(self, error: BaseException | None) -> Outcome:
+        return raised(error, self.job.retries) if error is not None else Done(self._deliveries)
 
     def _stage(self, rows: list[Row]) -> None:
-        self._deliveries += routing.follow(rows, self._job.row)
+        self._deliveries += routing.follow(rows, self.job.row)
         self._staged += 1
 
 
@@ -51,12 +80,12 @@ class _StepStopped(BaseException):
     """Not an Exception, so that a step's own handlers let it pass."""
 
 
-class SagaRun(Run):
+class StepAttempt(RunningAttempt):
     _target: str | None = None
     _failure: str | None = None
 
     def start(self) -> Any:
-        job = self._job
+        job = self.job
         assert job.function and job.definition.saga_class
         self.correlation_id, self.state = job.instance.correlation_id, job.instance.state
         self._saga = saga = job.definition.saga_class()
@@ -66,24 +95,29 @@ class SagaRun(Run):
         return job.function.call(saga)
 
     def transition_to(self, state: str) -> None:
-        self._require_step("transition_to")
-        self._target = str.__str__(state) if isinstance(state, str) else repr(state)
+        with self._verb_lock:
+            self._require_step("transition_to")
+            self._target = str.__str__(state) if isinstance(state, str) else repr(state)
 
     def fail(self, reason: object) -> NoReturn:
-        self._require_step("fail")
-        self._failure = "failed" if reason is None else storable(str(reason))
+        with self._verb_lock:
+            self._require_step("fail")
+            self._failure = "failed" if reason is None else storable(str(reason))
         raise _StepStopped
 
     def publish(self, event: str, payload: object) -> None:
-        self._stage(routing.route(self._catalog, event, payload, routing.staged_id(self._job.row, self._staged)))
+        with self._verb_lock:
+            self.require_running("publish")
+            self._stage(routing.route(self._catalog, event, payload, routing.staged_id(self.job.row, self._staged)))
 
     def _require_step(self, verb: str) -> None:
-        if self._job.row.kind != Kind.EVENT:
+        self.require_running(verb)
+        if self.job.row.kind != Kind.EVENT:
             raise TransitionError(f"A compensation cannot call {verb}. Raise to have it tried again.")
 
-    def ended(self, error: BaseException | None) -> Outcome:
+    def _outcome(self, error: BaseException | None) -> Outcome:
         if error is not None and self._failure is None:
-            return raised(error, self._job.retries)
+            return raised(error, self.job.retries)
         try:
             context = documents.encode(self._saga.context, "context")
         except Exception as unstorable:
@@ -93,7 +127,7 @@ class SagaRun(Run):
         )
 
 
-class CommandRun(Run):
+class CommandRun(RunningAttempt):
     """What a command gets as its first argument."""
 
     @property
@@ -101,19 +135,22 @@ class CommandRun(Run):
         """The ledger's own transaction. Do not commit it or roll it back."""
         if self._connection is None:
             raise AttributeError('Only a command with effect="local" has a connection.')
+        self.require_running("The connection")
         return self._connection
 
     def emit(self, event: str, payload: object) -> None:
         """Publish one of the declared events with this command's commit."""
-        command = self._job.command
+        command = self.job.command
         assert command
         if event not in command.emits:
             raise InputError(f"{command.name} does not declare {event!r} in emits. {suggestion(event, command.emits)}")
-        self._stage(routing.route_emitted(self._catalog, command, self._job.row, event, payload, self._staged))
+        with self._verb_lock:
+            self.require_running("emit")
+            self._stage(routing.route_emitted(self._catalog, command, self.job.row, event, payload, self._staged))
 
     def bind(self) -> None:
         """Finds the arguments, so that a misfit is known before the command counts as started."""
-        job = self._job
+        job = self.job
         assert job.function
         arguments = documents.decode(job.row.payload or "{}")
         if trigger := job.definition.trigger_dispatch:
@@ -121,23 +158,25 @@ class CommandRun(Run):
         self._arguments = job.function.arguments(arguments)
 
     def start(self) -> Any:
-        assert self._job.function
+        assert self.job.function
         self.bind()
-        return self._job.function.call(self, **self._arguments)
+        return self.job.function.call(self, **self._arguments)
 
-    def ended(self, error: BaseException | None) -> Outcome:
-        if isinstance(error, Refused):
-            return Declined(storable(str(getattr(error, "reason", error)) or type(error).__name__), error)
-        if error is not None and self._job.is_local:
-            return raised(error, self._job.retries, even_if_hopeless=True)
-        return super().ended(error)
+    def _outcome(self, error: BaseException | None) -> Outcome:
+        errors = [] if error is None else errors_inside(error)
+        if errors and all(isinstance(each, Refused) for each in errors):
+            refusal = errors[0]
+            return Declined(storable(str(getattr(refusal, "reason", refusal)) or type(refusal).__name__), refusal)
+        if error is not None and self.job.is_local:
+            return raised(error, self.job.retries, even_if_hopeless=True)
+        return super()._outcome(error)
 
 
-class QueryRun(Run):
+class QueryAttempt(RunningAttempt):
     """A policy's `for_each`."""
 
     def start(self) -> None:
-        policy, row = self._job.definition, self._job.row
+        policy, row = self.job.definition, self.job.row
         if not (policy.row_query and policy.trigger):
             raise PayloadError(f"{policy.name} had a for_each when this row was stored, and has none now.")
         assert self._connection
@@ -152,10 +191,10 @@ class QueryRun(Run):
         self._deliveries = routing.reactions_for(row, policy.trigger, found)
 
     def _within_limits(self, results: Iterable[Any]) -> Iterator[str]:
-        name, size = self._job.definition.name, 0
+        name, size = self.job.definition.name, 0
         for count, result in enumerate(results, 1):
             fields = documents.encode(_fields(result), "row")
-            size += len(fields) + len(self._job.row.payload or "")
+            size += len(fields) + len(self.job.row.payload or "")
             if count > MAX_FOR_EACH_ROWS:
                 raise PayloadError(f"The for_each of {name} gave more than {MAX_FOR_EACH_ROWS:,} rows. Narrow it.")
             if size > _MAX_FOR_EACH_SIZE:
@@ -171,6 +210,12 @@ def _fields(result: Any) -> object:
     return {str(name): value for name, value in fields.items()} if isinstance(fields, Mapping) else fields
 
 
-def run_for(job: Job, catalog: Catalog, connection: Connection | None = None) -> Run:
-    kind = CommandRun if job.command else SagaRun if job.function else QueryRun
+def attempt_for(job: Job, catalog: Catalog, connection: Connection | None = None) -> RunningAttempt:
+    kind = CommandRun if job.command else StepAttempt if job.function else QueryAttempt
     return kind(job, catalog, connection)
+
+
+def note_offloaded(future: Future[Any]) -> None:
+    """Tells the current attempt, if there is one, that a thread works for it."""
+    if attempt := current_run.get():
+        attempt.offloaded = (*(earlier for earlier in attempt.offloaded if not earlier.done()), future)

@@ -9,44 +9,66 @@ from contextlib import ExitStack, contextmanager
 from sagaops_engine.decisions.failures import CRASHES_TO_ISOLATE
 from sagaops_engine.decisions.outcomes import NotStarted
 from sagaops_engine.definitions.commands import Effect
-from sagaops_engine.errors import LedgerError, LedgerLockedError, LedgerUnavailableError
+from sagaops_engine.errors import LedgerError, LedgerLockedError, LedgerUnavailableError, WorkerStuckError
 from sagaops_engine.runtime.alarm import Alarm
+from sagaops_engine.runtime.database_retry import DatabaseRetry
+from sagaops_engine.runtime.executor import Executed, JobExecutor, StepObserver
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.leases import beat_seconds, heartbeat
-from sagaops_engine.runtime.pacing import Pace
-from sagaops_engine.runtime.patience import Patience
-from sagaops_engine.runtime.performer import Performed, Performer, StepObserver
+from sagaops_engine.runtime.pacing import WorkerPacing
 from sagaops_engine.runtime.pool import Pool
-from sagaops_engine.runtime.process import taking_charge
+from sagaops_engine.runtime.process import owning_process
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.shutdown import Shutdown
+from sagaops_engine.runtime.timekeeper import count_abandoned
 from sagaops_engine.runtime.upkeep import keep_listening, keep_pruning
 from sagaops_engine.store import registry
 
 DEFAULT_CONCURRENCY = 64
 _LONGEST_QUEUED = 0.25
+"""Seconds for which a claimed job may wait for a slot, before it is given back for other workers to take."""
 _LAST_TRY_SECONDS = 5
 """How long a stopping worker waits for a database that is away."""
+_FEWEST_ABANDONED = 16
+"""A process may hold this many abandoned tries that still run, or twice the worker's concurrency if that is more."""
 
 
 class Worker:
-    """Runs once: make a new one to run again."""
+    """Claims due work and runs it. It runs once: make a new one to run again.
 
-    def __init__(self, shift: Shift, *, maintenance: bool = True) -> None:
+    Once it is asked to stop, running steps have `grace` seconds to end. With None they have their time limits.
+    """
+
+    def __init__(self, shift: Shift, *, maintenance: bool = True, grace: float | None = None) -> None:
         self._shift, self._maintenance = shift, maintenance
-        self._pace = Pace(shift.registration.concurrency)
-        self._patience = Patience(beat_seconds(shift.settings.lease) / 4)
-        self._performer = Performer(shift, self._patience.persist)
-        self._steps = Pool(shift.registration.concurrency, self._performer, self._receive)
+        self._pacing = WorkerPacing(shift.registration.concurrency)
+        self._retry = DatabaseRetry(beat_seconds(shift.settings.lease) / 4)
+        self._executor = JobExecutor(shift, self._retry.call)
+        self._steps = Pool(shift.registration.concurrency, self._executor, self._receive)
         # One at a time: local commands so that they keep their order, suspects so that a crash has one culprit.
-        self._locals, self._suspects = (Pool(1, self._performer, self._receive) for _ in range(2))
+        self._locals, self._suspects = (Pool(1, self._executor, self._receive) for _ in range(2))
         self._pools = (self._steps, self._locals, self._suspects)
-        self._inbox: deque[Performed | BaseException] = deque()
+        self._executor.timekeeper.on_loop_replaced = self._leave_retired_loop
+        self._shutdown = Shutdown(self._executor.timekeeper, grace)
+
+        # The loop below has one thread. The pools, the listener and the heartbeat reach it only through the inbox
+        # and these flags, and then ring the alarm. Each flag is cleared before the work that it asks for is done,
+        # so one that is set meanwhile costs a spare round at worst, and is never lost.
+        self._inbox: deque[Executed | BaseException] = deque()
         self._alarm = Alarm()
         self._held = 0
-        self._is_due, self._may_be_due, self._has_results = True, False, False
-        self._next_sweep = 0.0
-        self._is_over = threading.Event()
+        """Leased jobs that are queued, running or in the inbox. Only the loop's thread changes it."""
+        self._is_due = True
+        """Work is very likely due, so claim without looking first."""
+        self._may_be_due = False
+        """Something has changed, so look. A look takes no lock, and is much cheaper than a claim."""
+        self._has_results = False
+        """The loop knows that the inbox is not empty, so further results need not wake it."""
+        self._next_release = 0.0
+        """When to give back the leases of claims that may have committed although they raised."""
+        self._is_stuck = self._has_stored_definitions = False
+        self._has_ended = threading.Event()
 
     @property
     def id(self) -> str:
@@ -54,65 +76,115 @@ class Worker:
 
     def observe(self, observer: StepObserver) -> None:
         """Has `observer` told of every try: saga, row name, whether it raised, and seconds. It must not raise."""
-        self._performer.observer = observer
+        self._executor.observer = observer
 
     def run(self, *, drain: bool = False) -> None:
-        """Works until `stop`, or with `drain` until nothing is due or running. On the main thread, signals stop it."""
-        with taking_charge(self.stop):
-            self.work(drain=drain)
+        """Works until `stop`, or with `drain` until nothing is due or running. On the main thread, signals stop it.
+
+        It waits for a database that is away. It raises WorkerStuckError if it stops because too many steps hang.
+        """
+        with owning_process(self.stop):
+            if self._wait_for_database():
+                self.work(drain=drain)
 
     def work(self, *, drain: bool = False, wait_for_others: bool = True) -> None:
-        """As `run`, and leaves signals alone. Without `wait_for_others`, a drain ignores other workers' steps."""
-        with self._on_duty(listens=not drain):
+        """As `run`, but leaves signals alone, and raises if the database cannot be reached at the start.
+
+        Without `wait_for_others`, a drain ignores other workers' steps.
+        """
+        with self._started(listens=not drain):
             while self._held or not self._shift.is_ending:
                 self._commit_finished()
                 self._claim_due()
                 if drain and not (self._held or self._is_due or self._is_work_left(wait_for_others)):
                     break
                 self._sleep()
+        if self._is_stuck:
+            raise WorkerStuckError(
+                "The worker stopped because too many abandoned steps are still running in its process. Restart it, "
+                "and give the calls that hang a timeout of their own. See where they are: sagaops failures"
+            )
 
     def stop(self) -> None:
-        """Asks `run` to return once the running steps have committed. Safe from any thread."""
-        self._shift.is_ending, self._patience.limit = True, _LAST_TRY_SECONDS
+        """Asks `run` to return once the running steps have committed, or the grace is over. Safe from any thread."""
+        self._shift.is_ending, self._retry.limit = True, _LAST_TRY_SECONDS
+        self._shutdown.begin()
         self._alarm.ring()
 
+    def _wait_for_database(self) -> bool:
+        """Says whether the database answered before the worker was stopped."""
+        while True:
+            try:
+                self._shift.database.check()
+                self._store_definitions()
+            except LedgerUnavailableError as error:
+                if self._shift.is_ending:
+                    return False
+                self._retry.back_off(error)
+            else:
+                self._retry.recovered()
+                return True
+
+    def _store_definitions(self) -> None:
+        if not self._has_stored_definitions:
+            shift = self._shift
+            outlines = [shift.catalog.outlines[name] for name in shift.fingerprints]
+            registry.store_outlines(shift.database, outlines, shift.settings.retention, as_current=True)
+            self._has_stored_definitions = True
+
     @contextmanager
-    def _on_duty(self, listens: bool) -> Iterator[None]:
-        shift, database = self._shift, self._shift.database
-        if self._is_over.is_set():
+    def _started(self, listens: bool) -> Iterator[None]:
+        shift, database, timekeeper = self._shift, self._shift.database, self._executor.timekeeper
+        if self._has_ended.is_set():
             raise RuntimeError("A worker runs once. Make a new one with app.worker().")
         shift.renew_if_forked()
         database.check()
-        outlines = [shift.catalog.outlines[name] for name in shift.fingerprints]
-        self._patience.persist(
-            lambda: registry.store_outlines(database, outlines, shift.settings.retention, as_current=True)
-        )
+        self._retry.call(self._store_definitions)
         self._warn_of_doubts()
         with ExitStack() as stack:
-            stack.enter_context(
-                heartbeat(
-                    shift, lambda: self._wake(True), lambda: any(p.is_busy for p in self._pools) and self._held > 0
-                )
-            )
-            for pool in (*self._pools, self._performer.loop):
-                stack.callback(pool.close)
-            stack.callback(self._is_over.set)
+            stack.enter_context(heartbeat(shift, lambda: self._wake(True), self._is_busy, timekeeper))
+            stack.enter_context(timekeeper.watching(self._on_tick))
+            for part in (*self._pools, self._executor):
+                stack.callback(part.close)
+            stack.callback(self._has_ended.set)
             stack.callback(self.stop)
             if listens:
-                _start("sagaops-listener", keep_listening, database, self._is_over, self._wake)
+                _start("sagaops-listener", keep_listening, database, self._has_ended, self._wake)
             if self._maintenance:
-                _start("sagaops-pruner", keep_pruning, shift, self._is_over)
+                _start("sagaops-pruner", keep_pruning, shift, self._has_ended)
             log.info("Worker %s started on %s", self.id, database.address)
             yield
         log.info("Worker %s stopped", self.id)
 
+    def _is_busy(self) -> bool:
+        return self._held > 0 and any(pool.is_busy for pool in self._pools)
+
+    def _leave_retired_loop(self) -> None:
+        for pool in self._pools:
+            pool.leave_retired_loop()
+
+    def _on_tick(self) -> None:
+        """Runs on the timekeeper's thread, since the loop's own may be waiting for a lock that a hung command holds."""
+        self._shutdown.check()
+        if self._executor.timekeeper.has_abandoned:
+            self._stop_if_stuck()
+
+    def _stop_if_stuck(self) -> None:
+        """Each abandoned try keeps a thread or a task, and whatever sockets and memory it holds."""
+        count = count_abandoned()
+        if count > max(_FEWEST_ABANDONED, 2 * self._shift.registration.concurrency) and not self._is_stuck:
+            log.error("%d abandoned steps are still running, so this worker stops. It needs a new process.", count)
+            self._is_stuck = True
+            self.stop()
+
     def _warn_of_doubts(self) -> None:
         possible = any(command.effect is Effect.ONCE for command in self._shift.catalog.commands.values())
-        if possible and (doubts := self._patience.persist(lambda: registry.count_doubts(self._shift.database))):
+        if possible and (doubts := self._retry.call(lambda: registry.count_doubts(self._shift.database))):
             log.warning("Commands in doubt, waiting for an operator: %d. See: sagaops events --status in_doubt", doubts)
 
-    def _receive(self, performed: Performed | BaseException) -> None:
-        self._inbox.append(performed)
+    def _receive(self, executed: Executed | BaseException) -> None:
+        """Wakes the loop for the first result of a batch, so that it sets a time to commit, and for the last."""
+        self._inbox.append(executed)
         is_wanted = not self._has_results or len(self._inbox) >= self._held
         self._has_results = True
         if is_wanted:
@@ -123,37 +195,39 @@ class Worker:
         self._may_be_due = True
         if is_likely:
             self._is_due = True
-            self._pace.stirred(now)
-        if self._room() and now >= self._pace.next_claim:
+            self._pacing.stirred(now)
+        if self._room() and now >= self._pacing.next_claim:
             self._alarm.ring()
 
     def _room(self) -> int:
-        return 0 if self._shift.is_ending else self._pace.room(self._held)
+        """How many more instances to claim."""
+        return 0 if self._shift.is_ending else self._pacing.room(self._held)
 
     def _commit_time(self) -> float:
-        return 0 if len(self._inbox) >= self._held else self._pace.next_commit
+        """A commit waits a moment for more results, unless no more can come."""
+        return 0 if len(self._inbox) >= self._held else self._pacing.next_commit
 
     def _commit_finished(self) -> None:
         if time.monotonic() < self._commit_time():
             return
         self._has_results = False
         results, following, done = [], [], len(self._inbox)
-        for performed in (self._inbox.popleft() for _ in range(done)):
-            if isinstance(performed, Result):
-                results.append(performed)
-            elif isinstance(performed, list):
-                following += performed
+        for executed in (self._inbox.popleft() for _ in range(done)):
+            if isinstance(executed, Result):
+                results.append(executed)
+            elif isinstance(executed, list):
+                following += executed
                 self._held -= 1
             else:
-                raise performed
+                raise executed
         withdrawn = self._withdraw()
         if results := results + [Result(job, NotStarted()) for job in withdrawn]:
             following += self._commit(results)
         self._submit(following)
         if withdrawn:
-            self._pace.claimed_too_many()
+            self._pacing.claimed_too_many()
         elif done:
-            self._pace.finished(done, time.monotonic())
+            self._pacing.finished(done, time.monotonic())
         if done + len(withdrawn) > len(following):  # Rows may have come for an instance while it was leased.
             self._may_be_due = True
 
@@ -166,7 +240,7 @@ class Worker:
 
     def _commit(self, results: list[Result]) -> list[Job]:
         try:
-            following = self._patience.persist(lambda: self._shift.commit(results, hurried=True), locks_too=False)
+            following = self._retry.call(lambda: self._shift.commit(results, hurried=True), retry_locks=False)
         except Exception as error:
             if isinstance(error, LedgerUnavailableError) and not isinstance(error, LedgerLockedError):
                 raise
@@ -178,28 +252,28 @@ class Worker:
 
     def _claim_due(self) -> None:
         now, room = time.monotonic(), self._room()
-        if not room or now < self._pace.next_claim:
+        if not room or now < self._pacing.next_claim:
             return
         try:
-            self._sweep(now)
-            if not self._is_due and (self._may_be_due or now >= self._pace.next_look):
+            self._release_unconfirmed(now)
+            if not self._is_due and (self._may_be_due or now >= self._pacing.next_look):
                 self._look()
             if self._is_due:
                 self._claim(room)
-            self._patience.recovered()
+            self._retry.recovered()
         except LedgerUnavailableError as error:
-            self._is_due, self._next_sweep = True, 0
-            self._patience.pause(error)
+            self._is_due, self._next_release = True, 0
+            self._retry.back_off(error)
 
-    def _sweep(self, now: float) -> None:
-        if now >= self._next_sweep:
-            self._shift.release_unconfirmed(forget=self._next_sweep > 0)
-            self._next_sweep = now + self._shift.settings.sweep_interval
+    def _release_unconfirmed(self, now: float) -> None:
+        if now >= self._next_release:
+            self._shift.release_unconfirmed(forget=self._next_release > 0)
+            self._next_release = now + self._shift.settings.sweep_interval
 
     def _look(self) -> None:
         self._may_be_due = False
         seconds = self._shift.seconds_until_due()
-        self._pace.looked(seconds, time.monotonic())
+        self._pacing.looked(seconds, time.monotonic())
         if seconds is not None and seconds <= 0:
             self._is_due = True
 
@@ -212,7 +286,7 @@ class Worker:
                 raise
             self._claim(room // 2)  # Large payloads can make a batch more than the database will return.
             return
-        self._pace.claimed(len(claim.jobs), claim.may_be_more, self._held > 0, time.monotonic())
+        self._pacing.claimed(len(claim.jobs), claim.may_be_more, self._held > 0, time.monotonic())
         self._submit(claim.jobs)
         if claim.found_any and claim.may_be_more:
             self._is_due = True
@@ -220,8 +294,8 @@ class Worker:
             self._may_be_due = True
 
     def _is_work_left(self, leased_too: bool) -> bool:
-        seconds = self._patience.persist(lambda: self._shift.seconds_until_due(leased_too=leased_too))
-        self._pace.look_soon(time.monotonic())
+        seconds = self._retry.call(lambda: self._shift.seconds_until_due(leased_too=leased_too))
+        self._pacing.look_soon(time.monotonic())
         return seconds is not None and seconds <= 0
 
     def _submit(self, jobs: list[Job]) -> None:
@@ -237,7 +311,7 @@ class Worker:
         now = time.monotonic()
         until = now + _LONGEST_QUEUED / 2 if self._held else now
         if self._room():
-            until = max(0 if self._is_due or self._may_be_due else self._pace.next_look, self._pace.next_claim)
+            until = max(0 if self._is_due or self._may_be_due else self._pacing.next_look, self._pacing.next_claim)
         if self._inbox:
             until = min(until, self._commit_time())
         self._alarm.wait(until - now)

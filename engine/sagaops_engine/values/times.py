@@ -1,5 +1,6 @@
 """Times and durations. Inside the engine both are whole microseconds, times counted from the Unix epoch."""
 
+import math
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TypeAlias
@@ -21,6 +22,15 @@ def to_seconds(duration: Duration) -> float:
     if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 <= seconds <= LONGEST_SECONDS:
         raise ValueError(f"must be seconds or a timedelta, from zero to 1,000 years, not {duration!r}")
     return float(seconds)
+
+
+def to_time_limit(limit: Duration | None) -> float:
+    """In seconds, with None as infinity. Raises ValueError for anything else that is no length of time, or is zero."""
+    if limit is None:
+        return math.inf
+    if not (seconds := to_seconds(limit)):
+        raise ValueError("must be more than zero, or None for no limit")
+    return seconds
 
 
 def to_micros(seconds: float) -> Micros:

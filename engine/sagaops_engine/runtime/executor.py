@@ -1,0 +1,201 @@
+"""Runs jobs. Workers, `dispatch` and the test harness all go through here."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable
+from contextvars import Context, copy_context
+from typing import Any, TypeAlias
+
+from sqlalchemy import Connection, event
+
+from sagaops_engine.decisions.outcomes import Done, NotStarted, Outcome, Raised
+from sagaops_engine.errors import LedgerError, LedgerUnavailableError, PayloadError
+from sagaops_engine.runtime.calls import UserCall
+from sagaops_engine.runtime.event_loop import EventLoop
+from sagaops_engine.runtime.jobs import Job, Result
+from sagaops_engine.runtime.runs import CommandRun, attempt_for, note_offloaded
+from sagaops_engine.runtime.shift import LeaseLost, Shift
+from sagaops_engine.runtime.timekeeper import Timekeeper
+from sagaops_engine.runtime.tracebacks import raised
+from sagaops_engine.store.aborts import AbortableTransaction
+
+Executed: TypeAlias = Result | list[Job]
+"""A result that is still to be committed, or the jobs that follow one that had to commit by itself."""
+
+OnAbandoned: TypeAlias = Callable[[Result], None]
+
+StepObserver: TypeAlias = Callable[[str, str, bool, float], object]
+"""Told each try's saga and row name, whether it raised, and its seconds. It may be called on any thread."""
+
+_KEEP_TRANSACTION = "A local command must not commit, roll back or close its connection: the engine does that."
+
+
+class Abandoned(BaseException):
+    """Raised in place of a result that came too late. The job's `on_abandoned` has been given its failure."""
+
+
+class JobExecutor:
+    """Turns a job into its result.
+
+    `with_retry` calls a function that uses the database, and decides whether to wait out an outage. Users' code sees
+    a copy of `context`, or else of the context variables of the thread that runs it.
+    """
+
+    def __init__(
+        self,
+        shift: Shift,
+        with_retry: Callable[[Callable[[], Any]], Any] = lambda call: call(),
+        context: Context | None = None,
+    ) -> None:
+        self.loops = EventLoop(note_offloaded)
+        self.timekeeper = Timekeeper(self.loops, self._tell_observer)
+        self.observer: StepObserver | None = None
+        self.settings = shift.settings
+        self._shift, self._with_retry = shift, with_retry
+        # Each call has a copy of its own, so that no step sees the context variables of the one before it.
+        self._copy_context = copy_context if context is None else context.copy
+
+    def execute(self, job: Job, on_abandoned: OnAbandoned) -> Executed:
+        """Runs the job on this thread. If its try is abandoned, this raises Abandoned once the user's code returns."""
+        is_marked = job.needs_start_mark
+        if is_marked:
+            if misfit := self._check_arguments(job):
+                return misfit
+            following = self.commit_alone(Result(job, NotStarted(about_to=True)))
+            if not following or following[0].row.id != job.row.id or following[0].needs_start_mark:
+                return following
+            job = following[0]
+        if job.is_local:
+            executed: Executed = self._with_retry(lambda: self._execute_in_transaction(job, on_abandoned))
+            return executed
+        result = Result(job, self._call(self._new_call(job, on_abandoned)))
+        # If a marked row's result waited in memory, it would be blamed for a crash that another row caused.
+        return self.commit_alone(result) if is_marked else result
+
+    async def execute_async(self, job: Job, on_abandoned: OnAbandoned) -> Result:
+        """As `execute`, on the event loop, for an `async def` that needs no start mark."""
+        call = self._new_call(job, on_abandoned)
+        call.loop = asyncio.get_running_loop()
+        # The clock starts before the task does, because another step may block the loop in between.
+        self.timekeeper.running[call] = True
+        error: BaseException | None
+        try:
+            _, error = await call.loop.create_task(call.as_task(call.run))
+        except asyncio.CancelledError as cancelled:
+            error = cancelled
+        return Result(job, self._outcome_of(call, error))
+
+    def commit_alone(self, result: Result) -> list[Job]:
+        """Commits one result. If the database will not store it, that becomes the row's failure."""
+        try:
+            following: list[Job] = self._with_retry(lambda: self._shift.commit([result]))
+        except LedgerUnavailableError:
+            raise
+        except Exception as error:
+            failure = Result(result.job, raised(error, ()))
+            following = self._with_retry(lambda: self._shift.commit([failure]))
+        return following
+
+    def time_limit_of(self, job: Job) -> float:
+        """In seconds, and infinite if there is none."""
+        return self.settings.time_limit if job.time_limit is None else job.time_limit
+
+    def close(self) -> None:
+        self.loops.close()
+
+    def _check_arguments(self, job: Job) -> Result | None:
+        """The failure of a command whose arguments do not fit, which must be known before it counts as started."""
+        attempt = attempt_for(job, self._shift.catalog)
+        try:
+            if isinstance(attempt, CommandRun):
+                attempt.bind()
+        except Exception as error:
+            return Result(job, attempt.end(error))
+        return None
+
+    def _new_call(self, job: Job, on_abandoned: OnAbandoned, connection: Connection | None = None) -> UserCall:
+        attempt = attempt_for(job, self._shift.catalog, connection)
+        return UserCall(attempt, self.time_limit_of(job), on_abandoned, self.loops)
+
+    def _call(self, call: UserCall) -> Outcome:
+        call.thread, error = threading.current_thread(), None
+        self.timekeeper.running[call] = True
+        try:
+            self._copy_context().run(call.run_on_this_thread)
+        except BaseException as caught:
+            if isinstance(caught, KeyboardInterrupt) and call.thread is threading.main_thread():
+                self.timekeeper.running.pop(call, None)
+                raise
+            error = caught
+        return self._outcome_of(call, error)
+
+    def _outcome_of(self, call: UserCall, error: BaseException | None) -> Outcome:
+        call.has_returned = True
+        if not self.timekeeper.running.pop(call, False):
+            raise Abandoned
+        outcome: Outcome
+        if call.interruption is None:
+            outcome = call.attempt.end(error)
+        else:
+            outcome = self.timekeeper.failure_of(call, was_stopped=error is not None)
+        if self.observer:
+            self._tell_observer(call, outcome)
+        return outcome
+
+    def _tell_observer(self, call: UserCall, outcome: Outcome) -> None:
+        if self.observer:
+            row = call.attempt.job.row
+            self.observer(row.saga, row.name, isinstance(outcome, Raised), time.monotonic() - call.started)
+
+    def _execute_in_transaction(self, job: Job, on_abandoned: OnAbandoned) -> Executed:
+        """The user's writes commit with the result or not at all, so trying again after an outage is safe."""
+        if job.version is None:
+            return self._shift.commit([Result(job, NotStarted())])
+        result, database = Result(job, NotStarted()), self._shift.database
+        try:
+            with self._shift.committing([result], for_user_code=True) as (connection, write):
+                result.outcome = outcome = self._call_on_connection(job, on_abandoned, connection)
+                if isinstance(outcome, Raised) and database.is_passing(outcome.error, connection):
+                    raise LedgerUnavailableError(str(outcome.error).partition("\n")[0])
+                if not isinstance(outcome, Done):
+                    raise _RollBack
+                return write()
+        except LeaseLost:
+            return []
+        except _RollBack:
+            return result
+        except LedgerUnavailableError:
+            raise
+        except LedgerError as error:  # Such as a deferred constraint, or an error that the command swallowed.
+            return Result(job, raised(error, job.retries))
+
+    def _call_on_connection(self, job: Job, on_abandoned: OnAbandoned, connection: Connection) -> Outcome:
+        call = self._new_call(job, on_abandoned, connection)
+        call.transaction = transaction = AbortableTransaction(connection)
+
+        def forbid(_: Connection) -> None:
+            raise PayloadError(_KEEP_TRANSACTION)
+
+        def require_running(*_: object) -> None:
+            call.attempt.require_running("The connection")
+
+        # After a rollback, the command's next statement would begin a transaction of its own.
+        guards = {"commit": forbid, "begin": forbid, "before_cursor_execute": require_running}
+        for moment, guard in guards.items():
+            event.listen(connection, moment, guard)
+        try:
+            outcome = self._call(call)
+        except Abandoned:
+            transaction.discard()
+            raise
+        transaction.release()
+        for moment, guard in guards.items():
+            event.remove(connection, moment, guard)
+        if isinstance(outcome, Done) and not connection.in_transaction():
+            return raised(PayloadError(_KEEP_TRANSACTION), job.retries, even_if_hopeless=True)
+        return outcome
+
+
+class _RollBack(Exception):
+    pass

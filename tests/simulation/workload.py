@@ -1,5 +1,6 @@
 """One seed's story: a storm of work and faults, then calm, clearing up, and a replay of every event."""
 
+import math
 from contextlib import suppress
 
 from sagaops import LedgerUnavailableError
@@ -23,7 +24,7 @@ class Workload:
     def __init__(self, ledger, world):
         ledger.begin(world)
         self.ledger, self.world, self.chance = ledger, world, world.chance
-        self.settings = Settings(lease=LEASE, retention=RETENTION, stall_after=3, max_depth=3)
+        self.settings = Settings(lease=LEASE, retention=RETENTION, stall_after=3, max_depth=3, time_limit=math.inf)
         self.release = self.old_release = build_release(world, is_new=False)
         self.is_deployed = False
         self.publisher, self.operators = Publisher(ledger, self.release, self.settings), Operators(ledger)

@@ -181,7 +181,11 @@ class JobExecutor:
             call.attempt.require_running("The connection")
 
         # After a rollback, the command's next statement would begin a transaction of its own.
-        guards = {"commit": forbid, "begin": forbid, "before_cursor_execute": require_running}
+        guards: dict[str, Callable[..., None]] = {
+            "commit": forbid,
+            "begin": forbid,
+            "before_cursor_execute": require_running,
+        }
         for moment, guard in guards.items():
             event.listen(connection, moment, guard)
         try:

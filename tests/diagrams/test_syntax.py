@@ -255,14 +255,44 @@ def test_a_step_without_source_is_not_taken_for_one_without_jumps():
     assert verbs_of(names["step"], Steps) == UNREADABLE
 
 
-@pytest.mark.parametrize("later", ["def other(self, payload): ...\n", "def step(:\n", ""])
-def test_a_file_that_was_replaced_after_its_import_is_unreadable(tmp_path, later):
-    path = tmp_path / "steps.py"
-    path.write_text("def step(self, payload): self.fail()\n")
+JUMPING = "def step(self, payload): self.transition_to('a')\n"
+
+
+def imported_step(path, source):
+    path.write_text(source)
     module = importlib.util.module_from_spec(importlib.util.spec_from_file_location("steps", path))
     module.__loader__.exec_module(module)
+    return module.step
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        "def other(self, payload): ...\n",
+        "def step(:\n",
+        "",
+        "def step(self, payload): ...\n",
+        "def step(self, payload): self.transition_to('b')\n",
+        "def step(this, self):    self.transition_to('a')\n",
+    ],
+)
+def test_a_file_that_was_replaced_after_its_import_is_unreadable(tmp_path, later):
+    path = tmp_path / "steps.py"
+    step = imported_step(path, JUMPING)
     path.write_text(later)
-    assert verbs_of(module.step, Steps) == UNREADABLE
+    assert verbs_of(step, Steps) == UNREADABLE
+
+
+def test_a_step_is_still_read_when_only_the_rest_of_its_file_has_changed(tmp_path):
+    step = imported_step(tmp_path / "steps.py", JUMPING)
+    (tmp_path / "steps.py").write_text(JUMPING + "def added(): ...\n")
+    assert verbs_of(step, Steps).jumps == ("a",)
+
+
+def test_a_module_that_is_imported_again_is_read_again(tmp_path):
+    for state in ("a", "longer"):
+        step = imported_step(tmp_path / "steps.py", JUMPING.replace("'a'", repr(state)))
+        assert verbs_of(step, Steps).jumps == (state,)
 
 
 def test_the_fingerprint_is_the_same_in_another_process():

@@ -1,6 +1,6 @@
 """A mistake raises where it is written, and says whose it is and how to mend it."""
 
-from functools import partial
+from functools import cached_property, partial, wraps
 
 import pytest
 
@@ -41,6 +41,23 @@ def yielding(self, payload):
 
 
 async def asynchronous(first, second): ...
+
+
+async def yielding_later(self, payload):
+    yield
+
+
+def logged(method):
+    return wraps(method)(lambda *arguments: method(*arguments))
+
+
+def careless(method):
+    return lambda *arguments: method(*arguments)
+
+
+class CarelessObject:
+    def __init__(self, method):
+        self.method = method
 
 
 SAGA_MISTAKES = {
@@ -92,6 +109,9 @@ SAGA_MISTAKES = {
     "a step without a payload": ({"pay": during("a", on="b")(lambda self: None)}, r"Order.pay: .*\(self, payload\)"),
     "a compensation with a payload": ({"refund": step(compensation)}, r"Order.refund: .*\(self\)"),
     "a generator": ({"pay": during("a", on="b")(yielding)}, "Order.pay: it yields"),
+    "a wrapped generator": ({"pay": during("a", on="b")(logged(logged(yielding)))}, "Order.pay: it yields"),
+    "a wrapped async generator": ({"pay": during("a", on="b")(logged(yielding_later))}, "Order.pay: it yields"),
+    "a step wrapped without wraps": ({"pay": careless(waiting())}, "Order.<lambda>: .*functools.wraps"),
     "a static method": ({"pay": staticmethod(waiting())}, "Order.pay: it must be a function"),
     "an __init__ with arguments": ({"__init__": lambda self, gateway: None}, "Order: .*__init__"),
     "a number as a retry policy": ({"pay": waiting(retry_policy=3)}, "Order.pay: retry_policy is a RetryPolicy"),
@@ -113,6 +133,64 @@ def test_a_saga_with_a_mistake_cannot_be_defined(members, message):
 def test_a_step_cannot_hide_an_attribute_of_saga(name):
     with pytest.raises(DefinitionError, match=f"Order.{name}: it hides Saga.{name}.*another name"):
         define(**{name: waiting()})
+
+
+class Started(Saga, abstract=True):
+    correlate_by, finish_with = "id", "done"
+
+    @start_with("placed")
+    def begin(self, payload): ...
+
+
+@pytest.mark.parametrize("decorator", [careless, CarelessObject, property, cached_property, lambda method: None])
+@pytest.mark.parametrize("mark", [during("waiting", on="paid"), compensation, after_rollback])
+def test_a_decorator_cannot_hide_a_marked_method(decorator, mark):
+    with pytest.raises(DefinitionError, match=r"Order\.pay: .*functools\.wraps"):
+
+        class Order(Started):
+            @decorator
+            @mark
+            def pay(self, payload=None): ...
+
+
+@pytest.mark.parametrize("second", [during("packing", on="packed"), compensation, logged])
+def test_a_later_method_of_the_same_name_cannot_replace_a_step(second):
+    class Mixin:
+        @during("waiting", on="paid")
+        def handle(self, payload): ...
+
+        @second
+        def handle(self, payload=None): ...  # noqa: F811
+
+    with pytest.raises(DefinitionError, match=r"Order\.handle: .*rename one"):
+        type("Order", (Mixin, Started), {})
+
+
+def test_two_bases_cannot_use_one_name_for_different_events():
+    def base(event, step_name, undo_name):
+        members = {step_name: waiting(event, event, compensate=undo_name), undo_name: compensation(lambda self: None)}
+        return type(event.title(), (), members)
+
+    paid = base("paid", "handle", "undo")
+    for other, name in ((base("packed", "handle", "unpack"), "handle"), (base("packed", "pack", "undo"), "undo")):
+        with pytest.raises(DefinitionError, match=f"Order.{name}: Paid.{name} hides Packed.{name}.*'packed'"):
+            type("Order", (paid, other, Started), {})
+    assert type("Order", (paid, base("paid", "handle", "undo"), Started), {}).definition.states == ("paid", "done")
+    chosen = type("Order", (paid, base("packed", "handle", "unpack"), Started), {"handle": None})
+    assert chosen.definition.states == ("done",)
+
+
+def test_decorators_that_keep_the_mark_lose_no_step():
+    class Order(Started):
+        @logged
+        @during("a", on="first")
+        def first(self, payload): ...
+
+        @during("b", on="second")
+        @careless
+        def second(self, payload): ...
+
+    assert Order.definition.chain == ("a", "b", "done")
 
 
 def test_a_decorator_used_in_the_wrong_form_says_so():
@@ -162,6 +240,7 @@ DOMAIN_MISTAKES = {
     "an unknown effect": (command(effect="remote"), 'Bank::Pay: effect is "local", "idempotent" or "once"'),
     "an async local command": (command(asynchronous), "Bank::Pay: .*Use def"),
     "a command that yields": (command(yielding), "Bank::Pay: it yields"),
+    "a wrapped command that yields": (command(logged(yielding)), "Bank::Pay: it yields"),
     "a partial as a command": (command(partial(asynchronous, second=1)), "Bank::Pay: it must be a function"),
     "a command with no parameter": (command(lambda: None), "Bank::Pay: its first parameter"),
     "retries of a once command": (command(effect="once", retry_policy=RetryPolicy()), "Bank::Pay: .*Remove it"),

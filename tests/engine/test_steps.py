@@ -47,6 +47,27 @@ def test_the_chain_follows_the_steps_that_name_a_state_alone(drive):
     assert trip.state() == "home"
 
 
+@pytest.mark.parametrize("states", [["waiting"], ("waiting",), ["waiting", "waiting"]])
+def test_a_step_for_a_list_of_one_state_stays(drive, states):
+    class Trip(Saga):
+        correlate_by, finish_with = "id", "booked"
+
+        @start_with("asked")
+        def ask(self, payload): ...
+
+        @during(states, on="hotel_confirmed")
+        def hotel(self, payload): ...
+
+        @during("waiting", on="flight_confirmed")
+        def flight(self, payload): ...
+
+    trip = drive(Trip)
+    trip.send("asked", "hotel_confirmed")
+    assert (trip.state(), trip.fate("hotel_confirmed")) == ("waiting", "processed")
+    trip.send("flight_confirmed")
+    assert trip.state() == "booked"
+
+
 def test_a_step_for_any_state_waits_for_the_start_and_stays(shop, script):
     shop.send("noted")
     assert script.calls == []

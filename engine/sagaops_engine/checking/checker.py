@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Protocol
 
+from sagaops_engine.checking.annotations import annotation_findings
 from sagaops_engine.checking.deploys import deploy_findings
 from sagaops_engine.checking.findings import Finding, to_allow_list, without_allowed
 from sagaops_engine.checking.processes import ProcessCheck
@@ -43,6 +44,7 @@ def check(app: Application | Catalog, *, allow: Mapping[str, str] | None = None,
 def _declared(catalog: Catalog) -> Iterator[Finding]:
     wiring = Wiring(catalog)
     yield from wiring.findings()
+    yield from annotation_findings(catalog)
     for name, definition in catalog.definitions.items():
         if definition.kind is DefinitionKind.SAGA:
             yield from SagaCheck(definition, catalog.outlines[name]).findings()

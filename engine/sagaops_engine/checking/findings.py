@@ -18,6 +18,7 @@ class FindingKind(StrEnum):
     NEVER_EMITTED = "never-emitted"
     UNKNOWN_COMMAND = "unknown-command"
     BAD_ARGUMENTS = "bad-arguments"
+    BAD_ANNOTATION = "bad-annotation"
     UNREACHABLE_STATE = "unreachable-state"
     UNREACHABLE_REFUSED_LEG = "unreachable-refused-leg"
     BAD_JUMP = "bad-jump"

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from sagaops_engine.definitions.annotations import signature_of
 from sagaops_engine.definitions.definition import CorrelationRule
 from sagaops_engine.definitions.model import RESERVED_STATES
 from sagaops_engine.errors import DefinitionError, suggestion
@@ -45,7 +46,7 @@ def require_plain_call(function: Callable[..., object], option: str, *parameters
 
 def accepts(function: Callable[..., object], *parameters: str) -> bool:
     try:
-        inspect.signature(function).bind(*parameters)
+        signature_of(function).bind(*parameters)
     except TypeError:
         return False
     return True

@@ -8,6 +8,7 @@ from sagaops_engine.definitions.checks import accepts, declaring, one_or_many, t
 from sagaops_engine.definitions.decorators import ANY, FAIL, CompensationMark, StepMark, marks_of
 from sagaops_engine.definitions.definition import Definition, Method
 from sagaops_engine.definitions.functions import Function, Source
+from sagaops_engine.definitions.lost_steps import require_no_lost_steps
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.definitions.outline import Step, Timeout
 from sagaops_engine.definitions.retry import COMPENSATION_RETRIES, STEP_RETRIES, to_retries
@@ -20,6 +21,7 @@ _NO_START = 'it has no start. Mark one method with @start_with("event")'
 
 
 def compile_saga(saga: Any, reserved_names: Collection[str]) -> Definition:
+    require_no_lost_steps(saga)
     with declaring(saga.__name__):
         return _Compiler(saga, reserved_names).definition()
 
@@ -150,7 +152,7 @@ class _Compiler:
         target = None
         if mark.is_start:
             target = self.chain[0]
-        elif len(named) == 1 and not mark.repeats:
+        elif isinstance(mark.states, str) and not mark.repeats:
             target = self.chain[self.chain.index(named[0]) + 1]
         return Step(
             name=name,

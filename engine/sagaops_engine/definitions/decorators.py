@@ -1,8 +1,11 @@
 """The decorators that mark a saga's methods. They only record; `compile_saga` checks."""
 
+import inspect
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from types import FrameType
 from typing import Any, Final, Literal, TypeVar, overload
 
 from sagaops_engine.definitions.retry import RetriesArgument
@@ -10,6 +13,8 @@ from sagaops_engine.errors import DefinitionError
 from sagaops_engine.values.times import Duration
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+
+_MARKED_IN_BODY = "__sagaops_marked__"
 
 
 class Keyword(Enum):
@@ -49,11 +54,29 @@ def marks_of(method: object) -> tuple[StepMark | CompensationMark, ...]:
     return marks if isinstance(marks, tuple) else ()
 
 
+def marked_in_body(owner: type) -> Sequence[object]:
+    """Every method that was marked while the body of this very class ran, whether or not the class still has it."""
+    methods: Sequence[object] = vars(owner).get(_MARKED_IN_BODY, ())
+    return methods
+
+
+def _note_in_class_body(method: object) -> None:
+    """Leaves the note in the namespace of the class that is being defined, where no later decorator can drop it."""
+    frame: FrameType | None = sys._getframe()
+    while (
+        frame and frame.f_code.co_flags & inspect.CO_OPTIMIZED
+    ):  # Functions have this flag. Classes and modules don't.
+        frame = frame.f_back
+    if frame and "__qualname__" in frame.f_locals:
+        frame.f_locals.setdefault(_MARKED_IN_BODY, []).append(method)
+
+
 def _marking(mark: StepMark | CompensationMark) -> Callable[[Method], Method]:
     def decorate(method: Method) -> Method:
         if not hasattr(method, "__dict__"):
             raise DefinitionError(f"{method!r} is not a method. Put the decorator on a def, and name its options.")
         vars(method)["_sagaops_marks"] = (mark, *marks_of(method))
+        _note_in_class_body(method)
         return method
 
     return decorate

@@ -7,18 +7,22 @@ import sys
 import typing
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from types import FrameType, SimpleNamespace
+from types import FrameType
 from typing import Any
 
+from sagaops_engine.definitions import annotations
 from sagaops_engine.errors import PayloadError
 from sagaops_engine.values import documents
 from sagaops_engine.values.documents import Document
 
+_USE_A_MODEL = "Use a dataclass, a pydantic model, a TypedDict or no annotation."
 _UNCHECKED = (inspect.Parameter.empty, Any, object, dict, dict[str, Any], dict[str, object], Mapping[str, Any])
 
 
 @dataclasses.dataclass(frozen=True)
 class Source:
+    """The place of a declaration in the application's code."""
+
     file: str
     line: int
 
@@ -36,22 +40,26 @@ def _declaring_frame() -> FrameType:
     return frame
 
 
+def _yields(function: object) -> bool:
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+
+
 class Function:
-    """Its first parameter takes the saga or the command. The rest take the payload or the arguments."""
+    """A step, compensation or command. After the saga or the command, it takes the payload or the arguments."""
 
     def __init__(self, function: Callable[..., Any], owner: type | None = None) -> None:
         if not (inspect.isfunction(function) or inspect.ismethod(function)):
             raise ValueError(f"it must be a function, made with def or async def, not {type(function).__name__}")
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        if _yields(inspect.unwrap(function, stop=_yields)):
             raise ValueError("it yields, so calling it would run none of its code. Remove the yield")
         self.call = function
         self.name: str = function.__name__
         self.is_async = inspect.iscoroutinefunction(function)
-        self.signature = inspect.signature(function)
+        self.signature = annotations.signature_of(function)
         self.parameters = list(self.signature.parameters.values())[1:]
-        self._nearby = self._names_nearby(owner)
+        self._local_names = self._find_local_names(owner)
 
-    def _names_nearby(self, owner: type | None) -> dict[str, Any]:
+    def _find_local_names(self, owner: type | None) -> dict[str, Any]:
         """What its annotations name in its class, or in the function that declares it."""
         words = set(re.findall(r"\w+", " ".join(str(parameter.annotation) for parameter in self.parameters)))
         frame = _declaring_frame()
@@ -94,32 +102,44 @@ class Function:
             return str(error)
         return None
 
+    def annotation_problem(self) -> str | None:
+        """Why no input could be turned into the annotated types, if none could."""
+        try:
+            self._validators  # noqa: B018 (making them is the test)
+        except PayloadError as error:
+            return str(error)
+        return None
+
     @cached_property
     def _validators(self) -> dict[str, Any]:
-        annotations = {parameter.name: self._resolved(parameter.annotation) for parameter in self.parameters}
-        checked = {name: annotation for name, annotation in annotations.items() if annotation not in _UNCHECKED}
-        return {name: self._validator(annotation) for name, annotation in checked.items()}
+        """By parameter. They are made at first use, when all that the annotations name has been defined."""
+        types = {parameter.name: self._resolved(parameter.annotation) for parameter in self.parameters}
+        return {name: self._validator(each) for name, each in types.items() if each not in _UNCHECKED}
 
     def _validator(self, annotation: Any) -> Any:
-        from pydantic import PydanticUserError, TypeAdapter
+        from pydantic import PydanticUserError
 
         try:
-            return TypeAdapter(annotation)
-        except PydanticUserError:
-            raise PayloadError(
-                f"JSON cannot be turned into {annotation!r}, as {self.name} asks. "
-                "Use a dataclass, a pydantic model or no annotation."
-            ) from None
+            return annotations.validator_for(annotation)
+        except NameError as error:
+            raise self._unresolved(annotation, error) from None
+        except PydanticUserError as error:
+            is_typed_dict = error.code == "typed-dict-version"  # In a dataclass or in itself, where it is out of reach.
+            fix = "Import TypedDict from typing_extensions." if is_typed_dict else _USE_A_MODEL
+            raise PayloadError(f"JSON cannot be turned into {annotation!r}, as {self.name} asks. {fix}") from None
 
     def _resolved(self, annotation: Any) -> Any:
-        holder, module = SimpleNamespace(__annotations__={"it": annotation}), inspect.unwrap(self.call).__globals__
         try:
-            return typing.get_type_hints(holder, module, self._nearby, include_extras=True)["it"]
-        except NameError as error:
-            raise PayloadError(
-                f"The annotation {annotation!r} of {self.name} cannot be resolved ({error}). "
-                "Import the type at run time, not only for type checking."
-            ) from None
+            return annotations.resolve(annotation, inspect.unwrap(self.call).__globals__, self._local_names)
+        except (NameError, AttributeError, SyntaxError, TypeError) as error:
+            raise self._unresolved(annotation, error) from None
+
+    def _unresolved(self, annotation: Any, error: Exception) -> PayloadError:
+        problem = str(error).partition("\n")[0]
+        return PayloadError(
+            f"The annotation {annotation!r} of {self.name} cannot be resolved ({problem}). "
+            "Import the type at run time, not only for type checking."
+        )
 
     def _validated(self, validator: Any, text: str, what: str) -> Any:
         from pydantic import ValidationError

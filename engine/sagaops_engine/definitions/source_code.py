@@ -1,5 +1,7 @@
 """A function's syntax tree, and what the names in it stand for. Nothing here runs a user's code."""
 
+import __future__
+
 import ast
 import builtins
 import inspect
@@ -7,12 +9,14 @@ import linecache
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from functools import cached_property, lru_cache
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Final, TypeAlias
 
 Tree: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Values: TypeAlias = tuple[object, ...]
 """Everything that an expression may stand for."""
+_Place: TypeAlias = tuple[int, str]
+"""A function's first line and its name."""
 
 UNKNOWN: Final = object()
 SAGA: Final = object()
@@ -20,26 +24,43 @@ SAGA: Final = object()
 
 
 def tree_of(function: FunctionType) -> Tree | None:
+    """The syntax tree of the code that was imported, or None if that cannot be had.
+
+    The file may have changed since the import. So it is compiled again, and must give this very bytecode.
+    """
     code = function.__code__
+    linecache.checkcache(code.co_filename)
     source = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    trees = _trees_in(source, code.co_name == "<lambda>").get((code.co_firstlineno, code.co_name), ())
-    return trees[0] if len(trees) == 1 else None
+    # A notebook's cell inherits this flag from an earlier cell.
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    trees, compiled = _parse(source, flags, code.co_name == "<lambda>")
+    place = (code.co_firstlineno, code.co_name)
+    found = trees.get(place, ())
+    return found[0] if len(found) == 1 and compiled.get(place) == code else None
 
 
 @lru_cache(maxsize=16)
-def _trees_in(source: str, with_lambdas: bool) -> dict[tuple[int, str], list[Tree]]:
-    """By first line and name. One parse of a file is quicker than `inspect.getsource` on each of its steps."""
+def _parse(source: str, flags: int, with_lambdas: bool) -> tuple[dict[_Place, list[Tree]], dict[_Place, CodeType]]:
+    """The trees and the bytecode of a file's functions. One parse is quicker than `inspect.getsource` on each."""
     try:
         module = ast.parse(source)
+        compiled = dict(_code_within(compile(source, "<sagaops>", "exec", flags, dont_inherit=True)))
     except (SyntaxError, ValueError):
-        return {}
-    trees: dict[tuple[int, str], list[Tree]] = {}
+        return {}, {}
+    trees: dict[_Place, list[Tree]] = {}
     for node in ast.walk(module) if with_lambdas else _statements(module):
         if isinstance(node, ast.Lambda):
             trees.setdefault((node.lineno, "<lambda>"), []).append(node)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             trees[min(each.lineno for each in (node, *node.decorator_list)), node.name] = [node]
-    return trees
+    return trees, compiled
+
+
+def _code_within(parent: CodeType) -> Iterator[tuple[_Place, CodeType]]:
+    for code in parent.co_consts:
+        if isinstance(code, CodeType):
+            yield (code.co_firstlineno, code.co_name), code
+            yield from _code_within(code)
 
 
 def _statements(parent: ast.AST) -> Iterator[ast.AST]:

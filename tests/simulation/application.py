@@ -1,5 +1,7 @@
 """Builds a release of the planned application. Its code tells the world of every call, and ends as the world says."""
 
+from contextlib import suppress
+
 from sqlalchemy import text
 
 from sagaops import (
@@ -13,6 +15,7 @@ from sagaops import (
     Refused,
     RetryPolicy,
     Saga,
+    StepEndedError,
     after_rollback,
     compensation,
     during,
@@ -46,6 +49,16 @@ def _end(run, saga=None):
         saga.fail(f"run {run.number}")
 
 
+def _hang(world, run, **verbs):
+    """Outlasts the time limit, then tries each verb, and returns as if all had gone well."""
+    if run.outcome == "hung":
+        world.pass_time_limit()
+        for name, verb in verbs.items():
+            with suppress(StepEndedError):
+                verb()
+                run.late_verbs.append(name)
+
+
 def _saga(world, plan, is_new):
     renamed = {name: name + NEW for name in sorted(plan.renamed) if is_new}
     dropped = plan.dropped if is_new else None
@@ -61,6 +74,13 @@ def _saga(world, plan, is_new):
             saga.transition_to(named(step.jump))
         if step and world.is_mended(run):
             saga.transition_to(ENDS[0])
+        _hang(
+            world,
+            run,
+            publish=lambda: saga.publish(RECEIPT, {"token": f"run {run.number}"}),
+            transition_to=lambda: saga.transition_to(ENDS[0]),
+            fail=saga.fail,
+        )
         _end(run, saga)
 
     def method(name, step=None, owes=None):
@@ -120,6 +140,7 @@ def _command(world, effect):
         if effect == "local":
             command.connection.execute(RECORD_EFFECT, {"run": run.number})
         _stage(world, run, command.emit, id, emits)
+        _hang(world, run, emit=lambda: command.emit(RECEIPT, {"token": f"run {run.number}"}))
         _end(run)
 
     return perform

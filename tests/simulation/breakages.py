@@ -95,6 +95,20 @@ BREAKAGES = {
         "commands_keep_to_their_effect",
         seed=29,
     ),
+    "a late thread's verbs seem to work": Breakage(
+        "runtime.runs:RunningAttempt.require_running",
+        "if self.interruption:",
+        "if False:",
+        "a_late_thread_is_told_so",
+        seed=0,
+    ),
+    "a late thread's result is used": Breakage(
+        "runtime.executor:JobExecutor._outcome_of",
+        "raise Abandoned",
+        "return call.attempt.end(error)",
+        "only_the_live_lease_writes",
+        seed=0,
+    ),
     "pruning forgets that a saga has run": Breakage(
         "store.retention:_remove",
         "instance.kind in WORKFLOW_KINDS",

@@ -76,6 +76,8 @@ class History:
             ),
             "compensations": sum(run.name.startswith("undo") for run in self.committed),
             "timeouts": sum(row.kind == "timer" and row.status == "processed" for row in rows),
+            "hung steps": sum(run.outcome == "hung" and not run.effect for run in self.runs),
+            "hung commands": sum(run.outcome == "hung" and bool(run.effect) for run in self.runs),
             "doubts": len({row.id for row in rows if row.status == "in_doubt"}),
             "passed over": len({row.id for row in rows if row.passed_over_by}),
             "operator actions": sum(

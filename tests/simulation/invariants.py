@@ -241,6 +241,11 @@ def _is_permission(transaction, before, after):
     return before.status in ("failed", "refused") and transaction.activity.verb in ("resume", "replay")
 
 
+def a_late_thread_is_told_so(history):
+    """That its result, events and local writes do not count follows from the other invariants."""
+    yield from (f"run {run.number} used {run.late_verbs} past its limit" for run in history.runs if run.late_verbs)
+
+
 def a_replay_changes_no_saga(history):
     if (before := history.tables_at("replay")) is None:
         return
@@ -270,6 +275,7 @@ INVARIANTS = (
     an_event_in_time_beats_its_timer,
     staged_events_appear_exactly_once,
     commands_keep_to_their_effect,
+    a_late_thread_is_told_so,
     a_replay_changes_no_saga,
     why_frees_every_stuck_instance,
 )

@@ -5,10 +5,10 @@ from random import Random
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from sagaops import DispatchError, LedgerUnavailableError, Refused
+from sagaops import DispatchError, LedgerUnavailableError, Refused, StepTimeout
 from sagaops_engine.decisions.outcomes import NotStarted
 from sagaops_engine.runtime import dispatcher
-from sagaops_engine.runtime.executor import JobExecutor
+from sagaops_engine.runtime.executor import Abandoned, JobExecutor
 from sagaops_engine.runtime.jobs import Result
 from sagaops_engine.runtime.leases import Watch
 from sagaops_engine.runtime.shift import Shift
@@ -41,7 +41,17 @@ class WitnessedShift(Shift):
 class WitnessedExecutor(JobExecutor):
     def _call(self, call):
         self._shift.world.running = (self._shift.id, call.attempt.job)
+        self._shift.world.pass_time_limit = lambda: self._time_out(call)
         return super()._call(call)
+
+    def _time_out(self, call):
+        self.timekeeper.time_out(call)
+        if call.transaction:
+            call.transaction.abort()  # Waits for the engine's own thread, which has the same errand.
+        self.while_hung()
+
+    def while_hung(self):
+        pass
 
 
 class SimulatedWorker:
@@ -51,6 +61,7 @@ class SimulatedWorker:
         self.world, self.ledger, self.catalog, self._meanwhile = ledger.world, ledger, catalog, meanwhile
         self.shift = WitnessedShift(ledger, catalog, settings, concurrency=4)
         self.executor, self.watch = WitnessedExecutor(self.shift, self._persist), Watch(monotonic=self.world.clock)
+        self.executor.while_hung = lambda: self.world.happens(0.5) and self.commit()
         self.jobs, self.results = [], []
         self.frozen_until = 0.0
         self._has_erred = False
@@ -77,9 +88,11 @@ class SimulatedWorker:
         return claim.found_any
 
     def perform(self):
-        performed = self.executor.execute(
-            self.jobs.pop(self.world.chance.randrange(len(self.jobs))), self.results.append
-        )
+        job = self.jobs.pop(self.world.chance.randrange(len(self.jobs)))
+        try:
+            performed = self.executor.execute(job, self.results.append)
+        except Abandoned:
+            return
         if isinstance(performed, Result):
             self.results.append(performed)
         else:
@@ -149,6 +162,6 @@ def dispatch(ledger, catalog, settings, command, arguments, key):
     parts = {"Shift": WitnessedShift, "JobExecutor": WitnessedExecutor, "heartbeat": heartbeat}
     with (
         patch.multiple(dispatcher, time=SimpleNamespace(sleep=die), **parts),
-        suppress(Refused, ConnectionError, DispatchError, LedgerUnavailableError),
+        suppress(Refused, ConnectionError, StepTimeout, DispatchError, LedgerUnavailableError),
     ):
         dispatcher.dispatch(ledger, catalog, settings, command, arguments, key)

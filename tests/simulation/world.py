@@ -36,12 +36,14 @@ class Run:
     name: str
     key: str
     outcome: str
-    """done, gave_up, refused or raised"""
+    """done, gave_up, refused, raised or hung"""
     after: int
     """How many transactions had been seen when it ran."""
     effect: str | None = None
     owes: str | None = None
     staged: list = field(default_factory=list)
+    late_verbs: list = field(default_factory=list)
+    """The verbs that did not raise, although the run had passed its time limit."""
 
 
 class Event(NamedTuple):
@@ -63,10 +65,11 @@ class Weather:
     freezing: float = 0
     meddling: float = 0
     deploying: float = 0
+    hanging: float = 0
 
     @classmethod
     def draw(cls, chance):
-        most = cls(0.35, 0.3, 1, 0.06, 0.2, 1, 1, 1)
+        most = cls(0.35, 0.3, 1, 0.06, 0.2, 1, 1, 1, 0.1)
         return cls(**{name: limit * chance.choice((0, 0.4, 0.4, 1, 1)) for name, limit in vars(most).items()})
 
 
@@ -78,6 +81,8 @@ class World:
         self.activity = Activity("nobody", "set up")
         self.running = None
         """The actor and job of the user code that is being called."""
+        self.pass_time_limit = None
+        """Has that code's time limit pass, and returns to the code, which is from then on a late thread."""
         self.runs, self.transactions = [], []
         self.receipts = []
         """Each event that `publish` answered for, with a receipt."""
@@ -111,6 +116,8 @@ class World:
         outcome = "done"
         if self.happens(self.weather.raising):
             outcome = "raised"
+        elif self.happens(self.weather.hanging):
+            outcome = "hung"
         elif declining and self.happens(self.weather.giving_up):
             outcome = declining
         actor, job = self.running

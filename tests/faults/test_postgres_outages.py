@@ -86,7 +86,7 @@ def test_a_local_command_that_runs_into_the_statement_timeout_fails(postgres_url
 
 
 def work_impatiently(url, gateway, silence):
-    postgres_dialect._SILENCE_SECONDS = silence or postgres_dialect._SILENCE_SECONDS
+    postgres_dialect.SILENCE_SECONDS = silence or postgres_dialect.SILENCE_SECONDS
     shop.work(url, gateway, {"step_seconds": 0.2})
 
 

@@ -28,7 +28,7 @@ def batch_of(database: Database, table: Table, columns: Sequence[str]) -> str:
 
 
 class Query:
-    """Its rows come back as sequences, in the order of `columns`."""
+    """A SELECT that may read a batch. Its rows come back as sequences, in the order of `columns`."""
 
     def __init__(self, database: Database, sql: str, columns: Sequence[str]) -> None:
         self._dialect = database.dialect
@@ -59,8 +59,11 @@ class Lookup(Query):
 
 
 class _Write:
-    """In a large batch, a column whose value is the same in every row is bound once. Most are, and the database
-    spends more time on taking values out of the JSON than on writing them."""
+    """A statement that writes a batch of rows.
+
+    In a large batch, a column whose value is the same in every row is bound once. Most are, and the database spends
+    more time on taking values out of the JSON than on writing them.
+    """
 
     def __init__(self, database: Database, table: Table, columns: Sequence[str]) -> None:
         self._database, self._table, self._columns = database, table, tuple(columns)
@@ -92,7 +95,7 @@ class _Write:
 
 
 class Update(_Write):
-    """Each row of the batch is an id and then the `columns`. Null leaves a column that is `kept` as it is."""
+    """Updates rows by id. Each is an id and then the `columns`. Null leaves a column that is `kept` as it is."""
 
     def __init__(self, database: Database, table: Table, columns: Sequence[str], kept: Sequence[str] = ()) -> None:
         super().__init__(database, table, ("id", *columns))
@@ -113,10 +116,12 @@ class Update(_Write):
 
 
 class Delete:
+    """Deletes rows by id."""
+
     def __init__(self, database: Database, table: Table) -> None:
         ids = f"SELECT id FROM {batch_of(database, table, ['id'])}"
-        among = f"= ANY(ARRAY({ids}))" if database.dialect.name == "postgresql" else f"IN ({ids})"
-        self.statement = Statement(database, f"DELETE FROM {database.table(table)} WHERE id {among}")
+        among = database.dialect.among("id", ids)
+        self.statement = Statement(database, f"DELETE FROM {database.table(table)} WHERE {among}")
 
     def __call__(self, connection: Connection, ids: Sequence[int | None]) -> None:
         if ids:
@@ -136,8 +141,8 @@ class Insert(_Write):
         super().__init__(database, table, columns)
         self._key, self._computed = columns[:key_length], computed
         self._newest: Query | None = None
-        if database.dialect.name == "sqlite":
-            # RETURNING cannot be gathered into one value. With the write lock held, the newest rows are these.
+        if not database.dialect.returns_inserted_rows:
+            # With the write lock held, the newest rows are the ones that were just inserted.
             source = f"{database.table(table)} {database.dialect.through(table, PRIMARY)}"
             newest = f"SELECT id, {', '.join(self._key)} FROM {source} ORDER BY id DESC LIMIT :count"
             self._newest = Query(database, newest, ["id", *self._key])

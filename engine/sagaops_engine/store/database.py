@@ -1,39 +1,44 @@
 """Connections and transactions on the ledger's database."""
 
-import os
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import cached_property
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Engine, Table, create_engine, event, exc, text
 
 from sagaops_engine.errors import (
     ConfigurationError,
+    LedgerDeadlockError,
+    LedgerError,
+    LedgerLockedError,
+    LedgerUnavailableError,
     ReadOnlyError,
     SchemaError,
 )
 from sagaops_engine.store import forks, migrations
 from sagaops_engine.store.address import Address
-from sagaops_engine.store.dialect import PATIENCE, Dialect
+from sagaops_engine.store.dialect import LOCK_TIMEOUT, Dialect
+from sagaops_engine.store.driver_errors import driver_error, to_ledger_error
 from sagaops_engine.store.sqlite import Sqlite
-from sagaops_engine.store.troubles import explained
 from sagaops_engine.values.times import Clock, Micros, to_micros
 
-Built = TypeVar("Built")
+Value = TypeVar("Value")
 
-
-def _connect_like(engine: Engine) -> Any:
-    """A new driver connection, made with the engine's arguments and event listeners."""
-    pooled = engine.pool.recreate().connect()
-    pooled.detach()
-    return pooled.dbapi_connection
+_FORMAT_CHECK_SECONDS = 5.0
+"""How often a process that writes looks whether a newer release has upgraded the ledger."""
+_UPGRADE_LOCK_TIMEOUTS = (0.5, 0.5, 0.5, 2, 2, 4, 4, 8, 8, 16, 16)
+"""Everyone queues behind an upgrade that waits, so it begins with short waits. Those also end before PostgreSQL
+looks for deadlocks, so that no other transaction is rolled back. The long ones outlast slow callers and autovacuum."""
 
 
 class Database:
-    """Opens nothing until it is used. With `create`, a SQLite file gets its tables without being asked."""
+    """The ledger's connection pool and transactions. It opens nothing until it is used.
+
+    With `create`, a SQLite file gets its tables without being asked.
+    """
 
     def __init__(
         self, address: Address, *, clock: Clock | None = None, read_only: bool = False, create: bool = False
@@ -41,11 +46,14 @@ class Database:
         self.address, self.read_only = address, read_only
         self.is_checked = False
         self._clock, self._create = clock, create
-        self._built: dict[Callable[[Database], Any], Any] = {}
+        self._next_check_at = 0.0
+        self._cache: dict[Callable[[Database], Any], Any] = {}
+        if address.engine:
+            self.dialect.prepare_host_engine(address.engine)
 
     @cached_property
     def dialect(self) -> Dialect:
-        if self.address.path:
+        if self.address.url.get_backend_name() == Sqlite.name:
             return Sqlite(self.address, self.read_only)
         try:
             from sagaops_engine.store.postgres import Postgres
@@ -57,19 +65,23 @@ class Database:
 
     @cached_property
     def engine(self) -> Engine:
-        """Always with a pool of its own, so that the application's connections keep their settings."""
-        options: dict[str, Any] = {"pool_size": 5, "max_overflow": 15, "pool_timeout": PATIENCE, "pool_use_lifo": True}
-        if given := self.address.engine:
-            options["creator"] = lambda: _connect_like(given)
-        else:
-            options["connect_args"] = self.dialect.connect_arguments()
-        if self.address.schema:
-            options["execution_options"] = {"schema_translate_map": {None: self.address.schema}}
-        engine, dialect = create_engine(self.address.url, hide_parameters=True, **options), self.dialect
-        event.listen(engine, "connect", lambda connection, _: dialect.prepare_connection(connection))
+        """The ledger's own Engine. Its pool is separate, so that the application's connections keep their settings."""
+        dialect = self.dialect
+        pool = {"pool_size": 5, "max_overflow": 15, "pool_timeout": LOCK_TIMEOUT, "pool_use_lifo": True}
+        try:
+            engine = create_engine(self.address.url, hide_parameters=True, **pool, **dialect.engine_options())
+        except (exc.ArgumentError, ValueError) as error:
+            raise ConfigurationError(f"The database URL cannot be used: {error}") from None
+        # Before SQLAlchemy's own listeners, whose first queries would otherwise wait for a silent server for ever.
+        event.listen(engine, "connect", lambda new, record: dialect.prepare_connection(new, record.info), insert=True)
         weakref.finalize(self, engine.dispose)
         forks.engines.add(engine)
         return engine
+
+    @property
+    def may_create(self) -> bool:
+        """Whether a ledger with no tables gets them without a call of `migrate`."""
+        return self._create and self.dialect.is_embedded
 
     def close(self) -> None:
         """Closes the idle connections. The next use opens new ones."""
@@ -77,26 +89,28 @@ class Database:
             self.engine.dispose()
 
     def table(self, table: Table) -> str:
-        """Its name, for SQL that is written as text."""
-        return f'"{self.address.schema}".{table.name}' if self.address.schema else table.name
+        """The table's full name, for SQL that is written as text."""
+        return self.dialect.table(table.name)
 
-    def built(self, build: Callable[["Database"], Built]) -> Built:
-        """What `build` makes of this database, made once."""
-        if build not in self._built:
-            self._built[build] = build(self)
-        made: Built = self._built[build]
-        return made
+    def built(self, build: Callable[["Database"], Value]) -> Value:
+        """Calls `build` with this database once, and keeps the result. It is for compiled statements."""
+        if build not in self._cache:
+            self._cache[build] = build(self)
+        value: Value = self._cache[build]
+        return value
 
     def given_time(self) -> Micros | None:
         """The value for the parameter `now`. None leaves the time to the server."""
         if self._clock:
             return to_micros(self._clock())
-        return time.time_ns() // 1000 if self.address.path else None
+        return time.time_ns() // 1000 if self.dialect.is_embedded else None
 
     def now(self, connection: Connection) -> Micros:
         if (given := self.given_time()) is not None:
             return given
         return int(connection.execute(text(f"SELECT {self.dialect.now}"), {"now": None}).scalar_one())
+
+    # Transactions
 
     @contextmanager
     def read(self, patience: float = 60) -> Iterator[Connection]:
@@ -106,137 +120,178 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, *, exclusive: bool = False, for_user_code: bool = False) -> Iterator[Connection]:
-        """Only an `exclusive` transaction may lease or create instances."""
-        self._require_writable()
-        self.check()
-        with self._writing(exclusive, for_user_code) as connection:
+    def write(
+        self, *, exclusive: bool = False, for_user_code: bool = False, time_limit: float | None = None
+    ) -> Iterator[Connection]:
+        """A transaction that writes. Only an `exclusive` one may lease or create instances.
+
+        One `for_user_code` has the application's settings, for up to `time_limit` seconds.
+        """
+        self._check_writable()
+        if for_user_code:
+            begin = partial(self.dialect.begin_user_code, time_limit=time_limit)
+        else:
+            begin = partial(self.dialect.begin_write, exclusive=exclusive)
+        with self._transaction(begin, writes=True) as connection:
             yield connection
 
     @contextmanager
     def glance(self, *, writes: bool = False) -> Iterator[Connection]:
-        """For the engine's own statements, where each may commit by itself. That saves two round trips.
+        """A connection on which each statement may commit by itself, which saves two round trips.
 
         It gives up on a locked row almost at once.
         """
         if writes:
-            self._require_writable()
-        self.check()
-        with self._transaction(lambda c: self.dialect.begin_statement(c, writes=writes), writes) as connection:
+            self._check_writable()
+        else:
+            self.check()
+        with self._transaction(partial(self.dialect.begin_statement, writes=writes), writes) as connection:
             yield connection
+
+    @contextmanager
+    def _transaction(
+        self, begin: Callable[[Connection], None], writes: bool = False, check_format: bool = True
+    ) -> Iterator[Connection]:
+        with self.dialect.fork_gate, self.plain_errors(check_format=check_format):
+            connection, info = self._begin(begin)
+            try:
+                yield connection
+                connection.commit()
+            except BaseException as error:
+                raise self._release_after(error, connection, info)  # noqa: B904  It is the same error, or has its cause.
+            connection.close()
+            if writes:
+                self.dialect.after_commit(self.engine)
+
+    def _begin(self, begin: Callable[[Connection], None], is_retry: bool = False) -> tuple[Connection, dict[str, Any]]:
+        """An open transaction, and its connection's `info`. A stale connection from the pool is replaced once."""
+        connection, pool = self.engine.connect(), self.engine.pool
+        info = connection.info
+        try:
+            connection.begin()
+            begin(connection)
+        except BaseException as error:
+            to_raise = self._release_after(error, connection, info)
+            if self.engine.pool is pool or is_retry or not isinstance(error, Exception):
+                raise to_raise  # noqa: B904
+            return self._begin(begin, is_retry=True)
+        return connection, info
+
+    def _release_after(self, error: BaseException, connection: Connection, info: dict[str, Any]) -> BaseException:
+        """Rolls back and releases the connection, and returns the error to raise.
+
+        If the connection is of no more use, the whole pool is replaced: the idle ones lead to the same server.
+        """
+        if connection.closed:
+            return error
+        reason = self.dialect.reason_to_reconnect(info, driver_error(error))
+        if not (reason or connection.invalidated):
+            with suppress(self.engine.dialect.loaded_dbapi.Error):
+                # SQLAlchemy sends no rollback if it believes that user code has ended the transaction.
+                driver: Any = connection.connection.driver_connection
+                driver.rollback()
+                connection.close()
+                return error
+        connection.invalidate()
+        connection.close()
+        self.engine.dispose()
+        if reason is None or not isinstance(error, Exception):
+            return error
+        unavailable = LedgerUnavailableError(f"The database at {self.address} {reason}. Try again.")
+        unavailable.__cause__ = error
+        return unavailable
+
+    # Errors
+
+    @contextmanager
+    def plain_errors(self, joined: bool = False, check_format: bool = True) -> Iterator[None]:
+        """Raises drivers' errors as LedgerError. `joined` says that the transaction is the caller's."""
+        try:
+            yield
+        except (exc.DBAPIError, exc.TimeoutError, self.engine.dialect.loaded_dbapi.Error) as error:
+            translated = to_ledger_error(error, self.dialect, joined)
+            if check_format and self.is_checked and type(translated) is LedgerError:
+                self._check_format()  # A missing column is better explained by the upgrade that removed it.
+            raise translated from error
+
+    def check_joined(self, connection: Connection) -> None:
+        from sagaops_engine.store.joining import joined
+
+        with joined(self, connection):
+            pass
+
+    def is_passing(self, error: BaseException, connection: Connection) -> bool:
+        """Whether an error from user code is the database's fault. A lock or a limit is the code's own."""
+        return isinstance(error, exc.DBAPIError) and (connection.invalidated or self.dialect.is_transient(error.orig))
+
+    # The format of the tables
 
     def migrate(self) -> bool:
         """Creates or upgrades the tables, and says whether there was anything to do."""
         self._require_writable()
-        if self._revision() == migrations.HEAD:
-            changed = False
-        else:
-            with self._writing(exclusive=True, for_user_code=True) as connection:
-                changed = migrations.upgrade(connection, self.address)
-        self.is_checked = True
+        changed = self.revision() != migrations.HEAD and self._upgrade()
+        self._check_format()
         return changed
+
+    def _upgrade(self) -> bool:
+        for lock_timeout in _UPGRADE_LOCK_TIMEOUTS:
+            begin = partial(self.dialect.begin_upgrade, lock_timeout=lock_timeout)
+            try:
+                with self._transaction(begin, writes=True, check_format=False) as connection:
+                    return migrations.upgrade(connection, self.dialect)
+            except LedgerUnavailableError as error:
+                cause = driver_error(error.__cause__ or error)
+                if not (isinstance(error, LedgerDeadlockError) or self.dialect.is_lock_timeout(cause)):
+                    raise
+            time.sleep(lock_timeout / 4)  # Those that queued behind it get their turn.
+        raise LedgerLockedError(
+            f"The ledger at {self.address} was not upgraded, because a long transaction, such as a backup, is using "
+            "its tables. Nothing was changed. Try again when that has ended."
+        )
 
     def check(self) -> None:
         """Raises SchemaError unless the tables are this release's."""
         if self.is_checked:
             return
-        revision = self._revision()
-        if revision is None and self._create and self.address.path:
+        if self.may_create and self.revision() is None:
             self.migrate()
-        elif revision is None and self.address.path and not self.address.path.exists():
-            raise SchemaError(f"There is no database at {self.address}. Check the path, or run: sagaops migrate")
-        elif revision != migrations.HEAD:
+        else:
+            self._check_format()
+
+    def _check_format(self) -> None:
+        try:
+            revision = self.revision()
+        except SchemaError:
+            self.is_checked = False
+            raise
+        if revision != migrations.HEAD:
+            self.is_checked = False
+            if not self.dialect.exists():
+                raise SchemaError(f"There is no database at {self.address}. Check the path, or run: sagaops migrate")
             lacks = "has no sagaops tables" if revision is None else "has the tables of an older release"
             raise SchemaError(f"The database at {self.address} {lacks}. Check the address, or run: sagaops migrate")
-        self.is_checked = True
+        if not self.is_checked:  # Only now is it known which schema the tables are in.
+            self.engine.update_execution_options(schema_translate_map=self.dialect.schema_map)
+            self._cache.clear()
+        self.is_checked, self._next_check_at = True, time.monotonic() + _FORMAT_CHECK_SECONDS
 
-    def check_joined(self, connection: Connection) -> None:
-        """As `check`, before writing in a caller's transaction, which may hold SQLite's one write lock."""
-        if connection.dialect.name != self.dialect.name or not self._is_same_database(connection):
-            raise ConfigurationError(
-                f"The connection leads to another database than the ledger at {self.address}. "
-                "Keep the ledger in that database, or publish without connection=."
-            )
-        in_sqlite_transaction = getattr(connection.connection.driver_connection, "in_transaction", False)
-        if not self.is_checked and in_sqlite_transaction and self._revision() is None:
-            migrations.upgrade(connection, self.address)
-        else:
-            self.check()
-
-    def _is_same_database(self, connection: Connection) -> bool:
-        if "sagaops_database" not in connection.info:
-            connection.info["sagaops_database"] = self.dialect.name_database(connection)
-        return bool(connection.info["sagaops_database"] == self._own_name)
-
-    @cached_property
-    def _own_name(self) -> str:
-        if self.address.path:
-            return os.path.realpath(self.address.path)
-        with self.glance() as connection:
-            return self.dialect.name_database(connection)
-
-    def _revision(self) -> str | None:
-        if self.address.path and not self.address.path.exists():
+    def revision(self) -> str | None:
+        """The ledger's format, or None if it has no tables."""
+        if not self.dialect.exists():
             return None
-        with self._transaction(lambda connection: self.dialect.begin_read(connection, PATIENCE)) as connection:
-            return migrations.revision(connection, self.address)
+        with self.unchecked_read() as connection:
+            return migrations.revision(connection, self.dialect)
+
+    def unchecked_read(self) -> AbstractContextManager[Connection]:
+        """A short read that does not need the ledger's tables."""
+        return self._transaction(partial(self.dialect.begin_read, silence_limit=LOCK_TIMEOUT * 2), check_format=False)
+
+    def _check_writable(self) -> None:
+        self._require_writable()
+        self.check()
+        if time.monotonic() > self._next_check_at:
+            self._check_format()
 
     def _require_writable(self) -> None:
         if self.read_only:
             raise ReadOnlyError("The ledger was opened read-only, so nothing was changed.")
-
-    def _writing(self, exclusive: bool, for_user_code: bool) -> AbstractContextManager[Connection]:
-        def begin(connection: Connection) -> None:
-            self.dialect.begin_write(connection, exclusive=exclusive, for_user_code=for_user_code)
-
-        return self._transaction(begin, writes=True)
-
-    @contextmanager
-    def _transaction(self, begin: Callable[[Connection], None], writes: bool = False) -> Iterator[Connection]:
-        with forks.gate if self.address.path else nullcontext(), self.plain_errors():
-            connection = self._begun(begin)
-            try:
-                yield connection
-                connection.commit()
-            finally:
-                self._give_back(connection)
-            if writes:
-                self.dialect.after_commit(self.engine)
-
-    def _begun(self, begin: Callable[[Connection], None], fresh: bool = False) -> Connection:
-        connection = self.engine.connect()
-        try:
-            connection.begin()
-            begin(connection)
-        except BaseException as error:
-            if self._give_back(connection) or fresh or not isinstance(error, Exception):
-                raise
-            return self._begun(begin, fresh=True)
-        return connection
-
-    def _give_back(self, connection: Connection) -> bool:
-        """Says whether the connection was still alive. If it was not, the idle ones will have died with it."""
-        if connection.closed:
-            return True
-        with suppress(self.engine.dialect.loaded_dbapi.Error):
-            if not connection.invalidated:
-                # SQLAlchemy sends none if it believes that user code has ended the transaction.
-                driver: Any = connection.connection.driver_connection
-                driver.rollback()
-                connection.close()
-                return True
-        connection.invalidate()
-        connection.close()
-        self.engine.dispose()
-        return False
-
-    @contextmanager
-    def plain_errors(self, joined: bool = False) -> Iterator[None]:
-        try:
-            yield
-        except (exc.DBAPIError, exc.TimeoutError, self.engine.dialect.loaded_dbapi.Error) as error:
-            raise explained(error, self.dialect, joined) from error
-
-    def is_passing(self, error: BaseException, connection: Connection) -> bool:
-        """Whether an error from user code is the database's trouble. A lock or a limit is the code's own."""
-        return isinstance(error, exc.DBAPIError) and (connection.invalidated or self.dialect.is_no_fault(error.orig))

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from threading import Event
 from typing import Any, ClassVar
 
@@ -10,46 +11,98 @@ from sqlalchemy import Connection, Engine, Table
 from sagaops_engine.errors import LedgerError
 from sagaops_engine.store.address import Address
 
-PATIENCE = 5.0
-"""Seconds for which a caller waits for a lock."""
+LOCK_TIMEOUT = PATIENCE = 5.0
+"""Seconds for which a caller waits for a lock or a connection."""
 
 
 class Dialect(ABC):
+    """One database's way to connect, to begin transactions and to spell the engine's statements."""
+
     name: ClassVar[str]
+    is_embedded: ClassVar[bool]
+    """The database runs inside this process: it has no clock of its own, and an app may create it unasked."""
+    has_row_locks: ClassVar[bool]
+    """Without them, a transaction that writes holds the database's only write lock."""
+    returns_inserted_rows: ClassVar[bool]
+    """Whether RETURNING is the quick way to learn new ids. Otherwise they follow from `lastrowid`."""
     now: ClassVar[str]
     """SQL for the time, unless the parameter `now` gives it."""
     position: ClassVar[str]
     """The function that finds a text in another."""
     for_update: ClassVar[str]
     skip_locked: ClassVar[str]
-    waking = "NULL"
-    """SQL that wakes the workers if the parameter `wake` is true."""
+    fork_gate: ClassVar[AbstractContextManager[None]] = nullcontext()
+    """Held around each transaction."""
 
     def __init__(self, address: Address, read_only: bool) -> None:
         self.address = address
         self.read_only = read_only
+        self.schema = address.schema
+        """The schema that holds the tables. Where the address names none, `find_ledger` sets it."""
+
+    @property
+    def schema_map(self) -> dict[str | None, str] | None:
+        """The `schema_translate_map` with which SQLAlchemy's statements find the ledger's tables."""
+        return {None: self.schema} if self.schema else None
+
+    def table(self, name: str) -> str:
+        """A table's full name, so that no search path can lead a statement to another."""
+        return name if self.schema is None else '"{}".{}'.format(self.schema.replace('"', '""'), name)
+
+    # Connections
+
+    def exists(self) -> bool:
+        """False if connecting would create the database."""
+        return True
 
     @abstractmethod
-    def prepare_connection(self, driver_connection: Any) -> None:
-        """Called once for each new connection."""
-
-    def connect_arguments(self) -> dict[str, Any]:
-        return {}
+    def engine_options(self) -> dict[str, Any]:
+        """The arguments of `create_engine` that say how to connect."""
 
     @abstractmethod
-    def begin_read(self, connection: Connection, patience: float) -> None: ...
+    def prepare_connection(self, driver: Any, info: dict[str, Any]) -> None:
+        """Called once for each new connection. `info` is its `Connection.info` from then on."""
+
+    @abstractmethod
+    def prepare_host_engine(self, engine: Engine) -> None:
+        """Called with the application's Engine, if that is the address."""
+
+    @abstractmethod
+    def prepare_host_connection(self, connection: Connection) -> None:
+        """Called with a connection of the application, before the first event is written on it."""
+
+    @abstractmethod
+    def is_same_database(self, connection: Connection, own: Callable[[], AbstractContextManager[Connection]]) -> bool:
+        """Whether the application's connection leads to the ledger's database. `own` opens one that does."""
+
+    @abstractmethod
+    def find_ledger(self, connection: Connection, table: str) -> bool:
+        """Whether the ledger's `table` exists. It also settles `schema`."""
+
+    # Transactions
+
+    @abstractmethod
+    def begin_read(self, connection: Connection, silence_limit: float) -> None: ...
 
     @abstractmethod
     def begin_statement(self, connection: Connection, *, writes: bool) -> None:
         """Begins no more of a transaction than one statement needs."""
 
     @abstractmethod
-    def begin_write(self, connection: Connection, *, exclusive: bool, for_user_code: bool) -> None:
+    def begin_write(self, connection: Connection, *, exclusive: bool) -> None:
         """An `exclusive` transaction waits for all other exclusive ones."""
+
+    def begin_user_code(self, connection: Connection, time_limit: float | None) -> None:
+        """Begins a transaction in which a `local` command runs as it would on a connection of the application."""
+        self.begin_write(connection, exclusive=False)
 
     @abstractmethod
     def after_user_code(self, connection: Connection) -> None:
         """Turns a transaction that was begun for user code into the engine's own."""
+
+    def begin_upgrade(self, connection: Connection, lock_timeout: float) -> None:
+        """Begins a transaction with no time limit that has the tables to itself, or raises a lock conflict."""
+        self.begin_write(connection, exclusive=True)
 
     @abstractmethod
     def hurry(self, connection: Connection) -> None:
@@ -58,16 +111,41 @@ class Dialect(ABC):
     @abstractmethod
     def after_commit(self, engine: Engine) -> None: ...
 
+    # Errors
+
     @abstractmethod
     def classify(self, error: BaseException) -> type[LedgerError]:
-        """The kind of trouble that a driver's error stands for."""
+        """The sagaops error that a driver's error stands for."""
 
     @abstractmethod
-    def is_no_fault(self, error: BaseException | None) -> bool:
-        """Whether a driver's error could have hit any statement: a deadlock, or a full disk."""
+    def is_transient(self, error: BaseException | None) -> bool:
+        """Whether a driver's error could have hit any statement, as a deadlock or a full disk can."""
 
     @abstractmethod
-    def name_database(self, connection: Connection) -> str: ...
+    def is_lock_timeout(self, error: BaseException) -> bool: ...
+
+    @abstractmethod
+    def advice_for_caller(self, error: BaseException) -> str | None:
+        """What to tell a caller whose own transaction conflicted with another. None for any other error."""
+
+    def reason_to_reconnect(self, info: Mapping[str, Any], error: BaseException) -> str | None:
+        """After an error: why the connection with this `info`, and the idle ones, should not be used again."""
+        return None
+
+    # Statements
+
+    @property
+    def waking(self) -> str:
+        """SQL that wakes the workers if the parameter `wake` is true."""
+        return "NULL"
+
+    @abstractmethod
+    def upsert(self, table: Table) -> Any:
+        """An INSERT that has the methods `on_conflict_do_update` and `on_conflict_do_nothing`."""
+
+    @abstractmethod
+    def among(self, column: str, query: str) -> str:
+        """A condition that looks each of the query's values up in the column's index."""
 
     @abstractmethod
     def batch(self, columns: Mapping[str, str]) -> str:

@@ -1,14 +1,15 @@
 """PostgreSQL: many writers, woken by NOTIFY. Behind a pooler, nothing outlives a transaction."""
 
-import selectors
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
+from functools import cache
 from threading import Event
 from typing import Any
 
 import psycopg
-from sqlalchemy import Connection, Engine, TwoPhaseTransaction, text
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection, Engine, Table, TwoPhaseTransaction, text
 
 from sagaops_engine.errors import (
     ConfigurationError,
@@ -17,134 +18,202 @@ from sagaops_engine.errors import (
     LedgerLockedError,
     LedgerUnavailableError,
 )
-from sagaops_engine.store.address import Address
-from sagaops_engine.store.dialect import PATIENCE, Dialect
+from sagaops_engine.store import host_engines
+from sagaops_engine.store.dialect import LOCK_TIMEOUT, Dialect
+from sagaops_engine.store.postgres_sessions import (
+    BEGIN,
+    ENGINE_SETTINGS,
+    HURRIED,
+    IDENTITY,
+    READER_SETTINGS,
+    UPGRADE_SETTINGS,
+    Session,
+    to_sql,
+)
+from sagaops_engine.store.schema import PREFIX, instances, ledger
 from sagaops_engine.values.text import digest
 
-# The default selector would make and close an epoll object for each check.
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
-_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED;"
-_SILENCE_SECONDS = 15
-_USER_CODE_SECONDS = 600
-_FROZEN_MILLISECONDS = "10000"
+SILENCE_SECONDS: float = 15
+"""How long the engine's own statements wait for the server's answer."""
+SESSION = "session"
+"""The key of a connection's `Session` in its `info`."""
 _OLDEST_VERSION = 14
 _NOTIFY_GAP_SECONDS = 0.004
 _POOLER_POLL_SECONDS = 0.05
 
-# Every statement of the engine is a lookup by index. Without these, a plan that was made while a table was small or
-# its statistics stale would scan it.
-_ENGINE_SETTINGS = {
-    "enable_seqscan": "off",
-    "enable_bitmapscan": "off",
-    "jit": "off",
-    "plan_cache_mode": "force_generic_plan",
-    "lock_timeout": f"{PATIENCE * 1000:.0f}",
-    "idle_in_transaction_session_timeout": _FROZEN_MILLISECONDS,
-}
-_HURRIED = {"lock_timeout": "200"}
-_SESSION_SETTINGS = {
-    "default_transaction_isolation": "'read committed'",
-    # A client that freezes while it is being sent a large answer does not count as idle, and would keep its locks.
-    "tcp_user_timeout": _FROZEN_MILLISECONDS,
-}
-_READER_SETTINGS = _ENGINE_SETTINGS | {
-    "enable_seqscan": "on",
-    "enable_bitmapscan": "on",
-    "plan_cache_mode": "force_custom_plan",
-    "idle_in_transaction_session_timeout": "DEFAULT",
-}
-_USER_CODE_SETTINGS = dict.fromkeys(_ENGINE_SETTINGS, "DEFAULT") | {
-    "idle_in_transaction_session_timeout": f"{_USER_CODE_SECONDS * 1000}"
-}
-# Connection trouble, rollbacks such as deadlocks, lack of resources, shutdowns and cancels, I/O, a standby, timeouts.
-_PASSING = ("08", "40", "53", "57", "58", "25006", "25P03", "25P04")
+_LOST_RACE, _DEADLOCK, _LOCK_TIMEOUT, _DISK_FULL, _READ_ONLY = "40001", "40P01", "55P03", "53100", "25006"
+# Connection errors, rollbacks such as deadlocks, lack of resources, shutdowns and cancels, I/O, a standby, timeouts.
+_UNAVAILABLE = ("08", "40", "53", "57", "58", _READ_ONLY, "25P03", "25P04")
+
+# Not to_regclass, whose cache can miss a table that was made while this transaction waited for its lock.
+_TABLES = "pg_catalog.pg_class JOIN pg_catalog.pg_namespace AS n ON n.oid = relnamespace"
 
 
 class Postgres(Dialect):
     name = "postgresql"
+    is_embedded = False
+    has_row_locks = returns_inserted_rows = True
     now = "COALESCE(CAST(:now AS bigint), (SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS bigint)))"
     position = "strpos"
     for_update = "FOR NO KEY UPDATE"
     skip_locked = "FOR NO KEY UPDATE SKIP LOCKED"
     _notified_at = 0.0
+    _identity: str | None = None
+    """That of the database which the newest connection reached."""
 
-    def __init__(self, address: Address, read_only: bool) -> None:
-        super().__init__(address, read_only)
-        self._channel = f"sagaops_{digest(address.schema or '', length=8)}"
-        self._lock_key = int(digest(self._channel, length=15), 16)
-        self.waking = f"(SELECT CAST(pg_notify('{self._channel}', '') AS text) WHERE CAST(:wake AS boolean))"
+    @property
+    def _channel(self) -> str:
+        return _channel_and_lock(self.schema)[0]
 
-    def connect_arguments(self) -> dict[str, Any]:
+    @property
+    def _take_exclusive_lock(self) -> str:
+        return f"SELECT pg_advisory_xact_lock({_channel_and_lock(self.schema)[1]});"
+
+    # Connections
+
+    def engine_options(self) -> dict[str, Any]:
+        url, host = self.address.url, self.address.engine
         defaults = {
-            "connect_timeout": round(PATIENCE),
+            "connect_timeout": round(LOCK_TIMEOUT),
             "fallback_application_name": "sagaops",
             "client_encoding": "utf8",
         }
-        return {name: value for name, value in defaults.items() if name not in self.address.url.query}
+        if "," in ",".join([url.host or "", *url.normalized_query.get("host", ())]).strip(",") and not self.read_only:
+            defaults["target_session_attrs"] = "read-write"  # Otherwise libpq would settle for a standby.
+        if host is None:
+            return {"connect_args": {name: value for name, value in defaults.items() if name not in url.query}}
+        if host.driver == "psycopg2":
+            return {"creator": lambda: _connect_like_psycopg2(host, defaults)}
+        return {"creator": lambda: host_engines.connect_like(host, defaults)}
 
-    def prepare_connection(self, driver_connection: Any) -> None:
-        if (version := driver_connection.info.server_version // 10_000) < _OLDEST_VERSION:
+    def prepare_connection(self, driver: Any, info: dict[str, Any]) -> None:
+        if (version := driver.info.server_version // 10_000) < _OLDEST_VERSION:
             raise ConfigurationError(f"{self.address} is PostgreSQL {version}. Upgrade to {_OLDEST_VERSION} or later.")
-        driver_connection.wait = _Watchdog(driver_connection)
-        driver_connection.rollback()
-        driver_connection.autocommit = True  # BEGIN is sent with the transaction's settings, in one round trip.
-        # A pooler reports a process id of its own, and breaks prepared statements and LISTEN.
-        server_pid = driver_connection.execute("SELECT pg_backend_pid()", prepare=False).fetchone()[0]
-        if server_pid != driver_connection.info.backend_pid:
-            driver_connection.prepare_threshold = None
-        elif driver_connection.prepare_threshold is not None:
-            driver_connection.prepare_threshold = 1
-            driver_connection.execute(_set(_ENGINE_SETTINGS | _HURRIED | _SESSION_SETTINGS, "SESSION"), prepare=False)
+        info[SESSION] = session = Session(driver, SILENCE_SECONDS)
+        self._identity = session.identity
 
-    def begin_read(self, connection: Connection, patience: float) -> None:
-        _run(connection, f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_set(_READER_SETTINGS)}", patience)
+    def prepare_host_engine(self, engine: Engine) -> None:
+        host_engines.accept_defaults(engine)
+
+    def prepare_host_connection(self, connection: Connection) -> None:
+        """It needs nothing."""
+
+    def is_same_database(self, connection: Connection, own: Callable[[], AbstractContextManager[Connection]]) -> bool:
+        theirs = connection.exec_driver_sql(f"SELECT {IDENTITY}").scalar()
+        if theirs != self._identity:  # The server may have restarted since the newest connection was made.
+            with own() as ours:
+                self._identity = ours.exec_driver_sql(f"SELECT {IDENTITY}").scalar()
+        return bool(theirs == self._identity)
+
+    def find_ledger(self, connection: Connection, table: str) -> bool:
+        # Once found, the ledger stays where it is, whatever search path a later connection has.
+        places = "ARRAY[CAST(:schema AS name)]" if self.schema else "current_schemas(false)"
+        holder = (
+            f"SELECT nspname FROM {_TABLES} WHERE relname = :table AND nspname = ANY({places}) "
+            f"ORDER BY array_position({places}, nspname) LIMIT 1"
+        )
+        found = connection.execute(text(holder), {"table": table, "schema": self.schema}).scalar()
+        self.schema = found or self.schema
+        return found is not None
+
+    # Transactions
+
+    def begin_read(self, connection: Connection, silence_limit: float) -> None:
+        begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
+        _session(connection).run(begin + to_sql(READER_SETTINGS), silence_limit)
 
     def begin_statement(self, connection: Connection, *, writes: bool) -> None:
-        driver: Any = connection.connection.driver_connection
+        session = _writable_session(connection) if writes else _session(connection)
         # If the connection is dead, a BEGIN finds that out without harm, and the caller gets a new one.
-        if _is_direct(connection) and not driver.wait.may_have_died:
-            driver.wait.patience = _SILENCE_SECONDS
+        if session.is_direct and not session.may_have_died:
+            session.watch.limit = SILENCE_SECONDS
         else:
-            _run(connection, _BEGIN + _set(_ENGINE_SETTINGS | _HURRIED), _SILENCE_SECONDS)
+            session.run(BEGIN + to_sql(ENGINE_SETTINGS | HURRIED), SILENCE_SECONDS)
 
-    def begin_write(self, connection: Connection, *, exclusive: bool, for_user_code: bool) -> None:
-        script = _BEGIN
-        if for_user_code:
-            script += _set(_USER_CODE_SETTINGS)
-        elif _is_direct(connection):
-            script += _set({name: _ENGINE_SETTINGS[name] for name in _HURRIED})
-        else:
-            script += _set(_ENGINE_SETTINGS)
-        if exclusive:
-            script += f"SELECT pg_advisory_xact_lock({self._lock_key})"
-        _run(connection, script, _USER_CODE_SECONDS if for_user_code else _SILENCE_SECONDS)
+    def begin_write(self, connection: Connection, *, exclusive: bool) -> None:
+        session = _writable_session(connection)
+        # A direct session has the engine's settings already, with the hurried lock timeout.
+        script = BEGIN + to_sql(
+            {name: ENGINE_SETTINGS[name] for name in HURRIED} if session.is_direct else ENGINE_SETTINGS
+        )
+        session.run(script + self._take_exclusive_lock if exclusive else script, SILENCE_SECONDS)
+
+    def begin_user_code(self, connection: Connection, time_limit: float | None) -> None:
+        # The margin lets the time limit strike first, so that the try fails as a timeout and not as an outage.
+        limit = None if time_limit is None else time_limit + SILENCE_SECONDS
+        session = _writable_session(connection)
+        session.run(session.begin_as_user(idle_limit=limit), limit)
+        host_options = self.address.engine.get_execution_options() if self.address.engine else {}
+        connection.execution_options(schema_translate_map=host_options.get("schema_translate_map"))
 
     def after_user_code(self, connection: Connection) -> None:
-        driver: Any = connection.connection.driver_connection
-        if driver.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+        session = _session(connection)
+        if session.driver.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
             raise LedgerError("The ledger's transaction was ended from inside a command.")
-        _run(connection, _set(_ENGINE_SETTINGS), _SILENCE_SECONDS)
+        session.run(to_sql(ENGINE_SETTINGS), SILENCE_SECONDS)
+        connection.execution_options(schema_translate_map=self.schema_map)
+
+    def begin_upgrade(self, connection: Connection, lock_timeout: float) -> None:
+        """Takes every lock first, so that it never waits for one while the tables are half changed."""
+        session = _writable_session(connection)
+        session.run(BEGIN + UPGRADE_SETTINGS, None)
+        self.schema = self.schema or session.driver.execute("SELECT current_schema()", prepare=False).fetchone()[0]
+        # This keeps claims out, and waits for as long as another upgrade takes.
+        session.driver.execute(self._take_exclusive_lock, prepare=False)
+        query = f"SELECT relname FROM {_TABLES} WHERE nspname = %s AND relkind = 'r' AND starts_with(relname, %s)"
+        names = [name for (name,) in session.driver.execute(query, [self.schema, PREFIX], prepare=False)]
+        # A commit locks these two in this order. Once they are ours, the other tables are only briefly in use.
+        names.sort(key=lambda name: (name != instances.name, name != ledger.name, name))
+        locks = "".join(f"LOCK TABLE {self.table(name)};" for name in names)
+        session.driver.execute(to_sql({"lock_timeout": f"{lock_timeout * 1000:.0f}"}) + locks, prepare=False)
 
     def hurry(self, connection: Connection) -> None:
-        _run(connection, _set(_HURRIED), _SILENCE_SECONDS)
+        _session(connection).run(to_sql(HURRIED), SILENCE_SECONDS)
 
     def after_commit(self, engine: Engine) -> None:
         """The server does its own upkeep."""
 
+    # Errors
+
     def classify(self, error: BaseException) -> type[LedgerError]:
-        state = getattr(error, "sqlstate", None)
-        if state == "55P03":
+        state = _state(error)
+        if state == _LOCK_TIMEOUT:
             return LedgerLockedError
-        if state == "40P01":
+        if state == _DEADLOCK:
             return LedgerDeadlockError
-        lost = state is None and isinstance(error, psycopg.OperationalError)
-        return LedgerUnavailableError if lost or (state or "").startswith(_PASSING) else LedgerError
+        is_lost = not state and isinstance(error, psycopg.OperationalError)
+        return LedgerUnavailableError if is_lost or state.startswith(_UNAVAILABLE) else LedgerError
 
-    def is_no_fault(self, error: BaseException | None) -> bool:
-        return getattr(error, "sqlstate", None) in ("40P01", "53100")
+    def is_transient(self, error: BaseException | None) -> bool:
+        return _state(error) in (_LOST_RACE, _DEADLOCK, _DISK_FULL)
 
-    def name_database(self, connection: Connection) -> str:
-        return str(connection.exec_driver_sql("SELECT current_database()").scalar())
+    def is_lock_timeout(self, error: BaseException) -> bool:
+        return _state(error) == _LOCK_TIMEOUT
+
+    def advice_for_caller(self, error: BaseException) -> str | None:
+        if _state(error) not in (_LOST_RACE, _DEADLOCK):
+            return None
+        return "Your transaction lost a race with another one. Roll it back and try again."
+
+    def reason_to_reconnect(self, info: Mapping[str, Any], error: BaseException) -> str | None:
+        if _state(error) == _READ_ONLY:  # After a failover, the same name may soon lead to the new primary.
+            return "is read-only, as a standby is"
+        watch = info[SESSION].watch
+        return f"did not answer within {watch.limit:g} seconds" if watch.has_expired else None
+
+    # Statements
+
+    @property
+    def waking(self) -> str:
+        return f"(SELECT CAST(pg_notify('{self._channel}', '') AS text) WHERE CAST(:wake AS boolean))"
+
+    def upsert(self, table: Table) -> Any:
+        from sqlalchemy.dialects.postgresql import insert
+
+        return insert(table)
+
+    def among(self, column: str, query: str) -> str:
+        return f"{column} = ANY(ARRAY({query}))"
 
     def batch(self, columns: Mapping[str, str]) -> str:
         picked = ", ".join(f"CAST(value ->> {i} AS {kind}) AS {name}" for i, (name, kind) in enumerate(columns.items()))
@@ -178,59 +247,64 @@ class Postgres(Dialect):
     def listen(self, engine: Engine, stop: Event, wake: Callable[[bool], None]) -> None:
         pooled = engine.raw_connection()
         connection: Any = pooled.driver_connection
+        session = pooled.info[SESSION]
+        session.watch.limit = SILENCE_SECONDS
         pooled.detach()
         with closing(connection):
-            if connection.prepare_threshold is None:
+            if not session.is_direct:
                 while not stop.wait(_POOLER_POLL_SECONDS):
                     wake(False)
                 return
             while not stop.is_set():
                 connection.execute(f"LISTEN {self._channel}")  # Repeated, to find out if the connection has died.
                 wake(False)
-                renew_at = time.monotonic() + _SILENCE_SECONDS
+                renew_at = time.monotonic() + SILENCE_SECONDS
                 while not stop.is_set() and time.monotonic() < renew_at:
                     for _ in connection.notifies(timeout=0.25, stop_after=1):
                         wake(True)
 
 
-def _set(settings: Mapping[str, str], scope: str = "LOCAL") -> str:
-    return "".join(f"SET {scope} {name} TO {value};" for name, value in settings.items())
+@cache
+def _channel_and_lock(schema: str | None) -> tuple[str, int]:
+    """The NOTIFY channel and the advisory lock's key of the ledger in a schema."""
+    # For `public` they are the ones that workers on format 0001 use, so an upgrade keeps their claims out too.
+    channel = f"sagaops_{digest('' if schema in (None, 'public') else schema, length=8)}"
+    return channel, int(digest(channel, length=15), 16)
 
 
-def _is_direct(connection: Connection) -> bool:
-    driver: Any = connection.connection.driver_connection
-    return driver.prepare_threshold is not None
+def _session(connection: Connection) -> Session:
+    session: Session = connection.info[SESSION]
+    return session
 
 
-def _run(connection: Connection, script: str, patience: float) -> None:
-    driver: Any = connection.connection.driver_connection
-    driver.wait.patience = min(patience, _SILENCE_SECONDS)
-    driver.execute(script, prepare=False)
-    driver.wait.patience = patience
+def _writable_session(connection: Connection) -> Session:
+    session = _session(connection)
+    if session.is_read_only:  # Raised before anything is sent, so that the caller can go on with a new connection.
+        raise psycopg.errors.ReadOnlySqlTransaction
+    return session
 
 
-class _Watchdog:
-    """Stands in for a connection's `wait`, to give up on a server that has gone silent.
+def _state(error: BaseException | None) -> str:
+    """The SQLSTATE. A caller's connection may have psycopg2, which calls it `pgcode`."""
+    return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or ""
 
-    Keepalives cannot notice a proxy that acknowledges packets and forwards nothing.
-    """
 
-    def __init__(self, connection: Any) -> None:
-        self._wait, self._socket_owner = connection.wait, connection.pgconn
-        self.patience: float = _SILENCE_SECONDS
-
-    @property
-    def may_have_died(self) -> bool:
-        """A server that closes an idle connection leaves something to read."""
-        with _Selector() as selector:
-            selector.register(self._socket_owner.socket, selectors.EVENT_READ)
-            return bool(selector.select(0))
-
-    def __call__(self, generator: Any, *arguments: Any, timeout: float | None = None, **keywords: Any) -> Any:
-        if timeout is not None:
-            return self._wait(generator, *arguments, timeout=timeout, **keywords)
-        try:
-            return self._wait(generator, *arguments, timeout=self.patience, **keywords)
-        except psycopg.errors._WaitTimeout:
-            self._socket_owner.finish()
-            raise psycopg.OperationalError(f"the server did not answer within {self.patience:g} seconds") from None
+def _connect_like_psycopg2(host: Engine, defaults: Mapping[str, Any]) -> Any:
+    """Has the Engine connect, and then connects with psycopg to the same place with the same settings."""
+    try:
+        with closing(host_engines.connect_like(host, defaults)) as model, model.cursor() as cursor:
+            arguments = {**defaults, **conninfo_to_dict(model.dsn), "password": model.info.password}
+            cursor.execute(
+                "SELECT name, setting FROM pg_settings WHERE source = 'session' AND name !~ '^transaction_' "
+                "UNION ALL SELECT 'default_transaction_isolation', current_setting('transaction_isolation') "
+                "UNION ALL SELECT 'role', current_setting('role')"
+            )
+            settings = cursor.fetchall()
+    except host.dialect.loaded_dbapi.Error as error:
+        raise psycopg.OperationalError(str(error)) from error
+    driver = psycopg.connect(autocommit=True, **arguments)
+    for name, value in settings:
+        # Nothing is set where it need not be, as behind a pooler it would outlast the transaction.
+        changing = "SELECT set_config(%(name)s, %(value)s, false) WHERE current_setting(%(name)s) <> %(value)s"
+        driver.execute(changing, {"name": name, "value": value})
+    return driver

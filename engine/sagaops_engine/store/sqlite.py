@@ -4,25 +4,29 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
+from functools import cached_property
 from pathlib import Path
 from threading import Event
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Table
+from sqlalchemy import Connection, Engine, Table, event
 
 from sagaops_engine.errors import ConfigurationError, LedgerError, LedgerUnavailableError
 from sagaops_engine.store import forks
-from sagaops_engine.store.dialect import PATIENCE, Dialect
+from sagaops_engine.store.dialect import LOCK_TIMEOUT, Dialect
+from sagaops_engine.store.host_engines import connect_like
 from sagaops_engine.store.schema import PREFIX, PRIMARY
 from sagaops_engine.values import documents
 
 _OLDEST_VERSION = (3, 35)
+_SAFE_CHECKPOINTS_VERSION = (3, 51, 3)
+_NO_AUTOMATIC_CHECKPOINTS = "PRAGMA wal_autocheckpoint = 0"
 _WAL_LIMIT = 16 * 2**20
 _POLL_SECONDS = 0.008
 _LONGEST_TURN_SECONDS, _TURN_GAP_SECONDS = 0.05, 0.001
-_BUSY_TIMEOUT = f"PRAGMA busy_timeout = {PATIENCE * 1000:.0f}"
-_PASSING = (
+_BUSY_TIMEOUT = f"PRAGMA busy_timeout = {LOCK_TIMEOUT * 1000:.0f}"
+_UNAVAILABLE = (
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_LOCKED,
     sqlite3.SQLITE_FULL,
@@ -31,58 +35,91 @@ _PASSING = (
 )
 
 
-def is_busy(error: BaseException) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-
-
 def index_hint(table: Table, index: str) -> str:
     return "NOT INDEXED" if index == PRIMARY else f"INDEXED BY {table.name}_{index}"
 
 
 class Sqlite(Dialect):
     name = "sqlite"
+    is_embedded = True
+    has_row_locks = False
+    returns_inserted_rows = False  # RETURNING cannot be gathered into one value, as `fetchable` would have it.
+    fork_gate = forks.gate
     now = ":now"
     position = "instr"
     for_update = skip_locked = ""
     _writing_since = _committed_at = 0.0
 
-    def prepare_connection(self, driver_connection: sqlite3.Connection) -> None:
+    @cached_property
+    def _file(self) -> str:
+        """With links followed, since SQLite keeps the WAL beside the real file."""
+        return os.path.realpath(self.address.path or "")
+
+    def exists(self) -> bool:
+        return Path(self._file).exists()
+
+    def engine_options(self) -> dict[str, Any]:
+        host = self.address.engine
+        return {"creator": lambda: connect_like(host)} if host else {}
+
+    def prepare_connection(self, driver: Any, info: dict[str, Any]) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_VERSION:
             raise ConfigurationError(
                 f"This Python has SQLite {sqlite3.sqlite_version}. Use one with 3.35 or later, or use PostgreSQL."
             )
-        driver_connection.isolation_level = None
-        if driver_connection.in_transaction:
-            driver_connection.execute("ROLLBACK")
+        if not _is_file(driver.execute("PRAGMA database_list").fetchall(), self._file):
+            raise ConfigurationError(f"The Engine opens another file than {self.address}. Name that one in its URL.")
+        if hasattr(driver, "autocommit"):  # From Python 3.12. Its other values overrule BEGIN, or ignore `commit`.
+            driver.autocommit = getattr(sqlite3, "LEGACY_TRANSACTION_CONTROL")  # noqa: B009  Python 3.11 lacks it.
+        driver.isolation_level = None
+        if driver.in_transaction:
+            driver.execute("ROLLBACK")
         for statement in (
             _BUSY_TIMEOUT,
             "PRAGMA synchronous = FULL",
             "PRAGMA fullfsync = ON",  # On macOS a plain fsync leaves the data in the drive's cache.
             "PRAGMA cache_size = -16000",
             "PRAGMA temp_store = MEMORY",
-            "PRAGMA wal_autocheckpoint = 0",
+            _NO_AUTOMATIC_CHECKPOINTS,
             f"PRAGMA journal_size_limit = {_WAL_LIMIT}",
             f"PRAGMA query_only = {self.read_only}",
         ):
-            driver_connection.execute(statement)
+            driver.execute(statement)
 
-    def begin_read(self, connection: Connection, patience: float) -> None:
+    def prepare_host_engine(self, engine: Engine) -> None:
+        # At checkout, which also reaches the connections that are open already. `after_commit` has the reason.
+        is_unsafe = sqlite3.sqlite_version_info < _SAFE_CHECKPOINTS_VERSION
+        if is_unsafe and not event.contains(engine, "checkout", _stop_checkpoints):
+            event.listen(engine, "checkout", _stop_checkpoints)
+
+    def prepare_host_connection(self, connection: Connection) -> None:
+        if sqlite3.sqlite_version_info < _SAFE_CHECKPOINTS_VERSION:
+            connection.exec_driver_sql(_NO_AUTOMATIC_CHECKPOINTS).close()
+            self.prepare_host_engine(connection.engine)
+
+    def is_same_database(self, connection: Connection, own: Callable[[], AbstractContextManager[Connection]]) -> bool:
+        return _is_file(connection.exec_driver_sql("PRAGMA database_list").all(), self._file)
+
+    def find_ledger(self, connection: Connection, table: str) -> bool:
+        return bool(connection.exec_driver_sql("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)).all())
+
+    def begin_read(self, connection: Connection, silence_limit: float) -> None:
         _driver(connection).execute("BEGIN")
 
     def begin_statement(self, connection: Connection, *, writes: bool) -> None:
         if writes:
-            self.begin_write(connection, exclusive=False, for_user_code=False)
+            self.begin_write(connection, exclusive=False)
 
-    def begin_write(self, connection: Connection, *, exclusive: bool, for_user_code: bool) -> None:
+    def begin_write(self, connection: Connection, *, exclusive: bool) -> None:
         if "wal" not in connection.info:
-            _insist(_driver(connection), "PRAGMA journal_mode = WAL")
+            _execute_when_free(_driver(connection), "PRAGMA journal_mode = WAL")
             connection.info["wal"] = True
         self._let_others_in()
-        _insist(_driver(connection), "BEGIN IMMEDIATE")
+        _execute_when_free(_driver(connection), "BEGIN IMMEDIATE")
         _forget_statistics(connection)
 
     def _let_others_in(self) -> None:
-        """The write lock has no queue, so a writer that never pauses would keep it for ever."""
+        """Pauses after a long run of writes. The lock has no queue, so a busy writer would keep it for ever."""
         now = time.monotonic()
         if now - self._committed_at > _TURN_GAP_SECONDS:
             self._writing_since = now
@@ -104,9 +141,9 @@ class Sqlite(Dialect):
         file. SQLite's automatic checkpoints run after the lock is released, so they are off.
         """
         with suppress(OSError, sqlite3.OperationalError):  # The commit stands, and the next one tries again.
-            if Path(f"{self.address.path}-wal").stat().st_size > _WAL_LIMIT:
+            if Path(f"{self._file}-wal").stat().st_size > _WAL_LIMIT:
                 with engine.connect() as lock, engine.connect() as checkpointer:
-                    _insist(_driver(lock), "BEGIN IMMEDIATE", patience=0.05)
+                    _execute_when_free(_driver(lock), "BEGIN IMMEDIATE", timeout=0.05)
                     try:
                         _driver(checkpointer).execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
                     finally:
@@ -114,14 +151,29 @@ class Sqlite(Dialect):
         self._committed_at = time.monotonic()
 
     def classify(self, error: BaseException) -> type[LedgerError]:
-        return LedgerUnavailableError if getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING else LedgerError
+        return LedgerUnavailableError if _code(error) in _UNAVAILABLE else LedgerError
 
-    def is_no_fault(self, error: BaseException | None) -> bool:
-        return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+    def is_transient(self, error: BaseException | None) -> bool:
+        return _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
-    def name_database(self, connection: Connection) -> str:
-        file: str = connection.exec_driver_sql("PRAGMA database_list").all()[0][2]
-        return os.path.realpath(file)
+    def is_lock_timeout(self, error: BaseException) -> bool:
+        return _code(error) == sqlite3.SQLITE_BUSY
+
+    def advice_for_caller(self, error: BaseException) -> str | None:
+        if not self.is_lock_timeout(error):
+            return None
+        return (
+            f"Your transaction cannot get the write lock on {self.address}. Roll it back and try again; "
+            "if it reads before it writes, open it with BEGIN IMMEDIATE."
+        )
+
+    def upsert(self, table: Table) -> Any:
+        from sqlalchemy.dialects.sqlite import insert
+
+        return insert(table)
+
+    def among(self, column: str, query: str) -> str:
+        return f"{column} IN ({query})"
 
     def batch(self, columns: Mapping[str, str]) -> str:
         picked = ", ".join(f"json_extract(value, '$[{i}]') AS {name}" for i, name in enumerate(columns))
@@ -165,10 +217,28 @@ def _driver(connection: Connection) -> sqlite3.Connection:
     return driver  # type: ignore[no-any-return]
 
 
-def _forget_statistics(connection: Connection) -> None:
-    """Those that an application's ANALYZE took of a small ledger make SQLite scan it, whatever index is named.
+def _code(error: BaseException | None) -> int:
+    """SQLite's primary result code, which is the low byte of the extended one."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
-    A connection loads statistics with the schema, so it need look only when that has changed.
+
+def _is_file(database_list: Sequence[Any], file: str) -> bool:
+    _, _, main_file = database_list[0]
+    return bool(os.path.realpath(main_file) == file)
+
+
+def _stop_checkpoints(driver: Any, record: Any, _: object) -> None:
+    if "sagaops_checkpoints" not in record.info:
+        with closing(driver.cursor()) as cursor:
+            cursor.execute(_NO_AUTOMATIC_CHECKPOINTS)
+        record.info["sagaops_checkpoints"] = False
+
+
+def _forget_statistics(connection: Connection) -> None:
+    """Deletes the statistics that an application's ANALYZE took of the ledger's tables.
+
+    Those of a small ledger make SQLite scan it, whatever index is named. A connection loads statistics with the
+    schema, so it need look only when that has changed.
     """
     driver = _driver(connection)
     version = driver.execute("PRAGMA schema_version").fetchall()
@@ -179,8 +249,11 @@ def _forget_statistics(connection: Connection) -> None:
         connection.info["schema_version"] = version
 
 
-def _insist(connection: sqlite3.Connection, statement: str, patience: float = PATIENCE) -> None:
-    """SQLite's own busy handler backs off to 100 ms, in which a busy worker always takes the lock again."""
+def _execute_when_free(connection: sqlite3.Connection, statement: str, timeout: float = LOCK_TIMEOUT) -> None:
+    """Retries a statement until it gets its lock.
+
+    SQLite's own busy handler backs off to 100 ms, in which a busy worker always takes the lock again.
+    """
     started = time.monotonic()
     connection.execute("PRAGMA busy_timeout = 0")
     try:
@@ -190,7 +263,7 @@ def _insist(connection: sqlite3.Connection, statement: str, patience: float = PA
                 return
             except sqlite3.OperationalError as error:
                 waited = time.monotonic() - started
-                if not is_busy(error) or waited > patience:
+                if _code(error) != sqlite3.SQLITE_BUSY or waited > timeout:
                     raise
                 time.sleep(_TURN_GAP_SECONDS / 2)
     finally:

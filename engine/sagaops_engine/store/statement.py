@@ -23,6 +23,7 @@ class Statement:
 
     def __init__(self, database: Database, sql: str, *, has_rows: bool = False) -> None:
         self._engine, self._clause, self._has_rows = database.engine, text(sql), has_rows
+        self._has_lastrowid = not database.dialect.returns_inserted_rows
         compiled = self._clause.compile(database.engine)
         self.sql, self._order = compiled.string, compiled.positiontup
 
@@ -35,4 +36,4 @@ class Statement:
             cursor = connection.execute(self._clause, parameters)
         if self._has_rows:
             return Answer(cursor.fetchall(), 0, 0)
-        return Answer((), cursor.rowcount, cursor.lastrowid if connection.dialect.name == "sqlite" else 0)
+        return Answer((), cursor.rowcount, cursor.lastrowid if self._has_lastrowid else 0)

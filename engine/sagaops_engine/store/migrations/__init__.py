@@ -5,56 +5,44 @@ A revision is a module in `versions/` with a four-digit `revision` and a functio
 
 from pathlib import Path
 
-from sqlalchemy import Connection, column, inspect, select, table
+from sqlalchemy import Connection, inspect, text
 from sqlalchemy.schema import CreateSchema
 
 from sagaops_engine.errors import SchemaError
-from sagaops_engine.store.address import Address
+from sagaops_engine.store.dialect import Dialect
 
 HEAD = "0002"
 VERSION_TABLE = "sagaops_version"
 
 
-def revision(connection: Connection, address: Address) -> str | None:
-    """None if there are no tables. Raises SchemaError if they are newer than this code."""
-    if not _has_version_table(connection, address.schema):
+def revision(connection: Connection, dialect: Dialect) -> str | None:
+    """The ledger's format, or None if there are no tables. Raises SchemaError if it is newer than this code."""
+    if not dialect.find_ledger(connection, VERSION_TABLE):
         return None
-    versions = table(VERSION_TABLE, column("version_num"), schema=address.schema)
-    found: str | None = connection.execute(select(versions.c.version_num)).scalar()
+    found: str | None = connection.execute(text(f"SELECT version_num FROM {dialect.table(VERSION_TABLE)}")).scalar()
     if found is not None and found > HEAD:
         raise SchemaError(
-            f"The ledger at {address} has format {found}, and this sagaops reads up to {HEAD}. Upgrade sagaops."
+            f"A newer sagaops has upgraded the ledger at {dialect.address} to format {found}, and this one reads "
+            f"up to {HEAD}. Upgrade sagaops, and start this process again."
         )
     return found
 
 
-def _has_version_table(connection: Connection, schema: str | None) -> bool:
-    # Plain SQL, as reflection would take longer than the rest of an operator's command.
-    if connection.dialect.name == "sqlite":
-        query = f"SELECT 1 FROM sqlite_master WHERE name = '{VERSION_TABLE}'"
-    else:
-        # Not to_regclass, whose cache can miss a table that was made while this transaction waited for its lock.
-        place = f"nspname = '{schema}'" if schema else "nspname = ANY(current_schemas(false))"
-        tables = "pg_catalog.pg_class JOIN pg_catalog.pg_namespace AS n ON n.oid = relnamespace"
-        query = f"SELECT 1 FROM {tables} WHERE relname = '{VERSION_TABLE}' AND {place}"
-    return connection.exec_driver_sql(query).scalar() is not None
-
-
-def upgrade(connection: Connection, address: Address) -> bool:
-    """The caller's transaction must keep other upgrades out."""
-    current = revision(connection, address)
+def upgrade(connection: Connection, dialect: Dialect) -> bool:
+    """Runs the revisions that the ledger lacks, if any. The caller's transaction must keep other upgrades out."""
+    current = revision(connection, dialect)
     if current == HEAD:
         return False
     from alembic.migration import MigrationContext
     from alembic.operations import Operations
     from alembic.script import ScriptDirectory
 
-    if address.schema and not inspect(connection).has_schema(address.schema):
-        connection.execute(CreateSchema(address.schema))
+    if dialect.schema and not inspect(connection).has_schema(dialect.schema):
+        connection.execute(CreateSchema(dialect.schema))
     scripts = ScriptDirectory(str(Path(__file__).parent))
-    options = {"version_table": VERSION_TABLE, "version_table_schema": address.schema}
+    options = {"version_table": VERSION_TABLE, "version_table_schema": dialect.schema}
     context = MigrationContext.configure(connection, opts=options)
     for script in reversed(list(scripts.iterate_revisions(HEAD, current))):
-        script.module.upgrade(Operations(context), address.schema)
+        script.module.upgrade(Operations(context), dialect.schema)
     context.stamp(scripts, HEAD)
     return True

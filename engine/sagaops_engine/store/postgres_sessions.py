@@ -1,0 +1,106 @@
+"""One connection to PostgreSQL, and the settings under which each kind of transaction runs."""
+
+import selectors
+from collections.abc import Mapping
+from typing import Any
+
+from sagaops_engine.store.dialect import LOCK_TIMEOUT
+from sagaops_engine.store.watchdog import Watch
+
+# The default selector would make and close an epoll object for each check.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+_IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
+_FROZEN_MILLISECONDS = "10000"
+_LARGEST_SETTING = 2**31 - 1
+
+BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED;"
+
+IDENTITY = (
+    "concat(extract(epoch FROM pg_postmaster_start_time()), ' ', "
+    "(SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()))"
+)
+"""SQL that tells databases apart. A restored copy has the same name, contents and even system identifier, but its
+server did not start in the same microsecond."""
+
+# Every statement of the engine is a lookup by index. Without these, a plan that was made while a table was small or
+# its statistics stale would scan it.
+ENGINE_SETTINGS = {
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "jit": "off",
+    "plan_cache_mode": "force_generic_plan",
+    "lock_timeout": f"{LOCK_TIMEOUT * 1000:.0f}",
+    _IDLE_TIMEOUT: _FROZEN_MILLISECONDS,
+}
+HURRIED = {"lock_timeout": "200"}
+READER_SETTINGS = ENGINE_SETTINGS | {
+    "enable_seqscan": "on",
+    "enable_bitmapscan": "on",
+    "plan_cache_mode": "force_custom_plan",
+    _IDLE_TIMEOUT: "DEFAULT",
+}
+_SESSION_SETTINGS = {
+    "default_transaction_isolation": "'read committed'",
+    # A client that freezes while it is being sent a large answer does not count as idle, and would keep its locks.
+    "tcp_user_timeout": _FROZEN_MILLISECONDS,
+}
+
+
+def to_sql(settings: Mapping[str, str], scope: str = "LOCAL") -> str:
+    return "".join(f"SET {scope} {name} TO {value};" for name, value in settings.items())
+
+
+UPGRADE_SETTINGS = (
+    to_sql(READER_SETTINGS | {"lock_timeout": "0", "statement_timeout": "0", _IDLE_TIMEOUT: "'1min'"})
+    # PostgreSQL has this one from version 17.
+    + "SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout';"
+)
+
+_FIRST_QUERY = (
+    f"SELECT pg_backend_pid(), {IDENTITY}, current_setting('transaction_read_only'), "
+    "current_setting('default_transaction_isolation'), "
+    + ", ".join(f"current_setting('{name}')" for name in ENGINE_SETTINGS)
+)
+
+
+class Session:
+    """Prepares a new connection, and holds what was learnt about it."""
+
+    def __init__(self, driver: Any, silence_limit: float) -> None:
+        self.driver = driver
+        self.watch = Watch(driver, silence_limit)
+        self._silence_limit = silence_limit
+        driver.commit()  # What the application's listeners have set would not survive a rollback.
+        driver.autocommit = True  # BEGIN is sent with the transaction's settings, in one round trip.
+        pid, identity, read_only, isolation, *values = driver.execute(_FIRST_QUERY, prepare=False).fetchone()
+        self.identity: str = identity
+        # These come from the server, the database, the role, the URL or the application's Engine.
+        self._user_isolation = driver.isolation_level.name.replace("_", " ") if driver.isolation_level else isolation
+        self._user_settings = {name: f"'{value}'" for name, value in zip(ENGINE_SETTINGS, values, strict=True)}
+        # A pooler reports a process id of its own. An application that turns prepared statements off may have one too.
+        self.is_direct: bool = pid == driver.info.backend_pid and driver.prepare_threshold is not None
+        """Whether the session outlives a transaction, as settings, prepared statements and LISTEN need."""
+        self.is_read_only = self.is_direct and read_only == "on"
+        driver.prepare_threshold = 1 if self.is_direct else None
+        if self.is_direct:
+            driver.execute(to_sql(ENGINE_SETTINGS | HURRIED | _SESSION_SETTINGS, "SESSION"), prepare=False)
+
+    @property
+    def may_have_died(self) -> bool:
+        """A server that closes an idle connection leaves something to read."""
+        with _Selector() as selector:
+            selector.register(self.driver.fileno(), selectors.EVENT_READ)
+            return bool(selector.select(0))
+
+    def run(self, script: str, silence_limit: float | None) -> None:
+        """Runs a quick script. `silence_limit` is for the statements that follow it."""
+        self.watch.limit = min(silence_limit or self._silence_limit, self._silence_limit)
+        self.driver.execute(script, prepare=False)
+        self.watch.limit = silence_limit
+
+    def begin_as_user(self, idle_limit: float | None) -> str:
+        """SQL that begins a transaction with the isolation and the timeouts that the connection came with."""
+        settings = self._user_settings
+        if idle_limit is not None and settings[_IDLE_TIMEOUT] == "'0'":  # A frozen worker must not keep locks for ever.
+            settings = settings | {_IDLE_TIMEOUT: f"{min(idle_limit * 1000, _LARGEST_SETTING):.0f}"}
+        return f"BEGIN ISOLATION LEVEL {self._user_isolation};{to_sql(settings)}"

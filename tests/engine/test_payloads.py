@@ -20,7 +20,17 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from sagaops import InputError, MissingCorrelationError, Saga, UnstorableError, during, start_with
+from sagaops import (
+    REFUSED,
+    Dispatch,
+    InputError,
+    Leg,
+    MissingCorrelationError,
+    Saga,
+    UnstorableError,
+    during,
+    start_with,
+)
 from sagaops_engine.values import documents
 from sagaops_engine.values.text import MASK
 from tests.engine.shop import domain_of, listener
@@ -336,6 +346,19 @@ def test_every_way_of_publishing_refuses_the_mask(make_shop, script):
     script.on("Pay", lambda command, _: command.emit("Paid", exported))
     with pytest.raises(InputError, match="holds the mask"):
         shop.app.dispatch("Bank::Pay", {})
+
+
+def test_a_mask_that_the_ledger_already_holds_does_not_stop_an_unwinding(manage, script):
+    seen = []
+    script.refuses("Pay", f"card {MASK} is blocked")
+    script.on("Reverse", lambda _, arguments: seen.append(arguments["reason"]))
+    flow = manage(
+        domain_of(script, {"Pay": [], "Reverse": []}),
+        Leg("Opened", source="new", target="paying", dispatch=[Dispatch("Pay")]),
+        Leg(REFUSED, source="paying", target="reversed", dispatch=[Dispatch("Reverse")]),
+    )
+    flow.send("Opened")
+    assert (flow.state(), seen) == ("reversed", [f"card {MASK} is blocked"])
 
 
 def test_a_payload_that_does_not_fit_fails_at_once_and_names_the_field(drive):

@@ -102,7 +102,7 @@ def _commands(instance: Instance, leg: Leg, row: Row) -> list[Row]:
 
 
 def _call(dispatch: Dispatch, payloads: tuple[Document, ...]) -> Call:
-    return Call(dispatch.command, documents.encode(dispatch.arguments(*payloads), "arguments"))
+    return Call(dispatch.command, documents.encode(dispatch.arguments(*payloads), "arguments", allow_mask=True))
 
 
 def unwind(instance: Instance, definition: Definition, row: Row, reason: str, now: Micros, *, defect: bool) -> None:

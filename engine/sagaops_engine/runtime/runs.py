@@ -154,7 +154,7 @@ class CommandRun(RunningAttempt):
         assert job.function
         arguments = documents.decode(job.row.payload or "{}")
         if trigger := job.definition.trigger_dispatch:
-            arguments = documents.to_document(trigger.arguments(arguments), "arguments")
+            arguments = documents.to_document(trigger.arguments(arguments), "arguments", allow_mask=True)
         self._arguments = job.function.arguments(arguments)
 
     def start(self) -> Any:
@@ -193,7 +193,7 @@ class QueryAttempt(RunningAttempt):
     def _within_limits(self, results: Iterable[Any]) -> Iterator[str]:
         name, size = self.job.definition.name, 0
         for count, result in enumerate(results, 1):
-            fields = documents.encode(_fields(result), "row")
+            fields = documents.encode(_fields(result), "row", allow_mask=True)
             size += len(fields) + len(self.job.row.payload or "")
             if count > MAX_FOR_EACH_ROWS:
                 raise PayloadError(f"The for_each of {name} gave more than {MAX_FOR_EACH_ROWS:,} rows. Narrow it.")

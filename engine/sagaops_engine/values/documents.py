@@ -13,8 +13,8 @@ _encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
 
 
-def encode(value: object, what: str = "payload") -> str:
-    return to_text(to_document(value, what), what)
+def encode(value: object, what: str = "payload", *, allow_mask: bool = False) -> str:
+    return to_text(to_document(value, what, allow_mask=allow_mask), what)
 
 
 def to_document(value: object, what: str = "payload", *, allow_mask: bool = False) -> Document:

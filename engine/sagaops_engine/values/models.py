@@ -28,7 +28,7 @@ def pydantic_form(value: object) -> object:
 
 def require_round_trip(model: object, text: bytes, *, must_be_equal: bool) -> None:
     """Raises Refusal if a step that is annotated with the model's class would get another value from `text`."""
-    kind = type(model)
+    kind: Any = type(model)
     try:
         returned = _adapter(kind).validate_json(text)
     except Exception as error:

@@ -11,6 +11,8 @@ from sagaops_engine.values.graphs import reached
 
 
 class ProcessCheck:
+    """The findings about one process manager."""
+
     def __init__(self, definition: Definition, wiring: Wiring) -> None:
         self.definition, self.wiring, self.name = definition, wiring, definition.name
         self.legs_from: dict[str | None, list[Step]] = {state: [] for state in definition.states}
@@ -31,7 +33,7 @@ class ProcessCheck:
 
     def _unreachable(self, state: str) -> Iterator[Finding]:
         subject, first = f"{self.name}.{state}", self.definition.states[0]
-        message = f"No legs of {self.name} lead from {first!r} to {state!r}. Add one, or mend the state's name."
+        message = f"No legs of {self.name} lead from {first!r} to {state!r}. Add one, or fix the state's name."
         source = self.definition.source_of((self.legs_from[state] or self._legs_into(state))[0])
         yield error(FindingKind.UNREACHABLE_STATE, subject, message, source)
         if leg := self.definition.step_at.get((state, REFUSED)):
@@ -50,6 +52,7 @@ class ProcessCheck:
             yield warning(FindingKind.DEAD_END, f"{self.name}.{state}", message, source)
 
     def _ends(self, leg: Step) -> bool:
+        """Whether the leg's own event, or one that its commands lead to, ends the process."""
         commands = self._caused_by({each.command for each in leg.commands})
         events = {leg.event, *(event for command in commands for event in self.wiring.events_of(command))}
         return not events.isdisjoint(self.definition.end_events)
@@ -58,9 +61,11 @@ class ProcessCheck:
         """Whether an end event needs no leg and may come from anything but the process's own commands."""
         own, wiring = self._caused_by(set(self.definition.commands)), self.wiring
         legless = (event for event in self.definition.end_events if not self.definition.steps_for[event])
+        # An event with no known sender counts as coming from elsewhere: "" is no command of this process.
         return any(event in wiring.external or not wiring.senders.get(event, {""}) <= own for event in legless)
 
     def _caused_by(self, commands: set[str]) -> set[str]:
+        """The commands, and all that policies trigger after them."""
         return reached(commands, lambda name: (c for p in self.wiring.policies_after(name) for c in p.commands))
 
     def _missing_undos(self, leg: Step) -> Iterator[Finding]:
@@ -73,12 +78,12 @@ class ProcessCheck:
     def _next_to_unwind(self, leg: Step, done: int) -> str | None:
         """A command that can follow the first `done` of this leg, in a state that has a REFUSED leg."""
         legs = self.definition.steps
-        later = reached(self._numbers_after(leg), lambda number: self._numbers_after(legs[number]))
+        later = reached(self._next_leg_positions(leg), lambda number: self._next_leg_positions(legs[number]))
         runs = [(leg, leg.commands[done:]), *((legs[number], legs[number].commands) for number in sorted(later))]
         unwinding = (commands for each, commands in runs if (each.target, REFUSED) in self.definition.step_at)
         return next((commands[0].command for commands in unwinding if commands), None)
 
-    def _numbers_after(self, leg: Step) -> list[int]:
+    def _next_leg_positions(self, leg: Step) -> list[int]:
         """The positions of the forward legs that can fire next."""
         if leg.event in self.definition.end_events:
             return []

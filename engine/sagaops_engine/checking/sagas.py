@@ -11,6 +11,8 @@ from sagaops_engine.values.graphs import reached
 
 
 class SagaCheck:
+    """The findings about one saga. `exits` holds the states that each state leads to. None is before the start."""
+
     def __init__(self, definition: Definition, outline: Outline) -> None:
         self.definition, self.outline, self.name = definition, outline, definition.name
         self.steps = list(zip(outline.steps, map(definition.source_of, definition.steps), strict=True))
@@ -28,7 +30,7 @@ class SagaCheck:
         yield from self._compensations()
 
     def _targets(self, step: Step) -> set[str | None]:
-        """Where it can commit to. None stays."""
+        """The states that the step can move to. None means that it stays."""
         verbs = step.verbs
         anywhere = self.outline.states if verbs.may_jump_anywhere else ()
         return {*verbs.jumps, *anywhere, *([step.target] if verbs.falls_through else [])}
@@ -64,6 +66,7 @@ class SagaCheck:
                 yield error(FindingKind.BAD_JUMP, f"{self.name}.{step.name}.{target}", message, source)
 
     def _always_visited(self, target: str, step: Step) -> bool:
+        """Whether every way to the step passes through `target`."""
         avoiding = reached([None], lambda state: self.exits[state] - {target})
         return not self.reachable.isdisjoint(step.states) and avoiding.isdisjoint(step.states)
 

@@ -16,6 +16,8 @@ _REFUSAL_FIELDS = ("reason", "command", "defect")
 
 
 class Wiring:
+    """Who sends and who hears each event and command, and the findings about that."""
+
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
         self.external = {event for domain in catalog.domains.values() for event in domain.external}
@@ -48,13 +50,13 @@ class Wiring:
                     f"{definition.name} waits for {event!r}, which nothing emits. If it comes from outside, "
                     f"add it to external= of the domain {definition.domain}.{_nearest(event, known)}"
                 )
-                if unsure := self._computing_publisher():
+                if unsure := self._saga_with_computed_publish():
                     message += f" {unsure} may publish it under a computed name."
                 source = definition.source_of(steps[0]) if steps else definition.source
                 report = warning if unsure else error
                 yield report(FindingKind.NEVER_EMITTED, f"{definition.name}.{event}", message, source)
 
-    def _computing_publisher(self) -> str | None:
+    def _saga_with_computed_publish(self) -> str | None:
         outlines = self.catalog.outlines.values()
         return next((o.name for o in outlines if any(v.computed_publish or v.unreadable for v in o.all_verbs)), None)
 
@@ -100,8 +102,8 @@ class Wiring:
 
     def _policy_cycles(self) -> Iterator[Finding]:
         definitions = self.catalog.definitions.values()
-        wakes = {each: self.policies_after(each.trigger) for each in definitions if each.trigger}
-        leads_to = {policy: reached(woken, wakes.__getitem__) for policy, woken in wakes.items()}
+        triggers = {each: self.policies_after(each.trigger) for each in definitions if each.trigger}
+        leads_to = {policy: reached(triggered, triggers.__getitem__) for policy, triggered in triggers.items()}
         for policy, later in leads_to.items():
             names = sorted(each.name for each in later if policy in leads_to[each])
             if names and names[0] == policy.name:
@@ -115,13 +117,13 @@ class Wiring:
 
 
 def _nearest(wrong: str, known: set[str]) -> str:
-    """Only a likely slip of the pen: an app's names resemble each other."""
+    """Suggests a name only if it is very close, because an app's names resemble each other."""
     close = get_close_matches(wrong, sorted(known), n=1, cutoff=0.88)
     return f" {suggestion(wrong, close)}" if close else ""
 
 
 def _misfit(dispatch: Dispatch, command: Command, event: str) -> str | None:
-    """The fields of an event or of a `for_each` row are not declared, so what comes from them is taken on trust."""
+    """Why the arguments do not fit the command, if so. Events and rows have no declared fields, so a Ref passes."""
     function = command.function
     if dispatch.args is None:
         return function.misfit(_REFUSAL_FIELDS) if event == REFUSED else None

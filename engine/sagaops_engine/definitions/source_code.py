@@ -64,6 +64,7 @@ def _code_within(parent: CodeType) -> Iterator[tuple[_Place, CodeType]]:
 
 
 def _statements(parent: ast.AST) -> Iterator[ast.AST]:
+    """Like `ast.walk`, but quicker, as it skips expressions."""
     for block in ("body", "orelse", "handlers", "finalbody", "cases"):
         for node in getattr(parent, block, ()):
             yield node
@@ -71,7 +72,10 @@ def _statements(parent: ast.AST) -> Iterator[ast.AST]:
 
 
 class Scope:
-    """The names of one call of a function, on an instance of `owner`."""
+    """Resolves the names in one call of a function, on an instance of `owner`.
+
+    It ignores the order of statements: a variable stands for every value that the function ever assigns to it.
+    """
 
     def __init__(self, function: FunctionType, tree: Tree, owner: type, arguments: Mapping[str, Values]) -> None:
         self.function, self.tree, self.owner, self.arguments = function, tree, owner, arguments
@@ -123,7 +127,7 @@ class Scope:
     def _named(self, name: str) -> Values:
         if self.arguments.get(name) == (SAGA,):
             return (SAGA,)
-        if name in self._resolving:
+        if name in self._resolving:  # As in `state = state or "paid"`.
             return (UNKNOWN,)
         if name not in self.arguments and name not in self._assigned:
             return (self._outer(name),)
@@ -135,11 +139,12 @@ class Scope:
         )
 
     def _outer(self, name: str) -> object:
+        """The value of a closure variable, a global or a builtin."""
         function, code = self.function, self.function.__code__
         if name in code.co_freevars and function.__closure__:
             try:
                 return function.__closure__[code.co_freevars.index(name)].cell_contents
-            except ValueError:
+            except ValueError:  # The variable is not set yet.
                 return UNKNOWN
         if name in code.co_varnames:
             return UNKNOWN
@@ -160,11 +165,12 @@ class Scope:
         return UNKNOWN if isinstance(value, str) and f".{name}" in self._assigned else value
 
     def _inherited(self, name: str) -> object:
+        """The value of `super().name`."""
         bases, caller = self.owner.__mro__, self._outer("__class__")
         later = bases[bases.index(caller) + 1 :] if caller in bases else ()
         return next((vars(base)[name] for base in later if name in vars(base)), UNKNOWN)
 
 
 def _if_constant(name: str, value: object) -> object:
-    """A module's variable may differ between processes, and would change the fingerprint. Capitals mark a constant."""
+    """A module's variable may be set anew at any time, so only a name in capitals is taken for a constant."""
     return UNKNOWN if isinstance(value, str) and not name.isupper() else value

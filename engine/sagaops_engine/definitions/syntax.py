@@ -1,4 +1,7 @@
-"""Reads from a step's syntax tree which verbs it uses. Where it cannot be sure, it errs towards "may"."""
+"""Finds the verbs that a step uses, from its syntax tree. Where it cannot be sure, it says that the step may.
+
+Diagrams, `check` and advice to operators rest on the result. How a step runs never does.
+"""
 
 import ast
 import inspect
@@ -13,12 +16,14 @@ from sagaops_engine.definitions.source_code import SAGA, UNKNOWN, Scope, Values,
 from sagaops_engine.values.text import storable
 
 _VERBS = frozenset(("transition_to", "fail", "publish"))
-_PLAIN_ATTRIBUTES = frozenset(("context", "correlation_id", "state", "idempotency_key", "__class__", "__dict__"))
-_HARMLESS = frozenset(("super", "type", "isinstance", "hasattr", "id", "print", "repr", "str"))
+_DATA_ATTRIBUTES = frozenset(("context", "correlation_id", "state", "idempotency_key", "__class__", "__dict__"))
+_HARMLESS_BUILTINS = frozenset(("super", "type", "isinstance", "hasattr", "id", "print", "repr", "str"))
 _MAX_CALLS = 200
 
 
 class Verbs(Struct, frozen=True, omit_defaults=True):
+    """What a step or a compensation does with `transition_to`, `fail` and `publish`."""
+
     jumps: tuple[str, ...] = ()
     """Literal targets of `transition_to`."""
     computed_jump: bool = False
@@ -36,26 +41,28 @@ class Verbs(Struct, frozen=True, omit_defaults=True):
 
 
 def verbs_of(function: Callable[..., Any], owner: object) -> Verbs:
-    """For a method of the saga class `owner`, and for all that it hands the saga to."""
-    reading = _Reading(owner if isinstance(owner, type) else object)
+    """The verbs of a method of the saga class `owner`, and of all the code that it passes the saga to."""
+    analysis = _Analysis(owner if isinstance(owner, type) else object)
     try:
-        returns_plainly = reading.follow(function, [(SAGA,)], {})
+        falls_through = analysis.follow(function, [(SAGA,)], {})
     except Exception:  # Deep nesting, or a lazy object that raises when looked at, must not stop a worker.
         return Verbs(unreadable=True)
-    jumps, publishes = reading.named["transition_to"], reading.named["publish"]
+    jumps, publishes = analysis.named["transition_to"], analysis.named["publish"]
     return Verbs(
         jumps=tuple(name for name in jumps if name is not None),
         computed_jump=None in jumps,
-        fails=reading.fails,
+        fails=analysis.fails,
         publishes=tuple(name for name in publishes if name is not None),
         # A step that can only raise is unfinished work, and keeps its place in the chain.
-        falls_through=returns_plainly or not (jumps or reading.fails),
+        falls_through=falls_through or not (jumps or analysis.fails),
         computed_publish=None in publishes,
-        unreadable=reading.unreadable,
+        unreadable=analysis.unreadable,
     )
 
 
-class _Reading:
+class _Analysis:
+    """Collects the verbs of one step, across the calls that it makes. None among the names is a computed one."""
+
     """What has been found in a step and its helpers. None among the names stands for a computed one."""
 
     def __init__(self, owner: type) -> None:
@@ -64,7 +71,7 @@ class _Reading:
         self.fails = self.unreadable = False
         self._followed: dict[object, bool] = {}
 
-    def use(self, verb: str, names: Values) -> None:
+    def record(self, verb: str, names: Values) -> None:
         if verb == "fail":
             self.fails = True
         else:
@@ -74,7 +81,8 @@ class _Reading:
             self.named[verb].update(dict.fromkeys(texts))
 
     def follow(self, function: object, positional: Sequence[Values], keywords: Mapping[str, Values]) -> bool:
-        """Reads one call, and says whether it can return without having jumped."""
+        """Analyses one call, and says whether it can return without having jumped or failed."""
+        # A wrapper of (*args) gives the saga no name to follow, so go to the function that it wraps.
         if isinstance(function, FunctionType) and not function.__code__.co_argcount:
             function = inspect.unwrap(function)
         if (
@@ -89,133 +97,144 @@ class _Reading:
         arguments |= {
             name: keywords[name] for name in (*names, *(p.arg for p in tree.args.kwonlyargs)) if name in keywords
         }
+        # The saga went into *args or **kwargs, where it cannot be followed.
         self.unreadable |= (SAGA,) not in arguments.values()
-        call = (function, *((name, *map(_identity, values)) for name, values in arguments.items()))
+        call = (function, *((name, *map(_cache_key, values)) for name, values in arguments.items()))
         if call not in self._followed:
             self._followed[call] = True  # What a recursive call sees.
-            self._followed[call] = _Paths(self, Scope(function, tree, self.owner, arguments)).returns_plainly()
+            self._followed[call] = _PathWalker(self, Scope(function, tree, self.owner, arguments)).falls_through()
         return self._followed[call]
 
 
-def _identity(value: object) -> object:
+def _cache_key(value: object) -> object:
+    """Hashing or comparing any other object would run the user's code."""
     return value if isinstance(value, str) else id(value)
 
 
-class _Paths:
-    """Walks one function. `plain` says whether some path gets this far without having jumped, failed or left."""
+class _PathWalker:
+    """Walks the paths through one function, and reports each verb on the way to the analysis.
 
-    def __init__(self, reading: _Reading, scope: Scope) -> None:
-        self.reading, self.scope = reading, scope
-        self.returned = self.broke = False
+    A path is open until it jumps, fails, returns or raises. Each method is told whether any open path reaches its
+    node, and returns whether one leaves it. Closed paths are walked too, since their verbs still count.
+    """
 
-    def returns_plainly(self) -> bool:
+    def __init__(self, analysis: _Analysis, scope: Scope) -> None:
+        self.analysis, self.scope = analysis, scope
+        self.returned = self.broke = False  # Whether an open path has met `return`, or this loop's `break`.
+
+    def falls_through(self) -> bool:
         body = self.scope.tree.body
-        return self.through(body if isinstance(body, list) else [body], True) or self.returned
+        return self.walk_all(body if isinstance(body, list) else [body], True) or self.returned
 
-    def through(self, nodes: Iterable[ast.AST | None], plain: bool) -> bool:
+    def walk_all(self, nodes: Iterable[ast.AST | None], is_open: bool) -> bool:
         for node in nodes:
             if node:
-                plain = self.after(node, plain)
-        return plain
+                is_open = self.walk(node, is_open)
+        return is_open
 
-    def after(self, node: ast.AST, plain: bool) -> bool:
+    def walk(self, node: ast.AST, is_open: bool) -> bool:
         match node:
             case ast.Constant():
-                return plain
-            case ast.Name():
-                self.reading.unreadable |= isinstance(node.ctx, ast.Load) and self.scope.is_saga(node)
-                return plain
+                return is_open
+            case ast.Name():  # A bare `self` that is stored or returned may be used by any code.
+                self.analysis.unreadable |= isinstance(node.ctx, ast.Load) and self.scope.is_saga(node)
+                return is_open
             case ast.Attribute(holder) if self.scope.is_saga(holder):
-                self._mentioned(node)
-                return plain
+                self._attribute_use(node)
+                return is_open
             case ast.FormattedValue(value) if self.scope.is_saga(value):
-                return plain
+                return is_open
             case ast.Call():
-                return self._call(node, plain)
+                return self._call(node, is_open)
             case ast.If(test, first, second):
-                plain = self.after(test, plain)
-                return self.through(first, plain) | self.through(second, plain)
+                is_open = self.walk(test, is_open)
+                # `|` and not `or`, so that both branches are walked.
+                return self.walk_all(first, is_open) | self.walk_all(second, is_open)
             case ast.IfExp(test, first, second):
-                plain = self.after(test, plain)
-                return self.after(first, plain) | self.after(second, plain)
+                is_open = self.walk(test, is_open)
+                return self.walk(first, is_open) | self.walk(second, is_open)
             case ast.BoolOp(_, [first, *optional]):
-                plain = self.after(first, plain)
-                self.through(optional, plain)
-                return plain
+                is_open = self.walk(first, is_open)
+                self.walk_all(optional, is_open)
+                return is_open
             case ast.stmt():
-                return self._statement(node, plain)
+                return self._statement(node, is_open)
             case ast.Lambda() | ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
-                return self._optional(node, plain)
-        return self.through(ast.iter_child_nodes(node), plain)
+                return self._optional(node, is_open)
+        return self.walk_all(ast.iter_child_nodes(node), is_open)
 
-    def _statement(self, node: ast.stmt, plain: bool) -> bool:
+    def _statement(self, node: ast.stmt, is_open: bool) -> bool:
         match node:
             case ast.For() | ast.AsyncFor() | ast.While():
-                return self._loop(node, plain)
+                return self._loop(node, is_open)
             case ast.Try() | ast.TryStar():
-                return self._try(node, plain)
+                return self._try(node, is_open)
             case ast.Match(subject, cases):
-                plain = self.after(subject, plain)
-                ends = [self.through([case.guard, *case.body], plain) for case in cases]
+                is_open = self.walk(subject, is_open)
+                ends = [self.walk_all([case.guard, *case.body], is_open) for case in cases]
                 last = cases[-1]
                 exhaustive = isinstance(last.pattern, ast.MatchAs) and not last.pattern.pattern and not last.guard
-                return any(ends) or (plain and not exhaustive)
-            case ast.With(items) if any("suppress" in ast.unparse(item) for item in items):
-                self.through(ast.iter_child_nodes(node), plain)
-                return plain
+                return any(ends) or (is_open and not exhaustive)
+            case ast.With(items) if any("suppress" in ast.unparse(item) for item in items):  # It may stop anywhere.
+                self.walk_all(ast.iter_child_nodes(node), is_open)
+                return is_open
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.Assert():
-                return self._optional(node, plain)
-        plain = self.through(ast.iter_child_nodes(node), plain)
-        self.returned |= plain and isinstance(node, ast.Return)
-        self.broke |= plain and isinstance(node, ast.Break)
-        return plain and not isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue)
+                return self._optional(node, is_open)
+        is_open = self.walk_all(ast.iter_child_nodes(node), is_open)
+        self.returned |= is_open and isinstance(node, ast.Return)
+        self.broke |= is_open and isinstance(node, ast.Break)
+        return is_open and not isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue)
 
-    def _optional(self, node: ast.AST, plain: bool) -> bool:
-        """Code that may never run."""
-        self.through(ast.iter_child_nodes(node), False)
-        return plain
+    def _optional(self, node: ast.AST, is_open: bool) -> bool:
+        """Walks code that may never run: its verbs count, but it closes no path."""
+        self.walk_all(ast.iter_child_nodes(node), False)
+        return is_open
 
-    def _loop(self, loop: ast.For | ast.AsyncFor | ast.While, plain: bool) -> bool:
+    def _loop(self, loop: ast.For | ast.AsyncFor | ast.While, is_open: bool) -> bool:
         head = loop.test if isinstance(loop, ast.While) else loop.iter
-        plain = self.after(head, plain)
+        is_open = self.walk(head, is_open)
         outer, self.broke = self.broke, False
-        self.through(loop.body, plain)
+        self.walk_all(loop.body, is_open)
         broke, self.broke = self.broke, outer
         endless = isinstance(head, ast.Constant) and head.value is True
-        return self.through(loop.orelse, plain and not endless) or broke
+        return self.walk_all(loop.orelse, is_open and not endless) or broke
 
-    def _try(self, attempt: ast.Try | ast.TryStar, plain: bool) -> bool:
+    def _try(self, attempt: ast.Try | ast.TryStar, is_open: bool) -> bool:
+        """A handler may start before the body has jumped, and `finally` may close a path that has returned."""
         returned_before = self.returned
         ends = [
-            self.through(block, plain) for block in (attempt.body + attempt.orelse, *(h.body for h in attempt.handlers))
+            self.walk_all(block, is_open)
+            for block in (attempt.body + attempt.orelse, *(h.body for h in attempt.handlers))
         ]
         returned_within, self.returned = self.returned, returned_before
-        passes = self.through(attempt.finalbody, plain)
+        passes = self.walk_all(attempt.finalbody, is_open)
         self.returned |= returned_within and passes
         return any(ends) and passes
 
-    def _call(self, call: ast.Call, plain: bool) -> bool:
+    def _call(self, call: ast.Call, is_open: bool) -> bool:
         callee, given = call.func, [*call.args, *(keyword.value for keyword in call.keywords)]
-        plain = self.through((each for each in given if not self.scope.is_saga(each)), plain)
+        is_open = self.walk_all((each for each in given if not self.scope.is_saga(each)), is_open)
         if isinstance(callee, ast.Attribute) and self.scope.is_saga(callee.value):
-            return self._method_call(call, callee) and plain
-        plain = self.after(callee, plain)
-        if not any(map(self.scope.is_saga, given)) or (isinstance(callee, ast.Name) and callee.id in _HARMLESS):
-            return plain
-        return self._follow(call, self.scope.values(callee), []) and plain
+            return self._method_call(call, callee) and is_open
+        is_open = self.walk(callee, is_open)
+        if not any(map(self.scope.is_saga, given)) or (
+            isinstance(callee, ast.Name) and callee.id in _HARMLESS_BUILTINS
+        ):
+            return is_open
+        return self._follow(call, self.scope.values(callee), []) and is_open
 
     def _method_call(self, call: ast.Call, method: ast.Attribute) -> bool:
         if method.attr in _VERBS:
             named = [*call.args, *(each.value for each in call.keywords if each.arg != "payload")]
-            self.reading.use(method.attr, self.scope.values(named[0]) if named else (UNKNOWN,))
-            return method.attr == "publish"
+            self.analysis.record(method.attr, self.scope.values(named[0]) if named else (UNKNOWN,))
+            return method.attr == "publish"  # The other two close the path.
         (member,) = members = self.scope.values(method)
         if isinstance(member, FunctionType):
             return self._follow(call, members, [(SAGA,)])
         if any(map(self.scope.is_saga, (*call.args, *(keyword.value for keyword in call.keywords)))):
             bound = [(self.scope.owner,)] if isinstance(member, classmethod) else []
             return self._follow(call, members, bound)
-        self._mentioned(method)
+        self._attribute_use(method)
         return True
 
     def _follow(self, call: ast.Call, functions: Values, bound: Sequence[Values]) -> bool:
@@ -225,23 +244,24 @@ class _Paths:
                 break
             positional.append(self.scope.values(each))
         keywords = {each.arg: self.scope.values(each.value) for each in call.keywords if each.arg}
-        plain = [each.__func__ if isinstance(each, staticmethod | classmethod) else each for each in functions]
-        return True in [self.reading.follow(function, positional, keywords) for function in plain]
+        unbound = [each.__func__ if isinstance(each, staticmethod | classmethod) else each for each in functions]
+        # A list, so that every candidate is analysed.
+        return True in [self.analysis.follow(function, positional, keywords) for function in unbound]
 
-    def _mentioned(self, attribute: ast.Attribute) -> None:
-        """A verb or a method that is passed around may be called with anything."""
+    def _attribute_use(self, attribute: ast.Attribute) -> None:
+        """Handles `self.name` outside a call. A verb or a method that is passed around may be called with anything."""
         if attribute.attr in _VERBS:
-            self.reading.use(attribute.attr, (UNKNOWN,))
+            self.analysis.record(attribute.attr, (UNKNOWN,))
         elif attribute.attr == "_run":  # A verb's own body, reached under another name.
-            self.reading.unreadable = True
-        elif attribute.attr not in _PLAIN_ATTRIBUTES:
+            self.analysis.unreadable = True
+        elif attribute.attr not in _DATA_ATTRIBUTES:
             (member,) = self.scope.values(attribute)
             if hasattr(type(member), "__get__") and not isinstance(member, staticmethod | classmethod):
-                self.reading.follow(_function_behind(member), [(SAGA,)], {})
+                self.analysis.follow(_function_behind(member), [(SAGA,)], {})
 
 
 def _function_behind(descriptor: Any) -> object:
-    """Of a method, a property or a cached form of either."""
+    """The function of a method, of a property or of a cached form of either."""
     if isinstance(descriptor, property):
         return descriptor.fget
     if isinstance(descriptor, cached_property | partialmethod):

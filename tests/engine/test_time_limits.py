@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from contextlib import suppress
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import text
@@ -11,12 +12,15 @@ from sqlalchemy import text
 from sagaops import (
     App,
     ConfigurationError,
+    DefinitionError,
     Domain,
     RetryPolicy,
     Saga,
     StepEndedError,
     StepTimeout,
     WorkerStuckError,
+    compensation,
+    during,
     start_with,
 )
 from sagaops.testing import Harness
@@ -280,3 +284,31 @@ def test_a_worker_with_too_many_abandoned_threads_stops(make_single, gate):
 def test_a_time_limit_is_a_length_of_time_or_none(limit):
     with pytest.raises(ConfigurationError, match="time_limit"):
         App("unused.db", time_limit=limit)
+
+
+def test_a_steps_own_limit_wins_over_the_apps(sqlite_url, gate):
+    class Slow(Saga):
+        correlate_by, finish_with = "id", "done"
+
+        @start_with("go", compensate="undo", time_limit=None)
+        def go(self, payload):
+            time.sleep(LIMIT)
+
+        @during("going", on="stop", time_limit=timedelta(minutes=1))
+        def stop(self, payload):
+            time.sleep(LIMIT)
+            self.fail()
+
+        @compensation(retry_policy=NO_RETRY, time_limit=LIMIT)
+        def undo(self):
+            gate.pass_through()
+
+    slow = Driver(App(sqlite_url, [Slow], time_limit=0.001), Slow)
+    slow.send("go", "stop")
+    assert f"time limit of {LIMIT} s" in slow.row("undo").tries[0].message
+
+
+def test_a_bad_limit_names_its_step():
+    step = start_with("go", time_limit=0)(lambda self, payload: None)
+    with pytest.raises(DefinitionError, match=r"Hasty\.go.*time_limit must be more than zero"):
+        type("Hasty", (Saga,), {"correlate_by": "id", "finish_with": "done", "go": step})

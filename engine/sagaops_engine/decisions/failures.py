@@ -1,5 +1,6 @@
 """What follows when a try does not commit: a retry, a suspension or a doubt."""
 
+from sagaops_engine.decisions.error_groups import errors_inside, main_error, policy_position
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Raised
 from sagaops_engine.decisions.rows import Attempt, Kind, Row, Status
@@ -15,8 +16,9 @@ CRASHES_TO_FAIL = 5
 
 
 def record_try(instance: Instance, row: Row, raised: Raised, situation: Situation, worker: str | None = None) -> None:
-    error_type = storable(type(raised.error).__qualname__, 200)
-    message = storable(_message(raised.error), 500)
+    main = main_error(raised.error, raised.retries)
+    error_type = storable(type(main).__qualname__, 200)
+    message = storable(_message(main) + _other_errors(raised.error, main), 500)
     fingerprint = situation.catalog.fingerprints[row.saga]
     attempt = Attempt(situation.now, worker or situation.worker, fingerprint, error_type, message, raised.frame)
     tries = (*row.detail.tries, attempt)
@@ -37,17 +39,25 @@ def _message(error: BaseException) -> str:
         return "<its __str__ raised>"
 
 
+def _other_errors(error: BaseException, main: BaseException) -> str:
+    """Names the other kinds of error in a group."""
+    others = sorted({type(each).__qualname__ for each in errors_inside(error)} - {type(main).__qualname__})
+    return f" (along with {', '.join(others)})" if others else ""
+
+
 def retry_later(instance: Instance, row: Row, raised: Raised, situation: Situation) -> bool:
     """Schedules the next try, if the first policy that matches has one left."""
-    for position, policy in enumerate(raised.retries):
-        if isinstance(raised.error, policy.retry_on):
-            count = row.detail.counts.get(position, 0) + 1
-            row.note(counts={**row.detail.counts, position: count})
-            if policy.max_attempts is not None and count >= policy.max_attempts:
-                return False
-            instance.schedule(row, situation.now + to_micros(policy.delay(count, situation.chance())))
-            return True
-    return False
+    if isinstance(raised.error, WorkerLostError):  # Its worker left, which is no fault of the row's.
+        instance.schedule(row, situation.now)
+        return True
+    if (position := policy_position(raised.error, raised.retries)) is None:
+        return False
+    policy, count = raised.retries[position], row.detail.counts.get(position, 0) + 1
+    row.note(counts={**row.detail.counts, position: count})
+    if policy.max_attempts is not None and count >= policy.max_attempts:
+        return False
+    instance.schedule(row, situation.now + to_micros(policy.delay(count, situation.chance())))
+    return True
 
 
 def block(instance: Instance, row: Row, status: str = Status.FAILED) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from sagaops_engine.definitions.checks import accepts, declaring, one_or_many, to_correlation_rule, to_renamed, to_state
-from sagaops_engine.definitions.decorators import ANY, FAIL, CompensationMark, StepMark, marks_of
+from sagaops_engine.definitions.decorators import ANY, FAIL, CompensationMark, StepMark, marks_of, own_time_limit
 from sagaops_engine.definitions.definition import Definition, Method
 from sagaops_engine.definitions.functions import Function, Source
 from sagaops_engine.definitions.lost_steps import require_no_lost_steps
@@ -69,7 +69,9 @@ class _Compiler:
                         "Keep one step, and give it a list of states"
                     )
                 steps[mark.event] = self._step(name, mark)
-                methods[mark.event] = Method(function, to_retries(mark.retry_policy, self.retries))
+                methods[mark.event] = Method(
+                    function, to_retries(mark.retry_policy, self.retries), own_time_limit(mark.time_limit)
+                )
         return Definition(
             name=to_name(saga.__name__, "a saga's name"),
             kind=DefinitionKind.SAGA,
@@ -106,7 +108,9 @@ class _Compiler:
             if self.after_rollback:
                 raise ValueError(f"{self.after_rollback} is the @after_rollback method already. Keep one")
             self.after_rollback = name
-        self.compensations[name] = Method(function, to_retries(mark.retry_policy, COMPENSATION_RETRIES))
+        self.compensations[name] = Method(
+            function, to_retries(mark.retry_policy, COMPENSATION_RETRIES), own_time_limit(mark.time_limit)
+        )
 
     def _start_event(self) -> str:
         starts = [(name, mark) for name, _, mark in self.marked_steps if mark.is_start]

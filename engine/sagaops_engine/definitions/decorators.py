@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from types import FrameType
-from typing import Any, Final, Literal, TypeVar, overload
+from typing import Any, Final, Literal, TypeAlias, TypeVar, overload
 
 from sagaops_engine.definitions.retry import RetriesArgument
 from sagaops_engine.errors import DefinitionError
-from sagaops_engine.values.times import Duration
+from sagaops_engine.values.times import Duration, to_time_limit
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -20,6 +20,7 @@ _MARKED_IN_BODY = "__sagaops_marked__"
 class Keyword(Enum):
     ANY = "ANY"
     FAIL = "FAIL"
+    APP_DEFAULT = "APP_DEFAULT"
 
     def __repr__(self) -> str:
         return self.value
@@ -29,6 +30,16 @@ ANY: Final = Keyword.ANY
 """In `during`: every state that waits."""
 FAIL: Final = Keyword.FAIL
 """As `on_timeout`: roll back."""
+
+TimeLimitArgument: TypeAlias = Duration | Literal[Keyword.APP_DEFAULT] | None
+
+
+def own_time_limit(given: TimeLimitArgument) -> float | None:
+    """In seconds, with infinity for no limit. None if the app's limit applies."""
+    try:
+        return None if given is Keyword.APP_DEFAULT else to_time_limit(given)
+    except ValueError as error:
+        raise ValueError(f"time_limit {error}") from None
 
 
 @dataclass(frozen=True)
@@ -41,12 +52,14 @@ class StepMark:
     on_timeout: str | Keyword | None
     retry_policy: RetriesArgument
     repeats: bool
+    time_limit: TimeLimitArgument
 
 
 @dataclass(frozen=True)
 class CompensationMark:
     retry_policy: RetriesArgument
     runs_last: bool
+    time_limit: TimeLimitArgument
 
 
 def marks_of(method: object) -> tuple[StepMark | CompensationMark, ...]:
@@ -90,13 +103,14 @@ def start_with(
     on_timeout: str | Literal[Keyword.FAIL] | None = None,
     retry_policy: RetriesArgument = None,
     repeats: bool = False,
+    time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
 ) -> Callable[[Method], Method]:
     """Marks the step that opens an instance."""
     if callable(event):
         raise DefinitionError(
             f'{getattr(event, "__qualname__", event)}: name the event, as in @start_with("order_placed").'
         )
-    return _marking(StepMark(event, True, (), compensate, timeout, on_timeout, retry_policy, repeats))
+    return _marking(StepMark(event, True, (), compensate, timeout, on_timeout, retry_policy, repeats, time_limit))
 
 
 def during(
@@ -108,26 +122,35 @@ def during(
     on_timeout: str | Literal[Keyword.FAIL] | None = None,
     retry_policy: RetriesArgument = None,
     repeats: bool = False,
+    time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
 ) -> Callable[[Method], Method]:
     """Marks the step that handles the event `on` while an instance is in `state`."""
-    return _marking(StepMark(on, False, state, compensate, timeout, on_timeout, retry_policy, repeats))
+    return _marking(StepMark(on, False, state, compensate, timeout, on_timeout, retry_policy, repeats, time_limit))
 
 
 @overload
 def compensation(method: Method, /) -> Method: ...
 @overload
-def compensation(*, retry_policy: RetriesArgument = None) -> Callable[[Method], Method]: ...
-def compensation(method: Any = None, /, *, retry_policy: RetriesArgument = None) -> Any:
+def compensation(
+    *, retry_policy: RetriesArgument = None, time_limit: TimeLimitArgument = Keyword.APP_DEFAULT
+) -> Callable[[Method], Method]: ...
+def compensation(
+    method: Any = None, /, *, retry_policy: RetriesArgument = None, time_limit: TimeLimitArgument = Keyword.APP_DEFAULT
+) -> Any:
     """Marks a method that undoes a step."""
-    decorate = _marking(CompensationMark(retry_policy, runs_last=False))
+    decorate = _marking(CompensationMark(retry_policy, runs_last=False, time_limit=time_limit))
     return decorate(method) if method else decorate
 
 
 @overload
 def after_rollback(method: Method, /) -> Method: ...
 @overload
-def after_rollback(*, retry_policy: RetriesArgument = None) -> Callable[[Method], Method]: ...
-def after_rollback(method: Any = None, /, *, retry_policy: RetriesArgument = None) -> Any:
+def after_rollback(
+    *, retry_policy: RetriesArgument = None, time_limit: TimeLimitArgument = Keyword.APP_DEFAULT
+) -> Callable[[Method], Method]: ...
+def after_rollback(
+    method: Any = None, /, *, retry_policy: RetriesArgument = None, time_limit: TimeLimitArgument = Keyword.APP_DEFAULT
+) -> Any:
     """Marks the method that runs once the last compensation is done."""
-    decorate = _marking(CompensationMark(retry_policy, runs_last=True))
+    decorate = _marking(CompensationMark(retry_policy, runs_last=True, time_limit=time_limit))
     return decorate(method) if method else decorate

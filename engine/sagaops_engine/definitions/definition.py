@@ -25,6 +25,8 @@ class Method:
 
     function: Function
     retries: Retries
+    time_limit: float | None = None
+    """In seconds. None leaves it to the app."""
 
 
 class Definition(Outline, frozen=True, eq=False, kw_only=True):

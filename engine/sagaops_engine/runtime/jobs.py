@@ -38,14 +38,14 @@ class Result(Struct, eq=False):
 
 
 def job_for(instance: Instance, row: Row, definition: Definition, catalog: Catalog) -> Job:
-    function, retries, command = None, QUICK_RETRIES, None
+    function, retries, command, time_limit = None, QUICK_RETRIES, None, None
     if definition.saga_class:
         is_step = row.kind == Kind.EVENT
         method = (definition.step_methods if is_step else definition.compensation_methods)[row.name]
-        function, retries = method.function, method.retries
+        function, retries, time_limit = method.function, method.retries, method.time_limit
     elif row.calls_command:
         command = catalog.commands[row.name]
         function, retries = command.function, command.retries
     is_local = command.effect is Effect.LOCAL if command else function is None
     marked, lease = needs_start_mark(row, row.detail.once), instance.lease or 0
-    return Job(instance, row, definition, function, retries, command, is_local, marked, lease, row.attempts)
+    return Job(instance, row, definition, function, retries, command, is_local, marked, lease, row.attempts, time_limit)

@@ -22,12 +22,13 @@ _COUNTS = {
     "in_doubt": "Commands that may or may not have happened.",
     "stranded": "Instances whose state or compensation is gone from the code.",
     "unacknowledged": "Late, conflicting and other rows that wait for ack.",
+    "depth_refusals": "Commands that were refused for lying deeper than max_depth, and wait for ack.",
 }
 
 
 def metrics_text(operator: Operator) -> str:
     """The ledger's metrics. Raises if it cannot be read."""
-    return generate_latest(_Read(operator.overview())).decode()
+    return generate_latest(_Read(operator.overview(exact=True))).decode()
 
 
 @contextmanager
@@ -78,7 +79,7 @@ class LedgerCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         try:
-            overview = self._operator.overview()
+            overview = self._operator.overview(exact=True)
         except SagaopsError as error:
             log.warning("A scrape goes without the ledger's metrics. %s", error)
             yield _ledger_up(0)

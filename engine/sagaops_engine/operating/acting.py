@@ -13,7 +13,7 @@ from sagaops_engine.errors import InputError, suggestion
 from sagaops_engine.operating import consequences, loose_rows
 from sagaops_engine.operating.actions import ROLLBACKS, Action, ActionResult, Target
 from sagaops_engine.operating.consequences import Verdict
-from sagaops_engine.operating.desk import Desk, known_name
+from sagaops_engine.operating.desk import Desk
 from sagaops_engine.operating.prospects import obstacle
 from sagaops_engine.store import loading
 from sagaops_engine.store.operating import reading, writing
@@ -212,25 +212,3 @@ def record(desk: Desk, action: str, description: str, reason: str | None, target
         operation_id = writing.record_operation(snapshot, desk.actor, name, _reason(reason), target)
         writing.record_items(snapshot, operation_id, items)
     return operation_id
-
-
-def set_paused(desk: Desk, saga: str | type, paused: bool, reason: str | None, dry_run: bool) -> ActionResult:
-    action, operation_id = "pause" if paused else "unpause", None
-    with desk.reading() if dry_run else desk.writing(exclusive=True) as snapshot:
-        name = known_name(snapshot, saga, any_kind=True)
-        if refusal := consequences.refusal_to_pause(snapshot, name, paused):
-            return ActionResult(action=action, saga=name, correlation_id="", taken=False, reason=refusal)
-        if not dry_run:
-            (writing.begin_pause if paused else writing.end_pause)(snapshot, name)
-            operation_id = writing.record_operation(snapshot, desk.actor, action, _reason(reason), name)
-            desk.database.dialect.wake_workers(snapshot.connection)
-        snapshot.pauses.pop(name, None)
-        return ActionResult(
-            action=action,
-            saga=name,
-            correlation_id="",
-            taken=True,
-            effect=consequences.PAUSED if paused else consequences.UNPAUSED,
-            obstacle=None if paused else obstacle(snapshot, name),
-            operation_id=operation_id,
-        )

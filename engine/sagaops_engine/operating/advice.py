@@ -63,7 +63,7 @@ def action_step(desk: "Desk", text: str, action: Action, target: Target) -> Next
 
 def unpause_step(desk: "Desk", saga: str) -> NextStep:
     def take() -> ActionResult:
-        from sagaops_engine.operating.acting import set_paused
+        from sagaops_engine.operating.pausing import set_paused
 
         return set_paused(desk, saga, False, None, False)
 
@@ -79,5 +79,5 @@ def publish_step(outline: Outline, event: str, correlation_id: str, rows: int) -
         payload = {key: payload}
     repeats = any(step.repeats for step in outline.steps if step.event == event)
     identity = ("--event-id", f"by-hand-{rows}-{correlation_id}"[:255]) if repeats else ()
-    command = command_line("publish", event, "--data", documents.encode(payload), *identity)
+    command = command_line("publish", event, "--data", documents.to_text(payload), *identity)
     return NextStep(f"If {event} did happen and was never sent, publish it, with the rest of its payload.", command)

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from sagaops_engine.decisions.rows import Attention, Row
 from sagaops_engine.operating.desk import Desk
 from sagaops_engine.operating.records import LedgerRow, to_ledger_row
-from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating import policy_effects, reading
 from sagaops_engine.store.operating.snapshot import Snapshot
 
 MAX_ROWS, MAX_LEVELS = 1000, 100
@@ -48,3 +49,15 @@ def cause_tree(desk: Desk, snapshot: Snapshot, row: LedgerRow) -> CauseTree:
         if node.row.cause_id in nodes:
             nodes[node.row.cause_id].effects.append(node)
     return CauseTree(nodes[line[-1].id], truncated or bool(level))
+
+
+def depth_refusals(snapshot: Snapshot, rows: list[Row], limit: int) -> list[Row]:
+    """Unacknowledged reactions that these rows led to, directly or through other policies, and that lay too deep."""
+    found: list[Row] = []
+    level = [row.id for row in rows if row.id] if policy_effects.has_depth_refusals(snapshot) else []
+    for _ in range(MAX_LEVELS):
+        if not level or len(found) >= limit:
+            break
+        found += policy_effects.caused_by(snapshot, level[-MAX_ROWS:], limit, attention=Attention.DEPTH)
+        level = [row.id for row in policy_effects.caused_by(snapshot, level[-MAX_ROWS:], MAX_ROWS) if row.id]
+    return found[:limit]

@@ -2,16 +2,16 @@
 
 from msgspec import Struct
 
+from sagaops_engine.decisions.awaiting import fitting_events
+from sagaops_engine.decisions.deploys import as_renamed
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, DefinitionKind
+from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.operating.actions import ROLLBACKS, Action, Target
-from sagaops_engine.operating.prospects import accepted_events, awaited_states, owed_names, stranded_because
+from sagaops_engine.operating.prospects import awaited_states, lost_undo, owed_names
 from sagaops_engine.operating.wording import listed
 from sagaops_engine.store.operating.snapshot import Snapshot
-
-PAUSED = "Its steps and timers are held, and its events are still accepted. A step that is running will commit."
-UNPAUSED = "Its held steps and timers are free to run."
 
 
 class Verdict(Struct, gc=False):
@@ -56,28 +56,49 @@ def _rollback_effect(snapshot: Snapshot, action: Action, instance: Instance) -> 
 def rollback_warnings(snapshot: Snapshot, instance: Instance) -> tuple[str, ...]:
     """For a rollback that has not begun."""
     warnings = []
+    outline = snapshot.outline(instance.saga)
     head = instance.duties[0] if instance.duties else None
     if running := next((row for row in instance.open_rows if row.key == instance.running_key), None):
-        warnings.append(
-            f"{running.name} is running. If it commits it is undone with the rest, "
-            "and if it finishes the saga the request comes too late."
-        )
+        warnings.append(f"{running.name} is running. If it commits, {_after_commit(instance, outline, running)}.")
     elif head and head.detail.tries and head.kind != Kind.TIMER:
         warnings.append(
             f"{head.name} was tried and never committed, so it may have had effects that will not be undone. "
-            "Resuming first would let it be undone too."
+            f"If it is resumed first and commits, {_after_commit(instance, outline, head)}."
         )
     if waiting := [row.name for row in instance.waiting if row is not running]:
         warnings.append(f"Its waiting events are discarded as late: {listed(dict.fromkeys(waiting))}.")
-    if (lacking := stranded_because(snapshot, instance)) and lacking.startswith("the compensation"):
-        warnings.append(f"The current code lacks {lacking}, so the rollback will stop there.")
+    if missing := lost_undo(snapshot, instance):
+        warnings.append(f"The current code lacks {missing}, so the rollback will stop there.")
     return tuple(warnings)
+
+
+def _after_commit(instance: Instance, outline: Outline, row: Row) -> str:
+    """What a rollback can still do about a step or command, once that has committed."""
+    if outline.kind is DefinitionKind.PROCESS_MANAGER:
+        if row.kind == Kind.EVENT:
+            return "its leg fires"
+        undo = row.detail.undo and row.detail.undo.name
+        must_end = may_end = instance.progress.ending and row is instance.duties[-1]
+    elif step := outline.step_at.get((as_renamed(instance, outline).state, row.name)):
+        verbs, undo = step.verbs, step.compensate
+        targets = [*verbs.jumps, *([step.target] if verbs.falls_through else [])]
+        if not targets and not verbs.may_jump_anywhere:
+            return "it rolls the saga back by itself"
+        ends = [target in outline.end_states for target in targets]
+        must_end = all(ends) and not (verbs.may_jump_anywhere or verbs.fails)
+        may_end = any(ends) or verbs.may_jump_anywhere
+    else:
+        return "that is under other code than the current definition"
+    if must_end:
+        return "the instance finishes, and can no longer be rolled back"
+    undoing = f"a rollback undoes it with {undo}" if undo else "a rollback has nothing to undo it with"
+    return f"it may finish the instance, and otherwise {undoing}" if may_end else undoing
 
 
 def _retry(snapshot: Snapshot, instance: Instance) -> tuple[str, tuple[str, ...]]:
     outline = snapshot.outline(instance.saga)
     names = dict.fromkeys(row.name for row in instance.waiting if row.stalls_at is not None)
-    runnable = accepted_events(outline, instance.state)
+    runnable = fitting_events(as_renamed(instance, outline), outline)
     warnings = tuple(
         f"That cannot help {name}: it waits for {awaited_states(outline, instance.state, name)}, and will stall again."
         for name in names
@@ -100,7 +121,7 @@ def _skip(snapshot: Snapshot, instance: Instance, row: Row) -> tuple[str, tuple[
 
 
 def _resolve(snapshot: Snapshot, action: Action, instance: Instance, row: Row) -> tuple[str, tuple[str, ...]]:
-    if action.answer == "run_again" and instance.request and not instance.is_rolling_back:
+    if action.answer == "run_again" and instance.request and not instance.must_finish:
         effect = f"The queued request to {instance.request.name} it goes first, so {row.name} does not run again."
         return effect, ("If it did happen, it will not be undone.",)
     if action.answer == "run_again":
@@ -116,11 +137,3 @@ def _resolve(snapshot: Snapshot, action: Action, instance: Instance, row: Row) -
 def goes_on(instance: Instance) -> bool:
     """Whether a worker has something to do for it."""
     return any(row.due_at is not None and row.stalls_at is None for row in instance.open_rows)
-
-
-def refusal_to_pause(snapshot: Snapshot, name: str, paused: bool) -> str | None:
-    if snapshot.outline(name).kind is DefinitionKind.COMMAND:
-        return f"{name} is a command. Pause the policy or process manager that asks for it."
-    if paused == (name in snapshot.pauses):
-        return f"{name} is {'already' if paused else 'not'} paused."
-    return None

@@ -1,5 +1,6 @@
 """From ids, as people type them, to instances and targets."""
 
+import unicodedata
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -15,13 +16,24 @@ from sagaops_engine.values.text import to_id
 
 
 class NearMiss(Struct, frozen=True):
-    """An instance whose id differs only in letter case or in blanks around it."""
+    """An instance whose id differs only in letter case, in Unicode normal form or in blanks around it."""
 
     saga: str
     correlation_id: str
 
     def __str__(self) -> str:
         return f"{self.saga} {self.correlation_id!r}"
+
+    def beside(self, other_id: str) -> str:
+        """Its name for a reader who has the other id in view. Two normal forms look the same until they are escaped."""
+        own, other = self.correlation_id.lower(), other_id.lower()
+        if _is_composed(own) == _is_composed(other):
+            return str(self)
+        return f"{self.saga} {self.correlation_id!a} (in another Unicode normal form)"
+
+
+def _is_composed(text: str) -> bool:
+    return unicodedata.is_normalized("NFC", text)
 
 
 class Found(Struct, frozen=True):
@@ -47,7 +59,7 @@ def not_found(snapshot: Snapshot, correlation_id: str, saga: str | None) -> NotF
         else:
             message += f" {instance.saga} has rows with that id. See: sagaops events --saga {instance.saga}"
     if near := near_misses(snapshot, correlation_id, saga):
-        message += f" Did you mean {listed(map(str, near), 'or')}?"
+        message += f" Did you mean {listed((each.beside(correlation_id) for each in near), 'or')}?"
     return NotFoundError(message)
 
 

@@ -18,7 +18,10 @@ class Thresholds(Struct, frozen=True, kw_only=True):
     in_doubt: int | None = 0
     stranded: int | None = 0
     stalled: int | None = None
+    depth_refusals: int | None = 0
     unacknowledged: int | None = None
+    unacknowledged_age: float | None = 900
+    """Seconds for which a row may wait for `ack`."""
     lag: float | None = 60
     """Seconds for which work may be due."""
     unattended: float | None = 10
@@ -45,6 +48,7 @@ _COUNTED = {
     "in_doubt": ("command", "in doubt", ("events", "--status", "in_doubt")),
     "stranded": ("instance", "stranded by a deploy", ("list", "--where", "is:stranded")),
     "stalled": ("instance", "stalled", ("list", "--stalled")),
+    "depth_refusals": ("command", "refused by max_depth", ("events", "--where", "attention:depth")),
     "unacknowledged": ("row", "waiting for ack", ("events", "--where", "is:unacknowledged")),
 }
 
@@ -57,7 +61,7 @@ def problems(overview: Overview, thresholds: Thresholds) -> list[Problem]:
         for saga in overview.sagas
         if getattr(saga, kind)
     ]
-    return [*found, *_delays(overview, thresholds)]
+    return [*found, *_left_unacknowledged(overview, thresholds), *_delays(overview, thresholds)]
 
 
 def _exceeds(value: float | None, limit: float | None) -> bool:
@@ -70,6 +74,16 @@ def _too_many(kind: str, saga: SagaStatus) -> Problem:
     return Problem(
         kind, saga.name, f"{saga.name} has {amount} {condition}.", command_line(*command, "--saga", saga.name)
     )
+
+
+def _left_unacknowledged(overview: Overview, thresholds: Thresholds) -> Iterator[Problem]:
+    for saga in overview.sagas:
+        waited = (overview.at - (saga.unacknowledged_since or overview.at)).total_seconds()
+        if _exceeds(waited, thresholds.unacknowledged_age):
+            rows = counted(saga.unacknowledged, "row")
+            message = f"{saga.name} has {rows} waiting for ack, the oldest for {span(to_micros(waited))}."
+            command = command_line("events", "--unacknowledged", "--saga", saga.name)
+            yield Problem("unacknowledged_age", saga.name, message, command)
 
 
 def _delays(overview: Overview, thresholds: Thresholds) -> Iterator[Problem]:

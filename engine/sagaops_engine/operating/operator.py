@@ -134,11 +134,12 @@ class Operator:
         with self._desk.reading() as snapshot:
             return finding.find_rows(snapshot, wanted)
 
-    def overview(self) -> "Overview":
+    def overview(self, *, exact: bool = False) -> "Overview":
+        """To stay quick it stops counting due and unrouted rows at 10,000, unless `exact`."""
         from sagaops_engine.operating.overview import overview
 
         with self._desk.reading() as snapshot:
-            return overview(snapshot)
+            return overview(snapshot, exact=exact)
 
     def health(self, thresholds: "Thresholds | None" = None) -> "list[Problem]":
         """Empty if all is well."""
@@ -250,11 +251,12 @@ class Operator:
 
     def pause(self, saga: Named, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
         """Holds a saga's steps and timers, and keeps accepting its events."""
-        from sagaops_engine.operating.acting import set_paused
+        from sagaops_engine.operating.pausing import set_paused
 
         return set_paused(self._desk, saga, True, reason, dry_run)
 
     def unpause(self, saga: Named, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
-        from sagaops_engine.operating.acting import set_paused
+        """Lets a saga run again. The result's `warnings` count the instances that then time out at once."""
+        from sagaops_engine.operating.pausing import set_paused
 
         return set_paused(self._desk, saga, False, reason, dry_run)

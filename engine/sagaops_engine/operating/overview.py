@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from sagaops_engine.decisions.instances import Trouble
-from sagaops_engine.decisions.rows import Discard
+from sagaops_engine.decisions.rows import Attention, Discard
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.operating.charts import by_state
@@ -19,7 +19,8 @@ from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import SECOND, to_datetime
 
 CAP = 10_000
-"""Due and unrouted rows are counted up to here."""
+"""Due and unrouted rows are counted up to here, unless the caller asks for exact counts."""
+_NO_CAP = 2**62
 UNDEFINED = "undefined"
 """The kind of a name that has due rows and no stored definition."""
 
@@ -39,6 +40,10 @@ class SagaStatus(Struct, kw_only=True):
     in_doubt: int = 0
     stranded: int = 0
     unacknowledged: int = 0
+    unacknowledged_since: datetime | None = None
+    """When the oldest of those rows began to wait for `ack`."""
+    depth_refusals: int = 0
+    """Those among them that were refused for lying deeper than `max_depth`."""
     due: Count = Count(0)
     """Rows that want a worker and have none."""
     lag: float | None = None
@@ -116,8 +121,13 @@ class Overview(Struct, frozen=True):
     def unacknowledged(self) -> int:
         return self._sum("unacknowledged")
 
+    @property
+    def depth_refusals(self) -> int:
+        return self._sum("depth_refusals")
 
-def overview(snapshot: Snapshot) -> Overview:
+
+def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
+    cap = _NO_CAP if exact else CAP
     kinds = {name: str(outline.kind) for name, outline in snapshot.outlines.items()}
     statuses = {
         name: SagaStatus(
@@ -130,7 +140,7 @@ def overview(snapshot: Snapshot) -> Overview:
     }
     _count_states(snapshot, statuses)
     attention = _count_trouble(snapshot, statuses)
-    blocked = [work for status in statuses.values() for work in _count_due(snapshot, status)]
+    blocked = [work for status in statuses.values() for work in _count_due(snapshot, status, cap)]
     shown = [status for status in statuses.values() if status.is_workflow or _is_notable(status)]
     workers = [
         WorkerStatus(
@@ -139,13 +149,13 @@ def overview(snapshot: Snapshot) -> Overview:
         for w in snapshot.workers
         if w.concurrency
     ]
-    unrouted = _capped(counting.unrouted(snapshot, Discard.UNROUTED, CAP + 1))
+    unrouted = _capped(counting.unrouted(snapshot, Discard.UNROUTED, cap + 1), cap)
     shown.sort(key=lambda status: not status.is_workflow)
     return Overview(to_datetime(snapshot.now), shown, workers, blocked, attention, unrouted)
 
 
-def _capped(found: int) -> Count:
-    return Count(min(found, CAP), found > CAP)
+def _capped(found: int, cap: int) -> Count:
+    return Count(min(found, cap), found > cap)
 
 
 def _is_notable(status: SagaStatus) -> bool:
@@ -177,7 +187,12 @@ def _count_trouble(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> dict[
         counts[saga, trouble] += count
     for saga, _, count in counting.stalled(snapshot):
         counts[saga, "stalled"] += count
-    for saga, reason, count in counting.marked(snapshot):
+    # The oldest come last, so that each saga is left with its own oldest.
+    for saga, reason, count, since in sorted(counting.marked(snapshot), key=lambda group: -group[-1]):
+        if saga in statuses:
+            statuses[saga].unacknowledged_since = to_datetime(since)
+        if reason == Attention.DEPTH:
+            counts[saga, "depth_refusals"] += count
         counts[saga, "unacknowledged"] += count
         attention[reason] += count
     runs_once = any(outline.effect is Effect.ONCE for versions in snapshot.versions.values() for outline in versions)
@@ -190,10 +205,10 @@ def _count_trouble(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> dict[
     return dict(sorted(attention.items()))
 
 
-def _count_due(snapshot: Snapshot, status: SagaStatus) -> list[BlockedWork]:
+def _count_due(snapshot: Snapshot, status: SagaStatus, cap: int) -> list[BlockedWork]:
     """Returns the part that no live worker can take, unless a pause explains it."""
-    groups = counting.due(snapshot, status.name, CAP + 1)
-    status.due = _capped(sum(count for _, count, _, _ in groups))
+    groups = counting.due(snapshot, status.name, cap + 1)
+    status.due = _capped(sum(count for _, count, _, _ in groups), cap)
     if not groups or status.paused_since:
         return []
     status.lag = (snapshot.now - min(since for _, _, since, _ in groups)) / SECOND
@@ -207,7 +222,7 @@ def _count_due(snapshot: Snapshot, status: SagaStatus) -> list[BlockedWork]:
     return [
         BlockedWork(
             status.name,
-            Count(min(sum(count for count, _ in parts), CAP), status.due.capped),
+            Count(min(sum(count for count, _ in parts), cap), status.due.capped),
             to_datetime(min(since for _, since in parts)),
             because,
         )

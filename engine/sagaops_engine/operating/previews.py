@@ -45,8 +45,17 @@ class Preview:
                 self._count(verdict)
             if self.limited:
                 break
+        if isinstance(chosen, LazySet):
+            self._warn_of_absent_paths(chosen)
         if action.payload is not None and self.matched > 1:
             raise InputError("A new payload is for one instance, and more than one was chosen.")
+
+    def _warn_of_absent_paths(self, chosen: LazySet[Any]) -> None:
+        """A negated term with a misspelt path leaves nothing out, and a plain one everything."""
+        noun = "instance" if chosen.subject == "instances" else "row"
+        for path in chosen.absent_paths():
+            sentence = f"No {noun} that the rest of the filter matches has the path {path}. Check its spelling."
+            self._warnings[sentence] = self.matched
 
     def _count(self, verdict: Verdict) -> None:
         if len(self.targets) == self._limit:

@@ -1,25 +1,14 @@
 """What lies ahead of an instance, as far as its stored outline and the live workers tell."""
 
 from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.missing import Missing, missing_undo, missing_way_on
+from sagaops_engine.decisions.rollback import planned_compensations
 from sagaops_engine.decisions.rows import Kind
-from sagaops_engine.definitions.commands import REFUSED
-from sagaops_engine.definitions.model import COMPENSATING
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.operating.wording import listed
 from sagaops_engine.store.operating import reading
-from sagaops_engine.store.operating.instance_search import lost_compensations, strands
+from sagaops_engine.store.operating.instance_search import lost_undos
 from sagaops_engine.store.operating.snapshot import Snapshot
-
-
-def accepted_events(outline: Outline, state: str | None) -> list[str]:
-    """The events that can run in a state, those that belong to it alone first."""
-    if state is None:
-        return [outline.start_event] if outline.start_event else []
-    state = outline.renamed.get(state, state)
-    steps = sorted((step for step in outline.steps if state in step.states), key=lambda step: step.in_any_state)
-    with_legs = {step.event for step in outline.steps}
-    ends = [event for event in outline.end_events if event not in with_legs]
-    return [*dict.fromkeys([*(step.event for step in steps if step.event != REFUSED), *ends])]
 
 
 def awaited_states(outline: Outline, state: str | None, event: str) -> str:
@@ -32,25 +21,28 @@ def awaited_states(outline: Outline, state: str | None, event: str) -> str:
 
 def owed_names(instance: Instance, outline: Outline) -> list[str]:
     """What a rollback that began now would run, in order."""
-    names = [debt.undo.name for debt in reversed(instance.progress.owed) if debt.undo]
-    last = [outline.after_rollback] if outline.after_rollback and instance.state is not None else []
-    return [*(outline.renamed.get(name, name) for name in names), *last]
+    return [row.name for row in planned_compensations(instance, outline, has_started=instance.state is not None)]
 
 
-def stranded_because(snapshot: Snapshot, instance: Instance) -> str | None:
+def stranded_because(snapshot: Snapshot, instance: Instance) -> Missing | None:
+    """What the current code lacks to take the instance on from its state, or to roll it back."""
     outline = snapshot.outline(instance.saga)
-    if instance.finished_at is not None or instance.state is None or not outline.states:
+    if instance.finished_at is not None or not outline.states:
         return None
-    if strands(outline, instance.state):
-        state = snapshot.current_name(instance.saga, instance.state)
-        return f"a way out of {state}, which is now an end state" if state in outline.states else f"the state {state}"
-    if not (lost := lost_compensations(snapshot, instance.saga)):
+    state = instance.state and snapshot.current_name(instance.saga, instance.state)
+    return missing_way_on(outline, state) or lost_undo(snapshot, instance)
+
+
+def lost_undo(snapshot: Snapshot, instance: Instance) -> Missing | None:
+    """The first compensation or undo that it owes and the current code lacks."""
+    if instance.state is None or not lost_undos(snapshot, instance.saga):
         return None
-    owed = [debt.undo.name for debt in instance.progress.owed if debt.undo]
-    if instance.state == COMPENSATING:
+    outline = snapshot.outline(instance.saga)
+    owed = [debt.undo.name for debt in reversed(instance.progress.owed) if debt.undo]
+    if instance.is_rolling_back:
         rows = (placed.row for placed in reading.history(snapshot, instance.saga, instance.correlation_id))
         owed += [row.name for row in rows if row.kind == Kind.COMPENSATION and row.settled_at is None]
-    return next((f"the compensation {name}" for name in owed if name in lost), None)
+    return next(filter(None, (missing_undo(outline, outline.runnable_commands, name) for name in owed)), None)
 
 
 def obstacle(snapshot: Snapshot, saga: str) -> str | None:

@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from sagaops_engine.decisions.instances import Trouble
 from sagaops_engine.decisions.rows import Kind, Row, Status
-from sagaops_engine.definitions.model import COMPENSATING
 from sagaops_engine.errors import NotFoundError
 from sagaops_engine.operating.actions import Actable, Target
 from sagaops_engine.operating.desk import Desk
@@ -41,6 +40,8 @@ class LedgerRow(Struct, Actable, kw_only=True, dict=True):
     correlation_id: str
     kind: str
     name: str
+    is_undo: bool
+    """Whether it calls a command to undo another."""
     status: str
     reason: str | None
     """Why it was discarded or refused."""
@@ -83,6 +84,11 @@ class LedgerRow(Struct, Actable, kw_only=True, dict=True):
     @property
     def cursor(self) -> int:
         return self.id
+
+    @property
+    def title(self) -> str:
+        """Its name for people, which tells an undo from a forward call of the same command."""
+        return row_title(self.name, self.is_undo)
 
     @property
     def delivered(self) -> bool:
@@ -190,6 +196,10 @@ def when(time: Micros | None) -> datetime | None:
     return None if time is None else to_datetime(time)
 
 
+def row_title(name: str, is_undo: bool) -> str:
+    return f"undo: {name}" if is_undo else name
+
+
 def last_error(row: Row) -> str | None:
     return next((f"{each.error_type}: {each.message}" for each in reversed(row.detail.tries)), None)
 
@@ -229,7 +239,7 @@ def to_ledger_row(desk: Desk, snapshot: Snapshot, placed: reading.Placed) -> Led
 
 
 _AS_STORED = (
-    *("id", "saga", "correlation_id", "kind", "name", "reason", "attention", "attempts", "error", "failure"),
+    *("id", "saga", "correlation_id", "kind", "name", "is_undo", "reason", "attention", "attempts", "error", "failure"),
     *("source", "target", "cause_id", "depth", "worker", "fingerprint", "idempotency_key"),
 )
 
@@ -248,9 +258,9 @@ def to_saga_instance(desk: Desk, snapshot: Snapshot, stored: reading.Stored) -> 
         retrying=instance.trouble == Trouble.RETRYING,
         in_doubt=failing is not None and failing.status == Status.IN_DOUBT,
         running=instance.running_key is not None,
-        rolling_back=instance.state == COMPENSATING,
+        rolling_back=instance.is_rolling_back,
         finished=instance.finished_at is not None,
-        stranded=stranded_because(snapshot, instance),
+        stranded=str(missing) if (missing := stranded_because(snapshot, instance)) else None,
         failing=failing.name if failing else None,
         failure=failing.failure if failing else None,
         error=last_error(failing) if failing else None,

@@ -2,8 +2,9 @@
 
 from msgspec import Struct
 
+from sagaops_engine.decisions.attention import ATTENTION_REASONS
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.rows import Discard, Kind, Row, Status
+from sagaops_engine.decisions.rows import Attention, Discard, Kind, Row, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
 from sagaops_engine.operating.consequences import rollback_warnings
 from sagaops_engine.operating.prospects import owed_names
@@ -33,8 +34,7 @@ class Rollback(Struct, frozen=True):
 def rollback_of(snapshot: Snapshot, instance: Instance, rows: list[Row]) -> Rollback:
     finished = instance.state in (COMPENSATED, CANCELLED)
     if finished or instance.is_rolling_back:
-        undos = [row for row in rows if row.kind == Kind.COMPENSATION]
-        steps = [_undo(snapshot, instance, row) for row in undos if row.cause_id == undos[-1].cause_id]
+        steps = latest_undos(snapshot, instance, rows)
         warnings = tuple(uncommitted(row) for row in rows if was_abandoned(row))
         return Rollback(True, finished, instance.reason, steps, warnings)
     if instance.finished_at is not None:
@@ -49,7 +49,13 @@ def was_abandoned(row: Row) -> bool:
 
 
 def uncommitted(row: Row) -> str:
-    return f"{row.name} was tried and never committed, so it may have had effects that the rollback does not undo."
+    return f"{row.name} {ATTENTION_REASONS[Attention.UNCOMMITTED].explanation}"
+
+
+def latest_undos(snapshot: Snapshot, instance: Instance, rows: list[Row]) -> list[Undo]:
+    """Those of its last rollback. A process manager has one for each refusal."""
+    undos = [row for row in rows if row.kind == Kind.COMPENSATION]
+    return [_undo(snapshot, instance, row) for row in undos if row.cause_id == undos[-1].cause_id]
 
 
 def _undo(snapshot: Snapshot, instance: Instance, row: Row) -> Undo:

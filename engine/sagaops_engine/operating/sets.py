@@ -9,12 +9,13 @@ from msgspec import Struct
 from sagaops_engine.operating.actions import Action, Target
 from sagaops_engine.operating.desk import AmbiguousError, Desk, name_of
 from sagaops_engine.operating.filters.checking import Subject, check
-from sagaops_engine.operating.filters.syntax import Clause, clause_for, parse, to_text
+from sagaops_engine.operating.filters.syntax import Clause, Word, clause_for, parse, to_text
 from sagaops_engine.operating.paging import Page, Window, require_count
 from sagaops_engine.operating.records import LedgerRow, SagaInstance, to_ledger_row, to_saga_instance
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.arrivals import is_arrival
 from sagaops_engine.store.operating.instance_list import InstanceList
+from sagaops_engine.store.operating.json_paths import ANYTHING
 from sagaops_engine.store.operating.row_search import search_rows
 from sagaops_engine.store.operating.searching import Search, Term
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -41,6 +42,10 @@ class Count(Struct, frozen=True):
         return f"{self.value:,}{'+' if self.capped else ''}"
 
 
+def _present(path: str) -> Clause:
+    return Clause(Word(path), (Word(ANYTHING),))
+
+
 class LazySet(ABC, Generic[Item]):
     subject: ClassVar[Subject]
 
@@ -64,6 +69,16 @@ class LazySet(ABC, Generic[Item]):
             or (clause.field.text == "is" and {value.text for value in clause.values} <= {"active", "finished"})
             for clause in self._clauses
         )
+
+    def absent_paths(self) -> list[str]:
+        """The filter's paths at which nothing that its other terms match has a value. They may be misspelt."""
+        with self._desk.reading() as snapshot:
+            pairs = list(zip(self._clauses, self._terms(snapshot), strict=True))
+        others = type(self)(self._desk, [clause for clause, term in pairs if not term.path])
+        paths = dict.fromkeys(clause.field.text for clause, term in pairs if term.path)
+        if not paths or not others:
+            return []
+        return [path for path in paths if not type(self)(self._desk, (*others._clauses, _present(path)))]
 
     def where(self, text: str) -> Self:
         """Narrows by a filter. A mistake in it raises FilterError at once."""

@@ -2,32 +2,48 @@
 
 from typing import Any
 
-from sagaops_engine.decisions.rows import Attention, Discard, Kind, Row, Status
+from sagaops_engine.decisions.attention import ATTENTION_REASONS
+from sagaops_engine.decisions.awaiting import Direction, fitting_events
+from sagaops_engine.decisions.deploys import as_renamed
+from sagaops_engine.decisions.missing import Part
+from sagaops_engine.decisions.rows import REFUSED_LEG, Discard, Kind, Row, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
 from sagaops_engine.operating.actions import Action, ActionName, Target
 from sagaops_engine.operating.advice import Explanation, NextStep, action_step, publish_step, unpause_step
+from sagaops_engine.operating.causes import depth_refusals
 from sagaops_engine.operating.commands import about, command_line
 from sagaops_engine.operating.desk import Desk
 from sagaops_engine.operating.finding import NearMiss, near_misses
-from sagaops_engine.operating.prospects import accepted_events, awaited_states, obstacle
+from sagaops_engine.operating.prospects import awaited_states, obstacle, stranded_because
 from sagaops_engine.operating.records import last_error, to_saga_instance
-from sagaops_engine.operating.rollbacks import rollback_of, uncommitted
+from sagaops_engine.operating.rollbacks import Undo, latest_undos, rollback_of
 from sagaops_engine.operating.wording import counted, listed, moment
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values import documents
 from sagaops_engine.values.times import Micros
 
 _MOST_ROWS = 5
-_MARKS = {
-    Attention.LATE: "came too late to run. If it stands for money or goods, reconcile that by hand.",
-    Attention.CONFLICT: "came again with a different payload. The first one counts.",
-    Attention.DEFECT: "kept raising, so the process unwound as it does for a refusal.",
-}
 _PROGRESS = {"done": "done", "skipped": "done by hand", "in_doubt": "in doubt", "owed": "still owed"}
 
 
 def explain(desk: Desk, snapshot: Snapshot, stored: reading.Stored) -> Explanation:
     return _Explainer(desk, snapshot, stored).explain()
+
+
+def _refused_leg_just_taken(rows: list[Row]) -> Row | None:
+    """The row of the REFUSED leg, if that is what brought the instance to its state."""
+    moves = [row for row in rows if row.target and row.target != row.source]
+    last = max(moves, key=lambda row: row.sequence or 0, default=None)
+    return (
+        last
+        if last and last.kind == Kind.COMPENSATION and last.name == REFUSED_LEG and last.status == Status.PROCESSED
+        else None
+    )
+
+
+def _progress(steps: list[Undo]) -> str:
+    return ", ".join(f"{step.name} ({_PROGRESS.get(step.status, step.status)})" for step in steps)
 
 
 class _Explainer:
@@ -38,6 +54,7 @@ class _Explainer:
         self.outline = snapshot.outline(self.instance.saga)
         self.head = self.instance.duties[0] if self.instance.duties else None
         self.due = [row for row in self.instance.open_rows if row.due_at is not None and row.due_at <= snapshot.now]
+        self.refused_leg = _refused_leg_just_taken(self.rows)
         self.sentences: list[str] = []
         self.steps: list[NextStep] = []
 
@@ -51,6 +68,8 @@ class _Explainer:
             self._workers()
             self._deadline()
             self._other_events()
+        self._refusal()
+        self._depth_refusals()
         self._rollback()
         self._marks()
         near = self._near_misses()
@@ -91,7 +110,7 @@ class _Explainer:
             self._running(running)
         elif head and head.status == Status.IN_DOUBT:
             self._in_doubt(head)
-        elif instance.request and not instance.is_rolling_back:
+        elif instance.request and not instance.must_finish:
             return self.say(f"A request to {instance.request.name} it is queued, and goes before all its other work.")
         elif head and head.status == Status.FAILED:
             self._failed(head)
@@ -105,7 +124,7 @@ class _Explainer:
             self._unstarted()
         else:
             self._waiting()
-        if instance.request and not instance.is_rolling_back:
+        if instance.request and not instance.must_finish:
             self.say(f"A request to {instance.request.name} it waits for that.")
         return None
 
@@ -152,11 +171,16 @@ class _Explainer:
 
     def _waiting(self) -> None:
         used = {row.key: row for row in self.rows}
-        accepted = accepted_events(self.outline, self.instance.state)
+        accepted = fitting_events(as_renamed(self.instance, self.outline), self.outline)
+        if self.refused_leg:  # An end event would fit, but it tells of a success that did not happen.
+            accepted = {event: way for event, way in accepted.items() if way is not Direction.ENDS_IN_PLACE}
         since = self.at(self.instance.entered_at)
         if events := [event for event in accepted if event not in used]:
             self.say(f"It has been waiting in {self.shown.state} for {listed(events, 'or')} since {since}.")
-            self.steps.append(publish_step(self.outline, events[0], self.instance.correlation_id, len(self.rows)))
+            if accepted[events[0]] is not Direction.BACK:
+                self.steps.append(publish_step(self.outline, events[0], self.instance.correlation_id, len(self.rows)))
+        elif self.refused_leg:
+            self.say(f"It was unwound after a refusal, and has rested in {self.shown.state} since {since}.")
         else:
             self.say(f"It has been in {self.shown.state} since {since}, and no event can move it on from there.")
         for event in accepted:
@@ -164,9 +188,10 @@ class _Explainer:
                 self.say(f"{event} was skipped, and would now count as a duplicate.")
 
     def _stranded(self) -> None:
-        if lacking := self.shown.stranded:
-            self.say(f"It is stranded: the current definition of {self.instance.saga} lacks {lacking}.")
-            text = "Bring that back, or name its successor in `renamed`, then check the code and deploy it."
+        if missing := stranded_because(self.snapshot, self.instance):
+            self.say(f"It is stranded: the current code of {self.instance.saga} lacks {missing}.")
+            renaming = "" if missing.part is Part.COMMAND else ", or name its successor in `renamed`"
+            text = f"Bring that back{renaming}, then check the code and deploy it."
             self.steps.insert(0, NextStep(text, command_line("check")))
 
     def _workers(self) -> None:
@@ -208,13 +233,38 @@ class _Explainer:
         if self.head and (behind := [row.name for row in self.instance.waiting if row.stalls_at is None]):
             self.say(f"Waiting behind {self.head.name}: {listed(dict.fromkeys(behind))}.")
 
+    def _refusal(self) -> None:
+        if self.refused_leg is None:
+            return
+        command = documents.decode(self.refused_leg.payload or "{}")
+        fate = "failed" if command["defect"] else "was refused"
+        self.say(
+            f"It took its REFUSED leg to {self.shown.state}, because {command['command']} {fate}: {self.shown.reason}"
+        )
+        undos = [undo for undo in latest_undos(self.snapshot, self.instance, self.rows) if undo.name != REFUSED_LEG]
+        self.say(f"Its undos, in order: {_progress(undos)}." if undos else "It had nothing to undo.")
+
+    def _depth_refusals(self) -> None:
+        for row in depth_refusals(self.snapshot, self.rows, _MOST_ROWS):
+            explanation = ATTENTION_REASONS[row.attention or ""].explanation
+            self.say(f"Its events led {row.saga} to ask for {row.name} (row {row.id}), which {explanation}")
+            target = Target(row.saga, row.correlation_id, row.id)
+            replay = action_step(
+                self.desk, f"Run {row.name} now, as the start of a new chain.", Action("replay"), target
+            )
+            # An instance with no work of its own may well be waiting for what that command would have emitted.
+            self.steps.insert(len(self.steps) if self.head or self.due else 0, replay)
+            self.steps.append(
+                action_step(self.desk, f"If {row.name} should not run, acknowledge it.", Action("ack"), target)
+            )
+
     def _rollback(self) -> None:
         rollback = rollback_of(self.snapshot, self.instance, self.rows)
         if rollback.begun:
             self.say(f"The reason for the rollback: {rollback.reason}")
-            steps = ", ".join(f"{step.name} ({_PROGRESS.get(step.status, step.status)})" for step in rollback.steps)
+            steps = _progress(rollback.steps)
             self.say(f"Its compensations, in order: {steps}." if steps else "It had nothing to undo.")
-        elif self.instance.finished_at is None:
+        elif self.instance.finished_at is None and not self.instance.must_finish:
             names = ", then ".join(step.name for step in rollback.steps)
             self.say(f"A rollback would run {names}." if names else "A rollback would have nothing to undo.")
             self.sentences += rollback.warnings[:1] if self.head and self.head.detail.tries else ()
@@ -224,15 +274,15 @@ class _Explainer:
         for row in [row for row in self.rows if row.kind == Kind.REQUEST and row.reason == Discard.LATE][-1:]:
             self.say(f"The request to {row.name} it came too late, and undid nothing.")
         for row in [row for row in marked if row.kind != Kind.REQUEST][:_MOST_ROWS]:
-            mark = _MARKS.get(row.attention or "")
-            self.say(f"{row.name} (row {row.id}) {mark}" if mark else uncommitted(row))
+            self.say(f"{row.name} (row {row.id}) {ATTENTION_REASONS[row.attention or ''].explanation}")
         if marked:
             self.offer(f"Once it is dealt with, take {counted(len(marked), 'row')} off the list to look at.", "ack")
 
     def _near_misses(self) -> list[NearMiss]:
         found = near_misses(self.snapshot, self.instance.correlation_id, self.instance.saga)
         for near in found[:_MOST_ROWS]:
-            self.say(f"There is also {near}, whose id differs only in letter case or blanks. A sender may mean one id.")
+            twin = near.beside(self.instance.correlation_id)
+            self.say(f"There is also {twin}, whose id reads nearly the same. A sender may mean one id.")
             self.steps.append(NextStep("Look at the other id.", about("why", near.saga, [near.correlation_id])))
         return found
 
@@ -240,5 +290,5 @@ class _Explainer:
         instance = self.instance
         in_doubt = self.head and self.head.status == Status.IN_DOUBT
         is_open = instance.finished_at is None and (instance.state or instance.open_rows)
-        if is_open and not (instance.is_rolling_back or instance.request or in_doubt):
-            self.offer("To give up on it, roll it back.", "cancel")
+        if is_open and not (instance.must_finish or instance.request or in_doubt):
+            self.offer("To close it, cancel it." if self.refused_leg else "To give up on it, roll it back.", "cancel")

@@ -2,10 +2,9 @@
 
 import gc
 import math
-import sys
 from typing import TYPE_CHECKING, Any
 
-from sagaops.cli.act import reports
+from sagaops.cli.act import consent, reports
 from sagaops.cli.act.aiming import Aim, Named, aim
 from sagaops.cli.act.options import Manner, Pacing
 from sagaops.cli.exits import Code, UsageError
@@ -75,10 +74,9 @@ class _Operation:
             raise UsageError(
                 "Skipping a compensation records that it was done by hand. Say how, with --reason. Nothing was changed."
             )
-        if self._needs_consent() or (self._has_risk() and self._can_ask()):
+        if self._needs_consent() or (self._has_risk() and consent.can_ask(self._session)):
             report.preview(self._session.stderr)
-            if not (self._manner.yes or self._ask()):
-                self._session.stderr.line("Nothing was changed.")
+            if not (self._manner.yes or consent.ask(self._session, report.question(), preview.count_to_confirm)):
                 return Code.REFUSED
         try:
             progress = self._run()
@@ -96,25 +94,6 @@ class _Operation:
     def _has_risk(self) -> bool:
         """Scripts go ahead with these, and a person is asked."""
         return self._preview.action.name == "resolve" and bool(self._preview.warnings)
-
-    def _can_ask(self) -> bool:
-        return sys.stdin.isatty() and self._session.stderr.is_terminal
-
-    def _ask(self) -> bool:
-        stderr = self._session.stderr
-        if not self._can_ask():
-            raise UsageError("There is no terminal to ask on, so nothing was changed. To go ahead, add --yes.")
-        count = self._preview.count_to_confirm
-        choices = "[y/N]" if count is None else f"This cannot be undone. To go ahead, type {count}:"
-        stderr.write(f"{self._report.question()} {choices} ")
-        stderr.flush()
-        try:
-            answer = sys.stdin.readline()
-        except KeyboardInterrupt:
-            answer = ""
-        if not answer:
-            stderr.line()
-        return answer.strip().lower() in (("y", "yes") if count is None else (str(count), f"{count:,}"))
 
     def _run(self) -> "Progress":
         manner, pacing, stderr = self._manner, self._pacing, self._session.stderr

@@ -5,6 +5,7 @@ from typing import Annotated, TypeAlias
 from typer import Argument
 
 from sagaops.cli import completion
+from sagaops.cli.act import consent
 from sagaops.cli.act.options import Manner
 from sagaops.cli.act.waiting import newest_row, wait_until_none
 from sagaops.cli.exits import Code, UsageError
@@ -32,6 +33,7 @@ def pause_command(session: Session, manner: Manner, name: _Saga = None, saga: Sa
 def unpause_command(session: Session, manner: Manner, name: _Saga = None, saga: SagaAsOption = None) -> Code:
     """Let a paused saga go on.
 
+    If deadlines have passed meanwhile, it counts the instances that will time out, and asks.
     With --wait, it returns once the work that was held has run.
 
     Examples:
@@ -46,7 +48,14 @@ def _set_paused(session: Session, saga: str | None, paused: bool, manner: Manner
         raise UsageError(f"Name the saga. Choose from: {', '.join(operator.sagas())}.")
     if not manner.dry_run:
         session.require_writable()
-    result = (operator.pause if paused else operator.unpause)(saga, manner.reason, dry_run=manner.dry_run)
+    take = operator.pause if paused else operator.unpause
+    result = take(saga, manner.reason, dry_run=True)
+    for warning in result.warnings:
+        session.stderr.warning(warning)
+    if not manner.dry_run:
+        if result.warnings and not (manner.yes or consent.ask(session, f"Unpause {saga}?")):
+            return Code.REFUSED
+        result = take(saga, manner.reason)
     if not results.one(record_of(result) | {"dry_run": manner.dry_run}) and result:
         done = f"Would {result.action}" if manner.dry_run else f"{result.action.title()}d"
         session.stdout.prose(f"{done} {saga}. {result.effect}")

@@ -52,6 +52,7 @@ class Report:
         if not preview.matched:
             which = "No ids were given" if isinstance(self._aim, list) else f"Nothing matches {self._aim.filter}"
             stderr.prose(f"{which}, so there is nothing to {self._verb}.")
+            self._warnings(stderr)
         elif self._one:
             stderr.refusal(f"{_name(self._one)}: {preview.refusals[0][0]}")
         else:

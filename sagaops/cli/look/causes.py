@@ -23,7 +23,7 @@ def show_causes(session: Session, tree: "CauseTree", marked: int | None = None) 
         workflows = set(session.operator.sagas())
         columns: list[Column[tuple[str, LedgerRow]]] = [
             Column("ROW", lambda each: (str(each[1].id), "strong" if each[1].id == marked else "")),
-            Column("NAME", lambda each: (each[0] + each[1].name, "strong" if each[1].id == marked else "")),
+            Column("NAME", lambda each: (each[0] + each[1].title, "strong" if each[1].id == marked else "")),
             Column("STATUS", lambda each: toned(each[1].status)),
             Column("FOR", lambda each: _consumer(each[1], workflows), spare=2),
             Column("DETAIL", lambda each: _detail(each[1]), shrinks_to=16, spare=1),

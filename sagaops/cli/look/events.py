@@ -44,7 +44,7 @@ class RowSelection:
     since: Annotated[str | None, which("--since", "Recorded within this time, such as 2h.", "AGE")] = None
     older_than: Annotated[str | None, which("--older-than", "Recorded longer ago than this.", "AGE")] = None
     unacknowledged: Annotated[bool, which("--unacknowledged", "Waiting for ack.")] = False
-    reactions: Annotated[bool, which("--reactions", "The commands that policies and legs asked for.")] = False
+    reactions: Annotated[bool, which("--reactions", "The commands and undos that policies and legs asked for.")] = False
     outbox: Annotated[bool, which("--outbox", "Commands that are pending, running or in doubt.")] = False
     where: Annotated[list[str] | None, which("--where", "A filter, such as 'payload.total:>100'.", "FILTER")] = None
 
@@ -105,7 +105,7 @@ def _show_row(session: Session, row: "LedgerRow") -> None:
     if session.results.one(record_of(row, ROW_FIELDS)):
         return
     out, now = session.stdout, session.operator.now()
-    out.line((f"#{row.id} {row.name}", "strong"), f"  {row.kind}  ", toned(row.status))
+    out.line((f"#{row.id} {row.title}", "strong"), f"  {row.kind}  ", toned(row.status))
     known = {
         "Instance": f"{row.saga} {shown_id(row.correlation_id)}".strip(),
         "Because": row.summary,

@@ -20,12 +20,6 @@ _SAGA_FIELDS = (
     *("name", "kind", "total", "active", "unstarted", "states", *_TROUBLES, "unacknowledged"),
     *("due", "lag", "paused_since", "workers"),
 )
-_ATTENTION = {
-    "late": "late event",
-    "conflict": "conflicting event",
-    "uncommitted": "uncommitted step",
-    "defect": "unwound defect",
-}
 
 
 def status_command(session: Session) -> None:
@@ -86,6 +80,7 @@ def _due(overview: "Overview") -> Part:
 
 def _concerns(overview: "Overview") -> Iterator[tuple[str, str, str]]:
     """A status for the tone, the words and a command."""
+    from sagaops_engine.decisions.attention import ATTENTION_REASONS
     from sagaops_engine.operating.commands import command_line
 
     commands = {
@@ -100,7 +95,7 @@ def _concerns(overview: "Overview") -> Iterator[tuple[str, str, str]]:
             yield trouble, f"{count:,} {label(trouble).words}", f"sagaops {command}"
     for kind, count in overview.attention.items():
         if count:
-            yield "late", counted(count, _ATTENTION.get(kind, kind)), f"sagaops events --where attention:{kind}"
+            yield "late", counted(count, ATTENTION_REASONS[kind].noun), f"sagaops events --where attention:{kind}"
     if overview.unrouted.value:
         yield "unrouted", f"{overview.unrouted} unrouted", "sagaops events --reason unrouted"
     for saga in overview.sagas:

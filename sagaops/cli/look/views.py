@@ -19,8 +19,8 @@ INSTANCE_FIELDS = (
     *("created_at", "active_at", "entered_at", "deadline", "finished_at"),
 )
 ROW_FIELDS = (
-    *("id", "saga", "correlation_id", "kind", "name", "status", "reason", "attention", "summary", "payload"),
-    *("original_payload", "attempts", "error", "failure", "tries", "recorded_at", "due_at", "settled_at"),
+    *("id", "saga", "correlation_id", "kind", "name", "is_undo", "status", "reason", "attention", "summary"),
+    *("payload", "original_payload", "attempts", "error", "failure", "tries", "recorded_at", "due_at", "settled_at"),
     *("source", "target", "cause_id", "depth", "event", "for_row", "note", "worker", "idempotency_key"),
 )
 
@@ -63,7 +63,7 @@ def rows_view(now: datetime | None, workflows: Container[str]) -> "View[LedgerRo
             when,
             Column("SAGA", lambda each: each.saga or ("-", "quiet"), spare=3),
             Column("ID", lambda each: _owner(each, workflows)),
-            Column("NAME", lambda each: each.name, shrinks_to=26),
+            Column("NAME", lambda each: each.title, shrinks_to=26),
             Column("STATUS", lambda each: toned(each.status)),
             Column("DETAIL", row_detail, shrinks_to=12, spare=1, always=now is None),
         ],

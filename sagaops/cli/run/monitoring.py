@@ -23,7 +23,9 @@ def health_command(
     max_in_doubt: Annotated[int, _most("commands in doubt")] = 0,
     max_stranded: Annotated[int, _most("stranded instances")] = 0,
     max_stalled: Annotated[int | None, _most("stalled instances", show_default="any")] = None,
+    max_depth_refusals: Annotated[int, _most("commands refused by max_depth")] = 0,
     max_unacknowledged: Annotated[int | None, _most("rows waiting for ack", show_default="any")] = None,
+    max_unacknowledged_age: Annotated[str, Option(metavar="AGE", help="How long a row may wait for ack.")] = "15m",
     max_lag: Annotated[str, Option(metavar="AGE", help="How long due work may wait.")] = "60s",
     max_unattended: Annotated[str, Option(metavar="AGE", help="How long it may wait with no live worker.")] = "10s",
 ) -> Code:
@@ -43,7 +45,9 @@ def health_command(
         in_doubt=max_in_doubt,
         stranded=max_stranded,
         stalled=max_stalled,
+        depth_refusals=max_depth_refusals,
         unacknowledged=max_unacknowledged,
+        unacknowledged_age=inputs.seconds(max_unacknowledged_age, "--max-unacknowledged-age"),
         lag=inputs.seconds(max_lag, "--max-lag"),
         unattended=inputs.seconds(max_unattended, "--max-unattended"),
     )

@@ -127,7 +127,8 @@ class PausePlan:
 
     def forecast(self) -> RenderableType:
         result = self._rehearsal
-        said = (("›", "bold", result.effect), ("!", "yellow", result.obstacle), ("✗", "red", result.reason))
+        warnings = [("!", "yellow", text) for text in (*result.warnings, result.obstacle)]
+        said = [("›", "bold", result.effect), *warnings, ("✗", "red", result.reason)]
         return Group(*(hanging(Text(sign, style), prose(text, style)) for sign, style, text in said if text))
 
     def command(self, terms: Terms) -> str:

@@ -19,7 +19,7 @@ from sagaops_engine.operating.overview import Overview
 TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying")
 UNGROUPED = Place("failures", scope="unread")
 """Holds the cursor for the largest group while the groups are being read."""
-_ONLY_FLOW = Thresholds(suspended=None, in_doubt=None, stranded=None)
+_ONLY_FLOW = Thresholds(suspended=None, in_doubt=None, stranded=None, depth_refusals=None, unacknowledged_age=None)
 _MOST_PROBLEMS = 2
 
 
@@ -83,7 +83,7 @@ def _counts(overview: Overview) -> Iterator[Text]:
         (waiting.get("late"), "late", "Late"),
         (waiting.get("conflict"), "conflicting", "Conflicts"),
         (overview.unrouted.value and overview.unrouted, "unrouted", "Unrouted"),
-        (waiting.get("uncommitted", 0) + waiting.get("defect", 0), "to check", "To check"),
+        (sum(count for reason, count in waiting.items() if reason not in ("late", "conflict")), "to check", "To check"),
     ):
         if count:
             yield link(tally(count, "warning", noun), Place("stalled", scope=scope))

@@ -16,17 +16,14 @@ from sagaops.tui.pages.tracebacks import attempts
 from sagaops.tui.pages.trees import branches, document_tree
 from sagaops.tui.places import Place, the_row
 from sagaops.tui.widgets.detail import Description
+from sagaops_engine.decisions.attention import ATTENTION_REASONS
 from sagaops_engine.operating.causes import CauseTree
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.records import LedgerRow
 
 _MOST_CAUSES = 200
 _MEANINGS = {
-    "late": "It came when it could no longer run. Deal with it by hand, then acknowledge it.",
-    "conflict": "It repeats an earlier event with another payload. The first one stands.",
     "unrouted": "Nobody handled this event when it came. Replay it once somebody does.",
-    "uncommitted": "It was tried, never committed, and then passed over. It may have had effects.",
-    "defect": "It raised an error, and its process was unwound.",
     "in_doubt": "It may or may not have happened, and never runs again by itself. Find out, then resolve it.",
     "stalled": "It came early, and runs by itself when its state is reached.",
 }
@@ -38,7 +35,7 @@ def status_of(row: LedgerRow) -> str:
         return row.reason
     if row.status == "pending" and row.failure:
         return "retrying"
-    return "delivered" if row.delivered and row.kind == "command" else row.status
+    return "delivered" if row.delivered and (row.kind == "command" or row.is_undo) else row.status
 
 
 def remark_on(row: LedgerRow, now: datetime) -> tuple[str, str]:
@@ -73,9 +70,9 @@ def describe_row(operator: Operator, row: LedgerRow) -> Description:
 
 def _summary(row: LedgerRow, now: datetime, has_instance: bool) -> RenderableType:
     status = status_of(row)
-    meaning = _MEANINGS.get(row.attention or "") or (status not in ("late", "conflict") and _MEANINGS.get(status))
+    meaning = f"It {ATTENTION_REASONS[row.attention].explanation}" if row.attention else _MEANINGS.get(status)
     said = [row.summary if row.summary != status else None, meaning]
-    headline = Text.assemble(badge(status), "  ", words(row.name, "bold"), "  ", (row.kind, MUTED))
+    headline = Text.assemble(badge(status), "  ", words(row.title, "bold"), "  ", (row.kind, MUTED))
     owner = words(row.saga)
     if has_instance and row.correlation_id:
         owner = one_line(instance_link(row.saga, row.correlation_id, with_saga=True))
@@ -104,7 +101,7 @@ def _causes(tree: CauseTree, row_id: int) -> RenderableType:
 
 def _cause(guides: Text, row: LedgerRow, is_this: bool) -> Text:
     status, asker = status_of(row), short_name(row.saga) if row.saga != row.name else None
-    name = Text.assemble(sign(status), " ", words(row.name, "bold" if is_this else ""))
+    name = Text.assemble(sign(status), " ", words(row.title, "bold" if is_this else ""))
     outcome = None if row.delivered else row.summary or status.replace("_", " ")
     notes = dotted(
         [Text("◀ this row", "bold blue") if is_this else None, asker, outcome and prose(outcome, MUTED, 200)]

@@ -20,7 +20,7 @@ from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import Column
 from sagaops.tui.widgets.toasts import toast
 from sagaops.tui.widgets.window import Cell
-from sagaops_engine.operating.records import LedgerRow
+from sagaops_engine.operating.records import LedgerRow, row_title
 from sagaops_engine.operating.sets import LazySet
 
 
@@ -31,7 +31,7 @@ class Rows(Matches[LedgerRow]):
             (age(item.recorded_at, now), MUTED),
             cell(item.saga, MUTED),
             (shown_id(item.correlation_id), ""),
-            cell(item.name),
+            cell(item.title),
             status_words(status_of(item)),
             cell(*remark_on(item, now)),
         )
@@ -61,7 +61,7 @@ class Commands(Rows):
             waited,
             cell(short_name(asker)),
             cell(occasion, MUTED),
-            cell(short_name(item.name)),
+            cell(row_title(short_name(item.name), item.is_undo)),
             status,
             remark,
         )
@@ -127,7 +127,8 @@ class StalledView(RowsView):
     HELP = """Events that could not simply run. An early one waits for its state and runs by itself when that comes; an
         orphan's saga has not started. A late one came after its state was left. A conflict is a second copy with
         another payload. Nobody handles an unrouted one. To check: steps that were rolled back past and may have had
-        effects, and defects that were unwound. Acknowledge a row once you have dealt with it."""
+        effects, defects that were unwound, and commands that lay too deep.
+        Acknowledge a row once you have dealt with it."""
     EMPTY = "No event is waiting for its state.\nPress ] for the late, conflicting and unrouted ones."
     COUNTS_EVERY_SCOPE = True
     COLUMNS = tuple(each._replace(needs=130) if each.title == "STATUS" else each for each in RowsView.COLUMNS)

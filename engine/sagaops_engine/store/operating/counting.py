@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from sqlalchemy import Executable, bindparam, func, select
+from sqlalchemy import BigInteger, Executable, bindparam, func, literal, select
 
 from sagaops_engine.decisions.rows import Status
 from sagaops_engine.store import tallies
@@ -67,9 +67,11 @@ def unstarted(snapshot: Snapshot, sagas: Sequence[str]) -> dict[str, int]:
     return dict(_grouped(snapshot, "state", [instances.c.saga], *where)) if sagas else {}
 
 
-def marked(snapshot: Snapshot) -> Sequence[tuple[str, str, int]]:
-    """Saga, attention and count."""
-    return _grouped(snapshot, "attention", [*ledger.c["saga", "attention"]], ledger.c.attention > "")
+def marked(snapshot: Snapshot) -> Sequence[tuple[str, str, int, Micros]]:
+    """Saga, attention, count, and when the oldest was marked."""
+    keys = [unindexed(column) for column in ledger.c["saga", "attention"]]
+    query = along(select(*keys, func.count(), func.min(unindexed(ledger.c.settled_at))), ledger, "attention")
+    return snapshot.all(query.where(ledger.c.attention > "").group_by(*keys))
 
 
 def in_doubt(snapshot: Snapshot) -> dict[str, int]:
@@ -78,7 +80,8 @@ def in_doubt(snapshot: Snapshot) -> dict[str, int]:
 
 
 def unrouted(snapshot: Snapshot, reason: str, limit: int) -> int:
-    rows = select(ledger.c.id).where(ledger.c.correlation_id == "", unindexed(ledger.c.reason) == reason).limit(limit)
+    rows = select(ledger.c.id).where(ledger.c.correlation_id == "", unindexed(ledger.c.reason) == reason)
+    rows = rows.limit(literal(limit, BigInteger))
     return int(snapshot.scalar(select(func.count()).select_from(rows.subquery())))
 
 
@@ -103,7 +106,7 @@ def _due_statement(_: object) -> Executable:
         .where(ledger.c.saga == bindparam("saga"), ledger.c.due_at <= bindparam("now"))
         .where(holder.not_in(bindparam("live", expanding=True)))
         .order_by(ledger.c.due_at)
-        .limit(bindparam("limit"))
+        .limit(bindparam("limit", type_=BigInteger))
         .subquery()
     )
     groups = select(due.c.passed_over_by, func.count(), func.min(due.c.due_at), func.min(due.c.id))

@@ -8,16 +8,15 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, and_, bindparam, false, literal_column, or_, select, true
 
 from sagaops_engine.decisions.instances import Trouble
+from sagaops_engine.decisions.missing import missing_undo, missing_way_on
 from sagaops_engine.decisions.rows import Attention, Kind, Status
 from sagaops_engine.definitions.model import (
     CANCELLED,
     COMPENSATED,
     COMPENSATING,
-    RESERVED_STATES,
     WORKFLOW_KINDS,
     DefinitionKind,
 )
-from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store.batches import to_json
 from sagaops_engine.store.operating import json_paths
 from sagaops_engine.store.operating.planning import hopping, is_among, unindexed
@@ -150,21 +149,17 @@ def _owns(snapshot: Snapshot, *tests: Test) -> Test:
     return is_among(snapshot, instances.c.id, select(owner).select_from(ledger).where(*tests))
 
 
-def strands(outline: Outline, state: str) -> bool:
-    """Whether an unfinished instance cannot go on from a stored state: it is gone, or has become an end state."""
-    name = outline.renamed.get(state, state)
-    return name not in RESERVED_STATES and (name not in outline.states or name in outline.end_states)
-
-
 def _lost_states(snapshot: Snapshot, saga: str) -> list[str]:
     outline, ends = snapshot.outline(saga), _end_states(snapshot, saga)
-    return [state for state in stored_states(snapshot, saga) if strands(outline, state) and state not in ends]
+    return [state for state in stored_states(snapshot, saga) if missing_way_on(outline, state) and state not in ends]
 
 
-def lost_compensations(snapshot: Snapshot, saga: str) -> list[str]:
-    current, *earlier = snapshot.versions[saga]
-    names = {name for outline in earlier for name in outline.compensations}
-    return sorted(names - {*current.compensations, *current.renamed})
+def lost_undos(snapshot: Snapshot, saga: str) -> list[str]:
+    """The compensations and undos of any version that the current code cannot run."""
+    versions = snapshot.versions[saga]
+    names = {name for outline in versions for name in outline.compensations}
+    names |= {each.undo for outline in versions for step in outline.steps for each in step.commands if each.undo}
+    return sorted(name for name in names if missing_undo(versions[0], versions[0].runnable_commands, name))
 
 
 def owes(snapshot: Snapshot, compensation: str) -> Test:
@@ -174,7 +169,7 @@ def owes(snapshot: Snapshot, compensation: str) -> Test:
 
 
 def _stranded(snapshot: Snapshot, saga: str) -> Test:
-    debts = [owes(snapshot, name) for name in lost_compensations(snapshot, saga)]
+    debts = [owes(snapshot, name) for name in lost_undos(snapshot, saga)]
     return (_saga == saga) & _IS_OPEN & or_(_state.in_(_lost_states(snapshot, saga)), *debts)
 
 
@@ -234,17 +229,13 @@ def _may_match(snapshot: Snapshot, saga: str, state: str | None, field: str, val
         return state in only[value]
     if value == "finished":
         return state is not None and state != COMPENSATING and _may_finish_in(snapshot, saga, state)
-    if (
-        value == "stranded"
-        and not lost_compensations(snapshot, saga)
-        and not (state and strands(snapshot.outline(saga), state))
-    ):
+    if value == "stranded" and not lost_undos(snapshot, saga) and not missing_way_on(snapshot.outline(saga), state):
         return False
     return state not in _end_states(snapshot, saga)
 
 
 def count_stranded(snapshot: Snapshot, saga: str, occupied: Iterable[str]) -> int:
     """`occupied` are the states of its unfinished instances. It reads them only after a deploy that strands."""
-    if not (any(strands(snapshot.outline(saga), state) for state in occupied) or lost_compensations(snapshot, saga)):
+    if not (any(missing_way_on(snapshot.outline(saga), state) for state in occupied) or lost_undos(snapshot, saga)):
         return 0
     return search_instances(snapshot, [Term("saga", (saga,)), Term("is", ("stranded",))]).count(None)

@@ -1,9 +1,10 @@
-"""Finds the ids that differ from one only in letter case or in blanks around it.
+"""Finds the ids that differ from one only in letter case, in Unicode normal form or in blanks around it.
 
 It spells the id out one character at a time and keeps the spellings that some stored id begins with, so each step
 is a few lookups in the ledger's key, however large that is.
 """
 
+import unicodedata
 from collections.abc import Iterable
 
 from sagaops_engine.store.batches import Query
@@ -40,14 +41,36 @@ def _with_blanks(snapshot: Snapshot, spellings: dict[str, str]) -> dict[str, str
     return found
 
 
-def near_ids(snapshot: Snapshot, correlation_id: str) -> list[str]:
-    spellings, run = _with_blanks(snapshot, {"": ""}), ""
-    core = correlation_id.strip(BLANKS)
-    for position, character in enumerate(core, 1):
-        cases = cases_of(character)
-        if len(cases) == 1 and position < len(core):
-            run += character
+def _letters(text: str) -> list[str]:
+    """Its characters, each with the accents that follow it."""
+    letters: list[str] = []
+    for character in text:
+        if letters and unicodedata.combining(character):
+            letters[-1] += character
         else:
-            spellings, run = _begun(snapshot, (each + run + case for each in spellings for case in cases)), ""
-    whole = (spelling for spelling, first in _with_blanks(snapshot, spellings).items() if spelling == first)
-    return sorted(set(whole) - {correlation_id, ""})
+            letters.append(character)
+    return letters
+
+
+def _ways_to_write(letter: str) -> set[str]:
+    cases = cases_of(letter)
+    return cases | {unicodedata.normalize(form, case) for case in cases for form in ("NFC", "NFD")}
+
+
+def _stored_spellings(snapshot: Snapshot, core: str) -> set[str]:
+    spellings, run = _with_blanks(snapshot, {"": ""}), ""
+    letters = _letters(core)
+    for position, letter in enumerate(letters, 1):
+        ways = _ways_to_write(letter)
+        if len(ways) == 1 and position < len(letters):
+            run += letter
+        else:
+            spellings, run = _begun(snapshot, (each + run + way for each in spellings for way in ways)), ""
+    return {spelling for spelling, first in _with_blanks(snapshot, spellings).items() if spelling == first}
+
+
+def near_ids(snapshot: Snapshot, correlation_id: str) -> list[str]:
+    core = correlation_id.strip(BLANKS)
+    # Composing also joins what is no accent, such as the parts of a Korean syllable.
+    forms = {core, unicodedata.normalize("NFC", core)}
+    return sorted({near for form in forms for near in _stored_spellings(snapshot, form)} - {correlation_id, ""})

@@ -11,6 +11,7 @@ from sagaops_engine.definitions.saga import Saga
 from sagaops_engine.errors import ConfigurationError, NotFoundError, suggestion
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.sets import InstanceSet
+from sagaops_engine.operating.wording import counted, span
 from sagaops_engine.runtime import leases
 from sagaops_engine.runtime.dispatcher import DispatchResult, dispatch
 from sagaops_engine.runtime.log_masking import log_masking
@@ -121,13 +122,17 @@ class App:
         """Frees the work of dead workers, and returns how many there were."""
         return leases.sweep(self.database)
 
-    def prune(self, older_than: Duration | None = None) -> int:
+    def prune(self, older_than: Duration | None = None, *, reason: str | None = None) -> int:
         """Deletes instances that finished longer ago than their own app's `retention`, and returns how many.
 
-        `older_than` stands in for the retention of everything in the ledger.
+        `older_than` stands in for the retention of everything in the ledger. That is recorded in the audit trail.
         """
         if older_than is not None:
-            return sum(retention.prune(self.database, to_micros(Settings.parse({"retention": older_than}).retention)))
+            age = to_micros(Settings.parse({"retention": older_than}).retention)
+            # Recorded first, so that a pruning that is cut short leaves its entry too.
+            doomed = counted(self.operator.prunable(older_than), "instance")
+            self.operator.record("prune", f"{doomed} that finished more than {span(age)} ago", reason)
+            return sum(retention.prune(self.database, age))
         return sum(retention.prune(self.database, to_micros(self.settings.retention), self.catalog.definitions))
 
     def close(self) -> None:

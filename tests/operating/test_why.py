@@ -3,10 +3,11 @@ import uuid
 
 import pytest
 
-from sagaops import Action, RetryPolicy, Saga, during, start_with
+from sagaops import Action, Domain, Leg, NotFoundError, RetryPolicy, Saga, during, start_with
 from sagaops_engine.operating.actions import Target
 from sagaops_engine.operating.commands import command_for
-from tests.operating.shop import order_saga, send
+from tests.operating.shop import ONCE, order_saga, send
+from tests.operating.transfers import request_transfer, transfers
 
 
 def follow(app, instance):
@@ -122,3 +123,81 @@ def test_starting_a_worker_comes_before_skipping(app, world):
         "skip",
         "cancel",
     ]
+
+
+def saga(name="Order", **members):
+    return type(name, (Saga,), {"correlate_by": "id", "finish_with": ("completed", "refused"), **members})
+
+
+@pytest.mark.parametrize(
+    ("events", "down", "advice"),
+    [
+        (("placed", "paid"), "reserve", "commits, a rollback undoes it with release."),
+        (("placed", "paid", "packed", "shipped"), "notify", "the instance finishes, and can no longer be rolled back."),
+    ],
+)
+def test_it_says_what_resuming_this_very_step_would_do(app, world, events, down, advice):
+    world.down.add(down)
+    order = send(app, 1, *events)
+    assert advice in str(order.why()) and advice in order.act(Action("cancel"), dry_run=True).warnings[0]
+
+
+def test_resuming_does_not_help_to_undo_a_step_that_has_no_compensation(make_app):
+    app = make_app(
+        saga(
+            place=start_with("placed", retry_policy=ONCE)(lambda self, payload: 1 / 0),
+            pay=during("unpaid", on="paid")(lambda self, payload: None),
+        )
+    )
+    assert "a rollback has nothing to undo it with" in str(send(app, 1, "placed").why())
+
+
+def test_it_names_the_event_that_leads_forward_first(make_app):
+    class Order(Saga):
+        correlate_by, finish_with = "id", ("completed", "refused")
+
+        @start_with("placed")
+        def place(self, payload): ...
+
+        @during("unpaid", on="declined")
+        def decline(self, payload):
+            self.fail()
+
+        @during("unpaid", on="blocked")
+        def block(self, payload):
+            self.transition_to("refused")
+
+        @during("unpaid", on="paid")
+        def pay(self, payload): ...
+
+    order = send(make_app(Order), 1, "placed")
+    assert "for paid, blocked or declined" in order.why().headline and "publish paid" in commands(order)[0]
+
+
+def test_a_process_manager_is_told_the_leg_that_leads_forward_and_not_one_that_has_fired(make_app):
+    domain = Domain("Shop")
+    legs = [
+        Leg("Noted", source="new", target="new"),
+        Leg("Declined", source="new", target="declined"),
+        Leg("Approved", source="new", target="approved"),
+        Leg("Sent", source="approved", target="sent"),
+    ]
+    domain.process_manager("Order", correlate_by="id", starts_on="Noted", ends_on="Sent", legs=legs)
+    assert "for Approved or Declined since" in send(make_app(domains=[domain]), 1, "Noted").why().headline
+
+
+def test_a_transfer_that_was_reversed_tells_of_the_refusal_and_suggests_no_settlement(make_app, world):
+    world.refusing.add("credit")
+    transfer = request_transfer(make_app(domains=[transfers(world)]))
+    text = str(transfer.why())
+    assert "because Bank::Credit was refused: credit says no" in text and "Bank::Refund (done)" in text
+    assert "Settled" not in text
+
+
+def test_an_id_in_another_normal_form_is_named_in_escapes(app):
+    for typed, stored in [("Zoe\u0308", "Zo\xeb"), ("caf\xe9-1", "CAFE\u0301-1"), ("\u1112\u1161\u11ab", "\ud55c")]:
+        send(app, stored, "placed")
+        with pytest.raises(NotFoundError, match="another Unicode normal form") as raised:
+            app.operator.find(typed)
+        assert ascii(stored) in str(raised.value)
+        assert ascii(typed) in str(send(app, typed, "paid") and app.operator.find(stored).why())

@@ -192,6 +192,14 @@ class Operator:
         with self._desk.reading() as snapshot:
             return count_prunable(snapshot, to_micros(period), own if older_than is None else None)
 
+    def is_below_retention(self, older_than: Duration) -> bool:
+        """Whether `App.prune(older_than)` would reach what some app's `retention` still keeps."""
+        from sagaops_engine.settings import Settings
+        from sagaops_engine.store.operating.prunable import is_below_retention
+
+        with self._desk.reading() as snapshot:
+            return is_below_retention(snapshot, to_micros(Settings.parse({"retention": older_than}).retention))
+
     def causes(self, row_id: int) -> "CauseTree":
         """The row's first cause, and all that followed from that."""
         from sagaops_engine.operating.causes import cause_tree

@@ -11,7 +11,7 @@ from msgspec import Struct
 from sagaops_engine.decisions.rows import Discard, Kind, Row, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, RESERVED_STATES, DefinitionKind
 from sagaops_engine.operating.prospects import awaited_states
-from sagaops_engine.operating.records import shown_status
+from sagaops_engine.operating.records import row_title, shown_status
 from sagaops_engine.operating.rollbacks import was_abandoned
 from sagaops_engine.operating.wording import moment
 from sagaops_engine.store.operating import audit_trail, reading
@@ -93,6 +93,7 @@ def _operator_moment(snapshot: Snapshot, item: Any, row: Row | None) -> Moment:
 class _Teller:
     def __init__(self, snapshot: Snapshot, placed: reading.Placed, cause: Row | None) -> None:
         self._snapshot, self._placed, self._row = snapshot, placed, placed.row
+        self._title = row_title(placed.row.name, placed.row.is_undo)
         self._status = shown_status(placed, snapshot.now)
         self._cause = cause and (cause.name if cause.saga == placed.row.saga else f"{cause.name} of {cause.saga}")
 
@@ -101,9 +102,9 @@ class _Teller:
         if row.settled_at is None:
             yield _RECORDED, self._own(row.recorded_at, self._open_text(), None if row.detail.tries else self._status)
         elif row.kind == Kind.EVENT and (row.detail.tries or row.settled_at - row.recorded_at >= 1_000_000):
-            yield _RECORDED, self._own(row.recorded_at, f"{row.name} arrived", None)
+            yield _RECORDED, self._own(row.recorded_at, f"{self._title} arrived", None)
         for each in row.detail.tries:
-            text = f"{row.name} raised {each.error_type}: {each.message}"
+            text = f"{self._title} raised {each.error_type}: {each.message}"
             status = self._status if row.settled_at is None and each is row.detail.tries[-1] else None
             yield _TRIED, self._following(each.at, "attempt", text, status=status)
         if row.settled_at is not None:
@@ -128,19 +129,19 @@ class _Teller:
             return f"the deadline was set for {moment(row.detail.deadline or 0, self._snapshot.now)}"
         if row.stalls_at is not None:
             awaited = awaited_states(self._snapshot.outline(row.saga), self._placed.state, row.name)
-            return f"{row.name} arrived early, and waits for {awaited}"
-        return f"{row.name} {'arrived' if row.kind == Kind.EVENT else 'was queued'}"
+            return f"{self._title} arrived early, and waits for {awaited}"
+        return f"{self._title} {'arrived' if row.kind == Kind.EVENT else 'was queued'}"
 
     def _settled_text(self) -> str:
         row = self._row
         if row.status == Status.PROCESSED:
-            return "the deadline passed" if row.kind == Kind.TIMER else f"{row.name} was processed"
+            return "the deadline passed" if row.kind == Kind.TIMER else f"{self._title} was processed"
         if was_abandoned(row):
-            return f"{row.name} was closed by the rollback, and may have had effects"
+            return f"{self._title} was closed by the rollback, and may have had effects"
         if row.kind == Kind.REQUEST:
-            return f"the request to {row.name} came too late"
+            return f"the request to {self._title} came too late"
         if row.reason == Discard.SKIPPED:
-            return f"{row.name} was skipped{f': {row.detail.note}' if row.detail.note else ''}"
+            return f"{self._title} was skipped{f': {row.detail.note}' if row.detail.note else ''}"
         if row.status == Status.DISCARDED:
-            return f"{row.name} was discarded: {row.reason}"
-        return f"{row.name} {'failed' if row.status == Status.FAILED else 'was refused'}: {row.reason}"
+            return f"{self._title} was discarded: {row.reason}"
+        return f"{self._title} {'failed' if row.status == Status.FAILED else 'was refused'}: {row.reason}"

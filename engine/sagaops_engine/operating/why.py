@@ -35,11 +35,7 @@ def _refused_leg_just_taken(rows: list[Row]) -> Row | None:
     """The row of the REFUSED leg, if that is what brought the instance to its state."""
     moves = [row for row in rows if row.target and row.target != row.source]
     last = max(moves, key=lambda row: row.sequence or 0, default=None)
-    return (
-        last
-        if last and last.kind == Kind.COMPENSATION and last.name == REFUSED_LEG and last.status == Status.PROCESSED
-        else None
-    )
+    return last if last and last.detail.refused_in and last.status == Status.PROCESSED else None
 
 
 def _progress(steps: list[Undo]) -> str:

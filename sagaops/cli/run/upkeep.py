@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from sagaops.cli import inputs
-from sagaops.cli.exits import UsageError
+from sagaops.cli.act import consent
+from sagaops.cli.exits import Code, UsageError
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted
 from sagaops.presenting.times import brief
@@ -52,10 +53,13 @@ def prune_command(
         str | None, Option(help="Keep what finished more recently than this.", metavar="AGE", show_default="retention")
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say how many would go, and delete nothing.")] = False,
-) -> None:
+    reason: Annotated[str | None, Option(help="Why, for the audit trail.", metavar="TEXT")] = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+) -> Code:
     """Delete instances that finished long ago.
 
     Nothing failed, in doubt or waiting for ack goes, and a pruned id never starts again.
+    --older-than is recorded in the audit trail, and asks first if it is below the retention.
 
     Examples:
       sagaops prune
@@ -69,12 +73,22 @@ def prune_command(
     kept = None if older_than is None else inputs.seconds(older_than, "--older-than")
     needs_app = session.app_name and (kept is None or not session.db)
     app = session.load_app() if needs_app else _without_code(session)
-    pruned = session.operator_for(app).prunable(kept, retention=app.settings.retention) if dry_run else app.prune(kept)
+    operator = session.operator_for(app)
+    age = "longer ago than the retention" if kept is None else f"more than {brief(kept)} ago"
+    if kept is not None and operator.is_below_retention(kept):
+        session.stderr.warning(f"{older_than} is below the retention, so this deletes history that is meant to stay.")
+        if not (dry_run or yes):
+            count = operator.prunable(kept)
+            doomed = f"{counted(count, 'instance')} that finished {age}"
+            session.stderr.prose(f"It would prune {doomed}, and unrouted events and audit entries of that age.")
+            if not consent.ask(session, "Prune them?", count if count > 1 else None):
+                return Code.REFUSED
+    pruned = operator.prunable(kept, retention=app.settings.retention) if dry_run else app.prune(kept, reason=reason)
     if not results.one({"pruned": pruned, "dry_run": dry_run}):
-        age = "longer ago than the retention" if kept is None else f"more than {brief(kept)} ago"
         session.stdout.line(
             f"{'Would prune' if dry_run else 'Pruned'} {counted(pruned, 'instance')} that finished {age}."
         )
+    return Code.DONE
 
 
 def _without_code(session: Session) -> "App":

@@ -6,6 +6,7 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any, Final, Literal, TypeAlias
 
+from sagaops_engine.decisions.attention import ATTENTION_REASONS
 from sagaops_engine.definitions.model import RESERVED_STATES
 from sagaops_engine.errors import InputError, NotFoundError, suggestion
 from sagaops_engine.operating.filters.syntax import Clause, FilterError, Word, require_storable, to_duration
@@ -60,7 +61,7 @@ CHOICES: Final[dict[tuple[Subject, str], tuple[str, ...]]] = {
     ("rows", "is"): ("unacknowledged", "failing", "retrying", "open", "due", "passed_over", "reaction", "outbox"),
     ("rows", "status"): ("pending", "running", "stalled", "processed", "failed", "refused", "in_doubt", "discarded"),
     ("rows", "kind"): ("event", "command", "compensation", "timer", "request"),
-    ("rows", "attention"): ("late", "conflict", "uncommitted", "defect"),
+    ("rows", "attention"): tuple(ATTENTION_REASONS),
 }
 DURATIONS: Final = ("idle", "age", "entered", "finished")
 DOCUMENTS: Final = ("context", "payload")

@@ -17,3 +17,8 @@ def count_prunable(snapshot: Snapshot, retention: Micros, own: Collection[str] |
     is_held = has_row(unindexed(ledger.c.attention).is_not(None) | unindexed(ledger.c.settled_at).is_(None))
     query = select(func.count()).select_from(instances).where(cutoffs.are_old, ~is_held)
     return int(snapshot.scalar(query))
+
+
+def is_below_retention(snapshot: Snapshot, age: Micros) -> bool:
+    """Whether some app has stored a longer retention."""
+    return snapshot.now - age > Cutoffs(snapshot.connection, snapshot.now, age, own=()).earliest

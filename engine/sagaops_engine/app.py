@@ -22,7 +22,7 @@ from sagaops_engine.settings import Settings, SettingsArguments
 from sagaops_engine.store import registry, retention
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
-from sagaops_engine.values.times import Duration, to_micros
+from sagaops_engine.values.times import Duration, to_micros, to_seconds
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
@@ -102,13 +102,21 @@ class App:
         *,
         sagas: Iterable[str | type[Saga]] | None = None,
         maintenance: bool = True,
+        grace: Duration | None = None,
     ) -> Worker:
-        """`sagas` limits it to those. Without `maintenance` it prunes nothing."""
+        """Makes a worker. `sagas` limits it to those, and without `maintenance` it prunes nothing.
+
+        Once it is asked to stop, it gives up on the steps that are still running after `grace`.
+        """
         if type(concurrency) is not int or concurrency < 1:
             raise ConfigurationError(f"concurrency must be a whole number from 1 up, not {concurrency!r}.")
+        try:
+            grace_seconds = None if grace is None else to_seconds(grace)
+        except ValueError as error:
+            raise ConfigurationError(f"grace {error}.") from None
         names = None if sagas is None else {self._name_of(saga) for saga in sagas}
         shift = Shift(self.database, self.catalog, self.settings, concurrency=concurrency, sagas=names)
-        return Worker(shift, maintenance=maintenance)
+        return Worker(shift, maintenance=maintenance, grace=grace_seconds)
 
     def drain(self) -> None:
         """Works in this process until nothing is due or running."""

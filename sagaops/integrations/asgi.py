@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
-from sagaops import App, Saga, Worker
+from sagaops import App, LedgerUnavailableError, Saga, Worker
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY
+from sagaops_engine.values.times import Duration
 
 
 @asynccontextmanager
@@ -17,10 +18,15 @@ async def running_worker(
     *,
     sagas: Iterable[str | type[Saga]] | None = None,
     maintenance: bool = True,
+    grace: Duration | None = None,
 ) -> AsyncIterator[Worker]:
-    """Fails at once if the ledger cannot be used. On the way out, running steps commit. The loop is never blocked."""
-    worker = app.worker(concurrency, sagas=sagas, maintenance=maintenance)
-    await asyncio.to_thread(app.database.check)
+    """Takes the arguments of `App.worker`. On the way out, running steps commit. The loop is never blocked.
+
+    It fails at once if the ledger's tables are wrong. For a database that is away, the worker waits in the background.
+    """
+    worker = app.worker(concurrency, sagas=sagas, maintenance=maintenance, grace=grace)
+    with suppress(LedgerUnavailableError):
+        await asyncio.to_thread(app.database.check)
     thread = ThreadPoolExecutor(1, "sagaops-worker")
     working = asyncio.wrap_future(thread.submit(_work, worker))
     try:
@@ -33,7 +39,7 @@ async def running_worker(
 
 def _work(worker: Worker) -> None:
     try:
-        worker.work()
+        worker.run()
     except BaseException:
         log.exception("The worker has stopped, and the web application goes on without it")
         raise

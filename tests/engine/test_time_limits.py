@@ -1,6 +1,7 @@
 """Code that hangs is cut off at its time limit, and nothing that it does afterwards counts."""
 
 import asyncio
+import logging
 import threading
 import time
 from contextlib import suppress
@@ -312,3 +313,16 @@ def test_a_bad_limit_names_its_step():
     step = start_with("go", time_limit=0)(lambda self, payload: None)
     with pytest.raises(DefinitionError, match=r"Hasty\.go.*time_limit must be more than zero"):
         type("Hasty", (Saga,), {"correlate_by": "id", "finish_with": "done", "go": step})
+
+
+def test_a_stopping_worker_says_what_it_waits_for_and_leaves_after_its_grace(make_shop, script, gate, caplog):
+    shop = make_shop()
+    script.on("charge", lambda saga: gate.pass_through())
+    shop.publish("placed")
+    with caplog.at_level(logging.INFO, "sagaops"), running(shop.app.worker(grace=0.4)):
+        gate.wait_for_arrival()
+    assert "more for Order 'a' placed (running for" in caplog.text
+    assert shop.row("placed").tries[0].error_type == "WorkerLostError"
+    script.mend()
+    shop.app.drain()  # Its one allowed attempt has not been used up.
+    assert shop.state() == "awaiting_payment"

@@ -12,7 +12,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from queue import SimpleQueue
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
+
+from msgspec import Struct
 
 from sagaops_engine.runtime.executor import Abandoned, Executed, JobExecutor
 from sagaops_engine.runtime.jobs import Job, Result
@@ -21,7 +23,7 @@ Task: TypeAlias = Job | Result
 """A Result here is one that has to commit by itself."""
 
 
-class _Queued(NamedTuple):
+class _Queued(Struct, gc=False):
     is_async: bool
     since: float
     task: Task

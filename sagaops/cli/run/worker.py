@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from sagaops.cli import completion
+from sagaops.cli import completion, inputs
 from sagaops.cli.output.records import record_of, to_json
 from sagaops.cli.session import Session
 from sagaops.display import visible
@@ -28,6 +28,14 @@ def worker_command(
         Option(metavar="NAME", help="Run only this saga. Repeat it for more.", autocompletion=completion.sagas),
     ] = None,
     no_maintenance: Annotated[bool, Option("--no-maintenance", help="Leave pruning to another process.")] = False,
+    grace: Annotated[
+        str | None,
+        Option(
+            metavar="DURATION",
+            help="How long running steps may take to end once it is told to stop.",
+            show_default="their time limits",
+        ),
+    ] = None,
     log_format: Annotated[Literal["text", "json"], Option(metavar="FORMAT", help="text or json.")] = "text",
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"],
@@ -45,14 +53,18 @@ def worker_command(
     Examples:
       sagaops worker
       sagaops worker --drain
+      sagaops worker --grace 25s
       sagaops worker --saga OrderSaga --metrics-port 9100 --log-format json
     """
     from sagaops_engine.runtime.log_masking import log_masking
     from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY
 
     session.require_writable()
+    grace_seconds = None if grace is None else inputs.seconds(grace, "--grace")
     app = session.load_app(create=True)
-    worker = app.worker(concurrency or DEFAULT_CONCURRENCY, sagas=saga or None, maintenance=not no_maintenance)
+    worker = app.worker(
+        concurrency or DEFAULT_CONCURRENCY, sagas=saga or None, maintenance=not no_maintenance, grace=grace_seconds
+    )
     session.enter_context(log_masking.using(session.masker_for(app)))
     session.enter_context(_logging(log_format, log_level, log_masking))
     if metrics_port is not None:

@@ -7,7 +7,7 @@ from functools import reduce
 from sqlalchemy import text
 
 from sagaops import App, Dispatch, Domain, Leg, Refused, Saga, during, start_with
-from tests.cli.shop import ONCE
+from tests.orders import NO_RETRY
 
 APP = "tests.cli.careless:app"
 COMPLAINT = "cannot reach postgresql://shop:hunter2@db/shop"
@@ -29,7 +29,7 @@ QUERIES = {
 class Job(Saga):
     correlate_by = "id"
     finish_with = "closed"
-    retry_policy = ONCE
+    retry_policy = NO_RETRY
 
     @start_with("opened")
     def open_job(self, payload):

@@ -2,22 +2,8 @@
 
 import os
 
-from sagaops import (
-    FAIL,
-    App,
-    Dispatch,
-    Domain,
-    Leg,
-    Ref,
-    Refused,
-    RetryPolicy,
-    Saga,
-    compensation,
-    during,
-    start_with,
-)
-
-ONCE = RetryPolicy(max_attempts=1)
+from sagaops import App, Dispatch, Domain, Leg, Ref, Refused, Saga, during, start_with
+from tests.orders import NO_RETRY, order_saga
 
 
 def call(name, key):
@@ -25,43 +11,16 @@ def call(name, key):
         raise ConnectionError(f"{name} is down for {key}")
 
 
-class OrderSaga(Saga):
-    correlate_by = "id"
-    finish_with = "completed"
-    retry_policy = ONCE
+def act(name, saga, payload):
+    if name == "charge":
+        saga.context.update(payload, share=100 // payload.get("parts", 1))
+    call(name, saga.correlation_id)
+    if payload is None:
+        saga.context.setdefault("undone", []).append(name)
 
-    @start_with("placed", compensate="refund")
-    def charge(self, payload):
-        self.context.update(payload, share=100 // payload.get("parts", 1))
-        call("charge", self.correlation_id)
 
-    @during("awaiting_payment", on="paid", compensate="release", timeout=1800, on_timeout=FAIL)
-    def reserve(self, payload):
-        call("reserve", self.correlation_id)
-
-    @during("awaiting_packing", on="packed", compensate="unpack")
-    def pack(self, payload):
-        pass
-
-    @during("awaiting_shipment", on="shipped")
-    def notify(self, payload):
-        pass
-
-    def undo(self, name):
-        call(name, self.correlation_id)
-        self.context.setdefault("undone", []).append(name)
-
-    @compensation(retry_policy=ONCE)
-    def refund(self):
-        self.undo("refund")
-
-    @compensation(retry_policy=ONCE)
-    def release(self):
-        self.undo("release")
-
-    @compensation(retry_policy=ONCE)
-    def unpack(self):
-        self.undo("unpack")
+class OrderSaga(order_saga(act, deadline=1800, packing=True)):
+    pass
 
 
 class ReturnSaga(Saga):
@@ -89,7 +48,7 @@ def send(command, ref: str):
     command.emit("Sent", {"ref": ref})
 
 
-@bank.command("Mail.Send", emits=[], effect="idempotent", retry_policy=ONCE)
+@bank.command("Mail.Send", emits=[], effect="idempotent", retry_policy=NO_RETRY)
 def mail(command, ref: str):
     call("mail", ref)
 

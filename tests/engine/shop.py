@@ -2,10 +2,11 @@
 
 import threading
 
-from sagaops import ANY, FAIL, Domain, Refused, RetryPolicy, Saga, after_rollback, compensation, during, start_with
+from sagaops import Domain, Refused, Saga, start_with
+from tests import orders
+from tests.orders import NO_RETRY
 
 DEADLINE = 1000
-NO_RETRY = RetryPolicy(max_attempts=1)
 
 
 class Driver:
@@ -115,57 +116,7 @@ class Gate:
 
 def order_saga(script, retries=NO_RETRY):
     """placed, then paid (within DEADLINE), shipped and delivered. An action gets the saga as its argument."""
-
-    class Order(Saga):
-        correlate_by = "id"
-        finish_with = ("completed", "abandoned")
-        retry_policy = retries
-
-        @start_with("placed", compensate="refund")
-        def charge(self, payload):
-            script("charge", self)
-
-        @during("awaiting_payment", on="paid", compensate="release", timeout=DEADLINE, on_timeout=FAIL)
-        def reserve(self, payload):
-            script("reserve", self)
-
-        @during("awaiting_shipment", on="shipped", compensate="recall")
-        def ship(self, payload):
-            script("ship", self)
-
-        @during("awaiting_delivery", on="delivered")
-        def close(self, payload):
-            script("close", self)
-
-        @during(ANY, on="noted", compensate="unnote")
-        def note(self, payload):
-            script("note", self)
-
-        @during(ANY, on="withdrawn")
-        def withdraw(self, payload):
-            self.fail("withdrawn")
-
-        @compensation(retry_policy=retries)
-        def refund(self):
-            script("refund", self)
-
-        @compensation(retry_policy=retries)
-        def release(self):
-            script("release", self)
-
-        @compensation(retry_policy=retries)
-        def recall(self):
-            script("recall", self)
-
-        @compensation(retry_policy=retries)
-        def unnote(self):
-            script("unnote", self)
-
-        @after_rollback(retry_policy=retries)
-        def apologise(self):
-            script("apologise", self)
-
-    return Order
+    return orders.order_saga(lambda name, saga, _: script(name, saga), retries, deadline=DEADLINE, after_sales=True)
 
 
 def domain_of(script, commands, name="Bank", effect="local", **options):

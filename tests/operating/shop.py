@@ -1,20 +1,8 @@
 """An order saga and a payout process whose outside world the tests control."""
 
-from sagaops import (
-    FAIL,
-    Dispatch,
-    Domain,
-    Leg,
-    Ref,
-    Refused,
-    RetryPolicy,
-    Saga,
-    compensation,
-    during,
-    start_with,
-)
-
-ONCE = RetryPolicy(max_attempts=1)
+from sagaops import Dispatch, Domain, Leg, Ref, Refused
+from tests import orders
+from tests.orders import NO_RETRY
 
 
 class World:
@@ -34,43 +22,15 @@ class World:
         return [name for name, each in self.calls if each == key]
 
 
-def order_saga(world, retries=ONCE):
-    class Order(Saga):
-        correlate_by = "id"
-        finish_with = "completed"
-        retry_policy = retries
+def order_saga(world, retries=NO_RETRY):
+    def act(name, saga, payload):
+        world.call(name, saga.correlation_id)
+        if name == "charge":
+            saga.context.update(payload)
+        if name == "reserve":
+            saga.context["share"] = 100 // payload.get("parts", 1)
 
-        @start_with("placed", compensate="refund")
-        def charge(self, payload):
-            world.call("charge", self.correlation_id)
-            self.context.update(payload)
-
-        @during("awaiting_payment", on="paid", compensate="release", timeout=1800, on_timeout=FAIL)
-        def reserve(self, payload):
-            world.call("reserve", self.correlation_id)
-            self.context["share"] = 100 // payload.get("parts", 1)
-
-        @during("awaiting_packing", on="packed", compensate="unpack")
-        def pack(self, payload):
-            world.call("pack", self.correlation_id)
-
-        @during("awaiting_shipment", on="shipped")
-        def notify(self, payload):
-            world.call("notify", self.correlation_id)
-
-        @compensation(retry_policy=ONCE)
-        def refund(self):
-            world.call("refund", self.correlation_id)
-
-        @compensation(retry_policy=ONCE)
-        def release(self):
-            world.call("release", self.correlation_id)
-
-        @compensation(retry_policy=ONCE)
-        def unpack(self):
-            world.call("unpack", self.correlation_id)
-
-    return Order
+    return orders.order_saga(act, retries, deadline=1800, packing=True)
 
 
 def bank(world):
@@ -81,11 +41,11 @@ def bank(world):
         world.call("send", ref)
         command.emit("Sent", {"ref": ref})
 
-    @domain.command("Wire.Recall", emits=[], effect="idempotent", retry_policy=ONCE)
+    @domain.command("Wire.Recall", emits=[], effect="idempotent", retry_policy=NO_RETRY)
     def recall(command, ref: str):
         world.call("recall", ref)
 
-    @domain.command("Mail.Send", emits=["Mailed"], effect="idempotent", retry_policy=ONCE)
+    @domain.command("Mail.Send", emits=["Mailed"], effect="idempotent", retry_policy=NO_RETRY)
     def mail(command, ref: str):
         world.call("mail", ref)
         command.emit("Mailed", {"ref": ref})

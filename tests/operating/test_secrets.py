@@ -3,13 +3,14 @@
 import msgspec
 import pytest
 
-from sagaops import Dispatch, Domain, FilterError, Leg, Operator, Ref, Refused, RetryPolicy, Saga, during, start_with
+from sagaops import Dispatch, Domain, FilterError, Leg, Operator, Ref, Refused, Saga, during, start_with
 from sagaops_engine.runtime.log_masking import log_masking
 from sagaops_engine.values.masking import MASK
+from tests.operating.shop import ids
+from tests.orders import NO_RETRY
 
 CARD = "4111111111111111"
 SECRETS = ("fromcontext", "frompayload", "inurl", "bearer1", CARD, "typed1")
-ONCE = RetryPolicy(max_attempts=1)
 
 
 def complaint(*quoted):
@@ -19,7 +20,7 @@ def complaint(*quoted):
 class Payment(Saga):
     correlate_by = "id"
     finish_with = "paid"
-    retry_policy = ONCE
+    retry_policy = NO_RETRY
 
     @start_with("opened")
     def remember(self, payload):
@@ -37,7 +38,7 @@ class Payment(Saga):
 bank = Domain("Bank")
 
 
-@bank.command("Debit", effect="idempotent", retry_policy=ONCE)
+@bank.command("Debit", effect="idempotent", retry_policy=NO_RETRY)
 def debit(command, how: str, pin: str):
     raise (Refused if how == "refuse" else ConnectionError)(complaint(pin))
 
@@ -76,10 +77,6 @@ def troubled(app):
     for how in ("refuse", "defect"):
         app.publish("Requested", {"id": how, "how": how, "pin": "frompayload"})
     app.drain()
-
-
-def ids(found):
-    return sorted(each.correlation_id for each in found)
 
 
 def views_of(operator):

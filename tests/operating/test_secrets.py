@@ -114,6 +114,30 @@ def test_an_old_try_stays_masked_after_its_secret_has_left_the_context_and_the_p
     assert row.tries[0].message.startswith(f"declined {MASK} and {MASK} at")
 
 
+@pytest.mark.parametrize("field", ["error", "reason"])
+def test_a_search_in_text_goes_by_what_is_shown(app, masking, troubled, field):
+    for subject in ("instances", "rows"):
+        shown, stored = getattr(masking, subject)(), getattr(app.operator, subject)()
+        for words in ("DECLINED", "late,pay.example"):
+            assert ids(shown.where(f"{field}:{words}")) == ids(stored.where(f"{field}:{words}")) != []
+            assert shown.where(f"-{field}:{words}").count() == stored.where(f"-{field}:{words}").count()
+        for probe in (f"{field}:{words}" for words in ("frompay", "api_key=i", "411111")):
+            found = shown.where(probe)
+            assert stored.where(probe), probe
+            assert not (found.count() or found.page().items or list(found.targets()) or found.preview("ack").matched)
+            assert shown.where(f"-{probe}").count() == len(list(shown.where(f"-{probe}"))) == shown.count()
+
+
+def test_a_page_is_filled_from_beyond_those_that_match_only_by_a_secret(app, masking):
+    pay(app, "shown", "raise", token="other")
+    app.publish("opened", {"id": "plain", "token": "x"})
+    app.publish("charged", {"id": "plain", "how": "raise", "pin": "y"})
+    for number in range(4):
+        pay(app, number, "raise", token="declined x")
+    page = masking.instances().where('error:"declined x"').page(1)
+    assert (ids(page.items), page.has_older) == (["plain"], False)
+
+
 @pytest.mark.parametrize(
     "probe",
     ["card.number:>4", "cards[0].number:*", f"note:{CARD}", "note:>4111000000000000", "note:<4.2e15", "url:a?token=b"],

@@ -16,8 +16,9 @@ from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.arrivals import is_arrival
 from sagaops_engine.store.operating.instance_list import InstanceList
 from sagaops_engine.store.operating.json_paths import ANYTHING
-from sagaops_engine.store.operating.row_search import search_rows
-from sagaops_engine.store.operating.searching import Search, Term
+from sagaops_engine.store.operating.row_list import RowList
+from sagaops_engine.store.operating.screening import Screened
+from sagaops_engine.store.operating.searching import Term
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.text import to_id
 
@@ -166,7 +167,7 @@ class LazySet(ABC, Generic[Item]):
             beyond, limit = ids[-1], _IDS_AT_ONCE
 
     @abstractmethod
-    def search(self, snapshot: Snapshot) -> Search | InstanceList: ...
+    def search(self, snapshot: Snapshot) -> Screened[Any]: ...
 
     @abstractmethod
     def read(self, snapshot: Snapshot, ids: Sequence[int]) -> list[Item]:
@@ -226,8 +227,8 @@ class InstanceSet(LazySet[SagaInstance]):
                 raise AmbiguousError(wanted, [stored.instance.saga for stored in found])
             return to_saga_instance(self._desk, snapshot, found[0]) if found else None
 
-    def search(self, snapshot: Snapshot) -> InstanceList:
-        return InstanceList(snapshot, self._terms(snapshot))
+    def search(self, snapshot: Snapshot) -> Screened[reading.Stored]:
+        return Screened(InstanceList, snapshot, self._terms(snapshot))
 
     def read(self, snapshot: Snapshot, ids: Sequence[int]) -> list[SagaInstance]:
         return [to_saga_instance(self._desk, snapshot, stored) for stored in self.search(snapshot).read(ids)]
@@ -244,9 +245,8 @@ class RowSet(LazySet[LedgerRow]):
 
         return Follower(self._desk, self, backlog)
 
-    def search(self, snapshot: Snapshot) -> Search:
-        return search_rows(snapshot, self._terms(snapshot))
+    def search(self, snapshot: Snapshot) -> Screened[reading.Placed]:
+        return Screened(RowList, snapshot, self._terms(snapshot))
 
     def read(self, snapshot: Snapshot, ids: Sequence[int]) -> list[LedgerRow]:
-        found = reading.read_rows(snapshot, *self.search(snapshot).among(ids))
-        return [to_ledger_row(self._desk, snapshot, placed) for placed in reversed(found)]
+        return [to_ledger_row(self._desk, snapshot, placed) for placed in self.search(snapshot).read(ids)]

@@ -22,6 +22,14 @@ def test_secrets_are_masked_in_every_format_and_cannot_be_written_back(ledger):
     assert "--reveal" in sagaops("resume a --payload", json.dumps(masked), code=1).err
 
 
+def test_an_export_that_holds_the_mask_cannot_be_published(ledger):
+    send("a", "placed", card_number="41114111")
+    exported = sagaops("events --row 1 --json").json["payload"] | {"id": "b"}
+    assert "card_number holds the mask" in sagaops("publish placed --data", json.dumps(exported), code=1).err
+    assert "card_number holds the mask" in sagaops("publish --file -", stdin=lines_of(("placed", exported)), code=1).err
+    assert sagaops("events --count").out == "1\n"
+
+
 def test_a_password_in_a_payloads_url_is_shown_only_with_reveal(ledger):
     send("a", "placed", dsn="postgresql://u:hunter2@h/db", headers=[["Authorization", "Bearer hunter2"]])
     for line in ("events --json", "events --format csv", "show a --payloads"):

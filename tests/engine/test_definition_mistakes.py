@@ -180,6 +180,13 @@ def test_two_bases_cannot_use_one_name_for_different_events():
     assert chosen.definition.states == ("done",)
 
 
+def test_an_app_refuses_a_saga_that_got_a_step_after_its_definition():
+    order = define()
+    order.pay = waiting()
+    with pytest.raises(DefinitionError, match=r"Order\.pay: it was added after"):
+        App("unused.db", [order])
+
+
 def test_decorators_that_keep_the_mark_lose_no_step():
     class Order(Started):
         @logged

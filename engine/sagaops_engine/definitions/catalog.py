@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sagaops_engine.definitions.commands import REFUSED, Command
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.domain import Domain
+from sagaops_engine.definitions.lost_steps import require_no_late_steps
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.definitions.saga import Saga
@@ -23,6 +24,7 @@ class Catalog:
         for saga in sagas:
             if not (isinstance(saga, type) and issubclass(saga, Saga) and "definition" in vars(saga)):
                 raise DefinitionError(f"{saga!r} is not a saga. Pass the class itself, and not an abstract one.")
+            require_no_late_steps(saga, saga.definition)
             self._add(saga.definition)
         for domain in domains:
             self.add_domain(domain)

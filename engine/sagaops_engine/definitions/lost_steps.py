@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from sagaops_engine.definitions.decorators import StepMark, marked_in_body, marks_of
+from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import DefinitionError
 
 
@@ -20,6 +21,16 @@ def require_no_lost_steps(saga: type) -> None:
                     "If a decorator above the mark replaces it, give that decorator functools.wraps."
                 )
     _require_no_clash(saga)
+
+
+def require_no_late_steps(saga: type, compiled: Outline) -> None:
+    """A saga is compiled by its class statement, so it lacks a method that a class decorator or an assignment adds."""
+    known = {*(step.name for step in compiled.steps), *compiled.compensations}
+    for name, member in vars(saga).items():
+        if name not in known and marks_of(member):
+            raise DefinitionError(
+                f"{saga.__name__}.{name}: it was added after the class was defined. Put it in the class, or in a base."
+            )
 
 
 def _wrapped_methods(owner: type) -> Iterator[object]:

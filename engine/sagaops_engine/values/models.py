@@ -29,26 +29,34 @@ def pydantic_form(value: object) -> object:
 def require_round_trip(model: object, text: bytes, *, must_be_equal: bool) -> None:
     """Raises Refusal if a step that is annotated with the model's class would get another value from `text`."""
     kind: Any = type(model)
+    # Nothing enforces a plain dataclass's annotations. Only a step that asks for them fails, and says why.
+    must_be_readable = must_be_equal or isinstance(model, BaseModel) or is_pydantic_dataclass(kind)
+    if isinstance(adapter := _adapter(kind), str):
+        if must_be_readable:
+            raise Refusal(f"would not be read back by {kind.__name__}: {adapter}. {_HINT}")
+        return
     try:
-        returned = _adapter(kind).validate_json(text)
-    except Exception as error:
-        # Nothing enforces a plain dataclass's annotations. Only a step that asks for them fails, and says why.
-        if must_be_equal or isinstance(model, BaseModel) or is_pydantic_dataclass(kind):
+        returned = adapter.validate_json(text)
+    except Exception as error:  # The model's own validators may raise anything.
+        if must_be_readable:
             raise _unreadable(kind, error) from None
     else:
         _compare(model, returned, must_be_equal)
 
 
 @lru_cache(maxsize=512)
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+def _adapter(kind: Any) -> TypeAdapter[Any] | str:
+    """Or why pydantic cannot make one. That is cached too, as finding it out takes longer than a publish."""
+    try:
+        adapter = TypeAdapter(kind)
+        adapter.rebuild()
+    except Exception as error:
+        return str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
+    return adapter
 
 
 def _unreadable(kind: type, error: Exception) -> Refusal:
-    if not isinstance(error, ValidationError):
-        problem = str(error).partition("\n")[0].rstrip(".")
-        return Refusal(f"would not be read back as {kind.__name__}: {problem}. {_HINT}")
-    first = error.errors()[0]
+    first: Any = error.errors()[0] if isinstance(error, ValidationError) else {"msg": type(error).__name__, "loc": ()}
     return Refusal(f"would not be read back by {kind.__name__}: {first['msg']}. {_HINT}").under(*first["loc"])
 
 

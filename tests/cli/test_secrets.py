@@ -27,7 +27,7 @@ def test_an_export_that_holds_the_mask_cannot_be_published(ledger):
     exported = sagaops("events --row 1 --json").json["payload"] | {"id": "b"}
     assert "card_number holds the mask" in sagaops("publish placed --data", json.dumps(exported), code=1).err
     assert "card_number holds the mask" in sagaops("publish --file -", stdin=lines_of(("placed", exported)), code=1).err
-    assert sagaops("events --count").out == "1\n"
+    assert sagaops("list --count").out == "1\n"
 
 
 def test_a_password_in_a_payloads_url_is_shown_only_with_reveal(ledger):

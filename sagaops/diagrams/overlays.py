@@ -7,7 +7,7 @@ from typing import TypeAlias
 from sagaops.diagrams.model import ANY_STATE, ELSEWHERE, START, Diagram, Edge, EdgeKind, Node
 from sagaops.diagrams.workflow import add_missing_nodes, declared_diagram, node_for, rollback_edge
 from sagaops_engine.decisions.interventions import CANCEL, COMPENSATE
-from sagaops_engine.decisions.legs import REFUSED_LEG
+from sagaops_engine.decisions.rows import REFUSED_LEG
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import InputError

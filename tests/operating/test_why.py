@@ -6,8 +6,9 @@ import pytest
 from sagaops import Action, Domain, Leg, NotFoundError, RetryPolicy, Saga, during, start_with
 from sagaops_engine.operating.actions import Target
 from sagaops_engine.operating.commands import command_for
-from tests.operating.shop import ONCE, order_saga, send
+from tests.operating.shop import order_saga, send
 from tests.operating.transfers import request_transfer, transfers
+from tests.orders import NO_RETRY
 
 
 def follow(app, instance):
@@ -133,7 +134,7 @@ def saga(name="Order", **members):
     ("events", "down", "advice"),
     [
         (("placed", "paid"), "reserve", "commits, a rollback undoes it with release."),
-        (("placed", "paid", "packed", "shipped"), "notify", "the instance finishes, and can no longer be rolled back."),
+        (("placed", "paid", "packed", "shipped"), "ship", "the instance finishes, and can no longer be rolled back."),
     ],
 )
 def test_it_says_what_resuming_this_very_step_would_do(app, world, events, down, advice):
@@ -145,7 +146,7 @@ def test_it_says_what_resuming_this_very_step_would_do(app, world, events, down,
 def test_resuming_does_not_help_to_undo_a_step_that_has_no_compensation(make_app):
     app = make_app(
         saga(
-            place=start_with("placed", retry_policy=ONCE)(lambda self, payload: 1 / 0),
+            place=start_with("placed", retry_policy=NO_RETRY)(lambda self, payload: 1 / 0),
             pay=during("unpaid", on="paid")(lambda self, payload: None),
         )
     )

@@ -1,14 +1,14 @@
 """A transfer between accounts, as a process manager that can be deployed in several versions."""
 
 from sagaops import REFUSED, Dispatch, Domain, Leg, Ref
-from tests.operating.shop import ONCE
+from tests.orders import NO_RETRY
 
 
 def transfers(world, *, undo="Refund", commands=("Debit", "Credit", "Refund", "Apologise")):
     """A debit and then a credit to the payee. A refusal of the credit ends in `reversed`, with an apology."""
     domain = Domain("Bank")
     for name in commands:
-        declare = domain.command(name, emits=[], effect="idempotent", retry_policy=ONCE)
+        declare = domain.command(name, emits=[], effect="idempotent", retry_policy=NO_RETRY)
         declare(lambda command, /, _name=name, **arguments: world.call(_name.lower()))
     debit = Dispatch("Debit", {}, undo=Dispatch(undo, {}) if undo else None)
     legs = [

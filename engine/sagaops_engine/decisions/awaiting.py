@@ -27,14 +27,13 @@ class Direction(IntEnum):
 
 def fitting_events(instance: Instance, outline: Outline) -> dict[str, Direction]:
     """The events that would run if they came now, those that lead furthest forward first."""
-    ranks = {}
-    for event in outline.steps_for.keys() - {REFUSED}:
+    ranked = []
+    for event in outline.steps_for:
         row = Row(instance.saga, instance.correlation_id, event, Kind.EVENT, event)
-        if fit_of(instance, outline, row) is Fit.NOW:
+        if event != REFUSED and fit_of(instance, outline, row) is Fit.NOW:
             step = leg_for(instance, outline, instance.state, event)
-            place = outline.steps.index(step) if step else len(outline.steps)
-            ranks[event] = (_direction(instance, outline, step), *(_promise(outline, step) if step else ()), place)
-    return {event: ranks[event][0] for event in sorted(ranks, key=lambda event: (ranks[event], event))}
+            ranked.append((_direction(instance, outline, step), _preference(outline, step) if step else (), event))
+    return {event: direction for direction, _, event in sorted(ranked, key=lambda each: each[:2])}
 
 
 def _direction(instance: Instance, outline: Outline, step: Step | None) -> Direction:
@@ -53,12 +52,12 @@ def _direction(instance: Instance, outline: Outline, step: Step | None) -> Direc
     return Direction.STAYS if verbs.falls_through else Direction.BACK
 
 
-def _promise(outline: Outline, step: Step) -> tuple[bool, bool, int, bool]:
+def _preference(outline: Outline, step: Step) -> tuple[int, ...]:
     """Orders steps of one direction. Legs have no default chain, so the one with more states ahead is the way on."""
     target = step.target if outline.kind is DefinitionKind.PROCESS_MANAGER else None
     follows_refusal = any(target == leg.target for leg in outline.steps_for.get(REFUSED, ()))
     states_ahead = len(outline.reachable[target]) if target else 0
-    return step.in_any_state, follows_refusal, -states_ahead, step.verbs.fails
+    return step.in_any_state, follows_refusal, -states_ahead, step.verbs.fails, outline.steps.index(step)
 
 
 def will_time_out(instance: Instance, outline: Outline, now: Micros, pauses: Pauses) -> bool:

@@ -75,11 +75,11 @@ class LazySet(ABC, Generic[Item]):
         """The filter's paths at which nothing that its other terms match has a value. They may be misspelt."""
         with self._desk.reading() as snapshot:
             pairs = list(zip(self._clauses, self._terms(snapshot), strict=True))
-        others = type(self)(self._desk, [clause for clause, term in pairs if not term.path])
+        others = [clause for clause, term in pairs if not term.path]
         paths = dict.fromkeys(clause.field.text for clause, term in pairs if term.path)
-        if not paths or not others:
+        if not paths or not type(self)(self._desk, others):
             return []
-        return [path for path in paths if not type(self)(self._desk, (*others._clauses, _present(path)))]
+        return [path for path in paths if not type(self)(self._desk, (*others, _present(path)))]
 
     def where(self, text: str) -> Self:
         """Narrows by a filter. A mistake in it raises FilterError at once."""

@@ -52,6 +52,8 @@ class Reaction:
     """`refused` is a business answer, `failed` a defect, and `pending` work that is left to a worker."""
     depth: int
     id: int
+    is_undo: bool = False
+    """Whether the command was called to undo another."""
 
 
 @dataclass(frozen=True)
@@ -175,6 +177,7 @@ class _Dispatch:
             row.status,
             row.depth,
             row.id or 0,
+            row.is_undo,
         )
 
 

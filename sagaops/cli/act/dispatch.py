@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from sagaops_engine.operating.records import LedgerRow
     from sagaops_engine.runtime.dispatcher import DispatchResult
 
-_REACTION_FIELDS = ("id", "policy", "trigger", "domain", "delivered", "status", "reason", "for_row", "depth")
+_REACTION_FIELDS = ("id", "policy", "trigger", "domain", "delivered", "status", "reason", "for_row", "depth", "is_undo")
 _ANSWERS = {
     "--happened": "If it happened, say so, with --emit for each event that it would have emitted",
     "--not-happened": "If it did not, count it as refused",

@@ -1,16 +1,24 @@
 """Drives the console without a terminal. The screenshots and the benchmark use it too."""
 
-import asyncio
 import time
+import unicodedata
 from contextlib import asynccontextmanager
+from itertools import groupby
 
 from textual import events
-from textual.keys import _character_to_key
+from textual.geometry import Region
+from textual.keys import KEY_NAME_REPLACEMENTS
 
 from sagaops.tui import ConsoleApp
 from sagaops.tui.lanes import lanes_within
 
 NEVER = 3600
+
+
+def key_for(character):
+    """Textual names a key that is no letter or digit by its character's name in Unicode."""
+    name = character if character.isalnum() else unicodedata.name(character).lower().replace("-", "_").replace(" ", "_")
+    return KEY_NAME_REPLACEMENTS.get(name, name)
 
 
 class Driver:
@@ -25,7 +33,16 @@ class Driver:
 
     @property
     def lines(self):
-        return [strip.text.rstrip() for strip in self.app.screen._compositor.render_strips()]
+        return [self._line(y).rstrip() for y in range(self.app.screen.size.height)]
+
+    def _line(self, y):
+        """Each run of cells is drawn by the widget that is on top there."""
+        screen, text, x = self.app.screen, "", 0
+        for (widget, region), cells in groupby(screen.get_widget_at(column, y) for column in range(screen.size.width)):
+            width = len(list(cells))
+            text += widget.render_lines(Region(x - region.x, y - region.y, width, 1))[0].text
+            x += width
+        return text
 
     @property
     def screen(self):
@@ -47,7 +64,7 @@ class Driver:
 
     def send(self, key):
         """Pilot's own `press` waits for an idle processor, which takes 40 ms or more a key."""
-        event = events.Key(_character_to_key(key), key) if len(key) == 1 else events.Key(key, None)
+        event = events.Key(key_for(key), key) if len(key) == 1 else events.Key(key, None)
         event.set_sender(self.app)
         self.app.post_message(event)
 
@@ -74,12 +91,11 @@ class Driver:
         """Returns when every message has been handled and the screen is drawn."""
         calm = 0
         while calm < 3:
-            await asyncio.sleep(0.003)
+            await self.pilot.pause(0.002)
             screen = self.app.screen
             nodes = [self.app, *self.app.main.walk_children(with_self=True), *screen.walk_children(with_self=True)]
-            is_stale = screen._layout_required or screen._dirty_widgets or screen._callbacks
-            has_mail = any(node.message_queue_size or node._next_callbacks for node in nodes)
-            calm = 0 if is_stale or has_mail or not all(node.is_mounted for node in nodes[1:]) else calm + 1
+            has_mail = any(node.message_queue_size for node in nodes)
+            calm = 0 if has_mail or not all(node.is_mounted for node in nodes[1:]) else calm + 1
 
     async def settle(self):
         """Returns when every question has been answered too."""

@@ -52,14 +52,18 @@ def alone_in(url):
 
 
 class PostgresServer:
-    """Without `durable` it skips fsync, which only a power cut would show."""
+    """Without `durable` it skips fsync, which only a power cut would show. With `standby_of` it is a read-only copy."""
 
-    def __init__(self, durable=False):
+    def __init__(self, durable=False, standby_of=None):
+        self._primary = standby_of
         self.programs, self.port, self.durable = find_programs(), free_port(), durable
         self.folder = server_folder("sagaops-postgres-")
 
     def __enter__(self):
-        self._run("initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--locale=C", "--no-sync")
+        if self._primary:
+            self._run("pg_basebackup", "--dbname", self._primary.url(), "-R", "--checkpoint=fast", "--no-sync")
+        else:
+            self._run("initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--locale=C", "--no-sync")
         self.start()
         return self
 

@@ -16,7 +16,6 @@ from typing import Annotated, Literal
 from fastapi import FastAPI, Header, HTTPException, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ValidationError
-from sqlalchemy import event
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
@@ -67,13 +66,6 @@ class OrderSaga(Saga):
 app = App(DATABASE_URL, sagas=[OrderSaga])
 engine = create_async_engine(DATABASE_URL)
 sessions = async_sessionmaker(engine)
-
-
-@event.listens_for(engine.sync_engine, "connect")
-def leave_checkpoints_to_sagaops(connection, _):
-    """Before SQLite 3.51.3, a checkpoint that races with another connection's commit can corrupt the file."""
-    if engine.name == "sqlite":
-        connection.cursor().execute("PRAGMA wal_autocheckpoint = 0")
 
 
 @asynccontextmanager

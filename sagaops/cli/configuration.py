@@ -9,6 +9,7 @@ from typing import Any, Final
 from urllib.parse import quote
 
 from sagaops_engine.errors import ConfigurationError, suggestion
+from sagaops_engine.values.file_names import is_file_name
 
 FILE_NAME: Final = "sagaops.toml"
 
@@ -102,6 +103,6 @@ def _anchored(database: str, folder: Path) -> str:
     """A relative SQLite path counts from the configuration's folder, wherever the command is run."""
     if url := re.fullmatch(r"(sqlite(?:\+\w+)?:///)(?![/~]|:memory:)(.+)", database):
         return f"{url[1]}{quote(str(folder))}/{url[2]}"
-    if re.match(r"[\w+]{2,}:|.*\bpassword=|:memory:$|~", database):
+    if not is_file_name(database) or database == ":memory:" or database.startswith("~"):
         return database
     return str(folder / database)

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, event
 
@@ -35,6 +36,8 @@ _HINT_LIFETIME = 120
 """As `expiration`, which an AMQP broker counts. With `expires`, a worker with a fast clock would drop every hint."""
 _PRUNE_SECONDS = 600
 
+_installed_queues: "WeakKeyDictionary[Celery, set[str]]" = WeakKeyDictionary()
+
 
 def install(
     celery: Celery,
@@ -55,21 +58,32 @@ def install(
             raise ValueError("must be more than zero")
     except ValueError as error:
         raise ConfigurationError(f"poll {error}.") from None
-    if f"{queue}.work" in celery.tasks:
+    if queue in _installed_queues.setdefault(celery, set()):
         raise ConfigurationError(f"This Celery app has sagas on the queue {queue!r} already. Give these another queue.")
+    _installed_queues[celery].add(queue)
     fleet = _Fleet(celery, app, queue, seconds, concurrency)
+    # Nothing here may read `celery.tasks`, `celery.conf` or an attribute of a task. That would send the signals
+    # `on_after_configure` and `on_after_finalize` before the application has connected to them.
     for name, function, its_queue, every, arguments in (
-        ("work", fleet.work, queue, seconds, [True]),
-        ("sweep", app.sweep, maintenance_queue, app.settings.sweep_interval, []),
-        ("prune", app.prune, maintenance_queue, _PRUNE_SECONDS, []),
+        (f"{queue}.work", fleet.work, queue, seconds, [True]),
+        (f"{queue}.sweep", app.sweep, maintenance_queue, app.settings.sweep_interval, []),
+        (f"{queue}.prune", app.prune, maintenance_queue, _PRUNE_SECONDS, []),
     ):
-        task = celery.task(_as_function(function), name=f"{queue}.{name}", ignore_result=True, shared=False, lazy=False)
-        celery.add_periodic_task(
-            every, task.s(*arguments), name=task.name, queue=its_queue, expiration=every + _HINT_LIFETIME
-        )
+        celery.task(_as_function(function), name=name, ignore_result=True, shared=False)
+        _schedule(celery, name, arguments, its_queue, every)
     app.publish_listeners.append(fleet.published)
     for signal in (signals.worker_process_shutdown, signals.worker_shutdown):
         signal.connect(fleet.leave)
+
+
+def _schedule(celery: Celery, task: str, arguments: list[bool], queue: str, every: float) -> None:
+    def add_entry(**_: object) -> None:
+        signature = celery.signature(task, arguments)
+        celery.add_periodic_task(every, signature, name=task, queue=queue, expiration=every + _HINT_LIFETIME)
+
+    add_entry()
+    # Again when beat starts, in case the application has replaced `beat_schedule` since.
+    celery.on_after_finalize.connect(add_entry, weak=False)
 
 
 def _as_function(method: Callable[..., object]) -> Callable[..., object]:

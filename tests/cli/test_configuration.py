@@ -39,6 +39,13 @@ def test_a_file_in_a_parent_folder_is_found_and_its_paths_count_from_there(name,
     assert database() == tmp_path / "données 1.db"
 
 
+@pytest.mark.parametrize("text", ["host=db dbname=shop", "$DATABASE_URL"])
+def test_a_configured_database_that_is_no_path_makes_no_file(text):
+    Path("sagaops.toml").write_text(f'db = "{text}"')
+    assert "no plain path" in sagaops("migrate", code=1).err
+    assert [path.name for path in Path().iterdir()] == ["sagaops.toml"]
+
+
 def test_a_configured_app_keeps_its_own_relative_database_from_a_folder_below(tmp_path, monkeypatch):
     Path("sagaops.toml").write_text('app = "mine:app"')
     Path("mine.py").write_text("from sagaops import App\nprint('noise')\napp = App('sqlite:///mine.db')")

@@ -19,6 +19,10 @@ class Proxy:
         """Those that were open stay silent for ever, as after a failover."""
         self._silence = threading.Event()
 
+    def point_at(self, port):
+        """New connections go to another server, as when a name's address changes."""
+        self._target = ("127.0.0.1", port)
+
     def close(self):
         for each in self._sockets:
             with suppress(OSError):
@@ -28,7 +32,8 @@ class Proxy:
     def _accept(self):
         with suppress(OSError):
             while True:
-                client, server = self._listener.accept()[0], socket.create_connection(self._target)
+                client = self._listener.accept()[0]
+                server = socket.create_connection(self._target)
                 self._sockets += [client, server]
                 for source, sink in ((client, server), (server, client)):
                     sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

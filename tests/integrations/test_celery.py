@@ -146,6 +146,28 @@ def test_maintenance_has_its_own_queue_and_beat_entries(sqlite_url, clock, tmp_p
     assert celery.tasks["sagaops.prune"].apply().get() == 1
 
 
+def test_the_application_may_configure_celery_and_add_periodic_tasks_after_install(sqlite_url):
+    celery = Celery(broker="memory://", set_as_current=False)
+    install(celery, App(sqlite_url))
+    for name in ("on_after_configure", "on_after_finalize"):
+
+        def add(sender, name=name, **_):
+            sender.add_periodic_task(60, sender.signature("report"), name=name)
+
+        getattr(celery, name).connect(add, weak=False)
+    celery.finalize()
+    assert {"on_after_configure", "on_after_finalize", "sagaops.work"} <= set(celery.conf.beat_schedule)
+
+
+def test_a_schedule_that_is_set_after_install_keeps_the_sagas_entries(sqlite_url):
+    celery = Celery(broker="memory://", set_as_current=False)
+    assert celery.conf.timezone is None
+    install(celery, App(sqlite_url))
+    celery.conf.beat_schedule = {"mine": {"task": "report", "schedule": 60}}
+    celery.finalize()
+    assert set(celery.conf.beat_schedule) == {"mine", "sagaops.work", "sagaops.sweep", "sagaops.prune"}
+
+
 @pytest.mark.parametrize("options", [{"poll": 0}, {"poll": "5"}, {"concurrency": 0}, {"queue": "taken"}])
 def test_bad_options_are_refused_at_once(sqlite_url, options):
     celery = Celery(broker="memory://", set_as_current=False)

@@ -32,6 +32,17 @@ def test_a_worker_can_keep_to_one_saga_and_log_json(ledger, monkeypatch):
     assert (shown("a")["suspended"], shown("b")["history"][0]["status"]) == (True, "pending")
 
 
+def test_a_worker_logs_though_the_app_has_configured_logging():
+    Path("configured.py").write_text(
+        "import logging.config\nfrom sagaops import App\n"
+        "logging.config.dictConfig({'version': 1})\napp = App('configured.db')"
+    )
+    with Terminal("worker --app configured:app") as worker:
+        worker.wait_for("started")
+        worker.process.send_signal(signal.SIGTERM)
+        assert worker.finish() == 0
+
+
 def test_a_worker_process_serves_metrics_and_stops_on_sigterm(ledger):
     with Terminal("worker --metrics-port 0") as worker:
         worker.wait_for("started")

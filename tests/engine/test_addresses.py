@@ -3,6 +3,7 @@
 import sqlite3
 import sys
 from contextlib import ExitStack, closing
+from importlib.util import find_spec
 from pathlib import Path
 
 import psycopg
@@ -13,11 +14,12 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from sagaops import App, ConfigurationError, LedgerUnavailableError
 from tests.engine.shop import listener
 from tests.postgres import free_port
+from tests.support import require
 
 
 @pytest.fixture
 def postgres_url(shared_postgres_database):
-    """These tests make no tables, or make them in a schema that they drop."""
+    """These tests leave no tables in it."""
     return shared_postgres_database
 
 
@@ -81,6 +83,7 @@ def test_an_asyncpg_url_that_requires_tls_never_connects_without(postgres_url):
 
 @pytest.fixture(params=["psycopg", "psycopg2"])
 def host_url(request, postgres_url):
+    require(find_spec(request.param), request.param)
     return make_url(postgres_url).set(drivername=f"postgresql+{request.param}")
 
 

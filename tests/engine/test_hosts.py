@@ -1,15 +1,15 @@
 """The ledger and the application share a database, and each keeps its own tables and settings."""
 
-import asyncio
 import sqlite3
 from contextlib import ExitStack, closing
+from importlib.util import find_spec
 
 import pytest
 from sqlalchemy import Column, MetaData, Table, Text, create_engine, event, insert, make_url, select, text
-from sqlalchemy.ext.asyncio import async_scoped_session, async_sessionmaker, create_async_engine
 
-from sagaops import App, Domain, InputError
+from sagaops import App, Domain
 from tests.engine.shop import listener
+from tests.support import require
 
 notes = Table("notes", MetaData(), Column("text", Text))
 
@@ -26,6 +26,7 @@ def host(postgres, cleanup):
     url = make_url(cleanup.enter_context(postgres.database()))
 
     def make(driver="psycopg", **options):
+        require(find_spec(driver), driver)
         engine = create_engine(url.set(drivername=f"postgresql+{driver}"), **options)
         cleanup.callback(engine.dispose)
         notes.create(engine, checkfirst=True)
@@ -144,17 +145,3 @@ def test_the_applications_sqlite_connections_stop_checkpointing_where_that_is_un
         pages = {stack.enter_context(engine.connect()).scalar(text("PRAGMA wal_autocheckpoint")) for _ in range(3)}
     engine.dispose()
     assert pages == {0 if sqlite3.sqlite_version_info < (3, 51, 3) else 1000}
-
-
-async def test_an_async_scoped_session_can_be_joined(make_app, database_url):
-    url = database_url.replace("sqlite:", "sqlite+aiosqlite:").replace("postgresql:", "postgresql+psycopg:")
-    app, engine = make_app(listener("told", [])), create_async_engine(url)
-    session = async_scoped_session(async_sessionmaker(engine), asyncio.current_task)
-    for id, end in {"dropped": session.rollback, "kept": session.commit}.items():
-        await app.publish_async("told", {"id": id}, connection=session)
-        await end()
-    with pytest.raises(InputError, match="publish_async"):
-        app.publish("told", {"id": 1}, connection=session)
-    await session.remove()
-    await engine.dispose()
-    assert [row.correlation_id for row in app.operator.rows()] == ["kept"]

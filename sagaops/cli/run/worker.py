@@ -101,6 +101,10 @@ def _logging(format: str, level: str, masking: logging.Filter) -> Iterator[None]
     own.setLevel(level.upper())
     migrations.setLevel(migrations.level or max(own.level, logging.WARNING))
     root.setLevel(max(own.level, logging.INFO) if not replaced else root.level)
+    # The application's `dictConfig` or `fileConfig` has by default disabled every logger that was imported before it.
+    for name in [*logging.root.manager.loggerDict]:
+        if name.partition(".")[0] == "sagaops":
+            logging.getLogger(name).disabled = False
     try:
         yield
     finally:

@@ -24,7 +24,8 @@ def record_try(instance: Instance, row: Row, raised: Raised, situation: Situatio
     tries = (*row.detail.tries, attempt)
     row.note(tries=tries if len(tries) <= MAX_KEPT_TRIES else tries[:1] + tries[2:])
     row.error = storable(raised.traceback or f"{error_type}: {_message(raised.error)}", 16_000)
-    row.failure = digest(row.saga, row.name, error_type, raised.frame, length=8)
+    # An undo is kept apart from a forward call of the same command, since skipping means something else for it.
+    row.failure = digest(row.saga, row.name, error_type, raised.frame, *([row.kind] if row.is_undo else []), length=8)
     row.status = Status.PENDING
     instance.keep_turn(row)
     instance.touch(row)

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from sagaops_engine.operating.records import row_title
 from sagaops_engine.store.operating import failure_groups, reading
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import to_datetime
@@ -13,6 +14,7 @@ class FailureGroup(Struct, frozen=True, kw_only=True):
     id: str
     saga: str
     name: str
+    is_undo: bool
     error_type: str
     frame: str
     """The innermost frame of application code."""
@@ -30,6 +32,10 @@ class FailureGroup(Struct, frozen=True, kw_only=True):
     sample_id: str
     sample_row_id: int
 
+    @property
+    def title(self) -> str:
+        return row_title(self.name, self.is_undo)
+
 
 def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]:
     """The largest first."""
@@ -43,6 +49,7 @@ def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]
                 id=group_id,
                 saga=row.saga,
                 name=row.name,
+                is_undo=row.is_undo,
                 error_type=row.detail.tries[-1].error_type,
                 frame=row.detail.tries[-1].frame,
                 count=count,

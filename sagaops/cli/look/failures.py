@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sagaops_engine.operating.failures import FailureGroup
 
 _FIELDS = (
-    *("id", "saga", "name", "error_type", "frame", "count", "failed", "retrying", "in_doubt", "unwound"),
+    *("id", "saga", "name", "is_undo", "error_type", "frame", "count", "failed", "retrying", "in_doubt", "unwound"),
     *("first_seen", "last_seen", "message", "traceback", "sample_id", "sample_row_id"),
 )
 _CANARY = 10
@@ -56,7 +56,7 @@ def _view(now: datetime) -> "View[FailureGroup]":
             Column("COUNT", lambda each: each.count),
             Column("STATUS", _status, spare=1),
             Column("SAGA", lambda each: each.saga, spare=3),
-            Column("STEP", lambda each: each.name, shrinks_to=24),
+            Column("STEP", lambda each: each.title, shrinks_to=24),
             Column("ERROR", lambda each: each.error_type.rpartition(".")[2], shrinks_to=24),
             Column("FIRST", lambda each: age(each.first_seen, now), spare=4),
             Column("LAST", lambda each: age(each.last_seen, now), spare=2),
@@ -79,7 +79,7 @@ def _show_group(session: Session, group: "FailureGroup") -> None:
     if session.results.one(record_of(group, _FIELDS)):
         return
     out, now = session.stdout, session.operator.now()
-    out.line((f"{group.id}  {group.error_type} in {group.saga} {group.name}", "strong"))
+    out.line((f"{group.id}  {group.error_type} in {group.saga} {group.title}", "strong"))
     known: dict[str, Part] = {
         "Rows": (", ".join(f"{count:,} {words}" for words, count in _parts(group).items()), _status(group)[1]),
         "Raised in": group.frame,

@@ -53,7 +53,7 @@ def _cause(group: FailureGroup, now: datetime, can_act: bool) -> RenderableType:
     counts = [tally(count, name) for name in _STATUSES if (count := getattr(group, name))]
     known: Facts = {
         "Rows": dotted(counts) if group.count else Text("✓ None is failing in this way any more", "green"),
-        "Fails in": dotted([words(group.name), group.saga]),
+        "Fails in": dotted([words(group.title), group.saga]),
         "Raised at": group.frame,
         "Seen": f"first {relative(group.first_seen, now)}, last {relative(group.last_seen, now)}",
     }

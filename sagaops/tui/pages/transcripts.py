@@ -50,7 +50,7 @@ def row_transcript(row: LedgerRow) -> Transcript:
 
 
 def group_transcript(group: FailureGroup) -> Transcript:
-    cause = [f"{group.saga} {group.name}", group.frame, "", f"{group.error_type}: {group.message}"]
+    cause = [f"{group.saga} {group.title}", group.frame, "", f"{group.error_type}: {group.message}"]
     return _filled({"Cause": _lines(cause), "Traceback": without_passwords(group.traceback)})
 
 

@@ -50,7 +50,7 @@ class Groups(Source[FailureGroup]):
             (f"{item.count:,}", f"bold {status[1]}"),
             status,
             cell(item.saga, MUTED),
-            cell(item.name),
+            cell(item.title),
             (relative(item.last_seen, now), MUTED),
             (item.id, MUTED),
             cell(f"{item.error_type}: {item.message}"),

@@ -5,23 +5,24 @@ import sys
 import threading
 from collections.abc import Sequence
 
+_EXIT_SECONDS = 2
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command line, and returns its exit code."""
     from sagaops.cli.application import run
 
     code = run(arguments)
-    if arguments is None and _would_wait_for_hung_code():
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(code)
+    if arguments is None:
+        _leave_abandoned_code(code)
     return code
 
 
-def _would_wait_for_hung_code() -> bool:
-    """At its exit Python waits for the threads of every pool, such as one in which an abandoned step hangs."""
-    if all(thread.daemon or thread is threading.main_thread() for thread in threading.enumerate()):
-        return False
-    from sagaops_engine.runtime.timekeeper import count_abandoned
-
-    return count_abandoned() > 0
+def _leave_abandoned_code(code: int) -> None:
+    """At its exit Python waits for the threads of every pool, even one in which an abandoned step hangs."""
+    timekeeper = sys.modules.get("sagaops_engine.runtime.timekeeper")  # If it was never imported, no step has run.
+    if timekeeper and timekeeper.count_abandoned():
+        sys.stdout.flush()
+        timer = threading.Timer(_EXIT_SECONDS, os._exit, [code])
+        timer.daemon = True
+        timer.start()

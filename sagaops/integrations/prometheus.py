@@ -101,6 +101,8 @@ class _Read(Collector):
             yield _by_saga(name, meaning, {saga.name: getattr(saga, name) for saga in sagas})
         yield _by_saga("due", "Rows that wait for a worker.", {saga.name: saga.due.value for saga in sagas})
         yield _by_saga("lag_seconds", "The age of the oldest due row.", {saga.name: saga.lag or 0 for saga in sagas})
+        longest = {saga.name: saga.longest_running or 0 for saga in sagas}
+        yield _by_saga("running_seconds", "How long the oldest try that is under way has run.", longest)
         yield _by_saga("paused", "1 while it is paused.", {saga.name: bool(saga.paused_since) for saga in sagas})
 
     def _instances(self) -> Metric:

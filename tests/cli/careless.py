@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+import time
 from functools import reduce
 
 from sqlalchemy import text
@@ -66,6 +67,7 @@ def emit(command, event: str):
 @desk.command("Interrupt", effect="once")
 def interrupt(command):
     signal.raise_signal(signal.SIGINT)
+    time.sleep(60)
 
 
 desk.policy("Don't; refuse", on="Asked", trigger="Refuse")

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.commands import command_line
-from sagaops_engine.operating.overview import Overview, SagaStatus
+from sagaops_engine.operating.overview import Overview, RunningTry, SagaStatus
 from sagaops_engine.operating.wording import counted, span
 from sagaops_engine.values.times import to_micros
 
@@ -26,6 +26,8 @@ class Thresholds(Struct, frozen=True, kw_only=True):
     """Seconds for which work may be due."""
     unattended: float | None = 10
     """Seconds for which work may be due that no live worker can take."""
+    running: float | None = 300
+    """Seconds for which one try of a step, compensation or command may run."""
 
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:
@@ -61,7 +63,12 @@ def problems(overview: Overview, thresholds: Thresholds) -> list[Problem]:
         for saga in overview.sagas
         if getattr(saga, kind)
     ]
-    return [*found, *_left_unacknowledged(overview, thresholds), *_delays(overview, thresholds)]
+    return [
+        *found,
+        *_left_unacknowledged(overview, thresholds),
+        *_delays(overview, thresholds),
+        *long_tries(overview, thresholds),
+    ]
 
 
 def _exceeds(value: float | None, limit: float | None) -> bool:
@@ -84,6 +91,21 @@ def _left_unacknowledged(overview: Overview, thresholds: Thresholds) -> Iterator
             message = f"{saga.name} has {rows} waiting for ack, the oldest for {span(to_micros(waited))}."
             command = command_line("events", "--unacknowledged", "--saga", saga.name)
             yield Problem("unacknowledged_age", saga.name, message, command)
+
+
+def long_tries(overview: Overview, thresholds: Thresholds) -> Iterator[Problem]:
+    """One problem for each saga with tries that have run for too long. It names the oldest."""
+    by_saga: dict[str, list[RunningTry]] = {}
+    for each in overview.running:
+        if _exceeds(each.seconds, thresholds.running):
+            by_saga.setdefault(each.saga, []).append(each)
+    for saga, (oldest, *others) in by_saga.items():
+        message = (
+            f"{saga} {oldest.correlation_id!r} has been running {oldest.name} for {span(to_micros(oldest.seconds))}."
+        )
+        if others:
+            message += f" {counted(len(others), 'other step')} of it {'is' if len(others) == 1 else 'are'} overdue too."
+        yield Problem("running", saga, message, command_line("events", "--status", "running", "--saga", saga))
 
 
 def _delays(overview: Overview, thresholds: Thresholds) -> Iterator[Problem]:

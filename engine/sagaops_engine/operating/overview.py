@@ -48,6 +48,8 @@ class SagaStatus(Struct, kw_only=True):
     """Rows that want a worker and have none."""
     lag: float | None = None
     """Seconds for which the oldest of them has been due. None if there is none, or the saga is paused."""
+    longest_running: float | None = None
+    """Seconds for which its oldest try has been running."""
     paused_since: datetime | None = None
     workers: int = 0
 
@@ -74,6 +76,18 @@ class BlockedWork(Struct, frozen=True):
     because: str
 
 
+class RunningTry(Struct, frozen=True):
+    """A step, compensation or command that a live worker was running at its last heartbeat."""
+
+    saga: str
+    correlation_id: str
+    name: str
+    row_id: int
+    worker: str
+    started_at: datetime
+    seconds: float
+
+
 class Overview(Struct, frozen=True):
     at: datetime
     sagas: list[SagaStatus]
@@ -81,6 +95,8 @@ class Overview(Struct, frozen=True):
     blocked: list[BlockedWork]
     attention: dict[str, int]
     unrouted: Count
+    running: list[RunningTry]
+    """The oldest first."""
 
     def _sum(self, field: str) -> int:
         return sum(getattr(saga, field) for saga in self.sagas)
@@ -141,6 +157,10 @@ def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
     _count_states(snapshot, statuses)
     attention = _count_trouble(snapshot, statuses)
     blocked = [work for status in statuses.values() for work in _count_due(snapshot, status, cap)]
+    running = _running_tries(snapshot)
+    for each in reversed(running):
+        if each.saga in statuses:
+            statuses[each.saga].longest_running = each.seconds
     shown = [status for status in statuses.values() if status.is_workflow or _is_notable(status)]
     workers = [
         WorkerStatus(
@@ -151,7 +171,25 @@ def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
     ]
     unrouted = _capped(counting.unrouted(snapshot, Discard.UNROUTED, cap + 1), cap)
     shown.sort(key=lambda status: not status.is_workflow)
-    return Overview(to_datetime(snapshot.now), shown, workers, blocked, attention, unrouted)
+    return Overview(to_datetime(snapshot.now), shown, workers, blocked, attention, unrouted, running)
+
+
+def _running_tries(snapshot: Snapshot) -> list[RunningTry]:
+    tries = [
+        RunningTry(
+            each.saga,
+            each.correlation_id,
+            each.name,
+            each.row_id,
+            worker.id,
+            to_datetime(each.started_at),
+            max(0, snapshot.now - each.started_at) / SECOND,
+        )
+        for worker in snapshot.workers
+        if worker.is_live
+        for each in worker.running
+    ]
+    return sorted(tries, key=lambda each: each.started_at)
 
 
 def _capped(found: int, cap: int) -> Count:
@@ -159,7 +197,8 @@ def _capped(found: int, cap: int) -> Count:
 
 
 def _is_notable(status: SagaStatus) -> bool:
-    return any((status.suspended, status.retrying, status.unacknowledged, status.due.value, status.paused_since))
+    troubles = (status.suspended, status.retrying, status.unacknowledged)
+    return any((*troubles, status.due.value, status.longest_running, status.paused_since))
 
 
 def _count_states(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> None:

@@ -17,7 +17,7 @@ from sagaops_engine.operating.finding import NearMiss, near_misses
 from sagaops_engine.operating.prospects import awaited_states, obstacle, stranded_because
 from sagaops_engine.operating.records import last_error, to_saga_instance
 from sagaops_engine.operating.rollbacks import Undo, latest_undos, rollback_of
-from sagaops_engine.operating.wording import counted, listed, moment
+from sagaops_engine.operating.wording import counted, listed, moment, span
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import documents
@@ -128,6 +128,8 @@ class _Explainer:
         holder = next((worker for worker in self.snapshot.workers if worker.id == self.instance.worker), None)
         if holder and holder.is_live:
             self.say(f"It is {self.where}, and the worker {holder.id} is running {row.name}.")
+            if listed_try := next((each for each in holder.running if each.row_id == row.id), None):
+                self.say(f"This try has run for {span(max(0, self.snapshot.now - listed_try.started_at))}.")
             return
         self.say(f"It is {self.where}. The worker {self.instance.worker} was running {row.name}, and has gone silent.")
         self.say("Another worker takes it over when the lease runs out.")

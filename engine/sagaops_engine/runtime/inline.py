@@ -50,10 +50,10 @@ class InlineRunner:
         if can_signal and self._executor.settings.interrupts_by_signal:
             with _raising_on_signal(), self._executor.timekeeper.watching():
                 return self._run_here(job, wake_by_signal=True)
-        self._pool.submit([job])
         try:
+            self._pool.submit([job])
             return self._wait_for_result()
-        except KeyboardInterrupt:
+        except BaseException:  # Such as Ctrl-C, or what another signal's handler raises.
             self._give_up()
             raise
 
@@ -93,7 +93,7 @@ class InlineRunner:
                 if call.interruption is None:
                     timekeeper.interrupt(call, WorkerLostError("Its caller was interrupted."))
             timekeeper.check()
-            self._alarm.wait(TICK_SECONDS)
+            self._alarm.wait(TICK_SECONDS / 10)
         self._inbox.clear()
 
 

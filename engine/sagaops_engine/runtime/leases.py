@@ -13,6 +13,7 @@ from sagaops_engine.runtime.shift import Shift
 from sagaops_engine.runtime.timekeeper import Timekeeper
 from sagaops_engine.store import registry
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.running import ListedTry, write_running
 from sagaops_engine.values.times import SECOND, Micros
 
 
@@ -83,20 +84,28 @@ def heartbeat(
     """Beats on a thread of its own. On the way out, whatever the shift still holds is free to take.
 
     If an exception leaves steps running, it beats on for as long as `is_busy`, so that nobody starts them again.
+    Each beat also shows operators the tries that `timekeeper` knows of.
     """
     stop, watch, database = threading.Event(), Watch(), shift.database
     interval = beat_seconds(shift.settings.lease)
+    listed: list[ListedTry] | None = []  # What the worker's row says, if that is known.
 
     def beat() -> float:
         """Returns the seconds until the next one."""
+        nonlocal listed
         try:
             with database.write() as connection:
                 now = database.now(connection)
                 registry.register(connection, shift.registration, now)
+                tries = timekeeper.listed_tries(now) if timekeeper else []
+                if tries != listed:
+                    write_running(connection, shift.id, tries)
                 revoked = watch.look(connection, now, interval)
         except LedgerError:
             watch.lost_contact()
+            listed = None
             return interval / 4
+        listed = tries
         if revoked:
             on_revoked()
         return interval

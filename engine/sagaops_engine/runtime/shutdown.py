@@ -1,5 +1,6 @@
 """What a stopping worker does about the steps that are still running."""
 
+import math
 import time
 
 from sagaops_engine.errors import WorkerLostError
@@ -40,7 +41,7 @@ class Shutdown:
                 self._timekeeper.interrupt(call, error)
         elif waited >= self._next_report:
             self._next_report = waited + _REPORT_GAP_SECONDS
-            how_long = "" if self._grace is None else f" up to {self._grace - waited:.0f} s more"
+            how_long = "" if self._grace is None else f" up to {math.ceil(self._grace - waited)} s more"
             log.info("Stopping. Waiting%s for %s", how_long, _describe(calls))
 
 

@@ -22,6 +22,7 @@ from sagaops_engine.runtime.event_loop import EventLoop
 from sagaops_engine.runtime.jobs import Result
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.tracebacks import raised
+from sagaops_engine.store.running import MOST_LISTED, ListedTry
 from sagaops_engine.values.times import Micros, to_micros
 
 TICK_SECONDS = 0.05
@@ -59,14 +60,15 @@ class Timekeeper:
         """The calls that are under way, oldest first."""
         return list(self.running.copy())
 
-    def start_times(self, now: Micros) -> dict[int, Micros]:
-        """When each row that is running started, by the ledger's clock, which reads `now`."""
-        started = {}
-        for call in self.calls():
+    def listed_tries(self, now: Micros) -> list[ListedTry]:
+        """The calls as operators see them. `now` is the time by the ledger's clock."""
+        tries = []
+        for call in self.calls()[:MOST_LISTED]:
             if call.ledger_start is None:
                 call.ledger_start = now - to_micros(time.monotonic() - call.started)
-            started[call.attempt.job.row.id or 0] = call.ledger_start
-        return started
+            row = call.attempt.job.row
+            tries.append(ListedTry(row.id or 0, row.saga, row.correlation_id, row.name, call.ledger_start))
+        return tries
 
     @contextmanager
     def watching(self, on_tick: Callable[[], None] = lambda: None) -> Iterator[None]:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying", "rolling_back")
 _SAGA_FIELDS = (
     *("name", "kind", "total", "active", "unstarted", "states", *_TROUBLES, "unacknowledged"),
-    *("due", "lag", "paused_since", "workers"),
+    *("due", "lag", "longest_running", "paused_since", "workers"),
 )
 
 
@@ -35,7 +35,8 @@ def status_command(session: Session) -> None:
         results.many(View((*_SAGA_FIELDS, "due_capped"), ()), map(_saga_record, overview.sagas))
     elif not results.one(_record(overview, operator.address)):
         ledger = operator.address + (" (read-only)" if operator.read_only else "")
-        details.facts(out, {"Ledger": ledger, "Workers": _workers(overview), "Due work": _due(overview)})
+        facts = {"Ledger": ledger, "Workers": _workers(overview), "Due work": _due(overview)}
+        details.facts(out, facts | ({"Running": _running(overview)} if overview.running else {}))
         _attention(session, overview)
         for saga in overview.sagas:
             _saga(out, saga, overview)
@@ -53,7 +54,9 @@ def _saga_record(saga: "SagaStatus") -> dict[str, Any]:
 
 
 def _record(overview: "Overview", address: str) -> dict[str, Any]:
-    totals = record_of(overview, ("at", *_TROUBLES, "unacknowledged", "attention", "unrouted", "lag", "workers"))
+    totals = record_of(
+        overview, ("at", *_TROUBLES, "unacknowledged", "attention", "unrouted", "lag", "workers", "running")
+    )
     return {
         "database": address,
         **_counted(totals, "unrouted"),
@@ -78,10 +81,17 @@ def _due(overview: "Overview") -> Part:
     return f"{amount}, the oldest for {brief(overview.lag)}", "warning" if overview.lag > 60 else ""
 
 
+def _running(overview: "Overview") -> str:
+    oldest = overview.running[0]
+    which = f"{oldest.name} of {oldest.saga} {oldest.correlation_id}"
+    return f"{counted(len(overview.running), 'step')}, the oldest for {brief(oldest.seconds)} ({which})"
+
+
 def _concerns(overview: "Overview") -> Iterator[tuple[str, str, str]]:
     """A status for the tone, the words and a command."""
     from sagaops_engine.decisions.attention import ATTENTION_REASONS
     from sagaops_engine.operating.commands import command_line
+    from sagaops_engine.operating.health import Thresholds, long_tries
 
     commands = {
         "suspended": "failures",
@@ -96,6 +106,8 @@ def _concerns(overview: "Overview") -> Iterator[tuple[str, str, str]]:
     for kind, count in overview.attention.items():
         if count:
             yield "late", counted(count, ATTENTION_REASONS[kind].noun), f"sagaops events --where attention:{kind}"
+    for problem in long_tries(overview, Thresholds()):
+        yield "stalled", f"{problem.saga} has a step that may be hung", problem.command
     if overview.unrouted.value:
         yield "unrouted", f"{overview.unrouted} unrouted", "sagaops events --reason unrouted"
     for saga in overview.sagas:

@@ -28,6 +28,7 @@ def health_command(
     max_unacknowledged_age: Annotated[str, Option(metavar="AGE", help="How long a row may wait for ack.")] = "15m",
     max_lag: Annotated[str, Option(metavar="AGE", help="How long due work may wait.")] = "60s",
     max_unattended: Annotated[str, Option(metavar="AGE", help="How long it may wait with no live worker.")] = "10s",
+    max_running: Annotated[str, Option(metavar="AGE", help="How long one try of a step may run.")] = "5m",
 ) -> Code:
     """Exit 6 if something needs a person, for monitors and probes.
 
@@ -50,6 +51,7 @@ def health_command(
         unacknowledged_age=inputs.seconds(max_unacknowledged_age, "--max-unacknowledged-age"),
         lag=inputs.seconds(max_lag, "--max-lag"),
         unattended=inputs.seconds(max_unattended, "--max-unattended"),
+        running=inputs.seconds(max_running, "--max-running"),
     )
     found: list[tuple[str | None, ...]]
     try:

@@ -64,7 +64,8 @@ def _group_cells(group: FailureGroup, overview: Overview, width: int) -> list[Te
 def _holdups(overview: Overview) -> Iterator[RenderableType]:
     found = list({each.saga: each for each in reversed(problems(overview, _ONLY_FLOW))}.values())[::-1]
     for problem in found[:_MOST_PROBLEMS]:
-        yield one_line(link(Text.assemble(("✗ ", "bold red"), prose(problem.message)), rows_of(problem.saga, "is:due")))
+        rows = rows_of(problem.saga, "status:running" if problem.kind == "running" else "is:due")
+        yield one_line(link(Text.assemble(("✗ ", "bold red"), prose(problem.message)), rows))
     if len(found) > _MOST_PROBLEMS:
         yield link(Text(f"✗ {len(found) - _MOST_PROBLEMS} more holdups", "red"), rows_of(None, "is:due"))
     for saga in overview.sagas:

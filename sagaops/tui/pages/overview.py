@@ -129,7 +129,11 @@ def _pace(overview: Overview) -> Text:
     due = f"{sum(saga.due.value for saga in overview.sagas):,}{'+' * any(saga.due.capped for saga in overview.sagas)}"
     lag = "nothing is due" if overview.lag is None else f"{due} due, lag {brief(overview.lag)}"
     running = link(workers, rows_of(None, "status:running"))
-    return one_line(Text("   ").join([running, link(Text(lag), rows_of(None, "is:due"))]))
+    parts = [running, link(Text(lag), rows_of(None, "is:due"))]
+    if overview.running:
+        longest = f"longest step {brief(overview.running[0].seconds)}"
+        parts.append(link(Text(longest), rows_of(overview.running[0].saga, "status:running")))
+    return one_line(Text("   ").join(parts))
 
 
 def _workers(overview: Overview) -> Iterator[RenderableType]:

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Executable, select
 from sagaops_engine.definitions.model import WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.running import ListedTry, parse_running
 from sagaops_engine.store.schema import definitions, pauses, workers
 from sagaops_engine.values import documents
 from sagaops_engine.values.masking import Masker
@@ -28,6 +29,8 @@ class WorkerRecord(Struct, frozen=True):
     concurrency: int
     fingerprints: dict[str, str]
     is_live: bool
+    running: list[ListedTry]
+    """As of its last heartbeat."""
 
 
 class Snapshot:
@@ -91,6 +94,7 @@ class Snapshot:
                 row.concurrency,
                 documents.decode(row.fingerprints),
                 self.now - row.seen_at <= min(row.lease, _LONGEST_SILENCE),
+                parse_running(row.running),
             )
             for row in self.all(select(workers).order_by(workers.c.id))
         ]

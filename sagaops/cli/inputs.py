@@ -46,7 +46,7 @@ def json_object(given: str, option: str) -> dict[str, Any]:
     return value
 
 
-def parse_json(text: str, shape: str = "Keys and strings take double quotes.") -> Any:
+def parse_json(text: str, shape: str = "Keys and strings take double quotes.", first_line: int = 1) -> Any:
     """An error's message goes on from the name of the text, as in `Line 3 is not JSON`."""
     if len(text) > LONGEST_JSON:
         raise InputError("is longer than 8 MiB, and a payload has at most 4 MiB. Keep large data elsewhere.")
@@ -57,7 +57,8 @@ def parse_json(text: str, shape: str = "Keys and strings take double quotes.") -
     try:
         return _decoder.decode(text)
     except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}" if "\n" in text.strip() else f"column {error.pos + 1}"
+        line = first_line + error.lineno - 1
+        place = f"line {line}, column {error.colno}" if "\n" in text.strip() else f"column {error.pos + 1}"
         raise InputError(f"is not JSON: {error.msg.removesuffix(' at')} at {place}. {shape}") from None
     except RecursionError:
         raise InputError("is nested more than 100 levels deep. Flatten it.") from None

@@ -41,7 +41,7 @@ def test_stored_text_stays_text(ledger):
     assert ids("list") == sorted(ODD)
     group = sagaops("failures --json").json[0]["id"]
     lines = ["list", "list --format csv", "events", "events --json", "failures", f"failures {group}", "audit"]
-    outputs = [sagaops(line) for line in (*lines, "cancel --active --dry-run")]
+    outputs = [sagaops(line) for line in (*lines, "cancel --all --dry-run")]
     outputs += [sagaops(f"{name} --", key) for key in ODD[:5] for name in ("show --payloads", "why")]
     for ran in outputs:
         assert (ran.out + ran.err).replace("\n", "").isprintable()

@@ -9,16 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sagaops import App, LedgerUnavailableError
-from sagaops.cli.act import event_files
+from sagaops.cli.act import event_files, json_values
 from sagaops.cli.inputs import parse_json
 from sagaops.cli.output.records import to_json
 from tests.cli.driving import drain, lines_of, sagaops, shown
 
 CLEAN = '{"event": "placed", "payload": {"id": "é 1"}}\n{"event": "paid", "payload": {"id": "é 1"}, "event_id": 7}\n'
-
-
-def orders(count):
-    return lines_of(*(("placed", {"id": number}) for number in range(count)))
+ARRAY = f"[{', '.join(CLEAN.splitlines())}]"
 
 
 def test_one_event_is_accepted_then_a_duplicate_then_a_conflict(each_ledger):
@@ -40,10 +37,20 @@ def test_an_event_for_nobody_is_kept_and_the_nearest_name_offered(ledger):
 
 @pytest.mark.parametrize(
     "text",
-    [CLEAN, "\ufeff" + CLEAN, CLEAN.replace("\n", "\r\n"), "\n" + CLEAN.replace("\n", "\n \n"), CLEAN.rstrip()],
-    ids=["clean", "byte-order mark", "CRLF", "blank lines", "no final newline"],
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        "\n" + CLEAN.replace("\n", "\n \n"),
+        CLEAN.rstrip(),
+        ARRAY,
+        json.dumps(json.loads(ARRAY), indent=2),
+        CLEAN.replace(", ", ",\n"),
+    ],
+    ids=["clean", "byte-order mark", "CRLF", "blank lines", "no final newline", "array", "indented array", "indented"],
 )
-def test_a_file_as_people_save_it_gives_the_clean_result(ledger, text):
+def test_a_file_as_people_save_it_gives_the_clean_result(ledger, monkeypatch, text):
+    monkeypatch.setattr(json_values, "_BLOCK", 3)
     Path("mes événements.jsonl").write_bytes(text.encode())
     assert sagaops("publish --json --file 'mes événements.jsonl'").json["accepted"] == 2
     assert sagaops("publish --json --file -", stdin=text).json["duplicate"] == 2
@@ -78,11 +85,13 @@ def test_a_bad_line_is_reported_by_number_and_nothing_is_stored(shared_ledger, m
     assert "Nothing was stored" in err
 
 
-def test_checking_a_longer_file_takes_no_more_memory(shared_ledger, monkeypatch):
+@pytest.mark.parametrize("is_array", [False, True])
+def test_checking_a_longer_file_takes_no_more_memory(shared_ledger, monkeypatch, is_array):
     monkeypatch.setattr(event_files, "CHUNK_EVENTS", 100)
 
     def peak(count):
-        Path("events.jsonl").write_text(lines_of(*[("placed", {"id": 1, "text": "x" * 2000})] * count))
+        text = lines_of(*[("placed", {"id": 1, "text": "x" * 2000})] * count)
+        Path("events.jsonl").write_text(f"[{','.join(text.splitlines())}]" if is_array else text)
         tracemalloc.start()
         assert sagaops("publish --file events.jsonl --dry-run --json").json["events"] == count
         _, most = tracemalloc.get_traced_memory()
@@ -94,7 +103,7 @@ def test_checking_a_longer_file_takes_no_more_memory(shared_ledger, monkeypatch)
 
 
 @pytest.mark.parametrize("trouble", ["database", "Ctrl-C"])
-def test_a_file_that_is_cut_short_says_what_was_stored_and_can_be_run_again(ledger, monkeypatch, trouble):
+def test_a_file_that_is_cut_short_says_what_was_stored_and_gives_a_command_for_the_rest(ledger, monkeypatch, trouble):
     real, calls = App.publish_many, []
 
     def publish_many(app, events):
@@ -107,10 +116,67 @@ def test_a_file_that_is_cut_short_says_what_was_stored_and_can_be_run_again(ledg
 
     monkeypatch.setattr(event_files, "CHUNK_EVENTS", 2)
     monkeypatch.setattr(App, "publish_many", publish_many)
-    assert "Lines 1 to 4 are stored (4 events)" in sagaops("publish --file -", stdin=orders(7), code=5).err
-    assert sagaops("events --count").out == "4\n"
-    assert sagaops("audit --json").json[0]["target"] == "4 events from stdin"
-    assert "3 accepted, 4 duplicate" in sagaops("publish --file -", stdin=orders(7)).out
+    Path("sent.jsonl").write_text(lines_of(*(("Sent", {"ref": str(number)}) for number in range(7))))
+    ran = sagaops("publish --file sent.jsonl", code=5)
+    assert "The first 4 of 7 events are stored" in ran.err
+    assert sagaops("audit --json").json[0]["target"] == "4 events from sent.jsonl"
+    sagaops(ran.commands[0])
+    assert [row["payload"]["ref"] for row in sagaops("events --saga MailOnSent --json").json] == list("6543210")
+
+
+@pytest.mark.parametrize("format", ["jsonl", "json"])
+def test_an_export_publishes_each_of_its_events_once_and_in_their_order(ledger, monkeypatch, format):
+    def events(*options):
+        rows = sagaops("events --json --where kind:event,command", *options).json
+        return [(row["saga"], row["name"], row["payload"]) for row in rows]
+
+    monkeypatch.setattr(event_files, "CHUNK_EVENTS", 2)
+    sent = [("Sent", {"ref": "p"})] * 2  # Each goes to a process manager and to a policy.
+    sagaops("publish --file -", stdin=CLEAN + lines_of(*sent, ("placed", {"id": "é 1", "n": 2}), ("unheard", {})))
+    published = events()
+    sagaops("cancel 'é 1' --yes")
+    export = sagaops("events --format", format).out
+    sagaops("migrate --db copy.db")
+    assert sagaops("publish --db copy.db --json --file -", stdin=export).json["events"] == 6
+    assert events("--db", "copy.db") == published
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [(ARRAY[:-1], "never closed"), (ARRAY.replace("}, {", "} {"), "a comma"), (ARRAY.replace("_id", "Id"), "item 2")],
+)
+def test_a_broken_array_stores_nothing(shared_ledger, text, said):
+    assert said in sagaops("publish --file -", stdin=text, code=1).err
+
+
+def test_wait_succeeds_only_if_the_event_has_had_its_effect(ledger, live_worker):
+    def publish(name, code, **payload):
+        return sagaops(f"publish {name} --wait --data", json.dumps(payload), code=code).err
+
+    with live_worker():
+        for _ in range(2):
+            publish("placed", 0, id=1)
+            assert "waits for its start" in publish("paid", 5, id="never started")
+        publish("placed", 5, id=1, total=2)
+        publish("unheard", 5)
+        sagaops("cancel 1 --yes --wait")
+        assert "set aside" in publish("paid", 5, id=1)
+        sagaops("publish --file - --wait", stdin=lines_of(("placed", {"id": 1, "total": 3})), code=5)
+
+
+def test_a_conflict_shows_what_differs_and_keeps_secrets(ledger):
+    first = {"id": 1, "lines": [{"price": 5}] * 300, "gift": 1, "password": "hunter2"}
+    second = first | {"lines": [*first["lines"][1:], {"price": 6}], "gift": True, "note": None, "password": "hunter3"}
+    sagaops("publish --file -", stdin=lines_of(("placed", first), ("placed", second)))
+    conflict, counts = (row["id"] for row in sagaops("events --json").json)
+    out = sagaops("events --row", conflict).out
+    assert [line.strip() for line in out.partition(f"from #{counts}, which counts\n")[2].splitlines()] == [
+        "payload.lines[299].price: 5 → 6",
+        "payload.gift: 1 → true",
+        "payload.note: (absent) → null",
+        "A masked value differs. --reveal shows it.",
+    ]
+    assert sagaops("events --json --row", conflict).json["conflict"]["differences"][0]["conflicting"] == "6"
 
 
 def test_data_keeps_every_digit_and_can_come_from_a_file(ledger):

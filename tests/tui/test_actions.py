@@ -179,10 +179,12 @@ async def test_a_target_that_changes_under_the_dialog_is_left_alone(ledger):
     assert ledger.order("A1").state == "unshipped"
 
 
-async def test_a_conflict_is_acknowledged(ledger):
+async def test_a_conflict_shows_what_differs_and_is_acknowledged(ledger):
     ledger.paid("A1")
     ledger.publish("paid", "A1", amount=6)
-    async with ledger.console("4", "]", "]", "A", "ctrl+y") as console:
+    async with ledger.console("4", "]", "]") as console:
+        assert "payload.amount: 5 → 6" in console.screen
+        await console.press("A", "ctrl+y")
         assert "Conflicts 0" in console.screen
     assert ledger.ids("is:unacknowledged") == []
 

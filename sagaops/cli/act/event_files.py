@@ -6,10 +6,11 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any, TextIO, TypeAlias
 
-from sagaops.cli.inputs import LONGEST_JSON, opened, parse_json
+from sagaops.cli.act.exported_rows import ExportedRows, is_exported_row
+from sagaops.cli.act.json_values import JsonSplitter, JsonValue
+from sagaops.cli.inputs import opened, parse_json
 from sagaops.cli.output.progress import progress_bar
 from sagaops.cli.output.streams import Stream
 from sagaops_engine.errors import InputError, suggestion
@@ -21,49 +22,52 @@ Event: TypeAlias = tuple[str, Any, Any]
 
 CHUNK_EVENTS, _CHUNK_CHARACTERS = 2000, 2**21
 _KEYS = ("event", "payload", "event_id")
-_SHAPE = 'Each line is one {"event": "...", "payload": {...}}.'
+_SHAPE = 'Each event is {"event": "...", "payload": {...}}.'
 _NAMES_KEPT = 20
 
 
-@dataclass
-class Chunk:
-    events: list[Event] = field(default_factory=list)
-    last_line: int = 0
-    characters: int = 0
-
-
 class CheckedEvents:
-    """Events that the app accepts."""
+    """The events of a file that the app accepts, kept on disk in chunks."""
 
     def __init__(self, app: "App", spool: IO[bytes]) -> None:
         self._app, self._spool = app, spool
+        self._offsets: list[int] = []
+        self._export = ExportedRows()
         self.count = self.unrouted = 0
+        self.left_out = 0
+        """The rows of an export that are no event, or repeat one for another consumer."""
         self.unrouted_names: list[str] = []
         self.recipients: Counter[str] = Counter()
 
-    def chunks(self) -> Iterator[Chunk]:
-        self._spool.seek(0)
-        read = 0
-        while read < self.count:
-            chunk = pickle.load(self._spool)
-            read += len(chunk.events)
-            yield chunk
+    def chunks(self, skip: int) -> Iterator[list[Event]]:
+        """Yields them in the order of publishing, without the first `skip`. An export goes oldest first."""
+        direction = -1 if self._export.is_newest_first else 1
+        for offset in self._offsets[::direction]:
+            self._spool.seek(offset)
+            chunk = pickle.load(self._spool)[::direction]
+            if skip < len(chunk):
+                yield chunk[skip:]
+            skip = max(0, skip - len(chunk))
 
     def read(self, file: TextIO, tell: Callable[[int], None]) -> None:
-        chunk = Chunk()
-        for number, line in enumerate(iter(lambda: file.readline(LONGEST_JSON + 1), ""), 1):
-            if line.isspace():
-                continue
-            chunk.events.append(self._checked(number, line))
-            chunk.last_line, chunk.characters = number, chunk.characters + len(line)
-            if len(chunk.events) == CHUNK_EVENTS or chunk.characters > _CHUNK_CHARACTERS:
+        chunk: list[Event] = []
+        characters = last_line = 0
+        for number, value in enumerate(JsonSplitter(file), 1):
+            place = f"Line {value.line}" + (f", item {number}," if value.line == last_line else "")
+            if event := self._checked(place, value):
+                chunk.append(event)
+            else:
+                self.left_out += 1
+            characters, last_line = characters + len(value.text), value.line
+            if len(chunk) == CHUNK_EVENTS or characters > _CHUNK_CHARACTERS:
                 self._keep(chunk)
-                tell(chunk.characters)
-                chunk = Chunk()
+                tell(characters)
+                chunk, characters = [], 0
         self._keep(chunk)
 
-    def _keep(self, chunk: Chunk) -> None:
+    def _keep(self, chunk: list[Event]) -> None:
         try:
+            self._offsets.append(self._spool.tell())
             pickle.dump(chunk, self._spool)
             self._spool.flush()
         except OSError as error:
@@ -74,15 +78,20 @@ class CheckedEvents:
                 "Nothing was stored. Make room there, or set TMPDIR to another folder."
             ) from None
 
-    def _checked(self, number: int, line: str) -> Event:
+    def _checked(self, place: str, value: JsonValue) -> Event | None:
         try:
-            event = _to_event(parse_json(line.removeprefix("\ufeff").removesuffix("\n"), _SHAPE))
+            record = parse_json(value.text, _SHAPE, value.line)
+            if not isinstance(record, dict):
+                raise InputError(f"is not a JSON object. {_SHAPE}")
+            event = self._export.event_of(record) if is_exported_row(record) else _to_event(record)
         except InputError as error:
-            raise _bad_line(f"Line {number} {error}") from None
+            raise _bad_line(f"{place} {error}") from None
+        if event is None:
+            return None
         try:
             recipients = self._app.recipients(*event)
         except InputError as error:
-            raise _bad_line(f"Line {number}: {error}") from None
+            raise _bad_line(f"{place.rstrip(',')}: {error}") from None
         self.count += 1
         self.recipients.update(recipients)
         if event[0] not in self._app.catalog.recipients:
@@ -112,12 +121,10 @@ def _size(name: str) -> int | None:
 
 
 def _bad_line(problem: str) -> InputError:
-    return InputError(f"{problem.rstrip('.')}.\nNothing was stored. Mend that line, and publish the file again.")
+    return InputError(f"{problem.rstrip('.')}.\nNothing was stored. Fix that line, and publish the file again.")
 
 
-def _to_event(value: object) -> Event:
-    if not isinstance(value, dict):
-        raise InputError(f"is not a JSON object. {_SHAPE}")
+def _to_event(value: dict[str, Any]) -> Event:
     for key in value:
         if key not in _KEYS:
             raise InputError(f"has the unknown key {key!r:.40}. {suggestion(key.lower(), _KEYS)}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from sagaops.cli import inputs
-from sagaops.cli.act.event_files import CheckedEvents, Chunk, Event, checked_events
+from sagaops.cli.act.event_files import CheckedEvents, Event, checked_events
 from sagaops.cli.act.options import Manner
 from sagaops.cli.act.waiting import newest_row, wait_until_none
 from sagaops.cli.exits import Code, UsageError
@@ -34,7 +34,6 @@ _RECEIPTS: "View[Receipt]" = View(
     ],
 )
 _CONFLICT = "An event with the same name and id came first, with another payload. The first one counts."
-_AGAIN = "Publish the file again: what is stored counts as a duplicate, unless a policy gets it with no event_id."
 
 
 def publish_command(
@@ -44,8 +43,10 @@ def publish_command(
     data: Annotated[str | None, Option(metavar="JSON", help="Its payload. @FILE reads it from a file.")] = None,
     event_id: Annotated[str | None, Option(metavar="ID", help="For a repeating step, or a policy.")] = None,
     file: Annotated[
-        str | None, Option("--file", metavar="FILE", help="Many events as JSON, one a line. - is stdin.")
+        str | None,
+        Option("--file", metavar="FILE", help="Many events: JSON lines, an array, or an export. - is stdin."),
     ] = None,
+    skip: Annotated[int, Option(min=0, metavar="N", help="Leave out the file's first N events.")] = 0,
 ) -> Code:
     """Publish an event, or a file of them.
 
@@ -57,6 +58,8 @@ def publish_command(
     """
     if (event is None) == (file is None) or (file is not None and (data, event_id) != (None, None)):
         raise UsageError("Give either EVENT --data JSON, or --file FILE.")
+    if skip and file is None:
+        raise UsageError("--skip goes with --file.")
     _ = session.results, manner.patience
     payload = {} if data is None else inputs.json_object(data, "--data")
     if not manner.dry_run:
@@ -67,7 +70,9 @@ def publish_command(
     if file is None:
         return _publish_one(session, app, (event or "", payload, event_id), manner)
     with checked_events(app, file, session.stderr) as events:
-        return _publish_file(session, app, events, "stdin" if file == "-" else file, manner)
+        if skip > events.count:
+            raise UsageError(f"--skip {skip} goes past the file's {counted(events.count, 'event')}.")
+        return _publish_file(session, app, events, file, skip, manner)
 
 
 def _publish_one(session: Session, app: "App", event: Event, manner: Manner) -> Code:
@@ -88,19 +93,31 @@ def _publish_one(session: Session, app: "App", event: Event, manner: Manner) -> 
         session.stderr.warning(f"{name} carries no id that its recipients look for, so it is kept as ignored.")
     if any(each.outcome == "conflict" for each in receipts):
         session.stderr.warning(_CONFLICT)
-    accepted = [each for each in receipts if each.outcome == "accepted"]
-    if not accepted:
-        return Code.DONE
-    rows = session.operator.rows().having("id:=", *{each.correlation_id for each in accepted})
-    return _see_through(session, rows, {each.saga for each in accepted}, manner, before)
+    # With --wait, 0 means that the event has had its effect. So a duplicate waits for the delivery that it repeats.
+    outcomes = {each.outcome for each in receipts}
+    code = Code.PARTLY_DONE if manner.wait and (not receipts or "conflict" in outcomes) else Code.DONE
+    awaited = [each for each in receipts if each.outcome == "accepted" or (manner.wait and each.outcome == "duplicate")]
+    if not awaited:
+        return code
+    rows = session.operator.rows().having("id:=", *{each.correlation_id for each in awaited})
+    if "accepted" in outcomes:
+        rows = rows.having("row:>", before)
+    else:
+        rows = rows.having("name", name, *_commands_of(app, awaited)).where("-reason:conflict")
+    return max(code, _see_through(session, rows, {each.saga for each in awaited}, manner))
 
 
-def _publish_file(session: Session, app: "App", events: CheckedEvents, source: str, manner: Manner) -> Code:
+def _commands_of(app: "App", receipts: "list[Receipt]") -> list[str]:
+    """A policy's row is named after its command."""
+    return [trigger for each in app.catalog.recipients.get(receipts[0].event, ()) if (trigger := each.trigger)]
+
+
+def _publish_file(session: Session, app: "App", events: CheckedEvents, file: str, skip: int, manner: Manner) -> Code:
     before = newest_row(session)
     outcomes = Counter({"accepted": 0, "duplicate": 0, "conflict": 0})
-    stored, code = (0, Code.DONE) if manner.dry_run else _store(session, app, events, outcomes)
+    stored, code = (0, Code.DONE) if manner.dry_run else _store(session, app, events, file, skip, outcomes)
     if stored:
-        _record(session, f"{counted(stored, 'event')} from {source}", manner)
+        _record(session, f"{counted(stored, 'event')} from {'stdin' if file == '-' else file}", manner)
     if code is not Code.DONE:
         session.results.one({"events": events.count, "stored": stored, **outcomes})
         return code
@@ -111,15 +128,19 @@ def _publish_file(session: Session, app: "App", events: CheckedEvents, source: s
         session.stdout.prose(
             checked if manner.dry_run else f"Published {counted(stored, 'event')}{tally and ': '}{tally}."
         )
+    if events.left_out:
+        session.stderr.prose(f"Left out: {counted(events.left_out, 'exported row')} with no event of its own.")
     if events.unrouted:
         _warn_of_unrouted(session, app, events.unrouted_names, "Such events are")
     if outcomes["conflict"]:
         session.suggest(
             "sagaops events --reason conflict", "A conflict differs from an earlier event, which counts. See"
         )
+    if manner.wait and not manner.dry_run and (outcomes["conflict"] or events.unrouted):
+        code = Code.PARTLY_DONE
     if not outcomes["accepted"]:
-        return Code.DONE
-    return _see_through(session, session.operator.rows(), events.recipients, manner, before)
+        return code
+    return max(code, _see_through(session, session.operator.rows().having("row:>", before), events.recipients, manner))
 
 
 def _record(session: Session, stored: str, manner: Manner) -> None:
@@ -130,29 +151,42 @@ def _record(session: Session, stored: str, manner: Manner) -> None:
         session.stderr.warning(f"The audit trail has no entry for what was stored. {error}")
 
 
-def _store(session: Session, app: "App", events: CheckedEvents, outcomes: Counter[str]) -> tuple[int, Code]:
+def _store(
+    session: Session, app: "App", events: CheckedEvents, file: str, skip: int, outcomes: Counter[str]
+) -> tuple[int, Code]:
     """Each chunk is one transaction, and Ctrl-C takes effect between two."""
-    stored, last_line, chunk = 0, 0, Chunk()
+    done, chunk = skip, []
     try:
         with stopping_on_interrupt() as stop, progress_bar(session.stderr, "Storing", events.count) as show:
-            for chunk in events.chunks():
+            for chunk in events.chunks(skip):
                 if stop.is_set():
-                    session.stderr.error(f"Interrupted.\n{_so_far(stored, last_line)} The rest are not. {_AGAIN}")
-                    return stored, Code.PARTLY_DONE
-                outcomes.update(receipt.outcome for receipt in app.publish_many(chunk.events))
-                stored, last_line = stored + len(chunk.events), chunk.last_line
-                show(stored, f"{stored:,} of {events.count:,} events")
+                    break
+                outcomes.update(receipt.outcome for receipt in app.publish_many(chunk))
+                done += len(chunk)
+                show(done, f"{done:,} of {events.count:,} events")
     except (LedgerError, KeyboardInterrupt) as error:
-        unsure = (
-            f"The commit of lines {last_line + 1:,} to {chunk.last_line:,} was not confirmed, and none went after it."
-        )
-        session.stderr.error(f"{str(error) or 'Interrupted.'}\n{_so_far(stored, last_line)} {unsure} {_AGAIN}")
-        return stored, Code.PARTLY_DONE if stored else Code.ERROR
-    return stored, Code.DONE
+        unsure = f"The commit of the next {len(chunk):,} was not confirmed, and none went after it."
+        session.stderr.error(f"{str(error) or 'Interrupted.'}\n{_so_far(done, events)} {unsure}")
+        _suggest_rest(session, file, done, "For the rest")
+        _suggest_rest(session, file, done + len(chunk), "Or, if `sagaops events` shows that the commit went through")
+        return done - skip, Code.PARTLY_DONE if done else Code.ERROR
+    if done < events.count:
+        session.stderr.error(f"Interrupted.\n{_so_far(done, events)}")
+        _suggest_rest(session, file, done, "For the rest")
+        return done - skip, Code.PARTLY_DONE
+    return done - skip, Code.DONE
 
 
-def _so_far(stored: int, last_line: int) -> str:
-    return f"Lines 1 to {last_line:,} are stored ({counted(stored, 'event')})." if stored else "No line is stored."
+def _so_far(done: int, events: CheckedEvents) -> str:
+    return f"The first {done:,} of {counted(events.count, 'event')} are stored." if done else "No event is stored."
+
+
+def _suggest_rest(session: Session, file: str, skip: int, purpose: str) -> None:
+    """Publishing the whole file again would make policies react again to each event that has no event_id."""
+    from sagaops_engine.operating.commands import command_line, option
+
+    command = command_line("publish", *option("--file", file), *option("--skip", skip or None))
+    session.suggest(command, purpose + (", with the same input" if file == "-" else ""))
 
 
 def _warn_of_unrouted(session: Session, app: "App", names: list[str], subject: str) -> None:
@@ -160,7 +194,7 @@ def _warn_of_unrouted(session: Session, app: "App", names: list[str], subject: s
     session.stderr.warning(f"Nothing in this app handles {', '.join(names)}. {subject} kept as unrouted. {hint}")
 
 
-def _see_through(session: Session, rows: "RowSet", sagas: Collection[str], manner: Manner, before: int) -> Code:
+def _see_through(session: Session, rows: "RowSet", sagas: Collection[str], manner: Manner) -> Code:
     """Says that the work is only queued, or waits for what comes of it."""
     stderr = session.stderr
     if not manner.wait:
@@ -169,14 +203,20 @@ def _see_through(session: Session, rows: "RowSet", sagas: Collection[str], manne
         stderr.warning(obstacle)
     if not manner.wait:
         return Code.DONE
-    recent = rows.having("row:>", before).having("row:<=", newest_row(session))
-    own = recent.having("saga", *sagas).having("kind", "event", "command")
+    own = rows.having("row:<=", newest_row(session)).having("saga", *sagas).having("kind", "event", "command")
     if not wait_until_none(session, own.having("is", "due"), manner.patience, sagas):
         return Code.PARTLY_DONE
     statuses = ("processed", "pending", "stalled", "discarded", "refused", "failed", "in_doubt")
     counts = {status: own.having("status", status).count() for status in statuses}
     stderr.line("Outcome: " + ", ".join(f"{n:,} {label(status).words}" for status, n in counts.items() if n) + ".")
-    if not own.having("is", "failing"):
+    if own.having("is", "failing"):
+        session.suggest("sagaops failures", "A step raised an error. See")
+    elif counts["pending"] or counts["stalled"]:
+        session.suggest(
+            "sagaops events --status pending --status stalled", "An event waits for its start or state. See"
+        )
+    elif own.having("is", "unacknowledged"):
+        session.suggest("sagaops events --unacknowledged", "An event was set aside. See")
+    else:
         return Code.DONE
-    session.suggest("sagaops failures", "A step raised an error. See")
     return Code.PARTLY_DONE

@@ -18,6 +18,7 @@ from sagaops.cli.output.streams import toned
 from sagaops.cli.output.tables import Table
 from sagaops.cli.selection import CountOption, FailureOption, LimitOption, SagaOption, which
 from sagaops.cli.session import Session
+from sagaops.presenting.conflicts import difference_lines
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import dated
 from sagaops_engine.errors import LedgerUnavailableError
@@ -102,7 +103,10 @@ def events_command(
 
 
 def _show_row(session: Session, row: "LedgerRow") -> None:
-    if session.results.one(record_of(row, ROW_FIELDS)):
+    from sagaops_engine.operating.conflicts import conflict_of
+
+    conflict = conflict_of(row)
+    if session.results.one(record_of(row, ROW_FIELDS) | ({"conflict": conflict} if conflict else {})):
         return
     out, now = session.stdout, session.operator.now()
     out.line((f"#{row.id} {row.title}", "strong"), f"  {row.kind}  ", toned(row.status))
@@ -122,6 +126,11 @@ def _show_row(session: Session, row: "LedgerRow") -> None:
         "Idempotency key": row.idempotency_key,
     }
     details.facts(out, known)
+    if conflict:
+        details.heading(out, f"How it differs from #{conflict.first_row_id}, which counts")
+        out.text("\n".join(difference_lines(conflict)), indent=2)
+        session.suggest(f"sagaops events --row {row.id} --json", "For the whole payload")
+        return
     for title, value in {"Payload": row.payload, "Original payload": row.original_payload, "For": row.for_row}.items():
         if value is not None:
             details.heading(out, title)

@@ -7,9 +7,22 @@ from itertools import chain, islice
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from sagaops.presenting.conflicts import difference_lines
 from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative, stamp
-from sagaops.tui.ink import MUTED, badge, dotted, instance_link, link, one_line, prose, short_name, sign, words
+from sagaops.tui.ink import (
+    MUTED,
+    badge,
+    dotted,
+    instance_link,
+    link,
+    one_line,
+    prose,
+    row_link,
+    short_name,
+    sign,
+    words,
+)
 from sagaops.tui.pages.instance import traceback_of
 from sagaops.tui.pages.layout import facts, spaced
 from sagaops.tui.pages.tracebacks import attempts
@@ -18,6 +31,7 @@ from sagaops.tui.places import Place, the_row
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.decisions.attention import ATTENTION_REASONS
 from sagaops_engine.operating.causes import CauseTree
+from sagaops_engine.operating.conflicts import Conflict, conflict_of
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.records import LedgerRow
 
@@ -56,9 +70,9 @@ def remark_on(row: LedgerRow, now: datetime) -> tuple[str, str]:
 
 
 def describe_row(operator: Operator, row: LedgerRow) -> Description:
-    now, causes = operator.now(), operator.causes(row.id)
+    now, causes, conflict = operator.now(), operator.causes(row.id), conflict_of(row)
     sections = {
-        "Row": _summary(row, now, row.saga in operator.sagas()),
+        "Row": spaced(_differences(conflict) if conflict else None, _summary(row, now, row.saga in operator.sagas())),
         "Error": spaced(traceback_of(row), attempts(row.tries, now)) if row.tries or row.error else None,
         "Causes": _causes(causes, row.id) if causes.root.effects else None,
         "Payload": document_tree(row.payload) if row.payload is not None else None,
@@ -66,6 +80,11 @@ def describe_row(operator: Operator, row: LedgerRow) -> Description:
         "For row": document_tree(row.for_row) if row.for_row is not None else None,
     }
     return Description(f"row {row.id}", {title: body for title, body in sections.items() if body is not None})
+
+
+def _differences(conflict: Conflict) -> RenderableType:
+    heading = Text.assemble(("How it differs from ", "bold"), row_link(conflict.first_row_id))
+    return Group(heading, *(words(line, "yellow") for line in difference_lines(conflict)))
 
 
 def _summary(row: LedgerRow, now: datetime, has_instance: bool) -> RenderableType:

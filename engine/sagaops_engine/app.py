@@ -19,7 +19,7 @@ from sagaops_engine.runtime.publisher import Event, Publisher, PublishListener, 
 from sagaops_engine.runtime.shift import Shift
 from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY, Worker
 from sagaops_engine.settings import Settings, SettingsArguments
-from sagaops_engine.store import registry, retention
+from sagaops_engine.store import retention, versions
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
 from sagaops_engine.values.times import Duration, to_micros, to_seconds
@@ -61,34 +61,34 @@ class App:
     def migrate(self) -> bool:
         """Creates or upgrades the tables and stores the definitions. Says whether the tables changed."""
         changed = self.database.migrate()
-        registry.store_outlines(self.database, self.catalog.outlines.values(), self.settings.retention, as_current=True)
+        versions.store_outlines(self.database, self.catalog.outlines.values(), self.settings.retention, as_current=True)
         return changed
 
     def publish(
         self, event: str, payload: object, *, connection: Transaction = None, event_id: object = None
     ) -> list[Receipt]:
         """Stores the event for every recipient: in the transaction of `connection`, or else on disk on return."""
-        return self._publisher.publish(self._publisher.rows_for(event, payload, event_id), connection)
+        return self._publisher.publish([self._publisher.check(event, payload, event_id)], connection)
 
     def publish_many(self, events: Iterable[Event], *, connection: Transaction = None) -> list[Receipt]:
         """Stores all of the events in one transaction, or none. The receipts are in the events' order."""
-        return self._publisher.publish(self._publisher.rows_for_many(events), connection)
+        return self._publisher.publish(self._publisher.check_many(events), connection)
 
     async def publish_async(
         self, event: str, payload: object, *, connection: AsyncTransaction = None, event_id: object = None
     ) -> list[Receipt]:
         """As `publish`, without blocking the event loop."""
-        return await self._publisher.publish_async(self._publisher.rows_for(event, payload, event_id), connection)
+        return await self._publisher.publish_async([self._publisher.check(event, payload, event_id)], connection)
 
     async def publish_many_async(
         self, events: Iterable[Event], *, connection: AsyncTransaction = None
     ) -> list[Receipt]:
         """As `publish_many`, without blocking the event loop."""
-        return await self._publisher.publish_async(self._publisher.rows_for_many(events), connection)
+        return await self._publisher.publish_async(self._publisher.check_many(events), connection)
 
     def recipients(self, event: str, payload: object, event_id: object = None) -> list[str]:
-        """Who would get the event. It raises what `publish` would for bad input, and uses no database."""
-        return [row.saga for row in self._publisher.rows_for(event, payload, event_id) if row.reason is None]
+        """Who in this app would get the event. It raises what `publish` would for bad input, and uses no database."""
+        return [row.saga for row in self._publisher.check(event, payload, event_id).rows if row.reason is None]
 
     def dispatch(self, command: str, arguments: object = None, *, idempotency_key: object = None) -> DispatchResult:
         """Runs a command once, and then its reactions. Raises the command's own refusal or error."""

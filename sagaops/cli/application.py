@@ -30,6 +30,7 @@ _MODULES: Final = {
     "act.instances": ("resume", "retry-stalled", "compensate", "cancel"),
     "act.rows": ("skip", "replay", "resolve", "ack"),
     "act.pausing": ("pause", "unpause"),
+    "act.retire": ("retire",),
     "act.publish": ("publish",),
     "act.dispatch": ("dispatch",),
     "run.demo": ("demo",),

@@ -51,7 +51,7 @@ def test_a_repeating_event_needs_an_event_id_which_tells_redeliveries_apart(loan
 
 
 def test_an_event_id_does_not_make_another_step_repeat(loan):
-    assert [loan.publish("lent", event_id=id, amount=1)[0] for id in "xy"] == ["accepted", "duplicate"]
+    assert [loan.publish("lent", event_id=id, amount=1)[0] for id in "xy"] == ["accepted", "conflict"]
 
 
 def test_a_step_supplies_an_event_id_for_each_event_that_it_publishes(loan):

@@ -30,7 +30,8 @@ RECORD_EFFECT = text("INSERT INTO effects VALUES (:run)")
 
 
 def build_release(world, is_new):
-    return Catalog([_saga(world, plan, is_new) for plan in world.plan.sagas], [_domain(world, is_new)])
+    sagas = [_saga(world, plan, is_new) for plan in world.plan.sagas if is_new or not plan.is_new]
+    return Catalog(sagas, [_domain(world, is_new)])
 
 
 def _stage(world, run, publish, id, event):
@@ -91,10 +92,11 @@ def _saga(world, plan, is_new):
         return lambda self: plays[0](self, name, None, None)
 
     retries = RetryPolicy(plan.max_attempts, base=2, cap=10)
-    body = {"correlate_by": "id", "finish_with": ENDS, "retry_policy": retries, "renamed": renamed}
+    rule = (lambda payload, event: payload["id"]) if plan.by_function else "id"
+    body = {"correlate_by": rule, "finish_with": ENDS, "retry_policy": retries, "renamed": renamed}
     for step in (step for step in plan.steps if is_new or not step.is_new):
         owes = None if step.compensate == dropped else step.compensate
-        body[step.event] = _decorator(step, named, named(owes))(method(step.event, step, owes))
+        body[step.event] = _decorator(step, named, named(owes), is_new)(method(step.event, step, owes))
     for name in UNDOS:
         if name != dropped:
             body[named(name)] = compensation(retry_policy=RetryPolicy(2, base=2))(method(name))
@@ -103,11 +105,11 @@ def _saga(world, plan, is_new):
     return type(plan.name, (Saga,), body)
 
 
-def _decorator(step, named, compensate):
+def _decorator(step, named, compensate, is_new):
     if step.states == (None,):
         return start_with(step.event, compensate=compensate)
     return during(
-        ANY if step.is_new else [*map(named, step.states)],
+        ANY if step.is_new else [*map(named, step.states_in(is_new))],
         on=step.event,
         compensate=compensate,
         repeats=step.repeats,

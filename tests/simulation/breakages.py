@@ -29,6 +29,27 @@ class Breakage(NamedTuple):
 
 
 BREAKAGES = {
+    "a publisher keeps the routes that it first read": Breakage(
+        "store.publishing:publish",
+        "rows, now, routes.stamp)",
+        "rows, now, None)",
+        "every_event_reaches_every_known_consumer",
+        seed=0,
+    ),
+    "an event loses its time when a worker finds its id": Breakage(
+        "decisions.routing:Routes.address",
+        "unaddressed.recorded_at",
+        "unaddressed.recorded_at + 1",
+        "every_event_reaches_every_known_consumer",
+        seed=0,
+    ),
+    "old code discards an event that new code can run": Breakage(
+        "decisions.deploys:fit_among_versions",
+        "fit is Fit.EARLY or fit is Fit.LATE",
+        "False",
+        "every_event_is_accounted_for",
+        seed=0,
+    ),
     "a commit skips the lease check": Breakage(
         "runtime.shift:Shift._write",
         "lease != result.job.lease",
@@ -76,8 +97,8 @@ BREAKAGES = {
     ),
     "a commit drops its staged events": Breakage(
         "decisions.settling:_commit",
-        "done.deliveries",
-        "done.deliveries[:1]",
+        "done.publications",
+        "done.publications[:1]",
         "staged_events_appear_exactly_once",
         seed=0,
     ),

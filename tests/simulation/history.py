@@ -22,6 +22,8 @@ class History:
         self.committed = {}
         """The transaction of each run whose result was stored."""
         self.run_behind = {}
+        deploys = (each.number for each in self.transactions if each.activity.verb == "deploy")
+        self._deployed_in = next(deploys, len(self.transactions))
         for run in self.runs:
             self.runs_of[run.row_id].append(run)
         for transaction, before, after in self.changes:
@@ -46,6 +48,10 @@ class History:
     def tables_at(self, phase):
         """As they were when the phase began. None if the story broke off before it."""
         return self.transactions[self.world.marks[phase] - 1].after if phase in self.world.marks else None
+
+    def is_deployed(self, number):
+        """Whether the ledger knew the second release when a transaction began."""
+        return self._deployed_in < number
 
     def was_answered(self, row_id, verb):
         """Whether an operator's `verb` changed the row."""
@@ -80,6 +86,10 @@ class History:
             "hung commands": sum(run.outcome == "hung" and bool(run.effect) for run in self.runs),
             "doubts": len({row.id for row in rows if row.status == "in_doubt"}),
             "passed over": len({row.id for row in rows if row.passed_over_by}),
+            "ids found by a worker": sum(
+                bool(before and after) and before.correlation_id != after.correlation_id
+                for _, before, after in self.changes
+            ),
             "operator actions": sum(
                 each.activity.actor.startswith("operator") and bool(each.rows) for each in self.transactions
             ),

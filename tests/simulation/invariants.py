@@ -15,25 +15,34 @@ from tests.simulation.world import LEASE, SECOND
 ROLLED_BACK = ("compensated", "cancelled")
 
 
+def every_event_reaches_every_known_consumer(history):
+    """Whichever code published it, and with the time at which it was recorded."""
+    first_stored, addressed = {}, set()
+    for transaction, before, row in history.changes:
+        if row and row.payload:
+            name = row.key.split("\x1f")[0] if row.saga.startswith("On_") else row.name
+            delivery = (row.saga, name, payload_of(row).get("id"), payload_of(row).get("token"))
+            first_stored.setdefault(delivery, transaction.number)
+            addressed.update([delivery] if row.correlation_id else [])
+        if before and row and before.recorded_at != row.recorded_at:
+            yield f"{before} got another time in transaction {transaction.number}"
+    for event, receipts, number in history.world.receipts:
+        for consumer in history.plan.recipients(event.name, history.is_deployed(number)):
+            delivery = (consumer, event.name, event.id, event.token)
+            if not any((each.saga, each.event) == (consumer, event.name) for each in receipts):
+                yield f"{event} has no receipt for {consumer}"
+            elif event.token == "altered":
+                continue  # Only so many conflicts are kept.
+            elif first_stored.get(delivery, number + 1) > number:
+                yield f"{event} was not stored for {consumer} in transaction {number}"
+            elif delivery not in addressed and history.tables_at("clear_up"):
+                yield f"{event} never found its instance of {consumer}"
+
+
 def every_event_is_accounted_for(history):
-    stored = {
-        (
-            *row.instance,
-            row.key.split("\x1f")[0] if row.saga.startswith("On_") else row.name,
-            payload_of(row).get("token"),
-        )
-        for _, before, row in history.changes
-        if before is None
-    }
-    for event, receipt in history.world.receipts:
-        if (
-            receipt.outcome == "accepted"
-            and (receipt.saga, receipt.correlation_id, event.name, event.token) not in stored
-        ):
-            yield f"{event} was accepted and not stored"
     for transaction, before, after in history.changes:
         if after is None or after.status == "pruned":
-            if before.attention or (before.is_open and before.kind != "timer"):
+            if before.attention or (before.is_open and before.kind != "timer" and before.correlation_id):
                 yield f"{before} vanished in transaction {transaction.number}"
         elif after.reason == "late" and (before is None or before.is_open):
             if not after.attention:
@@ -51,13 +60,14 @@ def _could_still_run(history, transaction, row):
     if instance.finished_at or instance.state == "compensating":
         return False
     visited = {plain(each.target) for at, each in history.settlements[row.instance] if at.number <= transaction.number}
-    states = set(saga.step(row.name).states)
+    states = set(saga.step(row.name).states_in(history.is_deployed(transaction.number)))
     return plain(instance.state) in states or bool(states - visited - {None})
 
 
 def _left_behind(history, tables):
     """Once all has settled, an open row is stuck for a reason, or behind one that is."""
     blocked = {row.instance for row in tables.rows.values() if is_stuck(row) and not row.stalls_at}
+    is_deployed = history.is_deployed(history.world.marks["clear_up"])
     for row in (row for row in tables.rows.values() if row.is_open):
         instance, saga = tables.instances.get(row.instance), history.plan.saga(row.saga)
         if instance is None or instance.finished_at:
@@ -66,7 +76,7 @@ def _left_behind(history, tables):
             continue
         elif not row.stalls_at:
             yield f"{row} is parked for no reason"
-        elif saga and plain(instance.state) in saga.step(row.name).states:
+        elif saga and plain(instance.state) in saga.step(row.name).states_in(is_deployed):
             yield f"{row} was not woken in {instance.state}"
     yield from (f"{each} is leased with nothing to do" for each in tables.instances.values() if each.worker)
 
@@ -179,8 +189,12 @@ def an_event_in_time_beats_its_timer(history):
                     yield f"{row} fired early, or during a pause"
                 gone = {earlier.id for _, earlier in settled[:position]}
                 for event in transaction.before.rows.values():
-                    waits = event.instance == instance and event.kind == "event" and event.is_open
-                    could_run = waits and event.id not in gone and state in saga.step(event.name).states
+                    is_its = (event.saga, event.correlation_id or payload_of(event).get("id")) == instance
+                    waits = is_its and event.kind == "event" and event.is_open and event.id not in gone
+                    # An event with no id that turns out to be a redelivery is deleted.
+                    waits = waits and event.id in transaction.after.rows
+                    states = saga.step(event.name).states_in(history.is_deployed(transaction.number)) if waits else ()
+                    could_run = state in states
                     if could_run and _came_in_time(history, event, row, deadline):
                         yield f"{event} lost to its timer in transaction {transaction.number}"
             entered_at = transaction.time if row.target else entered_at
@@ -207,7 +221,7 @@ def staged_events_appear_exactly_once(history):
         if appearances[f"run {run.number}"] != ([transaction.number] if transaction else []):
             yield f"the events of run {run.number} ({run.outcome}) appeared in {appearances[f'run {run.number}']}"
         for event, id in run.staged if transaction else ():
-            for saga in history.plan.recipients(event):
+            for saga in history.plan.recipients(event, history.is_deployed(transaction.number)):
                 if not any(_delivers(row, saga, event, id, run) for row in transaction.after.rows.values()):
                     yield f"{event} of run {run.number} did not reach {saga}"
 
@@ -215,7 +229,9 @@ def staged_events_appear_exactly_once(history):
 def _delivers(row, saga, event, id, run):
     if saga.startswith("On_"):
         return row.saga == saga and payload_of(row).get("token") == f"run {run.number}"
-    return row.instance == (saga, id) and row.name == event
+    if row.saga == saga and row.name == event:
+        return id == (row.correlation_id or payload_of(row)["id"])
+    return False
 
 
 def commands_keep_to_their_effect(history):
@@ -268,6 +284,7 @@ def why_frees_every_stuck_instance(history):
 
 
 INVARIANTS = (
+    every_event_reaches_every_known_consumer,
     every_event_is_accounted_for,
     only_the_live_lease_writes,
     a_rollback_undoes_everything_in_reverse,

@@ -18,7 +18,7 @@ class StoredRow(
     namedtuple(
         "Row",
         "id saga correlation_id key kind name status reason attention failure passed_over_by "
-        "due_at stalls_at settled_at sequence source target payload",
+        "due_at stalls_at settled_at sequence source target payload recorded_at",
     )
 ):
     @property

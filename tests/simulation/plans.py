@@ -28,6 +28,11 @@ class StepPlan:
     on_timeout: str | None = None
     is_new: bool = False
     """Only the second release has it."""
+    new_state: str | None = None
+    """One more that it can run in, in the second release."""
+
+    def states_in(self, is_new):
+        return (*self.states, self.new_state) if is_new and self.new_state else self.states
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,9 @@ class SagaPlan:
     renamed: frozenset
     dropped: str | None
     """A compensation that the second release no longer has."""
+    by_function: bool = False
+    """Only code can find its ids."""
+    is_new: bool = False
 
     def step(self, event):
         return next(step for step in self.steps if step.event == event)
@@ -95,8 +103,10 @@ class Plan:
     def consumers(self):
         return [each.name for each in (*self.sagas, *self.policies)] + [PROCESS] * bool(self.legs)
 
-    def recipients(self, event):
-        return [name for name in self.consumers if event in self.events_of(name)]
+    def recipients(self, event, is_new):
+        """In the second release, or in the first."""
+        known = [name for name in self.consumers if event in self.events_of(name)]
+        return [n for n in known if is_new or not ((saga := self.saga(n)) and (saga.is_new or saga.step(event).is_new))]
 
     def repeats(self, event):
         parts = (*self.legs, *(step for saga in self.sagas for step in saga.steps))
@@ -113,8 +123,17 @@ def draw_plan(chance):
     # A repeating step that publishes its own event would never end.
     first = [replace(step, publishes=None) if step.repeats and step.publishes == step.event else step for step in first]
     sagas[0] = replace(sagas[0], steps=tuple(first))
+    if chance.random() < 0.5:
+        sagas.append(_newcomer(chance, sagas[-1]))
     renamed = frozenset(leg.source for leg in legs if chance.random() < 0.35)
     return Plan(tuple(sagas), tuple(legs), renamed, tuple(policies))
+
+
+def _newcomer(chance, neighbour):
+    """A saga of the second release, which waits for events that the first release publishes for another."""
+    start, awaited = chance.sample([step.event for step in neighbour.steps if not (step.repeats or step.is_new)], 2)
+    steps = (StepPlan(start, (None,), UNDOS[0]), StepPlan(awaited, ("s0",), timeout=chance.choice((5, 30))))
+    return SagaPlan("N", ("s0",), steps, False, 2, frozenset(), None, chance.random() < 0.5, is_new=True)
 
 
 def _maybe(chance, likelihood, choices):
@@ -138,12 +157,15 @@ def _saga(chance, name):
             steps.append(step(state + suffix, (state,), jump=jump, timeout=timeout, on_timeout=target))
     if chance.random() < 0.4:
         steps.append(step("part", (chance.choice(states),), repeats=True))
-    steps += [step("aside", tuple(chance.sample(states, 2)))] * (chance.random() < 0.4)
+    if chance.random() < 0.5:
+        first, second, *others = chance.choice((states, chance.sample(states, len(states))))
+        steps.append(step("aside", (first, second), new_state=_maybe(chance, 0.8, others)))
     steps += [step("novelty", states, is_new=True)] * (chance.random() < 0.5)
     dropped = _maybe(chance, 0.15, undos)
     renamable = chance.choice((states, undos, undos, (*states, *undos)))
     renamed = frozenset(each for each in renamable if each != dropped and chance.random() < 0.6)
-    return SagaPlan(name, states, tuple(steps), chance.random() < 0.4, chance.choice((1, 2, 3, None)), renamed, dropped)
+    tidies, attempts = chance.random() < 0.4, chance.choice((1, 2, 3, None))
+    return SagaPlan(name, states, tuple(steps), tidies, attempts, renamed, dropped, by_function=chance.random() < 0.4)
 
 
 def _calls(chance, tag, emits):

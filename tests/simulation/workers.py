@@ -105,6 +105,10 @@ class SimulatedWorker:
             self.jobs += self.shift.commit(batch)
             del self.results[:count]
 
+    def sweep(self):
+        with suppress(LedgerUnavailableError), self.world.acting(self.shift.id, "release"):
+            self.shift.sweep(forget_unconfirmed=False)
+
     def withdraw(self):
         """Gives back what has not started, as a worker does when its steps turn slow."""
         self.results += [Result(job, NotStarted()) for job in self.jobs]

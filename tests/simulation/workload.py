@@ -4,9 +4,10 @@ import math
 from contextlib import suppress
 
 from sagaops import LedgerUnavailableError
+from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.runtime.publisher import Publisher
 from sagaops_engine.settings import Settings
-from sagaops_engine.store import registry, retention
+from sagaops_engine.store import retention, versions
 from tests.simulation import workers
 from tests.simulation.application import build_release
 from tests.simulation.operators import Operators
@@ -26,15 +27,15 @@ class Workload:
         self.ledger, self.world, self.chance = ledger, world, world.chance
         self.settings = Settings(lease=LEASE, retention=RETENTION, stall_after=3, max_depth=3, time_limit=math.inf)
         self.release = self.old_release = build_release(world, is_new=False)
-        self.is_deployed = False
-        self.publisher, self.operators = Publisher(ledger, self.release, self.settings), Operators(ledger)
+        self.is_deployed = self._has_tried_deploy = False
+        self.publishers = [Publisher(ledger, code, self.settings) for code in (self.release, Catalog())]
+        self.operators = Operators(ledger)
         self.unsent, self.sent, self.workers, self._busy = self._draw_events(), {}, [], []
-        self._first_tried = {}
         self._headcount = self.chance.randint(1, 3)
 
     def run(self):
         storm, self.world.weather = self.world.weather, Weather()
-        self.publisher.store_outlines()
+        self.publishers[0].store_outlines()
         self.world.weather = storm
         for _ in range(self.chance.randint(5, 10) * len(self.unsent)):
             self._move()
@@ -53,7 +54,7 @@ class Workload:
                     tokens = [f"{name}-{id}-{n}" for n in range(chance.randint(1, 2))] if plan.repeats(name) else [None]
                     for token in tokens * (chance.random() < (0.4 if name.endswith("other") else 0.87)):
                         is_aside = name.endswith(("part", "aside", "novelty"))
-                        place = start + (chance.uniform(1, 4) if is_aside else position) + chance.uniform(0, disorder)
+                        place = start + (chance.uniform(1, 6) if is_aside else position) + chance.uniform(0, disorder)
                         placed.append((place, Event(name, id, token or "-", token)))
         return [event for _, event in sorted(placed)]
 
@@ -106,6 +107,7 @@ class Workload:
             [lambda: worker.claim(self.chance.randint(1, 4))] * 4 * (self._has_free_work() or self.world.happens(0.1))
         )
         moves += [worker.perform] * (12 * bool(worker.jobs)) + [worker.withdraw] * bool(worker.jobs)
+        moves += [worker.sweep] * (self.is_deployed and self.world.happens(0.2))
         moves += [lambda: worker.commit(self.chance.choice((None, None, 1)))] * (8 * bool(worker.results))
         if moves:
             self._occupy(worker, self.chance.choice(moves))
@@ -148,19 +150,19 @@ class Workload:
         return is_watch_needed and awake and awake[0].watch.has_suspects
 
     def _deploy(self):
-        """From now on publishers have the second release, and workers of both come and go."""
+        """From now on publishers and workers of both releases come and go."""
         if not self.is_deployed:
             release = build_release(self.world, is_new=True)
+            self._has_tried_deploy = True
             with suppress(LedgerUnavailableError), self.world.acting(f"deploy {self.world.seconds}", "deploy"):
-                registry.store_outlines(self.ledger, release.outlines.values(), RETENTION, as_current=True)
+                versions.store_outlines(self.ledger, release.outlines.values(), RETENTION, as_current=True)
                 self.release, self.is_deployed = release, True
-                self.publisher = Publisher(self.ledger, release, self.settings)
+                self.publishers.append(Publisher(self.ledger, release, self.settings))
                 self._headcount += 1
                 self.workers.append(workers.SimulatedWorker(self.ledger, release, self.settings, self._meanwhile))
 
     def _sendable(self):
-        known = (event for event in self.unsent if self.is_deployed or not event.name.endswith("novelty"))
-        return list(filter(self._is_remembered, known))
+        return [event for event in self.unsent if self.is_deployed or not event.name.endswith("novelty")]
 
     def _publish(self, count=None):
         """An event stays unsent until its publisher has had an answer."""
@@ -169,22 +171,17 @@ class Workload:
             self.unsent = [event for event in self.unsent if event not in batch]
 
     def _publish_again(self):
-        if events := [event for event in self.sent if self._is_remembered(event)]:
-            event = self.chance.choice(events)
+        if self.sent:
+            event = self.chance.choice(list(self.sent))
             self._send([event._replace(token="altered") if self.world.happens(0.2) else event])
-
-    def _is_remembered(self, event):
-        """A policy knows an event_id only for as long as the retention."""
-        age = self.world.seconds - self._first_tried.get(event.event_id, self.world.seconds)
-        return not event.name.startswith("rung") or age < RETENTION
 
     def _send(self, events):
         world = self.world
-        self._first_tried = {event.event_id: world.seconds for event in events} | self._first_tried
+        publisher = self.chance.choice(self.publishers)
         given = [(event.name, {"id": event.id, "token": event.token}, event.event_id) for event in events]
         with suppress(LedgerUnavailableError), world.acting(f"publisher {world.seconds}", "publish"):
-            receipts = self.publisher.publish(self.publisher.rows_for_many(given))
-            world.receipts += zip(events, receipts, strict=True)
+            receipts = publisher.publish(publisher.check_many(given))
+            world.receipts += [(event, receipts, len(world.transactions) - 1) for event in events]
             self.sent |= dict.fromkeys(event for event in events if event.token != "altered")
             return True
         return False
@@ -202,12 +199,15 @@ class Workload:
             sum(retention.prune(self.ledger, RETENTION * SECOND))
 
     def _pause(self):
-        self.operators.toggle_pause(self.chance.choice(sorted(self.ledger.tables.paused) or self.world.plan.consumers))
+        known = [name for name in self.world.plan.consumers if name in self.release.definitions]
+        self.operators.toggle_pause(self.chance.choice(sorted(self.ledger.tables.paused) or known))
 
     def _calm(self):
         """Faults end. Workers of the last release live on, so that a lease which one has forgotten stays stuck."""
         self.world.weather = Weather()
         self.world.seconds += 0.001
+        if self._has_tried_deploy:
+            self._deploy()
         self._hire()
         for worker in self.workers:
             worker.frozen_until = 0
@@ -216,6 +216,8 @@ class Workload:
         for name in sorted(self.ledger.tables.paused):
             self.operators.toggle_pause(name)
         self._publish(len(self.unsent))
+        if self.is_deployed:  # Or the replay would be news to a saga of the second release.
+            self._send(list(self.sent))
         self._settle()
         self.world.seconds += self.settings.stall_after
         self.operators.read_the_lists()
@@ -255,7 +257,7 @@ class Workload:
             self._settle()
 
     def _replay(self):
-        events = [event for event in self.sent if not event.name.startswith("rung")]
+        events = list(self.sent)
         self._send(events)
         self._settle()
         self.operators.acknowledge_everything()

@@ -85,7 +85,7 @@ class World:
         """Has that code's time limit pass, and returns to the code, which is from then on a late thread."""
         self.runs, self.transactions = [], []
         self.receipts = []
-        """Each event that `publish` answered for, with a receipt."""
+        """Each event that `publish` answered for, with the receipts of its batch and its transaction's number."""
         self.marks = {}
         """By the name of a phase, the number of transactions before it."""
         self.complaints = []

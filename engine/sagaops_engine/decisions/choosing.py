@@ -1,14 +1,14 @@
 """What runs next. All that needs no user code is settled on the way."""
 
 from sagaops_engine.decisions import legs
-from sagaops_engine.decisions.deploys import pass_over, take_up
+from sagaops_engine.decisions.deploys import fit_among_versions, pass_over, take_up
 from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.interventions import CANCEL
-from sagaops_engine.decisions.missing import missing_for_row, missing_way_on
+from sagaops_engine.decisions.missing import Missing, Part, missing_for_row, missing_way_on
 from sagaops_engine.decisions.outcomes import Declined, Done, Outcome, Raised
+from sagaops_engine.decisions.publications import emitted
 from sagaops_engine.decisions.rollback import begin_rollback
-from sagaops_engine.decisions.routing import follow, route_emitted
 from sagaops_engine.decisions.rows import Attention, Discard, Kind, Row, Status
 from sagaops_engine.decisions.settling import fire_timer, refuse, settle
 from sagaops_engine.decisions.situation import Situation
@@ -61,13 +61,24 @@ def _next_row(instance: Instance, definition: Definition, situation: Situation, 
     if chosen is None or (chosen is instance.timer and not all_seen):
         _rest(instance, definition, situation)
         return None
-    if missing := missing_for_row(definition, situation.catalog.commands, chosen, instance.state):
+    if missing := _missing(instance, definition, chosen, situation):
         _rest(instance, definition, situation, behind=chosen)
         pass_over(instance, chosen, str(missing), situation)
         return None
     if chosen.passed_over_by:
         take_up(instance, chosen)
     return chosen
+
+
+def _missing(instance: Instance, definition: Definition, row: Row, situation: Situation) -> Missing | None:
+    """What other code has, and this code would need to run the row."""
+    if row is instance.timer and row.saga in situation.unaddressed:
+        return Missing(Part.STEP, "an event that may have come in time")
+    if missing := missing_for_row(definition, situation.catalog.commands, row, instance.state):
+        return missing
+    if row.kind == Kind.EVENT and not instance.duties and fit_of(instance, definition, row) is not Fit.NOW:
+        return Missing(Part.STEP, f"{row.name} in the state {instance.state}")
+    return None
 
 
 def _is_open_question(row: Row) -> bool:
@@ -86,7 +97,7 @@ def _next_event(instance: Instance, definition: Definition, situation: Situation
     expired = timer if timer and (timer.detail.deadline or 0) <= situation.now else None
     for position in range(instance.ruled_out, len(instance.waiting)):
         row = instance.waiting[position]
-        fit = fit_of(instance, definition, row)
+        fit = fit_among_versions(instance, definition, row, situation)
         if fit is not Fit.NOW and fit is not Fit.UNKNOWN:
             instance.ruled_out += position == instance.ruled_out
         elif not expired or beat_deadline(row, expired, situation.pauses):
@@ -98,7 +109,7 @@ def _rest(instance: Instance, definition: Definition, situation: Situation, behi
     """Parks or discards every row that cannot run, so that no claim finds the instance until something changes."""
     now = situation.now
     for row in list(instance.waiting):
-        fit = fit_of(instance, definition, row)
+        fit = fit_among_versions(instance, definition, row, situation)
         if fit is Fit.LATE:
             instance.discard_late(row, now)
         elif fit is Fit.IGNORED:
@@ -155,12 +166,8 @@ def _settle_command(instance: Instance, definition: Definition, row: Row, situat
         row.note(resolution=None)
         outcome: Outcome = Declined(resolution.reason or "an operator found that it did not happen")
         if resolution.happened:
-            deliveries = [
-                delivery
-                for number, (event, payload) in enumerate(resolution.events)
-                for delivery in route_emitted(catalog, command, row, event, documents.decode(payload), number)
-            ]
-            outcome = Done(follow(deliveries, row))
+            events = [(name, documents.decode(payload)) for name, payload in resolution.events]
+            outcome = Done([emitted(catalog, row, *event, number) for number, event in enumerate(events)])
         settle(instance, definition, row, outcome, situation)
     elif row.depth > limit and not instance.must_finish and not row.detail.tries:
         refuse(instance, definition, row, f"reaction depth {limit} reached", situation)

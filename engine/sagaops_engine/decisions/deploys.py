@@ -4,10 +4,11 @@ from copy import deepcopy
 
 from msgspec.structs import replace
 
-from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.instances import Changes, Instance
 from sagaops_engine.decisions.rollback import current_debts
 from sagaops_engine.decisions.rows import Kind, Row, own_key
 from sagaops_engine.decisions.situation import Situation
+from sagaops_engine.decisions.timing import Fit, fit_of
 from sagaops_engine.definitions.outline import Outline
 
 RENAMED = "renamed"
@@ -25,7 +26,7 @@ def apply_renames(instance: Instance, definition: Outline) -> None:
     progress.owed = current_debts(instance, definition)
     for old, new in renamed.items():
         progress.fired = [mark.replace(own_key(old, ""), own_key(new, "")) for mark in progress.fired]
-    for row in instance.open_rows:
+    for row in filter(None, (*instance.duties, instance.timer)):
         before = (row.name, row.detail)
         if row.kind == Kind.COMPENSATION:
             row.name = renamed.get(row.name, row.name)
@@ -39,19 +40,52 @@ def as_renamed(instance: Instance, outline: Outline) -> Instance:
     """The instance as a worker with this definition would see it. The one that is given stays as it is stored."""
     if not outline.renamed:
         return instance
-    copy = deepcopy(instance)
+    # Renaming changes no waiting event, and there may be very many.
+    copy = deepcopy(replace(instance, waiting=[], changes=Changes()))
+    copy.waiting = instance.waiting
     apply_renames(copy, outline)
     return copy
 
 
+def fit_among_versions(instance: Instance, definition: Outline, event: Row, situation: Situation) -> Fit:
+    """As `fit_of`, but no event is parked or discarded that another version in use would have a better use for."""
+    fit = fit_of(instance, definition, event)
+    if fit is Fit.UNKNOWN and is_heard_by_no_version(event, situation):
+        return Fit.LATE
+    if fit is Fit.EARLY or fit is Fit.LATE:
+        for other in situation.routes.versions.get(event.saga, ()):
+            if other.fingerprint != situation.catalog.fingerprints[event.saga]:
+                seen_by_other = as_renamed(instance, other)
+                other_fit = fit_of(seen_by_other, other, event) if seen_by_other.state in other.open_states else fit
+                if other_fit is Fit.NOW:
+                    return Fit.UNKNOWN
+                if other_fit is Fit.EARLY:
+                    fit = Fit.EARLY
+    return fit
+
+
+def is_heard_by_no_version(event: Row, situation: Situation) -> bool:
+    """Whether it was routed only for a version that has since gone out of use. No code will come for it."""
+    in_use = situation.routes.versions.get(event.saga, ())
+    return event.detail.from_ledger and not any(event.name in each.steps_for for each in in_use)
+
+
 def pass_over(instance: Instance, row: Row, lacking: str, situation: Situation) -> None:
     """Leaves a row due, for a worker with other code. Workers with this code will not claim it again."""
-    fingerprint = situation.catalog.fingerprints[row.saga]
-    if fingerprint not in (row.passed_over_by or ""):
-        row.passed_over_by = f"{row.passed_over_by or ''} {fingerprint}".strip()
-        row.note(passed_because=lacking)
+    if mark_passed_over(row, lacking, situation):
         instance.touch(row)
     instance.schedule(row, row.due_at or situation.now)
+
+
+def mark_passed_over(row: Row, lacking: str, situation: Situation) -> bool:
+    """Adds this code's signature, in place of any that it left earlier. Says whether that changed the row."""
+    fingerprint, signatures = situation.catalog.fingerprints[row.saga], (row.passed_over_by or "").split()
+    signature = situation.routes.signature(row.saga, fingerprint)
+    if signature in signatures:
+        return False
+    row.passed_over_by = " ".join([*(each for each in signatures if not each.startswith(fingerprint)), signature])
+    row.note(passed_because=lacking)
+    return True
 
 
 def take_up(instance: Instance, row: Row) -> None:

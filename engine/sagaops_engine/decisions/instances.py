@@ -4,6 +4,8 @@ from typing import Final
 
 from msgspec import Struct, field
 
+from sagaops_engine.decisions.identity import Identity, identity_of
+from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Origin, Row, Status
 from sagaops_engine.definitions.model import COMPENSATING
 from sagaops_engine.values.times import Micros
@@ -34,7 +36,9 @@ class Progress(Struct, omit_defaults=True, gc=False):
     ending: bool = False
     """The end event has come, and its leg's commands are still running."""
     seen: list[str] = []
-    """For a pruned instance, the keys of the events that it had."""
+    """For an instance that was pruned in format 0001, the keys of the events that it had."""
+    pruned_events: list[Identity] = []
+    """For a pruned instance, the events that it had after its start."""
 
 
 class Changes(Struct, gc=False):
@@ -43,8 +47,9 @@ class Changes(Struct, gc=False):
     rows: dict[int, Row] = {}
     added: tuple[Row, ...] = ()
     removed: tuple[int, ...] = ()
-    deliveries: tuple[Row, ...] = ()
-    """New rows for any instance. Unlike `added`, they may turn out to be duplicates."""
+    publications: tuple[Publication, ...] = ()
+    reactions: tuple[Row, ...] = ()
+    """New rows for other instances of a policy. Unlike `added`, they may turn out to be duplicates."""
     moves: tuple[tuple[str | None, str, str], ...] = ()
     """Source, target and the name of the row that led there."""
     context: bool = False
@@ -156,11 +161,16 @@ class Instance(Struct, eq=False, gc=False):
 
     def discard_late(self, row: Row, now: Micros) -> None:
         """A late event waits for `ack`, unless it tells the operator nothing new."""
-        if row.detail.origin == Origin.OWN_COMMAND or row.key in self.progress.seen:
+        if row.detail.origin == Origin.OWN_COMMAND or self._had_before_pruning(row):
             self.close(row, Status.DISCARDED, now, Discard.IGNORED)
         else:
             self.close(row, Status.DISCARDED, now, Discard.LATE)
             row.attention = Attention.LATE
+
+    def _had_before_pruning(self, row: Row) -> bool:
+        if self.pruned_at is None:
+            return False
+        return row.key in self.progress.seen or any(map(identity_of(row).is_same_event, self.progress.pruned_events))
 
     def drop_timer(self) -> None:
         if timer := self.timer:

@@ -4,15 +4,18 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.definitions.retry import Retries
 
 
 class Done(Struct, frozen=True, gc=False):
-    deliveries: list[Row]
+    publications: list[Publication]
     context: str | None = None
     target: str | None = None
     """What the step gave to `transition_to`."""
+    reactions: tuple[Row, ...] = ()
+    """The commands that a policy's `for_each` asks for."""
 
 
 class GaveUp(Struct, frozen=True):

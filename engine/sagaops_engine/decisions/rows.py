@@ -12,6 +12,10 @@ REFUSED_LEG: Final = "REFUSED"
 """The name of the row that takes a process manager's REFUSED leg, once its undos have run."""
 
 
+UNADDRESSED: Final = ""
+"""The correlation id of a row that has no instance. No instance's id can be empty."""
+
+
 class Kind:
     EVENT: Final = "event"
     COMMAND: Final = "command"
@@ -43,6 +47,7 @@ class Discard:
     UNROUTED: Final = "unrouted"
     IGNORED: Final = "ignored"
     SKIPPED: Final = "skipped"
+    RETIRED: Final = "retired"
 
 
 class Attention:
@@ -111,6 +116,8 @@ class Detail(Struct, frozen=True, omit_defaults=True, gc=False):
     """An operator's reason for a request or a skip."""
     origin: str | None = None
     unroutable: str | None = None
+    from_ledger: bool = False
+    """Its publisher's code did not know this consumer of the event. A stored definition did."""
     event: str | None = None
     """The event that a policy's row answers."""
     for_row: str | None = None
@@ -148,11 +155,14 @@ class Row(Struct, eq=False, gc=False):
     """The id of its failure group, while it is failed, in doubt or retrying."""
     error: str | None = None
     passed_over_by: str | None = None
-    """Fingerprints of the definitions that could not run it."""
+    """The signatures of the code that could not run it. See `Routes.signature`."""
     cause_id: int | None = None
     cascade_id: str | None = None
     """Shared by all that follows from one `dispatch`."""
     depth: int = 0
+    event_id: str | None = None
+    digest: str | None = None
+    """Of the payload, once that has been pruned."""
     detail: Detail = NO_DETAIL
     reason: str | None = None
     attention: str | None = None

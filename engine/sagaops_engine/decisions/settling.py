@@ -44,7 +44,8 @@ def _commit(instance: Instance, row: Row, done: Done, now: Micros) -> None:
     row.error = None
     if done.context is not None:
         instance.set_context(done.context)
-    instance.changes.deliveries += tuple(done.deliveries)
+    instance.changes.publications += tuple(done.publications)
+    instance.changes.reactions += done.reactions
     instance.changes.processed += 1
 
 

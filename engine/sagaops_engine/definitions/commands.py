@@ -30,10 +30,11 @@ class Command:
     effect: Effect
     retries: Retries
 
-    def qualified(self, event: str) -> str | None:
-        """`Account.AccountFrozen`, for `AccountFrozen` from `Account.Freeze`."""
-        prefix = self.name.partition("::")[2].rpartition(".")[0]
-        return f"{prefix}.{event}" if prefix else None
+
+def qualified_event(command: str, event: str) -> str | None:
+    """`Account.AccountFrozen`, for `AccountFrozen` from `Banking::Account.Freeze`."""
+    prefix = command.partition("::")[2].rpartition(".")[0]
+    return f"{prefix}.{event}" if prefix else None
 
 
 def in_domain(domain: str, name: str) -> str:

@@ -13,7 +13,7 @@ from sagaops_engine.definitions.checks import (
     to_renamed,
     to_state,
 )
-from sagaops_engine.definitions.commands import REFUSED, Command, Dispatch, Effect, Leg, in_domain
+from sagaops_engine.definitions.commands import REFUSED, Command, Dispatch, Effect, Leg, in_domain, qualified_event
 from sagaops_engine.definitions.definition import CorrelationRule, Definition, RowQuery
 from sagaops_engine.definitions.functions import Function, Source
 from sagaops_engine.definitions.model import DefinitionKind
@@ -65,7 +65,7 @@ class Domain:
                     self.name,
                     effect=command.effect,
                     emits=command.emits,
-                    qualified={full: event for event in command.emits if (full := command.qualified(event))},
+                    qualified={full: event for event in command.emits if (full := qualified_event(full_name, event))},
                     source=function.source,
                 )
                 self._add(definition, command)

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 
 from sagaops_engine.decisions.interventions import REPLAYED, NotApplicable
-from sagaops_engine.decisions.routing import follow, route, route_emitted
+from sagaops_engine.decisions.publications import Publication, emitted, published
 from sagaops_engine.decisions.rows import Discard, Row
-from sagaops_engine.errors import ConfigurationError, InputError
+from sagaops_engine.definitions.catalog import Catalog
+from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions import Target
 from sagaops_engine.operating.consequences import Verdict
 from sagaops_engine.operating.desk import Desk
 from sagaops_engine.operating.prospects import obstacle
 from sagaops_engine.operating.wording import listed
-from sagaops_engine.store.deliveries import deliver
 from sagaops_engine.store.operating import reading, writing
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.store.publishing import publish
+from sagaops_engine.store.versions import current_routes
 from sagaops_engine.values import documents
 from sagaops_engine.values.text import SEPARATOR
 
@@ -57,25 +59,28 @@ def _acknowledged(rows: list[Row]) -> str:
 def route_anew(desk: Desk, snapshot: Snapshot, target: Target, row: Row | None, for_real: bool) -> Verdict:
     if row is None or row.reason != Discard.UNROUTED:
         raise NotApplicable("It has been replayed already.")
-    deliveries = _deliveries(desk, snapshot, row)
-    if not (recipients := [each.saga for each in deliveries if each.reason is None]):
-        raise NotApplicable(f"Still nothing in this app handles {row.name}.")
+    try:
+        publication = _publication(desk, snapshot, row)
+        rows = current_routes(desk.database, snapshot.connection).rows_for(publication)
+    except InputError as error:
+        raise NotApplicable(str(error)) from None
+    if not publication.is_emitted and (problem := next(filter(None, (r.detail.unroutable for r in rows)), None)):
+        raise NotApplicable(problem)
+    if not (recipients := [each.saga for each in rows if each.reason is None]):
+        raise NotApplicable(f"Still nothing handles {row.name}.")
     if for_real:
         if not writing.change_reason(snapshot, row.id, Discard.UNROUTED, REPLAYED):
             raise NotApplicable("It has been replayed already.")
-        deliver(desk.database, snapshot.connection, follow(deliveries, row), snapshot.now)
+        publish(desk.database, snapshot.connection, [publication], snapshot.now)
     held_up = next(filter(None, (obstacle(snapshot, saga) for saga in recipients)), None)
     return Verdict(target, None, Discard.UNROUTED, row, f"{row.name} goes to {listed(recipients)}.", (), True, held_up)
 
 
-def _deliveries(desk: Desk, snapshot: Snapshot, row: Row) -> list[Row]:
-    if desk.catalog is None:
-        raise ConfigurationError("Routing an event anew needs the application's code. Give --app, or use app.operator.")
+def _publication(desk: Desk, snapshot: Snapshot, row: Row) -> Publication:
+    """The event of an unrouted row, as its sender would publish it now."""
     payload, event_id = documents.decode(row.payload or "{}"), row.key.partition(SEPARATOR)[2]
     cause = reading.bare_rows(snapshot, [row.cause_id] if row.cause_id else []).get(row.cause_id)
-    try:
-        if cause and (command := desk.catalog.commands.get(cause.name)):
-            return route_emitted(desk.catalog, command, cause, row.name, payload, int(event_id.rpartition("-")[2]))
-        return route(desk.catalog, row.name, payload, event_id)
-    except InputError as error:
-        raise NotApplicable(str(error)) from None
+    catalog = desk.catalog or Catalog()
+    if cause and cause.calls_command:
+        return emitted(catalog, cause, row.name, payload, int(event_id.rpartition("-")[2]))
+    return published(catalog, row.name, payload, event_id, row)

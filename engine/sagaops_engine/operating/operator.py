@@ -268,3 +268,9 @@ class Operator:
         from sagaops_engine.operating.pausing import set_paused
 
         return set_paused(self._desk, saga, False, reason, dry_run)
+
+    def retire(self, saga: Named, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
+        """Ends the routing of events to a saga, process manager or policy whose code is gone for good."""
+        from sagaops_engine.operating.retiring import retire
+
+        return retire(self._desk, saga, reason, dry_run)

@@ -69,6 +69,7 @@ class LedgerRow(Struct, Actable, kw_only=True, dict=True):
     """What the code of the last worker that looked at it lacked."""
     cause_id: int | None
     depth: int
+    event_id: str | None
     event: str | None
     """The event that a policy's row answers."""
     for_row: Any
@@ -240,7 +241,7 @@ def to_ledger_row(desk: Desk, snapshot: Snapshot, placed: reading.Placed) -> Led
 
 _AS_STORED = (
     *("id", "saga", "correlation_id", "kind", "name", "is_undo", "reason", "attention", "attempts", "error", "failure"),
-    *("source", "target", "cause_id", "depth", "worker", "fingerprint", "idempotency_key"),
+    *("source", "target", "cause_id", "depth", "worker", "fingerprint", "idempotency_key", "event_id"),
 )
 
 

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 
 from sqlalchemy import Connection
 
-from sagaops_engine.decisions import routing
 from sagaops_engine.decisions.error_groups import errors_inside
 from sagaops_engine.decisions.outcomes import Declined, Done, GaveUp, Outcome
+from sagaops_engine.decisions.publications import Publication, emitted, published, reactions_for, staged_id
 from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import InputError, PayloadError, Refused, StepEndedError, TransitionError, suggestion
@@ -36,8 +36,8 @@ class RunningAttempt:
 
     def __init__(self, job: Job, catalog: Catalog, connection: Connection | None = None) -> None:
         self.job, self._catalog, self._connection = job, catalog, connection
-        self._deliveries: list[Row] = []
-        self._staged = 0
+        self._publications: list[Publication] = []
+        self._reactions: tuple[Row, ...] = ()
         # The function may use verbs from threads of its own. With this held, each verb either counts or raises.
         self._verb_lock = threading.RLock()
 
@@ -69,11 +69,9 @@ class RunningAttempt:
             )
 
     def _outcome(self, error: BaseException | None) -> Outcome:
-        return raised(error, self.job.retries) if error is not None else Done(self._deliveries)
-
-    def _stage(self, rows: list[Row]) -> None:
-        self._deliveries += routing.follow(rows, self.job.row)
-        self._staged += 1
+        if error is not None:
+            return raised(error, self.job.retries)
+        return Done(self._publications, reactions=self._reactions)
 
 
 class _StepStopped(BaseException):
@@ -108,7 +106,9 @@ class StepAttempt(RunningAttempt):
     def publish(self, event: str, payload: object) -> None:
         with self._verb_lock:
             self.require_running("publish")
-            self._stage(routing.route(self._catalog, event, payload, routing.staged_id(self.job.row, self._staged)))
+            row = self.job.row
+            event_id = staged_id(row, len(self._publications))
+            self._publications.append(published(self._catalog, event, payload, event_id, row))
 
     def _require_step(self, verb: str) -> None:
         self.require_running(verb)
@@ -123,7 +123,7 @@ class StepAttempt(RunningAttempt):
         except Exception as unstorable:
             return raised(unstorable.with_traceback(None), ())
         return (
-            Done(self._deliveries, context, self._target) if self._failure is None else GaveUp(context, self._failure)
+            Done(self._publications, context, self._target) if self._failure is None else GaveUp(context, self._failure)
         )
 
 
@@ -146,7 +146,7 @@ class CommandRun(RunningAttempt):
             raise InputError(f"{command.name} does not declare {event!r} in emits. {suggestion(event, command.emits)}")
         with self._verb_lock:
             self.require_running("emit")
-            self._stage(routing.route_emitted(self._catalog, command, self.job.row, event, payload, self._staged))
+            self._publications.append(emitted(self._catalog, self.job.row, event, payload, len(self._publications)))
 
     def bind(self) -> None:
         """Finds the arguments, so that a misfit is known before the command counts as started."""
@@ -188,7 +188,7 @@ class QueryAttempt(RunningAttempt):
                 found = list(self._within_limits(results))
         finally:
             self._connection.execution_options(stream_results=False)
-        self._deliveries = routing.reactions_for(row, policy.trigger, found)
+        self._reactions = tuple(reactions_for(row, policy.trigger, found))
 
     def _within_limits(self, results: Iterable[Any]) -> Iterator[str]:
         name, size = self.job.definition.name, 0

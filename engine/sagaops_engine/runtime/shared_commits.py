@@ -8,18 +8,18 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from sagaops_engine.decisions.rows import Row
+from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.errors import LedgerDeadlockError, LedgerLockedError, LedgerUnavailableError
-from sagaops_engine.store.deliveries import Outcome, is_one_statement
+from sagaops_engine.store.publishing import Delivered, is_one_statement
 
-Store: TypeAlias = Callable[[list[Row], bool], list[Outcome]]
-"""Writes rows in one transaction. The flag says that others wait for it, so it must not wait for a locked row."""
+Store: TypeAlias = Callable[[list[Publication], bool], list[Delivered]]
+"""Writes events in one transaction. The flag says that others wait for it, so it must not wait for a locked row."""
 
 
 class _Request(Struct, eq=False):
-    rows: list[Row]
+    events: list[Publication]
     is_tried: bool = False
-    outcomes: list[Outcome] | None = None
+    outcomes: list[Delivered] | None = None
     error: Exception | None = None
     """With neither this nor outcomes, a request that was tried must be tried again by itself."""
 
@@ -37,15 +37,15 @@ class SharedCommits:
         self._waiting: list[_Request] = []
         self._on_loops: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _LoopQueue] = weakref.WeakKeyDictionary()
 
-    def write(self, rows: list[Row]) -> list[Outcome]:
-        request = _Request(rows)
-        if is_one_statement(rows):
+    def write(self, events: list[Publication]) -> list[Delivered]:
+        request = _Request(events)
+        if is_one_statement(events):
             self._share([request])
         return self._finish(request)
 
-    async def write_async(self, rows: list[Row]) -> list[Outcome]:
-        loop, request = asyncio.get_running_loop(), _Request(rows)
-        if is_one_statement(rows):
+    async def write_async(self, events: list[Publication]) -> list[Delivered]:
+        loop, request = asyncio.get_running_loop(), _Request(events)
+        if is_one_statement(events):
             queue = self._on_loops.get(loop) or self._on_loops.setdefault(loop, _LoopQueue())
             tried = loop.create_future()
             queue.waiting.append((request, tried))
@@ -54,10 +54,10 @@ class SharedCommits:
             await tried
         return request.outcomes or await asyncio.to_thread(self._finish, request)
 
-    def _finish(self, request: _Request) -> list[Outcome]:
+    def _finish(self, request: _Request) -> list[Delivered]:
         if request.error is not None:
             raise request.error
-        return request.outcomes or self._store(request.rows, False)
+        return request.outcomes or self._store(request.events, False)
 
     async def _flush(self, queue: _LoopQueue) -> None:
         try:
@@ -87,7 +87,7 @@ class SharedCommits:
         for request in batch:
             request.is_tried = True
         try:
-            outcomes = iter(self._store([row for request in batch for row in request.rows], True))
+            outcomes = iter(self._store([event for request in batch for event in request.events], True))
         except (LedgerLockedError, LedgerDeadlockError):
             return
         except Exception as error:
@@ -96,4 +96,4 @@ class SharedCommits:
                     request.error = error
             return
         for request in batch:
-            request.outcomes = [next(outcomes) for _ in request.rows]
+            request.outcomes = [next(outcomes) for _ in request.events]

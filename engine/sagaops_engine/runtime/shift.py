@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from sagaops_engine.decisions.addressing import address
 from sagaops_engine.decisions.choosing import choose
 from sagaops_engine.decisions.deploys import apply_renames
 from sagaops_engine.decisions.failures import take_over
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Done, NotStarted
-from sagaops_engine.decisions.rows import Row, Status
+from sagaops_engine.decisions.routing import Routes
+from sagaops_engine.decisions.rows import UNADDRESSED, Row, Status
 from sagaops_engine.decisions.settling import settle
 from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.definitions.catalog import Catalog
@@ -23,8 +25,9 @@ from sagaops_engine.runtime.fairness import Rota
 from sagaops_engine.runtime.jobs import Job, Result, job_for
 from sagaops_engine.runtime.reporting import Reporter
 from sagaops_engine.settings import Settings
-from sagaops_engine.store import claims, loading, registry
+from sagaops_engine.store import addressing, claims, loading, registry, versions
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.deliveries import replace_unaddressed
 from sagaops_engine.store.saving import save
 from sagaops_engine.values.text import storable
 from sagaops_engine.values.times import SECOND, Micros, to_micros
@@ -66,6 +69,8 @@ class Shift:
         self._cascade_id = cascade_id
         self._shard = self._chance.getrandbits(16)
         self._rota = Rota()
+        self._routes: Routes | None = None
+        self._signatures: dict[str, str] = {}
         self._unconfirmed: list[tuple[int, list[int]]] = []
 
     def _take_identity(self, concurrency: int) -> None:
@@ -88,8 +93,12 @@ class Shift:
             with self.database.write(exclusive=True) as connection:
                 if first:
                     first(connection)
-                situation = self._situation(connection, registering=True)
-                batch, may_be_more = self._lock_due(connection, situation.now, limit)
+                conditions = claims.read_conditions(self.database, connection, self.id)
+                if not conditions.is_registered:
+                    registry.register(connection, self.registration, conditions.now)
+                situation = self._situation(connection, conditions)
+                addressed, backlogged = self._address(connection, situation) if conditions.has_unaddressed else (0, ())
+                batch, may_be_more = self._lock_due(connection, situation.now, limit, backlogged)
                 for instance in batch:
                     definition = self.catalog.definitions[instance.saga]
                     if definition.renamed:
@@ -105,7 +114,7 @@ class Shift:
                 self._unconfirmed.append((lease, ids))
             raise
         self.reporter.rows_changed(notable, ())
-        return Claim(jobs, bool(batch), may_be_more)
+        return Claim(jobs, bool(batch or addressed), may_be_more or bool(backlogged))
 
     def release_unconfirmed(self, *, forget: bool) -> None:
         """A claim whose connection broke may have committed all the same, even a little later."""
@@ -122,7 +131,7 @@ class Shift:
         A `hurried` commit does not wait for a caller whose open transaction has published the same event as a step.
         """
         with self.committing(results) as (connection, write):
-            if hurried and any(isinstance(each.outcome, Done) and each.outcome.deliveries for each in results):
+            if hurried and any(isinstance(each.outcome, Done) and each.outcome.publications for each in results):
                 self.database.dialect.hurry(connection)
             return write()
 
@@ -152,20 +161,49 @@ class Shift:
     def seconds_until_due(self, *, leased_too: bool = False) -> float | None:
         """None if nothing is scheduled. With `leased_too`, a row that any worker is running counts as due."""
         with self.database.glance() as connection:
+            conditions = claims.read_conditions(self.database, connection, self.id)
+            self._follow_routes(connection, conditions)
             due = self._find_due(connection, None, 1, leased_too)
-            return (min(row[0] for row in due) - self.database.now(connection)) / SECOND if due else None
+            return (min(row[0] for row in due) - conditions.now) / SECOND if due else None
 
-    def _situation(self, connection: Connection, registering: bool = False) -> Situation:
-        conditions = claims.read_conditions(self.database, connection, self.id)
-        if registering and not conditions.is_registered:
-            registry.register(connection, self.registration, conditions.now)
-        chance = self._chance.random
-        return Situation(
-            conditions.now, self.catalog, self.settings, self.id, chance, conditions.pauses, self._cascade_id
-        )
+    def announce(self) -> None:
+        """Stores its definitions as the current ones."""
+        outlines = [self.catalog.outlines[name] for name in self.fingerprints]
+        versions.store_outlines(self.database, outlines, self.settings.retention, as_current=True)
 
-    def _lock_due(self, connection: Connection, now: Micros, limit: int) -> tuple[list[Instance], bool]:
-        wanted, may_be_more = self._rota.pick(self._find_due(connection, now, self._rota.share_of(limit)), limit)
+    def sweep(self, *, forget_unconfirmed: bool) -> None:
+        """The upkeep that a worker does at its start, and then every `sweep_interval`."""
+        self.release_unconfirmed(forget=forget_unconfirmed)
+        versions.retire_unused(self.database, self.fingerprints)
+
+    def _follow_routes(self, connection: Connection, conditions: claims.Conditions) -> Routes:
+        routes = versions.known_routes(self.database, connection, conditions.routing_stamp)
+        if routes is not self._routes:
+            self._signatures = {name: routes.signature(name, each) for name, each in self.fingerprints.items()}
+            self._routes = routes
+        return routes
+
+    def _situation(self, connection: Connection, conditions: claims.Conditions) -> Situation:
+        now, routes, chance = conditions.now, self._follow_routes(connection, conditions), self._chance.random
+        return Situation(now, self.catalog, self.settings, self.id, chance, routes, conditions.pauses, self._cascade_id)
+
+    def _address(self, connection: Connection, situation: Situation) -> tuple[int, Collection[str]]:
+        """Finds the ids of events that came without one.
+
+        Returns how many it looked at, and the sagas that have more, whose other rows must not overtake them.
+        """
+        database = self.database
+        replacements, passed_over = address(addressing.take(database, connection, self._signatures), situation)
+        replace_unaddressed(database, connection, replacements, situation.now)
+        addressing.save_passed_over(database, connection, passed_over)
+        backlogged, situation.unaddressed = addressing.sagas_left(database, connection, self._signatures, situation.now)
+        return len(replacements) + len(passed_over), backlogged
+
+    def _lock_due(
+        self, connection: Connection, now: Micros, limit: int, backlogged: Collection[str]
+    ) -> tuple[list[Instance], bool]:
+        due = self._find_due(connection, now, self._rota.share_of(limit))
+        wanted, may_be_more = self._rota.pick([r for r in due if r[3] != UNADDRESSED and r[2] not in backlogged], limit)
         new = [
             Instance(saga, correlation_id, self.catalog.definitions[saga].kind, active_at=now)
             for saga, correlation_id, instance_id in wanted
@@ -177,14 +215,15 @@ class Shift:
     def _find_due(
         self, connection: Connection, until: Micros | None, limit: int, leased_too: bool = False
     ) -> Sequence[claims.DueRow]:
-        taker = claims.Taker(self.id, self.fingerprints, self._cascade_id)
+        taker = claims.Taker(self.id, self._signatures, self._cascade_id)
         return claims.find_due(self.database, connection, taker, until, limit, leased_too=leased_too)
 
     def _write(
         self, connection: Connection, results: Sequence[Result], for_user_code: bool
     ) -> tuple[list[Job], list[Row]]:
         leases = loading.lock_leases(self.database, connection, {each.job.instance.id or 0 for each in results})
-        situation = self._situation(connection)
+        conditions = claims.read_conditions(self.database, connection, self.id)
+        situation = self._situation(connection, conditions)
         by_id, current, outdated = {}, [], []
         for result in results:
             instance_id = result.job.instance.id or 0
@@ -201,7 +240,8 @@ class Shift:
                 outdated.append(instance_id)
         reloaded = loading.load(self.database, connection, outdated, lock=False) if outdated else []
         jobs = []
-        for all_seen, instances in ((False, current), (True, reloaded)):
+        # An event that has no id yet may be for any of these instances, so their timers are left to the next claim.
+        for all_seen, instances in ((False, current), (not conditions.has_unaddressed, reloaded)):
             for instance in instances:
                 if job := self._apply(instance, by_id[instance.id or 0], situation, all_seen):
                     jobs.append(job)

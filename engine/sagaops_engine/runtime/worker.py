@@ -65,8 +65,8 @@ class Worker:
         """Something has changed, so look. A look takes no lock, and is much cheaper than a claim."""
         self._has_results = False
         """The loop knows that the inbox is not empty, so further results need not wake it."""
-        self._next_release = 0.0
-        """When to give back the leases of claims that may have committed although they raised."""
+        self._next_sweep = 0.0
+        """When to do the upkeep of `Shift.sweep`."""
         self._is_stuck = self._has_stored_definitions = False
         self._has_ended = threading.Event()
 
@@ -127,9 +127,7 @@ class Worker:
 
     def _store_definitions(self) -> None:
         if not self._has_stored_definitions:
-            shift = self._shift
-            outlines = [shift.catalog.outlines[name] for name in shift.fingerprints]
-            registry.store_outlines(shift.database, outlines, shift.settings.retention, as_current=True)
+            self._shift.announce()
             self._has_stored_definitions = True
 
     @contextmanager
@@ -255,20 +253,20 @@ class Worker:
         if not room or now < self._pacing.next_claim:
             return
         try:
-            self._release_unconfirmed(now)
+            self._sweep(now)
             if not self._is_due and (self._may_be_due or now >= self._pacing.next_look):
                 self._look()
             if self._is_due:
                 self._claim(room)
             self._retry.recovered()
         except LedgerUnavailableError as error:
-            self._is_due, self._next_release = True, 0
+            self._is_due, self._next_sweep = True, 0
             self._retry.back_off(error)
 
-    def _release_unconfirmed(self, now: float) -> None:
-        if now >= self._next_release:
-            self._shift.release_unconfirmed(forget=self._next_release > 0)
-            self._next_release = now + self._shift.settings.sweep_interval
+    def _sweep(self, now: float) -> None:
+        if now >= self._next_sweep:
+            self._shift.sweep(forget_unconfirmed=self._next_sweep > 0)
+            self._next_sweep = now + self._shift.settings.sweep_interval
 
     def _look(self) -> None:
         self._may_be_due = False

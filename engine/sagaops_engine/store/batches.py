@@ -129,17 +129,23 @@ class Delete:
 
 
 class Insert(_Write):
-    """Inserts in order, and passes over a row whose key is taken. The first `key_length` columns are the key.
+    """Inserts in order, and passes over a row that a unique index refuses. Its first `key_length` columns identify it.
 
     Neither database promises to keep the batch's order, but both do, as the query has no join and nothing to sort.
-    `computed` columns are SQL, in which `{name}` stands for a column of the batch.
+    `computed` columns are SQL, in which `{name}` stands for a column of the batch. `only_if` is SQL too.
     """
 
     def __init__(
-        self, database: Database, table: Table, columns: Sequence[str], key_length: int, computed: Mapping[str, str]
+        self,
+        database: Database,
+        table: Table,
+        columns: Sequence[str],
+        key_length: int,
+        computed: Mapping[str, str],
+        only_if: str = "true",
     ) -> None:
         super().__init__(database, table, columns)
-        self._key, self._computed = columns[:key_length], computed
+        self._key, self._computed, self._only_if = columns[:key_length], computed, only_if
         self._newest: Query | None = None
         if not database.dialect.returns_inserted_rows:
             # With the write lock held, the newest rows are the ones that were just inserted.
@@ -152,17 +158,22 @@ class Insert(_Write):
         key = ", ".join(self._key)
         return (
             f"INSERT INTO {self._database.table(self._table)} ({', '.join(everything)}) "
-            f"SELECT {', '.join(everything.values())} FROM {batch} WHERE true ON CONFLICT ({key}) DO NOTHING"
+            f"SELECT {', '.join(everything.values())} FROM {batch} WHERE {self._only_if} ON CONFLICT DO NOTHING"
             + ("" if self._newest else f" RETURNING id, {key}, {self._database.dialect.waking}")
         )
 
     def __call__(
-        self, connection: Connection, rows: Sequence[tuple[Any, ...]], now: int | None, wake: bool = False
+        self,
+        connection: Connection,
+        rows: Sequence[tuple[Any, ...]],
+        now: int | None,
+        wake: bool = False,
+        **parameters: Any,
     ) -> list[int | None]:
         """The new id of each row, or None where it was passed over. With `wake`, a new row wakes the workers."""
         if not rows:
             return []
-        result = self._execute(connection, rows, now=now, wake=wake)
+        result = self._execute(connection, rows, now=now, wake=wake, **parameters)
         if self._newest and result.rowcount == len(rows):
             return list(range(result.lastrowid - len(rows) + 1, result.lastrowid + 1))
         inserted = self._newest(connection, count=result.rowcount) if self._newest else result.rows

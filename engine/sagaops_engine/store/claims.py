@@ -6,9 +6,11 @@ from typing import NamedTuple, TypeAlias
 
 from sqlalchemy import Connection
 
+from sagaops_engine.store import addressing
 from sagaops_engine.store.batches import Query
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import instances, ledger, pauses, workers
+from sagaops_engine.store.versions import stamp_sql
 from sagaops_engine.values.times import Micros
 
 DueRow: TypeAlias = tuple[Micros, int, str, str, int | None]
@@ -24,11 +26,14 @@ class Conditions:
     now: Micros
     pauses: dict[str, list[tuple[Micros, Micros | None]]]
     is_registered: bool
+    routing_stamp: str
+    has_unaddressed: bool
 
 
 class Taker(NamedTuple):
     worker: str
-    fingerprints: Mapping[str, str]
+    signatures: Mapping[str, str]
+    """For each saga that it runs, what it writes on the rows that it passes over."""
     cascade_id: str | None
 
 
@@ -38,14 +43,15 @@ class _Statements:
         self.conditions = Query(
             database,
             f"SELECT {dialect.now} AS now, (SELECT count(*) FROM {table(workers)} WHERE id = :worker) AS registered, "
+            f"{stamp_sql(database)} AS stamp, {addressing.any_sql(database)} AS unaddressed, "
             f"p.saga AS saga, p.since AS since, p.until AS until FROM (SELECT 1) AS one "
             f"LEFT JOIN {table(pauses)} AS p ON true",
-            ("now", "registered", "saga", "since", "until"),
+            ("now", "registered", "stamp", "unaddressed", "saga", "since", "until"),
         )
         of_instance = f"FROM {table(instances)} AS i WHERE i.correlation_id = t.correlation_id AND i.saga = t.saga"
         takeable = (
             "t.due_at <= :until "
-            f"AND (t.passed_over_by IS NULL OR {dialect.position}(t.passed_over_by, r.fingerprint) = 0) "
+            f"AND (t.passed_over_by IS NULL OR {dialect.position}(t.passed_over_by, r.signature) = 0) "
             f"AND r.saga NOT IN (SELECT saga FROM {table(pauses)} WHERE until IS NULL)"
         )
         unleased = (
@@ -54,7 +60,7 @@ class _Statements:
         )
         columns = {name: f"t.{name}" for name in ("due_at", "id", "saga", "correlation_id")}
         columns["instance_id"] = f"(SELECT i.id {of_instance})"
-        batch = dialect.batch({"saga": "text", "fingerprint": "text"})
+        batch = dialect.batch({"saga": "text", "signature": "text"})
 
         def due(*conditions: str) -> Query:
             picked = [f"{sql} AS {name}" for name, sql in columns.items()]
@@ -75,8 +81,9 @@ class _Statements:
 
 def read_conditions(database: Database, connection: Connection, worker: str) -> Conditions:
     rows = database.built(_Statements).conditions(connection, now=database.given_time(), worker=worker)
-    conditions = Conditions(rows[0][0], {}, bool(rows[0][1]))
-    for _, _, saga, since, until in rows:
+    now, registered, stamp, unaddressed, *_ = rows[0]
+    conditions = Conditions(now, {}, bool(registered), stamp, bool(unaddressed))
+    for *_, saga, since, until in rows:
         if saga is not None:
             conditions.pauses.setdefault(saga, []).append((since, until))
     return conditions
@@ -87,5 +94,5 @@ def find_due(
 ) -> Sequence[DueRow]:
     """Up to `limit` rows of each saga."""
     query = database.built(_Statements).due[taker.cascade_id is not None, leased_too]
-    sagas, until = list(taker.fingerprints.items()), _NEVER if until is None else until
+    sagas, until = list(taker.signatures.items()), _NEVER if until is None else until
     return query(connection, sagas, until=until, limit=limit, worker=taker.worker, cascade_id=taker.cascade_id)

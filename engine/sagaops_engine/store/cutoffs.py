@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import ColumnElement, Connection, case
 
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.store import registry
+from sagaops_engine.store import versions
 from sagaops_engine.store.schema import instances
 from sagaops_engine.values.times import Micros
 
@@ -14,7 +14,7 @@ class Cutoffs:
     """With `own`, `retention` holds only for the definitions of those names. The rest keep what their apps stored."""
 
     def __init__(self, connection: Connection, now: Micros, retention: Micros, own: Collection[str] | None) -> None:
-        periods = {} if own is None else registry.stored_retentions(connection) | dict.fromkeys(own, retention)
+        periods = {} if own is None else versions.stored_retentions(connection) | dict.fromkeys(own, retention)
         self._by_saga = {name: now - period for name, period in periods.items()}
         self.earliest = min(self._by_saga.values(), default=now - retention)
         """It holds for whatever belongs to no definition."""

@@ -214,12 +214,6 @@ class Database:
                 self._check_format()  # A missing column is better explained by the upgrade that removed it.
             raise translated from error
 
-    def check_joined(self, connection: Connection) -> None:
-        from sagaops_engine.store.joining import joined
-
-        with joined(self, connection):
-            pass
-
     def is_passing(self, error: BaseException, connection: Connection) -> bool:
         """Whether an error from user code is the database's fault. A lock or a limit is the code's own."""
         return isinstance(error, exc.DBAPIError) and (connection.invalidated or self.dialect.is_transient(error.orig))

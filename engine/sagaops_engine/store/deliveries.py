@@ -1,73 +1,147 @@
-"""Stores events for their recipients, telling redeliveries and conflicts from new ones."""
+"""Stores rows for their consumers, telling redeliveries and conflicts from new events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from operator import attrgetter
 from typing import Final, Literal, TypeAlias
 
 from sqlalchemy import Connection
 
-from sagaops_engine.decisions.rows import Attention, Detail, Discard, Row, Status, own_key
-from sagaops_engine.store.batches import Insert, Lookup, Query, batch_of
+from sagaops_engine.decisions.identity import Identity, identity_of
+from sagaops_engine.decisions.rows import UNADDRESSED, Attention, Detail, Discard, Kind, Row, Status, event_key, own_key
+from sagaops_engine.store.batches import Delete, Insert, Lookup, Query, Update, batch_of
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.records import OPEN_ROW_COLUMNS, detail_text, to_row
+from sagaops_engine.store.records import ROW_COLUMNS, detail_text, to_row
 from sagaops_engine.store.schema import ledger
-from sagaops_engine.values import documents
-from sagaops_engine.values.text import digest
+from sagaops_engine.store.versions import stamp_sql
+from sagaops_engine.values.text import SEPARATOR, digest
 from sagaops_engine.values.times import Micros
 
 Outcome: TypeAlias = Literal["accepted", "duplicate", "conflict"]
+RowKey: TypeAlias = tuple[str, str, str]
 
 MAX_CONFLICTS: Final = 10
-"""Differing payloads kept for one event."""
-_CHUNK_ROWS, _CHUNK_CHARACTERS = 2000, 8 * 2**20
+"""Differing events kept under one key."""
+CHUNK_ROWS, CHUNK_CHARACTERS = 2000, 8 * 2**20
 _KEY = ("correlation_id", "saga", "key")
-_COLUMNS = (*_KEY, "kind", "name", "payload", "reason", "cause_id", "cascade_id", "depth")
+_COLUMNS = (*_KEY, "event_id", "kind", "name", "payload", "reason", "cause_id", "cascade_id", "depth")
 _plain_values = attrgetter(*_COLUMNS)
 
 
 class _Statements:
     def __init__(self, database: Database) -> None:
         now, dialect = database.dialect.now, database.dialect
+        # Checking the routes in the insert itself is what keeps a publish to one statement.
+        routes_are_current = f"COALESCE(CAST(:stamp AS text) = {stamp_sql(database)}, true)"
+        computed = {"recorded_at": now, **_first_status(now)}
         self.insert = Insert(
-            database,
-            ledger,
-            (*_COLUMNS, "detail"),
-            len(_KEY),
-            {
-                "attempts": "0",
-                "recorded_at": now,
-                "due_at": f"CASE WHEN {{reason}} IS NULL THEN {now} END",
-                "settled_at": f"CASE WHEN {{reason}} IS NOT NULL THEN {now} END",
-                "status": f"CASE WHEN {{reason}} IS NULL THEN '{Status.PENDING}' ELSE '{Status.DISCARDED}' END",
-                "attention": f"CASE WHEN {{reason}} = '{Discard.CONFLICT}' THEN '{Attention.CONFLICT}' END",
-            },
+            database, ledger, (*_COLUMNS, "detail"), len(_KEY) + 1, computed, only_if=routes_are_current
         )
-        self.originals = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS)
-        prefixed = "t.correlation_id = r.correlation_id AND t.saga = r.saga AND t.key > r.key AND t.key < r.key || 'g'"
-        batch, picked = batch_of(database, ledger, _KEY), [f"t.{name} AS {name}" for name in _KEY]
-        conflicts = dialect.for_each(batch, f"{database.table(ledger)} AS t", picked, prefixed)
-        self.conflicts = Query(database, conflicts, _KEY)
+        with_place = (*_COLUMNS, "detail", "id", "recorded_at")
+        self.insert_in_place = Insert(database, ledger, with_place, len(_KEY) + 1, _first_status("{recorded_at}"))
+        self.delete = Delete(database, ledger)
+        self.by_key = Lookup(database, ledger, _KEY, ROW_COLUMNS)
+        self.set_event_id = Update(database, ledger, ["event_id"])
+
+        def by_prefix(columns: Sequence[str]) -> Query:
+            """The prefix ends in the separator. With the next character in its place, it is the upper bound."""
+            same_instance = "t.correlation_id = r.correlation_id AND t.saga = r.saga"
+            within = f"{same_instance} AND t.key > r.key AND t.key < substr(r.key, 1, length(r.key) - 1) || ' '"
+            batch, picked = batch_of(database, ledger, _KEY), [f"t.{name} AS {name}" for name in columns]
+            return Query(database, dialect.for_each(batch, f"{database.table(ledger)} AS t", picked, within), columns)
+
+        self.keys_by_prefix, self.by_prefix = by_prefix(_KEY), by_prefix(ROW_COLUMNS)
 
 
-def deliver(database: Database, connection: Connection, rows: Sequence[Row], now: Micros | None) -> list[Outcome]:
-    """An outcome for each row. It neither commits nor raises for a row that is already there."""
-    statements = database.built(_Statements)
-    outcomes: list[Outcome] = []
+def _first_status(recorded_at: str) -> dict[str, str]:
+    """SQL for the columns that follow from whether a new row has a reason to be discarded."""
+    return {
+        "attempts": "0",
+        "due_at": f"CASE WHEN {{reason}} IS NULL THEN {recorded_at} END",
+        "settled_at": f"CASE WHEN {{reason}} IS NOT NULL THEN {recorded_at} END",
+        "status": f"CASE WHEN {{reason}} IS NULL THEN '{Status.PENDING}' ELSE '{Status.DISCARDED}' END",
+        "attention": f"CASE WHEN {{reason}} IN ('{Attention.CONFLICT}', '{Attention.LATE}') THEN {{reason}} END",
+    }
+
+
+def deliver(database: Database, connection: Connection, rows: Sequence[Row], now: Micros | None) -> None:
+    """Stores rows that need no routing. It neither commits nor raises for a row that is already there."""
     for chunk in _chunks(rows):
-        wake = database.dialect.is_time_to_wake(connection)
-        ids = statements.insert(connection, [_values(row) for row in chunk], now, wake)
-        repeated = [row for row, new_id in zip(chunk, ids, strict=True) if new_id is None]
-        conflicting = _keep_conflicts(statements, connection, repeated, now) if repeated else ()
-        outcomes += [
-            "accepted" if new_id is not None else "conflict" if row in conflicting else "duplicate"
-            for row, new_id in zip(chunk, ids, strict=True)
-        ]
+        if taken := insert(database, connection, chunk, now):
+            sort_out(database, connection, taken, now)
+
+
+def insert(
+    database: Database, connection: Connection, rows: Sequence[Row], now: Micros | None, stamp: str | None = None
+) -> list[Row]:
+    """One statement. Returns the rows that it did not store: all of them, if `stamp` is no longer the ledger's."""
+    wake = database.dialect.is_time_to_wake(connection)
+    ids = database.built(_Statements).insert(connection, [_values(row) for row in rows], now, wake, stamp=stamp)
+    return [row for row, new_id in zip(rows, ids, strict=True) if new_id is None]
+
+
+def replace_unaddressed(database: Database, connection: Connection, rows: Sequence[Row], now: Micros) -> None:
+    """Each row takes the id and time of the unaddressed one that it stands for, and so its place in the order."""
+    if not rows:
+        return
+    statements = database.built(_Statements)
+    statements.delete(connection, [row.id for row in rows])
+    for chunk in _chunks(rows):
+        statements.insert_in_place(connection, [(*_values(row), row.id, row.recorded_at) for row in chunk], now)
+    stored = {row.id for row in map(to_row, statements.by_key(connection, [*map(_key, rows)]))}
+    sort_out(database, connection, [row for row in rows if row.id not in stored], now)
+
+
+def sort_out(
+    database: Database, connection: Connection, taken: Sequence[Row], now: Micros | None
+) -> dict[Row, Outcome]:
+    """For rows whose key or event_id was taken: a redelivery is dropped, and any other is kept as a conflict."""
+    statements = database.built(_Statements)
+    keys = list({key for row in taken for key in _possible_keys(row)})
+    stored = {_key(row): row for row in map(to_row, statements.by_key(connection, keys))} if keys else {}
+    outcomes: dict[Row, Outcome] = {}
+    for row in taken:
+        earlier = [stored[key] for key in _possible_keys(row) if key in stored]
+        outcomes[row] = "duplicate" if not earlier or any(_is_redelivery(row, each) for each in earlier) else "conflict"
+    _keep_conflicts(statements, connection, [row for row in taken if outcomes[row] == "conflict"], now)
     return outcomes
 
 
-def is_one_statement(rows: Sequence[Row]) -> bool:
-    """Whether `deliver` inserts them all at once. What follows, for duplicates, loses nothing if it is cut short."""
-    return len(next(_chunks(rows), ())) == len(rows)
+def _is_redelivery(row: Row, earlier: Row) -> bool:
+    is_identical = row.payload == earlier.payload and row.event_id == earlier.event_id  # It spares two digests.
+    return is_identical or identity_of(row).is_same_event(identity_of(earlier))
+
+
+def hold_back_lookalikes(
+    database: Database, connection: Connection, rows: Sequence[Row], changed: Container[object], now: Micros | None
+) -> dict[Row, Outcome]:
+    """Finds the events that may have been stored before their step began or ceased to repeat, under another key.
+
+    Where both have an event_id, a unique index knows. This is for when one has none and the payloads are equal.
+    Nobody can tell such a redelivery from a second event, so it is kept as a conflict. An earlier event with no id then
+    takes the new one's, which lets the events after it through: one payment can have only one lookalike.
+    """
+    statements = database.built(_Statements)
+    suspects = [row for row in rows if (row.saga, row.name) in changed and row.correlation_id != UNADDRESSED]
+    exact = {(row.correlation_id, row.saga, row.name) for row in suspects if row.key != row.name}
+    prefixes = {(row.correlation_id, row.saga, row.name + SEPARATOR) for row in suspects if row.event_id is None}
+    found = [*(statements.by_key(connection, list(exact)) if exact else ())]
+    found += statements.by_prefix(connection, list(prefixes)) if prefixes else ()
+    earlier: dict[RowKey, list[Row]] = {}
+    for each in map(to_row, found):
+        earlier.setdefault((each.correlation_id, each.saga, each.name), []).append(each)
+    held, named = [], []
+    for row in suspects:
+        candidates = earlier.get((row.correlation_id, row.saga, row.name), ())
+        alike = (each for each in candidates if None in (each.event_id, row.event_id) and _is_redelivery(row, each))
+        lookalike = next((each for each in alike if each.key != row.key), None)
+        if lookalike and not statements.by_key(connection, [_key(row)]):
+            held.append(row)
+            if lookalike.event_id is None:
+                lookalike.event_id = row.event_id
+                named.append((lookalike.id, row.event_id))
+    _keep_conflicts(statements, connection, held, now)
+    statements.set_event_id(connection, named)
+    return dict.fromkeys(held, "conflict")
 
 
 def _values(row: Row) -> tuple[object, ...]:
@@ -78,39 +152,41 @@ def _chunks(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
     start = size = 0
     for end, row in enumerate(rows, 1):
         size += len(row.payload or "")
-        if end - start == _CHUNK_ROWS or size > _CHUNK_CHARACTERS or end == len(rows):
+        if end - start == CHUNK_ROWS or size > CHUNK_CHARACTERS or end == len(rows):
             yield rows[start:end]
             start, size = end, 0
 
 
-def _key(row: Row) -> tuple[str, str, str]:
+def _key(row: Row) -> RowKey:
     return row.correlation_id, row.saga, row.key
 
 
-def _keep_conflicts(
-    statements: _Statements, connection: Connection, repeated: list[Row], now: Micros | None
-) -> set[Row]:
-    stored = map(to_row, statements.originals(connection, list({_key(row) for row in repeated})))
-    payloads = {_key(row): row.detail.original_payload or row.payload for row in stored}
-    differing = [
-        row for row in repeated if (first := payloads.get(_key(row))) and not documents.same(first, row.payload or "{}")
-    ]
-    if not differing:
-        return set()
-    families = {
-        _key(row): (row.correlation_id, row.saga, own_key("conflict", digest(row.key), "")) for row in differing
-    }
-    kept: dict[tuple[str, str, str], set[str]] = {family: set() for family in families.values()}
-    for correlation_id, saga, key in statements.conflicts(connection, list(kept)):
-        kept[correlation_id, saga, key[:-32]].add(key)
+def _possible_keys(row: Row) -> set[RowKey]:
+    """An event's key holds its event_id only if its step repeated when it was stored."""
+    others = (row.name, event_key(row.name, row.event_id)) if row.kind == Kind.EVENT and row.event_id else ()
+    return {(row.correlation_id, row.saga, key) for key in (row.key, *others)}
+
+
+def _keep_conflicts(statements: _Statements, connection: Connection, rows: Sequence[Row], now: Micros | None) -> None:
+    if not rows:
+        return
+    families = {row: (row.correlation_id, row.saga, own_key("conflict", digest(row.key), "")) for row in rows}
+    kept: dict[RowKey, set[str]] = {family: set() for family in families.values()}
+    for correlation_id, saga, key in statements.keys_by_prefix(connection, list(kept)):
+        kept[correlation_id, saga, key[: key.rindex(SEPARATOR) + 1]].add(key)
     conflicts = []
-    for row in differing:
-        family = families[_key(row)]
+    for row, family in families.items():
         if len(kept[family]) < MAX_CONFLICTS:
-            key = family[2] + digest(documents.canonical(row.payload or "{}"))
+            key = family[2] + _conflict_suffix(identity_of(row))
             kept[family].add(key)
-            conflict = Row(row.saga, row.correlation_id, key, row.kind, row.name, row.payload, cause_id=row.cause_id)
-            conflict.reason, conflict.detail = Discard.CONFLICT, Detail(event=row.detail.event)
+            conflict = Row(row.saga, row.correlation_id, key, row.kind, row.name, row.payload, event_id=row.event_id)
+            conflict.reason, conflict.cause_id = Discard.CONFLICT, row.cause_id
+            conflict.detail = Detail(event=row.detail.event)
             conflicts.append(_values(conflict))
-    statements.insert(connection, conflicts, now)
-    return set(differing)
+    statements.insert(connection, conflicts, now, stamp=None)
+
+
+def _conflict_suffix(identity: Identity) -> str:
+    """The same for each redelivery of a conflicting event, so that it is kept once."""
+    payload_digest = identity.digest or ""
+    return payload_digest if identity.event_id is None else digest(identity.event_id, payload_digest)

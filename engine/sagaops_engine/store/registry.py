@@ -1,20 +1,20 @@
-"""The workers that are alive, and the definitions that apps have stored.
+"""The workers that are alive.
 
 A lease lasts as long as its worker's row, so one heartbeat renews them all and one delete revokes them all.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Table, case, delete, func, select, update
+from sqlalchemy import Connection, Table, delete, func, select, update
 
 from sagaops_engine.decisions.rows import Status
-from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store.batches import to_json
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.schema import definitions, instances, ledger, workers
-from sagaops_engine.values.times import Micros, to_micros
+from sagaops_engine.store.schema import instances, ledger, workers
+from sagaops_engine.values import documents
+from sagaops_engine.values.times import Micros
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Registration:
     fingerprints: Mapping[str, str]
 
 
-def _upsert(connection: Connection, table: Table) -> Any:
+def upsert(connection: Connection, table: Table) -> Any:
     if connection.dialect.name == "sqlite":
         from sqlalchemy.dialects.sqlite import insert
     else:
@@ -35,7 +35,7 @@ def _upsert(connection: Connection, table: Table) -> Any:
 
 def register(connection: Connection, worker: Registration, now: Micros) -> None:
     """Adds the worker, or renews its leases."""
-    statement = _upsert(connection, workers).values(
+    statement = upsert(connection, workers).values(
         id=worker.id,
         started_at=now,
         seen_at=now,
@@ -74,40 +74,7 @@ def count_doubts(database: Database) -> int:
         return connection.execute(in_doubt).scalar_one()
 
 
-def store_outlines(database: Database, outlines: Collection[Outline], retention: float, *, as_current: bool) -> None:
-    if outlines:
-        with database.write() as connection:
-            write_outlines(database, connection, outlines, retention, as_current=as_current)
-
-
-def write_outlines(
-    database: Database, connection: Connection, outlines: Collection[Outline], retention: float, *, as_current: bool
-) -> None:
-    """Operators see each name's most recently loaded outline. One that is known moves up only `as_current`."""
-    after_latest = select(func.coalesce(func.max(definitions.c.loaded_at), 0) + 1).scalar_subquery()
-    now = database.now(connection)
-    rows = [
-        {"name": outline.name, "fingerprint": outline.fingerprint, "outline": outline.to_json()}
-        for outline in sorted(outlines, key=lambda outline: outline.name)
-    ]
-    loaded = {"loaded_at": case((after_latest > now, after_latest), else_=now), "retention": to_micros(retention)}
-    statement, key = _upsert(connection, definitions).values(loaded), ["name", "fingerprint"]
-    if as_current:
-        statement = statement.on_conflict_do_update(
-            index_elements=key, set_={name: statement.excluded[name] for name in loaded}
-        )
-    else:
-        statement = statement.on_conflict_do_nothing(index_elements=key)
-    connection.execute(statement, rows)
-
-
-def has_outlines(database: Database, fingerprints: Mapping[str, str]) -> bool:
-    with database.glance() as connection:
-        stored = {tuple(row) for row in connection.execute(select(definitions.c.name, definitions.c.fingerprint))}
-    return stored >= fingerprints.items()
-
-
-def stored_retentions(connection: Connection) -> dict[str, Micros]:
-    """By name, as the app that loaded it last had it."""
-    in_order = select(definitions.c.name, definitions.c.retention).order_by(definitions.c.loaded_at)
-    return dict(connection.execute(in_order).all())
+def versions_in_use(connection: Connection) -> set[tuple[str, str]]:
+    """The name and fingerprint of each definition that a worker runs."""
+    stored = connection.execute(select(workers.c.fingerprints)).scalars()
+    return {version for fingerprints in stored for version in documents.decode(fingerprints).items()}

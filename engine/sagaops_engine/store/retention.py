@@ -1,32 +1,48 @@
 """Deletes what is older than the retention period and needs nobody's attention."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from itertools import chain
+from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, exists, literal_column, select, tuple_
 
+from sagaops_engine.decisions.identity import Identity
 from sagaops_engine.decisions.instances import Instance, Progress
 from sagaops_engine.decisions.rows import Discard, Kind, Status
-from sagaops_engine.definitions.model import WORKFLOW_KINDS
+from sagaops_engine.definitions.model import WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.store import loading, schema, tallies
 from sagaops_engine.store.batches import Delete, Lookup, Update, to_json
 from sagaops_engine.store.cutoffs import Cutoffs
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.identities import read_identities
 from sagaops_engine.store.schema import instances, ledger, operation_items, operations, pauses
 from sagaops_engine.values.times import MINUTE, Micros
 
 _BATCH = 500
 _KEY = ("saga", "correlation_id")
-_STUB = (Status.PRUNED, None, None, None, None, None)
+_STRIPPED = ("payload", "detail", "error", "cause_id", "cascade_id")
+
+
+class _Stored(NamedTuple):
+    """What pruning needs to know of every row."""
+
+    id: int
+    kind: str
+    source: str | None
+    target: str | None
+    attention: str | None
+    settled_at: Micros | None
+    event_id: str | None
+    cause_id: int | None
+    reason: str | None
 
 
 class _Statements:
     def __init__(self, database: Database) -> None:
-        columns = (*_KEY, "id", "key", "kind", "source", "target", "attention", "settled_at")
-        self.rows = Lookup(database, ledger, _KEY, columns)
+        self.rows = Lookup(database, ledger, _KEY, (*_KEY, *_Stored._fields))
         self.items = Lookup(database, operation_items, _KEY, ["id"])
-        self.strip_rows = Update(database, ledger, ("status", "payload", "detail", "error", "cause_id", "cascade_id"))
+        self.strip_rows = Update(database, ledger, ("digest", "status", *_STRIPPED))
         self.strip_instances = Update(database, instances, ("pruned_at", "progress", "context", "reason"))
         self.delete_rows = Delete(database, ledger)
         self.delete_items = Delete(database, operation_items)
@@ -59,45 +75,57 @@ def _prune_instances(
     old = select(*order).where(cutoffs.are_old, tuple_(*order) > tuple_(*after))
     found = connection.execute(old.order_by(*order).limit(_BATCH)).all()
     batch = loading.load(database, connection, (instance_id for _, instance_id in found), wait=False)
-    rows: dict[tuple[str, str], list[Any]] = {(each.saga, each.correlation_id): [] for each in batch}
+    rows: dict[tuple[str, str], list[_Stored]] = {(each.saga, each.correlation_id): [] for each in batch}
     for saga, correlation_id, *row in statements.rows(connection, list(rows)):
-        rows[saga, correlation_id].append(row)
+        rows[saga, correlation_id].append(_Stored(*row))
     going = {
         instance: its_rows
         for instance in batch
         for its_rows in [rows[instance.saga, instance.correlation_id]]
         if cutoffs.is_old(instance)
-        if all(attention is None and settled_at is not None for *_, attention, settled_at in its_rows)
+        if all(row.attention is None and row.settled_at is not None for row in its_rows)
     }
     _remove(database, connection, going, now)
     return len(going), tuple(found[-1]) if len(found) == _BATCH else None
 
 
-def _remove(database: Database, connection: Connection, going: dict[Instance, list[Any]], now: Micros) -> None:
-    """A saga leaves its key, its end state and its events' keys behind, so that a replay changes nothing."""
+def _remove(database: Database, connection: Connection, going: dict[Instance, list[_Stored]], now: Micros) -> None:
+    """A saga leaves its id, its end state and its events' identities behind, so that a replay changes nothing."""
     statements = database.built(_Statements)
-    stubs, remains, dead_rows, dead_instances = [], [], [], []
-    totals: tallies.Totals = Counter()
-    for instance, rows in going.items():
-        stays = instance.kind in WORKFLOW_KINDS
-        for row_id, _, kind, source, target, *_ in rows:
-            if stays and kind == Kind.EVENT and source is None and target is not None:
-                stubs.append((row_id, *_STUB))
-            else:
-                dead_rows.append(row_id)
-        if stays:
-            seen = Progress(seen=[key for _, key, kind, *_ in rows if kind == Kind.EVENT])
-            remains.append((instance.id, now, to_json(seen), "{}", None))
-            totals[tallies.MOVES, instance.saga, tallies.move_label(instance.state, None, "")] += 1
-        else:
-            dead_instances.append(instance.id)
+    stubs = {row for instance, rows in going.items() for row in rows if _stays_as_stub(instance, row)}
+    dead_rows = [row.id for rows in going.values() for row in rows if row not in stubs]
+    events = {
+        instance: [row.id for row in rows if row.kind == Kind.EVENT and row not in stubs]
+        for instance, rows in going.items()
+        if instance.kind in WORKFLOW_KINDS
+    }
+    identities = read_identities(database, connection, [*(row.id for row in stubs), *chain(*events.values())])
+    remains = [
+        (instance.id, now, to_json(Progress(pruned_events=[identities[each] for each in row_ids])), "{}", None)
+        for instance, row_ids in events.items()
+    ]
+    dead_instances = [instance.id for instance in going if instance not in events]
+    totals = Counter((tallies.MOVES, each.saga, tallies.move_label(each.state, None, "")) for each in events)
     items = statements.items(connection, [(instance.saga, instance.correlation_id) for instance in going])
     statements.delete_items(connection, [item_id for (item_id,) in items])
     statements.delete_rows(connection, dead_rows)
-    statements.strip_rows(connection, stubs)
+    _strip(database, connection, {row.id: identities[row.id] for row in stubs})
     statements.strip_instances(connection, remains)
     statements.delete_instances(connection, dead_instances)
     tallies.add(database, connection, totals, shard=0)
+
+
+def _stays_as_stub(instance: Instance, row: _Stored) -> bool:
+    """The row that opened the instance, if an outside sender could deliver its event again."""
+    if instance.kind == DefinitionKind.POLICY:
+        return row.event_id is not None and row.cause_id is None and row.reason != Discard.CONFLICT
+    return instance.kind in WORKFLOW_KINDS and row.kind == Kind.EVENT and row.source is None and row.target is not None
+
+
+def _strip(database: Database, connection: Connection, identities: Mapping[int, Identity]) -> None:
+    blanks = (None,) * len(_STRIPPED)
+    stubs = [(row_id, identity.digest, Status.PRUNED, *blanks) for row_id, identity in identities.items()]
+    database.built(_Statements).strip_rows(connection, stubs)
 
 
 def _prune_loose_rows(database: Database, connection: Connection, after: int, cutoff: Micros) -> int | None:
@@ -113,7 +141,8 @@ def _prune_loose_rows(database: Database, connection: Connection, after: int, cu
     loose = [row for row in rows if row.settled_at <= cutoff and not (row.attention or row.owned)]
     statements = database.built(_Statements)
     statements.delete_rows(connection, [row.id for row in loose if row.reason != Discard.SKIPPED])
-    statements.strip_rows(connection, [(row.id, *_STUB) for row in loose if row.reason == Discard.SKIPPED])
+    skipped = [row.id for row in loose if row.reason == Discard.SKIPPED]
+    _strip(database, connection, read_identities(database, connection, skipped))
     return rows[-1].id if len(rows) == _BATCH and rows[-1].recorded_at <= cutoff else None
 
 

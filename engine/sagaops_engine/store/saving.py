@@ -14,6 +14,7 @@ from sagaops_engine.store import tallies
 from sagaops_engine.store.batches import Delete, Insert, Update, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import deliver
+from sagaops_engine.store.publishing import publish
 from sagaops_engine.store.records import detail_text
 from sagaops_engine.store.schema import instances, ledger
 from sagaops_engine.values.times import Micros
@@ -58,8 +59,9 @@ def save(database: Database, connection: Connection, batch: Sequence[Instance], 
     statements.delete_rows(connection, [row_id for each in changes for row_id in each.removed])
     added = [row for each in changes for row in each.added]
     _assign_ids(added, statements.insert_rows(connection, [(*_new_row(row), detail_text(row)) for row in added], now))
-    if deliveries := [row for each in changes for row in each.deliveries]:
-        deliver(database, connection, deliveries, now)
+    if publications := [event for each in changes for event in each.publications]:
+        publish(database, connection, publications, now)
+    deliver(database, connection, [row for each in changes for row in each.reactions], now)
     tallies.add(database, connection, _totals(batch, now), shard)
     for instance in batch:
         instance.changes = Changes()

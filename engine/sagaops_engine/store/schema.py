@@ -48,6 +48,8 @@ ledger = _table(
     Column("detail", Text),
     Column("error", Text),
     Column("payload", Text),
+    Column("event_id", Name),
+    Column("digest", Text),
     UniqueConstraint("correlation_id", "saga", "key", name=PREFIX + "ledger_key"),
     sqlite_autoincrement=True,
 )
@@ -96,6 +98,15 @@ definitions = _table(
     Column("loaded_at", BigInteger, nullable=False),
     Column("retention", BigInteger, nullable=False),  # So that no other app, and no operator, prunes it sooner.
     Column("outline", Text, nullable=False),
+    Column("created_at", BigInteger),
+    Column("unused_since", BigInteger),  # Since when workers have run only other versions.
+    Column("retired_at", BigInteger),  # From then on, no event is routed by it.
+)
+
+routing = _table(
+    "routing",
+    Column("id", Integer, primary_key=True, autoincrement=False),  # It has one row.
+    Column("stamp", Text, nullable=False),
 )
 
 pauses = _table(
@@ -137,6 +148,11 @@ operation_items = _table(
     Column("refusal", Text),
 )
 
+IS_UNADDRESSED = "correlation_id = '' AND settled_at IS NULL"
+_HAS_IDENTITY = (
+    "event_id IS NOT NULL AND kind = 'event' AND correlation_id <> '' AND COALESCE(reason, '') <> 'conflict'"
+)
+
 # Table, name, columns and condition. A query can use a partial index only if it implies the condition.
 # They are plain data because a partial `Index` imports both dialects, which would slow every command's start.
 INDEXES = (
@@ -149,6 +165,9 @@ INDEXES = (
     (ledger, "commands", "id", "kind = 'command'"),
     (ledger, "cause", "cause_id", "cause_id IS NOT NULL"),
     (ledger, "cascade", "cascade_id due_at", "cascade_id IS NOT NULL"),
+    (ledger, "unaddressed", "saga id", IS_UNADDRESSED),
+    # No query reads it. It refuses a redelivery whose key is new, because its step has begun or ceased to repeat.
+    (ledger, "identity", "correlation_id saga name event_id", _HAS_IDENTITY),
     # Partial so that no planner can prefer it to the key for finding one instance.
     (instances, "state", "saga state id", "pruned_at IS NULL"),
     (instances, "trouble", "trouble id saga state", "trouble IS NOT NULL"),
@@ -160,6 +179,6 @@ INDEXES = (
     (operation_items, "operation", "operation_id id", None),
     (operation_items, "instance", "saga correlation_id", None),
 )
-UNIQUE_INDEXES = ((pauses, "open"),)
+UNIQUE_INDEXES = ((pauses, "open"), (ledger, "identity"))
 PRIMARY = "primary"
 """Stands for the primary key among the names of a table's indexes."""

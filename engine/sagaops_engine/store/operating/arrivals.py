@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, False_, and_, false, literal, select, true, tuple_
 
-from sagaops_engine.decisions.rows import Kind
+from sagaops_engine.decisions.rows import UNADDRESSED, Kind
 from sagaops_engine.store.operating import json_paths
 from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.row_search import OWNER
@@ -52,7 +52,8 @@ class Arrivals(Search):
         # The first two spare timers and retries the search for an owner.
         is_unseen = (unindexed(ledger.c.kind) == Kind.EVENT) & ledger.c.error.is_(None) & _OWNER_ID.is_(None)
         is_first = ~_has_sibling(_sibling.c.settled_at.is_(None), unindexed(_sibling.c.id) < ledger.c.id)
-        is_listed = unindexed(ledger.c.saga).in_(sagas) & (_due_at <= snapshot.now)
+        is_addressed = unindexed(ledger.c.correlation_id) != UNADDRESSED
+        is_listed = unindexed(ledger.c.saga).in_(sagas) & is_addressed & (_due_at <= snapshot.now)
         lanes = [Lane((ledger.c.saga == saga) & (ledger.c.due_at <= snapshot.now), "due") for saga in sagas]
         always = Condition(is_listed & is_unseen & is_first, lambda: lanes, _BY_SAGA)
         super().__init__(snapshot, ledger, terms, partial(_condition, snapshot), always)

@@ -1,14 +1,16 @@
-"""The writes of operators that go past an instance: the audit trail, marks and pauses."""
+"""The writes of operators that go past an instance: the audit trail, marks, pauses and retirements."""
 
 from collections.abc import Sequence
 
-from sqlalchemy import TextClause, insert, text, update
+from sqlalchemy import ColumnElement, TextClause, func, insert, select, text, update
 
+from sagaops_engine.decisions.rows import Discard, Status
 from sagaops_engine.store.batches import batch_of, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.planning import unindexed
+from sagaops_engine.store.operating.row_search import OWNER
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.store.schema import ledger, operation_items, operations, pauses
+from sagaops_engine.store.schema import instances, ledger, operation_items, operations, pauses
 
 _ITEM = ("saga", "correlation_id", "row_id", "refusal")
 
@@ -49,3 +51,19 @@ def begin_pause(snapshot: Snapshot, saga: str) -> None:
 def end_pause(snapshot: Snapshot, saga: str) -> None:
     is_open = (pauses.c.saga == saga, pauses.c.until.is_(None))
     snapshot.connection.execute(update(pauses).where(*is_open).values(until=snapshot.now))
+
+
+def count_uncollected(snapshot: Snapshot, saga: str) -> int:
+    return int(snapshot.scalar(select(func.count()).select_from(ledger).where(*_uncollected(saga))))
+
+
+def discard_uncollected(snapshot: Snapshot, saga: str) -> None:
+    discarded = {"status": Status.DISCARDED, "reason": Discard.RETIRED, "settled_at": snapshot.now}
+    statement = update(ledger).where(*_uncollected(saga)).values(**discarded, due_at=None, passed_over_by=None)
+    snapshot.connection.execute(statement)
+
+
+def _uncollected(saga: str) -> tuple[ColumnElement[bool], ...]:
+    """The rows that have no instance, since no worker has looked at their id."""
+    owner = select(instances.c.id).where(OWNER).correlate(ledger).scalar_subquery()
+    return ledger.c.saga == saga, ledger.c.due_at.is_not(None), owner.is_(None)

@@ -1,5 +1,6 @@
 """The second format. It imports nothing from `schema`, which describes only the latest."""
 
+import json
 from typing import Any
 
 import sqlalchemy as sa
@@ -31,3 +32,35 @@ def upgrade(op: Operations, schema: str | None) -> None:
     index("ledger", "cascade", "cascade_id due_at", "cascade_id IS NOT NULL")
 
     add("workers", sa.Text, "running")
+
+    add("ledger", Name, "event_id")
+    add("ledger", sa.Text, "digest")
+    add("definitions", sa.BigInteger, "created_at unused_since retired_at")
+    key = sa.Column("id", sa.Integer, primary_key=True, autoincrement=False)
+    op.create_table("sagaops_routing", key, sa.Column("stamp", sa.Text, nullable=False), schema=schema)
+    _retire_earlier_versions(op, prefix)
+    _recover_event_ids(op, prefix)
+    index("ledger", "unaddressed", "saga id", "correlation_id = '' AND settled_at IS NULL")
+    has_identity = (
+        "event_id IS NOT NULL AND kind = 'event' AND correlation_id <> '' AND COALESCE(reason, '') <> 'conflict'"
+    )
+    index("ledger", "identity", "correlation_id saga name event_id", has_identity, unique=True)
+
+
+def _retire_earlier_versions(op: Operations, prefix: str) -> None:
+    newest = f"SELECT max(other.loaded_at) FROM {prefix}definitions AS other WHERE other.name = this.name"
+    retired_at = f"CASE WHEN loaded_at < ({newest}) THEN loaded_at END"
+    op.execute(f"UPDATE {prefix}definitions AS this SET created_at = loaded_at, retired_at = {retired_at}")
+
+
+def _recover_event_ids(op: Operations, prefix: str) -> None:
+    """Format 0001 kept an event_id only in the key of a repeating step's event, and as the id of a reaction."""
+    connection = op.get_bind()
+    in_key = "kind = 'event' AND correlation_id <> '' AND substr(key, 1, length(name) + 1) = name || :separator"
+    statement = f"UPDATE {prefix}ledger SET event_id = substr(key, length(name) + 2) WHERE {in_key}"
+    connection.execute(sa.text(statement), {"separator": "\x1f"})
+    outlines = map(json.loads, connection.execute(sa.text(f"SELECT outline FROM {prefix}definitions")).scalars())
+    if policies := sorted({outline["name"] for outline in outlines if outline["kind"] == "policy"}):
+        from_outside = "saga IN :policies AND cause_id IS NULL AND COALESCE(reason, '') <> 'conflict'"
+        update = sa.text(f"UPDATE {prefix}ledger SET event_id = correlation_id WHERE {from_outside}")
+        connection.execute(update.bindparams(sa.bindparam("policies", policies, expanding=True)))

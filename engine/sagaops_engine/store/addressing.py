@@ -1,0 +1,63 @@
+"""Finds the events whose id only their consumer's `correlate_by` function can tell."""
+
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy import Connection
+
+from sagaops_engine.decisions.rows import Row
+from sagaops_engine.store.batches import Lookup, Query, Update
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.records import OPEN_ROW_COLUMNS, detail_text, to_row
+from sagaops_engine.store.schema import IS_UNADDRESSED, ledger
+from sagaops_engine.values.times import Micros
+
+BATCH = 200
+
+
+def any_sql(database: Database) -> str:
+    """SQL that counts up to one of them."""
+    source = f"{database.table(ledger)} AS t {database.dialect.through(ledger, 'unaddressed')}"
+    return f"(SELECT count(*) FROM (SELECT 1 FROM {source} WHERE {IS_UNADDRESSED} ORDER BY saga, id LIMIT 1) AS one)"
+
+
+class _Statements:
+    def __init__(self, database: Database) -> None:
+        dialect = database.dialect
+        batch, table = dialect.batch({"name": "text", "signature": "text"}), f"{database.table(ledger)} AS t"
+
+        def oldest(columns: Sequence[str], condition: str, tail: str) -> Query:
+            picked = [f"t.{name} AS {name}" for name in columns]
+            where = f"t.saga = r.name AND t.correlation_id = '' AND t.settled_at IS NULL AND {condition}"
+            return Query(database, dialect.for_each(batch, table, picked, where, f"ORDER BY t.id {tail}"), columns)
+
+        is_new = f"{dialect.position}(COALESCE(t.passed_over_by, ''), r.signature) = 0"
+        self.take = oldest(OPEN_ROW_COLUMNS, is_new, f"LIMIT {BATCH} {dialect.skip_locked}")
+        self.any_new, self.any_left = (
+            oldest(["saga"], f"t.recorded_at <= :now AND {test}", "LIMIT 1") for test in (is_new, "true")
+        )
+        self.causes = Lookup(database, ledger, ["id"], OPEN_ROW_COLUMNS)
+        self.pass_over = Update(database, ledger, ("passed_over_by", "detail"))
+
+
+def take(database: Database, connection: Connection, signatures: Mapping[str, str]) -> list[tuple[Row, Row | None]]:
+    """Locks the oldest of each saga that this code has not passed over. Each comes with its cause."""
+    statements = database.built(_Statements)
+    rows = sorted(map(to_row, statements.take(connection, list(signatures.items()))), key=lambda row: row.id or 0)
+    cause_ids = list({(row.cause_id,) for row in rows if row.cause_id})
+    causes = {row.id: row for row in map(to_row, statements.causes(connection, cause_ids))} if cause_ids else {}
+    return [(row, causes.get(row.cause_id)) for row in rows]
+
+
+def save_passed_over(database: Database, connection: Connection, rows: Sequence[Row]) -> None:
+    database.built(_Statements).pass_over(connection, [(row.id, row.passed_over_by, detail_text(row)) for row in rows])
+
+
+def sagas_left(
+    database: Database, connection: Connection, signatures: Mapping[str, str], now: Micros
+) -> tuple[set[str], set[str]]:
+    """The sagas that still have some from before `now`: those that this code has yet to look at, and all."""
+    statements, batch = database.built(_Statements), list(signatures.items())
+    new, left = (
+        {saga for (saga,) in query(connection, batch, now=now)} for query in (statements.any_new, statements.any_left)
+    )
+    return new, left

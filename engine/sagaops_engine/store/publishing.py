@@ -1,0 +1,54 @@
+"""Stores events for every consumer that the ledger knows at that moment."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from sqlalchemy import Connection
+
+from sagaops_engine.decisions.publications import Publication
+from sagaops_engine.decisions.rows import Row
+from sagaops_engine.store import deliveries, versions
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.deliveries import CHUNK_CHARACTERS, CHUNK_ROWS, Outcome
+from sagaops_engine.values.times import Micros
+
+Delivered: TypeAlias = list[tuple[Row, Outcome]]
+"""What became of one event, for each of its consumers."""
+
+
+def publish(
+    database: Database, connection: Connection, publications: Sequence[Publication], now: Micros | None
+) -> list[Delivered]:
+    """It routes by the routes that this process last read. An insert stores nothing once they are out of date."""
+    routes = versions.known_routes(database, connection)
+    routed = [routes.rows_for(each) for each in publications]  # All at once, so that a refusal comes before any write.
+    outcomes: dict[Row, Outcome] = {}
+    start = 0
+    while start < len(publications):
+        end = _end_of_chunk(publications, start)
+        rows = [row for its_rows in routed[start:end] for row in its_rows]
+        if routes.changed_repeats:
+            outcomes |= deliveries.hold_back_lookalikes(database, connection, rows, routes.changed_repeats, now)
+            rows = [row for row in rows if row not in outcomes]
+        left_out = deliveries.insert(database, connection, rows, now, routes.stamp)
+        if len(left_out) == len(rows) and (stamp := versions.read_stamp(database, connection)) != routes.stamp:
+            routes = versions.known_routes(database, connection, stamp)
+            routed[start:] = [routes.rows_for(each) for each in publications[start:]]
+            continue
+        if left_out:
+            outcomes |= deliveries.sort_out(database, connection, left_out, now)
+        start = end
+    return [[(row, outcomes.get(row, "accepted")) for row in rows] for rows in routed]
+
+
+def is_one_statement(publications: Sequence[Publication]) -> bool:
+    """Whether `publish` inserts them all at once. What follows, for duplicates, loses nothing if it is cut short."""
+    return len(publications) == 1 or _end_of_chunk(publications, 0) == len(publications)
+
+
+def _end_of_chunk(publications: Sequence[Publication], start: int) -> int:
+    end, size = start, 0
+    while end < len(publications) and end - start < CHUNK_ROWS and size <= CHUNK_CHARACTERS:
+        size += len(publications[end].payload) * (len(publications[end].rows) or 1)
+        end += 1
+    return end

@@ -1,6 +1,7 @@
 import pytest
 from sqlalchemy import create_engine, make_url
 
+from sagaops import App, Saga, start_with
 from tests.engine.shop import NO_RETRY, Driver, Script, order_saga
 from tests.postgres import alone_in
 
@@ -44,6 +45,18 @@ def manage(make_app, clock):
         usual = {"correlate_by": "id", "starts_on": "Opened", "ends_on": "Closed"}
         domain.process_manager("Flow", legs=legs, **usual | options)
         return Driver(make_app(domains=[domain], clock=clock, max_depth=max_depth), "Flow", clock)
+
+    return make
+
+
+@pytest.fixture
+def make_single(sqlite_url):
+    """Makes a driver for a saga of one step."""
+
+    def make(step, retries=NO_RETRY, others=(), **settings):
+        members = {"correlate_by": "id", "finish_with": "done", "retry_policy": retries, "go": start_with("go")(step)}
+        saga = type("Single", (Saga,), members)
+        return Driver(App(sqlite_url, [saga, *others], **settings), saga)
 
     return make
 

@@ -3,25 +3,19 @@
 import asyncio
 import functools
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
-from sagaops import App, Domain, PayloadError, Refused, RetryPolicy, Saga, StepEndedError, start_with
-from tests.engine.shop import Driver, domain_of, ledger, listener
+from sagaops import App, Domain, PayloadError, Refused, RetryPolicy, StepEndedError
+from tests.engine.shop import domain_of, ledger, listener
 
 ON_CONNECTION_ERRORS = RetryPolicy(3, base=0, retry_on=[ConnectionError])
 
 
 @pytest.fixture
-def make_single(sqlite_url):
-    """Makes a driver for a saga of one step."""
-
-    def make(step, retries=ON_CONNECTION_ERRORS, others=()):
-        members = {"correlate_by": "id", "finish_with": "done", "retry_policy": retries, "go": start_with("go")(step)}
-        saga = type("Single", (Saga,), members)
-        return Driver(App(sqlite_url, [saga, *others]), saga)
-
-    return make
+def make_single(make_single):
+    return partial(make_single, retries=ON_CONNECTION_ERRORS)
 
 
 async def raise_together(*errors):
@@ -74,7 +68,7 @@ def test_a_step_that_returns_a_generator_fails_at_once(make_single, make, is_asy
     async def asynchronous(self, payload):
         return make()
 
-    single = make_single(asynchronous if is_async else lambda self, payload: make(), RetryPolicy(3, base=0))
+    single = make_single(asynchronous if is_async else lambda self, payload: make(), retries=RetryPolicy(3, base=0))
     single.send("go")
     row = single.row("go")
     assert (row.status, row.attempts, single.state()) == ("failed", 1, None)
@@ -115,7 +109,7 @@ def test_retries_and_messages_go_by_the_errors_inside_a_group(make_single, error
     ("error", "retry_on", "attempts"), [(KeyError(), [ExceptionGroup], 3), (PayloadError("misfit"), None, 1)]
 )
 def test_a_policy_may_name_groups_and_retries_no_hopeless_error_in_one(make_single, error, retry_on, attempts):
-    single = make_single(lambda self, payload: raise_together(error), RetryPolicy(3, base=0, retry_on=retry_on))
+    single = make_single(lambda self, payload: raise_together(error), retries=RetryPolicy(3, base=0, retry_on=retry_on))
     single.send("go")
     assert single.row("go").attempts == attempts
 

@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from sqlalchemy import text
@@ -47,15 +48,8 @@ def quick_cancel(monkeypatch):
 
 
 @pytest.fixture
-def make_single(sqlite_url):
-    """Makes a driver for a saga of one step."""
-
-    def make(step, retries=NO_RETRY, **settings):
-        members = {"correlate_by": "id", "finish_with": "done", "retry_policy": retries, "go": start_with("go")(step)}
-        saga = type("Single", (Saga,), members)
-        return Driver(App(sqlite_url, [saga], **{"time_limit": LIMIT} | settings), saga)
-
-    return make
+def make_single(make_single):
+    return partial(make_single, time_limit=LIMIT)
 
 
 def error_of(call):

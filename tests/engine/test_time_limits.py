@@ -67,7 +67,7 @@ def test_a_step_that_hangs_fails_with_a_traceback_of_where_it_was(make_shop, scr
     assert (row.status, row.tries[0].error_type) == ("failed", "StepTimeout")
     assert row.tries[0].frame == "tests.engine.shop.Gate.pass_through"
     assert "may still take effect" in row.tries[0].message
-    assert 'script("charge", self)' in row.error
+    assert 'act("charge", self, payload)' in row.error
     assert "sagaops_engine/runtime" not in row.error
 
 

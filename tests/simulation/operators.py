@@ -91,7 +91,8 @@ class Operators:
                     self.api.row(row.id).act(action)
                 continue
             explanation = self.api.find(correlation_id, saga).why()
-            steps = [step for step in explanation.steps if step.runnable]
+            # A chain of reactions here may be endless, so replaying what the depth limit refused would free nothing.
+            steps = [step for step in explanation.steps if step.runnable and step.action.name != "replay"]
             if not steps:
                 self._complain(f"nothing is suggested for {row}: {explanation.sentences}")
                 continue

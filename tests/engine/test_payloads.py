@@ -116,7 +116,7 @@ def test_the_next_step_sees_what_it_would_see_after_a_restart(shop, script):
     script.on("charge", remember)
     script.on("reserve", lambda saga: seen.append((saga.context, hasattr(saga, "scratch"))))
     shop.send("placed", "paid")
-    assert seen == [(RICH_AS_TEXT, False)]
+    assert seen == [(RICH, False)]
 
 
 def test_a_payload_is_copied_when_a_step_publishes_it(make_shop, script):

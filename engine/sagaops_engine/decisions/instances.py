@@ -35,6 +35,8 @@ class Progress(Struct, omit_defaults=True, gc=False):
     """How often a process manager has undone its commands to take a REFUSED leg."""
     ending: bool = False
     """The end event has come, and its leg's commands are still running."""
+    context_types: str | None = None
+    """Which of the context's strings stand for other types. See `values.contexts`."""
     seen: list[str] = []
     """For an instance that was pruned in format 0001, the keys of the events that it had."""
     pruned_events: list[Identity] = []
@@ -181,7 +183,8 @@ class Instance(Struct, eq=False, gc=False):
                 self.changes.rows.pop(timer.id, None)
                 self.changes.removed += (timer.id,)
 
-    def set_context(self, context: str) -> None:
+    def set_context(self, context: str, types: str | None = None) -> None:
+        self.progress.context_types = types
         if context != self.context:
             self.context, self.changes.context = context, True
 

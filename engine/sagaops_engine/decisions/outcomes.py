@@ -7,11 +7,12 @@ from msgspec import Struct
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.definitions.retry import Retries
+from sagaops_engine.values.contexts import StoredContext
 
 
 class Done(Struct, frozen=True, gc=False):
     publications: list[Publication]
-    context: str | None = None
+    context: StoredContext | None = None
     target: str | None = None
     """What the step gave to `transition_to`."""
     reactions: tuple[Row, ...] = ()
@@ -21,7 +22,7 @@ class Done(Struct, frozen=True, gc=False):
 class GaveUp(Struct, frozen=True):
     """A step called `fail`."""
 
-    context: str
+    context: StoredContext
     reason: str
 
 

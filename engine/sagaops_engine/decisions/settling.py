@@ -43,7 +43,7 @@ def _commit(instance: Instance, row: Row, done: Done, now: Micros) -> None:
     instance.close(row, Status.PROCESSED, now)
     row.error = None
     if done.context is not None:
-        instance.set_context(done.context)
+        instance.set_context(done.context.text, done.context.types)
     instance.changes.publications += tuple(done.publications)
     instance.changes.reactions += done.reactions
     instance.changes.processed += 1

@@ -12,7 +12,7 @@ from sagaops_engine.definitions.lost_steps import require_no_lost_steps
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.definitions.outline import Step, Timeout
 from sagaops_engine.definitions.retry import COMPENSATION_RETRIES, STEP_RETRIES, to_retries
-from sagaops_engine.definitions.syntax import Verbs
+from sagaops_engine.definitions.step_analysis import Verbs
 from sagaops_engine.errors import suggestion
 from sagaops_engine.values.text import to_name
 from sagaops_engine.values.times import to_seconds

@@ -11,7 +11,7 @@ from sagaops_engine.definitions.commands import Dispatch, Leg
 from sagaops_engine.definitions.functions import Function, Source
 from sagaops_engine.definitions.outline import Outline, Step
 from sagaops_engine.definitions.retry import Retries
-from sagaops_engine.definitions.syntax import Verbs, verbs_of
+from sagaops_engine.definitions.step_analysis import Verbs, verbs_of
 from sagaops_engine.values.documents import Document
 
 CorrelationFunction: TypeAlias = Callable[[Document, str], object]

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.definitions.model import RESERVED_STATES, DefinitionKind
-from sagaops_engine.definitions.syntax import Verbs
+from sagaops_engine.definitions.step_analysis import Verbs
 from sagaops_engine.values.graphs import reached
 from sagaops_engine.values.text import digest
 

@@ -17,7 +17,7 @@ from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import InputError, PayloadError, Refused, StepEndedError, TransitionError, suggestion
 from sagaops_engine.runtime.jobs import Job
 from sagaops_engine.runtime.tracebacks import raised
-from sagaops_engine.values import documents
+from sagaops_engine.values import contexts, documents
 from sagaops_engine.values.text import storable
 
 MAX_FOR_EACH_ROWS = 100_000
@@ -87,7 +87,7 @@ class StepAttempt(RunningAttempt):
         assert job.function and job.definition.saga_class
         self.correlation_id, self.state = job.instance.correlation_id, job.instance.state
         self._saga = saga = job.definition.saga_class()
-        saga._run, saga.context = self, documents.decode(job.instance.context)
+        saga._run, saga.context = self, contexts.decode(job.instance.context, job.instance.progress.context_types)
         if job.row.kind == Kind.EVENT:
             return job.function.call(saga, job.function.payload(job.row.payload or "{}"))
         return job.function.call(saga)
@@ -119,7 +119,7 @@ class StepAttempt(RunningAttempt):
         if error is not None and self._failure is None:
             return raised(error, self.job.retries)
         try:
-            context = documents.encode(self._saga.context, "context")
+            context = contexts.encode(self._saga.context)
         except Exception as unstorable:
             return raised(unstorable.with_traceback(None), ())
         return (

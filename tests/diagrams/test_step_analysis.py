@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from sagaops import Saga
-from sagaops_engine.definitions.syntax import Verbs, verbs_of
+from sagaops_engine.definitions.step_analysis import Verbs, verbs_of
 from tests.diagrams.examples import OrderSaga, outline
 
 REVIEW = "review"

@@ -44,7 +44,7 @@ def report(error: Exception, stderr: Stream, *, reveal: bool = False) -> Code:
 
 
 def users_traceback(error: BaseException) -> str:
-    """Without the frames of sagaops and of the import system that led to the user's code."""
+    """Formats a traceback without the frames of sagaops and of imports that led to the user's code."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_OWN_MODULES):
         frames = frames.tb_next

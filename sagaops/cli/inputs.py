@@ -47,7 +47,7 @@ def json_object(given: str, option: str) -> dict[str, Any]:
 
 
 def parse_json(text: str, shape: str = "Keys and strings take double quotes.", first_line: int = 1) -> Any:
-    """An error's message goes on from the name of the text, as in `Line 3 is not JSON`."""
+    """Parses JSON without loss. An error's message follows the text's name, as in `Line 3 is not JSON`."""
     if len(text) > LONGEST_JSON:
         raise InputError("is longer than 8 MiB, and a payload has at most 4 MiB. Keep large data elsewhere.")
     if UNSTORABLE_CHARACTER.search(text):

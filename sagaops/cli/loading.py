@@ -30,8 +30,8 @@ def load_app(name: str, folder: Path) -> "App":
     if not isinstance(app, App):
         others = [f"{module_name}:{key}" for key, value in vars(module).items() if isinstance(value, App)]
         problem = f"{name} is not an App" if hasattr(module, attribute) else f"{module_name} has no {attribute!r}"
-        mend = f"Did you mean {' or '.join(others)}?" if others else f"Add: {attribute} = App(database, sagas=[...])"
-        raise ConfigurationError(f"{problem}. {mend}")
+        fix = f"Did you mean {' or '.join(others)}?" if others else f"Add: {attribute} = App(database, sagas=[...])"
+        raise ConfigurationError(f"{problem}. {fix}")
     return app
 
 
@@ -48,4 +48,4 @@ def _imported(name: str, folder: Path) -> ModuleType:
             ) from None
         if isinstance(error, SagaopsError):
             raise ConfigurationError(f"{name} cannot be loaded. {error}") from None
-        raise UserCodeError(f"Importing {name} raised the error above. Mend it, and try again.") from error
+        raise UserCodeError(f"Importing {name} raised the error above. Fix it, and try again.") from error

@@ -36,8 +36,8 @@ def one_saga(as_argument: str | None, as_option: str | None) -> str | None:
 
 
 @dataclass(frozen=True)
-class Selection:
-    """All that is given must hold."""
+class InstanceFilter:
+    """The options that filter instances. All that are given must hold."""
 
     saga: SagaOption = None
     state: Annotated[

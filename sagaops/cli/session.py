@@ -1,4 +1,4 @@
-"""What one run of a command works with: the options, the environment and the configuration, put together."""
+"""Holds one command's streams, settings, application and operator."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from sagaops.cli.exits import UsageError
 from sagaops.cli.loading import load_app
 from sagaops.cli.option_checks import given_twice
 from sagaops.cli.output.results import Format, Results
-from sagaops.cli.output.streams import Remarks, Stream
+from sagaops.cli.output.streams import ErrorStream, Stream
 from sagaops_engine.errors import ReadOnlyError, suggestion
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Session(ExitStack):
         super().__init__()
         self.shared = shared
         self.stdout = Stream(sys.stdout)
-        self.stderr = Remarks(sys.stderr, self.stdout)
+        self.stderr = ErrorStream(sys.stderr, self.stdout)
         self.callback(self.stdout.flush)
 
     @cached_property
@@ -73,7 +73,7 @@ class Session(ExitStack):
         return configuration.load(Path.cwd(), self._given("profile"))
 
     def _given(self, name: str) -> str | None:
-        """By its option, or else by its environment variable."""
+        """Returns a setting from its option, or else from its environment variable."""
         value: str | None = getattr(self.shared, name)
         if value == "":
             raise UsageError(f"--{name} is empty. Give it a value, or leave it out.")
@@ -114,7 +114,7 @@ class Session(ExitStack):
         return Results(cast(Format, self.format_among(get_args(Format))), self.stdout, self.stderr)
 
     def load_app(self, *, create: bool = False) -> "App":
-        """With `create`, a SQLite file that is missing is made."""
+        """Imports the application. With `create`, a missing SQLite file is created."""
         if not (name := self.app_name):
             raise UsageError("This command needs your application. Give --app module:attribute, or set SAGAOPS_APP.")
         file = self.configuration.file
@@ -126,7 +126,7 @@ class Session(ExitStack):
 
     @cached_property
     def operator(self) -> "Operator":
-        """It imports the application only if no database is named."""
+        """The operator API. The application is imported only if no database is named."""
         return self.operator_for(None if self.db or not self.app_name else self.load_app())
 
     def masker_for(self, app: "App | None") -> "Masker":
@@ -184,7 +184,7 @@ def _own_database(app: "App") -> "DatabaseArgument":
 
 
 def _without_password(database: str) -> str:
-    """Left out and not starred, so that the command works where libpq finds the password by itself."""
+    """Removes a URL's password. Stars would break the command where libpq finds the password by itself."""
     if not database.startswith("postgres"):
         return database
     bare = re.sub(r"(://[^:/]*):[^@]*@", r"\1@", database, count=1)

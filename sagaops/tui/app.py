@@ -1,4 +1,4 @@
-"""The console's frame: which view is showing, and the way back."""
+"""The console's application and main screen, which switches views and keeps their history."""
 
 import time
 from collections import deque
@@ -10,7 +10,7 @@ from textual.screen import Screen
 from textual.widgets import Input
 
 from sagaops.tui.acting.commands import Redirect
-from sagaops.tui.acting.flows import Flow
+from sagaops.tui.acting.flows import ActionFlow
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.chrome.header import Banner, TopBar, ViewTabs
 from sagaops.tui.chrome.help import HelpDialog
@@ -144,7 +144,7 @@ class MainScreen(Screen[None]):
         elif isinstance(selection := self.view.selection(), str):
             toast(self.app, selection, "warning")
         else:
-            flow = Flow(self.app, self.operator, self._to_this_ledger, VERBS[verb], selection, self.view.acted)
+            flow = ActionFlow(self.app, self.operator, self._to_this_ledger, VERBS[verb], selection, self.view.acted)
             if opening := flow.begin(self._acting):
                 await opening
 

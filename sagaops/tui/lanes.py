@@ -1,4 +1,4 @@
-"""Work off the UI thread.
+"""Runs work off the UI thread.
 
 Textual's own thread workers run in an executor that is joined at exit, so a slow query would hold up quitting. These
 are daemon threads.
@@ -35,7 +35,7 @@ def explained(error: Exception) -> str:
 
 
 class Lane:
-    """One line of questions, of which only the latest is answered."""
+    """Runs requests on threads, and delivers only the latest one's result."""
 
     class TroubleChanged(Message):
         pass

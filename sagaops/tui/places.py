@@ -1,4 +1,4 @@
-"""Where a number, a name or a key leads."""
+"""The places that links and keys open: a view, with its filter and cursor."""
 
 from typing import Final, NamedTuple
 

@@ -7,7 +7,7 @@ from textual.color import Color
 from textual.theme import Theme
 
 
-class Palette(NamedTuple):
+class Colours(NamedTuple):
     name: str
     dark: bool
     background: str
@@ -61,7 +61,7 @@ class Palette(NamedTuple):
         return TerminalTheme(Color.parse(self.background).rgb, Color.parse(self.text).rgb, normal, bright)
 
 
-DARK: Final = Palette(
+DARK: Final = Colours(
     "sagaops-dark",
     dark=True,
     background="#12151c",
@@ -78,7 +78,7 @@ DARK: Final = Palette(
     magenta="#c7a2ff",
     cyan="#6fd3e3",
 )
-LIGHT: Final = Palette(
+LIGHT: Final = Colours(
     "sagaops-light",
     dark=False,
     background="#fcfcfd",

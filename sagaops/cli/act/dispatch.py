@@ -1,4 +1,4 @@
-"""`dispatch`."""
+"""The command `dispatch`."""
 
 from contextlib import suppress
 from functools import partial
@@ -8,12 +8,12 @@ from uuid import uuid4
 from typer import Argument, Option
 
 from sagaops.cli import inputs
-from sagaops.cli.act.options import Manner
+from sagaops.cli.act.options import ActionOptions
 from sagaops.cli.act.waiting import wait_until_none
 from sagaops.cli.exits import Code, UserCodeError, users_traceback
 from sagaops.cli.look.causes import show_causes
 from sagaops.cli.output.records import record_of
-from sagaops.cli.output.results import View
+from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted
 from sagaops_engine.errors import LedgerError, Refused, SagaopsError
@@ -33,7 +33,7 @@ _ANSWERS = {
 
 def dispatch_command(
     session: Session,
-    manner: Manner,
+    options: ActionOptions,
     command: Annotated[str, Argument(metavar="COMMAND", help="Such as Banking::Account.Debit.")],
     data: Annotated[str | None, Option(metavar="JSON", help="Its arguments. @FILE reads them from a file.")] = None,
     idempotency_key: Annotated[str | None, Option(metavar="KEY", help="A second call with it runs nothing.")] = None,
@@ -45,22 +45,22 @@ def dispatch_command(
     Examples:
       sagaops dispatch Banking::Account.Debit --data '{"number": "a1", "amount": 200}'
     """
-    results, patience = session.results, manner.patience
+    results, timeout = session.results, options.timeout_seconds
     arguments = {} if data is None else inputs.json_object(data, "--data")
-    if not manner.dry_run:
+    if not options.dry_run:
         session.require_writable()
     app = session.load_app()
     declared, session.operator = app.catalog.command(command), session.operator_for(app)
     name = declared.name
     declared.function.arguments(arguments)  # A misfit is refused here, before anything is stored.
-    if manner.dry_run:
+    if options.dry_run:
         if not results.one({"command": name, "effect": declared.effect, "emits": declared.emits, "dry_run": True}):
             emits = ", ".join(declared.emits) or "nothing"
             session.stdout.prose(f"{name} would run, with the effect {declared.effect}. It can emit {emits}.")
         return Code.DONE
     masker = session.masker_for(app)
     hide = partial(masker.free_text, known=masker.known_values([documents.encode(arguments, "arguments")]))
-    session.operator.record("dispatch", name, manner.reason)
+    session.operator.record("dispatch", name, options.reason)
     key = uuid4().hex if idempotency_key is None else idempotency_key
     try:
         result = app.dispatch(name, arguments, idempotency_key=key)
@@ -78,7 +78,7 @@ def dispatch_command(
             raise
         session.stderr.text(hide(_described(error)))
         raise UserCodeError(f"{name} raised the error above, which is a defect and not a refusal.") from None
-    is_over = not manner.wait or _wait_for_reactions(session, result, patience)
+    is_over = not options.wait or _wait_for_reactions(session, result, timeout)
     code = _report(session, name, result)
     return code if is_over else Code.PARTLY_DONE
 
@@ -114,12 +114,12 @@ def _report_doubt(session: Session, row: "LedgerRow", error: str) -> Code:
     return Code.ERROR
 
 
-def _wait_for_reactions(session: Session, result: "DispatchResult", patience: float) -> bool:
+def _wait_for_reactions(session: Session, result: "DispatchResult", timeout: float) -> bool:
     pending = [reaction for reaction in result.reactions if reaction.status == "pending"]
     left, policies = [reaction.id for reaction in pending], {reaction.policy for reaction in pending}
     rows = session.operator.rows().having("status", "pending", "running")
     parts = (left[start : start + 100] for start in range(0, len(left), 100))
-    return all(wait_until_none(session, rows.having("row", *part), patience, policies) for part in parts)
+    return all(wait_until_none(session, rows.having("row", *part), timeout, policies) for part in parts)
 
 
 def _report(session: Session, name: str, result: "DispatchResult") -> Code:
@@ -127,7 +127,7 @@ def _report(session: Session, name: str, result: "DispatchResult") -> Code:
     reactions = [record_of(_as_it_is_now(session, vars(reaction))) for reaction in result.reactions]
     whole = {"command": name, "id": result.id, "refused": False, "duplicate": result.duplicate, "reactions": reactions}
     if results.format == "csv":
-        results.many(View(_REACTION_FIELDS, ()), reactions)
+        results.many(ResultLayout(_REACTION_FIELDS, ()), reactions)
     elif not results.one(whole):
         show_causes(session, operator.causes(result.id), marked=result.id)
         delivered = sum(reaction["delivered"] for reaction in reactions)
@@ -141,7 +141,7 @@ def _report(session: Session, name: str, result: "DispatchResult") -> Code:
 
 
 def _as_it_is_now(session: Session, reaction: dict[str, Any]) -> dict[str, Any]:
-    """Read again where it may have moved on, or holds a row or a reason that may need masking."""
+    """Reads a reaction again if it may have moved on, or holds a row or a reason that may need masking."""
     if session.results.is_for_people and reaction["status"] != "pending":
         return reaction
     if reaction["status"] != "pending" and reaction["for_row"] is None and reaction["reason"] is None:

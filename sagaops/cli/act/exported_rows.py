@@ -15,7 +15,7 @@ def is_exported_row(record: dict[str, Any]) -> bool:
 
 
 class ExportedRows:
-    """An event has a row for each of its consumers, and must still be published once."""
+    """Turns exported rows into events. An event has a row for each consumer, and must still be published once."""
 
     def __init__(self) -> None:
         self.is_newest_first = False

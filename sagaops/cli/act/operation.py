@@ -1,16 +1,16 @@
-"""The way of every action on instances and rows: preview, ask, run, and report."""
+"""Carries out an action on instances or rows: previews it, asks, runs it and reports."""
 
 import gc
 import math
 from typing import TYPE_CHECKING, Any
 
 from sagaops.cli.act import consent, reports
-from sagaops.cli.act.aiming import Aim, Named, aim
-from sagaops.cli.act.options import Manner, Pacing
+from sagaops.cli.act.options import BulkOptions
+from sagaops.cli.act.targets import NamedTargets, Targets, choose_targets
 from sagaops.cli.exits import Code, UsageError
 from sagaops.cli.interrupts import stopping_on_interrupt
 from sagaops.cli.output.progress import progress_bar
-from sagaops.cli.selection import Selection
+from sagaops.cli.selection import InstanceFilter
 from sagaops.cli.session import Session
 from sagaops_engine.errors import LedgerError
 
@@ -26,40 +26,37 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 def act(
     session: Session,
     name: "ActionName",
-    named: Named,
-    selection: Selection,
-    manner: Manner,
-    pacing: Pacing,
+    named: NamedTargets,
+    selection: InstanceFilter,
+    options: BulkOptions,
     **details: Any,
 ) -> Code:
     from sagaops_engine.operating.actions import Action
 
-    _ = session.results, manner.patience
-    if pacing.rate is not None and not 0 < pacing.rate < math.inf:
+    _ = session.results, options.timeout_seconds
+    if options.rate is not None and not 0 < options.rate < math.inf:
         raise UsageError("--rate is a number above zero, such as 200 or 0.5.")
-    action = Action(name, manner.reason, **details)
-    if not manner.dry_run:
+    action = Action(name, options.reason, **details)
+    if not options.dry_run:
         session.require_writable()
-    target = aim(session.operator, named, selection)
+    target = choose_targets(session.operator, named, selection)
     is_one = isinstance(target, list) and len(target) == 1 and "-" not in (named.ids or ())
     if action.payload is not None and not is_one:
         raise UsageError("--payload replaces one event's payload. Give one id, or one --row.")
     # A batch leaves no cycles, but lives long enough to set off collections that walk every imported module.
     session.callback(gc.set_threshold, *gc.get_threshold())
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    return _Operation(session, action, target, is_one, manner, pacing).carry_out()
+    return _Operation(session, action, target, is_one, options).carry_out()
 
 
 class _Operation:
-    def __init__(
-        self, session: Session, action: "Action", target: Aim, is_one: bool, manner: Manner, pacing: Pacing
-    ) -> None:
-        self._session, self._manner, self._pacing, self._is_one = session, manner, pacing, is_one
+    def __init__(self, session: Session, action: "Action", target: Targets, is_one: bool, options: BulkOptions) -> None:
+        self._session, self._options, self._is_one = session, options, is_one
         self._is_named = isinstance(target, list)
-        self._preview: Preview = session.operator.preview(action, target, limit=pacing.limit)
-        self._report = reports.Report(session, self._preview, target, is_one, manner)
+        self._preview: Preview = session.operator.preview(action, target, limit=options.limit)
+        self._report = reports.Report(session, self._preview, target, is_one, options)
         self._progress: Progress | None = None
-        if isinstance(target, list) and is_one and manner.yes and self._preview and action.name in _ROLLBACKS:
+        if isinstance(target, list) and is_one and options.yes and self._preview and action.name in _ROLLBACKS:
             self._preview.targets = target  # Nobody reads this preview, so a step that commits meanwhile is no bar.
 
     def carry_out(self) -> Code:
@@ -67,16 +64,16 @@ class _Operation:
         if not preview:
             report.nothing_to_do()
             return Code.REFUSED if preview.matched else Code.DONE
-        if self._manner.dry_run:
+        if self._options.dry_run:
             report.dry_run()
             return Code.DONE
-        if preview.needs_reason and not (self._manner.reason or "").strip():
+        if preview.needs_reason and not (self._options.reason or "").strip():
             raise UsageError(
                 "Skipping a compensation records that it was done by hand. Say how, with --reason. Nothing was changed."
             )
         if self._needs_consent() or (self._has_risk() and consent.can_ask(self._session)):
             report.preview(self._session.stderr)
-            if not (self._manner.yes or consent.ask(self._session, report.question(), preview.count_to_confirm)):
+            if not (self._options.yes or consent.ask(self._session, report.question(), preview.count_to_confirm)):
                 return Code.REFUSED
         try:
             progress = self._run()
@@ -92,29 +89,29 @@ class _Operation:
         return not self._is_one or self._preview.action.name in (*_ROLLBACKS, "skip")
 
     def _has_risk(self) -> bool:
-        """Scripts go ahead with these, and a person is asked."""
+        """Whether a person is asked first, although a script may go ahead."""
         return self._preview.action.name == "resolve" and bool(self._preview.warnings)
 
     def _run(self) -> "Progress":
-        manner, pacing, stderr = self._manner, self._pacing, self._session.stderr
-        if manner.wait or pacing.canary:
+        options, stderr = self._options, self._session.stderr
+        if options.wait or options.canary:
             self._report.obstacles()
-        if self._is_one and not manner.wait:
+        if self._is_one and not options.wait:
             return self._preview.run()
         with stopping_on_interrupt() as stop, progress_bar(stderr, "", len(self._preview.targets)) as show:
 
             def tell(progress: "Progress") -> None:
                 self._progress = progress
-                awaited = progress.pending if manner.wait or progress.phase == "canary" else 0
+                awaited = progress.pending if options.wait or progress.phase == "canary" else 0
                 show(progress.total - progress.remaining - awaited, f"{progress.phase}: {self._report.tally(progress)}")
 
             return self._preview.run(
-                canary=pacing.canary,
-                rate=pacing.rate,
-                wait=manner.wait,
+                canary=options.canary,
+                rate=options.rate,
+                wait=options.wait,
                 on_progress=tell,
                 stop=stop,
-                timeout=manner.patience,
+                timeout=options.timeout_seconds,
             )
 
     def _code(self, progress: "Progress") -> Code:

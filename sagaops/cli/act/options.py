@@ -13,8 +13,8 @@ def _how(*names: str, help: str, metavar: str | None = None, **details: Any) -> 
 
 
 @dataclass(frozen=True)
-class Manner:
-    """Every action takes these."""
+class ActionOptions:
+    """The options of every action."""
 
     dry_run: Annotated[bool, _how("--dry-run", help="Say what would happen, and change nothing.")] = False
     reason: Annotated[str | None, _how("--reason", help="Why, for the audit trail.", metavar="TEXT")] = None
@@ -25,13 +25,13 @@ class Manner:
     yes: Annotated[bool, _how("--yes", "-y", help="Do not ask.")] = False
 
     @property
-    def patience(self) -> float:
+    def timeout_seconds(self) -> float:
         return inputs.seconds(self.timeout, "--timeout")
 
 
 @dataclass(frozen=True)
-class Pacing:
-    """Actions on sets take these too."""
+class BulkOptions(ActionOptions):
+    """The options of an action that can take a set."""
 
     canary: Annotated[
         int | None, _how("--canary", help="Run this many first, and halt if they fail.", metavar="N", min=1)

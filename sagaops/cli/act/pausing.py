@@ -1,4 +1,4 @@
-"""`pause` and `unpause`."""
+"""The commands `pause` and `unpause`."""
 
 from typing import Annotated, TypeAlias
 
@@ -6,7 +6,7 @@ from typer import Argument
 
 from sagaops.cli import completion
 from sagaops.cli.act import consent
-from sagaops.cli.act.options import Manner
+from sagaops.cli.act.options import ActionOptions
 from sagaops.cli.act.waiting import newest_row, wait_until_none
 from sagaops.cli.exits import Code, UsageError
 from sagaops.cli.output.records import record_of
@@ -19,7 +19,7 @@ _Saga: TypeAlias = Annotated[
 ]
 
 
-def pause_command(session: Session, manner: Manner, name: _Saga = None, saga: SagaAsOption = None) -> Code:
+def pause_command(session: Session, options: ActionOptions, name: _Saga = None, saga: SagaAsOption = None) -> Code:
     """Hold a saga's steps and timers, and keep accepting its events.
 
     With --wait, it returns once no step of the saga is running.
@@ -27,10 +27,10 @@ def pause_command(session: Session, manner: Manner, name: _Saga = None, saga: Sa
     Examples:
       sagaops pause OrderSaga --reason 'gateway maintenance' --wait
     """
-    return _set_paused(session, one_saga(name, saga), True, manner)
+    return _set_paused(session, one_saga(name, saga), True, options)
 
 
-def unpause_command(session: Session, manner: Manner, name: _Saga = None, saga: SagaAsOption = None) -> Code:
+def unpause_command(session: Session, options: ActionOptions, name: _Saga = None, saga: SagaAsOption = None) -> Code:
     """Let a paused saga go on.
 
     If deadlines have passed meanwhile, it counts the instances that will time out, and asks.
@@ -39,35 +39,35 @@ def unpause_command(session: Session, manner: Manner, name: _Saga = None, saga: 
     Examples:
       sagaops unpause OrderSaga
     """
-    return _set_paused(session, one_saga(name, saga), False, manner)
+    return _set_paused(session, one_saga(name, saga), False, options)
 
 
-def _set_paused(session: Session, saga: str | None, paused: bool, manner: Manner) -> Code:
-    results, operator, patience = session.results, session.operator, manner.patience
+def _set_paused(session: Session, saga: str | None, paused: bool, options: ActionOptions) -> Code:
+    results, operator, timeout = session.results, session.operator, options.timeout_seconds
     if saga is None:
         raise UsageError(f"Name the saga. Choose from: {', '.join(operator.sagas())}.")
-    if not manner.dry_run:
+    if not options.dry_run:
         session.require_writable()
     take = operator.pause if paused else operator.unpause
-    result = take(saga, manner.reason, dry_run=True)
+    result = take(saga, options.reason, dry_run=True)
     for warning in result.warnings:
         session.stderr.warning(warning)
-    if not manner.dry_run:
-        if result.warnings and not (manner.yes or consent.ask(session, f"Unpause {saga}?")):
+    if not options.dry_run:
+        if result.warnings and not (options.yes or consent.ask(session, f"Unpause {saga}?")):
             return Code.REFUSED
-        result = take(saga, manner.reason)
-    if not results.one(record_of(result) | {"dry_run": manner.dry_run}) and result:
-        done = f"Would {result.action}" if manner.dry_run else f"{result.action.title()}d"
+        result = take(saga, options.reason)
+    if not results.one(record_of(result) | {"dry_run": options.dry_run}) and result:
+        done = f"Would {result.action}" if options.dry_run else f"{result.action.title()}d"
         session.stdout.prose(f"{done} {saga}. {result.effect}")
     if not result:
         session.stderr.refusal(result.reason or "")
         return Code.REFUSED
     if result.obstacle:
         session.stderr.warning(result.obstacle)
-    if manner.dry_run or not manner.wait:
+    if options.dry_run or not options.wait:
         return Code.DONE
     rows = operator.rows(saga)
     awaited = (
         rows.having("status", "running") if paused else rows.having("is", "due").having("row:<=", newest_row(session))
     )
-    return Code.DONE if wait_until_none(session, awaited, patience, () if paused else [saga]) else Code.PARTLY_DONE
+    return Code.DONE if wait_until_none(session, awaited, timeout, () if paused else [saga]) else Code.PARTLY_DONE

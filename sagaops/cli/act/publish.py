@@ -1,4 +1,4 @@
-"""`publish`."""
+"""The command `publish`."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -8,14 +8,14 @@ from typer import Argument, Option
 
 from sagaops.cli import inputs
 from sagaops.cli.act.event_files import CheckedEvents, Event, checked_events
-from sagaops.cli.act.options import Manner
+from sagaops.cli.act.options import ActionOptions
 from sagaops.cli.act.waiting import newest_row, wait_until_none
 from sagaops.cli.exits import Code, UsageError
 from sagaops.cli.interrupts import stopping_on_interrupt
 from sagaops.cli.output.progress import progress_bar
-from sagaops.cli.output.results import View
+from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.streams import toned
-from sagaops.cli.output.tables import Column
+from sagaops.cli.output.tables import OutputColumn
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted, label, shown_id
 from sagaops_engine.errors import LedgerError, suggestion
@@ -25,12 +25,12 @@ if TYPE_CHECKING:
     from sagaops_engine.operating.sets import RowSet
     from sagaops_engine.runtime.publisher import Receipt
 
-_RECEIPTS: "View[Receipt]" = View(
+_RECEIPTS: "ResultLayout[Receipt]" = ResultLayout(
     ("saga", "correlation_id", "outcome", "event"),
     [
-        Column("SAGA", lambda each: each.saga),
-        Column("ID", lambda each: shown_id(each.correlation_id)),
-        Column("OUTCOME", lambda each: toned(each.outcome)),
+        OutputColumn("SAGA", lambda each: each.saga),
+        OutputColumn("ID", lambda each: shown_id(each.correlation_id)),
+        OutputColumn("OUTCOME", lambda each: toned(each.outcome)),
     ],
 )
 _CONFLICT = "An event with the same name and id came first, with another payload. The first one counts."
@@ -38,7 +38,7 @@ _CONFLICT = "An event with the same name and id came first, with another payload
 
 def publish_command(
     session: Session,
-    manner: Manner,
+    options: ActionOptions,
     event: Annotated[str | None, Argument(metavar="[EVENT]", help="The event's name.")] = None,
     data: Annotated[str | None, Option(metavar="JSON", help="Its payload. @FILE reads it from a file.")] = None,
     event_id: Annotated[str | None, Option(metavar="ID", help="For a repeating step, or a policy.")] = None,
@@ -60,32 +60,32 @@ def publish_command(
         raise UsageError("Give either EVENT --data JSON, or --file FILE.")
     if skip and file is None:
         raise UsageError("--skip goes with --file.")
-    _ = session.results, manner.patience
+    _ = session.results, options.timeout_seconds
     payload = {} if data is None else inputs.json_object(data, "--data")
-    if not manner.dry_run:
+    if not options.dry_run:
         session.require_writable()
     app = session.load_app()
     session.operator = session.operator_for(app)
     session.operator.sagas()  # A wrong address is reported before a long file is read.
     if file is None:
-        return _publish_one(session, app, (event or "", payload, event_id), manner)
+        return _publish_one(session, app, (event or "", payload, event_id), options)
     with checked_events(app, file, session.stderr) as events:
         if skip > events.count:
             raise UsageError(f"--skip {skip} goes past the file's {counted(events.count, 'event')}.")
-        return _publish_file(session, app, events, file, skip, manner)
+        return _publish_file(session, app, events, file, skip, options)
 
 
-def _publish_one(session: Session, app: "App", event: Event, manner: Manner) -> Code:
+def _publish_one(session: Session, app: "App", event: Event, options: ActionOptions) -> Code:
     name, payload, event_id = event
     sagas = app.recipients(*event)
-    if manner.dry_run:
+    if options.dry_run:
         if not session.results.one({"event": name, "recipients": sagas, "dry_run": True}):
             session.stdout.prose(f"{name} would go to {', '.join(sagas) or 'nobody'}. Nothing was stored.")
         return Code.DONE
     before = newest_row(session)
     receipts = app.publish(name, payload, event_id=event_id)
     whom = ", ".join(f"{each.saga} {each.correlation_id}" for each in receipts)
-    _record(session, f"{name} to {whom or 'nobody'}", manner)
+    _record(session, f"{name} to {whom or 'nobody'}", options)
     session.results.many(_RECEIPTS, receipts)
     if name not in app.catalog.recipients:
         _warn_of_unrouted(session, app, [name], "It is")
@@ -95,8 +95,9 @@ def _publish_one(session: Session, app: "App", event: Event, manner: Manner) -> 
         session.stderr.warning(_CONFLICT)
     # With --wait, 0 means that the event has had its effect. So a duplicate waits for the delivery that it repeats.
     outcomes = {each.outcome for each in receipts}
-    code = Code.PARTLY_DONE if manner.wait and (not receipts or "conflict" in outcomes) else Code.DONE
-    awaited = [each for each in receipts if each.outcome == "accepted" or (manner.wait and each.outcome == "duplicate")]
+    code = Code.PARTLY_DONE if options.wait and (not receipts or "conflict" in outcomes) else Code.DONE
+    wanted = ("accepted", "duplicate") if options.wait else ("accepted",)
+    awaited = [each for each in receipts if each.outcome in wanted]
     if not awaited:
         return code
     rows = session.operator.rows().having("id:=", *{each.correlation_id for each in awaited})
@@ -104,7 +105,7 @@ def _publish_one(session: Session, app: "App", event: Event, manner: Manner) -> 
         rows = rows.having("row:>", before)
     else:
         rows = rows.having("name", name, *_commands_of(app, awaited)).where("-reason:conflict")
-    return max(code, _see_through(session, rows, {each.saga for each in awaited}, manner))
+    return max(code, _await_outcome(session, rows, {each.saga for each in awaited}, options))
 
 
 def _commands_of(app: "App", receipts: "list[Receipt]") -> list[str]:
@@ -112,21 +113,23 @@ def _commands_of(app: "App", receipts: "list[Receipt]") -> list[str]:
     return [trigger for each in app.catalog.recipients.get(receipts[0].event, ()) if (trigger := each.trigger)]
 
 
-def _publish_file(session: Session, app: "App", events: CheckedEvents, file: str, skip: int, manner: Manner) -> Code:
+def _publish_file(
+    session: Session, app: "App", events: CheckedEvents, file: str, skip: int, options: ActionOptions
+) -> Code:
     before = newest_row(session)
     outcomes = Counter({"accepted": 0, "duplicate": 0, "conflict": 0})
-    stored, code = (0, Code.DONE) if manner.dry_run else _store(session, app, events, file, skip, outcomes)
+    stored, code = (0, Code.DONE) if options.dry_run else _store(session, app, events, file, skip, outcomes)
     if stored:
-        _record(session, f"{counted(stored, 'event')} from {'stdin' if file == '-' else file}", manner)
+        _record(session, f"{counted(stored, 'event')} from {'stdin' if file == '-' else file}", options)
     if code is not Code.DONE:
         session.results.one({"events": events.count, "stored": stored, **outcomes})
         return code
     totals = {**outcomes, "unrouted": events.unrouted}
-    if not session.results.one({"events": events.count, "stored": stored, **totals, "dry_run": manner.dry_run}):
+    if not session.results.one({"events": events.count, "stored": stored, **totals, "dry_run": options.dry_run}):
         tally = ", ".join(f"{count:,} {outcome}" for outcome, count in totals.items() if count)
         checked = f"Checked {counted(events.count, 'event')}, and stored nothing."
         session.stdout.prose(
-            checked if manner.dry_run else f"Published {counted(stored, 'event')}{tally and ': '}{tally}."
+            checked if options.dry_run else f"Published {counted(stored, 'event')}{tally and ': '}{tally}."
         )
     if events.left_out:
         session.stderr.prose(f"Left out: {counted(events.left_out, 'exported row')} with no event of its own.")
@@ -136,17 +139,18 @@ def _publish_file(session: Session, app: "App", events: CheckedEvents, file: str
         session.suggest(
             "sagaops events --reason conflict", "A conflict differs from an earlier event, which counts. See"
         )
-    if manner.wait and not manner.dry_run and (outcomes["conflict"] or events.unrouted):
+    if options.wait and not options.dry_run and (outcomes["conflict"] or events.unrouted):
         code = Code.PARTLY_DONE
     if not outcomes["accepted"]:
         return code
-    return max(code, _see_through(session, session.operator.rows().having("row:>", before), events.recipients, manner))
+    rows = session.operator.rows().having("row:>", before)
+    return max(code, _await_outcome(session, rows, events.recipients, options))
 
 
-def _record(session: Session, stored: str, manner: Manner) -> None:
+def _record(session: Session, stored: str, options: ActionOptions) -> None:
     """The events are on disk by now, so trouble here must not read as a failure to publish."""
     try:
-        session.operator.record("publish", stored, manner.reason)
+        session.operator.record("publish", stored, options.reason)
     except LedgerError as error:
         session.stderr.warning(f"The audit trail has no entry for what was stored. {error}")
 
@@ -194,17 +198,17 @@ def _warn_of_unrouted(session: Session, app: "App", names: list[str], subject: s
     session.stderr.warning(f"Nothing in this app handles {', '.join(names)}. {subject} kept as unrouted. {hint}")
 
 
-def _see_through(session: Session, rows: "RowSet", sagas: Collection[str], manner: Manner) -> Code:
+def _await_outcome(session: Session, rows: "RowSet", sagas: Collection[str], options: ActionOptions) -> Code:
     """Says that the work is only queued, or waits for what comes of it."""
     stderr = session.stderr
-    if not manner.wait:
+    if not options.wait:
         stderr.line("Queued for a worker.")
     for obstacle in dict.fromkeys(filter(None, map(session.operator.obstacle, sagas))):
         stderr.warning(obstacle)
-    if not manner.wait:
+    if not options.wait:
         return Code.DONE
     own = rows.having("row:<=", newest_row(session)).having("saga", *sagas).having("kind", "event", "command")
-    if not wait_until_none(session, own.having("is", "due"), manner.patience, sagas):
+    if not wait_until_none(session, own.having("is", "due"), options.timeout_seconds, sagas):
         return Code.PARTLY_DONE
     statuses = ("processed", "pending", "stalled", "discarded", "refused", "failed", "in_doubt")
     counts = {status: own.having("status", status).count() for status in statuses}

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from sagaops.cli.act.aiming import Aim
-from sagaops.cli.act.options import Manner
+from sagaops.cli.act.options import ActionOptions
+from sagaops.cli.act.targets import Targets
 from sagaops.cli.output.records import record_of
 from sagaops.cli.output.streams import Part, Stream
 from sagaops.cli.session import Session
@@ -20,8 +20,10 @@ _GO_ON = "Run the same command to finish the rest."
 
 
 class Report:
-    def __init__(self, session: Session, preview: "Preview", aim: Aim, is_one: bool, manner: Manner) -> None:
-        self._session, self._preview, self._aim, self._manner = session, preview, aim, manner
+    def __init__(
+        self, session: Session, preview: "Preview", aim: Targets, is_one: bool, options: ActionOptions
+    ) -> None:
+        self._session, self._preview, self._aim, self._options = session, preview, aim, options
         self._one = aim[0] if is_one and isinstance(aim, list) else None
         self._verb = preview.action.name.replace("_", "-")
         self._was_previewed, self._told_obstacles = False, set[str]()
@@ -114,7 +116,7 @@ class Report:
 
     def _outcome_of_one(self, target: "Target", progress: "Progress") -> None:
         session, out = self._session, self._session.stdout
-        is_known = progress.ineligible or (self._manner.wait and not progress.pending)
+        is_known = progress.ineligible or (self._options.wait and not progress.pending)
         outcomes = session.operator.outcomes(progress.operation_id) if is_known and progress.operation_id else ()
         outcome = next(iter(outcomes), None)
         detail = outcome and outcome.detail
@@ -159,7 +161,7 @@ class Report:
             {
                 "action": self._verb,
                 **(record_of(one, ("saga", "correlation_id", "row_id")) if one else {}),
-                "dry_run": self._manner.dry_run,
+                "dry_run": self._options.dry_run,
                 "operation_id": progress and progress.operation_id,
                 "matched": preview.matched,
                 **(record_of(progress, _COUNTS) if progress else untouched),

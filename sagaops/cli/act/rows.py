@@ -1,4 +1,4 @@
-"""`skip`, `replay`, `resolve` and `ack`."""
+"""The commands `skip`, `replay`, `resolve` and `ack`."""
 
 from dataclasses import replace
 from typing import Annotated, Any
@@ -6,15 +6,15 @@ from typing import Annotated, Any
 from typer import Option
 
 from sagaops.cli import inputs
-from sagaops.cli.act.aiming import Named
 from sagaops.cli.act.operation import act
-from sagaops.cli.act.options import Manner, Pacing
+from sagaops.cli.act.options import BulkOptions
+from sagaops.cli.act.targets import NamedTargets
 from sagaops.cli.exits import Code, UsageError
-from sagaops.cli.selection import Selection
+from sagaops.cli.selection import InstanceFilter
 from sagaops.cli.session import Session
 
 
-def skip_command(session: Session, named: Named, selection: Selection, manner: Manner, pacing: Pacing) -> Code:
+def skip_command(session: Session, named: NamedTargets, selection: InstanceFilter, options: BulkOptions) -> Code:
     """Set a failed or stalled row aside.
 
     For a compensation, it records that you did the work by hand, and the rollback goes on. That needs --reason.
@@ -23,10 +23,10 @@ def skip_command(session: Session, named: Named, selection: Selection, manner: M
       sagaops skip ORDER-42 --reason 'refunded at the bank'
       sagaops skip --row 1207
     """
-    return act(session, "skip", named, selection, manner, pacing)
+    return act(session, "skip", named, selection, options)
 
 
-def replay_command(session: Session, named: Named, selection: Selection, manner: Manner, pacing: Pacing) -> Code:
+def replay_command(session: Session, named: NamedTargets, selection: InstanceFilter, options: BulkOptions) -> Code:
     """Run a failed or refused reaction again, or route an event anew.
 
     It works on rows, so a bare number is a row's. Routing an unrouted event needs the app.
@@ -39,15 +39,14 @@ def replay_command(session: Session, named: Named, selection: Selection, manner:
         named = replace(named, ids=None, row=[*map(int, named.ids), *(named.row or ())])
     if session.app_name:
         session.operator = session.operator_for(session.load_app())
-    return act(session, "replay", named, selection, manner, pacing)
+    return act(session, "replay", named, selection, options)
 
 
 def resolve_command(
     session: Session,
-    named: Named,
-    selection: Selection,
-    manner: Manner,
-    pacing: Pacing,
+    named: NamedTargets,
+    selection: InstanceFilter,
+    options: BulkOptions,
     happened: Annotated[bool, Option("--happened", help="It took effect. Its undo is then owed.")] = False,
     not_happened: Annotated[bool, Option("--not-happened", help="It did not. That counts as a refusal.")] = False,
     run_again: Annotated[bool, Option("--run-again", help="Run it once more.")] = False,
@@ -68,7 +67,7 @@ def resolve_command(
     if emit and not happened:
         raise UsageError("--emit goes with --happened.")
     events = tuple(map(_event, emit or ()))
-    return act(session, "resolve", named, selection, manner, pacing, answer=given[0], events=events)
+    return act(session, "resolve", named, selection, options, answer=given[0], events=events)
 
 
 def _event(given: str) -> tuple[str, dict[str, Any]]:
@@ -78,11 +77,11 @@ def _event(given: str) -> tuple[str, dict[str, Any]]:
     return name, inputs.json_object(payload, "--emit")
 
 
-def ack_command(session: Session, named: Named, selection: Selection, manner: Manner, pacing: Pacing) -> Code:
+def ack_command(session: Session, named: NamedTargets, selection: InstanceFilter, options: BulkOptions) -> Code:
     """Take late, conflicting or uncommitted rows off the list.
 
     Examples:
       sagaops ack ORDER-42 --reason 'payment returned'
       sagaops ack --rows attention:late
     """
-    return act(session, "ack", named, selection, manner, pacing)
+    return act(session, "ack", named, selection, options)

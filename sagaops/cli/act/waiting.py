@@ -1,4 +1,4 @@
-"""`--wait`, for the actions that are no operation on instances."""
+"""Implements `--wait` for `publish`, `dispatch`, `pause` and `unpause`."""
 
 import time
 from collections.abc import Collection
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def wait_until_none(session: Session, rows: "RowSet", timeout: float, sagas: Collection[str] = ()) -> bool:
-    """False if Ctrl-C came first, or nothing moved for `timeout`, or for a few seconds no worker could run `sagas`."""
+    """Waits for `rows` to empty. False after Ctrl-C, `timeout` with no progress, or seconds with no worker."""
     from sagaops_engine.operating.runs import PATIENCE
 
     moved_at, pause = time.monotonic(), 0.02

@@ -1,4 +1,4 @@
-"""`audit`."""
+"""The command `audit`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -7,9 +7,9 @@ from typer import Argument
 
 from sagaops.cli.exits import UsageError
 from sagaops.cli.output import details
-from sagaops.cli.output.results import View
+from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.streams import toned
-from sagaops.cli.output.tables import Column
+from sagaops.cli.output.tables import OutputColumn
 from sagaops.cli.selection import LimitOption, SagaOption, which
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import label, shown_id
@@ -44,17 +44,17 @@ def audit_command(
             raise UsageError("--saga and --id choose operations. Give them or an operation, not both.")
         return _show_operation(session, operator.operation(operation), limit)
     now = operator.now()
-    view: View[OperationRecord] = View(
+    view: ResultLayout[OperationRecord] = ResultLayout(
         ("id", "at", "actor", "action", "target", "reason", "taken", "refused"),
         [
-            Column("OP", lambda each: str(each.id)),
-            Column("WHEN", lambda each: relative(each.at, now)),
-            Column("WHO", lambda each: each.actor, shrinks_to=10),
-            Column("ACTION", lambda each: each.action.replace("_", "-")),
-            Column("ON", lambda each: each.target, shrinks_to=28),
-            Column("TAKEN", lambda each: each.taken or None, spare=1),
-            Column("REFUSED", lambda each: each.refused or None, spare=2),
-            Column("REASON", lambda each: each.reason, shrinks_to=14),
+            OutputColumn("OP", lambda each: str(each.id)),
+            OutputColumn("WHEN", lambda each: relative(each.at, now)),
+            OutputColumn("WHO", lambda each: each.actor, shrinks_to=10),
+            OutputColumn("ACTION", lambda each: each.action.replace("_", "-")),
+            OutputColumn("ON", lambda each: each.target, shrinks_to=28),
+            OutputColumn("TAKEN", lambda each: each.taken or None, spare=1),
+            OutputColumn("REFUSED", lambda each: each.refused or None, spare=2),
+            OutputColumn("REASON", lambda each: each.reason, shrinks_to=14),
         ],
     )
     results.many(
@@ -86,14 +86,14 @@ def _show_operation(session: Session, operation: "OperationRecord", limit: int |
         details.facts(out, known)
         if any(outcomes.values()):
             out.line()
-    view: View[Outcome] = View(
+    view: ResultLayout[Outcome] = ResultLayout(
         ("saga", "correlation_id", "row_id", "at", "outcome", "detail"),
         [
-            Column("ID", lambda each: shown_id(each.correlation_id)),
-            Column("SAGA", lambda each: each.saga, spare=1),
-            Column("ROW", lambda each: str(each.row_id or ""), spare=2),
-            Column("OUTCOME", lambda each: toned(each.outcome)),
-            Column("DETAIL", lambda each: each.detail, shrinks_to=16),
+            OutputColumn("ID", lambda each: shown_id(each.correlation_id)),
+            OutputColumn("SAGA", lambda each: each.saga, spare=1),
+            OutputColumn("ROW", lambda each: str(each.row_id or ""), spare=2),
+            OutputColumn("OUTCOME", lambda each: toned(each.outcome)),
+            OutputColumn("DETAIL", lambda each: each.detail, shrinks_to=16),
         ],
     )
     total = f"{sum(outcomes.values()):,}"

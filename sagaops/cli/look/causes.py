@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from sagaops.cli.look.views import ROW_FIELDS, row_detail
 from sagaops.cli.output.records import record_of, to_json
-from sagaops.cli.output.results import View
+from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.streams import Part, split, toned
-from sagaops.cli.output.tables import Column, write_table
+from sagaops.cli.output.tables import OutputColumn, write_table
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import shown_id
 
@@ -21,17 +21,17 @@ _DEEPEST_DRAWN = 12
 def show_causes(session: Session, tree: "CauseTree", marked: int | None = None) -> None:
     if session.results.is_for_people:
         workflows = set(session.operator.sagas())
-        columns: list[Column[tuple[str, LedgerRow]]] = [
-            Column("ROW", lambda each: (str(each[1].id), "strong" if each[1].id == marked else "")),
-            Column("NAME", lambda each: (each[0] + each[1].title, "strong" if each[1].id == marked else "")),
-            Column("STATUS", lambda each: toned(each[1].status)),
-            Column("FOR", lambda each: _consumer(each[1], workflows), spare=2),
-            Column("DETAIL", lambda each: _detail(each[1]), shrinks_to=16, spare=1),
+        columns: list[OutputColumn[tuple[str, LedgerRow]]] = [
+            OutputColumn("ROW", lambda each: (str(each[1].id), "strong" if each[1].id == marked else "")),
+            OutputColumn("NAME", lambda each: (each[0] + each[1].title, "strong" if each[1].id == marked else "")),
+            OutputColumn("STATUS", lambda each: toned(each[1].status)),
+            OutputColumn("FOR", lambda each: _consumer(each[1], workflows), spare=2),
+            OutputColumn("DETAIL", lambda each: _detail(each[1]), shrinks_to=16, spare=1),
         ]
         write_table(session.stdout, columns, _branches(tree.root))
     else:
         placed = (record_of(row, ROW_FIELDS) | {"level": level} for level, row in tree.walk())
-        session.results.many(View((*ROW_FIELDS, "level"), ()), placed)
+        session.results.many(ResultLayout((*ROW_FIELDS, "level"), ()), placed)
     if tree.truncated:
         session.stderr.warning("The tree is too large to show whole. Go on with: sagaops events --where cause:ROW")
 

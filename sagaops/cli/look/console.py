@@ -1,4 +1,4 @@
-"""`tui`."""
+"""The command `tui`."""
 
 import sys
 

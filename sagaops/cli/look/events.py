@@ -1,4 +1,4 @@
-"""`events`."""
+"""The command `events`."""
 
 import time
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from sagaops.cli.look.views import ROW_FIELDS, rows_view
 from sagaops.cli.output import details, records
 from sagaops.cli.output.records import record_of
 from sagaops.cli.output.streams import toned
-from sagaops.cli.output.tables import Table
+from sagaops.cli.output.tables import OutputTable
 from sagaops.cli.selection import CountOption, FailureOption, LimitOption, SagaOption, which
 from sagaops.cli.session import Session
 from sagaops.presenting.conflicts import difference_lines
@@ -32,7 +32,7 @@ _BACKLOG, _POLL_SECONDS = 10, 0.2
 
 
 @dataclass(frozen=True)
-class RowSelection:
+class RowFilter:
     saga: SagaOption = None
     id: Annotated[list[str] | None, which("--id", "Of this instance. Repeat it for more.", "ID")] = None
     status: Annotated[
@@ -66,7 +66,7 @@ class RowSelection:
 
 def events_command(
     session: Session,
-    selection: RowSelection,
+    selection: RowFilter,
     row: Annotated[int | None, Option(metavar="ROW", help="Show one row in full.")] = None,
     tree: Annotated[int | None, Option(metavar="ROW", help="Show what caused a row, and what it caused.")] = None,
     follow: Annotated[bool, Option("--follow", "-f", help="Go on to stream new rows, until Ctrl-C.")] = False,
@@ -83,7 +83,7 @@ def events_command(
     """
     if sum((row is not None, tree is not None, follow, count)) > 1:
         raise UsageError("Give only one of --row, --tree, --follow and --count.")
-    if (row, tree) != (None, None) and selection != RowSelection():
+    if (row, tree) != (None, None) and selection != RowFilter():
         raise UsageError("--row and --tree name one row, so they take no filter.")
     results, operator = session.results, session.operator
     found = selection.rows(operator)
@@ -166,7 +166,7 @@ def _follow(session: Session, batches: "Iterator[list[LedgerRow]]") -> None:
         return records.write_json_lines(out, as_records)
     for batch in batches:
         if table is None:
-            table = Table(out, view.columns, batch, whole=False)
+            table = OutputTable(out, view.columns, batch, whole=False)
             table.heading()
         for row in batch:
             table.row(row)

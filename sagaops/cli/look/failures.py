@@ -1,4 +1,4 @@
-"""`failures`."""
+"""The command `failures`."""
 
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
@@ -7,9 +7,9 @@ from typer import Argument
 
 from sagaops.cli.output import details
 from sagaops.cli.output.records import record_of
-from sagaops.cli.output.results import View
+from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.streams import Part
-from sagaops.cli.output.tables import Column
+from sagaops.cli.output.tables import OutputColumn
 from sagaops.cli.selection import LimitOption, SagaOption
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import shown_id
@@ -48,20 +48,20 @@ def failures_command(
     return None
 
 
-def _view(now: datetime) -> "View[FailureGroup]":
-    return View(
+def _view(now: datetime) -> "ResultLayout[FailureGroup]":
+    return ResultLayout(
         _FIELDS,
         [
-            Column("GROUP", lambda each: (each.id, "strong")),
-            Column("COUNT", lambda each: each.count),
-            Column("STATUS", _status, spare=1),
-            Column("SAGA", lambda each: each.saga, spare=3),
-            Column("STEP", lambda each: each.title, shrinks_to=24),
-            Column("ERROR", lambda each: each.error_type.rpartition(".")[2], shrinks_to=24),
-            Column("FIRST", lambda each: age(each.first_seen, now), spare=4),
-            Column("LAST", lambda each: age(each.last_seen, now), spare=2),
-            Column("RAISED IN", lambda each: each.frame, spare=6),
-            Column("SAMPLE", lambda each: each.message, shrinks_to=20, spare=5),
+            OutputColumn("GROUP", lambda each: (each.id, "strong")),
+            OutputColumn("COUNT", lambda each: each.count),
+            OutputColumn("STATUS", _status, spare=1),
+            OutputColumn("SAGA", lambda each: each.saga, spare=3),
+            OutputColumn("STEP", lambda each: each.title, shrinks_to=24),
+            OutputColumn("ERROR", lambda each: each.error_type.rpartition(".")[2], shrinks_to=24),
+            OutputColumn("FIRST", lambda each: age(each.first_seen, now), spare=4),
+            OutputColumn("LAST", lambda each: age(each.last_seen, now), spare=2),
+            OutputColumn("RAISED IN", lambda each: each.frame, spare=6),
+            OutputColumn("SAMPLE", lambda each: each.message, shrinks_to=20, spare=5),
         ],
     )
 
@@ -95,7 +95,7 @@ def _show_group(session: Session, group: "FailureGroup") -> None:
         session.suggest("sagaops resolve --help", "Find out whether each one happened, and then answer")
     elif group.failed or group.retrying:
         canary = f" --canary {_CANARY}" if group.count > _CANARY else ""
-        session.suggest(f"sagaops resume --failure {group.id}{canary}", "Once the cause is mended, run them again")
+        session.suggest(f"sagaops resume --failure {group.id}{canary}", "Once the cause is fixed, run them again")
     if group.unwound:
         session.suggest(
             f"sagaops ack --failure {group.id}", "What was unwound cannot run again. To take it off the list"

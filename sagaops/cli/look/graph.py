@@ -1,4 +1,4 @@
-"""`graph`."""
+"""The command `graph`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

@@ -1,4 +1,4 @@
-"""`list`, `show` and `why`."""
+"""The commands `list`, `show` and `why`."""
 
 from datetime import datetime
 from itertools import groupby, islice
@@ -11,7 +11,7 @@ from sagaops.cli.look.views import INSTANCE_FIELDS, ROW_FIELDS, instances_view
 from sagaops.cli.output import details
 from sagaops.cli.output.records import record_of
 from sagaops.cli.output.streams import Stream, toned
-from sagaops.cli.selection import CountOption, IdArgument, LimitOption, SagaOption, Selection
+from sagaops.cli.selection import CountOption, IdArgument, InstanceFilter, LimitOption, SagaOption
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import label, shown_id
 from sagaops.presenting.passwords import without_passwords
@@ -27,7 +27,7 @@ _NO_INSTANCES = "There are no instances yet. One appears with its first event."
 
 def list_command(
     session: Session,
-    selection: Selection,
+    selection: InstanceFilter,
     count: CountOption = False,
     ids: Annotated[bool, Option("--ids", help="Print only the ids, one a line.")] = False,
     limit: LimitOption = None,
@@ -56,13 +56,13 @@ def list_command(
     _mention_what_no_list_holds(session, found, selection)
 
 
-def _mention_what_no_list_holds(session: Session, found: "InstanceSet", selection: Selection) -> None:
+def _mention_what_no_list_holds(session: Session, found: "InstanceSet", selection: InstanceFilter) -> None:
     """An empty list must not read as if nothing were stuck."""
     rows, stderr = session.operator.rows(selection.saga), session.stderr
     if "stalled" in found.filter and rows.where("is:due kind:event"):
         stderr.warning("Some events wait for a worker. One shows as stalled only once a worker has looked at it.")
         session.suggest("sagaops events --where is:due", "To see what waits")
-    if selection == Selection(suspended=True) and not found and rows.having("status", "failed", "in_doubt"):
+    if selection == InstanceFilter(suspended=True) and not found and rows.having("status", "failed", "in_doubt"):
         session.suggest("sagaops failures", "A reaction or a command is stuck, and those are not instances. See")
 
 

@@ -1,13 +1,13 @@
-"""`status`."""
+"""The command `status`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from sagaops.cli.output import details
 from sagaops.cli.output.records import record_of
-from sagaops.cli.output.results import View
+from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.streams import Part, Stream
-from sagaops.cli.output.tables import Column, Table
+from sagaops.cli.output.tables import OutputColumn, OutputTable
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted, label
 from sagaops.presenting.times import age, brief
@@ -32,7 +32,7 @@ def status_command(session: Session) -> None:
     results, operator, out = session.results, session.operator, session.stdout
     overview = operator.overview()
     if results.format == "csv":
-        results.many(View((*_SAGA_FIELDS, "due_capped"), ()), map(_saga_record, overview.sagas))
+        results.many(ResultLayout((*_SAGA_FIELDS, "due_capped"), ()), map(_saga_record, overview.sagas))
     elif not results.one(_record(overview, operator.address)):
         ledger = operator.address + (" (read-only)" if operator.read_only else "")
         facts = {"Ledger": ledger, "Workers": _workers(overview), "Due work": _due(overview)}
@@ -88,7 +88,7 @@ def _running(overview: "Overview") -> str:
 
 
 def _concerns(overview: "Overview") -> Iterator[tuple[str, str, str]]:
-    """A status for the tone, the words and a command."""
+    """Lists what needs attention, each as a status, a sentence and a command."""
     from sagaops_engine.decisions.attention import ATTENTION_REASONS
     from sagaops_engine.operating.commands import command_line
     from sagaops_engine.operating.health import Thresholds, long_tries
@@ -144,7 +144,10 @@ def _saga(out: Stream, saga: "SagaStatus", overview: "Overview") -> None:
     if troubles:
         out.prose(", ".join(troubles), "bad" if saga.suspended else "warning", "  ")
     states = [(state, count) for state, count in {"(not started)": saga.unstarted, **saga.states}.items() if count]
-    columns: list[Column[tuple[str, int]]] = [Column("", lambda each: each[1]), Column("", lambda each: each[0])]
-    table = Table(out, columns, states, whole=True)
+    columns: list[OutputColumn[tuple[str, int]]] = [
+        OutputColumn("", lambda each: each[1]),
+        OutputColumn("", lambda each: each[0]),
+    ]
+    table = OutputTable(out, columns, states, whole=True)
     for state in states:
         table.row(state, indent=2)

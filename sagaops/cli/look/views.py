@@ -4,9 +4,9 @@ from collections.abc import Container
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from sagaops.cli.output.results import View
+from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.streams import Part, toned
-from sagaops.cli.output.tables import Column
+from sagaops.cli.output.tables import OutputColumn
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age, relative
 
@@ -25,16 +25,16 @@ ROW_FIELDS = (
 )
 
 
-def instances_view(now: datetime) -> "View[SagaInstance]":
-    return View(
+def instances_view(now: datetime) -> "ResultLayout[SagaInstance]":
+    return ResultLayout(
         INSTANCE_FIELDS,
         [
-            Column("ID", lambda each: shown_id(each.correlation_id)),
-            Column("SAGA", lambda each: each.saga, spare=1),
-            Column("STATE", lambda each: each.state or ("-", "quiet")),
-            Column("CONDITION", lambda each: toned(each.condition)),
-            Column("IDLE", lambda each: age(each.active_at, now), spare=3),
-            Column("DETAIL", lambda each: _detail(each, now), shrinks_to=14, spare=2),
+            OutputColumn("ID", lambda each: shown_id(each.correlation_id)),
+            OutputColumn("SAGA", lambda each: each.saga, spare=1),
+            OutputColumn("STATE", lambda each: each.state or ("-", "quiet")),
+            OutputColumn("CONDITION", lambda each: toned(each.condition)),
+            OutputColumn("IDLE", lambda each: age(each.active_at, now), spare=3),
+            OutputColumn("DETAIL", lambda each: _detail(each, now), shrinks_to=14, spare=2),
         ],
     )
 
@@ -49,23 +49,23 @@ def _detail(instance: "SagaInstance", now: datetime) -> Part | None:
     return instance.reason
 
 
-def rows_view(now: datetime | None, workflows: Container[str]) -> "View[LedgerRow]":
+def rows_view(now: datetime | None, workflows: Container[str]) -> "ResultLayout[LedgerRow]":
     """Without `now`, for a stream that goes on, it shows times in place of ages."""
-    when: Column[LedgerRow] = (
-        Column("AGE", lambda each: age(each.recorded_at, now), spare=2)
+    when: OutputColumn[LedgerRow] = (
+        OutputColumn("AGE", lambda each: age(each.recorded_at, now), spare=2)
         if now
-        else Column("UTC", lambda each: f"{each.recorded_at:%H:%M:%S}", spare=2)
+        else OutputColumn("UTC", lambda each: f"{each.recorded_at:%H:%M:%S}", spare=2)
     )
-    return View(
+    return ResultLayout(
         ROW_FIELDS,
         [
-            Column("ROW", lambda each: str(each.id)),
+            OutputColumn("ROW", lambda each: str(each.id)),
             when,
-            Column("SAGA", lambda each: each.saga or ("-", "quiet"), spare=3),
-            Column("ID", lambda each: _owner(each, workflows)),
-            Column("NAME", lambda each: each.title, shrinks_to=26),
-            Column("STATUS", lambda each: toned(each.status)),
-            Column("DETAIL", row_detail, shrinks_to=12, spare=1, always=now is None),
+            OutputColumn("SAGA", lambda each: each.saga or ("-", "quiet"), spare=3),
+            OutputColumn("ID", lambda each: _owner(each, workflows)),
+            OutputColumn("NAME", lambda each: each.title, shrinks_to=26),
+            OutputColumn("STATUS", lambda each: toned(each.status)),
+            OutputColumn("DETAIL", row_detail, shrinks_to=12, spare=1, always=now is None),
         ],
     )
 

@@ -8,7 +8,7 @@ from typing import Generic, Literal, TypeAlias
 from sagaops.cli.output import records
 from sagaops.cli.output.records import Record, record_of
 from sagaops.cli.output.streams import Stream
-from sagaops.cli.output.tables import Column, Item, write_table
+from sagaops.cli.output.tables import Item, OutputColumn, write_table
 
 Format: TypeAlias = Literal["table", "json", "jsonl", "csv"]
 
@@ -16,11 +16,11 @@ SCREENFUL = 50
 
 
 @dataclass(frozen=True)
-class View(Generic[Item]):
+class ResultLayout(Generic[Item]):
     """One kind of result: its attributes for programs, and its columns for people."""
 
     fields: Sequence[str]
-    columns: Sequence[Column[Item]]
+    columns: Sequence[OutputColumn[Item]]
 
 
 class Results:
@@ -42,7 +42,7 @@ class Results:
 
     def many(
         self,
-        view: View[Item],
+        view: ResultLayout[Item],
         items: Iterable[Item],
         *,
         limit: int | None = None,
@@ -68,7 +68,7 @@ class Results:
             self._stderr.prose(f"Showing {SCREENFUL} of {total()}. For more, give --limit or use a pipe.", "quiet")
         return count
 
-    def _write(self, view: View[Item], items: Iterator[Item]) -> None:
+    def _write(self, view: ResultLayout[Item], items: Iterator[Item]) -> None:
         as_records = (record_of(item, view.fields) for item in items)
         match self.format:
             case "table":

@@ -38,7 +38,7 @@ def split(part: Part) -> tuple[str, str]:
 
 
 class Stream:
-    """A reader that goes away, as `head` does, only sets `is_closed`, so the command keeps its exit code."""
+    """An output stream. A reader that goes away, as `head` does, only sets `is_closed`, and the exit code stands."""
 
     def __init__(self, file: TextIO) -> None:
         if isinstance(file, io.TextIOWrapper):
@@ -56,11 +56,11 @@ class Stream:
 
     @property
     def width(self) -> int | None:
-        """None where there is no screen to fit."""
+        """The terminal's width, or None if this is not a terminal."""
         return self.console.width if self.is_terminal else None
 
     def write(self, text: str) -> None:
-        """For text that is already safe."""
+        """Writes text that is already escaped."""
         try:
             self.file.write(text)
         except BrokenPipeError:
@@ -84,7 +84,7 @@ class Stream:
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
     def line(self, *parts: Part) -> None:
-        """Never wrapped, so that what is copied from it is whole."""
+        """Writes one line. It is never wrapped, so it can be copied whole."""
         safe = [(visible(text), tone) for text, tone in map(split, parts)]
         if self.is_terminal:
             from rich.text import Text
@@ -128,7 +128,7 @@ class Stream:
             self.prose(other, "", " " * len("Error: "))
 
 
-class Remarks(Stream):
+class ErrorStream(Stream):
     """Standard error, whose lines follow the results that were written before them."""
 
     def __init__(self, file: TextIO, results: Stream) -> None:

@@ -17,7 +17,7 @@ _LONGEST_NOTE = 1000
 
 
 @dataclass(frozen=True)
-class Column(Generic[Item]):
+class OutputColumn(Generic[Item]):
     title: str
     cell: Callable[[Item], Part | int | None]
     """A whole number is set to the right."""
@@ -29,11 +29,13 @@ class Column(Generic[Item]):
     """Shown even if it is empty in the first rows."""
 
 
-class Table(Generic[Item]):
-    """Takes its widths from the rows that it is made with. A longer value in a later row pushes its line out."""
+class OutputTable(Generic[Item]):
+    """Writes aligned rows. The first rows set the widths, and a longer value later pushes its line out."""
 
-    def __init__(self, stream: Stream, columns: Sequence[Column[Item]], sample: Sequence[Item], whole: bool) -> None:
-        self._stream, self._widths, self._numeric = stream, dict[Column[Item], int](), set[Column[Item]]()
+    def __init__(
+        self, stream: Stream, columns: Sequence[OutputColumn[Item]], sample: Sequence[Item], whole: bool
+    ) -> None:
+        self._stream, self._widths, self._numeric = stream, dict[OutputColumn[Item], int](), set[OutputColumn[Item]]()
         for column in columns:
             cells = [column.cell(item) for item in sample]
             widths = [_width(_shown(column, cell)[0]) for cell in cells]
@@ -77,11 +79,11 @@ class Table(Generic[Item]):
         self._stream.line(*parts)
 
 
-def write_table(stream: Stream, columns: Sequence[Column[Item]], items: Iterable[Item]) -> None:
+def write_table(stream: Stream, columns: Sequence[OutputColumn[Item]], items: Iterable[Item]) -> None:
     """Writes nothing if there are no items."""
     rest = iter(items)
     if sample := list(islice(rest, _MEASURED_ROWS)):
-        table = Table(stream, columns, sample, whole=len(sample) < _MEASURED_ROWS)
+        table = OutputTable(stream, columns, sample, whole=len(sample) < _MEASURED_ROWS)
         table.heading()
         for item in chain(sample, rest):
             table.row(item)
@@ -95,7 +97,7 @@ def cut(text: str, width: int) -> str:
     return set_cell_size(text, max(1, width - 1)).rstrip() + "…"
 
 
-def _shown(column: Column[Item], cell: Part | int | None) -> tuple[str, str]:
+def _shown(column: OutputColumn[Item], cell: Part | int | None) -> tuple[str, str]:
     text, tone = split(f"{cell:,}" if isinstance(cell, int) else cell or "")
     return visible(without_passwords(text), limit=_LONGEST_NOTE) if column.shrinks_to else visible(text), tone
 

@@ -1,4 +1,4 @@
-"""`check`."""
+"""The command `check`."""
 
 import os
 from typing import TYPE_CHECKING, Annotated, Any
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from sagaops.cli.exits import Code
-from sagaops.cli.output.results import View
+from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.streams import Stream, toned
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted
@@ -48,7 +48,7 @@ def check_command(
         )
         session.stdout.prose(f"Checked {scope}: {found}.", "bad" if errors else "warning" if findings else "good")
     else:
-        results.many(View(_FIELDS, ()), map(_record, findings))
+        results.many(ResultLayout(_FIELDS, ()), map(_record, findings))
     return Code.PROBLEM_FOUND if errors or (strict and findings) else Code.DONE
 
 

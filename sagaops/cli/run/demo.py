@@ -1,4 +1,4 @@
-"""`demo`."""
+"""The command `demo`."""
 
 from contextlib import nullcontext
 from pathlib import Path

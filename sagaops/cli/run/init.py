@@ -1,4 +1,4 @@
-"""`init`."""
+"""The command `init`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -25,8 +25,8 @@ def init_command(
         session.require_writable()
     if (present := [name for name in _FILES if Path(name).exists()]) and not force:
         verb = "is" if len(present) == 1 else "are"
-        mend = "Run this in an empty folder, or overwrite with --force."
-        stderr.error(f"{' and '.join(present)} {verb} already here, so nothing was written. {mend}")
+        fix = "Run this in an empty folder, or overwrite with --force."
+        stderr.error(f"{' and '.join(present)} {verb} already here, so nothing was written. {fix}")
         return Code.REFUSED
     for name in _FILES:
         Path(name).write_bytes((_STARTER / name).read_bytes())

@@ -1,4 +1,4 @@
-"""`health` and `metrics`."""
+"""The commands `health` and `metrics`."""
 
 from typing import Annotated, Any
 
@@ -6,7 +6,7 @@ from typer import Option
 
 from sagaops.cli import inputs
 from sagaops.cli.exits import Code
-from sagaops.cli.output.results import View
+from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.session import Session
 from sagaops_engine.errors import LedgerUnavailableError
 
@@ -60,7 +60,7 @@ def health_command(
         found = [("unreachable", None, str(error), None)]
     problems = [dict(zip(_FIELDS, (*rest, cmd and session.next_command(cmd)), strict=True)) for *rest, cmd in found]
     if results.format == "csv":
-        results.many(View(_FIELDS, ()), problems)
+        results.many(ResultLayout(_FIELDS, ()), problems)
     elif not results.one({"healthy": not problems, "problems": problems}):
         for problem in problems:
             out.prose(problem["message"] or "", "", ("✗ ", "bad"))

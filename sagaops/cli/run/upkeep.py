@@ -1,4 +1,4 @@
-"""`migrate`, `sweep` and `prune`."""
+"""The commands `migrate`, `sweep` and `prune`."""
 
 from typing import TYPE_CHECKING, Annotated
 

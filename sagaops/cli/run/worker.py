@@ -1,4 +1,4 @@
-"""`worker`."""
+"""The command `worker`."""
 
 import json
 import logging

@@ -13,11 +13,11 @@ from textual.content import Content
 from textual.widgets import Button, Input, Label, Static
 
 from sagaops.tui.acting.commands import Redirect
-from sagaops.tui.acting.plans import Ending, Plan, Terms
+from sagaops.tui.acting.plans import Plan, RunOptions, SingleResult
 from sagaops.tui.acting.progress import draw_progress
-from sagaops.tui.ink import MUTED, cut_inside, prose
 from sagaops.tui.lanes import Lane, explained
 from sagaops.tui.pages.layout import command_line, spaced
+from sagaops.tui.styled_text import MUTED, cut_inside, prose
 from sagaops.tui.widgets.dialog import Dialog, frame
 from sagaops.tui.widgets.toasts import toast
 from sagaops_engine.errors import InputError
@@ -45,9 +45,9 @@ class ConfirmDialog(Dialog[bool]):
         Binding("up", "scroll(-1)"),
     ]
 
-    def __init__(self, title: str, make_plan: Callable[[], Plan], to_this_ledger: Redirect, *, is_grave: bool) -> None:
+    def __init__(self, title: str, make_plan: Callable[[], Plan], to_this_ledger: Redirect, *, is_final: bool) -> None:
         super().__init__()
-        self._title, self._make_plan, self._is_grave = title, make_plan, is_grave
+        self._title, self._make_plan, self._is_final = title, make_plan, is_final
         self._to_this_ledger = to_this_ledger
         self._lane, self._stop = Lane(self), Event()
         self._plan: Plan | None = None
@@ -66,7 +66,7 @@ class ConfirmDialog(Dialog[bool]):
         self._yes.can_focus = self._no.can_focus = False
 
     def compose(self) -> ComposeResult:
-        with frame(self._title, "-grave" * self._is_grave):
+        with frame(self._title, "-grave" * self._is_final):
             yield self._forecast
             with self._fields:
                 yield Horizontal(Label("Reason"), self._reason, classes="field")
@@ -120,10 +120,10 @@ class ConfirmDialog(Dialog[bool]):
         self._said.update(spaced(prose(f"✗ {explained(error)}", "red", 600), so_far))
         self._stop_asking()
 
-    def _terms(self) -> Terms:
+    def _terms(self) -> RunOptions:
         canary = _number(self._canary.value, int, "The canary is a whole number from 1 up.")
         rate = _number(self._rate.value, float, "The rate is a number above 0.")
-        return Terms(self._reason.value.strip() or None, canary, rate)
+        return RunOptions(self._reason.value.strip() or None, canary, rate)
 
     def _command_text(self) -> str | None:
         if self._plan is None or self._has_begun:
@@ -181,8 +181,8 @@ class ConfirmDialog(Dialog[bool]):
         self._progress = progress
         self._said.update(draw_progress(progress))
 
-    def _show_end(self, end: Progress | Ending) -> None:
-        if isinstance(end, Ending):
+    def _show_end(self, end: Progress | SingleResult) -> None:
+        if isinstance(end, SingleResult):
             is_well = end.taken and not end.obstacle
             toast(self.app, f"{end.message} {end.obstacle or ''}", "information" if is_well else "warning")
             self.action_leave()

@@ -1,4 +1,4 @@
-"""Which dialogs an action goes through."""
+"""Opens the dialogs of an action: a form if it needs one, then the confirmation."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -22,14 +22,14 @@ from sagaops_engine.operating.records import LedgerRow
 
 
 class Pinned(NamedTuple):
-    """The row as it was when a form opened. If it changes before the yes, the action is refused."""
+    """The row as it was when a form opened. If it changes before the confirmation, the action is refused."""
 
     target: Target
     row: LedgerRow
     emits: tuple[str, ...]
 
 
-class Flow(NamedTuple):
+class ActionFlow(NamedTuple):
     app: App[Any]
     operator: Operator
     to_this_ledger: Redirect
@@ -90,5 +90,5 @@ class Flow(NamedTuple):
         return self._ask(f"{title} {selection.name}", partial(ActionPlan, self.operator, action, selection))
 
     def _ask(self, title: str, make_plan: Callable[[], Plan]) -> Awaitable[object]:
-        dialog = ConfirmDialog(title, make_plan, self.to_this_ledger, is_grave=self.verb.is_grave)
+        dialog = ConfirmDialog(title, make_plan, self.to_this_ledger, is_final=self.verb.is_final)
         return self.app.push_screen(dialog, lambda changed: self.when_changed() if changed else None)

@@ -10,8 +10,8 @@ from textual.containers import Horizontal
 from textual.widget import Widget
 from textual.widgets import Button, OptionList, Static, TextArea
 
-from sagaops.tui.ink import MUTED, prose
 from sagaops.tui.pages.transcripts import as_json
+from sagaops.tui.styled_text import MUTED, prose
 from sagaops.tui.widgets.dialog import Dialog, frame
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions import Action, Answer

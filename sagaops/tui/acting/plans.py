@@ -1,4 +1,4 @@
-"""What will happen if the operator says yes."""
+"""Previews an action for the confirmation dialog, and runs it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from threading import Event
@@ -9,8 +9,8 @@ from rich.text import Text
 
 from sagaops.presenting.labels import counted, shown_id
 from sagaops.tui.acting.selection import Selection
-from sagaops.tui.ink import MUTED, cut_inside, one_line, prose, words
 from sagaops.tui.pages.layout import hanging
+from sagaops.tui.styled_text import MUTED, cut_inside, one_line, prose, words
 from sagaops_engine.operating.actions import Action
 from sagaops_engine.operating.commands import command_line, option
 from sagaops_engine.operating.operator import Operator
@@ -19,14 +19,14 @@ from sagaops_engine.operating.runs import Progress
 _NAMED = 12
 
 
-class Terms(NamedTuple):
+class RunOptions(NamedTuple):
     reason: str | None = None
     canary: int | None = None
     rate: float | None = None
 
 
-class Ending(NamedTuple):
-    """Of an action on one thing."""
+class SingleResult(NamedTuple):
+    """The result of an action on one target."""
 
     taken: bool
     message: str
@@ -34,7 +34,7 @@ class Ending(NamedTuple):
 
 
 class Plan(Protocol):
-    """Making one and running it both use the ledger."""
+    """A previewed action. Creating one and running it both use the database."""
 
     @property
     def size(self) -> int: ...
@@ -43,8 +43,8 @@ class Plan(Protocol):
     @property
     def needs_reason(self) -> bool: ...
     def forecast(self) -> RenderableType: ...
-    def command(self, terms: Terms) -> str: ...
-    def run(self, terms: Terms, report: Callable[[Progress], None], stop: Event) -> Progress | Ending: ...
+    def command(self, terms: RunOptions) -> str: ...
+    def run(self, terms: RunOptions, report: Callable[[Progress], None], stop: Event) -> Progress | SingleResult: ...
 
 
 class ActionPlan:
@@ -98,19 +98,19 @@ class ActionPlan:
             start = "" if is_for_all else f"{count:,} left alone: " if sign == "✗" else f"For {count:,}: "
             yield hanging(Text(sign, style), prose(start + sentence, style, 600))
 
-    def command(self, terms: Terms) -> str:
+    def command(self, terms: RunOptions) -> str:
         return self._preview.command_with(reason=terms.reason, canary=terms.canary, rate=terms.rate)
 
-    def run(self, terms: Terms, report: Callable[[Progress], None], stop: Event) -> Progress | Ending:
+    def run(self, terms: RunOptions, report: Callable[[Progress], None], stop: Event) -> Progress | SingleResult:
         preview = self._preview
         if not self._selection.is_single:
             return preview.run(**terms._asdict(), wait=not preview.obstacles, on_progress=report, stop=stop)
         progress = preview.run(reason=terms.reason)
         if progress.queued:
             done = "Queued" if progress.pending else "Done"
-            return Ending(True, f"{done} for {self._selection.name}: {preview.effects[0][0]}", progress.obstacle)
+            return SingleResult(True, f"{done} for {self._selection.name}: {preview.effects[0][0]}", progress.obstacle)
         refusals = self._operator.outcomes(progress.operation_id) if progress.operation_id else ()
-        return Ending(False, " ".join(["Nothing was done.", *(each.detail or "" for each in refusals)]))
+        return SingleResult(False, " ".join(["Nothing was done.", *(each.detail or "" for each in refusals)]))
 
 
 class PausePlan:
@@ -131,9 +131,9 @@ class PausePlan:
         said = [("›", "bold", result.effect), *warnings, ("✗", "red", result.reason)]
         return Group(*(hanging(Text(sign, style), prose(text, style)) for sign, style, text in said if text))
 
-    def command(self, terms: Terms) -> str:
+    def command(self, terms: RunOptions) -> str:
         return command_line(self._name, self._saga, *option("--reason", terms.reason))
 
-    def run(self, terms: Terms, report: Callable[[Progress], None], stop: Event) -> Ending:
+    def run(self, terms: RunOptions, report: Callable[[Progress], None], stop: Event) -> SingleResult:
         result = self._take(self._saga, terms.reason)
-        return Ending(result.taken, result.reason or f"{self._saga} is {self._name}d.", result.obstacle)
+        return SingleResult(result.taken, result.reason or f"{self._saga} is {self._name}d.", result.obstacle)

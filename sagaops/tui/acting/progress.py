@@ -1,11 +1,11 @@
-"""How far an action on a set has come."""
+"""Draws the progress of an action on a set."""
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from sagaops.tui.ink import MUTED, prose, tally
 from sagaops.tui.pages.charts import Bar
-from sagaops.tui.pages.layout import Flow, hanging, spaced
+from sagaops.tui.pages.layout import WrappedRow, hanging, spaced
+from sagaops.tui.styled_text import MUTED, prose, tally
 from sagaops_engine.operating.runs import Progress
 
 _PHASES = {
@@ -24,7 +24,7 @@ def draw_progress(progress: Progress) -> RenderableType:
         (progress.remaining, "untouched", "untouched", ""),
     )
     bar = Bar([(count, colour) for count, _, _, colour in counts if colour], progress.total)
-    figures = Flow(tally(count, status, noun) for count, status, noun, _ in counts if count)
+    figures = WrappedRow(tally(count, status, noun) for count, status, noun, _ in counts if count)
     is_news = progress.obstacle and progress.obstacle not in (progress.halted or "")
     obstacle = hanging(Text("!", "yellow"), prose(progress.obstacle, "yellow")) if is_news else None
     return spaced(_headline(progress), Group(bar, figures), obstacle)

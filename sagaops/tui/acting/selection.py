@@ -1,12 +1,12 @@
-"""What an action is aimed at. It is fixed when the key is pressed, so no refresh can change it."""
+"""The targets of an action. They are fixed when the key is pressed, so no refresh can change them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from sagaops.display import visible
 from sagaops.presenting.labels import counted, shown_id
-from sagaops.tui.ink import cut_inside, short_name
 from sagaops.tui.places import STALLED_SCOPES, Place
+from sagaops.tui.styled_text import cut_inside, short_name
 from sagaops_engine.operating.actions import Target
 from sagaops_engine.operating.failures import FailureGroup
 from sagaops_engine.operating.operator import Operator

@@ -13,7 +13,7 @@ class Verb(NamedTuple):
     word: str
     """For the footer."""
     help: str
-    is_grave: bool = False
+    is_final: bool = False
     """It cannot be taken back."""
 
 
@@ -22,12 +22,12 @@ VERBS: Final = {
     for verb in (
         Verb("resume", "r", "Resume", "resume", "Run the failed step again"),
         Verb("retry_stalled", "t", "Retry stalled", "retry", "Offer the parked events again"),
-        Verb("compensate", "C", "Compensate", "compensate", "Undo its steps, and end as compensated", is_grave=True),
-        Verb("cancel", "X", "Cancel", "cancel", "Undo its steps, and end as cancelled", is_grave=True),
-        Verb("skip", "S", "Skip", "skip", "Set the failed or stalled row aside", is_grave=True),
+        Verb("compensate", "C", "Compensate", "compensate", "Undo its steps, and end as compensated", is_final=True),
+        Verb("cancel", "X", "Cancel", "cancel", "Undo its steps, and end as cancelled", is_final=True),
+        Verb("skip", "S", "Skip", "skip", "Set the failed or stalled row aside", is_final=True),
         Verb("replace", "E", "Replace the payload", "edit payload", "Edit the failed row's payload, and resume"),
         Verb("replay", "R", "Replay", "replay", "Run a reaction again, or route an event anew"),
-        Verb("resolve", "D", "Resolve a doubt", "resolve", "Say whether a command in doubt happened", is_grave=True),
+        Verb("resolve", "D", "Resolve a doubt", "resolve", "Say whether a command in doubt happened", is_final=True),
         Verb("ack", "A", "Acknowledge", "ack", "Take a row off the list of things to look at"),
         Verb("pause", "P", "Pause the saga", "pause", "Hold the saga's steps and timers"),
         Verb("unpause", "U", "Unpause the saga", "unpause", "Let the saga run again"),

@@ -13,7 +13,7 @@ from textual.widgets import Static
 
 from sagaops.display import visible
 from sagaops.presenting.times import brief
-from sagaops.tui.ink import prose
+from sagaops.tui.styled_text import prose
 from sagaops.tui.views.catalog import VIEWS
 from sagaops_engine.operating.operator import Operator
 
@@ -53,7 +53,7 @@ def _from_home(address: str) -> str:
 
 
 def _ending(address: str, room: int) -> str:
-    """The end of an address is what tells one database from another."""
+    """Cuts an address at its start, since the end tells one database from another."""
     return address if cell_len(address) <= room else "…" + address[len(address) + 1 - room :]
 
 

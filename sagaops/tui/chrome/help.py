@@ -12,8 +12,8 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from sagaops.tui.acting.verbs import VERBS
-from sagaops.tui.ink import KEY, MUTED
 from sagaops.tui.pages.layout import grid
+from sagaops.tui.styled_text import KEY, MUTED
 from sagaops.tui.views.base import View
 from sagaops.tui.widgets.dialog import Dialog, frame
 from sagaops_engine.operating.filters.checking import FIELDS

@@ -14,7 +14,7 @@ _GAP = Content("  ")
 
 
 class KeyBar(Widget):
-    """Hints come most useful first, and those that do not fit are left to the help."""
+    """Shows key hints, most useful first. Those that do not fit are left to the help."""
 
     ALLOW_SELECT = False
     auto_links = Reactive(False)

@@ -31,7 +31,7 @@ def _line(title: Content, key: str, purpose: str) -> Content:
     return Content.assemble((key.rjust(2), "bold $primary"), "  ", title.truncate(21, pad=True), (purpose, "$muted"))
 
 
-class Commands(Provider):
+class PaletteCommands(Provider):
     CAN_ACT = True
 
     async def discover(self) -> Hits:
@@ -46,13 +46,13 @@ class Commands(Provider):
                 yield Hit(score, line, partial(self.screen.run_action, action), title)
 
 
-class ReadOnlyCommands(Commands):
+class ReadOnlyCommands(PaletteCommands):
     CAN_ACT = False
 
 
 class Palette(CommandPalette):
     def __init__(self, *, read_only: bool) -> None:
-        super().__init__([ReadOnlyCommands if read_only else Commands], placeholder="Find a view or an action…")
+        super().__init__([ReadOnlyCommands if read_only else PaletteCommands], placeholder="Find a view or an action…")
 
     def dismiss(self, result: None = None) -> AwaitComplete:
         """Textual's own palette closes twice if Enter is pressed twice, and the second time is a crash."""

@@ -8,10 +8,10 @@ from rich.text import Text
 
 from sagaops.presenting.labels import counted
 from sagaops.presenting.times import age, relative
-from sagaops.tui.ink import LINE, MUTED, link, one_line, prose, short_name, tally, words
 from sagaops.tui.pages.failure import worst_of
-from sagaops.tui.pages.layout import Flow
+from sagaops.tui.pages.layout import WrappedRow
 from sagaops.tui.places import Place, instances_of, rows_of
+from sagaops.tui.styled_text import LINE, MUTED, link, one_line, prose, short_name, tally, words
 from sagaops_engine.operating.failures import FailureGroup
 from sagaops_engine.operating.health import Thresholds, problems
 from sagaops_engine.operating.overview import Overview
@@ -36,7 +36,7 @@ def needs_attention(
         lines.insert(0, link(Text("Grouping the failures…", MUTED), UNGROUPED))
     if lines and counts and width >= 100:
         lines.append(Rule(style=LINE, characters="╌"))
-    return [*lines, Flow(counts, gap=2)] if counts else lines
+    return [*lines, WrappedRow(counts, gap=2)] if counts else lines
 
 
 def _groups(groups: Sequence[FailureGroup], overview: Overview, width: int) -> Iterator[Text]:

@@ -7,7 +7,7 @@ from math import ceil
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
-from sagaops.tui.ink import LINE
+from sagaops.tui.styled_text import LINE
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _HEADROOM = 2

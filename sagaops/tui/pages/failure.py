@@ -9,11 +9,11 @@ from rich.text import Text
 from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative
 from sagaops.tui.acting.verbs import VERBS, verbs_for_group
-from sagaops.tui.ink import badge, dotted, instance_link, one_line, row_link, tally, words
 from sagaops.tui.pages.layout import Facts, and_more, facts, grid, key_line, spaced, together
 from sagaops.tui.pages.row import status_of
 from sagaops.tui.pages.tracebacks import error_line, highlighted
 from sagaops.tui.places import Place, instances_of, rows_of
+from sagaops.tui.styled_text import badge, dotted, instance_link, one_line, row_link, tally, words
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.operating.failures import FailureGroup
 from sagaops_engine.operating.operator import Operator
@@ -22,9 +22,9 @@ from sagaops_engine.operating.records import LedgerRow
 _MOST_MEMBERS = 30
 _STATUSES = ("in_doubt", "failed", "retrying", "unwound")
 _ADVICE = {
-    "resume": "Once the cause is mended, resume the whole group.",
+    "resume": "Once the cause is fixed, resume the whole group.",
     "resolve": "Find out whether the command happened, and say so.",
-    "ack": "They were unwound. Once the defect is mended, acknowledge them.",
+    "ack": "They were unwound. Once the defect is fixed, acknowledge them.",
 }
 
 

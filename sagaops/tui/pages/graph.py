@@ -13,10 +13,10 @@ from sagaops.diagrams import Diagram, counted_diagram, draw, instance_diagram, t
 from sagaops.display import visible
 from sagaops.presenting.times import age
 from sagaops.tui.acting.commands import Redirect
-from sagaops.tui.ink import MUTED, badge, instance_link, leading_to, one_line, prose
 from sagaops.tui.pages.instance import describe_instance
 from sagaops.tui.pages.layout import grid
 from sagaops.tui.places import Place, in_state, instances_of
+from sagaops.tui.styled_text import MUTED, badge, instance_link, leading_to, one_line, prose
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.records import SagaInstance
@@ -42,7 +42,7 @@ class Picture(NamedTuple):
 
     @property
     def number(self) -> int:
-        """Of its tab. The system's is the last."""
+        """The number of its tab. The system's is the last."""
         return self.sagas.index(self.saga) if self.saga else len(self.sagas)
 
     @property

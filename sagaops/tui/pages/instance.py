@@ -9,10 +9,10 @@ from rich.text import Text
 from sagaops.presenting.labels import label, shown_id
 from sagaops.presenting.times import relative
 from sagaops.tui.acting.commands import Redirect, key_for
-from sagaops.tui.ink import MUTED, TONES, badge, dotted, instance_link, one_line, prose, row_link, sign, words
 from sagaops.tui.pages.layout import and_more, command_line, grid, hanging, key_line, spaced, together
 from sagaops.tui.pages.tracebacks import error_line, highlighted
 from sagaops.tui.pages.trees import document_tree
+from sagaops.tui.styled_text import MUTED, TONES, badge, dotted, instance_link, one_line, prose, row_link, sign, words
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.operating.advice import NextStep
 from sagaops_engine.operating.operator import Operator

@@ -7,7 +7,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table
 from rich.text import Text
 
-from sagaops.tui.ink import KEY, MUTED, one_line, prose, words
+from sagaops.tui.styled_text import KEY, MUTED, one_line, prose, words
 
 VIEW_ALL = "Press v to view all."
 
@@ -30,7 +30,7 @@ def grid(rows: Iterable[Sequence[RenderableType]], *, gap: int = 2, right: Seque
 
 
 def facts(known: Facts) -> Table:
-    """Those that have a value."""
+    """Lays out names and values, without the empty ones."""
     return grid(
         (Text(name, MUTED), words(value) if isinstance(value, str) else value) for name, value in known.items() if value
     )
@@ -41,7 +41,7 @@ def hanging(bullet: Text, body: RenderableType) -> Table:
 
 
 def spaced(*parts: RenderableType | None) -> Group:
-    """With a blank line between those that are there."""
+    """Stacks the parts that are given, with a blank line between them."""
     return Group(*[each for part in parts if part is not None for each in (Text(), part)][1:])
 
 
@@ -62,7 +62,7 @@ def and_more(hidden: int, way_to_them: str = VIEW_ALL) -> list[Text]:
     return [Text(f"… and {hidden:,} more. {way_to_them}", MUTED)] if hidden > 0 else []
 
 
-class Flow:
+class WrappedRow:
     """Pieces side by side, on as many lines as they need. No piece is broken."""
 
     def __init__(self, pieces: Iterable[Text], gap: int = 3) -> None:

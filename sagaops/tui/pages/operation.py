@@ -4,8 +4,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from sagaops.presenting.times import relative, stamp
-from sagaops.tui.ink import MUTED, badge, dotted, instance_link, one_line, prose, row_link, tally, words
 from sagaops.tui.pages.layout import Facts, and_more, facts, grid
+from sagaops.tui.styled_text import MUTED, badge, dotted, instance_link, one_line, prose, row_link, tally, words
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.operating.audit import OperationRecord, Outcome
 from sagaops_engine.operating.operator import Operator

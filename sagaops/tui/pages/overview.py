@@ -14,13 +14,13 @@ from textual.geometry import Size
 
 from sagaops.presenting.labels import counted, shown_id
 from sagaops.presenting.times import age, brief, relative
-from sagaops.tui.ink import LINE, MUTED, badge, dotted, link, one_line, prose, words
 from sagaops.tui.pages.attention import needs_attention
 from sagaops.tui.pages.charts import Sparkline
 from sagaops.tui.pages.layout import Filled, and_more, grid
 from sagaops.tui.pages.row import remark_on, status_of
 from sagaops.tui.pages.saga_counts import saga_card, saga_lines, saga_name
 from sagaops.tui.places import Place, rows_of, the_row
+from sagaops.tui.styled_text import LINE, MUTED, badge, dotted, link, one_line, prose, words
 from sagaops_engine.operating.audit import OperationRecord
 from sagaops_engine.operating.charts import Series
 from sagaops_engine.operating.failures import FailureGroup
@@ -33,31 +33,31 @@ _FRAME = 4
 _NO_SAGAS = "The ledger knows no saga yet. It learns of them when a worker starts: sagaops worker"
 
 
-class Outlook(NamedTuple):
+class OverviewData(NamedTuple):
     overview: Overview
     series: Series
     operations: list[OperationRecord]
     rows: list[LedgerRow]
 
 
-def read_outlook(operator: Operator) -> Outlook:
+def read_overview_data(operator: Operator) -> OverviewData:
     operations, rows = operator.audit(_RECENT).items, operator.rows().page(_LATEST).items
-    return Outlook(operator.overview(), operator.series(_MINUTES), operations, rows)
+    return OverviewData(operator.overview(), operator.series(_MINUTES), operations, rows)
 
 
-def draw_overview(outlook: Outlook, groups: Sequence[FailureGroup] | None, size: Size) -> RenderableType:
-    overview, is_roomy, is_tall = outlook.overview, size.width >= 100 and size.height >= 30, size.height >= 48
+def draw_overview(data: OverviewData, groups: Sequence[FailureGroup] | None, size: Size) -> RenderableType:
+    overview, is_roomy, is_tall = data.overview, size.width >= 100 and size.height >= 30, size.height >= 48
     attention = _attention(overview, groups, 8 if is_tall else 4, size.width)
     if not is_roomy:
         sagas = [line for saga in overview.sagas for line in saga_lines(saga)] or [Text(_NO_SAGAS, MUTED)]
-        return Group(attention, _panel("Last hour", _activity(outlook)), _panel("Sagas", sagas))
-    charts = _across([_chart(*each, 6 if is_tall else 4) for each in _series(outlook.series)])
+        return Group(attention, _panel("Last hour", _activity(data)), _panel("Sagas", sagas))
+    charts = _across([_chart(*each, 6 if is_tall else 4) for each in _series(data.series)])
     cards = _cards([saga for saga in overview.sagas if saga.is_workflow], size.width // 52)
-    operations = _operations(outlook, _RECENT if is_tall else 3)
+    operations = _operations(data, _RECENT if is_tall else 3)
     page = Group(
         attention, charts, *cards, _across([("Workers", [*_workers(overview)]), ("Recent operations", operations)])
     )
-    return Filled(page, size.height, partial(_latest, outlook))
+    return Filled(page, size.height, partial(_latest, data))
 
 
 def _attention(overview: Overview, groups: Sequence[FailureGroup] | None, most_groups: int, width: int) -> Panel:
@@ -66,16 +66,16 @@ def _attention(overview: Overview, groups: Sequence[FailureGroup] | None, most_g
     return _panel("All is well", [Text("✓ Nothing needs attention.", "green")])
 
 
-def _latest(outlook: Outlook, height: int) -> RenderableType | None:
-    rows = outlook.rows[: max(0, height - 2)]
+def _latest(data: OverviewData, height: int) -> RenderableType | None:
+    rows = data.rows[: max(0, height - 2)]
     lines = (
         (
-            Text(relative(row.recorded_at, outlook.overview.at), MUTED),
+            Text(relative(row.recorded_at, data.overview.at), MUTED),
             words(row.saga, MUTED),
             words(shown_id(row.correlation_id)),
             link(words(row.name), the_row(row.id)),
             badge(status_of(row)),
-            one_line(prose(*remark_on(row, outlook.overview.at), limit=300)),
+            one_line(prose(*remark_on(row, data.overview.at), limit=300)),
         )
         for row in rows
     )
@@ -88,7 +88,7 @@ def _panel(title: str | Text, lines: Sequence[RenderableType], edge: str = LINE)
 
 
 def _across(panels: Sequence[tuple[str | Text, list[RenderableType]]]) -> Table:
-    """Side by side, and equally tall."""
+    """Lays out panels side by side, equally tall."""
     table, height = Table.grid(expand=True), max(len(lines) for _, lines in panels)
     for _ in panels:
         table.add_column(ratio=1)
@@ -111,16 +111,16 @@ def _chart(noun: str, values: Sequence[int], style: str, place: Place, height: i
     return noun.capitalize(), [summary, Sparkline(values, style, height), axis]
 
 
-def _activity(outlook: Outlook) -> list[RenderableType]:
+def _activity(data: OverviewData) -> list[RenderableType]:
     lines = [
         (link(Text.assemble((f"{sum(values):,}", f"bold {style}"), f" {noun}"), place), Sparkline(values, style))
-        for noun, values, style, place in _series(outlook.series)
+        for noun, values, style, place in _series(data.series)
     ]
     table = Table.grid(padding=(0, 2, 0, 0), expand=True)
     for ratio in (None, 1) * len(lines):
         table.add_column(ratio=ratio)
     table.add_row(*(part for line in lines for part in line))
-    return [table, _pace(outlook.overview)]
+    return [table, _pace(data.overview)]
 
 
 def _pace(overview: Overview) -> Text:
@@ -147,11 +147,11 @@ def _workers(overview: Overview) -> Iterator[RenderableType]:
         yield one_line(Text("Start one with: sagaops worker", MUTED))
 
 
-def _operations(outlook: Outlook, most: int) -> list[RenderableType]:
+def _operations(data: OverviewData, most: int) -> list[RenderableType]:
     lines: list[RenderableType] = []
-    for each in outlook.operations[:most]:
+    for each in data.operations[:most]:
         what = Text.assemble(words(each.action.replace("_", " "), "bold"), " ", words(each.target, limit=60))
-        when = words(relative(each.at, outlook.overview.at).ljust(11), MUTED)
+        when = words(relative(each.at, data.overview.at).ljust(11), MUTED)
         lines.append(one_line(when + dotted([link(what, Place("audit", key=str(each.id))), each.actor, each.reason])))
     return lines or [Text("Nobody has acted yet.", MUTED)]
 

@@ -10,7 +10,12 @@ from rich.text import Text
 from sagaops.presenting.conflicts import difference_lines
 from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative, stamp
-from sagaops.tui.ink import (
+from sagaops.tui.pages.instance import traceback_of
+from sagaops.tui.pages.layout import facts, spaced
+from sagaops.tui.pages.tracebacks import attempts
+from sagaops.tui.pages.trees import branches, document_tree
+from sagaops.tui.places import Place, the_row
+from sagaops.tui.styled_text import (
     MUTED,
     badge,
     dotted,
@@ -23,11 +28,6 @@ from sagaops.tui.ink import (
     sign,
     words,
 )
-from sagaops.tui.pages.instance import traceback_of
-from sagaops.tui.pages.layout import facts, spaced
-from sagaops.tui.pages.tracebacks import attempts
-from sagaops.tui.pages.trees import branches, document_tree
-from sagaops.tui.places import Place, the_row
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.decisions.attention import ATTENTION_REASONS
 from sagaops_engine.operating.causes import CauseTree

@@ -6,11 +6,11 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from sagaops.tui.ink import MUTED, link, one_line, tally, words
 from sagaops.tui.pages.attention import TROUBLES, trouble_place
 from sagaops.tui.pages.charts import Bar
-from sagaops.tui.pages.layout import Flow, grid
+from sagaops.tui.pages.layout import WrappedRow, grid
 from sagaops.tui.places import in_state, instances_of, rows_of
+from sagaops.tui.styled_text import MUTED, link, one_line, tally, words
 from sagaops_engine.definitions.model import RESERVED_STATES
 from sagaops_engine.operating.overview import SagaStatus
 
@@ -36,13 +36,13 @@ def _states(saga: SagaStatus) -> list[tuple[str | None, int]]:
 
 
 def saga_lines(saga: SagaStatus) -> Iterator[RenderableType]:
-    yield Flow([saga_name(saga), *_troubles(saga)], gap=2)
+    yield WrappedRow([saga_name(saga), *_troubles(saga)], gap=2)
     pieces = (
         link(Text.assemble(f"{count:,} ", words(state or "not started", MUTED, 40)), in_state(saga.name, state))
         for state, count in _states(saga)
         if count
     )
-    yield Padding(Flow(pieces, gap=2), (0, 0, 0, 2))
+    yield Padding(WrappedRow(pieces, gap=2), (0, 0, 0, 2))
 
 
 def saga_card(saga: SagaStatus) -> Iterator[RenderableType]:

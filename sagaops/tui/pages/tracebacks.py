@@ -12,8 +12,8 @@ from rich.text import Text
 from sagaops.display import visible
 from sagaops.presenting.passwords import without_passwords
 from sagaops.presenting.times import relative
-from sagaops.tui.ink import MUTED, one_line, prose, words
 from sagaops.tui.pages.layout import grid, hanging
+from sagaops.tui.styled_text import MUTED, one_line, prose, words
 from sagaops_engine.operating.records import Try
 
 _LONGEST = 12_000

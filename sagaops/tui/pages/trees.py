@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from sagaops.tui.ink import MUTED, words
 from sagaops.tui.pages.layout import VIEW_ALL, hanging
+from sagaops.tui.styled_text import MUTED, words
 from sagaops_engine.values.masking import MASK
 
 Node = TypeVar("Node")

@@ -3,22 +3,22 @@
 from datetime import datetime
 
 from sagaops.presenting.times import relative
-from sagaops.tui.ink import MUTED, cell
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.operation import describe_operation
 from sagaops.tui.pages.transcripts import operation_transcript
-from sagaops.tui.views.listing import Listing
-from sagaops.tui.views.sources import Source
+from sagaops.tui.styled_text import MUTED, cell
+from sagaops.tui.views.listing import ListingView
+from sagaops.tui.views.sources import ItemSource
 from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.reader import Transcript
-from sagaops.tui.widgets.table import Column
+from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating.audit import OperationRecord
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.paging import Page
 
 
-class Operations(Source[OperationRecord]):
+class Operations(ItemSource[OperationRecord]):
     def __init__(self, operator: Operator, wanted_id: str | None) -> None:
         self.operator, self._wanted_id = operator, wanted_id
 
@@ -51,21 +51,21 @@ class Operations(Source[OperationRecord]):
         return operation_transcript(item, self.operator.outcomes(item.id))
 
 
-class AuditView(Listing[OperationRecord]):
+class AuditView(ListingView[OperationRecord]):
     NAME, TITLE = "audit", "Audit"
     PURPOSE = "Who did what, why, and what came of it"
     HELP = """Every action that was taken here, on the command line or through the API, newest first. An action only
         queues work, so the detail pane says what then came of it for each instance."""
     EMPTY = "Nobody has acted on this ledger yet.\nEvery resume, rollback and skip will be listed here."
-    KEYS = (("enter", "Read about this operation"), *Listing.KEYS)
+    KEYS = (("enter", "Read about this operation"), *ListingView.KEYS)
     COLUMNS = (
-        Column("OP", right=True, needs=96),
-        Column("WHEN", right=True),
-        Column("WHO", 20),
-        Column("ACTION"),
-        Column("ON", 40),
-        Column("TAKEN", right=True, needs=96),
-        Column("REASON", 0),
+        TableColumn("OP", right=True, needs=96),
+        TableColumn("WHEN", right=True),
+        TableColumn("WHO", 20),
+        TableColumn("ACTION"),
+        TableColumn("ON", 40),
+        TableColumn("TAKEN", right=True, needs=96),
+        TableColumn("REASON", 0),
     )
 
     def source(self) -> Operations:

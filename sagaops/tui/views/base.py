@@ -1,4 +1,4 @@
-"""What the frame asks of a view."""
+"""The base class of the views."""
 
 from collections.abc import Iterable
 from typing import ClassVar
@@ -29,7 +29,7 @@ class View(Vertical):
     """What its filter is about, if it has one."""
 
     class Changed(Message):
-        """Its data or its keys are new."""
+        """Posted when the view's data or keys have changed."""
 
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
         super().__init__()
@@ -39,14 +39,14 @@ class View(Vertical):
 
     @property
     def place(self) -> Place:
-        """Opening this again changes nothing."""
+        """The current place. Opening it again changes nothing."""
         return Place(self.NAME)
 
     def open(self, place: Place) -> None:
         self.reload(now=True)
 
     def leave(self) -> None:
-        """Drops any question whose answer would take the user somewhere."""
+        """Cancels any request whose result would open another view."""
 
     def reload(self, *, now: bool = False) -> None:
         if now or self.lane.rested:
@@ -88,7 +88,7 @@ class View(Vertical):
         self.reload(now=True)
 
     def step_back(self) -> bool:
-        """Takes back something within the view, if there is anything."""
+        """Handles Escape within the view, and returns whether there was anything to go back from."""
         return False
 
     def widen(self) -> None:

@@ -10,24 +10,24 @@ from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative
 from sagaops.tui.acting.selection import Selection, of_failure_group
 from sagaops.tui.acting.verbs import verbs_for_group
-from sagaops.tui.ink import MUTED, cell, status_words
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.failure import describe_group, members_of, worst_of
 from sagaops.tui.pages.transcripts import group_transcript
 from sagaops.tui.places import Go
-from sagaops.tui.views.listing import Listing
-from sagaops.tui.views.sources import Source
+from sagaops.tui.styled_text import MUTED, cell, status_words
+from sagaops.tui.views.listing import ListingView
+from sagaops.tui.views.sources import ItemSource
 from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.reader import Transcript
-from sagaops.tui.widgets.table import Column
+from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating.failures import FailureGroup
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.paging import Page
 
 
-class Groups(Source[FailureGroup]):
-    """There are few enough to read them all."""
+class Groups(ItemSource[FailureGroup]):
+    """The failure groups, which are few enough to read all at once."""
 
     def __init__(self, operator: Operator, wanted_id: str | None) -> None:
         self.operator, self._wanted_id = operator, wanted_id
@@ -75,22 +75,22 @@ class Groups(Source[FailureGroup]):
         return group_transcript(item)
 
 
-class FailuresView(Listing[FailureGroup]):
+class FailuresView(ListingView[FailureGroup]):
     NAME, TITLE = "failures", "Failures"
     PURPOSE = "What is failing, grouped by cause"
     HELP = """Rows that fail in the same step, with the same error, at the same line make one group. The largest comes
-        first. An action here applies to the whole group: mend the cause, then resume it. With a canary, a few go first
+        first. An action here applies to the whole group: fix the cause, then resume it. With a canary, a few go first
         and the rest follow only if those recover."""
     EMPTY = "✓ Nothing is failing.\nPress 4 for events that came too early or too late."
-    KEYS = (("enter", "List the group's members"), *Listing.KEYS)
+    KEYS = (("enter", "List the group's members"), *ListingView.KEYS)
     COLUMNS = (
-        Column("ROWS", right=True),
-        Column("STATUS"),
-        Column("SAGA", 28, needs=96),
-        Column("FAILS IN", 28),
-        Column("LAST SEEN", right=True, needs=110),
-        Column("GROUP", needs=140),
-        Column("ERROR", 0),
+        TableColumn("ROWS", right=True),
+        TableColumn("STATUS"),
+        TableColumn("SAGA", 28, needs=96),
+        TableColumn("FAILS IN", 28),
+        TableColumn("LAST SEEN", right=True, needs=110),
+        TableColumn("GROUP", needs=140),
+        TableColumn("ERROR", 0),
     )
 
     def source(self) -> Groups:

@@ -21,7 +21,7 @@ from sagaops.tui.pages.graph import SOURCES, Picture, describe_place, draw_pictu
 from sagaops.tui.pages.transcripts import instance_transcript
 from sagaops.tui.places import Place
 from sagaops.tui.views.base import View
-from sagaops.tui.widgets.detail import Detail
+from sagaops.tui.widgets.detail import DetailPane
 from sagaops.tui.widgets.reader import ReaderDialog
 from sagaops.tui.widgets.sheet import Sheet, reading
 from sagaops.tui.widgets.titles import tabs
@@ -62,7 +62,7 @@ class GraphView(View):
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
         super().__init__(operator, to_this_ledger)
         self.sheet = Canvas(id="drawing", classes="pane main")
-        self._beside, self._describing = Detail(id="state"), Lane(self)
+        self._beside, self._describing = DetailPane(id="state"), Lane(self)
         self._place = Place(self.NAME)
         self._picture: Picture | None = None
         self._form: str | None = None
@@ -133,7 +133,7 @@ class GraphView(View):
     def selection(self) -> Selection | str:
         if self._picture and self._picture.instance:
             return of_items([self._picture.instance])
-        return self.sheet.misaim() or of_place(self.operator, self.sheet.place) or super().selection()
+        return self.sheet.cursor_warning() or of_place(self.operator, self.sheet.place) or super().selection()
 
     def widen(self) -> None:
         self.open(self._place._replace(key=None))
@@ -174,7 +174,7 @@ class GraphView(View):
 
 
 def _save(title: str, suffix: str, text: str) -> Path:
-    """Never over another file."""
+    """Saves the diagram's source, never over another file."""
     stem = re.sub(r"[^\w-]+", "-", visible(title, limit=60)).strip("-") or "graph"
     names = (Path(f"{stem}{f'-{number}' if number > 1 else ''}{suffix}") for number in count(1))
     path = next(name for name in names if not name.exists()).absolute()

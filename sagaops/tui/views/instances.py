@@ -9,13 +9,13 @@ from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age, relative
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.verbs import verbs_for_instance
-from sagaops.tui.ink import MUTED, cell, status_words
 from sagaops.tui.pages.instance import describe_instance
 from sagaops.tui.pages.transcripts import instance_transcript
-from sagaops.tui.views.searchable import Matches, Searchable
+from sagaops.tui.styled_text import MUTED, cell, status_words
+from sagaops.tui.views.searchable import Matches, SearchableView
 from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.reader import Transcript
-from sagaops.tui.widgets.table import Column
+from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating.filters.syntax import parse
 from sagaops_engine.operating.operator import Operator
@@ -69,7 +69,7 @@ def _remark(instance: SagaInstance, now: datetime) -> Cell:
     return f"deadline {relative(instance.deadline, now)}" if instance.deadline else "", MUTED
 
 
-class InstancesView(Searchable[SagaInstance]):
+class InstancesView(SearchableView[SagaInstance]):
     NAME, TITLE, NOUN, SUBJECT = "instances", "Instances", "instance", "instances"
     PURPOSE = "Each run of a saga, and why it is where it is"
     HELP = """Each line is one run of a saga or process manager, newest first. A suspended one has a failed step and
@@ -77,7 +77,7 @@ class InstancesView(Searchable[SagaInstance]):
         it is, and what would move it on."""
     EMPTY = "No saga has started yet.\nPublish a start event, and run: sagaops worker"
     EXAMPLE = "an id, or: is:suspended idle:>2h context.customer_id:881"
-    KEYS = (("enter", "Read about this one"), *Searchable.KEYS)
+    KEYS = (("enter", "Read about this one"), *SearchableView.KEYS)
     SCOPES: ClassVar = {
         "All": "",
         "Suspended": "is:suspended",
@@ -87,12 +87,12 @@ class InstancesView(Searchable[SagaInstance]):
         "Finished": "is:finished",
     }
     COLUMNS = (
-        Column("ID", 36, keeps_end=True),
-        Column("SAGA", 24, needs=96),
-        Column("STATE", 24),
-        Column("CONDITION"),
-        Column("IDLE", right=True),
-        Column("DETAIL", 0),
+        TableColumn("ID", 36, keeps_end=True),
+        TableColumn("SAGA", 24, needs=96),
+        TableColumn("STATE", 24),
+        TableColumn("CONDITION"),
+        TableColumn("IDLE", right=True),
+        TableColumn("DETAIL", 0),
     )
 
     def matches(self, text: str) -> Instances:

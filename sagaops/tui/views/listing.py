@@ -12,26 +12,26 @@ from textual.content import Content
 
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.verbs import VERBS
-from sagaops.tui.ink import MUTED
 from sagaops.tui.keys import Hint
 from sagaops.tui.lanes import Lane, explained
 from sagaops.tui.places import Place
+from sagaops.tui.styled_text import MUTED
 from sagaops.tui.views.base import UNKNOWN, View
-from sagaops.tui.views.sources import Landing, Reading, Source, read_description, read_stretch
-from sagaops.tui.widgets.detail import Detail
+from sagaops.tui.views.sources import ItemSource, Landing, Reading, read_description, read_stretch
+from sagaops.tui.widgets.detail import DetailPane
 from sagaops.tui.widgets.reader import ReaderDialog
-from sagaops.tui.widgets.table import Column, Table
+from sagaops.tui.widgets.table import Table, TableColumn
 from sagaops.tui.widgets.titles import tabs
 from sagaops.tui.widgets.toasts import toast
 from sagaops.tui.widgets.window import Item
 from sagaops_engine.operating.operator import Operator
 
-_GLANCE = 0.08
+_DESCRIBE_DELAY = 0.08
 """A row that the cursor leaves sooner than this is never described."""
 
 
-class Listing(View, Generic[Item]):
-    COLUMNS: ClassVar[Sequence[Column]]
+class ListingView(View, Generic[Item]):
+    COLUMNS: ClassVar[Sequence[TableColumn]]
     EMPTY: ClassVar[str]
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("home,g", "jump('first')"),
@@ -52,7 +52,7 @@ class Listing(View, Generic[Item]):
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
         super().__init__(operator, to_this_ledger)
         self.table: Table[Item] = Table(self.COLUMNS)
-        self.detail = Detail()
+        self.detail = DetailPane()
         self._describing = Lane(self)
         self._looking_up = Lane(self)
         self._place: Place | None = None
@@ -62,7 +62,7 @@ class Listing(View, Generic[Item]):
     def compose(self) -> ComposeResult:
         yield Container(self.table, self.detail, classes="panes")
 
-    def source(self) -> Source[Item]:
+    def source(self) -> ItemSource[Item]:
         raise NotImplementedError
 
     @property
@@ -80,7 +80,7 @@ class Listing(View, Generic[Item]):
             self.remove_class("-zoomed")
             self.table.clear()
             self.detail.clear()
-            self.entitle()
+            self.update_title()
         self.reload(now=True)
 
     def reload(self, *, now: bool = False) -> None:
@@ -107,7 +107,7 @@ class Listing(View, Generic[Item]):
         if self._describing.rested or before != (window.selected and window.selected.key):
             self._describe()
         self._keep_filled()
-        self.entitle()
+        self.update_title()
         self.changed()
 
     def with_sagas(self, then: Callable[[list[str]], object]) -> None:
@@ -143,14 +143,14 @@ class Listing(View, Generic[Item]):
     def on_table_moved(self) -> None:
         self._leave_landing()
         self.stop_following()
-        self._describe(_GLANCE)
+        self._describe(_DESCRIBE_DELAY)
         self._keep_filled()
-        self.entitle()
+        self.update_title()
         self.changed()
 
     def on_table_resized(self) -> None:
         self._keep_filled()
-        self.entitle()
+        self.update_title()
 
     def on_table_chosen(self) -> None:
         self.action_choose()
@@ -160,10 +160,10 @@ class Listing(View, Generic[Item]):
             self.is_following = False
             self.read()
 
-    def entitle(self) -> None:
+    def update_title(self) -> None:
         names, chosen = self.titles()
         title = tabs(names, chosen, "tab", self.table.outer_size.width)
-        self.table.entitle(title, Content.styled(" · ", "$line").join([*filter(None, self.notes())]))
+        self.table.update_title(title, Content.styled(" · ", "$line").join([*filter(None, self.notes())]))
 
     def titles(self) -> tuple[list[str], int]:
         return [self.TITLE], 0
@@ -190,8 +190,8 @@ class Listing(View, Generic[Item]):
         if is_reading:
             follow = [Hint("enter", "open")] * bool(self.detail.place)
             return [*verbs[:1], Hint("←→", "section"), Hint("v", "view all"), *back, *follow, *verbs[1:]]
-        mends = [hint for hint in verbs[:1] if hint.key not in (VERBS["compensate"].key, VERBS["cancel"].key)]
-        return [*mends, *self.own_hints(), *back, *[Hint("←→", "section")] * (item is not None), *verbs[len(mends) :]]
+        fixes = [hint for hint in verbs[:1] if hint.key not in (VERBS["compensate"].key, VERBS["cancel"].key)]
+        return [*fixes, *self.own_hints(), *back, *[Hint("←→", "section")] * (item is not None), *verbs[len(fixes) :]]
 
     def step_back(self) -> bool:
         if not self.detail.has_focus:

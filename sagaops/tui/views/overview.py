@@ -11,7 +11,7 @@ from sagaops.tui.acting.verbs import verbs_for_group
 from sagaops.tui.keys import Hint
 from sagaops.tui.lanes import Lane
 from sagaops.tui.pages.attention import UNGROUPED
-from sagaops.tui.pages.overview import Outlook, draw_overview, read_outlook
+from sagaops.tui.pages.overview import OverviewData, draw_overview, read_overview_data
 from sagaops.tui.views.base import UNKNOWN, View
 from sagaops.tui.widgets.sheet import Sheet, reading
 from sagaops_engine.operating.failures import FailureGroup
@@ -32,7 +32,7 @@ class OverviewView(View):
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
         super().__init__(operator, to_this_ledger)
         self.sheet = Sheet(classes="main")
-        self._outlook: Outlook | None = None
+        self._data: OverviewData | None = None
         self._groups: list[FailureGroup] | None = None
         self._grouping = Lane(self)
 
@@ -48,10 +48,10 @@ class OverviewView(View):
             self._grouping.ask(self.operator.failures, self._take_groups)
 
     def read(self) -> None:
-        self.lane.ask(partial(read_outlook, self.operator), self._take)
+        self.lane.ask(partial(read_overview_data, self.operator), self._take)
 
-    def _take(self, outlook: Outlook) -> None:
-        self._outlook = outlook
+    def _take(self, data: OverviewData) -> None:
+        self._data = data
         self._draw()
 
     def _take_groups(self, groups: list[FailureGroup]) -> None:
@@ -65,9 +65,9 @@ class OverviewView(View):
     def _draw(self) -> None:
         if self.is_stale:  # The whole page is a verdict: on trouble, workers and lag.
             self.sheet.show(lambda _: Padding(UNKNOWN, 1))
-        elif self._outlook:
+        elif self._data:
             is_first = self.sheet.place == UNGROUPED and self._groups is not None
-            self.sheet.show(partial(draw_overview, self._outlook, self._groups), anew=is_first)
+            self.sheet.show(partial(draw_overview, self._data, self._groups), anew=is_first)
             self.changed()
 
     def on_sheet_moved(self) -> None:
@@ -84,8 +84,8 @@ class OverviewView(View):
         return [*opening, *self.verb_hints(verbs_for_group(group)[:1] if group else ()), Hint("/", "find an instance")]
 
     def selection(self) -> Selection | str:
-        if misaim := self.sheet.misaim():
-            return misaim
+        if cursor_warning := self.sheet.cursor_warning():
+            return cursor_warning
         if group := self._group:
             return of_failure_group(self.operator, group)
         return of_place(self.operator, self.sheet.place) or super().selection()

@@ -9,15 +9,15 @@ from textual.binding import Binding, BindingType
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age
 from sagaops.tui.acting.verbs import verbs_for_row
-from sagaops.tui.ink import MUTED, cell, short_name, status_words
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.row import describe_row, remark_on, status_of
 from sagaops.tui.pages.transcripts import row_transcript
 from sagaops.tui.places import STALLED_SCOPES, Go, exactly, instances_of
-from sagaops.tui.views.searchable import Matches, Searchable
+from sagaops.tui.styled_text import MUTED, cell, short_name, status_words
+from sagaops.tui.views.searchable import Matches, SearchableView
 from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.reader import Transcript
-from sagaops.tui.widgets.table import Column
+from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.toasts import toast
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating.records import LedgerRow, row_title
@@ -50,7 +50,7 @@ class Rows(Matches[LedgerRow]):
 
 
 class Commands(Rows):
-    """A reaction's own id says nothing to a reader, so these name who asked instead."""
+    """Command rows. They name who asked for them, since a reaction's own id says nothing to a reader."""
 
     def cells(self, item: LedgerRow, now: datetime) -> tuple[Cell, ...]:
         number, waited, _, _, _, status, remark = super().cells(item, now)
@@ -67,7 +67,7 @@ class Commands(Rows):
         )
 
 
-class RowsView(Searchable[LedgerRow]):
+class RowsView(SearchableView[LedgerRow]):
     NOUN, SUBJECT = "row", "rows"
     EXAMPLE = "an id, or: status:failed name:payment_settled age:<1h"
     SOURCE: ClassVar[type[Rows]] = Rows
@@ -76,16 +76,16 @@ class RowsView(Searchable[LedgerRow]):
         ("enter", "Read about this row"),
         ("f", "Follow: stay on the newest row as more arrive"),
         ("i", "Open the row's instance"),
-        *Searchable.KEYS,
+        *SearchableView.KEYS,
     )
-    COLUMNS: ClassVar[Sequence[Column]] = (
-        Column("ROW", right=True, needs=96),
-        Column("AGE", right=True),
-        Column("SAGA", 24, needs=104),
-        Column("ID", 24, keeps_end=True),
-        Column("NAME", 28),
-        Column("STATUS"),
-        Column("DETAIL", 0),
+    COLUMNS: ClassVar[Sequence[TableColumn]] = (
+        TableColumn("ROW", right=True, needs=96),
+        TableColumn("AGE", right=True),
+        TableColumn("SAGA", 24, needs=104),
+        TableColumn("ID", 24, keeps_end=True),
+        TableColumn("NAME", 28),
+        TableColumn("STATUS"),
+        TableColumn("DETAIL", 0),
     )
 
     def matches(self, text: str) -> Rows:
@@ -135,20 +135,20 @@ class StalledView(RowsView):
     SCOPES: ClassVar = STALLED_SCOPES
 
     def own_hints(self) -> list[Hint]:
-        return [Hint("[ ]", "tabs"), *Searchable.own_hints(self)]
+        return [Hint("[ ]", "tabs"), *SearchableView.own_hints(self)]
 
 
 class CommandsView(RowsView):
     SOURCE = Commands
     EXAMPLE = "status:refused age:<1h payload.number:a1"
     COLUMNS = (
-        Column("ROW", right=True, needs=120),
-        Column("AGE", right=True),
-        Column("ASKED BY", 26),
-        Column("FOR", 26, needs=96, keeps_end=True),
-        Column("COMMAND", 26),
-        Column("STATUS"),
-        Column("DETAIL", 0),
+        TableColumn("ROW", right=True, needs=120),
+        TableColumn("AGE", right=True),
+        TableColumn("ASKED BY", 26),
+        TableColumn("FOR", 26, needs=96, keeps_end=True),
+        TableColumn("COMMAND", 26),
+        TableColumn("STATUS"),
+        TableColumn("DETAIL", 0),
     )
 
 

@@ -13,8 +13,8 @@ from sagaops.tui.acting.selection import Selection, of_items
 from sagaops.tui.keys import Hint
 from sagaops.tui.lanes import Lane
 from sagaops.tui.places import Go, Place
-from sagaops.tui.views.listing import Listing
-from sagaops.tui.views.sources import Source
+from sagaops.tui.views.listing import ListingView
+from sagaops.tui.views.sources import ItemSource
 from sagaops.tui.widgets.filter_bar import FilterBar
 from sagaops.tui.widgets.table import Table
 from sagaops.tui.widgets.toasts import toast
@@ -32,7 +32,7 @@ _TYPING = [
 _ON_A_ROW = [Hint("space", "mark"), Hint("a", "mark all"), Hint("p", "path"), Hint("v", "view all")]
 
 
-class Matches(Source[Item]):
+class Matches(ItemSource[Item]):
     def __init__(self, operator: Operator, everything: LazySet[Item], text: str) -> None:
         self.operator, self.text = operator, text
         self._everything: LazySet[Item] = everything
@@ -59,7 +59,7 @@ class Matches(Source[Item]):
         return [item.aim for item in items if item.aim in matching]
 
 
-class Searchable(Listing[Item], Generic[Item]):
+class SearchableView(ListingView[Item], Generic[Item]):
     NOUN: ClassVar[str]
     EXAMPLE: ClassVar[str]
     SCOPES: ClassVar[Mapping[str, str]]
@@ -78,7 +78,7 @@ class Searchable(Listing[Item], Generic[Item]):
         ("space", "Mark this one. Actions then apply to the marked ones"),
         ("a", "Mark all that the filter matches, on screen or not"),
         ("p", "Draw the instance's path"),
-        *Listing.KEYS,
+        *ListingView.KEYS,
     )
 
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
@@ -115,7 +115,7 @@ class Searchable(Listing[Item], Generic[Item]):
 
     def _take_counts(self, counts: dict[str, Count]) -> None:
         self._counts = counts
-        self.entitle()
+        self.update_title()
 
     def titles(self) -> tuple[list[str], int]:
         counts = self._counts if self.COUNTS_EVERY_SCOPE else {}
@@ -177,7 +177,7 @@ class Searchable(Listing[Item], Generic[Item]):
 
     def _marks_changed(self) -> None:
         self.table.refresh()
-        self.entitle()
+        self.update_title()
         self.changed()
 
     def step_back(self) -> bool:

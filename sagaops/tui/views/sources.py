@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Generic, Literal, NamedTuple, TypeAlias
 
-from sagaops.tui.ink import MUTED, prose
+from sagaops.tui.styled_text import MUTED, prose
 from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.window import Cell, Entry, Item, Stretch
@@ -16,7 +16,7 @@ from sagaops_engine.operating.paging import Page
 Landing: TypeAlias = Literal["wanted", "first", "last"]
 
 
-class Source(Generic[Item]):
+class ItemSource(Generic[Item]):
     """One list in the ledger. Its methods run on threads, so it never changes."""
 
     def key(self, item: Item) -> Hashable:
@@ -56,7 +56,7 @@ class Reading(NamedTuple, Generic[Item]):
 
 
 def read_stretch(
-    operator: Operator, source: Source[Item], at: Item | None, landing: Landing | None, reach: int
+    operator: Operator, source: ItemSource[Item], at: Item | None, landing: Landing | None, reach: int
 ) -> Reading[Item]:
     now = operator.now()
 
@@ -86,7 +86,7 @@ def read_stretch(
     return Reading(stretch, None)
 
 
-def read_description(source: Source[Item], item: Item) -> Description:
+def read_description(source: ItemSource[Item], item: Item) -> Description:
     try:
         return source.describe(item)
     except NotFoundError as error:

@@ -11,11 +11,11 @@ from rich.text import Text
 from textual.content import Content
 
 from sagaops.display import visible
-from sagaops.tui.ink import LINE, MUTED, cut_inside
+from sagaops.tui.styled_text import LINE, MUTED, cut_inside
 from sagaops.tui.widgets.sheet import Sheet
 from sagaops.tui.widgets.titles import tabs
 
-_PATIENCE = 0.3
+_PLACEHOLDER_DELAY = 0.3
 
 
 class Description(NamedTuple):
@@ -23,7 +23,7 @@ class Description(NamedTuple):
     sections: dict[str, RenderableType]
 
 
-class Detail(Sheet):
+class DetailPane(Sheet):
     """Shows the chosen section and then the later ones, so a tall pane shows everything at once."""
 
     def __init__(self, *, id: str | None = None) -> None:
@@ -35,10 +35,10 @@ class Detail(Sheet):
         """The one that was last chosen. Another description may lack it."""
 
     def expect(self, key: Hashable) -> None:
-        """A description that is late must not leave the one before it to be read in its place."""
+        """Announces the next description. If it is slow, a placeholder replaces the one before it."""
         if key != self._expected:
             self._expected = key
-            self.set_timer(_PATIENCE, partial(self._give_way, self._key))
+            self.set_timer(_PLACEHOLDER_DELAY, partial(self._give_way, self._key))
 
     def _give_way(self, shown: Hashable) -> None:
         if shown == self._key and shown not in (None, self._expected):
@@ -60,13 +60,13 @@ class Detail(Sheet):
 
     def _redraw(self, anew: bool) -> None:
         shown = list(self._description.sections.items())[self._chosen :]
-        self._entitle()
+        self._update_title()
         self.show(lambda _: Padding(Group(*_with_headings(shown)), (0, 1)), anew=anew)
 
     def on_resize(self) -> None:
-        self._entitle()
+        self._update_title()
 
-    def _entitle(self) -> None:
+    def _update_title(self) -> None:
         self.border_title = tabs(list(self._description.sections), self._chosen, "section", self.outer_size.width)
 
     def action_section(self, number: int) -> None:

@@ -16,7 +16,7 @@ class Dialog(ModalScreen[Result | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave")]
 
     def end(self, result: Result | None) -> None:
-        """A key that was pressed twice may ask for this again after the dialog has gone."""
+        """Closes the dialog, unless a key that was pressed twice has closed it already."""
         if self.is_active:
             self.dismiss(result)
 

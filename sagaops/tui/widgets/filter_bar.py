@@ -70,7 +70,7 @@ class FilterBar(Vertical):
         self._completing.drop()
         self._checking.drop()
         self._offer([])
-        self._blame(None)
+        self._show_mistake(None)
         self.display = bool(text)
 
     def edit(self) -> None:
@@ -90,7 +90,7 @@ class FilterBar(Vertical):
 
     def on_input_changed(self) -> None:
         if self.is_editing:
-            self._blame(None)
+            self._show_mistake(None)
             self._suggest()
 
     def _suggest(self) -> None:
@@ -103,13 +103,13 @@ class FilterBar(Vertical):
             return completions
 
         self._completions = []
-        self._completing.ask(look, self._offer, self._blame_finished_word, delay=_PAUSE)
+        self._completing.ask(look, self._offer, self._show_mistake_in_finished_word, delay=_PAUSE)
 
-    def _blame_finished_word(self, error: Exception) -> None:
+    def _show_mistake_in_finished_word(self, error: Exception) -> None:
         """A word that is still being typed is not yet a mistake."""
         self._offer([])
         if isinstance(error, FilterError) and (error.end or 0) < self._input.cursor_position:
-            self._blame(error)
+            self._show_mistake(error)
 
     def _offer(self, completions: list[Completion]) -> None:
         self._completions = completions
@@ -122,7 +122,7 @@ class FilterBar(Vertical):
         self._menu.display = bool(completions)
         self._menu.highlighted = 0 if completions else None
 
-    def _blame(self, error: Exception | None) -> None:
+    def _show_mistake(self, error: Exception | None) -> None:
         is_placed = isinstance(error, FilterError) and error.start is not None
         self._marker.span = (error.start or 0, error.end or 0) if isinstance(error, FilterError) and is_placed else None
         self._mistake.update(Content(f"✗ {visible(explained(error), limit=400)}" if error else ""))
@@ -134,7 +134,7 @@ class FilterBar(Vertical):
         self._completing.drop()
         self._offer([])
         if text:
-            self._checking.ask(lambda: self._everything().where(text), lambda _: self._close(text), self._blame)
+            self._checking.ask(lambda: self._everything().where(text), lambda _: self._close(text), self._show_mistake)
         else:
             self._close("")
 
@@ -157,7 +157,7 @@ class FilterBar(Vertical):
             self._completing.ask(
                 lambda: self._everything().complete(text, cursor),
                 lambda found: self._accept(found[0]) if found else None,
-                self._blame,
+                self._show_mistake,
             )
 
     def on_option_list_option_selected(self) -> None:

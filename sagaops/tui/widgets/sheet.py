@@ -16,16 +16,16 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from sagaops.tui.ink import MUTED
 from sagaops.tui.lanes import Lane
 from sagaops.tui.places import Go, Place
+from sagaops.tui.styled_text import MUTED
 
 Draw: TypeAlias = Callable[[Size], RenderableType]
 POINTER = Segment("▌", Style(color="blue"))
 _MARGIN = 3
 
 
-class Spot(NamedTuple):
+class LinkPosition(NamedTuple):
     place: Place
     nth: int
     """How many links to that place come before it."""
@@ -33,7 +33,7 @@ class Spot(NamedTuple):
     start: int
     end: int
 
-    def distance(self, other: "Spot") -> float:
+    def distance(self, other: "LinkPosition") -> float:
         apart = max(self.start - other.end, other.start - self.end, 0)
         return abs(self.y - other.y) + apart / 4 + abs(self.start - other.start) / 1000
 
@@ -42,13 +42,13 @@ def reading(size: Size) -> RenderableType:
     return Padding(Text("Reading the ledger…", MUTED), 1)
 
 
-def lay_out(draw: Draw, size: Size) -> tuple[list[Strip], list[Spot]]:
+def lay_out(draw: Draw, size: Size) -> tuple[list[Strip], list[LinkPosition]]:
     console = Console(width=size.width, markup=False, emoji=False, highlight=False, legacy_windows=False)
     lines = console.render_lines(draw(size), pad=False)
     spots, seen = [], Counter[Place]()
     for y, line in enumerate(lines):
         for place, (start, end) in _links_in(line).items():
-            spots.append(Spot(place, seen[place], y, start, end))
+            spots.append(LinkPosition(place, seen[place], y, start, end))
             seen[place] += 1
     return [Strip(line) for line in lines], spots
 
@@ -85,8 +85,8 @@ class Sheet(ScrollView, can_focus=True):
         self._lane = Lane(self)
         self._draw: Draw | None = None
         self._lines: list[Strip] = []
-        self._spots: list[Spot] = []
-        self._spot: Spot | None = None
+        self._spots: list[LinkPosition] = []
+        self._spot: LinkPosition | None = None
         self._plain, self._room = Style(), 0
         self._is_new = self._has_slipped = False
         self._landing: Place | None = None
@@ -111,7 +111,7 @@ class Sheet(ScrollView, can_focus=True):
         if draw and size.width:
             self._lane.ask(lambda: lay_out(draw, size), self._take)
 
-    def _take(self, page: tuple[list[Strip], list[Spot]]) -> None:
+    def _take(self, page: tuple[list[Strip], list[LinkPosition]]) -> None:
         if page == (self._lines, self._spots) and not self._is_new:
             return
         self._lines, self._spots = page
@@ -127,14 +127,14 @@ class Sheet(ScrollView, can_focus=True):
             spot = next(same, None) or min(self._spots, key=was.distance, default=None)
             self._rest_on(spot, by_slipping=self._has_slipped or spot is None or spot.place != was.place)
 
-    def misaim(self) -> str | None:
-        """Why the cursor may not be where the user thinks. Being told of a slip is enough to go on."""
+    def cursor_warning(self) -> str | None:
+        """Returns a warning, once, if the cursor may not be where the user thinks."""
         has_slipped, self._has_slipped = self._has_slipped, False
         if self._spot and not self._in_sight(self._spot):
             return "The cursor is out of sight. Move it to what you mean."
         return "What the cursor was on has gone. See where it is now, and press again." if has_slipped else None
 
-    def _rest_on(self, spot: Spot | None, *, by_slipping: bool = False) -> None:
+    def _rest_on(self, spot: LinkPosition | None, *, by_slipping: bool = False) -> None:
         before, self._spot, self._has_slipped = self.place, spot, by_slipping
         self.refresh()
         if self.place != before:
@@ -154,15 +154,15 @@ class Sheet(ScrollView, can_focus=True):
             line = Strip.join([line.crop(0, max(0, spot.start - 1)), chosen, line.crop(spot.end + 1, width)])
         return line.apply_style(self._plain)
 
-    def _in_sight(self, spot: Spot, slack: int = 0) -> bool:
+    def _in_sight(self, spot: LinkPosition, slack: int = 0) -> bool:
         return -slack <= spot.y - self.scroll_offset.y < self.size.height + slack
 
-    def _visit(self, spot: Spot) -> None:
+    def _visit(self, spot: LinkPosition) -> None:
         self._rest_on(spot)
         self.scroll_to_region(Region(0, max(0, spot.y - _MARGIN), 1, 2 * _MARGIN + 1), animate=False, immediate=True)
 
     def action_step(self, direction: int) -> None:
-        """To the next link, or by a line where there is text to read on the way."""
+        """Moves to the next link, or by a line where there is text to read on the way."""
         here = self._spot
         near = [spot for spot in self._spots if self._in_sight(spot, self.size.height // 2)]
         if here and (ahead := [spot for spot in near if (spot.y - here.y) * direction > 0]):

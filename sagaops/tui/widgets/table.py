@@ -16,14 +16,14 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from sagaops.tui.ink import MUTED, cut_inside
+from sagaops.tui.styled_text import MUTED, cut_inside
 from sagaops.tui.widgets.sheet import POINTER
-from sagaops.tui.widgets.window import Cell, Item, Window
+from sagaops.tui.widgets.window import Cell, Item, RowWindow
 
 _GUTTER, _GAP, _WHEEL, _TALLEST = 3, 2, 3, 60
 
 
-class Column(NamedTuple):
+class TableColumn(NamedTuple):
     title: str
     widest: int = 32
     """0 for the column that takes whatever room is left."""
@@ -34,8 +34,8 @@ class Column(NamedTuple):
     """Text that is too long loses its middle."""
 
 
-def share_out(columns: Sequence[Column], wanted: Sequence[int], room: int) -> list[int]:
-    """Where room is short, the widest columns give way. The one that takes the rest is sure of a quarter."""
+def share_out(columns: Sequence[TableColumn], wanted: Sequence[int], room: int) -> list[int]:
+    """Shares out the width. The widest columns shrink first, and the flexible one keeps at least a quarter."""
     widths = [
         0 if room < column.needs else min(width, column.widest or room // 4)
         for column, width in zip(columns, wanted, strict=True)
@@ -48,7 +48,7 @@ def share_out(columns: Sequence[Column], wanted: Sequence[int], room: int) -> li
     ]
 
 
-def fitted(text: str, width: int, column: Column) -> str:
+def fitted(text: str, width: int, column: TableColumn) -> str:
     length = cell_len(text)
     if length > width:
         return cut_inside(text, width) if column.keeps_end else set_cell_size(text, width - 1) + "…"
@@ -86,7 +86,7 @@ class Table(Widget, Generic[Item], can_focus=True):
     class Chosen(Message):
         """A row was double-clicked."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, columns: Sequence[TableColumn]) -> None:
         super().__init__(classes="pane")
         self.columns = columns
         self._titles = ("", "")
@@ -94,7 +94,7 @@ class Table(Widget, Generic[Item], can_focus=True):
         self.clear()
 
     def clear(self) -> None:
-        self.window: Window[Item] = Window()
+        self.window: RowWindow[Item] = RowWindow()
         self.window.height = max(1, self.size.height - 1)
         self.marks: dict[Hashable, Item] = {}
         self.all_marked = False
@@ -116,7 +116,7 @@ class Table(Widget, Generic[Item], can_focus=True):
         """A short list leaves its room to the detail pane."""
         return self._most_rows + 1 if self._most_rows else viewport.height
 
-    def entitle(self, title: Content, notes: Content) -> None:
+    def update_title(self, title: Content, notes: Content) -> None:
         """Setting a title repaints the whole table, which a move of the cursor can do without."""
         if (title.markup, notes.markup) != self._titles:
             self._titles = (title.markup, notes.markup)

@@ -5,7 +5,7 @@ from typing import Any
 from textual.app import App
 from textual.notifications import SeverityLevel
 
-from sagaops.tui.ink import prose
+from sagaops.tui.styled_text import prose
 
 _SIGNS = {"information": "✓", "warning": "!", "error": "✗"}
 

@@ -40,7 +40,7 @@ class Stretch(Generic[Item]):
         return not ((is_above and self.more_above) or (is_below and self.more_below))
 
 
-class Window(Generic[Item]):
+class RowWindow(Generic[Item]):
     def __init__(self) -> None:
         self.stretch: Stretch[Item] = Stretch()
         self.index = self.top = 0

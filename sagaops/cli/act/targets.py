@@ -1,4 +1,4 @@
-"""Turns ids, row numbers and filters into what an action is aimed at."""
+"""Turns ids, row numbers and filters into an action's targets."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typer import Argument
 
 from sagaops.cli import inputs
 from sagaops.cli.exits import UsageError
-from sagaops.cli.selection import Selection, which
+from sagaops.cli.selection import InstanceFilter, which
 from sagaops_engine.errors import InputError, NotFoundError
 from sagaops_engine.values.text import MAX_ID_LENGTH
 
@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from sagaops_engine.operating.operator import Operator
     from sagaops_engine.operating.sets import InstanceSet, RowSet
 
-Aim: TypeAlias = "list[Target] | InstanceSet | RowSet"
+Targets: TypeAlias = "list[Target] | InstanceSet | RowSet"
 
 _NAMED_IN_ERRORS, _RECENT_OPERATIONS = 5, 1000
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedTargets:
     ids: Annotated[
         list[str] | None,
         Argument(
@@ -35,7 +35,7 @@ class Named:
     all: Annotated[bool, which("--all", "Every instance of --saga, or of all sagas.")] = False
 
 
-def aim(operator: "Operator", named: Named, selection: Selection) -> Aim:
+def choose_targets(operator: "Operator", named: NamedTargets, selection: InstanceFilter) -> Targets:
     by_filter = selection.looks_at_instances or (selection.failure is not None and named.rows is None)
     if sum((bool(named.ids), bool(named.row), named.rows is not None, by_filter)) > 1:
         raise UsageError("Choose in one way: by ids, by --row, by --rows, or by filters such as --suspended.")
@@ -58,7 +58,7 @@ def aim(operator: "Operator", named: Named, selection: Selection) -> Aim:
     return chosen
 
 
-def _filtered(operator: "Operator", named: Named, selection: Selection) -> "InstanceSet | RowSet":
+def _filtered(operator: "Operator", named: NamedTargets, selection: InstanceFilter) -> "InstanceSet | RowSet":
     if selection.looks_at_instances or (named.rows is None and selection.failure is None):
         return selection.instances(operator)
     rows = operator.rows(selection.saga)

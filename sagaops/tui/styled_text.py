@@ -26,7 +26,7 @@ def words(text: str | None, style: str = "", limit: int = LINE_LIMIT) -> Text:
 
 
 def prose(text: str | None, style: str = "", limit: int = PROSE_LIMIT) -> Text:
-    """For sentences, which may quote an error."""
+    """Styles sentences, and masks the passwords of any error that they quote."""
     return words(scrubbed(text, limit), style, limit)
 
 
@@ -50,7 +50,7 @@ def sign(status: str) -> Text:
 
 
 def tally(number: object, status: str, noun: str | None = None) -> Text:
-    """`✗ 12 suspended`."""
+    """Styles a count, as in `✗ 12 suspended`."""
     shown = label(status)
     tone, amount = TONES[shown.tone], f"{number:,}" if isinstance(number, int) else str(number)
     return Text.assemble((f"{shown.sign} {amount}", f"bold {tone}"), " ", words(noun or shown.words, tone))
@@ -61,7 +61,7 @@ def leading_to(place: Place) -> Style:
 
 
 def link(text: Text, place: Place) -> Text:
-    """A sheet lets the cursor rest on it, and opens the place on Enter or a click."""
+    """Makes the text a link, which opens the place on Enter or a click."""
     text.stylize(leading_to(place))
     return text
 
@@ -76,17 +76,17 @@ def row_link(row_id: int) -> Text:
 
 
 def dotted(parts: Iterable[Text | str | None]) -> Text:
-    """Plain strings are muted."""
+    """Joins the parts with dots. Plain strings are muted."""
     return words(" · ", MUTED).join(words(part, MUTED) if isinstance(part, str) else part for part in parts if part)
 
 
 def short_name(name: str) -> str:
-    """A command's or a policy's, without its domain."""
+    """Returns a command's or a policy's name without its domain."""
     return name.rpartition("::")[2]
 
 
 def cut_inside(text: str, width: int) -> str:
-    """For ids, which often differ only at the end."""
+    """Shortens text in the middle, since ids often differ only at the end."""
     if cell_len(text) <= width:
         return text
     start = (width - 1) // 2
@@ -99,5 +99,5 @@ def one_line(text: Text) -> Text:
 
 
 def cell(text: str | None, style: str = "") -> tuple[str, str]:
-    """For a table."""
+    """Returns the text and style of a table's cell."""
     return visible(scrubbed(text), limit=LINE_LIMIT), style

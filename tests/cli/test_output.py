@@ -2,12 +2,16 @@ import csv
 import io
 import json
 import signal
+from contextlib import closing
 from datetime import datetime
+from decimal import Decimal
 
 import pytest
 
+from sagaops import App
 from sagaops.presenting.times import brief
 from tests.cli.driving import Terminal, drain, ids, in_shell, sagaops, send, shown
+from tests.orders import order_saga
 
 ODD = ["[/b]", "[bold", "\x1b[31mred", "two\nlines", "\u202egnp.exe", "=SUM(A1)", "-5", " padded ", "注文-1", "it's"]
 
@@ -25,6 +29,17 @@ def test_the_formats_agree_and_json_has_the_promised_fields(each_ledger):
     failed = next(row for row in shown("a")["history"] if row["name"] == "paid")
     assert (failed["status"], failed["payload"]) == ("failed", {"id": "a"})
     assert "reserve is down" in failed["error"]
+
+
+def test_a_contexts_decimals_and_times_are_shown_as_text_or_masked(ledger):
+    typed = {"price": Decimal("9.90"), "due": datetime(2030, 1, 2), "pin": Decimal(1234)}
+    with closing(App(ledger, [order_saga(lambda name, saga, payload: saga.context.update(typed))])) as app:
+        app.publish("placed", {"id": "a"})
+        app.drain()
+    context = sagaops("show a --saga Order --json").json["context"]
+    assert context == {"price": "9.90", "due": "2030-01-02T00:00:00", "pin": "***masked***"}
+    for format in ("table", "csv"):
+        assert '"9.90"' in sagaops(f"show a --saga Order --format {format}").out
 
 
 def test_an_empty_result_is_valid_in_every_format(shared_ledger):

@@ -14,6 +14,7 @@ from sagaops_engine.operating.prospects import awaited_states, stranded_because
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.row_search import STALLED
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values import contexts
 from sagaops_engine.values.times import Micros, to_datetime
 
 if TYPE_CHECKING:
@@ -111,6 +112,7 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
     state: str | None
     """None until its start has committed."""
     context: Any
+    """As a step would get it, with its decimals, dates, times and UUIDs."""
     reason: str | None
     """Why it rolled back."""
     suspended: bool
@@ -133,6 +135,11 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
     finished_at: datetime | None
     cursor: int
     """Its place in a list, for paging. It changes once, when a worker first looks at the instance."""
+
+    @property
+    def json_context(self) -> Any:
+        """The context in JSON's own types, as screens and filters see it."""
+        return vars(self)["_json_context"]
 
     @property
     def aim(self) -> Target:
@@ -247,12 +254,13 @@ _AS_STORED = (
 
 def to_saga_instance(desk: Desk, snapshot: Snapshot, stored: reading.Stored) -> SagaInstance:
     instance, failing = stored.instance, stored.failing
+    json_context = desk.masker.decode(instance.context)
     shown = SagaInstance(
         saga=instance.saga,
         correlation_id=instance.correlation_id,
         kind=str(instance.kind),
         state=instance.state and snapshot.current_name(instance.saga, instance.state),
-        context=desk.masker.decode(instance.context),
+        context=contexts.with_types(json_context, instance.progress.context_types),
         reason=instance.reason,
         suspended=instance.trouble == Trouble.SUSPENDED,
         stalled=instance.stalls_at is not None and instance.stalls_at <= snapshot.now,
@@ -272,5 +280,6 @@ def to_saga_instance(desk: Desk, snapshot: Snapshot, stored: reading.Stored) -> 
         finished_at=when(instance.finished_at),
         cursor=stored.cursor,
     )
+    vars(shown)["_json_context"] = json_context
     shown._desk = desk
     return shown

@@ -83,12 +83,13 @@ def show_command(
     history, timeline = instance.history(), instance.timeline()
     if not results.is_for_people:
         rows = [record_of(row, ROW_FIELDS) for row in history]
-        results.one(record_of(instance, (*INSTANCE_FIELDS, "context")) | {"history": rows, "timeline": timeline})
+        parts = {"context": instance.json_context, "history": rows, "timeline": timeline}
+        results.one(record_of(instance, INSTANCE_FIELDS) | parts)
         return
     _title(out, instance)
     _facts(out, instance, session.operator.now())
     details.heading(out, "Context")
-    details.document(out, instance.context)
+    details.document(out, instance.json_context)
     details.heading(out, "Timeline")
     _timeline(out, timeline, {row.id: row.payload for row in history if payloads and row.payload})
     _rollback(out, instance)

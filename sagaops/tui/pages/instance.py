@@ -31,7 +31,7 @@ def describe_instance(operator: Operator, instance: SagaInstance, to_this_ledger
         "Rollback": _rollback(rollback) if rollback.begun else None,
         "Error": traceback_of(failing) if failing else None,
         "Timeline": _timeline(instance.timeline(), operator.now()),
-        "Context": document_tree(instance.context),
+        "Context": document_tree(instance.json_context),
         "Payloads": _payloads([row for row in history if row.payload]),
     }
     shown = {title: body for title, body in sections.items() if body is not None}

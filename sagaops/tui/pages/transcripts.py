@@ -30,7 +30,7 @@ def instance_transcript(instance: SagaInstance) -> Transcript:
             "Why": _lines([f"{instance.saga} {shown_id(instance.correlation_id)}", "", *instance.why().sentences]),
             "Error": "\n\n".join(_errors(row) for row in reversed(history) if row.failure),
             "Timeline": _lines(f"{stamp(each.at)}  {each.text}" for each in instance.timeline()),
-            "Context": as_json(instance.context),
+            "Context": as_json(instance.json_context),
             "Payloads": "\n\n".join(f"{_name(row)}\n{as_json(row.payload)}" for row in history[::-1] if row.payload),
         }
     )

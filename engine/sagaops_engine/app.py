@@ -139,7 +139,7 @@ class App:
             age = to_micros(Settings.parse({"retention": older_than}).retention)
             # Recorded first, so that a pruning that is cut short leaves its entry too.
             doomed = counted(self.operator.prunable(older_than), "instance")
-            self.operator.record("prune", f"{doomed} that finished more than {span(age)} ago", reason)
+            self.operator.record(retention.PRUNE, f"{doomed} that finished more than {span(age)} ago", reason)
             return sum(retention.prune(self.database, age))
         return sum(retention.prune(self.database, to_micros(self.settings.retention), self.catalog.definitions))
 

@@ -59,7 +59,7 @@ def test_a_worker_process_serves_metrics_and_stops_on_sigterm(ledger):
 def test_prune_keeps_what_is_recent_and_sweep_finds_no_dead_worker(ledger):
     send("a", "returned", "received")
     assert sagaops("prune --json").json["pruned"] == 0
-    assert sagaops("prune --older-than 0s --json").json["pruned"] == 1
+    assert sagaops("prune --older-than 0s --yes --json").json["pruned"] == 1
     assert ids("list") == []
     assert sagaops("sweep --json").json == {"dead_workers": 0}
 
@@ -73,7 +73,7 @@ def test_a_dry_run_of_prune_counts_what_prune_then_deletes(each_ledger):
     assert sagaops("prune --dry-run --json").json["pruned"] == 0
     assert "Would prune 2 instances" in sagaops("prune --older-than 0s --dry-run --read-only").out
     assert ids("list") == ["a", "b", "late", "open"]
-    assert sagaops("prune --older-than 0s --json").json["pruned"] == 2
+    assert sagaops("prune --older-than 0s --yes --json").json["pruned"] == 2
     assert sagaops("prune --older-than 0s --dry-run --json").json["pruned"] == 0
 
 

@@ -92,11 +92,12 @@ def test_a_preview_warns_of_a_path_that_nothing_has(app):
     assert "No row" in app.operator.rows().where("payload.custmer_id:7").preview("skip").warnings[0][0]
 
 
-def test_an_undo_is_marked_in_its_row_its_timeline_and_its_failure_group(make_app, world):
+def test_an_undo_is_marked_in_the_reaction_log_its_timeline_and_its_failure_group(make_app, world):
     world.refusing.add("credit")
     world.down.add("refund")
     app = make_app(domains=[transfers(world)])
     transfer = request_transfer(app)
-    assert [row.title for row in transfer.history() if row.is_undo] == ["undo: Bank::Refund"]
+    reactions = app.operator.rows().where("is:reaction")
+    assert [row.title for row in reactions] == ["undo: Bank::Refund", "Bank::Credit", "Bank::Debit"]
     assert "undo: Bank::Refund was queued" in [moment.text for moment in transfer.timeline()]
     assert [group.title for group in app.operator.failures()] == ["undo: Bank::Refund"]

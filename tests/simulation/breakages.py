@@ -144,6 +144,13 @@ BREAKAGES = {
         "every_event_is_accounted_for",
         seed=0,
     ),
+    "is:stalled also finds an event that is only early": Breakage(
+        "store.operating.instance_search:_being",
+        "unindexed(stalls_at) <= snapshot.now",
+        "stalls_at.is_not(None)",
+        "each_filter_agrees_with_its_attribute",
+        seed=0,
+    ),
     "resume leaves the row failed": Breakage(
         "decisions.interventions:_offer_again",
         "Status.PENDING",

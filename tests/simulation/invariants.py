@@ -283,6 +283,12 @@ def why_frees_every_stuck_instance(history):
         yield from (f"{row} is still open" for row in tables.rows.values() if row.is_open)
 
 
+def each_filter_agrees_with_its_attribute(history):
+    for condition, by_filter, by_attribute in history.world.listings:
+        if by_filter != by_attribute:
+            yield f"is:{condition} finds {sorted(by_filter)}, and the attribute holds for {sorted(by_attribute)}"
+
+
 INVARIANTS = (
     every_event_reaches_every_known_consumer,
     every_event_is_accounted_for,
@@ -295,4 +301,5 @@ INVARIANTS = (
     a_late_thread_is_told_so,
     a_replay_changes_no_saga,
     why_frees_every_stuck_instance,
+    each_filter_agrees_with_its_attribute,
 )

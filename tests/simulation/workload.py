@@ -10,6 +10,7 @@ from sagaops_engine.settings import Settings
 from sagaops_engine.store import retention, versions
 from tests.simulation import workers
 from tests.simulation.application import build_release
+from tests.simulation.filters import list_both_ways
 from tests.simulation.operators import Operators
 from tests.simulation.plans import EFFECTS
 from tests.simulation.world import LEASE, RETENTION, SECOND, Crash, Event, Weather
@@ -39,6 +40,8 @@ class Workload:
         self.world.weather = storm
         for _ in range(self.chance.randint(5, 10) * len(self.unsent)):
             self._move()
+        if len(self.world.transactions) % 2:  # It takes a quarter as long as a seed, so half of them are spared it.
+            self.world.listings += list_both_ways(self.operators.api, self.ledger.tables)
         for phase in (self._calm, self._clear_up, self._replay):
             self.world.marks[phase.__name__.strip("_")] = len(self.world.transactions)
             phase()

@@ -90,6 +90,8 @@ class World:
         """By the name of a phase, the number of transactions before it."""
         self.complaints = []
         """What the simulated operator could not find or mend: an invariant's name and a sentence."""
+        self.listings = []
+        """What each `is:` filter found in the midst of the storm, beside the instances with that attribute."""
         self.local_effects, self.faults = [], Counter()
 
     def clock(self):

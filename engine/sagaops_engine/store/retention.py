@@ -19,6 +19,9 @@ from sagaops_engine.store.identities import read_identities
 from sagaops_engine.store.schema import instances, ledger, operation_items, operations, pauses
 from sagaops_engine.values.times import MINUTE, Micros
 
+PRUNE = "prune"
+"""The action, in the audit trail, of a pruning by a given age."""
+
 _BATCH = 500
 _KEY = ("saga", "correlation_id")
 _STRIPPED = ("payload", "detail", "error", "cause_id", "cascade_id")
@@ -65,7 +68,7 @@ def prune(database: Database, retention: Micros, own: Collection[str] | None = N
             after = _prune_loose_rows(database, connection, after, cutoffs.earliest)
         yield 0
     with database.write() as connection:
-        _prune_bookkeeping(connection, cutoffs.earliest, now)
+        _prune_bookkeeping(connection, cutoffs.earliest, now, is_routine=own is not None)
 
 
 def _prune_instances(
@@ -146,7 +149,7 @@ def _prune_loose_rows(database: Database, connection: Connection, after: int, cu
     return rows[-1].id if len(rows) == _BATCH and rows[-1].recorded_at <= cutoff else None
 
 
-def _prune_bookkeeping(connection: Connection, cutoff: Micros, now: Micros) -> None:
+def _prune_bookkeeping(connection: Connection, cutoff: Micros, now: Micros, *, is_routine: bool) -> None:
     by_minute = schema.tallies.c.kind.in_((tallies.PROCESSED, tallies.FAILURES))
     yesterday = tallies.minute_label(now - 24 * 60 * MINUTE)
     connection.execute(delete(schema.tallies).where(by_minute, schema.tallies.c.label < yesterday))
@@ -154,4 +157,6 @@ def _prune_bookkeeping(connection: Connection, cutoff: Micros, now: Micros) -> N
     overdue = exists(select(literal_column("1")).where(ledger.c.saga == pauses.c.saga, ledger.c.due_at <= cutoff))
     connection.execute(delete(pauses).where(pauses.c.until <= cutoff, ~overdue))
     in_use = exists(select(literal_column("1")).where(operation_items.c.operation_id == operations.c.id))
-    connection.execute(delete(operations).where(operations.c.at <= cutoff, ~in_use))
+    unused = delete(operations).where(operations.c.at <= cutoff, ~in_use)
+    # A pruning by a given age must not erase the record of itself, or of an earlier one.
+    connection.execute(unused if is_routine else unused.where(operations.c.action != PRUNE))

@@ -153,6 +153,9 @@ _HAS_IDENTITY = (
     "event_id IS NOT NULL AND kind = 'event' AND correlation_id <> '' AND COALESCE(reason, '') <> 'conflict'"
 )
 
+IS_UNDO = "kind = 'compensation' AND name LIKE '%::%'"
+"""`Row.is_undo`, as SQL."""
+
 # Table, name, columns and condition. A query can use a partial index only if it implies the condition.
 # They are plain data because a partial `Index` imports both dialects, which would slow every command's start.
 INDEXES = (
@@ -163,6 +166,7 @@ INDEXES = (
     (ledger, "attention", "attention id", "attention IS NOT NULL"),
     (ledger, "reason", "status id", "reason IS NOT NULL"),
     (ledger, "commands", "id", "kind = 'command'"),
+    (ledger, "undos", "id", IS_UNDO),
     (ledger, "cause", "cause_id", "cause_id IS NOT NULL"),
     (ledger, "cascade", "cascade_id due_at", "cascade_id IS NOT NULL"),
     (ledger, "unaddressed", "saga id", IS_UNADDRESSED),

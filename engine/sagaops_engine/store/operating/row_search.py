@@ -23,7 +23,7 @@ from sagaops_engine.store.operating.searching import (
     with_id,
 )
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.store.schema import PRIMARY, instances, ledger
+from sagaops_engine.store.schema import IS_UNDO, PRIMARY, instances, ledger
 
 STALLED = "stalled"
 
@@ -36,6 +36,7 @@ _IS_FAILING = unindexed(ledger.c.failure).is_not(None)
 _IS_LEASED = exists().where(OWNER, instances.c.running_key == ledger.c.key).correlate(ledger)
 _FAILING = Lane(ledger.c.failure > "")
 _COMMANDS = Lane(ledger.c.kind == literal_column("'command'"), "commands")  # A partial index needs the literal.
+_UNDOS = Lane(literal_column(f"({IS_UNDO})"), "undos")
 _FAILED = [
     _FAILING,
     Lane(ledger.c.reason.is_not(None) & ~_IS_FAILING, "reason", (ledger.c.status, Status.FAILED)),
@@ -128,11 +129,20 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
     return Condition(_IS_OPEN)
 
 
+def _calls_as(snapshot: Snapshot, *kinds: str) -> Test:
+    """Rows of these kinds that call a command."""
+    return _kind.in_(kinds) & contains(snapshot, ledger.c.name, "::")
+
+
 def _reactions(snapshot: Snapshot) -> Condition:
-    """Commands that a policy or a leg asked for, and `for_each` queries that did not give their rows."""
+    """Commands that a policy or a leg asked for, their undos, and `for_each` queries that did not give their rows."""
     asked = (_kind == Kind.COMMAND) & (ledger.c.name != _saga)
     query = _IS_FAILING & (_kind == Kind.EVENT) & _saga.in_(snapshot.named(DefinitionKind.POLICY))
-    return Condition(asked | query, lambda: [_COMMANDS, Lane(_FAILING.where & query)], 8)
+    return Condition(
+        asked | _calls_as(snapshot, Kind.COMPENSATION) | query,
+        lambda: [_COMMANDS, _UNDOS, Lane(_FAILING.where & query)],
+        8,
+    )
 
 
 def _outbox(snapshot: Snapshot) -> Condition:
@@ -143,5 +153,4 @@ def _outbox(snapshot: Snapshot) -> Condition:
     due = keys.where(other.c.saga.in_(names), other.c.due_at.is_not(None))
     failing = keys.where(other.c.failure > "", unindexed(other.c.saga).in_(names))
     lane = Lane(tuple_(ledger.c.correlation_id, ledger.c.saga).in_(select(union(due, failing).subquery())))
-    calls = _kind.in_((Kind.COMMAND, Kind.COMPENSATION)) & contains(snapshot, ledger.c.name, "::")
-    return Condition(_IS_OPEN & calls, lambda: [lane], 4)
+    return Condition(_IS_OPEN & _calls_as(snapshot, Kind.COMMAND, Kind.COMPENSATION), lambda: [lane], 4)

@@ -45,6 +45,7 @@ def upgrade(op: Operations, schema: str | None) -> None:
         "event_id IS NOT NULL AND kind = 'event' AND correlation_id <> '' AND COALESCE(reason, '') <> 'conflict'"
     )
     index("ledger", "identity", "correlation_id saga name event_id", has_identity, unique=True)
+    index("ledger", "undos", "id", "kind = 'compensation' AND name LIKE '%::%'")
 
 
 def _retire_earlier_versions(op: Operations, prefix: str) -> None:

@@ -1,4 +1,4 @@
-"""`retire`."""
+"""The command `retire`."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ from typer import Argument
 
 from sagaops.cli import completion
 from sagaops.cli.act import consent
-from sagaops.cli.act.options import Manner
+from sagaops.cli.act.options import ActionOptions
 from sagaops.cli.exits import Code
 from sagaops.cli.output.records import record_of
 from sagaops.cli.session import Session
@@ -14,7 +14,7 @@ from sagaops.cli.session import Session
 
 def retire_command(
     session: Session,
-    manner: Manner,
+    options: ActionOptions,
     saga: Annotated[str, Argument(help="A saga, process manager or policy.", autocompletion=completion.sagas)],
 ) -> Code:
     """Stop routing events to a saga whose code is gone for good.
@@ -27,13 +27,13 @@ def retire_command(
     result = session.operator.retire(saga, dry_run=True)
     for warning in result.warnings:
         session.stderr.warning(warning)
-    if result and not manner.dry_run:
+    if result and not options.dry_run:
         session.require_writable()
-        if not (manner.yes or consent.ask(session, f"{result.effect} Retire {saga}?")):
+        if not (options.yes or consent.ask(session, f"{result.effect} Retire {saga}?")):
             return Code.REFUSED
-        result = session.operator.retire(saga, manner.reason)
-    if not session.results.one(record_of(result) | {"dry_run": manner.dry_run}) and result:
-        session.stdout.prose(f"{'Would retire' if manner.dry_run else 'Retired'} {saga}. {result.effect}")
+        result = session.operator.retire(saga, options.reason)
+    if not session.results.one(record_of(result) | {"dry_run": options.dry_run}) and result:
+        session.stdout.prose(f"{'Would retire' if options.dry_run else 'Retired'} {saga}. {result.effect}")
     if not result:
         session.stderr.refusal(result.reason or "")
     return Code.DONE if result else Code.REFUSED

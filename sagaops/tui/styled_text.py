@@ -50,7 +50,7 @@ def sign(status: str) -> Text:
 
 
 def tally(number: object, status: str, noun: str | None = None) -> Text:
-    """Styles a count, as in Styles a count, as in `✗ 12 suspended`."""
+    """Styles a count, as in `✗ 12 suspended`."""
     shown = label(status)
     tone, amount = TONES[shown.tone], f"{number:,}" if isinstance(number, int) else str(number)
     return Text.assemble((f"{shown.sign} {amount}", f"bold {tone}"), " ", words(noun or shown.words, tone))
@@ -76,7 +76,7 @@ def row_link(row_id: int) -> Text:
 
 
 def dotted(parts: Iterable[Text | str | None]) -> Text:
-    """Joins the parts with dots. Joins the parts with dots. Plain strings are muted."""
+    """Joins the parts with dots. Plain strings are muted."""
     return words(" · ", MUTED).join(words(part, MUTED) if isinstance(part, str) else part for part in parts if part)
 
 

@@ -128,7 +128,7 @@ def test_a_file_that_is_cut_short_says_what_was_stored_and_gives_a_command_for_t
 def test_an_export_publishes_each_of_its_events_once_and_in_their_order(ledger, monkeypatch, format):
     def events(*options):
         rows = sagaops("events --json --where kind:event,command", *options).json
-        return [(row["saga"], row["name"], row["payload"]) for row in rows]
+        return [(row["saga"], row["name"], row["payload"], row["event_id"]) for row in rows]
 
     monkeypatch.setattr(event_files, "CHUNK_EVENTS", 2)
     sent = [("Sent", {"ref": "p"})] * 2  # Each goes to a process manager and to a policy.
@@ -177,6 +177,13 @@ def test_a_conflict_shows_what_differs_and_keeps_secrets(ledger):
         "A masked value differs. --reveal shows it.",
     ]
     assert sagaops("events --json --row", conflict).json["conflict"]["differences"][0]["conflicting"] == "6"
+
+
+def test_a_conflict_of_equal_payloads_shows_the_two_event_ids(each_ledger):
+    for event_id in ("pay-1", "pay-2"):
+        sagaops("""publish paid --data '{"id": 1}' --event-id""", event_id)
+    (row,) = sagaops("events --reason conflict --json").json
+    assert sagaops("events --row", row["id"]).out.endswith('which counts\n  event_id: "pay-1" → "pay-2"\n')
 
 
 def test_data_keeps_every_digit_and_can_come_from_a_file(ledger):

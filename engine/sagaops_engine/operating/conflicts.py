@@ -17,7 +17,7 @@ _ABSENT = object()
 
 class Difference(Struct, frozen=True):
     path: str
-    """Such as `payload.lines[2].price`."""
+    """`event_id`, or a path such as `payload.lines[2].price`."""
     first: str | None
     """The value as JSON text, or None where the event has no such path."""
     conflicting: str | None
@@ -46,12 +46,17 @@ def conflict_of(shown_row: LedgerRow) -> Conflict | None:
         return None
     shown = list(_differences("payload", desk.masker.decode(first.payload), desk.masker.decode(row.payload)))
     stored = list(_differences("payload", documents.decode(first.payload), documents.decode(row.payload or "{}")))
-    return Conflict(first.id or 0, shown, len(stored) > len(shown))
+    ids = _differences("event_id", first.event_id or _ABSENT, row.event_id or _ABSENT)
+    return Conflict(first.id or 0, [*ids, *shown], len(stored) > len(shown))
 
 
 def _distance(conflict: Row, earlier: Row) -> tuple[bool, ...]:
-    """A conflict's key holds a digest of the key that it found taken."""
-    return (digest(earlier.key) not in conflict.key.split(SEPARATOR),)
+    """Ranks the candidates. A conflict's key holds a digest of the key that it was to be stored under.
+
+    No row has that key if the step has since begun or ceased to repeat. The event_id or the payload tells then.
+    """
+    has_key = digest(earlier.key) in conflict.key.split(SEPARATOR)
+    return not has_key, earlier.event_id != conflict.event_id, earlier.payload != conflict.payload
 
 
 def _differences(path: str, first: Any, second: Any) -> Iterator[Difference]:

@@ -20,7 +20,7 @@ class JsonValue(NamedTuple):
 
 
 class JsonSplitter:
-    """Iterates over a file's JSON values as text. Iterates over a file's JSON values as text. Its errors begin with the line's number."""
+    """Iterates over a file's JSON values as text. Its errors begin with the line's number."""
 
     def __init__(self, file: TextIO) -> None:
         self._file, self._text, self._position, self._line = file, "", 0, 1

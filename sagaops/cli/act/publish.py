@@ -33,7 +33,7 @@ _RECEIPTS: "ResultLayout[Receipt]" = ResultLayout(
         OutputColumn("OUTCOME", lambda each: toned(each.outcome)),
     ],
 )
-_CONFLICT = "An event with the same name and id came first, with another payload. The first one counts."
+_CONFLICT = "An event with the same name and id came first, with another payload or event_id. The first one counts."
 
 
 def publish_command(

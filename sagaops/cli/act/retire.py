@@ -15,7 +15,9 @@ from sagaops.cli.session import Session
 def retire_command(
     session: Session,
     options: ActionOptions,
-    saga: Annotated[str, Argument(help="A saga, process manager or policy.", autocompletion=completion.sagas)],
+    saga: Annotated[
+        str, Argument(metavar="SAGA", help="A saga, process manager or policy.", autocompletion=completion.sagas)
+    ],
 ) -> Code:
     """Stop routing events to a saga whose code is gone for good.
 

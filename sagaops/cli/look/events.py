@@ -112,6 +112,7 @@ def _show_row(session: Session, row: "LedgerRow") -> None:
     out.line((f"#{row.id} {row.title}", "strong"), f"  {row.kind}  ", toned(row.status))
     known = {
         "Instance": f"{row.saga} {shown_id(row.correlation_id)}".strip(),
+        "Event id": row.event_id,
         "Because": row.summary,
         "Needs ack": row.attention,
         "Moved": row.target and f"{row.source or 'start'} → {row.target}",

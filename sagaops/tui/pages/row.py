@@ -99,6 +99,7 @@ def _summary(row: LedgerRow, now: datetime, has_instance: bool) -> RenderableTyp
     known = {
         "For": owner,
         "On event": row.event,
+        "Event id": row.event_id,
         "Moved": (row.target and row.target != row.source and f"{row.source or 'start'} → {row.target}") or None,
         "Recorded": dotted([words(relative(row.recorded_at, now)), stamp(row.recorded_at)]),
         "Due": relative(row.due_at, now),

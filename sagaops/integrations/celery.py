@@ -9,12 +9,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from signal import SIGTERM
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, event
 
 from sagaops_engine.app import App
-from sagaops_engine.errors import ConfigurationError
+from sagaops_engine.errors import ConfigurationError, WorkerStuckError
 from sagaops_engine.runtime.leases import heartbeat
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.shift import Shift
@@ -116,7 +117,12 @@ class _Fleet:
         if was_due := _is_due(shift):
             worker = self._app.worker(self._concurrency, maintenance=False)
             with _after(_TURN_SECONDS, worker.stop), _after(_RECRUIT_SECONDS, self._hint_soon):
-                worker.work(drain=True, wait_for_others=False)
+                try:
+                    worker.work(drain=True, wait_for_others=False)
+                except WorkerStuckError:
+                    # Celery replaces a prefork child. With another pool it shuts down, for its supervisor to restart.
+                    os.kill(os.getpid(), SIGTERM)
+                    raise
         seconds = shift.seconds_until_due() if was_due or is_from_beat else None
         if seconds is not None and seconds < self._poll:
             self._hint(max(seconds, 0))

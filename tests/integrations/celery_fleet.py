@@ -41,9 +41,22 @@ class Parcel(Saga):
         note(f"{self.correlation_id} received")
 
 
+class Hanger(Saga):
+    correlate_by, finish_with = "id", "done"
+
+    @start_with("hang", time_limit=0.2, retry_policy=RetryPolicy(base=0))
+    def hang(self, payload):
+        if is_first(f"hung {self.correlation_id}"):
+            time.sleep(600)
+        self.context["process"] = os.getpid()
+
+
 def make(database, broker, poll):
-    app, celery = App(database, [Parcel], lease=2, sweep_interval=poll), Celery(broker=broker, set_as_current=False)
-    install(celery, app, poll=poll)
+    app, celery = (
+        App(database, [Parcel, Hanger], lease=2, sweep_interval=poll),
+        Celery(broker=broker, set_as_current=False),
+    )
+    install(celery, app, poll=poll, concurrency=8)
     return app, celery
 
 

@@ -111,6 +111,18 @@ def test_other_pools_take_hints_from_a_wrong_clock_and_commit_at_shutdown(fleet,
     assert (app.operator.find("slow").state, app.operator.overview().workers) == ("under_way", [])
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_child_with_too_many_hung_steps_is_replaced(fleet, start_celery):
+    app, _ = fleet
+    worker = start_celery("worker", "--concurrency=1", "--queues", QUEUES, *QUIET)
+    start_celery("beat")
+    app.publish_many(("hang", {"id": id}) for id in range(30))
+    wait_until(lambda: app.instances().in_state("done").count() == 30, 60)
+    assert "abandoned steps are still running" in worker.log.read_text()
+    assert len({each.context["process"] for each in app.instances()}) == 2
+
+
 def test_a_hint_waits_for_the_callers_commit_and_many_publishes_share_one(fleet, broker, database_url):
     app, engine = fleet[0], create_engine(database_url)
     with engine.connect() as connection:

@@ -169,6 +169,56 @@ def test_a_compensation_that_hangs_suspends_the_rollback(make_shop, script, gate
     assert (shop.suspended(), shop.row("refund").tries[0].error_type) == (["a"], "StepTimeout")
 
 
+@pytest.mark.parametrize(
+    ("retry", "marks"),
+    [
+        (lambda saga: None, {"withdrawn": "abandoned"}),
+        (lambda saga: saga.fail("no"), {"placed": "abandoned"}),
+        (lambda saga: 1 / 0, {"placed": "uncommitted"}),
+    ],
+    ids=["the retry commits", "the retry gives up", "the retry fails"],
+)
+def test_a_rollback_after_an_abandoned_try_waits_for_ack(make_shop, script, gate, retry, marks):
+    shop = make_shop(retries=RetryPolicy(2, base=0), time_limit=LIMIT)
+    script.on("charge", lambda saga: retry(saga) if script.calls.count("charge") > 1 else gate.pass_through())
+    shop.send("placed")
+    if shop.state() == "awaiting_payment":
+        shop.send("withdrawn")
+    elif shop.suspended():
+        shop.find().compensate()
+        shop.app.drain()
+    assert shop.state() == "compensated"
+    assert {row.name: row.attention for row in shop.find().history() if row.attention} == marks
+    assert shop.app.operator.overview().unacknowledged == 1
+
+
+def test_a_rollback_after_a_try_that_was_cancelled_cleanly_needs_no_ack(make_single):
+    async def step(self, payload):
+        tries.append(True)
+        await asyncio.sleep(60 if len(tries) == 1 else 0)
+        self.fail()
+
+    tries, single = [], make_single(step, RetryPolicy(2, base=0))
+    single.send("go")
+    assert (single.state(), single.row("go").attention) == ("compensated", None)
+
+
+@pytest.mark.parametrize("limit", [None, timedelta(days=365), 60])
+def test_a_local_commands_own_limit_wins_and_the_database_allows_as_long(make_app, script, engine, limit):
+    allowed = []
+
+    def work(command, _):
+        time.sleep(0.08)
+        if engine.name == "postgresql":
+            setting = "SELECT setting FROM pg_settings WHERE name = 'idle_in_transaction_session_timeout'"
+            allowed.append(int(command.connection.execute(text(setting)).scalar()) / 1000)
+
+    script.on("Take", work)
+    make_app(domains=[domain_of(script, {"Take": []}, time_limit=limit)], time_limit=0.001).dispatch("Take")
+    assert script.calls == ["Take"]
+    assert all(60 < seconds < 120 if limit == 60 else seconds == 0 or seconds > 86400 for seconds in allowed)
+
+
 def test_a_once_command_that_hangs_is_in_doubt(sqlite_url, script, gate):
     bank = domain_of(script, {"Pay": ["Paid"]}, effect="once")
     bank.policy("Paying", on="due", trigger="Pay")

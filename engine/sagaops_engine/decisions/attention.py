@@ -22,6 +22,10 @@ ATTENTION_REASONS: Final = {
     Attention.UNCOMMITTED: AttentionReason(
         "uncommitted step", "was tried and never committed, so it may have had effects that the rollback does not undo."
     ),
+    Attention.ABANDONED: AttentionReason(
+        "unsure rollback",
+        "began a rollback after a try had been abandoned. That try may still take effect, and nothing would undo it.",
+    ),
     Attention.DEFECT: AttentionReason(
         "unwound defect", "failed with an error, so the process unwound as it does for a refusal."
     ),

@@ -5,7 +5,7 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Raised
 from sagaops_engine.decisions.rows import Attempt, Kind, Row, Status
 from sagaops_engine.decisions.situation import Situation
-from sagaops_engine.errors import WorkerLostError
+from sagaops_engine.errors import InterruptedTryError, WorkerLostError
 from sagaops_engine.values.text import digest, storable
 from sagaops_engine.values.times import to_micros
 
@@ -20,7 +20,11 @@ def record_try(instance: Instance, row: Row, raised: Raised, situation: Situatio
     error_type = storable(type(main).__qualname__, 200)
     message = storable(_message(main) + _other_errors(raised.error, main), 500)
     fingerprint = situation.catalog.fingerprints[row.saga]
-    attempt = Attempt(situation.now, worker or situation.worker, fingerprint, error_type, message, raised.frame)
+    abandoned = any(isinstance(each, InterruptedTryError) and each.abandoned for each in errors_inside(raised.error))
+    worker = worker or situation.worker
+    attempt = Attempt(situation.now, worker, fingerprint, error_type, message, raised.frame, abandoned)
+    if abandoned and row.kind != Kind.COMPENSATION and row.key not in instance.progress.abandoned:
+        instance.progress.abandoned += (row.key,)
     tries = (*row.detail.tries, attempt)
     row.note(tries=tries if len(tries) <= MAX_KEPT_TRIES else tries[:1] + tries[2:])
     row.error = storable(raised.traceback or f"{error_type}: {_message(raised.error)}", 16_000)

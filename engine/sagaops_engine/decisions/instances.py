@@ -37,6 +37,8 @@ class Progress(Struct, omit_defaults=True, gc=False):
     """The end event has come, and its leg's commands are still running."""
     context_types: str | None = None
     """Which of the context's strings stand for other types. See `values.contexts`."""
+    abandoned: tuple[str, ...] = ()
+    """The keys of the rows that have had a try abandoned, until a rollback takes note of them."""
     seen: list[str] = []
     """For an instance that was pruned in format 0001, the keys of the events that it had."""
     pruned_events: list[Identity] = []

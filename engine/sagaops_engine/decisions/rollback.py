@@ -42,6 +42,7 @@ def begin_rollback(
     refused_leg: Row | None = None,
 ) -> None:
     """Closes the forward rows, and adds the compensations."""
+    _mark_if_unsure(instance, cause)
     _close_duties(instance, now)
     if refused_leg is None:  # Otherwise the process goes on from that leg's target, where they may still run.
         for event in list(instance.waiting):
@@ -58,6 +59,14 @@ def begin_rollback(
     for row in rows:
         instance.add(row.caused_by(cause), now)
     conclude(instance, cause, now)
+
+
+def _mark_if_unsure(instance: Instance, cause: Row) -> None:
+    """An abandoned try may take effect after its compensation has run, or with none owed, so someone must look."""
+    # A row that is still open gets a mark of its own as it is closed.
+    if set(instance.progress.abandoned) - {row.key for row in instance.duties}:
+        cause.attention = cause.attention or Attention.ABANDONED
+    instance.progress.abandoned = ()
 
 
 def _close_duties(instance: Instance, now: Micros) -> None:

@@ -57,6 +57,8 @@ class Attention:
     CONFLICT: Final = "conflict"
     UNCOMMITTED: Final = "uncommitted"
     """It was tried, and then rolled back past: it may have had effects."""
+    ABANDONED: Final = "abandoned"
+    """It began a rollback, which an abandoned try may outlast."""
     DEFECT: Final = "defect"
     """A process manager unwound because this command kept raising."""
     DEPTH: Final = "depth"
@@ -80,6 +82,8 @@ class Attempt(Struct, frozen=True, omit_defaults=True):
     message: str
     frame: str = ""
     """The innermost frame of application code, as `module.function`."""
+    abandoned: bool = False
+    """Its code could not be stopped, so it may still take effect."""
 
 
 class Call(Struct, frozen=True):

@@ -29,6 +29,8 @@ class Command:
     emits: tuple[str, ...]
     effect: Effect
     retries: Retries
+    time_limit: float | None = None
+    """In seconds. None leaves it to the app."""
 
 
 def qualified_event(command: str, event: str) -> str | None:

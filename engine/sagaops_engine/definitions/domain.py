@@ -14,6 +14,7 @@ from sagaops_engine.definitions.checks import (
     to_state,
 )
 from sagaops_engine.definitions.commands import REFUSED, Command, Dispatch, Effect, Leg, in_domain, qualified_event
+from sagaops_engine.definitions.decorators import Keyword, TimeLimitArgument, own_time_limit
 from sagaops_engine.definitions.definition import CorrelationRule, Definition, RowQuery
 from sagaops_engine.definitions.functions import Function, Source
 from sagaops_engine.definitions.model import DefinitionKind
@@ -49,6 +50,7 @@ class Domain:
         effect: Literal["local", "idempotent", "once"],
         emits: Sequence[str] = (),
         retry_policy: RetriesArgument = None,
+        time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
     ) -> Callable[[Handler], Handler]:
         """Declares a function `(command, **arguments)` as a command."""
 
@@ -58,7 +60,9 @@ class Domain:
                 _check_effect(effect, function, retry_policy)
                 full_name = in_domain(self.name, _to_local_name(name, "a command's name"))
                 retries = to_retries(retry_policy, QUICK_RETRIES if effect == "local" else STEP_RETRIES)
-                command = Command(full_name, function, _to_events(emits), Effect(effect), retries)
+                command = Command(
+                    full_name, function, _to_events(emits), Effect(effect), retries, own_time_limit(time_limit)
+                )
                 definition = Definition(
                     full_name,
                     DefinitionKind.COMMAND,

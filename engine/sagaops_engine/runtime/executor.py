@@ -1,6 +1,7 @@
 """Runs jobs. Workers, `dispatch` and the test harness all go through here."""
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -153,8 +154,9 @@ class JobExecutor:
         if job.version is None:
             return self._shift.commit([Result(job, NotStarted())])
         result, database = Result(job, NotStarted()), self._shift.database
+        time_limit = limit if (limit := self.time_limit_of(job)) < math.inf else None
         try:
-            with self._shift.committing([result], for_user_code=True) as (connection, write):
+            with self._shift.committing([result], for_user_code=True, time_limit=time_limit) as (connection, write):
                 result.outcome = outcome = self._call_on_connection(job, on_abandoned, connection)
                 if isinstance(outcome, Raised) and database.is_passing(outcome.error, connection):
                     raise LedgerUnavailableError(str(outcome.error).partition("\n")[0])

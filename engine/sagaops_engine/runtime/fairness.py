@@ -11,7 +11,9 @@ Wanted: TypeAlias = tuple[str, str, int | None]
 """Saga, correlation id, and the instance's id if it has one."""
 
 
-class Rota:
+class FairShare:
+    """Picks the instances for a claim from each saga in turn, and starts with another saga each time."""
+
     def __init__(self) -> None:
         self._busy_sagas, self._turn = 1, 0
 

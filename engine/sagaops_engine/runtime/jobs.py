@@ -45,7 +45,7 @@ def job_for(instance: Instance, row: Row, definition: Definition, catalog: Catal
         function, retries, time_limit = method.function, method.retries, method.time_limit
     elif row.calls_command:
         command = catalog.commands[row.name]
-        function, retries = command.function, command.retries
+        function, retries, time_limit = command.function, command.retries, command.time_limit
     is_local = command.effect is Effect.LOCAL if command else function is None
     marked, lease = needs_start_mark(row, row.detail.once), instance.lease or 0
     return Job(instance, row, definition, function, retries, command, is_local, marked, lease, row.attempts, time_limit)

@@ -21,7 +21,7 @@ from sagaops_engine.decisions.settling import settle
 from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.definition import Definition
-from sagaops_engine.runtime.fairness import Rota
+from sagaops_engine.runtime.fairness import FairShare
 from sagaops_engine.runtime.jobs import Job, Result, job_for
 from sagaops_engine.runtime.reporting import Reporter
 from sagaops_engine.settings import Settings
@@ -68,7 +68,7 @@ class Shift:
         """Once set, a commit gives its instances back instead of going on with them."""
         self._cascade_id = cascade_id
         self._shard = self._chance.getrandbits(16)
-        self._rota = Rota()
+        self._fair_share = FairShare()
         self._routes: Routes | None = None
         self._signatures: dict[str, str] = {}
         self._unconfirmed: list[tuple[int, list[int]]] = []
@@ -137,7 +137,7 @@ class Shift:
 
     @contextmanager
     def committing(
-        self, results: Sequence[Result], *, for_user_code: bool = False
+        self, results: Sequence[Result], *, for_user_code: bool = False, time_limit: float | None = None
     ) -> Iterator[tuple[Connection, Callable[[], list[Job]]]]:
         """As `commit`, in steps: the transaction's connection, and a function that writes `results` on it."""
         notable: list[Row] = []
@@ -150,7 +150,7 @@ class Shift:
             return jobs
 
         try:
-            with self.database.write(for_user_code=for_user_code) as connection:
+            with self.database.write(for_user_code=for_user_code, time_limit=time_limit) as connection:
                 yield connection, write
         except BaseException:
             for result in results:
@@ -202,8 +202,10 @@ class Shift:
     def _lock_due(
         self, connection: Connection, now: Micros, limit: int, backlogged: Collection[str]
     ) -> tuple[list[Instance], bool]:
-        due = self._find_due(connection, now, self._rota.share_of(limit))
-        wanted, may_be_more = self._rota.pick([r for r in due if r[3] != UNADDRESSED and r[2] not in backlogged], limit)
+        due = self._find_due(connection, now, self._fair_share.share_of(limit))
+        wanted, may_be_more = self._fair_share.pick(
+            [r for r in due if r[3] != UNADDRESSED and r[2] not in backlogged], limit
+        )
         new = [
             Instance(saga, correlation_id, self.catalog.definitions[saga].kind, active_at=now)
             for saga, correlation_id, instance_id in wanted

@@ -7,21 +7,9 @@ from types import SimpleNamespace
 from sqlalchemy import event
 from sqlalchemy.engine import Engine
 
-from sagaops import (
-    REFUSED,
-    App,
-    Dispatch,
-    Domain,
-    Leg,
-    Ref,
-    Refused,
-    RetryPolicy,
-    Saga,
-    compensation,
-    during,
-    start_with,
-)
+from sagaops import REFUSED, App, Dispatch, Domain, Leg, Ref, Refused
 from sagaops_engine.operating.operator import Operator
+from tests import orders
 from tests.support import FakeClock, running, wait_until
 from tests.tui.driving import opened
 
@@ -31,35 +19,17 @@ class GatewayDown(Exception):
 
 
 def order_saga(world):
-    class Order(Saga):
-        correlate_by = "id"
-        finish_with = "done"
-        retry_policy = RetryPolicy(max_attempts=1)
-
-        @start_with("placed", compensate="release")
-        def reserve(self, payload):
-            self.context.update(payload)
-
-        @during("unpaid", on="paid", compensate="refund")
-        def charge(self, payload):
+    def act(name, saga, payload):
+        if name == "charge":
+            saga.context.update(payload)
+        if name == "reserve":
             if world.outage:
                 raise GatewayDown(world.outage)
-            self.context["amount"] = payload["amount"]
+            saga.context["amount"] = payload["amount"]
+        if name == "release" and world.is_disputed:
+            raise RuntimeError("the charge is disputed")
 
-        @during("unshipped", on="shipped")
-        def ship(self, payload):
-            pass
-
-        @compensation(retry_policy=RetryPolicy(max_attempts=1))
-        def refund(self):
-            if world.is_disputed:
-                raise RuntimeError("the charge is disputed")
-
-        @compensation
-        def release(self):
-            pass
-
-    return Order
+    return orders.order_saga(act)
 
 
 def bank_domain(world):

@@ -20,7 +20,7 @@ async def test_resume_takes_a_reason_and_shows_its_command(ledger):
         assert "Queued for A2" in console.prose
         ledger.app.drain()
         await console.press("ctrl+r")
-        assert console.cursor.split()[:2] == ["A2", "unshipped"]
+        assert console.cursor.split()[:2] == ["A2", "awaiting_shipment"]
     assert operations(ledger) == [("resume", "yes, it's back")]
     assert ledger.ids("is:suspended") == ["A1"]
 
@@ -42,7 +42,7 @@ async def test_a_rollback_names_its_compensations_in_order_and_warns(ledger, key
     async with ledger.console("2", "j", key) as console:
         assert "paid was tried and never committed" in console.prose
         await console.press("escape", "k", key)
-        assert f"It runs refund, then release, and ends as {end}" in console.prose
+        assert f"It runs release, then refund, and ends as {end}" in console.prose
         await console.press("ctrl+y")
     ledger.app.drain()
     assert ledger.ids(f"state:{end}") == ["A2"]
@@ -176,7 +176,7 @@ async def test_a_target_that_changes_under_the_dialog_is_left_alone(ledger):
         await console.press("ctrl+y")
         assert "Nothing was done. It has changed" in console.prose
     ledger.app.drain()
-    assert ledger.order("A1").state == "unshipped"
+    assert ledger.order("A1").state == "awaiting_shipment"
 
 
 async def test_a_conflict_shows_what_differs_and_is_acknowledged(ledger):
@@ -240,7 +240,7 @@ async def test_an_unrouted_event_is_replayed_once_somebody_handles_it(ledger):
     async with ledger.console("4", "[", "[", "R", "ctrl+y") as console:
         assert "Unrouted 0" in console.screen
     ledger.app.drain()
-    assert ledger.order("A1").state == "unpaid"
+    assert ledger.order("A1").state == "awaiting_payment"
 
 
 @pytest.mark.parametrize(

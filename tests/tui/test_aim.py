@@ -75,7 +75,7 @@ async def test_the_graph_offers_nothing_of_its_last_picture_while_it_reads_the_n
         with ledger.hanging():
             await console.press("p", "X", settle=False)
             assert not console.has_dialog
-            await console.until(lambda: "A2" not in console.screen and "unpaid" not in console.screen)
+            await console.until(lambda: "A2" not in console.screen and "awaiting_payment" not in console.screen)
         await console.sees("Path of Order A1")
 
 
@@ -140,4 +140,4 @@ async def test_cursor_and_marks_stay_on_an_id_when_a_worker_first_takes_it(ledge
     async with ledger.console("2", "G", "space") as console:
         ledger.app.drain()
         await console.press("ctrl+r")
-        assert console.cursor.split()[:3] == ["●", "A001", "unpaid"] and "has left" not in console.screen
+        assert console.cursor.split()[:3] == ["●", "A001", "awaiting_payment"] and "has left" not in console.screen

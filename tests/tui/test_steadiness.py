@@ -63,7 +63,7 @@ async def test_a_row_that_leaves_the_list_stays_until_the_cursor_moves(ledger):
         ledger.order("A2").resume()
         ledger.app.drain()
         await console.press("ctrl+r")
-        assert console.cursor.split()[:2] == ["A2", "unshipped"] and "has left the list" in console.screen
+        assert console.cursor.split()[:2] == ["A2", "awaiting_shipment"] and "has left the list" in console.screen
         await console.press("j", "ctrl+r")
         assert console.cursor.startswith("A1") and "A2" not in console.screen
 

@@ -40,4 +40,4 @@ def test_an_incident_is_recovered_in_a_real_terminal(sqlite_url):
         finally:
             tmux("kill-server")
         ledger.app.drain()
-        assert ledger.ids("state:unshipped") == ["A1", "A2"]
+        assert ledger.ids("state:awaiting_shipment") == ["A1", "A2"]

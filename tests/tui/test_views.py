@@ -20,7 +20,7 @@ async def test_one_key_shows_the_cause_and_two_more_recover(ledger_on_each_datab
             assert "All 3 are done" in console.screen
             await console.press("escape", "escape")
             assert "Nothing needs attention" in console.screen
-    assert ledger.ids("state:unshipped") == ["A1", "A2", "A3"]
+    assert ledger.ids("state:awaiting_shipment") == ["A1", "A2", "A3"]
 
 
 async def test_the_overviews_numbers_open_the_rows_behind_them(ledger):
@@ -37,8 +37,8 @@ async def test_the_overviews_numbers_open_the_rows_behind_them(ledger):
         await console.click("1 conflicting")
         assert "C1" in console.cursor and "another payload" in console.prose
         await console.press("escape")
-        await console.click("4 unshipped")
-        assert "saga:Order state:unshipped" in console.screen and "4 instances" in console.screen
+        await console.click("4 awaiting_shipment")
+        assert "saga:Order state:awaiting_shipment" in console.screen and "4 instances" in console.screen
 
 
 async def test_a_large_terminal_shows_more(ledger):
@@ -49,18 +49,18 @@ async def test_a_large_terminal_shows_more(ledger):
         for text in ("Steps", "Workers", "a quiet night", "Latest in the ledger", "Order has been paused"):
             assert text in console.screen
         await console.press("2")
-        for text in ("It is suspended in unpaid", "raise GatewayDown", "placed was processed", "amount: 5"):
+        for text in ("It is suspended in awaiting_payment", "raise GatewayDown", "placed was processed", "amount: 5"):
             assert text in console.screen
         await console.pilot.resize_terminal(80, 24)
         await console.settle()
-        assert console.cursor.startswith("A2") and "It is suspended in unpaid" in console.screen
+        assert console.cursor.startswith("A2") and "It is suspended in awaiting_payment" in console.screen
 
 
 async def test_the_detail_pane_follows_the_cursor_and_keeps_its_section(ledger):
     ledger.publish("placed", "A1", address={"city": "Cork", "lines": ["1 Quay"]}, card_token="tok_1", big=2**63 + 1)
     ledger.suspended("A2")
     async with ledger.console("2") as console:
-        assert "It is suspended in unpaid" in console.screen and "[r]" in console.screen
+        assert "It is suspended in awaiting_payment" in console.screen and "[r]" in console.screen
         await console.press("right")
         assert "✗ GatewayDown: 503" in console.screen and "Traceback" in console.screen
         await console.press("right")
@@ -81,8 +81,8 @@ async def test_a_stuck_rollback_shows_what_failed_and_what_is_owed(ledger):
     ledger.app.drain()
     async with ledger.console("2") as console:
         await console.click("Rollback")
-        assert "0 of 2 undone · because: fraud 1. refund ✗ failed" in console.prose
-        assert "2. release · owed" in console.prose
+        assert "0 of 2 undone · because: fraud 1. release ✗ failed" in console.prose
+        assert "2. refund · owed" in console.prose
 
 
 async def test_the_filter_completes_and_shows_its_mistake_in_place(ledger):
@@ -93,7 +93,7 @@ async def test_the_filter_completes_and_shows_its_mistake_in_place(ledger):
         assert "│ suspended" in console.screen
         await console.press("tab", "enter")
         assert "1 instance " in console.screen and console.cursor.startswith("A1")
-        await console.filter("stat:unpaid")
+        await console.filter("stat:awaiting_payment")
         assert "Did you mean 'state'?" in console.screen and console.cursor.startswith("A1")
         await console.press("escape")
         assert "/ is:suspended" in console.screen and "Did you mean" not in console.screen
@@ -145,7 +145,7 @@ async def test_the_stalled_view_says_what_each_event_waits_for(ledger):
     ledger.publish("gossip", "D1")
     async with ledger.console("4") as console:
         assert "Early 2 · Late 1 · Conflicts 0 · Unrouted 1" in console.screen
-        assert "B1" in console.cursor and "unshipped" in console.cursor
+        assert "B1" in console.cursor and "awaiting_shipment" in console.cursor
         assert "orphan" in console.screen
         await console.press("]")
         assert "C1" in console.cursor
@@ -169,13 +169,13 @@ async def test_the_graph_counts_and_opens_a_states_instances(ledger):
     ledger.suspended("A1", "A2")
     ledger.paid("B1")
     async with ledger.console("6") as console:
-        assert console.cursor.startswith("unpaid") and "2 suspended" in console.cursor
-        assert "undo: refund" in console.screen
+        assert console.cursor.startswith("awaiting_payment") and "2 suspended" in console.cursor
+        assert "undo: release" in console.screen
         await console.press("j", "enter")
-        assert "state:unshipped" in console.screen and console.cursor.startswith("B1")
+        assert "state:awaiting_shipment" in console.screen and console.cursor.startswith("B1")
         await console.press("p")
         assert "Path of Order B1" in console.screen
-        assert console.cursor.startswith("unshipped") and "here" in console.cursor
+        assert console.cursor.startswith("awaiting_shipment") and "here" in console.cursor
 
 
 async def test_the_graphs_source_is_shown_copied_and_saved(ledger, tmp_path, monkeypatch):
@@ -227,7 +227,7 @@ async def test_a_process_manager_is_listed_and_drawn_like_any_saga(bank):
 
 async def test_empty_views_say_what_to_do(ledger):
     advice = ("Nothing needs attention", "Publish a start", "sagaops publish", "Press ]", "Nothing is failing")
-    advice += ("unpaid", "Nobody has acted", "Domain.policy", "Press 8")
+    advice += ("awaiting_payment", "Nobody has acted", "Domain.policy", "Press 8")
     async with ledger.console() as console:
         for number, text in enumerate(advice, 1):
             await console.press(str(number), "enter", "escape", "j", "space", "G")

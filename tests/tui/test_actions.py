@@ -166,7 +166,7 @@ async def test_a_masked_value_is_never_written_back(ledger):
     ledger.publish("placed", "A1")
     ledger.publish("paid", "A1", card_token="tok_1")
     async with ledger.console("2", "E", "ctrl+s") as console:
-        assert "stands for a hidden value" in console.prose and "tok_1" not in console.screen
+        assert "holds the mask of a hidden value" in console.prose and "tok_1" not in console.screen
 
 
 async def test_a_target_that_changes_under_the_dialog_is_left_alone(ledger):

@@ -35,7 +35,7 @@ async def test_the_overviews_numbers_open_the_rows_behind_them(ledger):
         assert console.cursor.startswith("B1")
         await console.press("escape")
         await console.click("1 conflicting")
-        assert "C1" in console.cursor and "another payload" in console.prose
+        assert "C1" in console.cursor and "payload.amount: 5 → 6" in console.prose
         await console.press("escape")
         await console.click("4 awaiting_shipment")
         assert "saga:Order state:awaiting_shipment" in console.screen and "4 instances" in console.screen

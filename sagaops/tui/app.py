@@ -12,11 +12,11 @@ from textual.widgets import Input
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.flows import ActionFlow
 from sagaops.tui.acting.verbs import VERBS
+from sagaops.tui.background import BackgroundRunner, runners_within
 from sagaops.tui.chrome.header import Banner, TopBar, ViewTabs
 from sagaops.tui.chrome.help import HelpDialog
 from sagaops.tui.chrome.key_bar import KeyBar
 from sagaops.tui.chrome.palette import Palette
-from sagaops.tui.lanes import Lane, lanes_within
 from sagaops.tui.places import Go, Place
 from sagaops.tui.theme import DARK, LIGHT
 from sagaops.tui.views.base import View
@@ -49,7 +49,7 @@ class MainScreen(Screen[None]):
         self.operator, self._to_this_ledger, self._refresh_seconds = operator, to_this_ledger, refresh_seconds
         self.view = VIEWS["overview"](operator, to_this_ledger)
         self._views = {self.view.NAME: self.view}
-        self._acting = Lane(self)
+        self._acting = BackgroundRunner(self)
         self._trouble: str | None = None
         self._switched_at = 0.0
         self._way_back: deque[Place] = deque(maxlen=_STEPS_BACK)
@@ -71,17 +71,17 @@ class MainScreen(Screen[None]):
         self._trouble = self._current_trouble()
         self._banner.show(self._trouble)
         self.view.set_stale(self._trouble is not None)
-        self._top.show(self.view.lane.answered_at, self._banner.display)
+        self._top.show(self.view.runner.answered_at, self._banner.display)
         self._keys.show(self.view.hints(can_go_back=bool(self._way_back)))
 
-    on_lane_trouble_changed = on_descendant_focus = on_view_changed
+    on_background_runner_trouble_changed = on_descendant_focus = on_view_changed
 
     def _current_trouble(self) -> str | None:
         """Why the view may be out of date. Trouble outlasts a change of view, until the new one has an answer."""
-        lane = self.view.lane
-        failure = next((each.trouble for each in lanes_within(self.view) if each.trouble), None)
-        silence = f"No answer for {lane.waited:.0f} s." if lane.waited > _LONGEST_SILENCE else None
-        return failure or silence or (self._trouble if (lane.answered_at or 0) <= self._switched_at else None)
+        runner = self.view.runner
+        failure = next((each.trouble for each in runners_within(self.view) if each.trouble), None)
+        silence = f"No answer for {runner.waited:.0f} s." if runner.waited > _LONGEST_SILENCE else None
+        return failure or silence or (self._trouble if (runner.answered_at or 0) <= self._switched_at else None)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """A text field gets every printable key. Textual sees to that itself, except for `/`."""

@@ -10,7 +10,7 @@ from textual.geometry import Region
 from textual.keys import KEY_NAME_REPLACEMENTS
 
 from sagaops.tui import ConsoleApp
-from sagaops.tui.lanes import lanes_within
+from sagaops.tui.background import runners_within
 
 NEVER = 3600
 
@@ -99,7 +99,9 @@ class Driver:
 
     async def settle(self):
         """Returns when every question has been answered too."""
-        await self.until(lambda: not any(lane.busy for each in self.app.screen_stack for lane in lanes_within(each)))
+        await self.until(
+            lambda: not any(runner.busy for each in self.app.screen_stack for runner in runners_within(each))
+        )
 
     async def until(self, condition, seconds=30):
         deadline = time.monotonic() + seconds

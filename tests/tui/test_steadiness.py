@@ -85,7 +85,7 @@ async def test_scrolling_visits_every_row_through_a_bounded_window(ledger):
         table, seen, largest = console.view.table, set(), 0
         while not console.cursor.startswith("A001"):
             await console.press("pagedown", settle=False)
-            await console.until(lambda: not console.view.lane.busy)
+            await console.until(lambda: not console.view.runner.busy)
             seen |= {word for word in console.screen.split() if word in ids}
             largest = max(largest, len(table.window.entries))
         assert seen >= set(ids[:-7]) and largest < 80
@@ -177,7 +177,7 @@ async def test_no_view_keeps_its_verdict_while_the_ledger_cannot_be_read(ledger)
             for key, verdict in verdicts.items():
                 await console.press(key)
                 await console.sees("Not known until the ledger answers")
-                assert verdict not in console.screen
+                assert not any(text in console.screen for text in (verdict, "0 groups", "0 rows", "Late 0"))
         finally:
             event.remove(Engine, "engine_connect", refuse)
         for key, verdict in verdicts.items():

@@ -15,7 +15,7 @@ from textual.widgets import Button, Input, Label, Static
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.plans import Plan, RunOptions, SingleResult
 from sagaops.tui.acting.progress import draw_progress
-from sagaops.tui.lanes import Lane, explained
+from sagaops.tui.background import BackgroundRunner, explained
 from sagaops.tui.pages.layout import command_line, spaced
 from sagaops.tui.styled_text import MUTED, cut_inside, prose
 from sagaops.tui.widgets.dialog import Dialog, frame
@@ -49,7 +49,7 @@ class ConfirmDialog(Dialog[bool]):
         super().__init__()
         self._title, self._make_plan, self._is_final = title, make_plan, is_final
         self._to_this_ledger = to_this_ledger
-        self._lane, self._stop = Lane(self), Event()
+        self._runner, self._stop = BackgroundRunner(self), Event()
         self._plan: Plan | None = None
         self._progress: Progress | None = None
         self._has_begun = False
@@ -82,7 +82,7 @@ class ConfirmDialog(Dialog[bool]):
         """The reason has the focus from the start, so that it gets what is typed while the preview is made."""
         self._pace.display = self._count_field.display = self._yes.display = False
         self.set_focus(self._reason)
-        self._lane.ask(self._make_plan, self._show_plan, self._show_error)
+        self._runner.ask(self._make_plan, self._show_plan, self._show_error)
 
     def on_resize(self) -> None:
         """The forecast scrolls, so that the fields and the buttons always show."""
@@ -93,7 +93,7 @@ class ConfirmDialog(Dialog[bool]):
 
     @property
     def _is_under_way(self) -> bool:
-        return self._has_begun and self._lane.busy
+        return self._has_begun and self._runner.busy
 
     def _stop_asking(self, leaving: str = "esc Close") -> None:
         self._fields.display = self._yes.display = False
@@ -172,10 +172,10 @@ class ConfirmDialog(Dialog[bool]):
             self._said.update(Text("Starting…", MUTED))
             self._stop_asking("s Stop")
             run = partial(self._plan.run, self._terms(), self._report, self._stop)
-            self._lane.ask(run, self._show_end, self._show_error)
+            self._runner.ask(run, self._show_end, self._show_error)
 
     def _report(self, progress: Progress) -> None:
-        self._lane.tell(partial(self._show_progress, progress))
+        self._runner.tell(partial(self._show_progress, progress))
 
     def _show_progress(self, progress: Progress) -> None:
         self._progress = progress

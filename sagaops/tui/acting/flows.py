@@ -12,7 +12,7 @@ from sagaops.tui.acting.forms import LONGEST_EDITED, DoubtForm, FormDialog, Payl
 from sagaops.tui.acting.plans import ActionPlan, PausePlan, Plan
 from sagaops.tui.acting.selection import Selection
 from sagaops.tui.acting.verbs import Verb
-from sagaops.tui.lanes import Lane, explained
+from sagaops.tui.background import BackgroundRunner, explained
 from sagaops.tui.pages.transcripts import as_json
 from sagaops.tui.widgets.toasts import toast
 from sagaops_engine.errors import InputError
@@ -37,11 +37,11 @@ class ActionFlow(NamedTuple):
     selection: Selection
     when_changed: Callable[[], None]
 
-    def begin(self, lane: Lane) -> Awaitable[object] | None:
+    def begin(self, runner: BackgroundRunner) -> Awaitable[object] | None:
         """Returns what to await until the dialog takes keys, if it opens at once."""
         name, saga = self.verb.name, self.selection.saga
         if name in ("replace", "resolve"):
-            lane.ask(self._pin, self._fill_in, lambda error: toast(self.app, explained(error), "warning"))
+            runner.ask(self._pin, self._fill_in, lambda error: toast(self.app, explained(error), "warning"))
         elif name not in ("pause", "unpause"):
             return self._confirm(Action(cast(ActionName, name)), self.selection)
         elif saga:

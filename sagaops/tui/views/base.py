@@ -9,8 +9,8 @@ from textual.message import Message
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection
 from sagaops.tui.acting.verbs import VERBS
+from sagaops.tui.background import BackgroundRunner
 from sagaops.tui.keys import Hint
-from sagaops.tui.lanes import Lane
 from sagaops.tui.places import Place
 from sagaops_engine.operating.filters.checking import Subject
 from sagaops_engine.operating.operator import Operator
@@ -34,7 +34,7 @@ class View(Vertical):
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
         super().__init__()
         self.operator, self.to_this_ledger = operator, to_this_ledger
-        self.lane = Lane(self)
+        self.runner = BackgroundRunner(self)
         """Its main question, whose age the header shows."""
 
     @property
@@ -49,7 +49,7 @@ class View(Vertical):
         """Cancels any request whose result would open another view."""
 
     def reload(self, *, now: bool = False) -> None:
-        if now or self.lane.rested:
+        if now or self.runner.rested:
             self.read()
 
     def read(self) -> None:

@@ -15,8 +15,8 @@ from sagaops.display import visible
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection, of_items, of_place
 from sagaops.tui.acting.verbs import verbs_for_instance
+from sagaops.tui.background import BackgroundRunner
 from sagaops.tui.keys import Hint
-from sagaops.tui.lanes import Lane
 from sagaops.tui.pages.graph import SOURCES, Picture, describe_place, draw_picture, draw_source, read_picture
 from sagaops.tui.pages.transcripts import instance_transcript
 from sagaops.tui.places import Place
@@ -62,7 +62,7 @@ class GraphView(View):
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
         super().__init__(operator, to_this_ledger)
         self.sheet = Canvas(id="drawing", classes="pane main")
-        self._beside, self._describing = DetailPane(id="state"), Lane(self)
+        self._beside, self._describing = DetailPane(id="state"), BackgroundRunner(self)
         self._place = Place(self.NAME)
         self._picture: Picture | None = None
         self._form: str | None = None
@@ -85,7 +85,7 @@ class GraphView(View):
 
     def read(self) -> None:
         place = self._place
-        self.lane.ask(partial(read_picture, self.operator, place.saga, place.key, place.scope == SYSTEM), self._take)
+        self.runner.ask(partial(read_picture, self.operator, place.saga, place.key, place.scope == SYSTEM), self._take)
 
     def _take(self, picture: Picture) -> None:
         is_new, self._picture = self._picture is None, picture

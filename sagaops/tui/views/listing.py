@@ -12,8 +12,8 @@ from textual.content import Content
 
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.verbs import VERBS
+from sagaops.tui.background import BackgroundRunner, explained
 from sagaops.tui.keys import Hint
-from sagaops.tui.lanes import Lane, explained
 from sagaops.tui.places import Place
 from sagaops.tui.styled_text import MUTED
 from sagaops.tui.views.base import UNKNOWN, View
@@ -53,8 +53,8 @@ class ListingView(View, Generic[Item]):
         super().__init__(operator, to_this_ledger)
         self.table: Table[Item] = Table(self.COLUMNS)
         self.detail = DetailPane()
-        self._describing = Lane(self)
-        self._looking_up = Lane(self)
+        self._describing = BackgroundRunner(self)
+        self._looking_up = BackgroundRunner(self)
         self._place: Place | None = None
         self._landing: Landing | None = None
         self.is_following = False
@@ -91,7 +91,7 @@ class ListingView(View, Generic[Item]):
     def read(self) -> None:
         landing = self._landing or ("first" if self.is_following else None)
         work = partial(read_stretch, self.operator, self.source(), self.selected, landing, self.table.window.reach)
-        self.lane.ask(work, self._take)
+        self.runner.ask(work, self._take)
 
     def _take(self, reading: Reading[Item]) -> None:
         window, self._landing = self.table.window, None
@@ -120,6 +120,7 @@ class ListingView(View, Generic[Item]):
     def draw_verdict(self) -> None:
         self.table.notice = Text.assemble((UNKNOWN if self.is_stale else self.why_empty(), MUTED))
         self.table.refresh()
+        self.update_title()
 
     def why_empty(self) -> str:
         return self.EMPTY
@@ -133,7 +134,7 @@ class ListingView(View, Generic[Item]):
             self._describing.drop()
 
     def _keep_filled(self) -> None:
-        if self.table.window.runs_short and not self.lane.busy:
+        if self.table.window.runs_short and not self.runner.busy:
             self.read()
 
     def _leave_landing(self) -> None:
@@ -163,7 +164,8 @@ class ListingView(View, Generic[Item]):
     def update_title(self) -> None:
         names, chosen = self.titles()
         title = tabs(names, chosen, "tab", self.table.outer_size.width)
-        self.table.update_title(title, Content.styled(" · ", "$line").join([*filter(None, self.notes())]))
+        notes = [] if self.is_stale else [*filter(None, self.notes())]
+        self.table.update_title(title, Content.styled(" · ", "$line").join(notes))
 
     def titles(self) -> tuple[list[str], int]:
         return [self.TITLE], 0

@@ -8,8 +8,8 @@ from textual.app import ComposeResult
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection, of_failure_group, of_place
 from sagaops.tui.acting.verbs import verbs_for_group
+from sagaops.tui.background import BackgroundRunner
 from sagaops.tui.keys import Hint
-from sagaops.tui.lanes import Lane
 from sagaops.tui.pages.attention import UNGROUPED
 from sagaops.tui.pages.overview import OverviewData, draw_overview, read_overview_data
 from sagaops.tui.views.base import UNKNOWN, View
@@ -34,7 +34,7 @@ class OverviewView(View):
         self.sheet = Sheet(classes="main")
         self._data: OverviewData | None = None
         self._groups: list[FailureGroup] | None = None
-        self._grouping = Lane(self)
+        self._grouping = BackgroundRunner(self)
 
     def compose(self) -> ComposeResult:
         yield self.sheet
@@ -48,7 +48,7 @@ class OverviewView(View):
             self._grouping.ask(self.operator.failures, self._take_groups)
 
     def read(self) -> None:
-        self.lane.ask(partial(read_overview_data, self.operator), self._take)
+        self.runner.ask(partial(read_overview_data, self.operator), self._take)
 
     def _take(self, data: OverviewData) -> None:
         self._data = data

@@ -10,8 +10,8 @@ from textual.content import Content
 
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection, of_items
+from sagaops.tui.background import BackgroundRunner
 from sagaops.tui.keys import Hint
-from sagaops.tui.lanes import Lane
 from sagaops.tui.places import Go, Place
 from sagaops.tui.views.listing import ListingView
 from sagaops.tui.views.sources import ItemSource
@@ -84,7 +84,7 @@ class SearchableView(ListingView[Item], Generic[Item]):
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
         super().__init__(operator, to_this_ledger)
         self._bar = FilterBar(lambda: self.matches("").found(), self.EXAMPLE)
-        self._counting = Lane(self)
+        self._counting = BackgroundRunner(self)
         self._counts: dict[str, Count] = {}
 
     def compose(self) -> ComposeResult:
@@ -118,7 +118,7 @@ class SearchableView(ListingView[Item], Generic[Item]):
         self.update_title()
 
     def titles(self) -> tuple[list[str], int]:
-        counts = self._counts if self.COUNTS_EVERY_SCOPE else {}
+        counts = self._counts if self.COUNTS_EVERY_SCOPE and not self.is_stale else {}
         return [f"{name} {counts.get(name, '')}".strip() for name in self.SCOPES], list(self.SCOPES).index(self.scope)
 
     def notes(self) -> list[Content | None]:

@@ -13,7 +13,7 @@ from textual.message import Message
 from textual.widgets import Input, Label, OptionList, Static
 
 from sagaops.display import visible
-from sagaops.tui.lanes import Lane, explained
+from sagaops.tui.background import BackgroundRunner, explained
 from sagaops_engine.operating.filters.completion import Completion
 from sagaops_engine.operating.filters.syntax import MAX_LENGTH, FilterError
 from sagaops_engine.operating.sets import LazySet
@@ -52,7 +52,7 @@ class FilterBar(Vertical):
         self._mistake, self._menu = Static(id="mistake"), OptionList(compact=True)
         self._menu.can_focus = self._input.can_focus = False
         self._completions: list[Completion] = []
-        self._completing, self._checking = Lane(self), Lane(self)
+        self._completing, self._checking = BackgroundRunner(self), BackgroundRunner(self)
 
     def compose(self) -> ComposeResult:
         yield Horizontal(Label("/"), self._input)

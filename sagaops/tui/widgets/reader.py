@@ -13,7 +13,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from sagaops.display import visible
-from sagaops.tui.lanes import Lane, explained
+from sagaops.tui.background import BackgroundRunner, explained
 from sagaops.tui.widgets.dialog import Dialog
 from sagaops.tui.widgets.titles import tabs
 from sagaops.tui.widgets.toasts import toast
@@ -49,11 +49,11 @@ class Reader(ScrollView, can_focus=True):
         self._read, self._section = read, section
         self._transcript: Transcript = {}
         self._shown = Wrapped("", ["Reading…"])
-        self._lane = Lane(self)
+        self._runner = BackgroundRunner(self)
         self.border_subtitle = "←→ section · c copy · esc close"
 
     def on_mount(self) -> None:
-        self._lane.ask(self._read, self._take, lambda error: self._take({"Error": explained(error)}))
+        self._runner.ask(self._read, self._take, lambda error: self._take({"Error": explained(error)}))
 
     def _take(self, transcript: Transcript) -> None:
         self._transcript = transcript
@@ -76,7 +76,7 @@ class Reader(ScrollView, can_focus=True):
         titles, text = list(self._transcript), self._transcript[self._section]
         width = max(self.scrollable_content_region.width, 2)
         self.border_title = tabs(titles, titles.index(self._section), "section", self.outer_size.width)
-        self._lane.ask(lambda: wrapped(text, width), self._show)
+        self._runner.ask(lambda: wrapped(text, width), self._show)
 
     def _show(self, shown: Wrapped) -> None:
         self._shown, self.virtual_size = shown, Size(self.scrollable_content_region.width, len(shown.lines))

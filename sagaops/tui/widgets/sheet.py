@@ -16,7 +16,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from sagaops.tui.lanes import Lane
+from sagaops.tui.background import BackgroundRunner
 from sagaops.tui.places import Go, Place
 from sagaops.tui.styled_text import MUTED
 
@@ -82,7 +82,7 @@ class Sheet(ScrollView, can_focus=True):
 
     def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(id=id, classes=classes)
-        self._lane = Lane(self)
+        self._runner = BackgroundRunner(self)
         self._draw: Draw | None = None
         self._lines: list[Strip] = []
         self._spots: list[LinkPosition] = []
@@ -109,7 +109,7 @@ class Sheet(ScrollView, can_focus=True):
     def _lay_out(self) -> None:
         draw, size = self._draw, self.scrollable_content_region.size
         if draw and size.width:
-            self._lane.ask(lambda: lay_out(draw, size), self._take)
+            self._runner.ask(lambda: lay_out(draw, size), self._take)
 
     def _take(self, page: tuple[list[Strip], list[LinkPosition]]) -> None:
         if page == (self._lines, self._spots) and not self._is_new:

@@ -24,7 +24,7 @@ _MOST_THREADS = 3
 _REST_FACTOR, _LONGEST_REST = 5, 30.0
 
 
-class Question(NamedTuple):
+class Request(NamedTuple):
     work: Callable[[], Any]
     then: Callable[[Any], object]
     failed: Callable[[Exception], object] | None
@@ -34,7 +34,7 @@ def explained(error: Exception) -> str:
     return str(error) if isinstance(error, SagaopsError) else f"Unexpected {type(error).__name__}: {error}"
 
 
-class Lane:
+class BackgroundRunner:
     """Runs requests on threads, and delivers only the latest one's result."""
 
     class TroubleChanged(Message):
@@ -45,11 +45,11 @@ class Lane:
         self.trouble: str | None = None
         """Why the last question failed, unless it had a handler of its own."""
         self.answered_at: float | None = None
-        self._latest: Question | None = None
-        self._held: Question | None = None
+        self._latest: Request | None = None
+        self._held: Request | None = None
         self._threads = 0
         self._rests_until = self._asked_at = 0.0
-        _LANES.add(self)
+        _RUNNERS.add(self)
 
     @property
     def busy(self) -> bool:
@@ -75,7 +75,7 @@ class Lane:
     ) -> None:
         """Runs `work` on a thread and `then` on the UI's. A question that is replaced within `delay` never starts."""
         self._asked_at = time.monotonic()
-        self._latest = question = Question(work, then, failed)
+        self._latest = question = Request(work, then, failed)
         if delay:
             asyncio.get_running_loop().call_later(delay, self._start, question)
         else:
@@ -85,7 +85,7 @@ class Lane:
         self._latest, self._rests_until = None, 0.0
         self._report(None)
 
-    def _start(self, question: Question) -> None:
+    def _start(self, question: Request) -> None:
         if question is not self._latest:
             return
         if self._threads == _MOST_THREADS:
@@ -94,7 +94,7 @@ class Lane:
         self._threads += 1
         threading.Thread(target=self._work, args=(question,), name="sagaops-console", daemon=True).start()
 
-    def _work(self, question: Question) -> None:
+    def _work(self, question: Request) -> None:
         began, answer, error = time.monotonic(), None, None
         try:
             answer = question.work()
@@ -107,7 +107,7 @@ class Lane:
         with suppress(RuntimeError):
             self.owner.call_later(callback)
 
-    def _finish(self, question: Question, began: float, answer: object, error: Exception | None) -> None:
+    def _finish(self, question: Request, began: float, answer: object, error: Exception | None) -> None:
         self._threads -= 1
         if held := self._held:
             self._held = None
@@ -130,8 +130,8 @@ class Lane:
             self.owner.post_message(self.TroubleChanged())
 
 
-_LANES: WeakSet[Lane] = WeakSet()
+_RUNNERS: WeakSet[BackgroundRunner] = WeakSet()
 
 
-def lanes_within(region: Widget) -> list[Lane]:
-    return [lane for lane in _LANES if region in lane.owner.ancestors_with_self]
+def runners_within(region: Widget) -> list[BackgroundRunner]:
+    return [runner for runner in _RUNNERS if region in runner.owner.ancestors_with_self]

@@ -1,15 +1,18 @@
 """The ledger and the application share a database, and each keeps its own tables and settings."""
 
+import asyncio
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from importlib.util import find_spec
 
 import pytest
 from sqlalchemy import Column, MetaData, Table, Text, create_engine, event, insert, make_url, select, text
+from sqlalchemy.ext.asyncio import async_scoped_session, async_sessionmaker, create_async_engine
 
-from sagaops import App, Domain
+from sagaops import App, Dispatch, Domain, InputError, Leg
 from tests.engine.shop import listener
-from tests.support import require
+from tests.support import FakeClock, require, running, wait_until
 
 notes = Table("notes", MetaData(), Column("text", Text))
 
@@ -132,6 +135,31 @@ def test_a_serializable_command_that_loses_a_race_runs_again_at_no_cost(host, op
     assert [(row.status, row.attempts) for row in app.operator.rows()] == [("processed", 1)]
 
 
+def test_a_serializable_command_does_not_lose_to_its_own_workers_other_commits(host, open_app):
+    def has_run_command(id):
+        return app.operator.rows().where(f"id:{id} kind:command status:processed")
+
+    def note(command):
+        runs.append(command.connection.scalar(text("SELECT 1")))
+        if len(runs) == 1:
+            with ThreadPoolExecutor(1) as outside_the_command:
+                outside_the_command.submit(app.publish_many, [(name, {"id": "quick"}) for name in ("Opened", "Pinged")])
+            wait_until(lambda: has_run_command("quick"))
+
+    runs, domain = [], with_local_command(note)
+    domain.command("Ping", effect="idempotent")(lambda command: None)
+    legs = [
+        Leg(event, source="a", target="b", dispatch=[Dispatch(command, {})])
+        for event, command in (("Noted", "Note"), ("Pinged", "Ping"))
+    ]
+    domain.process_manager("Flow", correlate_by="id", starts_on="Opened", ends_on="Closed", legs=legs)
+    app = open_app(host(isolation_level="SERIALIZABLE"), domains=[domain], clock=FakeClock())
+    app.publish_many((name, {"id": "slow"}) for name in ("Opened", "Noted"))
+    with running(app.worker()):
+        wait_until(lambda: has_run_command("slow"))
+    assert runs == [1]
+
+
 @pytest.mark.parametrize("way", ["engine", "connection"])
 def test_the_applications_sqlite_connections_stop_checkpointing_where_that_is_unsafe(sqlite_url, open_app, way):
     engine = create_engine(sqlite_url)
@@ -145,3 +173,17 @@ def test_the_applications_sqlite_connections_stop_checkpointing_where_that_is_un
         pages = {stack.enter_context(engine.connect()).scalar(text("PRAGMA wal_autocheckpoint")) for _ in range(3)}
     engine.dispose()
     assert pages == {0 if sqlite3.sqlite_version_info < (3, 51, 3) else 1000}
+
+
+async def test_an_async_scoped_session_can_be_joined(make_app, database_url):
+    url = database_url.replace("sqlite:", "sqlite+aiosqlite:").replace("postgresql:", "postgresql+psycopg:")
+    app, engine = make_app(listener("told", [])), create_async_engine(url)
+    session = async_scoped_session(async_sessionmaker(engine), asyncio.current_task)
+    for id, end in {"dropped": session.rollback, "kept": session.commit}.items():
+        await app.publish_async("told", {"id": id}, connection=session)
+        await end()
+    with pytest.raises(InputError, match="publish_async"):
+        app.publish("told", {"id": 1}, connection=session)
+    await session.remove()
+    await engine.dispose()
+    assert [row.correlation_id for row in app.operator.rows()] == ["kept"]

@@ -171,7 +171,7 @@ def test_no_order_is_lost_stuck_or_wrongly_undone(request, database, size, gatew
     assert {order.correlation_id: (order.state, order.reason) for order in app.instances()} == {
         id: ("compensated" if why else "shipped", why) for id, why in reasons.items()
     }
-    with app.database.read(patience=600) as connection:
+    with app.database.read(silence_limit=600) as connection:
         booked = sorted(map(int, connection.execute(text("SELECT id FROM books")).scalars()))
         assert server or connection.execute(text("PRAGMA integrity_check")).all() == [("ok",)]
         lost = text("SELECT count(*) FROM sagaops_ledger WHERE detail LIKE '%WorkerLostError%'")

@@ -89,8 +89,8 @@ class SimulatedLedger(Database):
     def write(self, **options):
         return self._at_risk(super().write(**options))
 
-    def glance(self, *, writes=False):
-        transaction = super().glance(writes=writes)
+    def autocommit(self, *, writes=False):
+        transaction = super().autocommit(writes=writes)
         return self._at_risk(transaction) if writes else transaction
 
     @contextmanager

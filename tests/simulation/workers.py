@@ -118,7 +118,7 @@ class SimulatedWorker:
         try:
             with self.world.acting(self.shift.id, "beat"), self.ledger.write() as connection:
                 now = self.ledger.now(connection)
-                registry.register(connection, self.shift.registration, now)
+                registry.register(self.ledger, connection, self.shift.registration, now)
                 self.watch.look(connection, now, interval=1)
         except LedgerUnavailableError:
             self.watch.lost_contact()

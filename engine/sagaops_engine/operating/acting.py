@@ -141,8 +141,8 @@ def _load(
     snapshot: Snapshot, action: Action, targets: Sequence[Target], lock: bool
 ) -> dict[loading.InstanceKey, Instance]:
     keys = [*dict.fromkeys((target.saga, target.correlation_id) for target in targets if target.correlation_id)]
-    # Locks are taken in the order of ids, so those are found first. SQLite has no locks on rows.
-    locks_rows = lock and not snapshot.is_sqlite
+    # Locks are taken in the order of ids, so those are found first.
+    locks_rows = lock and snapshot.database.dialect.has_row_locks
     ids = loading.find_ids(snapshot.database, snapshot.connection, keys) if locks_rows else {}
     read = {} if locks_rows else reading.instances_with_keys(snapshot, keys)
     unseen = [

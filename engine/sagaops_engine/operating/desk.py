@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from sagaops_engine.errors import InputError, NotFoundError, suggestion
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.operating.planning import keep_to_indexes
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.text import storable
@@ -53,7 +52,7 @@ class Desk:
 
     def _snapshot(self, connection: "Connection") -> Snapshot:
         snapshot = Snapshot(self.database, connection, self.catalog.outlines if self.catalog else {}, self.masker)
-        keep_to_indexes(snapshot)
+        snapshot.dialect.keep_to_indexes(connection)
         return snapshot
 
 

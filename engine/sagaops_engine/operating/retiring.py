@@ -22,7 +22,7 @@ def retire(desk: Desk, saga: str | type, reason: str | None, dry_run: bool) -> A
         unfinished = search_instances(snapshot, [Term("saga", (name,)), Term("is", ("active",))]).count(None)
         warning = f"It has {counted(unfinished, 'unfinished instance')}, which only its code can finish or roll back."
         if not dry_run:
-            versions.retire(snapshot.connection, name, snapshot.now)
+            versions.retire(snapshot.database, snapshot.connection, name, snapshot.now)
             writing.discard_uncollected(snapshot, name)
             operation_id = writing.record_operation(snapshot, desk.actor, "retire", reason and storable(reason), name)
         return ActionResult(

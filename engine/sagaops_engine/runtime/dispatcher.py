@@ -28,7 +28,7 @@ from sagaops_engine.settings import Settings
 from sagaops_engine.store import cascades, loading
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import deliver
-from sagaops_engine.store.dialect import PATIENCE
+from sagaops_engine.store.dialect import LOCK_TIMEOUT
 from sagaops_engine.store.saving import save
 from sagaops_engine.values import documents
 from sagaops_engine.values.documents import Document
@@ -83,7 +83,7 @@ def dispatch(
 class _Dispatch:
     def __init__(self, shift: Shift, row: Row) -> None:
         self._shift, self._database, self._row = shift, shift.database, row
-        self._executor = JobExecutor(shift, DatabaseRetry(longest_pause=0.05, limit=PATIENCE).call, copy_context())
+        self._executor = JobExecutor(shift, DatabaseRetry(longest_pause=0.05, limit=LOCK_TIMEOUT).call, copy_context())
         self._runner = InlineRunner(self._executor)
         self._is_duplicate = False
         self._error: BaseException | None = None
@@ -102,7 +102,7 @@ class _Dispatch:
                 self._follow()
             except LedgerUnavailableError as error:
                 log.warning("The reactions to %s are left to a worker. %s", self._row.name, error)
-        with self._database.glance() as connection:
+        with self._database.autocommit() as connection:
             own, *others = cascades.rows_of(connection, self._row.cascade_id or "")
         if own.status != Status.PROCESSED:
             if self._error is not None:

@@ -158,7 +158,7 @@ class JobExecutor:
         try:
             with self._shift.committing([result], for_user_code=True, time_limit=time_limit) as (connection, write):
                 result.outcome = outcome = self._call_on_connection(job, on_abandoned, connection)
-                if isinstance(outcome, Raised) and database.is_passing(outcome.error, connection):
+                if isinstance(outcome, Raised) and database.is_transient(outcome.error, connection):
                     raise LedgerUnavailableError(str(outcome.error).partition("\n")[0])
                 if not isinstance(outcome, Done):
                     raise _RollBack
@@ -174,7 +174,7 @@ class JobExecutor:
 
     def _call_on_connection(self, job: Job, on_abandoned: OnAbandoned, connection: Connection) -> Outcome:
         call = self._new_call(job, on_abandoned, connection)
-        call.transaction = transaction = AbortableTransaction(connection)
+        call.transaction = transaction = AbortableTransaction(self._shift.database.dialect, connection)
 
         def forbid(_: Connection) -> None:
             raise PayloadError(_KEEP_TRANSACTION)

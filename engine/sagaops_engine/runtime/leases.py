@@ -96,7 +96,7 @@ def heartbeat(
         try:
             with database.write() as connection:
                 now = database.now(connection)
-                registry.register(connection, shift.registration, now)
+                registry.register(database, connection, shift.registration, now)
                 tries = timekeeper.listed_tries(now) if timekeeper else []
                 if tries != listed:
                     write_running(connection, shift.id, tries)

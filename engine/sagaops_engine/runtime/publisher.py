@@ -115,7 +115,7 @@ class Publisher:
         self.store_outlines()
         try:
             is_simple = is_shared and is_one_statement(publications)
-            with database.glance(writes=True) if is_simple else database.write() as connection:
+            with database.autocommit(writes=True) if is_simple else database.write() as connection:
                 delivered = publish(database, connection, publications, database.given_time())
         except LedgerDeadlockError:
             if tries > 1:

@@ -21,11 +21,12 @@ from sagaops_engine.decisions.settling import settle
 from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.definition import Definition
+from sagaops_engine.errors import LedgerUnavailableError
 from sagaops_engine.runtime.fairness import FairShare
 from sagaops_engine.runtime.jobs import Job, Result, job_for
 from sagaops_engine.runtime.reporting import Reporter
 from sagaops_engine.settings import Settings
-from sagaops_engine.store import addressing, claims, loading, registry, versions
+from sagaops_engine.store import addressing, claims, loading, registry, tallies, versions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import replace_unaddressed
 from sagaops_engine.store.saving import save
@@ -67,7 +68,7 @@ class Shift:
         self.is_ending = False
         """Once set, a commit gives its instances back instead of going on with them."""
         self._cascade_id = cascade_id
-        self._shard = self._chance.getrandbits(16)
+        self._shard = self._local_shard = self._chance.getrandbits(16) % tallies.SHARDS
         self._fair_share = FairShare()
         self._routes: Routes | None = None
         self._signatures: dict[str, str] = {}
@@ -95,7 +96,7 @@ class Shift:
                     first(connection)
                 conditions = claims.read_conditions(self.database, connection, self.id)
                 if not conditions.is_registered:
-                    registry.register(connection, self.registration, conditions.now)
+                    registry.register(self.database, connection, self.registration, conditions.now)
                 situation = self._situation(connection, conditions)
                 addressed, backlogged = self._address(connection, situation) if conditions.has_unaddressed else (0, ())
                 batch, may_be_more = self._lock_due(connection, situation.now, limit, backlogged)
@@ -108,7 +109,7 @@ class Shift:
                     instance.lease = lease
                     if job := self._go_on(instance, definition, situation, all_seen=True):
                         jobs.append(job)
-                notable = self._save(connection, batch, jobs, situation)
+                notable = self._save(connection, batch, jobs, situation, self._shard)
         except BaseException:
             if ids := [job.instance.id for job in jobs if job.instance.id]:
                 self._unconfirmed.append((lease, ids))
@@ -132,7 +133,7 @@ class Shift:
         """
         with self.committing(results) as (connection, write):
             if hurried and any(isinstance(each.outcome, Done) and each.outcome.publications for each in results):
-                self.database.dialect.hurry(connection)
+                self.database.dialect.shorten_lock_timeout(connection)
             return write()
 
     @contextmanager
@@ -152,7 +153,9 @@ class Shift:
         try:
             with self.database.write(for_user_code=for_user_code, time_limit=time_limit) as connection:
                 yield connection, write
-        except BaseException:
+        except BaseException as error:
+            if for_user_code and isinstance(error, LedgerUnavailableError):
+                self._local_shard += 1  # It may have lost to another worker that uses the same one.
             for result in results:
                 result.job.version = None
             raise
@@ -160,7 +163,7 @@ class Shift:
 
     def seconds_until_due(self, *, leased_too: bool = False) -> float | None:
         """None if nothing is scheduled. With `leased_too`, a row that any worker is running counts as due."""
-        with self.database.glance() as connection:
+        with self.database.autocommit() as connection:
             conditions = claims.read_conditions(self.database, connection, self.id)
             self._follow_routes(connection, conditions)
             due = self._find_due(connection, None, 1, leased_too)
@@ -243,11 +246,13 @@ class Shift:
         reloaded = loading.load(self.database, connection, outdated, lock=False) if outdated else []
         jobs = []
         # An event that has no id yet may be for any of these instances, so their timers are left to the next claim.
-        for all_seen, instances in ((False, current), (not conditions.has_unaddressed, reloaded)):
+        # So they are after a local command, whose transaction may not see the events that came while it ran.
+        for all_seen, instances in ((False, current), (not (conditions.has_unaddressed or for_user_code), reloaded)):
             for instance in instances:
                 if job := self._apply(instance, by_id[instance.id or 0], situation, all_seen):
                     jobs.append(job)
-        return jobs, self._save(connection, current + reloaded, jobs, situation)
+        shard = tallies.local_shard(self._local_shard) if for_user_code else self._shard
+        return jobs, self._save(connection, current + reloaded, jobs, situation, shard)
 
     def _apply(self, instance: Instance, result: Result, situation: Situation, all_seen: bool) -> Job | None:
         job, outcome = result.job, result.outcome
@@ -273,10 +278,12 @@ class Shift:
         instance.worker, instance.running_key = self.id, row.key
         return job_for(instance, row, definition, self.catalog)
 
-    def _save(self, connection: Connection, batch: list[Instance], jobs: list[Job], situation: Situation) -> list[Row]:
+    def _save(
+        self, connection: Connection, batch: list[Instance], jobs: list[Job], situation: Situation, shard: int
+    ) -> list[Row]:
         notable = self.reporter.notable_rows(batch)
         if batch:
-            save(self.database, connection, batch, situation.now, self._shard)
+            save(self.database, connection, batch, situation.now, shard)
         for job in jobs:
             job.version = job.instance.version
         return notable

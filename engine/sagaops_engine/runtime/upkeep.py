@@ -15,7 +15,7 @@ from sagaops_engine.values.times import to_micros
 def keep_listening(database: Database, stop: threading.Event, wake: Callable[[bool], None]) -> None:
     while not stop.is_set():
         try:
-            with database.plain_errors():
+            with database.translating_errors():
                 database.dialect.listen(database.engine, stop, wake)
         except LedgerError:
             stop.wait(0.25)  # The worker polls meanwhile, and reports the trouble.

@@ -41,7 +41,7 @@ class _Statements:
 
 def take(database: Database, connection: Connection, signatures: Mapping[str, str]) -> list[tuple[Row, Row | None]]:
     """Locks the oldest of each saga that this code has not passed over. Each comes with its cause."""
-    statements = database.built(_Statements)
+    statements = database.cached(_Statements)
     rows = sorted(map(to_row, statements.take(connection, list(signatures.items()))), key=lambda row: row.id or 0)
     cause_ids = list({(row.cause_id,) for row in rows if row.cause_id})
     causes = {row.id: row for row in map(to_row, statements.causes(connection, cause_ids))} if cause_ids else {}
@@ -49,14 +49,14 @@ def take(database: Database, connection: Connection, signatures: Mapping[str, st
 
 
 def save_passed_over(database: Database, connection: Connection, rows: Sequence[Row]) -> None:
-    database.built(_Statements).pass_over(connection, [(row.id, row.passed_over_by, detail_text(row)) for row in rows])
+    database.cached(_Statements).pass_over(connection, [(row.id, row.passed_over_by, detail_text(row)) for row in rows])
 
 
 def sagas_left(
     database: Database, connection: Connection, signatures: Mapping[str, str], now: Micros
 ) -> tuple[set[str], set[str]]:
     """The sagas that still have some from before `now`: those that this code has yet to look at, and all."""
-    statements, batch = database.built(_Statements), list(signatures.items())
+    statements, batch = database.cached(_Statements), list(signatures.items())
     new, left = (
         {saga for (saga,) in query(connection, batch, now=now)} for query in (statements.any_new, statements.any_left)
     )

@@ -92,7 +92,7 @@ class Database:
         """The table's full name, for SQL that is written as text."""
         return self.dialect.table(table.name)
 
-    def built(self, build: Callable[["Database"], Value]) -> Value:
+    def cached(self, build: Callable[["Database"], Value]) -> Value:
         """Calls `build` with this database once, and keeps the result. It is for compiled statements."""
         if build not in self._cache:
             self._cache[build] = build(self)
@@ -113,10 +113,10 @@ class Database:
     # Transactions
 
     @contextmanager
-    def read(self, patience: float = 60) -> Iterator[Connection]:
-        """One consistent snapshot. A server that is silent for `patience` seconds counts as lost."""
+    def read(self, silence_limit: float = 60) -> Iterator[Connection]:
+        """One consistent snapshot. A server that is silent for `silence_limit` seconds counts as lost."""
         self.check()
-        with self._transaction(lambda connection: self.dialect.begin_read(connection, patience)) as connection:
+        with self._transaction(lambda connection: self.dialect.begin_read(connection, silence_limit)) as connection:
             yield connection
 
     @contextmanager
@@ -136,7 +136,7 @@ class Database:
             yield connection
 
     @contextmanager
-    def glance(self, *, writes: bool = False) -> Iterator[Connection]:
+    def autocommit(self, *, writes: bool = False) -> Iterator[Connection]:
         """A connection on which each statement may commit by itself, which saves two round trips.
 
         It gives up on a locked row almost at once.
@@ -152,7 +152,7 @@ class Database:
     def _transaction(
         self, begin: Callable[[Connection], None], writes: bool = False, check_format: bool = True
     ) -> Iterator[Connection]:
-        with self.dialect.fork_gate, self.plain_errors(check_format=check_format):
+        with self.dialect.fork_gate, self.translating_errors(check_format=check_format):
             connection, info = self._begin(begin)
             try:
                 yield connection
@@ -204,7 +204,7 @@ class Database:
     # Errors
 
     @contextmanager
-    def plain_errors(self, joined: bool = False, check_format: bool = True) -> Iterator[None]:
+    def translating_errors(self, joined: bool = False, check_format: bool = True) -> Iterator[None]:
         """Raises drivers' errors as LedgerError. `joined` says that the transaction is the caller's."""
         try:
             yield
@@ -214,7 +214,7 @@ class Database:
                 self._check_format()  # A missing column is better explained by the upgrade that removed it.
             raise translated from error
 
-    def is_passing(self, error: BaseException, connection: Connection) -> bool:
+    def is_transient(self, error: BaseException, connection: Connection) -> bool:
         """Whether an error from user code is the database's fault. A lock or a limit is the code's own."""
         return isinstance(error, exc.DBAPIError) and (connection.invalidated or self.dialect.is_transient(error.orig))
 

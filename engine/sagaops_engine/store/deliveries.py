@@ -75,7 +75,7 @@ def insert(
 ) -> list[Row]:
     """One statement. Returns the rows that it did not store: all of them, if `stamp` is no longer the ledger's."""
     wake = database.dialect.is_time_to_wake(connection)
-    ids = database.built(_Statements).insert(connection, [_values(row) for row in rows], now, wake, stamp=stamp)
+    ids = database.cached(_Statements).insert(connection, [_values(row) for row in rows], now, wake, stamp=stamp)
     return [row for row, new_id in zip(rows, ids, strict=True) if new_id is None]
 
 
@@ -83,7 +83,7 @@ def replace_unaddressed(database: Database, connection: Connection, rows: Sequen
     """Each row takes the id and time of the unaddressed one that it stands for, and so its place in the order."""
     if not rows:
         return
-    statements = database.built(_Statements)
+    statements = database.cached(_Statements)
     statements.delete(connection, [row.id for row in rows])
     for chunk in _chunks(rows):
         statements.insert_in_place(connection, [(*_values(row), row.id, row.recorded_at) for row in chunk], now)
@@ -95,7 +95,7 @@ def sort_out(
     database: Database, connection: Connection, taken: Sequence[Row], now: Micros | None
 ) -> dict[Row, Outcome]:
     """For rows whose key or event_id was taken: a redelivery is dropped, and any other is kept as a conflict."""
-    statements = database.built(_Statements)
+    statements = database.cached(_Statements)
     keys = list({key for row in taken for key in _possible_keys(row)})
     stored = {_key(row): row for row in map(to_row, statements.by_key(connection, keys))} if keys else {}
     outcomes: dict[Row, Outcome] = {}
@@ -120,7 +120,7 @@ def hold_back_lookalikes(
     Nobody can tell such a redelivery from a second event, so it is kept as a conflict. An earlier event with no id then
     takes the new one's, which lets the events after it through: one payment can have only one lookalike.
     """
-    statements = database.built(_Statements)
+    statements = database.cached(_Statements)
     suspects = [row for row in rows if (row.saga, row.name) in changed and row.correlation_id != UNADDRESSED]
     exact = {(row.correlation_id, row.saga, row.name) for row in suspects if row.key != row.name}
     prefixes = {(row.correlation_id, row.saga, row.name + SEPARATOR) for row in suspects if row.event_id is None}

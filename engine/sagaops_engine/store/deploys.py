@@ -44,7 +44,7 @@ class LiveWork:
 def live_work(database: Database) -> LiveWork:
     """Streams the unfinished instances once, so memory grows only with the number of cohorts."""
     cohorts: dict[str, Counter[Cohort]] = {}
-    with database.read(patience=600) as connection:
+    with database.read(silence_limit=600) as connection:
         stored = connection.execute(select(definitions.c.name, definitions.c.fingerprint, definitions.c.outline))
         outlines = {(name, fingerprint): Outline.from_json(outline) for name, fingerprint, outline in stored}
         facts = connection.execute(_facts().execution_options(yield_per=2000))

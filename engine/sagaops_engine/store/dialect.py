@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Engine, Table
 from sagaops_engine.errors import LedgerError
 from sagaops_engine.store.address import Address
 
-LOCK_TIMEOUT = PATIENCE = 5.0
+LOCK_TIMEOUT = 5.0
 """Seconds for which a caller waits for a lock or a connection."""
 
 
@@ -100,12 +100,20 @@ class Dialect(ABC):
     def after_user_code(self, connection: Connection) -> None:
         """Turns a transaction that was begun for user code into the engine's own."""
 
+    @abstractmethod
+    def set_abort_check(self, driver: Any, is_aborted: Callable[[], bool] | None) -> None:
+        """Gives a connection the means to stop a running statement after `abort`. None takes them away again."""
+
+    @abstractmethod
+    def abort(self, driver: Any) -> None:
+        """From another thread: rolls back the open transaction, and leaves the connection unable to write."""
+
     def begin_upgrade(self, connection: Connection, lock_timeout: float) -> None:
         """Begins a transaction with no time limit that has the tables to itself, or raises a lock conflict."""
         self.begin_write(connection, exclusive=True)
 
     @abstractmethod
-    def hurry(self, connection: Connection) -> None:
+    def shorten_lock_timeout(self, connection: Connection) -> None:
         """Has the rest of the transaction give up on a locked row almost at once."""
 
     @abstractmethod

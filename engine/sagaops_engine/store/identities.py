@@ -21,7 +21,7 @@ class _Statements:
 
 
 def read_identities(database: Database, connection: Connection, ids: Sequence[int]) -> dict[int, Identity]:
-    statements = database.built(_Statements)
+    statements = database.cached(_Statements)
     sizes = statements.sizes(connection, [(each,) for each in ids]) if ids else ()
     rows = (row for chunk in _chunks(sizes) for row in map(to_row, statements.rows(connection, chunk)))
     return {row.id or 0: identity_of(row) for row in rows}

@@ -42,7 +42,7 @@ def _is_async_scoped_session(given: Any) -> bool:
 @contextmanager
 def joined(database: Database, connection: Connection) -> Iterator[None]:
     """Inside it, the ledger's statements can run on the caller's connection, and errors are LedgerError."""
-    with database.plain_errors(joined=True):
+    with database.translating_errors(joined=True):
         if connection.info.get(_VERIFIED) is not database.dialect:
             _require_same_database(database, connection)
             database.dialect.prepare_host_connection(connection)

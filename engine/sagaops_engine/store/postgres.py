@@ -1,5 +1,6 @@
 """PostgreSQL: many writers, woken by NOTIFY. Behind a pooler, nothing outlives a transaction."""
 
+import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
@@ -23,14 +24,14 @@ from sagaops_engine.store.dialect import LOCK_TIMEOUT, Dialect
 from sagaops_engine.store.postgres_sessions import (
     BEGIN,
     ENGINE_SETTINGS,
-    HURRIED,
     IDENTITY,
     READER_SETTINGS,
+    SHORT_LOCK_TIMEOUT,
     UPGRADE_SETTINGS,
     Session,
     to_sql,
 )
-from sagaops_engine.store.schema import PREFIX, instances, ledger
+from sagaops_engine.store.schema import PREFIX, definitions, instances, ledger
 from sagaops_engine.values.text import digest
 
 SILENCE_SECONDS: float = 15
@@ -38,6 +39,7 @@ SILENCE_SECONDS: float = 15
 SESSION = "session"
 """The key of a connection's `Session` in its `info`."""
 _OLDEST_VERSION = 14
+_CANCEL_SECONDS = 2
 _NOTIFY_GAP_SECONDS = 0.004
 _POOLER_POLL_SECONDS = 0.05
 
@@ -128,13 +130,13 @@ class Postgres(Dialect):
         if session.is_direct and not session.may_have_died:
             session.watch.limit = SILENCE_SECONDS
         else:
-            session.run(BEGIN + to_sql(ENGINE_SETTINGS | HURRIED), SILENCE_SECONDS)
+            session.run(BEGIN + to_sql(ENGINE_SETTINGS | SHORT_LOCK_TIMEOUT), SILENCE_SECONDS)
 
     def begin_write(self, connection: Connection, *, exclusive: bool) -> None:
         session = _writable_session(connection)
-        # A direct session has the engine's settings already, with the hurried lock timeout.
+        # A direct session has the engine's settings already, with the short lock timeout.
         script = BEGIN + to_sql(
-            {name: ENGINE_SETTINGS[name] for name in HURRIED} if session.is_direct else ENGINE_SETTINGS
+            {name: ENGINE_SETTINGS[name] for name in SHORT_LOCK_TIMEOUT} if session.is_direct else ENGINE_SETTINGS
         )
         session.run(script + self._take_exclusive_lock if exclusive else script, SILENCE_SECONDS)
 
@@ -153,6 +155,17 @@ class Postgres(Dialect):
         session.run(to_sql(ENGINE_SETTINGS), SILENCE_SECONDS)
         connection.execution_options(schema_translate_map=self.schema_map)
 
+    def set_abort_check(self, driver: Any, is_aborted: Callable[[], bool] | None) -> None:
+        """The server stops the statement."""
+
+    def abort(self, driver: Any) -> None:
+        """The server rolls back when the socket closes, but notices that only between statements."""
+        with socket.socket(fileno=socket.dup(driver.fileno())) as same_socket:
+            try:
+                driver.cancel_safe(timeout=_CANCEL_SECONDS)
+            finally:
+                same_socket.shutdown(socket.SHUT_RDWR)
+
     def begin_upgrade(self, connection: Connection, lock_timeout: float) -> None:
         """Takes every lock first, so that it never waits for one while the tables are half changed."""
         session = _writable_session(connection)
@@ -162,13 +175,15 @@ class Postgres(Dialect):
         session.driver.execute(self._take_exclusive_lock, prepare=False)
         query = f"SELECT relname FROM {_TABLES} WHERE nspname = %s AND relkind = 'r' AND starts_with(relname, %s)"
         names = [name for (name,) in session.driver.execute(query, [self.schema, PREFIX], prepare=False)]
-        # A commit locks these two in this order. Once they are ours, the other tables are only briefly in use.
-        names.sort(key=lambda name: (name != instances.name, name != ledger.name, name))
+        # An operator's read begins with the first of these, a commit with the second and a publish with the third.
+        # So each lock lets one kind of transaction finish, and stops the next of that kind before it holds anything.
+        first = [definitions.name, instances.name, ledger.name]
+        names.sort(key=lambda name: first.index(name) if name in first else len(first))
         locks = "".join(f"LOCK TABLE {self.table(name)};" for name in names)
         session.driver.execute(to_sql({"lock_timeout": f"{lock_timeout * 1000:.0f}"}) + locks, prepare=False)
 
-    def hurry(self, connection: Connection) -> None:
-        _session(connection).run(to_sql(HURRIED), SILENCE_SECONDS)
+    def shorten_lock_timeout(self, connection: Connection) -> None:
+        _session(connection).run(to_sql(SHORT_LOCK_TIMEOUT), SILENCE_SECONDS)
 
     def after_commit(self, engine: Engine) -> None:
         """The server does its own upkeep."""

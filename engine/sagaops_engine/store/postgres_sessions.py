@@ -32,7 +32,7 @@ ENGINE_SETTINGS = {
     "lock_timeout": f"{LOCK_TIMEOUT * 1000:.0f}",
     _IDLE_TIMEOUT: _FROZEN_MILLISECONDS,
 }
-HURRIED = {"lock_timeout": "200"}
+SHORT_LOCK_TIMEOUT = {"lock_timeout": "200"}
 READER_SETTINGS = ENGINE_SETTINGS | {
     "enable_seqscan": "on",
     "enable_bitmapscan": "on",
@@ -83,7 +83,7 @@ class Session:
         self.is_read_only = self.is_direct and read_only == "on"
         driver.prepare_threshold = 1 if self.is_direct else None
         if self.is_direct:
-            driver.execute(to_sql(ENGINE_SETTINGS | HURRIED | _SESSION_SETTINGS, "SESSION"), prepare=False)
+            driver.execute(to_sql(ENGINE_SETTINGS | SHORT_LOCK_TIMEOUT | _SESSION_SETTINGS, "SESSION"), prepare=False)
 
     @property
     def may_have_died(self) -> bool:

@@ -5,9 +5,8 @@ A lease lasts as long as its worker's row, so one heartbeat renews them all and 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import Connection, Table, delete, func, select, update
+from sqlalchemy import Connection, delete, func, select, update
 
 from sagaops_engine.decisions.rows import Status
 from sagaops_engine.store.batches import to_json
@@ -25,17 +24,9 @@ class Registration:
     fingerprints: Mapping[str, str]
 
 
-def upsert(connection: Connection, table: Table) -> Any:
-    if connection.dialect.name == "sqlite":
-        from sqlalchemy.dialects.sqlite import insert
-    else:
-        from sqlalchemy.dialects.postgresql import insert  # type: ignore[assignment]
-    return insert(table)
-
-
-def register(connection: Connection, worker: Registration, now: Micros) -> None:
+def register(database: Database, connection: Connection, worker: Registration, now: Micros) -> None:
     """Adds the worker, or renews its leases."""
-    statement = upsert(connection, workers).values(
+    statement = database.dialect.upsert(workers).values(
         id=worker.id,
         started_at=now,
         seen_at=now,
@@ -70,7 +61,7 @@ def release(connection: Connection, lease: int, ids: Sequence[int]) -> None:
 
 def count_doubts(database: Database) -> int:
     in_doubt = select(func.count()).where(ledger.c.failure.is_not(None), ledger.c.status == Status.IN_DOUBT)
-    with database.glance() as connection:
+    with database.autocommit() as connection:
         return connection.execute(in_doubt).scalar_one()
 
 

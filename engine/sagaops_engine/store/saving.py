@@ -48,7 +48,7 @@ class _Statements:
 
 
 def save(database: Database, connection: Connection, batch: Sequence[Instance], now: Micros, shard: int = 0) -> None:
-    statements = database.built(_Statements)
+    statements = database.cached(_Statements)
     for instance in batch:
         summarize(instance, now)
     _save_instances(statements, connection, batch, now)

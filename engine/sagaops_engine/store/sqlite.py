@@ -24,6 +24,7 @@ _SAFE_CHECKPOINTS_VERSION = (3, 51, 3)
 _NO_AUTOMATIC_CHECKPOINTS = "PRAGMA wal_autocheckpoint = 0"
 _WAL_LIMIT = 16 * 2**20
 _POLL_SECONDS = 0.008
+_INSTRUCTIONS_BETWEEN_ABORT_CHECKS = 1_000_000
 _LONGEST_TURN_SECONDS, _TURN_GAP_SECONDS = 0.05, 0.001
 _BUSY_TIMEOUT = f"PRAGMA busy_timeout = {LOCK_TIMEOUT * 1000:.0f}"
 _UNAVAILABLE = (
@@ -131,7 +132,17 @@ class Sqlite(Dialect):
         if not _driver(connection).in_transaction:
             raise LedgerError("The ledger's transaction was ended from inside a command.")
 
-    def hurry(self, connection: Connection) -> None:
+    def set_abort_check(self, driver: Any, is_aborted: Callable[[], bool] | None) -> None:
+        # `interrupt` would not do: while a cursor is left open, it also interrupts the ROLLBACK.
+        with suppress(sqlite3.ProgrammingError):  # The user's code has closed the connection.
+            driver.set_progress_handler(is_aborted, _INSTRUCTIONS_BETWEEN_ABORT_CHECKS)
+
+    def abort(self, driver: Any) -> None:
+        # In this order, because outside a transaction a late statement would commit by itself.
+        driver.execute("PRAGMA query_only = ON")
+        driver.rollback()
+
+    def shorten_lock_timeout(self, connection: Connection) -> None:
         """A writer has the only lock that there is."""
 
     def after_commit(self, engine: Engine) -> None:

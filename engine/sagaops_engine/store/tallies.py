@@ -29,6 +29,15 @@ Totals: TypeAlias = Counter[tuple[str, str, str]]
 """By kind, saga and label."""
 
 
+def local_shard(number: int) -> int:
+    """One of the shards that are kept for `local` commands.
+
+    Above READ COMMITTED, a command's transaction fails if another has changed its totals since the command began.
+    On a shard that its own worker's commits use, a slow command would never get through.
+    """
+    return SHARDS + number % SHARDS
+
+
 def move_label(source: str | None, target: str | None, name: str) -> str:
     """A move with no source is a start, and one with no target a pruning."""
     return SEPARATOR.join((source or "", target or "", name))
@@ -50,5 +59,5 @@ def _statement(database: Database) -> Statement:
 
 def add(database: Database, connection: Connection, totals: Totals, shard: int) -> None:
     """Call it last in a transaction. Rows are locked in order, so two callers cannot deadlock."""
-    if rows := [(*key, shard % SHARDS, total) for key, total in sorted(totals.items()) if total]:
-        database.built(_statement)(connection, {"rows": to_json(rows)})
+    if rows := [(*key, shard, total) for key, total in sorted(totals.items()) if total]:
+        database.cached(_statement)(connection, {"rows": to_json(rows)})

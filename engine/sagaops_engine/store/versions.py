@@ -36,12 +36,12 @@ class _Cache:
 
 
 def read_stamp(database: Database, connection: Connection) -> str:
-    return str(database.built(_Cache).read_stamp(connection, {}).rows[0][0])
+    return str(database.cached(_Cache).read_stamp(connection, {}).rows[0][0])
 
 
 def known_routes(database: Database, connection: Connection, stamp: str | None = None) -> Routes:
     """The routes as this process last read them. It reads them again if the ledger's `stamp` is given, and differs."""
-    cache = database.built(_Cache)
+    cache = database.cached(_Cache)
     routes = cache.routes
     if routes is None or (stamp is not None and stamp != routes.stamp):
         # The stamp comes first. Versions that are newer than it only cause one more reading.
@@ -65,7 +65,7 @@ def store_outlines(database: Database, outlines: Collection[Outline], retention:
 
 
 def has_outlines(database: Database, outlines: Collection[Outline]) -> bool:
-    with database.glance() as connection:
+    with database.autocommit() as connection:
         stored = {tuple(row) for row in connection.execute(select(definitions.c.name, definitions.c.fingerprint))}
     return stored >= {(outline.name, outline.fingerprint) for outline in outlines}
 
@@ -74,7 +74,7 @@ def write_outlines(
     database: Database, connection: Connection, outlines: Collection[Outline], retention: float, *, as_current: bool
 ) -> None:
     """Operators see each name's most recently loaded outline. Only `as_current` does a known one move up again."""
-    _take_turn(connection)
+    _take_turn(database, connection)
     latest = connection.execute(select(func.max(definitions.c.loaded_at))).scalar() or 0
     now = database.now(connection)
     loaded = {"loaded_at": max(now, latest + 1), "retention": to_micros(retention)}
@@ -119,19 +119,19 @@ def retire_unused(database: Database, fingerprints: Mapping[str, str]) -> None:
         stored = [Version(*row) for row in connection.execute(select(*_VERSION_COLUMNS))]
         return review(stored, fingerprints, registry.versions_in_use(connection), database.now(connection))
 
-    with database.glance() as connection:
+    with database.autocommit() as connection:
         if not changed(connection):
             return
     with database.write() as connection:
-        _take_turn(connection)
+        _take_turn(database, connection)
         for each in changed(connection):
             _update(connection, [each[:2]], unused_since=each.unused_since, retired_at=each.retired_at)
         _renew_stamp(connection)
 
 
-def retire(connection: Connection, name: str, now: Micros) -> None:
+def retire(database: Database, connection: Connection, name: str, now: Micros) -> None:
     """Ends the routing of events to every version of a definition, until code that has it runs a worker or migrates."""
-    _take_turn(connection)
+    _take_turn(database, connection)
     in_use = (definitions.c.name == name, definitions.c.retired_at.is_(None))
     connection.execute(update(definitions).where(*in_use).values(retired_at=now))
     _renew_stamp(connection)
@@ -149,8 +149,8 @@ def _update(connection: Connection, keys: Sequence[tuple[str, str]], **values: A
         connection.execute(update(definitions).where(chosen).values(**values))
 
 
-def _take_turn(connection: Connection) -> None:
-    statement = registry.upsert(connection, routing).values(id=1, stamp="")
+def _take_turn(database: Database, connection: Connection) -> None:
+    statement = database.dialect.upsert(routing).values(id=1, stamp="")
     connection.execute(statement.on_conflict_do_update(index_elements=["id"], set_={"stamp": routing.c.stamp}))
 
 

@@ -11,7 +11,7 @@ from sagaops_engine.definitions.model import RESERVED_STATES
 from sagaops_engine.errors import InputError, NotFoundError, suggestion
 from sagaops_engine.operating.filters.syntax import Clause, FilterError, Word, require_storable, to_duration
 from sagaops_engine.store.operating.instance_search import stored_states
-from sagaops_engine.store.operating.json_paths import NUMBER
+from sagaops_engine.store.operating.search_dialects import NUMBER
 from sagaops_engine.store.operating.searching import Term
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import Masker

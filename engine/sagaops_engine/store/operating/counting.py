@@ -96,7 +96,7 @@ def _sagas_statement(_: object) -> Executable:
 
 def sagas_with_work(snapshot: Snapshot) -> Sequence[str]:
     """Those with a row that is or will be due, whether or not their definition is stored."""
-    return snapshot.column(snapshot.database.built(_sagas_statement))
+    return snapshot.column(snapshot.database.cached(_sagas_statement))
 
 
 def _due_statement(_: object) -> Executable:
@@ -116,4 +116,4 @@ def _due_statement(_: object) -> Executable:
 def due(snapshot: Snapshot, saga: str, limit: int) -> Sequence[tuple[str | None, int, Micros, int]]:
     """The oldest due rows that no live worker holds, in groups: passed by, count, due since, and one row's id."""
     live = [worker.id for worker in snapshot.workers if worker.is_live] or ["-"]
-    return snapshot.all(snapshot.database.built(_due_statement), saga=saga, now=snapshot.now, live=live, limit=limit)
+    return snapshot.all(snapshot.database.cached(_due_statement), saga=saga, now=snapshot.now, live=live, limit=limit)

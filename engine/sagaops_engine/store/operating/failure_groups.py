@@ -13,11 +13,7 @@ from sagaops_engine.values.times import Micros
 
 
 def _time_of_try(snapshot: Snapshot, position: int) -> Any:
-    if snapshot.is_sqlite:
-        return func.json_extract(ledger.c.detail, f"$.tries[{'#' * (position < 0)}{position}].at")
-    # Parsing the JSON takes three times as long. Only a try begins so, as a quote inside a string is escaped.
-    attempt = func.split_part(ledger.c.detail, '{"at":', position if position < 0 else position + 2)
-    return cast(func.split_part(attempt, ",", 1), BigInteger)
+    return cast(snapshot.dialect.json_text(ledger.c.detail, ("tries", position, "at")), BigInteger)
 
 
 def groups(snapshot: Snapshot, group: str | None) -> Sequence[tuple[str, int, int, int, int, Micros, Micros, int]]:

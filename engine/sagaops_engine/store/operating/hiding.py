@@ -69,7 +69,7 @@ def _documents_of(snapshot: Snapshot, keys: Collection[InstanceKey]) -> dict[Ins
     found: dict[InstanceKey, list[str | None]] = {key: [] for key in keys}
     # Unrouted events have no instance, and all share one empty key.
     if wanted := [key for key in keys if key[1]]:
-        statements = snapshot.database.built(_Statements)
+        statements = snapshot.database.cached(_Statements)
         for lookup in (statements.payloads, statements.contexts):
             for saga, correlation_id, document in lookup(snapshot.connection, wanted):
                 found[saga, correlation_id].append(document)

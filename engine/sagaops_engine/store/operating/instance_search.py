@@ -17,16 +17,14 @@ from sagaops_engine.definitions.model import (
     WORKFLOW_KINDS,
     DefinitionKind,
 )
-from sagaops_engine.store.batches import to_json
 from sagaops_engine.store.operating import json_paths
-from sagaops_engine.store.operating.planning import hopping, is_among, unindexed
+from sagaops_engine.store.operating.planning import hopping, unindexed
 from sagaops_engine.store.operating.searching import (
     Condition,
     Lane,
     Search,
     Term,
     Test,
-    contains,
     elapsed,
     mentions,
     with_id,
@@ -146,7 +144,7 @@ def _owns(snapshot: Snapshot, *tests: Test) -> Test:
     """Starts from the rows that pass the tests, where `has_row` starts from the instance."""
     owners = instances.alias()
     owner = select(owners.c.id).where(_same_instance(ledger, owners)).correlate(ledger).scalar_subquery()
-    return is_among(snapshot, instances.c.id, select(owner).select_from(ledger).where(*tests))
+    return snapshot.dialect.is_among(instances.c.id, select(owner).select_from(ledger).where(*tests))
 
 
 def _lost_states(snapshot: Snapshot, saga: str) -> list[str]:
@@ -164,7 +162,7 @@ def lost_undos(snapshot: Snapshot, saga: str) -> list[str]:
 
 def owes(snapshot: Snapshot, compensation: str) -> Test:
     queued = (ledger.c.kind == Kind.COMPENSATION) & (ledger.c.name == compensation) & ledger.c.settled_at.is_(None)
-    recorded = contains(snapshot, instances.c.progress, '{"name":' + to_json(compensation))
+    recorded = snapshot.dialect.json_has_member(instances.c.progress, "owed", "name", compensation)
     return recorded | ((_state == COMPENSATING) & has_row(queued))
 
 
@@ -183,7 +181,7 @@ def _states_statement(_: object) -> Any:
 
 
 def stored_states(snapshot: Snapshot, saga: str) -> Sequence[str]:
-    return snapshot.column(snapshot.database.built(_states_statement), saga=saga)
+    return snapshot.column(snapshot.database.cached(_states_statement), saga=saga)
 
 
 def _end_states(snapshot: Snapshot, saga: str) -> set[str]:

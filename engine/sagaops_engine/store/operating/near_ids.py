@@ -29,7 +29,7 @@ def _first_from(database: Database) -> Query:
 def _begun(snapshot: Snapshot, prefixes: Iterable[str]) -> dict[str, str]:
     """Those that a stored id begins with, each with the first such id."""
     batch = [(prefix,) for prefix in prefixes]
-    found = snapshot.database.built(_first_from)(snapshot.connection, batch) if batch else ()
+    found = snapshot.database.cached(_first_from)(snapshot.connection, batch) if batch else ()
     return dict([(prefix, first) for prefix, first in found if first and first.startswith(prefix)][:_MOST_SPELLINGS])
 
 

@@ -64,7 +64,7 @@ def read_instances(snapshot: Snapshot, *tests: Test) -> list[Stored]:
     found = [Stored(to_instance(values[:-1]), values.created_at, values.id) for values in snapshot.all(query)]
     troubled = {(each.instance.saga, each.instance.correlation_id): each for each in found if each.instance.trouble}
     if troubled:
-        for row in map(to_row, snapshot.database.built(_Statements).failing(snapshot.connection, list(troubled))):
+        for row in map(to_row, snapshot.database.cached(_Statements).failing(snapshot.connection, list(troubled))):
             troubled[row.saga, row.correlation_id].failing = row
     hide_secrets(snapshot, [each.failing for each in found if each.failing], [each.instance for each in found])
     return found
@@ -76,7 +76,7 @@ def unseen(snapshot: Snapshot, cursor: int, saga: str, correlation_id: str, sinc
 
 def instances_with_keys(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> dict[InstanceKey, Instance]:
     """Without their rows, and not masked, since an action may save them."""
-    found = map(to_instance, snapshot.database.built(_Statements).instances(snapshot.connection, keys))
+    found = map(to_instance, snapshot.database.cached(_Statements).instances(snapshot.connection, keys))
     return {(instance.saga, instance.correlation_id): instance for instance in found}
 
 
@@ -110,7 +110,7 @@ def rows_with_ids(snapshot: Snapshot, ids: Sequence[int]) -> list[Placed]:
 
 def bare_rows(snapshot: Snapshot, ids: Sequence[int]) -> dict[int | None, Row]:
     """Not masked, since an action may save them. To show their text, use `shown_rows`."""
-    found = snapshot.database.built(_Statements).by_id(snapshot.connection, [(each,) for each in ids]) if ids else ()
+    found = snapshot.database.cached(_Statements).by_id(snapshot.connection, [(each,) for each in ids]) if ids else ()
     return {row.id: row for row in map(to_row, found)}
 
 
@@ -122,14 +122,14 @@ def shown_rows(snapshot: Snapshot, ids: Sequence[int]) -> dict[int | None, Row]:
 
 def marked_rows(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> list[Row]:
     """The instances' rows that wait for `ack`."""
-    rows = [*map(to_row, snapshot.database.built(_Statements).marked(snapshot.connection, keys))] if keys else []
+    rows = [*map(to_row, snapshot.database.cached(_Statements).marked(snapshot.connection, keys))] if keys else []
     hide_secrets(snapshot, rows)
     return rows
 
 
 def row_keys(snapshot: Snapshot, ids: Sequence[int]) -> Sequence[tuple[int, str, str]]:
     """Id, saga and correlation id."""
-    return snapshot.database.built(_Statements).row_keys(snapshot.connection, [(each,) for each in ids])
+    return snapshot.database.cached(_Statements).row_keys(snapshot.connection, [(each,) for each in ids])
 
 
 def whole(snapshot: Snapshot, stored: Stored) -> tuple[Instance, list[Row]]:
@@ -148,7 +148,7 @@ def effects_of(snapshot: Snapshot, ids: Sequence[int], limit: int) -> list[Place
 
 def sagas_with_ids(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, list[str]]:
     """For each correlation id, the definitions that have an instance or rows with it, and have not pruned it."""
-    statements, batch = snapshot.database.built(_Statements), [(each,) for each in ids]
+    statements, batch = snapshot.database.cached(_Statements), [(each,) for each in ids]
     pruned = {tuple(key) for key in statements.pruned(snapshot.connection, batch)}
     found: dict[str, list[str]] = {}
     for saga, correlation_id in sorted({tuple(key) for key in statements.owners(snapshot.connection, batch)} - pruned):

@@ -90,7 +90,7 @@ def contains(snapshot: Snapshot, column: ColumnElement[Any], part: Any) -> Test:
 def mentions(snapshot: Snapshot, column: ColumnElement[Any], words: str) -> Test:
     """As `contains`, in any letter case. SQLite's `lower` knows only ASCII, and PostgreSQL's goes by its locale."""
     if words.isascii():
-        return contains(snapshot, func.lower(column if snapshot.is_sqlite else column.collate("C")), words.lower())
+        return contains(snapshot, snapshot.dialect.lower_ascii(column), words.lower())
     return column.regexp_match("".join(f"(?:{'|'.join(map(re.escape, sorted(cases_of(c))))})" for c in words))
 
 
@@ -141,9 +141,8 @@ class Search:
         query = select(self._id).where(lane.where)
         if lane.fixed:
             column, value = lane.fixed
-            # Given an equality, PostgreSQL would drop the column from the order, and might walk the primary key.
-            is_plain = self._snapshot.is_sqlite or value is None
-            query = query.where(column == value if is_plain else (column >= value) & (column <= value))
+            is_fixed = column.is_(None) if value is None else self._snapshot.dialect.equals_in_order(column, value)
+            query = query.where(is_fixed)
         return along(query, self._table, lane.index) if lane.index else query
 
     def _in_lane(self, lane: Lane) -> Select[Any]:

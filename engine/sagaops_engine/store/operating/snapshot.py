@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Executable, select
 from sagaops_engine.definitions.model import WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.operating.search_dialects import search_dialect
 from sagaops_engine.store.running import ListedTry, parse_running
 from sagaops_engine.store.schema import definitions, pauses, workers
 from sagaops_engine.values import documents
@@ -41,7 +42,7 @@ class Snapshot:
     ) -> None:
         self.masker = masker
         self.database, self.connection, self._declared = database, connection, declared
-        self.is_sqlite = database.dialect.name == "sqlite"
+        self.dialect = database.cached(search_dialect)
 
     def all(self, statement: Executable, **parameters: Any) -> Sequence[Any]:
         return self.connection.execute(statement, parameters).all()

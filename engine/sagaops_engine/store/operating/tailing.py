@@ -2,15 +2,10 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import func, select, text
+from sqlalchemy import func, select
 
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import ledger
-
-_WRITERS = text(
-    "SELECT virtualtransaction FROM pg_locks WHERE relation = to_regclass(:table) AND mode = 'RowExclusiveLock' "
-    "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-)
 
 
 def newest_id(snapshot: Snapshot) -> int:
@@ -26,8 +21,5 @@ def still_open(snapshot: Snapshot, ids: Sequence[int]) -> Sequence[int]:
 
 
 def writers(snapshot: Snapshot) -> set[str]:
-    """The open transactions that may hold ids: an insert locks the table before it draws one.
-
-    SQLite has one writer at a time, so its rows commit in the order of their ids.
-    """
-    return set() if snapshot.is_sqlite else set(snapshot.column(_WRITERS, table=snapshot.database.table(ledger)))
+    """The open transactions that may hold ids which are not visible yet."""
+    return snapshot.dialect.open_writers(snapshot.connection, ledger)

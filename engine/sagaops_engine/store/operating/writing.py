@@ -30,7 +30,7 @@ def _insert_items(database: Database) -> TextClause:
 def record_items(snapshot: Snapshot, operation: int, items: Sequence[tuple[str, str, int | None, str | None]]) -> None:
     """Each item is a saga, a correlation id, a row's id and a refusal."""
     parameters = {"operation": operation, "at": snapshot.now, "rows": to_json(items)}
-    snapshot.connection.execute(snapshot.database.built(_insert_items), parameters)
+    snapshot.connection.execute(snapshot.database.cached(_insert_items), parameters)
 
 
 def clear_marks(snapshot: Snapshot, ids: Sequence[int | None]) -> set[int]:

@@ -105,7 +105,7 @@ def test_an_async_step_is_cancelled_and_may_clean_up(make_single):
     single = make_single(step)
     single.send("go")
     row = single.row("go")
-    assert (cleaned, row.tries[0].error_type, "abandoned" in row.tries[0].message) == ([True], "StepTimeout", False)
+    assert (cleaned, row.tries[0].error_type, row.tries[0].abandoned) == ([True], "StepTimeout", False)
     assert "await asyncio.sleep(60)" in row.error
 
 
@@ -143,7 +143,7 @@ def test_an_async_step_that_cannot_be_cancelled_is_abandoned_and_the_next_one_ru
     single.app.worker(concurrency=1).run(drain=True)
     row = single.row("go")
     assert (row.status, row.tries[0].error_type, single.state("b")) == ("failed", "StepTimeout", "done")
-    assert "may still take effect" in row.tries[0].message
+    assert row.tries[0].abandoned
     assert hang.__name__ in row.error
 
 
@@ -160,6 +160,15 @@ def test_steps_that_waited_for_a_blocked_loop_run_on_its_replacement(make_single
         single.publish("go", id="b")
         wait_until(lambda: single.state("b"))
     assert single.row("go", "b").tries == ()
+
+
+def test_an_observer_hears_of_an_abandoned_try_and_cannot_keep_it_from_failing(make_single, gate):
+    single, heard = make_single(lambda self, payload: gate.pass_through()), []
+    single.publish("go")
+    worker = single.app.worker()
+    worker.observe(lambda *told: heard.append(told[:3]) or 1 / 0)
+    worker.run(drain=True)
+    assert (heard, single.fate("go")) == ([("Single", "go", True)], "failed")
 
 
 def test_a_compensation_that_hangs_suspends_the_rollback(make_shop, script, gate):

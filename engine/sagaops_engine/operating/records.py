@@ -32,6 +32,8 @@ class Try(Struct, frozen=True):
     error_type: str
     message: str
     frame: str
+    abandoned: bool
+    """It was cut off and could not be stopped, so it may still take effect."""
 
 
 class LedgerRow(Struct, Actable, kw_only=True, dict=True):
@@ -230,7 +232,15 @@ def to_ledger_row(desk: Desk, snapshot: Snapshot, placed: reading.Placed) -> Led
         payload=decode(row.payload),
         original_payload=decode(detail.original_payload),
         tries=tuple(
-            Try(to_datetime(each.at), each.worker, each.fingerprint, each.error_type, each.message, each.frame)
+            Try(
+                to_datetime(each.at),
+                each.worker,
+                each.fingerprint,
+                each.error_type,
+                each.message,
+                each.frame,
+                each.abandoned,
+            )
             for each in detail.tries
         ),
         recorded_at=to_datetime(row.recorded_at),

@@ -9,15 +9,20 @@ import math
 _STREAM = 4
 """A commit or claim of this many shows a stream, and so do four times as many in a moment."""
 _COMMIT_LINGER, _CLAIM_LINGER = 0.01, 0.02
+"""Seconds for which a stream is left to gather."""
 _AHEAD_SECONDS, _MOST_AHEAD = 0.08, 1000
-_SLOW_POLL, _QUICK_POLL, _QUICK_POLL_SPELL = 0.25, 0.005, 0.05
+"""A worker claims ahead about as many instances as it finishes in this long, up to a limit."""
+_SLOW_POLL, _QUICK_POLL, _QUICK_POLL_SECONDS = 0.25, 0.005, 0.05
 
 
 class WorkerPacing:
+    """Holds the times of a worker's next commit, claim and look. Its methods tell it what has just happened."""
+
     def __init__(self, concurrency: int) -> None:
         self._concurrency = concurrency
         self._ahead = 0.0
-        self._finished_at = self._stirred_at = 0.0
+        """A count of finished jobs, in which each fades with its age."""
+        self._finished_at = self._woken_at = 0.0
         self.next_commit = self.next_claim = self.next_look = 0.0
 
     def room(self, held: int) -> int:
@@ -42,12 +47,12 @@ class WorkerPacing:
     def _is_stream(self, count: int) -> bool:
         return count >= _STREAM or self._ahead >= 4 * _STREAM
 
-    def stirred(self, now: float) -> None:
-        """Publishers send one wake-up for a burst, so the worker polls quickly for a spell after each."""
-        self._stirred_at = now
+    def woken(self, now: float) -> None:
+        """Publishers send one wake-up for a burst, so the worker polls quickly for a while after each."""
+        self._woken_at = now
 
     def looked(self, seconds_until_due: float | None, now: float) -> None:
-        poll = _QUICK_POLL if now - self._stirred_at < _QUICK_POLL_SPELL else _SLOW_POLL
+        poll = _QUICK_POLL if now - self._woken_at < _QUICK_POLL_SECONDS else _SLOW_POLL
         self.next_look = now + (poll if seconds_until_due is None else min(poll, seconds_until_due))
 
     def look_soon(self, now: float) -> None:

@@ -79,7 +79,7 @@ class Timekeeper:
             while not is_over.wait(TICK_SECONDS):
                 self.check()
                 on_tick()
-            while self.running:
+            while self.running:  # An error has ended the block, and left calls behind.
                 self.check()
                 time.sleep(TICK_SECONDS)
 
@@ -137,7 +137,10 @@ class Timekeeper:
         failure = self.failure_of(call, was_stopped=False)
         _abandoned[call] = lambda: not (call.has_returned and all(future.done() for future in call.attempt.offloaded))
         self.has_abandoned = True
-        self.on_ended(call, failure)
+        try:
+            self.on_ended(call, failure)
+        except Exception:  # It would end this thread, and with it every time limit.
+            log.exception("The observer of steps raised")
         call.on_abandoned(Result(call.attempt.job, failure))
 
     def _check_loops(self, calls: list[UserCall], overdue: list[UserCall]) -> None:

@@ -193,7 +193,7 @@ class Worker:
         self._may_be_due = True
         if is_likely:
             self._is_due = True
-            self._pacing.stirred(now)
+            self._pacing.woken(now)
         if self._room() and now >= self._pacing.next_claim:
             self._alarm.ring()
 

@@ -91,8 +91,7 @@ class Operators:
                     self.api.row(row.id).act(action)
                 continue
             explanation = self.api.find(correlation_id, saga).why()
-            # A chain of reactions here may be endless, so replaying what the depth limit refused would free nothing.
-            steps = [step for step in explanation.steps if step.runnable and step.action.name != "replay"]
+            steps = [step for step in explanation.steps if step.runnable]
             if not steps:
                 self._complain(f"nothing is suggested for {row}: {explanation.sentences}")
                 continue

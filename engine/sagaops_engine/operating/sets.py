@@ -75,7 +75,7 @@ class LazySet(ABC, Generic[Item]):
         """The filter's paths at which nothing that its other terms match has a value. They may be misspelt."""
         with self._desk.reading() as snapshot:
             pairs = list(zip(self._clauses, self._terms(snapshot), strict=True))
-        others = [clause for clause, term in pairs if not term.path]
+        others: list[Clause] = [clause for clause, term in pairs if not term.path]
         paths = dict.fromkeys(clause.field.text for clause, term in pairs if term.path)
         if not paths or not type(self)(self._desk, others):
             return []

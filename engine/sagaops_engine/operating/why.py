@@ -251,7 +251,8 @@ class _Explainer:
                 self.desk, f"Run {row.name} now, as the start of a new chain.", Action("replay"), target
             )
             # An instance with no work of its own may well be waiting for what that command would have emitted.
-            self.steps.insert(len(self.steps) if self.head or self.due else 0, replay)
+            has_work = self.head or self.due or self.instance.waiting
+            self.steps.insert(len(self.steps) if has_work else 0, replay)
             self.steps.append(
                 action_step(self.desk, f"If {row.name} should not run, acknowledge it.", Action("ack"), target)
             )

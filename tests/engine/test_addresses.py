@@ -157,7 +157,7 @@ def test_every_spelling_of_a_ledger_takes_the_same_lock(postgres, schema, spelli
 
 
 def test_a_sqlite_file_behind_a_link_is_checkpointed(tmp_path, monkeypatch):
-    monkeypatch.setattr("sagaops_engine.store.sqlite._WAL_LIMIT", 2**16)
+    monkeypatch.setattr("sagaops_engine.store.dialects.sqlite._WAL_LIMIT", 2**16)
     (tmp_path / "link.db").symlink_to(tmp_path / "real.db")
     with closing(App(tmp_path / "link.db", [listener("told", [])])) as app:
         app.publish("told", {"id": 1, "text": "x" * 2**20})

@@ -134,8 +134,8 @@ def test_a_database_with_no_encoding_holds_any_text_and_a_narrow_one_says_that_i
 
 
 def test_a_database_that_is_too_old_is_refused_with_its_version(database_url, monkeypatch):
-    monkeypatch.setattr("sagaops_engine.store.sqlite._OLDEST_VERSION", (99, 0))
-    monkeypatch.setattr("sagaops_engine.store.postgres._OLDEST_VERSION", 99)
+    monkeypatch.setattr("sagaops_engine.store.dialects.sqlite._OLDEST_VERSION", (99, 0))
+    monkeypatch.setattr("sagaops_engine.store.dialects.postgres._OLDEST_VERSION", 99)
     with pytest.raises(ConfigurationError, match=r"(SQLite|PostgreSQL) \d+.* or later"):
         hears_its_own_event(database_url)
 

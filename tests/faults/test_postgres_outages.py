@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import create_engine, make_url, text
 
 from sagaops import App, Domain, LedgerUnavailableError
-from sagaops_engine.store import postgres as postgres_dialect
+from sagaops_engine.store.dialects import postgres as postgres_dialect
 from tests.engine.processes import exit_code
 from tests.faults import shop
 from tests.faults.proxy import Proxy

@@ -8,8 +8,9 @@ import pytest
 from sqlalchemy import create_engine, event, text
 
 from sagaops import App, LedgerUnavailableError, SchemaError
-from sagaops_engine.store import database, migrations, watchdog
-from sagaops_engine.store import postgres as postgres_dialect
+from sagaops_engine.store import database, migrations
+from sagaops_engine.store.dialects import postgres as postgres_dialect
+from sagaops_engine.store.dialects import watchdog
 from tests.engine.shop import listener
 from tests.support import wait_until
 

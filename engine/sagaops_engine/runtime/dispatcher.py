@@ -28,7 +28,7 @@ from sagaops_engine.settings import Settings
 from sagaops_engine.store import cascades, loading
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import deliver
-from sagaops_engine.store.dialect import LOCK_TIMEOUT
+from sagaops_engine.store.dialects import LOCK_TIMEOUT
 from sagaops_engine.store.saving import save
 from sagaops_engine.values import documents
 from sagaops_engine.values.documents import Document

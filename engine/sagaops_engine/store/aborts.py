@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from sagaops_engine.store.dialect import Dialect
+from sagaops_engine.store.dialects import Dialect
 
 
 class AbortableTransaction:

@@ -20,9 +20,9 @@ from sagaops_engine.errors import (
 )
 from sagaops_engine.store import forks, migrations
 from sagaops_engine.store.address import Address
-from sagaops_engine.store.dialect import LOCK_TIMEOUT, Dialect
+from sagaops_engine.store.dialects import LOCK_TIMEOUT, Dialect
+from sagaops_engine.store.dialects.sqlite import Sqlite
 from sagaops_engine.store.driver_errors import driver_error, to_ledger_error
-from sagaops_engine.store.sqlite import Sqlite
 from sagaops_engine.values.times import Clock, Micros, to_micros
 
 Value = TypeVar("Value")
@@ -56,7 +56,7 @@ class Database:
         if self.address.url.get_backend_name() == Sqlite.name:
             return Sqlite(self.address, self.read_only)
         try:
-            from sagaops_engine.store.postgres import Postgres
+            from sagaops_engine.store.dialects.postgres import Postgres
         except ImportError as error:
             raise ConfigurationError(
                 "PostgreSQL needs the postgres extra. In a checkout of sagaops, run: pip install '.[postgres]'"
@@ -94,9 +94,9 @@ class Database:
 
     def cached(self, build: Callable[["Database"], Value]) -> Value:
         """Calls `build` with this database once, and keeps the result. It is for compiled statements."""
-        if build not in self._cache:
-            self._cache[build] = build(self)
-        value: Value = self._cache[build]
+        value: Value | None = self._cache.get(build)
+        if value is None:
+            value = self._cache[build] = build(self)
         return value
 
     def given_time(self) -> Micros | None:
@@ -166,7 +166,7 @@ class Database:
     def _begin(self, begin: Callable[[Connection], None], is_retry: bool = False) -> tuple[Connection, dict[str, Any]]:
         """An open transaction, and its connection's `info`. A stale connection from the pool is replaced once."""
         connection, pool = self.engine.connect(), self.engine.pool
-        info = connection.info
+        info = dict(connection.info)  # A copy, since the pool reuses the original once the connection is lost.
         try:
             connection.begin()
             begin(connection)

@@ -3,7 +3,7 @@
 from sqlalchemy import exc
 
 from sagaops_engine.errors import LedgerError, LedgerUnavailableError
-from sagaops_engine.store.dialect import LOCK_TIMEOUT, Dialect
+from sagaops_engine.store.dialects import LOCK_TIMEOUT, Dialect
 
 
 def driver_error(error: BaseException) -> BaseException:

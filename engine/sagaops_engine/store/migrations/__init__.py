@@ -9,7 +9,7 @@ from sqlalchemy import Connection, inspect, text
 from sqlalchemy.schema import CreateSchema
 
 from sagaops_engine.errors import SchemaError
-from sagaops_engine.store.dialect import Dialect
+from sagaops_engine.store.dialects import Dialect
 
 HEAD = "0002"
 VERSION_TABLE = "sagaops_version"

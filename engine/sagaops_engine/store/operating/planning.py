@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, Table, func, null, select
 
-from sagaops_engine.store.sqlite import index_hint
+from sagaops_engine.store.dialects.sqlite import index_hint
 
 
 def along(query: Select[Any], table: Table, index: str) -> Select[Any]:

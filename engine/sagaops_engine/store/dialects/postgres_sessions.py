@@ -4,8 +4,8 @@ import selectors
 from collections.abc import Mapping
 from typing import Any
 
-from sagaops_engine.store.dialect import LOCK_TIMEOUT
-from sagaops_engine.store.watchdog import Watch
+from sagaops_engine.store.dialects import LOCK_TIMEOUT
+from sagaops_engine.store.dialects.watchdog import Watch
 
 # The default selector would make and close an epoll object for each check.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)

@@ -1,4 +1,4 @@
-"""What differs between the two databases."""
+"""What differs between the two databases. Code outside this package asks a `Dialect`, and never which one it has."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence

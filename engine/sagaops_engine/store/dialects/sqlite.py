@@ -14,8 +14,8 @@ from sqlalchemy import Connection, Engine, Table, event
 
 from sagaops_engine.errors import ConfigurationError, LedgerError, LedgerUnavailableError
 from sagaops_engine.store import forks
-from sagaops_engine.store.dialect import LOCK_TIMEOUT, Dialect
-from sagaops_engine.store.host_engines import connect_like
+from sagaops_engine.store.dialects import LOCK_TIMEOUT, Dialect
+from sagaops_engine.store.dialects.host_engines import connect_like
 from sagaops_engine.store.schema import PREFIX, PRIMARY
 from sagaops_engine.values import documents
 

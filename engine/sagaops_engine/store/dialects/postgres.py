@@ -19,9 +19,8 @@ from sagaops_engine.errors import (
     LedgerLockedError,
     LedgerUnavailableError,
 )
-from sagaops_engine.store import host_engines
-from sagaops_engine.store.dialect import LOCK_TIMEOUT, Dialect
-from sagaops_engine.store.postgres_sessions import (
+from sagaops_engine.store.dialects import LOCK_TIMEOUT, Dialect, host_engines
+from sagaops_engine.store.dialects.postgres_sessions import (
     BEGIN,
     ENGINE_SETTINGS,
     IDENTITY,
@@ -309,17 +308,19 @@ def _connect_like_psycopg2(host: Engine, defaults: Mapping[str, Any]) -> Any:
     try:
         with closing(host_engines.connect_like(host, defaults)) as model, model.cursor() as cursor:
             arguments = {**defaults, **conninfo_to_dict(model.dsn), "password": model.info.password}
+            cursor.execute("SHOW transaction_isolation")
+            (isolation,) = cursor.fetchone()
             cursor.execute(
                 "SELECT name, setting FROM pg_settings WHERE source = 'session' AND name !~ '^transaction_' "
-                "UNION ALL SELECT 'default_transaction_isolation', current_setting('transaction_isolation') "
                 "UNION ALL SELECT 'role', current_setting('role')"
             )
             settings = cursor.fetchall()
     except host.dialect.loaded_dbapi.Error as error:
         raise psycopg.OperationalError(str(error)) from error
     driver = psycopg.connect(autocommit=True, **arguments)
+    driver.isolation_level = psycopg.IsolationLevel[isolation.upper().replace(" ", "_")]
     for name, value in settings:
         # Nothing is set where it need not be, as behind a pooler it would outlast the transaction.
         changing = "SELECT set_config(%(name)s, %(value)s, false) WHERE current_setting(%(name)s) <> %(value)s"
-        driver.execute(changing, {"name": name, "value": value})
+        driver.execute(changing, {"name": name, "value": value}, prepare=False)
     return driver

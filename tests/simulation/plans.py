@@ -31,6 +31,8 @@ class StepPlan:
     new_state: str | None = None
     """One more that it can run in, in the second release."""
 
+    stays: bool = False
+
     def states_in(self, is_new):
         return (*self.states, self.new_state) if is_new and self.new_state else self.states
 
@@ -117,7 +119,9 @@ def draw_plan(chance):
     sagas = [_saga(chance, name) for name in ("A", "B")[: chance.choice((1, 1, 2))]]
     legs = _legs(chance) if chance.random() < 0.6 else []
     bells = [f"rung{number}" for number in range(chance.choice((0, 1, 1, 2)))]
-    targets = [step.event for step in sagas[-1].steps if not step.is_new] + [leg.event for leg in legs if leg.event]
+    targets = [step.event for step in sagas[-1].steps if not (step.is_new or step.stays)] + [
+        leg.event for leg in legs if leg.event
+    ]
     policies = [_policy(chance, bell, targets) for bell in bells]
     first = [replace(step, publishes=_maybe(chance, 0.25, targets + bells * 3)) for step in sagas[0].steps]
     # A repeating step that publishes its own event would never end.
@@ -131,7 +135,9 @@ def draw_plan(chance):
 
 def _newcomer(chance, neighbour):
     """A saga of the second release, which waits for events that the first release publishes for another."""
-    start, awaited = chance.sample([step.event for step in neighbour.steps if not (step.repeats or step.is_new)], 2)
+    start, awaited = chance.sample(
+        [step.event for step in neighbour.steps if not (step.repeats or step.is_new or step.stays)], 2
+    )
     steps = (StepPlan(start, (None,), UNDOS[0]), StepPlan(awaited, ("s0",), timeout=chance.choice((5, 30))))
     return SagaPlan("N", ("s0",), steps, False, 2, frozenset(), None, chance.random() < 0.5, is_new=True)
 
@@ -157,9 +163,8 @@ def _saga(chance, name):
             steps.append(step(state + suffix, (state,), jump=jump, timeout=timeout, on_timeout=target))
     if chance.random() < 0.4:
         steps.append(step("part", (chance.choice(states),), repeats=True))
-    if chance.random() < 0.5:
-        first, second, *others = chance.choice((states, chance.sample(states, len(states))))
-        steps.append(step("aside", (first, second), new_state=_maybe(chance, 0.8, others)))
+    steps += [step("aside", tuple(chance.sample(states, 2)))] * (chance.random() < 0.4)
+    steps += [step("widened", (states[0],), new_state=states[1], stays=True)] * (chance.random() < 0.6)
     steps += [step("novelty", states, is_new=True)] * (chance.random() < 0.5)
     dropped = _maybe(chance, 0.15, undos)
     renamable = chance.choice((states, undos, undos, (*states, *undos)))

@@ -57,7 +57,8 @@ class Workload:
                     tokens = [f"{name}-{id}-{n}" for n in range(chance.randint(1, 2))] if plan.repeats(name) else [None]
                     for token in tokens * (chance.random() < (0.4 if name.endswith("other") else 0.87)):
                         is_aside = name.endswith(("part", "aside", "novelty"))
-                        place = start + (chance.uniform(1, 6) if is_aside else position) + chance.uniform(0, disorder)
+                        rank = 1.5 if name.endswith("widened") else chance.uniform(1, 4) if is_aside else position
+                        place = start + rank + chance.uniform(0, disorder)
                         placed.append((place, Event(name, id, token or "-", token)))
         return [event for _, event in sorted(placed)]
 
@@ -165,7 +166,7 @@ class Workload:
                 self.workers.append(workers.SimulatedWorker(self.ledger, release, self.settings, self._meanwhile))
 
     def _sendable(self):
-        return [event for event in self.unsent if self.is_deployed or not event.name.endswith("novelty")]
+        return [event for event in self.unsent if self.is_deployed or not event.name.endswith(("novelty", "widened"))]
 
     def _publish(self, count=None):
         """An event stays unsent until its publisher has had an answer."""

@@ -38,9 +38,9 @@ from sagaops_engine.operating.health import Thresholds
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.records import LedgerRow, SagaInstance
 from sagaops_engine.operating.sets import InstanceSet, RowSet
+from sagaops_engine.runtime.attempts import CommandRun
 from sagaops_engine.runtime.dispatcher import DispatchResult, Reaction
 from sagaops_engine.runtime.publisher import Receipt
-from sagaops_engine.runtime.runs import CommandRun
 from sagaops_engine.runtime.worker import Worker
 from sagaops_engine.settings import FailedAttempt
 from sagaops_engine.values.masking import SECRET_WORDS

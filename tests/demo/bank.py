@@ -95,7 +95,7 @@ def drain_with_faults(url, folder):
 def _faulty(call, name, folder):
     def faulty(command, **arguments):
         call(command, **arguments)
-        reference = command._job.row.correlation_id
+        reference = command.job.row.correlation_id
         _, point, fault = reference.split()
         if point != arguments.get("status", name):
             return

@@ -58,7 +58,7 @@ BREAKAGES = {
         seed=1,
     ),
     "a worker that is alive loses its leases": Breakage(
-        "runtime.leases:Watch.look",
+        "runtime.leases:LeaseMonitor.look",
         "moment - since < grace_seconds(seconds)",
         "False",
         "only_the_live_lease_writes",
@@ -117,7 +117,7 @@ BREAKAGES = {
         seed=29,
     ),
     "a late thread's verbs seem to work": Breakage(
-        "runtime.runs:RunningAttempt.require_running",
+        "runtime.attempts:RunningAttempt.require_running",
         "if self.interruption:",
         "if False:",
         "a_late_thread_is_told_so",

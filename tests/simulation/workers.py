@@ -10,7 +10,7 @@ from sagaops_engine.decisions.outcomes import NotStarted
 from sagaops_engine.runtime import dispatcher
 from sagaops_engine.runtime.executor import Abandoned, JobExecutor
 from sagaops_engine.runtime.jobs import Result
-from sagaops_engine.runtime.leases import Watch
+from sagaops_engine.runtime.leases import LeaseMonitor
 from sagaops_engine.runtime.shift import Shift
 from sagaops_engine.store import registry
 from tests.simulation.world import Crash
@@ -60,7 +60,10 @@ class SimulatedWorker:
     def __init__(self, ledger, catalog, settings, meanwhile):
         self.world, self.ledger, self.catalog, self._meanwhile = ledger.world, ledger, catalog, meanwhile
         self.shift = WitnessedShift(ledger, catalog, settings, concurrency=4)
-        self.executor, self.watch = WitnessedExecutor(self.shift, self._persist), Watch(monotonic=self.world.clock)
+        self.executor, self.watch = (
+            WitnessedExecutor(self.shift, self._persist),
+            LeaseMonitor(monotonic=self.world.clock),
+        )
         self.executor.while_hung = lambda: self.world.happens(0.5) and self.commit()
         self.jobs, self.results = [], []
         self.frozen_until = 0.0

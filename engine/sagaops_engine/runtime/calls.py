@@ -10,9 +10,9 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from sagaops_engine.errors import DefinitionError, InterruptedTryError
+from sagaops_engine.runtime.attempts import RunningAttempt, current_attempt
 from sagaops_engine.runtime.event_loop import EventLoop
 from sagaops_engine.runtime.jobs import Result
-from sagaops_engine.runtime.runs import RunningAttempt, current_run
 from sagaops_engine.store.aborts import AbortableTransaction
 from sagaops_engine.values.times import Micros
 
@@ -50,7 +50,7 @@ class UserCall:
         For an `async def` this is a task on the event loop. For a `def`, `run_on_this_thread` steps through it with
         no loop. So it may await only through `_wait_for`, which works in both places.
         """
-        current_run.set(self.attempt)
+        current_attempt.set(self.attempt)
         returned = self.attempt.start()
         if returned is None:
             return

@@ -15,13 +15,13 @@ from sagaops_engine.decisions.outcomes import Declined, Raised
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import DispatchError, InputError, LedgerError, LedgerUnavailableError, Refused
+from sagaops_engine.runtime.attempts import CommandRun, current_attempt
 from sagaops_engine.runtime.database_retry import DatabaseRetry
 from sagaops_engine.runtime.executor import JobExecutor
 from sagaops_engine.runtime.inline import CLAIM_LIMIT, InlineRunner
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.leases import heartbeat
 from sagaops_engine.runtime.reporting import log
-from sagaops_engine.runtime.runs import CommandRun, current_run
 from sagaops_engine.runtime.shift import Shift
 from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.settings import Settings
@@ -68,7 +68,7 @@ class DispatchResult:
 def dispatch(
     database: Database, catalog: Catalog, settings: Settings, name: str, arguments: object, idempotency_key: object
 ) -> DispatchResult:
-    attempt = current_run.get()
+    attempt = current_attempt.get()
     if isinstance(attempt, CommandRun):
         raise InputError(f"A command cannot dispatch {name}. Emit an event, and let a policy trigger it.")
     if attempt and attempt.interruption:
@@ -150,7 +150,7 @@ class _Dispatch:
 
     def _follow(self) -> None:
         """Until nothing of the cascade is due or running. A step waits for no other worker, which may wait for it."""
-        waits = current_run.get() is None
+        waits = current_attempt.get() is None
         while (seconds := self._shift.seconds_until_due(leased_too=waits)) is not None and seconds <= 0:
             claim = self._shift.claim(CLAIM_LIMIT)
             self._runner.run_all(claim.jobs)

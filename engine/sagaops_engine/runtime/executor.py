@@ -12,10 +12,10 @@ from sqlalchemy import Connection, event
 
 from sagaops_engine.decisions.outcomes import Done, NotStarted, Outcome, Raised
 from sagaops_engine.errors import LedgerError, LedgerUnavailableError, PayloadError
+from sagaops_engine.runtime.attempts import CommandRun, attempt_for, note_offloaded
 from sagaops_engine.runtime.calls import UserCall
 from sagaops_engine.runtime.event_loop import EventLoop
 from sagaops_engine.runtime.jobs import Job, Result
-from sagaops_engine.runtime.runs import CommandRun, attempt_for, note_offloaded
 from sagaops_engine.runtime.shift import LeaseLost, Shift
 from sagaops_engine.runtime.timekeeper import Timekeeper
 from sagaops_engine.runtime.tracebacks import raised

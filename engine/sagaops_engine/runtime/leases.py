@@ -26,10 +26,11 @@ def grace_seconds(lease: float) -> float:
     return 2.5 * beat_seconds(lease)
 
 
-class Watch:
-    """Silence alone proves nothing: after an outage every worker looks dead.
+class LeaseMonitor:
+    """Finds dead workers and revokes their leases.
 
-    So a worker is revoked only if it stays silent through a grace period in which the watcher itself had contact.
+    Silence alone proves nothing: after an outage every worker looks dead. So a worker is revoked only if it stays
+    silent through a grace period in which the monitor itself had contact.
     """
 
     def __init__(self, monotonic: Callable[[], float] = time.monotonic) -> None:
@@ -64,11 +65,11 @@ class Watch:
 
 def sweep(database: Database) -> int:
     """Revokes the leases of dead workers and returns their number. If there are any, it takes the grace period."""
-    watch, revoked, interval = Watch(), 0, 0.1
+    monitor, revoked, interval = LeaseMonitor(), 0, 0.1
     for _ in range(100):
         with database.write() as connection:
-            revoked += len(watch.look(connection, database.now(connection), interval * 4))
-        if not watch.has_suspects:
+            revoked += len(monitor.look(connection, database.now(connection), interval * 4))
+        if not monitor.has_suspects:
             break
         time.sleep(interval)
     return revoked
@@ -86,7 +87,7 @@ def heartbeat(
     If an exception leaves steps running, it beats on for as long as `is_busy`, so that nobody starts them again.
     Each beat also shows operators the tries that `timekeeper` knows of.
     """
-    stop, watch, database = threading.Event(), Watch(), shift.database
+    stop, monitor, database = threading.Event(), LeaseMonitor(), shift.database
     interval = beat_seconds(shift.settings.lease)
     listed: list[ListedTry] | None = []  # What the worker's row says, if that is known.
 
@@ -100,9 +101,9 @@ def heartbeat(
                 tries = timekeeper.listed_tries(now) if timekeeper else []
                 if tries != listed:
                     write_running(connection, shift.id, tries)
-                revoked = watch.look(connection, now, interval)
+                revoked = monitor.look(connection, now, interval)
         except LedgerError:
-            watch.lost_contact()
+            monitor.lost_contact()
             listed = None
             return interval / 4
         listed = tries

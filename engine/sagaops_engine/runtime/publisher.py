@@ -15,7 +15,7 @@ from sagaops_engine.errors import (
     LedgerDeadlockError,
     UnstagedPublishError,
 )
-from sagaops_engine.runtime.runs import CommandRun, current_run
+from sagaops_engine.runtime.attempts import CommandRun, current_attempt
 from sagaops_engine.runtime.shared_commits import SharedCommits
 from sagaops_engine.settings import Settings
 from sagaops_engine.store import versions
@@ -60,8 +60,8 @@ class Publisher:
             self._has_stored_outlines = True
 
     def check(self, event: str, payload: object, event_id: object = None) -> Publication:
-        if (run := current_run.get()) is not None:
-            mend = "command.emit" if isinstance(run, CommandRun) else "self.publish"
+        if (attempt := current_attempt.get()) is not None:
+            mend = "command.emit" if isinstance(attempt, CommandRun) else "self.publish"
             raise UnstagedPublishError(f"app.publish({event!r}) would repeat if this step did. Use {mend} instead.")
         if self._pid != os.getpid():
             self._reset()

@@ -23,7 +23,7 @@ from sagaops_engine.values.text import storable
 MAX_FOR_EACH_ROWS = 100_000
 _MAX_FOR_EACH_SIZE = 256 * 2**20
 
-current_run: ContextVar["RunningAttempt | None"] = ContextVar("sagaops_attempt", default=None)
+current_attempt: ContextVar["RunningAttempt | None"] = ContextVar("sagaops_attempt", default=None)
 
 
 class RunningAttempt:
@@ -217,5 +217,5 @@ def attempt_for(job: Job, catalog: Catalog, connection: Connection | None = None
 
 def note_offloaded(future: Future[Any]) -> None:
     """Tells the current attempt, if there is one, that a thread works for it."""
-    if attempt := current_run.get():
+    if attempt := current_attempt.get():
         attempt.offloaded = (*(earlier for earlier in attempt.offloaded if not earlier.done()), future)

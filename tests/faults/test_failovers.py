@@ -11,7 +11,7 @@ from sagaops_engine.store.dialects import watchdog
 from tests.engine.shop import listener
 from tests.faults.proxy import Proxy
 from tests.postgres import PostgresServer, find_programs
-from tests.support import require
+from tests.support import require, running, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +70,16 @@ def test_publishing_recovers_once_the_name_leads_to_a_primary_again(primary, sta
         app.operator.rows().count()
     proxy.point_at(primary.port)
     assert outcome(app, meanwhile) == "accepted"
+
+
+def test_a_worker_waits_out_a_read_only_server(primary, standby, proxy, open_app, caplog):
+    app, direct = open_app(engine_at(primary, proxy.port).url), open_app(primary.url())
+    outcome(direct, "waited for")
+    proxy.point_at(standby.port)
+    with running(app.worker()):
+        wait_until(lambda: "read-only" in caplog.text)
+        proxy.point_at(primary.port)
+        wait_until(lambda: direct.instances().in_state("done").find_by_correlation("waited for"))
 
 
 def test_of_several_hosts_the_primary_is_chosen(primary, standby, open_app):

@@ -16,7 +16,7 @@ from sagaops_engine.runtime import leases
 from sagaops_engine.runtime.dispatcher import DispatchResult, dispatch
 from sagaops_engine.runtime.log_masking import log_masking
 from sagaops_engine.runtime.publisher import Event, Publisher, PublishListener, Receipt
-from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY, Worker
 from sagaops_engine.settings import Settings, SettingsArguments
 from sagaops_engine.store import retention, versions
@@ -115,8 +115,8 @@ class App:
         except ValueError as error:
             raise ConfigurationError(f"grace {error}.") from None
         names = None if sagas is None else {self._name_of(saga) for saga in sagas}
-        shift = Shift(self.database, self.catalog, self.settings, concurrency=concurrency, sagas=names)
-        return Worker(shift, maintenance=maintenance, grace=grace_seconds)
+        session = WorkerSession(self.database, self.catalog, self.settings, concurrency=concurrency, sagas=names)
+        return Worker(session, maintenance=maintenance, grace=grace_seconds)
 
     def drain(self) -> None:
         """Works in this process until nothing is due or running."""

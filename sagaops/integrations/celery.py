@@ -18,7 +18,7 @@ from sagaops_engine.app import App
 from sagaops_engine.errors import ConfigurationError, WorkerStuckError
 from sagaops_engine.runtime.leases import heartbeat
 from sagaops_engine.runtime.reporting import log
-from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY
 from sagaops_engine.values.times import Duration, to_seconds
 
@@ -102,7 +102,7 @@ class _Fleet:
 
     def _forget_threads(self) -> None:
         self._lock, self._presence = threading.Lock(), ExitStack()
-        self._shift: Shift | None = None
+        self._session: WorkerSession | None = None
         self._is_hint_wanted = self._is_hinting = False
 
     def published(self, connection: Connection | None) -> None:
@@ -113,8 +113,8 @@ class _Fleet:
 
     def work(self, is_from_beat: bool = False) -> None:
         """A hint that finds nothing sends no other, so doubled ones die out."""
-        shift = self._be_present()
-        if was_due := _is_due(shift):
+        session = self._be_present()
+        if was_due := _is_due(session):
             worker = self._app.worker(self._concurrency, maintenance=False)
             with _after(_TURN_SECONDS, worker.stop), _after(_RECRUIT_SECONDS, self._hint_soon):
                 try:
@@ -123,22 +123,22 @@ class _Fleet:
                     # Celery replaces a prefork child. With another pool it shuts down, for its supervisor to restart.
                     os.kill(os.getpid(), SIGTERM)
                     raise
-        seconds = shift.seconds_until_due() if was_due or is_from_beat else None
+        seconds = session.seconds_until_due() if was_due or is_from_beat else None
         if seconds is not None and seconds < self._poll:
             self._hint(max(seconds, 0))
 
     def leave(self, **_: object) -> None:
         self._presence.close()
 
-    def _be_present(self) -> Shift:
+    def _be_present(self) -> WorkerSession:
         """A heartbeat between tasks, so that operators see a live worker and dead ones are noticed."""
         app = self._app
         with self._lock:
-            if self._shift is None:
+            if self._session is None:
                 app.database.check()
-                self._shift = Shift(app.database, app.catalog, app.settings, concurrency=self._concurrency)
-                self._presence.enter_context(heartbeat(self._shift, self._hint_soon))
-            return self._shift
+                self._session = WorkerSession(app.database, app.catalog, app.settings, concurrency=self._concurrency)
+                self._presence.enter_context(heartbeat(self._session, self._hint_soon))
+            return self._session
 
     def _hint_soon(self, *_: object) -> None:
         """On a thread, so that a publisher neither waits for the broker nor fails with it."""
@@ -165,8 +165,8 @@ class _Fleet:
             log.warning("The broker did not take a hint, so the work waits for beat's next one. %s", error)
 
 
-def _is_due(shift: Shift) -> bool:
-    seconds = shift.seconds_until_due()
+def _is_due(session: WorkerSession) -> bool:
+    seconds = session.seconds_until_due()
     return seconds is not None and seconds <= 0
 
 

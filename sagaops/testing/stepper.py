@@ -7,7 +7,7 @@ from sagaops_engine.app import App
 from sagaops_engine.runtime.executor import Executed, JobExecutor, OnAbandoned
 from sagaops_engine.runtime.inline import InlineRunner
 from sagaops_engine.runtime.jobs import Job
-from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.store import registry
 
 
@@ -16,8 +16,8 @@ class _Crash(BaseException):
 
 
 class _CrashingExecutor(JobExecutor):
-    def __init__(self, shift: Shift, dies_after: Callable[[str], bool]) -> None:
-        super().__init__(shift)
+    def __init__(self, session: WorkerSession, dies_after: Callable[[str], bool]) -> None:
+        super().__init__(session)
         self._dies_after = dies_after
         self.timekeeper.on_ended = lambda call, failure: None  # A try that was abandoned has no commit to lose.
 
@@ -35,19 +35,19 @@ def _die(*_: object) -> None:
 
 class Stepper:
     def __init__(self, app: App) -> None:
-        self._app, self._chance = app, random.Random(0)
+        self._app, self._random = app, random.Random(0)
         self.dies_after: Callable[[str], bool] = lambda step: False
         """Asked before the first try of each step. If so, the step runs and its commit is lost."""
         self._start()
 
     def _start(self) -> None:
         app = self._app
-        self.shift = Shift(app.database, app.catalog, app.settings, chance=self._chance)
-        self._runner = InlineRunner(_CrashingExecutor(self.shift, lambda step: self.dies_after(step)))
+        self.session = WorkerSession(app.database, app.catalog, app.settings, randomness=self._random)
+        self._runner = InlineRunner(_CrashingExecutor(self.session, lambda step: self.dies_after(step)))
 
     def run_due(self) -> None:
-        """Until nothing is due, or the shift is ending."""
-        while not self.shift.is_ending and (claim := self.shift.claim(1)).found_any:
+        """Until nothing is due, or the session is ending."""
+        while not self.session.is_ending and (claim := self.session.claim(1)).found_any:
             try:
                 self._runner.run_all(claim.jobs)
             except _Crash:
@@ -56,7 +56,7 @@ class Stepper:
     def restart(self) -> None:
         """Whatever it held is free to take, as after a dead worker's lease has run out."""
         with self._app.database.write() as connection:
-            registry.deregister(connection, self.shift.id)
+            registry.deregister(connection, self.session.id)
         self.close()
         self._start()
 

@@ -71,10 +71,10 @@ def test_a_rolling_back_instance_takes_no_second_rollback(shop, script):
 def test_an_action_records_who_when_what_and_why_and_needs_no_code(shop, script, database_url):
     script.breaks("charge")
     shop.send("placed")
-    with Operator(database_url, actor="night shift", clock=shop.clock) as operator:
+    with Operator(database_url, actor="night session", clock=shop.clock) as operator:
         assert operator.instances("Order").find_by_correlation("a").resume(reason="the gateway is back")
         (entry,) = operator.audit().items
-    assert (entry.actor, entry.action, entry.reason) == ("night shift", "resume", "the gateway is back")
+    assert (entry.actor, entry.action, entry.reason) == ("night session", "resume", "the gateway is back")
     assert (entry.at.timestamp(), entry.target) == (shop.clock.now, "Order a")
 
 

@@ -7,7 +7,7 @@ import pytest
 from sagaops import RetryPolicy, Saga, start_with
 from sagaops_engine.runtime.executor import JobExecutor
 from sagaops_engine.runtime.inline import InlineRunner
-from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.session import WorkerSession
 
 FAILURES, CAP = 1100, 30
 
@@ -27,10 +27,10 @@ def test_unbounded_retries_stay_within_their_cap_past_the_point_where_doubling_o
 
     app = make_app(Order, clock=clock)
     app.publish("placed", {"id": "a"})
-    shift = Shift(app.database, app.catalog, app.settings)
-    while (seconds := shift.seconds_until_due()) is not None:
+    session = WorkerSession(app.database, app.catalog, app.settings)
+    while (seconds := session.seconds_until_due()) is not None:
         clock.advance(seconds + 0.001)
-        InlineRunner(JobExecutor(shift)).run_all(shift.claim(1).jobs)
+        InlineRunner(JobExecutor(session)).run_all(session.claim(1).jobs)
     delays = [later - earlier for earlier, later in pairwise(tried_at)]
     assert (len(delays), app.instances().in_state("done").count()) == (FAILURES, 1)
     assert min(delays[10:]) >= CAP / 2

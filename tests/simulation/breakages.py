@@ -51,8 +51,8 @@ BREAKAGES = {
         seed=0,
     ),
     "a commit skips the lease check": Breakage(
-        "runtime.shift:Shift._write",
-        "lease != result.job.lease",
+        "runtime.session:WorkerSession._write",
+        "lease_token != result.job.lease_token",
         "False",
         "only_the_live_lease_writes",
         seed=1,
@@ -82,7 +82,7 @@ BREAKAGES = {
         seed=39,
     ),
     "a rollback passes a tried step without a mark": Breakage(
-        "decisions.rollback:_close_duties",
+        "decisions.rollback:_close_forward_rows",
         "Attention.UNCOMMITTED",
         "Attention.LATE",
         "nothing_tried_is_forgotten",
@@ -90,7 +90,7 @@ BREAKAGES = {
     ),
     "an expired timer overtakes every event": Breakage(
         "decisions.choosing:_next_event",
-        "beat_deadline(row, expired, situation.pauses)",
+        "beat_deadline(row, expired, env.pauses)",
         "False",
         "an_event_in_time_beats_its_timer",
         seed=5,
@@ -110,7 +110,7 @@ BREAKAGES = {
         seed=4,
     ),
     "a local command commits without its lease": Breakage(
-        "runtime.shift:Shift._write",
+        "runtime.session:WorkerSession._write",
         "raise LeaseLost",
         "pass",
         "commands_keep_to_their_effect",

@@ -54,7 +54,7 @@ class Transaction(NamedTuple):
 EMPTY = Tables({}, {}, frozenset(), frozenset())
 _QUERIES = (
     f"SELECT {', '.join(StoredRow._fields)} FROM sagaops_ledger",
-    f"SELECT {', '.join(StoredInstance._fields)} FROM sagaops_instances",
+    f"SELECT {', '.join(StoredInstance._fields).replace('lease', 'lease_token')} FROM sagaops_instances",
     "SELECT id, 'worker' FROM sagaops_workers UNION ALL SELECT saga, 'pause' FROM sagaops_pauses WHERE until IS NULL",
 )
 

@@ -1,4 +1,4 @@
-"""The engine's own shift, executor and watch, taken one move at a time in place of a worker's threads."""
+"""The engine's own session, executor and watch, taken one move at a time in place of a worker's threads."""
 
 from contextlib import contextmanager, suppress
 from random import Random
@@ -11,16 +11,16 @@ from sagaops_engine.runtime import dispatcher
 from sagaops_engine.runtime.executor import Abandoned, JobExecutor
 from sagaops_engine.runtime.jobs import Result
 from sagaops_engine.runtime.leases import LeaseMonitor
-from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.store import registry
 from tests.simulation.world import Crash
 
 
-class WitnessedShift(Shift):
+class WitnessedSession(WorkerSession):
     """Tells the world who is behind each transaction."""
 
     def __init__(self, ledger, *arguments, **options):
-        super().__init__(ledger, *arguments, chance=Random(ledger.world.chance.random()), **options)
+        super().__init__(ledger, *arguments, randomness=Random(ledger.world.chance.random()), **options)
         self.world = ledger.world
 
     def claim(self, *arguments, **options):
@@ -29,7 +29,7 @@ class WitnessedShift(Shift):
 
     @contextmanager
     def committing(self, results, **options):
-        leases = frozenset((each.job.row.saga, each.job.row.correlation_id, each.job.lease) for each in results)
+        leases = frozenset((each.job.row.saga, each.job.row.correlation_id, each.job.lease_token) for each in results)
         with self.world.acting(self.id, "commit", leases), super().committing(results, **options) as parts:
             yield parts
 
@@ -40,8 +40,8 @@ class WitnessedShift(Shift):
 
 class WitnessedExecutor(JobExecutor):
     def _call(self, call):
-        self._shift.world.running = (self._shift.id, call.attempt.job)
-        self._shift.world.pass_time_limit = lambda: self._time_out(call)
+        self._session.world.running = (self._session.id, call.attempt.job)
+        self._session.world.pass_time_limit = lambda: self._time_out(call)
         return super()._call(call)
 
     def _time_out(self, call):
@@ -59,9 +59,9 @@ class SimulatedWorker:
 
     def __init__(self, ledger, catalog, settings, meanwhile):
         self.world, self.ledger, self.catalog, self._meanwhile = ledger.world, ledger, catalog, meanwhile
-        self.shift = WitnessedShift(ledger, catalog, settings, concurrency=4)
+        self.session = WitnessedSession(ledger, catalog, settings, concurrency=4)
         self.executor, self.watch = (
-            WitnessedExecutor(self.shift, self._persist),
+            WitnessedExecutor(self.session, self._persist),
             LeaseMonitor(monotonic=self.world.clock),
         )
         self.executor.while_hung = lambda: self.world.happens(0.5) and self.commit()
@@ -71,7 +71,7 @@ class SimulatedWorker:
 
     @property
     def is_alive(self):
-        return self.shift.id not in self.ledger.dead
+        return self.session.id not in self.ledger.dead
 
     @property
     def is_awake(self):
@@ -80,10 +80,10 @@ class SimulatedWorker:
     def claim(self, limit):
         try:
             if self._has_erred:
-                with self.world.acting(self.shift.id, "release"):
-                    self.shift.release_unconfirmed(forget=True)
+                with self.world.acting(self.session.id, "release"):
+                    self.session.release_unconfirmed(forget=True)
                 self._has_erred = False
-            claim = self.shift.claim(limit)
+            claim = self.session.claim(limit)
         except LedgerUnavailableError:
             self._has_erred = True
             return False
@@ -105,12 +105,12 @@ class SimulatedWorker:
         self.world.chance.shuffle(self.results)
         batch = self.results[:count]
         with suppress(LedgerUnavailableError):
-            self.jobs += self.shift.commit(batch)
+            self.jobs += self.session.commit(batch)
             del self.results[:count]
 
     def sweep(self):
-        with suppress(LedgerUnavailableError), self.world.acting(self.shift.id, "release"):
-            self.shift.sweep(forget_unconfirmed=False)
+        with suppress(LedgerUnavailableError), self.world.acting(self.session.id, "release"):
+            self.session.do_upkeep(forget_unconfirmed=False)
 
     def withdraw(self):
         """Gives back what has not started, as a worker does when its steps turn slow."""
@@ -119,9 +119,9 @@ class SimulatedWorker:
 
     def beat(self):
         try:
-            with self.world.acting(self.shift.id, "beat"), self.ledger.write() as connection:
+            with self.world.acting(self.session.id, "beat"), self.ledger.write() as connection:
                 now = self.ledger.now(connection)
-                registry.register(self.ledger, connection, self.shift.registration, now)
+                registry.register(self.ledger, connection, self.session.registration, now)
                 self.watch.look(connection, now, interval=1)
         except LedgerUnavailableError:
             self.watch.lost_contact()
@@ -134,14 +134,14 @@ class SimulatedWorker:
                 self.commit()
 
     def stop(self):
-        self.shift.is_ending = True
+        self.session.is_ending = True
         self.withdraw()
         self.finish_held_work()
-        self.shift.sign_off()
+        self.session.sign_off()
         self.die()
 
     def die(self):
-        self.ledger.dead.add(self.shift.id)
+        self.ledger.dead.add(self.session.id)
 
     def _persist(self, call):
         while True:
@@ -154,19 +154,19 @@ def dispatch(ledger, catalog, settings, command, arguments, key):
     """A caller of `dispatch`. It dies where it would wait for a worker, since nobody else can move meanwhile."""
 
     @contextmanager
-    def heartbeat(shift, *_, **__):
+    def heartbeat(session, *_, **__):
         try:
             yield
         except Crash:
-            ledger.dead.add(shift.id)
+            ledger.dead.add(session.id)
             raise
         finally:
-            shift.sign_off()
+            session.sign_off()
 
     def die(_):
         raise Crash
 
-    parts = {"Shift": WitnessedShift, "JobExecutor": WitnessedExecutor, "heartbeat": heartbeat}
+    parts = {"WorkerSession": WitnessedSession, "JobExecutor": WitnessedExecutor, "heartbeat": heartbeat}
     with (
         patch.multiple(dispatcher, time=SimpleNamespace(sleep=die), **parts),
         suppress(Refused, ConnectionError, StepTimeout, DispatchError, LedgerUnavailableError),

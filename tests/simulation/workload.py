@@ -146,9 +146,9 @@ class Workload:
         """A heartbeat matters only while some lease is held, so the seed is spared the others."""
         holders = {instance.worker for instance in self.ledger.tables.instances.values()} - {None}
         awake = [worker for worker in self.workers if worker.is_awake]
-        is_watch_needed = not holders <= {worker.shift.id for worker in awake}
+        is_watch_needed = not holders <= {worker.session.id for worker in awake}
         for worker in awake:
-            if worker.shift.id in holders or (is_watch_needed and worker is awake[0]):
+            if worker.session.id in holders or (is_watch_needed and worker is awake[0]):
                 with suppress(Crash):
                     worker.beat()
         return is_watch_needed and awake and awake[0].watch.has_suspects

@@ -123,6 +123,6 @@ class World:
         elif declining and self.happens(self.weather.giving_up):
             outcome = declining
         actor, job = self.running
-        where = (actor, job.lease, job.row.id, (job.row.saga, job.row.correlation_id))
+        where = (actor, job.lease_token, job.row.id, (job.row.saga, job.row.correlation_id))
         self.runs.append(Run(len(self.runs), *where, name, key, outcome, len(self.transactions), **facts))
         return self.runs[-1]

@@ -1,13 +1,13 @@
 """Stored work that meets other code than the code that stored it."""
 
-from copy import deepcopy
+from copy import copy, deepcopy
 
 from msgspec.structs import replace
 
+from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Changes, Instance
 from sagaops_engine.decisions.rollback import current_debts
 from sagaops_engine.decisions.rows import Kind, Row, own_key
-from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.decisions.timing import Fit, fit_of
 from sagaops_engine.definitions.outline import Outline
 
@@ -26,13 +26,13 @@ def apply_renames(instance: Instance, definition: Outline) -> None:
     progress.owed = current_debts(instance, definition)
     for old, new in renamed.items():
         progress.fired = [mark.replace(own_key(old, ""), own_key(new, "")) for mark in progress.fired]
-    for row in filter(None, (*instance.duties, instance.timer)):
-        before = (row.name, row.detail)
+    for row in filter(None, (*instance.run_first, instance.timer)):
+        before, detail = (row.name, copy(row.detail)), row.detail
         if row.kind == Kind.COMPENSATION:
             row.name = renamed.get(row.name, row.name)
-        names = {field: getattr(row.detail, field) for field in ("target", "refused_in")}
-        row.detail = replace(row.detail, **{field: renamed.get(name, name) for field, name in names.items()})
-        if (row.name, row.detail) != before:
+        detail.target = detail.target and renamed.get(detail.target, detail.target)
+        detail.refused_in = detail.refused_in and renamed.get(detail.refused_in, detail.refused_in)
+        if (row.name, detail) != before:
             instance.touch(row)
 
 
@@ -41,20 +41,20 @@ def as_renamed(instance: Instance, outline: Outline) -> Instance:
     if not outline.renamed:
         return instance
     # Renaming changes no waiting event, and there may be very many.
-    copy = deepcopy(replace(instance, waiting=[], changes=Changes()))
-    copy.waiting = instance.waiting
-    apply_renames(copy, outline)
-    return copy
+    renamed = deepcopy(replace(instance, waiting=[], changes=Changes()))
+    renamed.waiting = instance.waiting
+    apply_renames(renamed, outline)
+    return renamed
 
 
-def fit_among_versions(instance: Instance, definition: Outline, event: Row, situation: Situation) -> Fit:
+def fit_among_versions(instance: Instance, definition: Outline, event: Row, env: Environment) -> Fit:
     """As `fit_of`, but no event is parked or discarded that another version in use would have a better use for."""
     fit = fit_of(instance, definition, event)
-    if fit is Fit.UNKNOWN and is_heard_by_no_version(event, situation):
+    if fit is Fit.UNKNOWN and is_heard_by_no_version(event, env):
         return Fit.LATE
     if fit is Fit.EARLY or fit is Fit.LATE:
-        for other in situation.routes.versions.get(event.saga, ()):
-            if other.fingerprint != situation.catalog.fingerprints[event.saga]:
+        for other in env.routes.versions.get(event.saga, ()):
+            if other.fingerprint != env.catalog.fingerprints[event.saga]:
                 seen_by_other = as_renamed(instance, other)
                 other_fit = fit_of(seen_by_other, other, event) if seen_by_other.state in other.open_states else fit
                 if other_fit is Fit.NOW:
@@ -64,32 +64,32 @@ def fit_among_versions(instance: Instance, definition: Outline, event: Row, situ
     return fit
 
 
-def is_heard_by_no_version(event: Row, situation: Situation) -> bool:
+def is_heard_by_no_version(event: Row, env: Environment) -> bool:
     """Whether it was routed only for a version that has since gone out of use. No code will come for it."""
-    in_use = situation.routes.versions.get(event.saga, ())
+    in_use = env.routes.versions.get(event.saga, ())
     return event.detail.from_ledger and not any(event.name in each.steps_for for each in in_use)
 
 
-def pass_over(instance: Instance, row: Row, lacking: str, situation: Situation) -> None:
+def pass_over(instance: Instance, row: Row, lacking: str, env: Environment) -> None:
     """Leaves a row due, for a worker with other code. Workers with this code will not claim it again."""
-    if mark_passed_over(row, lacking, situation):
+    if mark_passed_over(row, lacking, env):
         instance.touch(row)
-    instance.schedule(row, row.due_at or situation.now)
+    instance.schedule(row, row.due_at or env.now)
 
 
-def mark_passed_over(row: Row, lacking: str, situation: Situation) -> bool:
+def mark_passed_over(row: Row, lacking: str, env: Environment) -> bool:
     """Adds this code's signature, in place of any that it left earlier. Says whether that changed the row."""
-    fingerprint, signatures = situation.catalog.fingerprints[row.saga], (row.passed_over_by or "").split()
-    signature = situation.routes.signature(row.saga, fingerprint)
+    fingerprint, signatures = env.catalog.fingerprints[row.saga], (row.passed_over_by or "").split()
+    signature = env.routes.signature(row.saga, fingerprint)
     if signature in signatures:
         return False
     row.passed_over_by = " ".join([*(each for each in signatures if not each.startswith(fingerprint)), signature])
-    row.note(passed_because=lacking)
+    row.detail.passed_because = lacking
     return True
 
 
 def take_up(instance: Instance, row: Row) -> None:
     """This code knows a row that other code passed over, so the row is stranded no longer."""
     row.passed_over_by = None
-    row.note(passed_because=None)
+    row.detail.passed_because = None
     instance.touch(row)

@@ -1,10 +1,10 @@
 """What follows when a try does not commit: a retry, a suspension or a doubt."""
 
+from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.error_groups import errors_inside, main_error, policy_position
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Raised
 from sagaops_engine.decisions.rows import Attempt, Kind, Row, Status
-from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.errors import InterruptedTryError, WorkerLostError
 from sagaops_engine.values.text import digest, storable
 from sagaops_engine.values.times import to_micros
@@ -15,25 +15,25 @@ CRASHES_TO_ISOLATE = 2
 CRASHES_TO_FAIL = 5
 
 
-def record_try(instance: Instance, row: Row, raised: Raised, situation: Situation, worker: str | None = None) -> None:
+def record_try(instance: Instance, row: Row, raised: Raised, env: Environment, worker: str | None = None) -> None:
     main = main_error(raised.error, raised.retries)
     error_type = storable(type(main).__qualname__, 200)
     message = storable(_message(main) + _other_errors(raised.error, main), 500)
-    fingerprint = situation.catalog.fingerprints[row.saga]
+    fingerprint = env.catalog.fingerprints[row.saga]
     abandoned = any(isinstance(each, InterruptedTryError) and each.abandoned for each in errors_inside(raised.error))
-    worker = worker or situation.worker
-    attempt = Attempt(situation.now, worker, fingerprint, error_type, message, raised.frame, abandoned)
+    worker = worker or env.worker
+    attempt = Attempt(env.now, worker, fingerprint, error_type, message, raised.frame, abandoned)
     if abandoned and row.kind != Kind.COMPENSATION and row.key not in instance.progress.abandoned:
         instance.progress.abandoned += (row.key,)
     tries = (*row.detail.tries, attempt)
-    row.note(tries=tries if len(tries) <= MAX_KEPT_TRIES else tries[:1] + tries[2:])
+    row.detail.tries = tries if len(tries) <= MAX_KEPT_TRIES else tries[:1] + tries[2:]
     row.error = storable(raised.traceback or f"{error_type}: {_message(raised.error)}", 16_000)
     # An undo is kept apart from a forward call of the same command, since skipping means something else for it.
     row.failure = digest(row.saga, row.name, error_type, raised.frame, *([row.kind] if row.is_undo else []), length=8)
     row.status = Status.PENDING
     instance.keep_turn(row)
     instance.touch(row)
-    instance.active_at = situation.now
+    instance.active_at = env.now
     instance.changes.failures += 1
 
 
@@ -50,18 +50,18 @@ def _other_errors(error: BaseException, main: BaseException) -> str:
     return f" (along with {', '.join(others)})" if others else ""
 
 
-def retry_later(instance: Instance, row: Row, raised: Raised, situation: Situation) -> bool:
+def retry_later(instance: Instance, row: Row, raised: Raised, env: Environment) -> bool:
     """Schedules the next try, if the first policy that matches has one left."""
     if isinstance(raised.error, WorkerLostError):  # Its worker left, which is no fault of the row's.
-        instance.schedule(row, situation.now)
+        instance.schedule(row, env.now)
         return True
     if (position := policy_position(raised.error, raised.retries)) is None:
         return False
     policy, count = raised.retries[position], row.detail.counts.get(position, 0) + 1
-    row.note(counts={**row.detail.counts, position: count})
+    row.detail.counts = {**row.detail.counts, position: count}
     if policy.max_attempts is not None and count >= policy.max_attempts:
         return False
-    instance.schedule(row, situation.now + to_micros(policy.delay(count, situation.chance())))
+    instance.schedule(row, env.now + to_micros(policy.delay(count, env.random())))
     return True
 
 
@@ -71,8 +71,8 @@ def block(instance: Instance, row: Row, status: str = Status.FAILED) -> None:
     instance.touch(row)
 
 
-def fail_at_once(instance: Instance, row: Row, error: Exception, situation: Situation) -> None:
-    record_try(instance, row, Raised(error), situation)
+def fail_at_once(instance: Instance, row: Row, error: Exception, env: Environment) -> None:
+    record_try(instance, row, Raised(error), env)
     block(instance, row)
 
 
@@ -86,7 +86,7 @@ def needs_start_mark(row: Row, runs_once: bool) -> bool:
     return runs_once or row.detail.crashes >= CRASHES_TO_ISOLATE
 
 
-def take_over(instance: Instance, situation: Situation) -> None:
+def take_over(instance: Instance, env: Environment) -> None:
     """Accounts for the row that a dead worker held."""
     row = next((row for row in instance.open_rows if row.key == instance.running_key), None)
     if row is None or row.is_blocked or row.kind in (Kind.TIMER, Kind.REQUEST):
@@ -95,8 +95,8 @@ def take_over(instance: Instance, situation: Situation) -> None:
     if not started and needs_start_mark(row, row.detail.once):
         return
     error = WorkerLostError(f"The worker {instance.worker} died, or lost its lease, while it held this row.")
-    record_try(instance, row, Raised(error), situation, instance.worker)
-    row.note(crashes=row.detail.crashes + 1)
+    record_try(instance, row, Raised(error), env, instance.worker)
+    row.detail.crashes = row.detail.crashes + 1
     if row.detail.once:
         row.attempts += 1
         block(instance, row, Status.IN_DOUBT)

@@ -75,7 +75,8 @@ class Instance(Struct, eq=False, gc=False):
     reason: str | None = None
     version: int = 0
     worker: str | None = None
-    lease: int | None = None
+    lease_token: int | None = None
+    """Drawn anew by each claim. A commit must show the same one."""
     running_key: str | None = None
     stalls_at: Micros | None = None
     entered_at: Micros | None = None
@@ -86,7 +87,7 @@ class Instance(Struct, eq=False, gc=False):
     deadline: Micros | None = None
     waiting: list[Row] = []
     """Events that have not been tried, in the order recorded."""
-    duties: list[Row] = []
+    run_first: list[Row] = []
     """Commands, compensations and an event that was tried. They go first, in this order."""
     timer: Row | None = None
     request: Row | None = None
@@ -96,7 +97,7 @@ class Instance(Struct, eq=False, gc=False):
 
     @property
     def open_rows(self) -> list[Row]:
-        return [row for row in (self.request, *self.duties, *self.waiting, self.timer) if row]
+        return [row for row in (self.request, *self.run_first, *self.waiting, self.timer) if row]
 
     @property
     def is_rolling_back(self) -> bool:
@@ -106,12 +107,12 @@ class Instance(Struct, eq=False, gc=False):
     @property
     def must_finish(self) -> bool:
         """Whether its present work cannot be rolled back: a rollback, or the REFUSED leg's commands after one."""
-        return self.is_rolling_back or bool(self.duties and self.duties[0].detail.must_finish)
+        return self.is_rolling_back or bool(self.run_first and self.run_first[0].detail.must_finish)
 
     def attach(self, row: Row) -> None:
         """Takes up an open row."""
         if row.detail.tries:
-            self.duties.insert(0, row)
+            self.run_first.insert(0, row)
         elif row.kind == Kind.EVENT:
             self.waiting.append(row)
         elif row.kind == Kind.TIMER:
@@ -119,7 +120,7 @@ class Instance(Struct, eq=False, gc=False):
         elif row.kind == Kind.REQUEST:
             self.request = row
         else:
-            self.duties.append(row)
+            self.run_first.append(row)
 
     def add(self, row: Row, now: Micros) -> None:
         row.recorded_at = now
@@ -138,21 +139,22 @@ class Instance(Struct, eq=False, gc=False):
 
     def keep_turn(self, row: Row) -> None:
         """Puts a row that was tried ahead of all others."""
-        if row not in self.duties:
+        if row not in self.run_first:
             self._detach(row)
-            self.duties.insert(0, row)
+            self.run_first.insert(0, row)
 
     def _detach(self, row: Row) -> None:
         if row is self.timer:
             self.timer = None
         elif row is self.request:
             self.request = None
-        elif row in self.duties:
-            self.duties.remove(row)
+        elif row in self.run_first:
+            self.run_first.remove(row)
         else:
             position = self.waiting.index(row)
             del self.waiting[position]
-            self.ruled_out -= position < self.ruled_out
+            if position < self.ruled_out:
+                self.ruled_out -= 1
 
     def close(self, row: Row, status: str, now: Micros, reason: str | None = None) -> None:
         self._detach(row)

@@ -41,7 +41,7 @@ def row_meant(instance: Instance, action: str, row_id: int | None, settled: Row 
         if row := next((row for row in instance.open_rows if row.id == row_id), None):
             return row
         raise NotApplicable("The row is already settled.")
-    head = instance.duties[0] if instance.duties else None
+    head = instance.run_first[0] if instance.run_first else None
     stalled = [row for row in instance.waiting if row.stalls_at is not None]
     if action == "retry_stalled":
         return stalled[0] if stalled else None
@@ -87,8 +87,8 @@ def _against_rollback(instance: Instance) -> str | None:
         return _must_finish(instance)
     if instance.request:
         return f"A request to {instance.request.name} it is already queued."
-    if instance.duties and instance.duties[0].status == Status.IN_DOUBT:
-        return f"{instance.duties[0].name} is in doubt. Answer that with resolve first."
+    if instance.run_first and instance.run_first[0].status == Status.IN_DOUBT:
+        return f"{instance.run_first[0].name} is in doubt. Answer that with resolve first."
     return None
 
 
@@ -119,7 +119,7 @@ def _against_skip(instance: Instance, row: Row) -> str | None:
 def resume(instance: Instance, row: Row, now: Micros, payload: str | None = None) -> None:
     """Runs a failed row again with its counts cleared, or a row in backoff now."""
     if payload is not None:
-        row.note(original_payload=row.detail.original_payload or row.payload)
+        row.detail.original_payload = row.detail.original_payload or row.payload
         row.payload = payload
         instance.changes.payloads += (row,)
     _offer_again(instance, row, now, clear_counts=row.status == Status.FAILED)
@@ -135,14 +135,14 @@ def retry_stalled(instance: Instance, now: Micros) -> None:
 def request_rollback(instance: Instance, now: Micros, *, cancel: bool, reason: str | None) -> Row:
     key = own_key("request", str(instance.version))
     row = Row(instance.saga, instance.correlation_id, key, Kind.REQUEST, CANCEL if cancel else COMPENSATE)
-    row.note(note=reason)
+    row.detail.note = reason
     instance.add(row, now)
     return row
 
 
 def skip(instance: Instance, row: Row, now: Micros, reason: str | None) -> None:
     """Sets aside a failed or stalled row, or one that a worker's code could not run."""
-    row.note(note=reason)
+    row.detail.note = reason
     instance.close(row, Status.DISCARDED, now, Discard.SKIPPED)
     instance.active_at = now
     conclude(instance, row, now)
@@ -151,7 +151,7 @@ def skip(instance: Instance, row: Row, now: Micros, reason: str | None) -> None:
 
 def resolve(instance: Instance, row: Row, now: Micros, resolution: Resolution | None) -> None:
     """Answers a doubt. With no resolution, the command runs again."""
-    row.note(resolution=resolution)
+    row.detail.resolution = resolution
     _offer_again(instance, row, now, clear_counts=True)
 
 
@@ -173,7 +173,8 @@ def reopen(instance: Instance, row: Row, now: Micros) -> None:
 
 def _offer_again(instance: Instance, row: Row, now: Micros, *, clear_counts: bool) -> None:
     if clear_counts:
-        row.note(counts={}, crashes=0)
+        row.detail.counts = {}
+        row.detail.crashes = 0
         row.attempts, row.failure = 0, None
     row.status, row.passed_over_by = Status.PENDING, None
     instance.active_at = now

@@ -1,11 +1,11 @@
 """Process managers: firing a leg, and unwinding after a refusal. Neither runs any user code."""
 
+from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import block, defect_reason, fail_at_once, record_try
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Raised
 from sagaops_engine.decisions.rollback import begin_rollback, conclude
 from sagaops_engine.decisions.rows import REFUSED_LEG, Attention, Call, Detail, Kind, Origin, Row, Status, own_key
-from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.definitions.commands import REFUSED, Dispatch, Leg
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.outline import Outline, Step
@@ -24,16 +24,16 @@ def _mark(state: str | None, event: str) -> str:
     return own_key(state or "", event)
 
 
-def fire(instance: Instance, definition: Definition, row: Row, situation: Situation) -> None:
+def fire(instance: Instance, definition: Definition, row: Row, env: Environment) -> None:
     """Applies an event, or the REFUSED row, to a process manager."""
-    now, unwinding = situation.now, row.detail.refused_in is not None
+    now, unwinding = env.now, row.detail.refused_in is not None
     state = row.detail.refused_in or instance.state or definition.states[0]
     event = REFUSED if unwinding else row.name
     leg = leg_for(instance, definition, state, event)
     row.attempts += 1
     if unwinding and not leg:
         error = TransitionError(f"{definition.name} no longer has a REFUSED leg from {state!r}. Skip this row.")
-        fail_at_once(instance, row, error, situation)
+        fail_at_once(instance, row, error, env)
         return
     target = (leg and leg.target) or state
     try:
@@ -42,14 +42,14 @@ def fire(instance: Instance, definition: Definition, row: Row, situation: Situat
         # The command would have run in the target, so that state's REFUSED leg comes first.
         answered_in = next((each for each in (target, state) if leg_for(instance, definition, each, REFUSED)), None)
         if unwinding or answered_in is None:
-            fail_at_once(instance, row, bad.error, situation)
+            fail_at_once(instance, row, bad.error, env)
             return
-        _process(instance, row, state, answered_in, situation)
+        _process(instance, row, state, answered_in, env)
         instance.add(bad.command, now)
-        record_try(instance, bad.command, Raised(bad.error), situation)
+        record_try(instance, bad.command, Raised(bad.error), env)
         unwind(instance, definition, bad.command, defect_reason(bad.command), now, defect=True)
         return
-    _process(instance, row, state, target, situation)
+    _process(instance, row, state, target, env)
     if leg and not leg.repeats and leg.target == state:
         instance.progress.fired.append(_mark(state, event))
     for command in commands:
@@ -58,11 +58,11 @@ def fire(instance: Instance, definition: Definition, row: Row, situation: Situat
     conclude(instance, row, now)
 
 
-def _process(instance: Instance, row: Row, source: str, target: str, situation: Situation) -> None:
+def _process(instance: Instance, row: Row, source: str, target: str, env: Environment) -> None:
     """Closes a leg's row as processed, opens the instance if this is its start, and moves it to the target."""
-    now = situation.now
+    now = env.now
     instance.close(row, Status.PROCESSED, now)
-    row.error, row.worker, row.fingerprint = None, situation.worker, situation.catalog.fingerprints[row.saga]
+    row.error, row.worker, row.fingerprint = None, env.worker, env.catalog.fingerprints[row.saga]
     instance.active_at = now
     instance.changes.processed += 1
     instance.progress.rollback_ends = None
@@ -118,6 +118,6 @@ def unwind(instance: Instance, definition: Definition, row: Row, reason: str, no
         payload = documents.to_text({"reason": reason, "command": row.name, "defect": defect})
         key = own_key("refused", row.idempotency_key)
         last = Row(row.saga, row.correlation_id, key, Kind.COMPENSATION, REFUSED_LEG, payload)
-        last.note(refused_in=instance.state)
+        last.detail.refused_in = instance.state
         instance.progress.unwindings += 1
     begin_rollback(instance, definition, row, reason, now, refused_leg=last)

@@ -43,7 +43,7 @@ def begin_rollback(
 ) -> None:
     """Closes the forward rows, and adds the compensations."""
     _mark_if_unsure(instance, cause)
-    _close_duties(instance, now)
+    _close_forward_rows(instance, now)
     if refused_leg is None:  # Otherwise the process goes on from that leg's target, where they may still run.
         for event in list(instance.waiting):
             instance.discard_late(event, now)
@@ -64,13 +64,13 @@ def begin_rollback(
 def _mark_if_unsure(instance: Instance, cause: Row) -> None:
     """An abandoned try may take effect after its compensation has run, or with none owed, so someone must look."""
     # A row that is still open gets a mark of its own as it is closed.
-    if set(instance.progress.abandoned) - {row.key for row in instance.duties}:
+    if set(instance.progress.abandoned) - {row.key for row in instance.run_first}:
         cause.attention = cause.attention or Attention.ABANDONED
     instance.progress.abandoned = ()
 
 
-def _close_duties(instance: Instance, now: Micros) -> None:
-    for row in list(instance.duties):
+def _close_forward_rows(instance: Instance, now: Micros) -> None:
+    for row in list(instance.run_first):
         if row.detail.tries and row.kind != Kind.TIMER:
             instance.close(row, Status.DISCARDED, now, Discard.LATE)
             row.attention = Attention.UNCOMMITTED
@@ -80,7 +80,7 @@ def _close_duties(instance: Instance, now: Micros) -> None:
 
 def conclude(instance: Instance, last: Row, now: Micros) -> None:
     """Finishes the instance if `last`, which has just settled, was all that it still waited for."""
-    if instance.duties or instance.finished_at is not None:
+    if instance.run_first or instance.finished_at is not None:
         return
     if ends := instance.progress.rollback_ends:
         instance.progress.rollback_ends = None

@@ -67,7 +67,7 @@ class Routes:
             name, versions = others[0]
             row_for(versions[0], name, publication, document)  # It raises, which tells the caller what is missing.
         for row in rows:
-            row.note(from_ledger=True)
+            row.detail.from_ledger = True
         self._key_repeats_by_id(rows)
         return rows
 
@@ -78,7 +78,7 @@ class Routes:
         row = row_or_trouble([definition], name, publication, documents.decode(payload))
         row.id, row.recorded_at = unaddressed.id, unaddressed.recorded_at
         row.cause_id, row.cascade_id, row.depth = unaddressed.cause_id, unaddressed.cascade_id, unaddressed.depth
-        row.note(from_ledger=True)
+        row.detail.from_ledger = True
         self._key_repeats_by_id([row])
         return row
 

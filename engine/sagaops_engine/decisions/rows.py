@@ -1,9 +1,8 @@
 """A ledger row: one piece of work owed to one consumer."""
 
-from typing import Any, Final
+from typing import Final
 
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec import Struct, field
 
 from sagaops_engine.values.text import SEPARATOR, digest
 from sagaops_engine.values.times import Micros
@@ -101,7 +100,7 @@ class Resolution(Struct, frozen=True):
     reason: str | None = None
 
 
-class Detail(Struct, frozen=True, omit_defaults=True, gc=False):
+class Detail(Struct, omit_defaults=True, gc=False):
     """The parts of a row that most rows lack and no query filters on."""
 
     tries: tuple[Attempt, ...] = ()
@@ -136,9 +135,6 @@ class Detail(Struct, frozen=True, omit_defaults=True, gc=False):
     resolution: Resolution | None = None
 
 
-NO_DETAIL: Final = Detail()
-
-
 class Row(Struct, eq=False, gc=False):
     """A row is open until `settled_at` is set. An open row with no `due_at` is parked: no claim will see it."""
 
@@ -167,7 +163,7 @@ class Row(Struct, eq=False, gc=False):
     event_id: str | None = None
     digest: str | None = None
     """Of the payload, once that has been pruned."""
-    detail: Detail = NO_DETAIL
+    detail: Detail = field(default_factory=Detail)
     reason: str | None = None
     attention: str | None = None
     settled_at: Micros | None = None
@@ -195,9 +191,6 @@ class Row(Struct, eq=False, gc=False):
     def is_undo(self) -> bool:
         """Whether it calls a command to undo another. Its name alone may be that of a forward command."""
         return self.kind == Kind.COMPENSATION and self.calls_command
-
-    def note(self, **changes: Any) -> None:
-        self.detail = replace(self.detail, **changes)
 
     def caused_by(self, cause: "Row") -> "Row":
         self.cause_id, self.cascade_id, self.depth = cause.id or cause.cause_id, cause.cascade_id, cause.depth

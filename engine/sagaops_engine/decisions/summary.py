@@ -8,7 +8,7 @@ _MAX_HOLDS = 20
 
 
 def summarize(instance: Instance, now: Micros) -> None:
-    head = instance.duties[0] if instance.duties else None
+    head = instance.run_first[0] if instance.run_first else None
     instance.trouble = None
     if head and head.failure:
         instance.trouble = Trouble.SUSPENDED if head.is_blocked else Trouble.RETRYING
@@ -29,5 +29,5 @@ def _track_hold(instance: Instance, timer: Row, held_now: bool, now: Micros) -> 
         holds = (*holds, (now, None)) if len(holds) < _MAX_HOLDS else (*holds[:-1], (holds[-1][0], None))
     else:
         holds = (*holds[:-1], (holds[-1][0], now)) if now > (timer.detail.deadline or 0) else ()
-    timer.note(held=holds)
+    timer.detail.held = holds
     instance.touch(timer)

@@ -49,7 +49,7 @@ def fit_of(instance: Instance, definition: Outline, event: Row) -> Fit:
 
 def _state_after_unwinding(instance: Instance, definition: Outline) -> str | None:
     """The target of the REFUSED leg that ends this rollback, if one does."""
-    refused_in = instance.duties[-1].detail.refused_in if instance.duties else None
+    refused_in = instance.run_first[-1].detail.refused_in if instance.run_first else None
     leg = leg_for(instance, definition, refused_in, REFUSED) if refused_in else None
     return leg.target if leg else None
 

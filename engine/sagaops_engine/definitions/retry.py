@@ -38,10 +38,10 @@ class RetryPolicy:
             raise DefinitionError(f"RetryPolicy: base and cap {error}.") from None
         vars(self).update(max_attempts=max_attempts, retry_on=tuple(errors))
 
-    def delay(self, attempt: int, chance: float) -> float:
-        """Seconds to wait after the given attempt, with `chance` drawn from 0 to 1."""
+    def delay(self, attempt: int, jitter: float) -> float:
+        """Seconds to wait after the given attempt, with `jitter` drawn from 0 to 1."""
         ceiling = min(self.cap, self.base * 2.0 ** min(attempt - 1, 128))
-        return ceiling * (1 + chance) / 2
+        return ceiling * (1 + jitter) / 2
 
 
 def _is_exception_class(value: object) -> bool:

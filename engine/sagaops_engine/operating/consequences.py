@@ -57,7 +57,7 @@ def rollback_warnings(snapshot: Snapshot, instance: Instance) -> tuple[str, ...]
     """For a rollback that has not begun."""
     warnings = []
     outline = snapshot.outline(instance.saga)
-    head = instance.duties[0] if instance.duties else None
+    head = instance.run_first[0] if instance.run_first else None
     if running := next((row for row in instance.open_rows if row.key == instance.running_key), None):
         warnings.append(f"{running.name} is running. If it commits, {_after_commit(instance, outline, running)}.")
     elif head and head.detail.tries and head.kind != Kind.TIMER:
@@ -78,7 +78,7 @@ def _after_commit(instance: Instance, outline: Outline, row: Row) -> str:
         if row.kind == Kind.EVENT:
             return "its leg fires"
         undo = row.detail.undo and row.detail.undo.name
-        must_end = may_end = instance.progress.ending and row is instance.duties[-1]
+        must_end = may_end = instance.progress.ending and row is instance.run_first[-1]
     elif step := outline.step_at.get((as_renamed(instance, outline).state, row.name)):
         verbs, undo = step.verbs, step.compensate
         targets = [*verbs.jumps, *([step.target] if verbs.falls_through else [])]
@@ -115,7 +115,7 @@ def _skip(snapshot: Snapshot, instance: Instance, row: Row) -> tuple[str, tuple[
         warnings.append(f"{row.name} was tried and never committed. No rollback will undo what it may have done.")
     if row.kind == Kind.EVENT and row.key == row.name and instance.kind != DefinitionKind.POLICY:
         warnings.append(f"If {row.name} is published again for this id, it counts as a duplicate and does not run.")
-    if instance.deadline is not None and instance.deadline <= snapshot.now and row in instance.duties:
+    if instance.deadline is not None and instance.deadline <= snapshot.now and row in instance.run_first:
         warnings.append("Its deadline has passed, so its timeout fires next.")
     return f"{row.name} is set aside and never runs.", tuple(warnings)
 

@@ -48,7 +48,7 @@ class _Explainer:
         self.shown = to_saga_instance(desk, snapshot, stored)
         self.instance, self.rows = reading.whole(snapshot, stored)
         self.outline = snapshot.outline(self.instance.saga)
-        self.head = self.instance.duties[0] if self.instance.duties else None
+        self.head = self.instance.run_first[0] if self.instance.run_first else None
         self.due = [row for row in self.instance.open_rows if row.due_at is not None and row.due_at <= snapshot.now]
         self.refused_leg = _refused_leg_just_taken(self.rows)
         self.sentences: list[str] = []

@@ -22,7 +22,7 @@ from sagaops_engine.runtime.inline import CLAIM_LIMIT, InlineRunner
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.leases import heartbeat
 from sagaops_engine.runtime.reporting import log
-from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.settings import Settings
 from sagaops_engine.store import cascades, loading
@@ -77,22 +77,24 @@ def dispatch(
     key = uuid4().hex if idempotency_key is None else to_id(idempotency_key)
     row = Row(command.name, key, "dispatch", Kind.COMMAND, command.name, documents.encode(arguments, "arguments"))
     row.cascade_id = row.idempotency_key
-    return _Dispatch(Shift(database, catalog, settings, concurrency=0, cascade_id=row.cascade_id), row).run()
+    return _Dispatch(WorkerSession(database, catalog, settings, concurrency=0, cascade_id=row.cascade_id), row).run()
 
 
 class _Dispatch:
-    def __init__(self, shift: Shift, row: Row) -> None:
-        self._shift, self._database, self._row = shift, shift.database, row
-        self._executor = JobExecutor(shift, DatabaseRetry(longest_pause=0.05, limit=LOCK_TIMEOUT).call, copy_context())
+    def __init__(self, session: WorkerSession, row: Row) -> None:
+        self._session, self._database, self._row = session, session.database, row
+        self._executor = JobExecutor(
+            session, DatabaseRetry(longest_pause=0.05, limit=LOCK_TIMEOUT).call, copy_context()
+        )
         self._runner = InlineRunner(self._executor)
         self._is_duplicate = False
         self._error: BaseException | None = None
-        shift.reporter.on_commit = self._keep_error
+        session.reporter.on_commit = self._keep_error
 
     def run(self) -> DispatchResult:
         self._database.check()
-        with closing(self._runner), heartbeat(self._shift, lambda: None, timekeeper=self._executor.timekeeper):
-            jobs = self._shift.claim(CLAIM_LIMIT, first=self._offer).jobs
+        with closing(self._runner), heartbeat(self._session, lambda: None, timekeeper=self._executor.timekeeper):
+            jobs = self._session.claim(CLAIM_LIMIT, first=self._offer).jobs
             try:
                 self._runner.run_all(jobs)
             except BaseException as error:
@@ -115,7 +117,7 @@ class _Dispatch:
                 f"{own.name} is {own.status} from an earlier call with this idempotency key. "
                 f"See: sagaops events --status {own.status}"
             )
-        reactions = [self._reaction(row) for row in others if _is_reaction(row, self._shift.catalog)]
+        reactions = [self._reaction(row) for row in others if _is_reaction(row, self._session.catalog)]
         return DispatchResult(own.id or 0, reactions, self._is_duplicate)
 
     def _offer(self, connection: Connection) -> None:
@@ -139,7 +141,7 @@ class _Dispatch:
         """The caller is about to hear of a failure, so no worker should run the command afterwards."""
         own = [job for job in jobs if job.row.saga == self._row.saga]
         try:
-            self._shift.commit([Result(replace(job, version=None), raised(error, ())) for job in own])
+            self._session.commit([Result(replace(job, version=None), raised(error, ())) for job in own])
         except LedgerError:
             error.add_note(f"{self._row.name} may yet run. Only an idempotency_key makes it safe to dispatch again.")
 
@@ -151,8 +153,8 @@ class _Dispatch:
     def _follow(self) -> None:
         """Until nothing of the cascade is due or running. A step waits for no other worker, which may wait for it."""
         waits = current_attempt.get() is None
-        while (seconds := self._shift.seconds_until_due(leased_too=waits)) is not None and seconds <= 0:
-            claim = self._shift.claim(CLAIM_LIMIT)
+        while (seconds := self._session.seconds_until_due(leased_too=waits)) is not None and seconds <= 0:
+            claim = self._session.claim(CLAIM_LIMIT)
             self._runner.run_all(claim.jobs)
             if not claim.found_any:
                 time.sleep(0.005)
@@ -160,7 +162,7 @@ class _Dispatch:
     def _reaction(self, row: Row) -> Reaction:
         name = row.name
         if row.kind == Kind.EVENT:
-            definition = self._shift.catalog.definitions[row.saga]
+            definition = self._session.catalog.definitions[row.saga]
             name = definition.trigger or f"{definition.domain}::{row.name}"
         domain, _, command = name.partition("::")
         delivered = row.status == Status.PROCESSED

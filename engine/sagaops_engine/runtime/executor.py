@@ -16,7 +16,7 @@ from sagaops_engine.runtime.attempts import CommandRun, attempt_for, note_offloa
 from sagaops_engine.runtime.calls import UserCall
 from sagaops_engine.runtime.event_loop import EventLoop
 from sagaops_engine.runtime.jobs import Job, Result
-from sagaops_engine.runtime.shift import LeaseLost, Shift
+from sagaops_engine.runtime.session import LeaseLost, WorkerSession
 from sagaops_engine.runtime.timekeeper import Timekeeper
 from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.store.aborts import AbortableTransaction
@@ -45,15 +45,15 @@ class JobExecutor:
 
     def __init__(
         self,
-        shift: Shift,
+        session: WorkerSession,
         with_retry: Callable[[Callable[[], Any]], Any] = lambda call: call(),
         context: Context | None = None,
     ) -> None:
         self.loops = EventLoop(note_offloaded)
         self.timekeeper = Timekeeper(self.loops, self._tell_observer)
         self.observer: StepObserver | None = None
-        self.settings = shift.settings
-        self._shift, self._with_retry = shift, with_retry
+        self.settings = session.settings
+        self._session, self._with_retry = session, with_retry
         # Each call has a copy of its own, so that no step sees the context variables of the one before it.
         self._copy_context = copy_context if context is None else context.copy
 
@@ -90,12 +90,12 @@ class JobExecutor:
     def commit_alone(self, result: Result) -> list[Job]:
         """Commits one result. If the database will not store it, that becomes the row's failure."""
         try:
-            following: list[Job] = self._with_retry(lambda: self._shift.commit([result]))
+            following: list[Job] = self._with_retry(lambda: self._session.commit([result]))
         except LedgerUnavailableError:
             raise
         except Exception as error:
             failure = Result(result.job, raised(error, ()))
-            following = self._with_retry(lambda: self._shift.commit([failure]))
+            following = self._with_retry(lambda: self._session.commit([failure]))
         return following
 
     def time_limit_of(self, job: Job) -> float:
@@ -107,7 +107,7 @@ class JobExecutor:
 
     def _check_arguments(self, job: Job) -> Result | None:
         """The failure of a command whose arguments do not fit, which must be known before it counts as started."""
-        attempt = attempt_for(job, self._shift.catalog)
+        attempt = attempt_for(job, self._session.catalog)
         try:
             if isinstance(attempt, CommandRun):
                 attempt.bind()
@@ -116,7 +116,7 @@ class JobExecutor:
         return None
 
     def _new_call(self, job: Job, on_abandoned: OnAbandoned, connection: Connection | None = None) -> UserCall:
-        attempt = attempt_for(job, self._shift.catalog, connection)
+        attempt = attempt_for(job, self._session.catalog, connection)
         return UserCall(attempt, self.time_limit_of(job), on_abandoned, self.loops)
 
     def _call(self, call: UserCall) -> Outcome:
@@ -152,11 +152,11 @@ class JobExecutor:
     def _execute_in_transaction(self, job: Job, on_abandoned: OnAbandoned) -> Executed:
         """The user's writes commit with the result or not at all, so trying again after an outage is safe."""
         if job.version is None:
-            return self._shift.commit([Result(job, NotStarted())])
-        result, database = Result(job, NotStarted()), self._shift.database
+            return self._session.commit([Result(job, NotStarted())])
+        result, database = Result(job, NotStarted()), self._session.database
         time_limit = limit if (limit := self.time_limit_of(job)) < math.inf else None
         try:
-            with self._shift.committing([result], for_user_code=True, time_limit=time_limit) as (connection, write):
+            with self._session.committing([result], for_user_code=True, time_limit=time_limit) as (connection, write):
                 result.outcome = outcome = self._call_on_connection(job, on_abandoned, connection)
                 if isinstance(outcome, Raised) and database.is_transient(outcome.error, connection):
                     raise LedgerUnavailableError(str(outcome.error).partition("\n")[0])
@@ -174,7 +174,7 @@ class JobExecutor:
 
     def _call_on_connection(self, job: Job, on_abandoned: OnAbandoned, connection: Connection) -> Outcome:
         call = self._new_call(job, on_abandoned, connection)
-        call.transaction = transaction = AbortableTransaction(self._shift.database.dialect, connection)
+        call.transaction = transaction = AbortableTransaction(self._session.database.dialect, connection)
 
         def forbid(_: Connection) -> None:
             raise PayloadError(_KEEP_TRANSACTION)

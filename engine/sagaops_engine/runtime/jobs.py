@@ -24,7 +24,7 @@ class Job(Struct, eq=False, gc=False):
     is_local: bool
     """It runs inside the ledger's transaction."""
     needs_start_mark: bool
-    lease: int
+    lease_token: int
     attempts: int
     time_limit: float | None = None
     """Its own, in seconds. None leaves it to the app."""
@@ -47,5 +47,5 @@ def job_for(instance: Instance, row: Row, definition: Definition, catalog: Catal
         command = catalog.commands[row.name]
         function, retries, time_limit = command.function, command.retries, command.time_limit
     is_local = command.effect is Effect.LOCAL if command else function is None
-    marked, lease = needs_start_mark(row, row.detail.once), instance.lease or 0
-    return Job(instance, row, definition, function, retries, command, is_local, marked, lease, row.attempts, time_limit)
+    marked, token = needs_start_mark(row, row.detail.once), instance.lease_token or 0
+    return Job(instance, row, definition, function, retries, command, is_local, marked, token, row.attempts, time_limit)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from sagaops_engine.errors import LedgerError
 from sagaops_engine.runtime.reporting import log
-from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.timekeeper import Timekeeper
 from sagaops_engine.store import registry
 from sagaops_engine.store.database import Database
@@ -77,18 +77,18 @@ def sweep(database: Database) -> int:
 
 @contextmanager
 def heartbeat(
-    shift: Shift,
+    session: WorkerSession,
     on_revoked: Callable[[], None],
     is_busy: Callable[[], bool] = bool,
     timekeeper: Timekeeper | None = None,
 ) -> Iterator[None]:
-    """Beats on a thread of its own. On the way out, whatever the shift still holds is free to take.
+    """Beats on a thread of its own. On the way out, whatever the session still holds is free to take.
 
     If an exception leaves steps running, it beats on for as long as `is_busy`, so that nobody starts them again.
     Each beat also shows operators the tries that `timekeeper` knows of.
     """
-    stop, monitor, database = threading.Event(), LeaseMonitor(), shift.database
-    interval = beat_seconds(shift.settings.lease)
+    stop, monitor, database = threading.Event(), LeaseMonitor(), session.database
+    interval = beat_seconds(session.settings.lease)
     listed: list[ListedTry] | None = []  # What the worker's row says, if that is known.
 
     def beat() -> float:
@@ -97,10 +97,10 @@ def heartbeat(
         try:
             with database.write() as connection:
                 now = database.now(connection)
-                registry.register(database, connection, shift.registration, now)
+                registry.register(database, connection, session.registration, now)
                 tries = timekeeper.listed_tries(now) if timekeeper else []
                 if tries != listed:
-                    write_running(connection, shift.id, tries)
+                    write_running(connection, session.id, tries)
                 revoked = monitor.look(connection, now, interval)
         except LedgerError:
             monitor.lost_contact()
@@ -118,7 +118,7 @@ def heartbeat(
         while is_busy():
             time.sleep(min(beat(), 0.1))
         with suppress(LedgerError), database.write() as connection:
-            registry.deregister(connection, shift.id)
+            registry.deregister(connection, session.id)
 
     thread = threading.Thread(target=keep_beating, name="sagaops-heartbeat", daemon=True)
     thread.start()

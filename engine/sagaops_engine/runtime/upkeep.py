@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from sagaops_engine.errors import LedgerError
 from sagaops_engine.runtime.reporting import log
-from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.store import retention
 from sagaops_engine.store.database import Database
 from sagaops_engine.values.times import to_micros
@@ -21,15 +21,15 @@ def keep_listening(database: Database, stop: threading.Event, wake: Callable[[bo
             stop.wait(0.25)  # The worker polls meanwhile, and reports the trouble.
 
 
-def keep_pruning(shift: Shift, stop: threading.Event) -> None:
+def keep_pruning(session: WorkerSession, stop: threading.Event) -> None:
     """Spends at most about a tenth of its time pruning, and a hundredth finding that there is nothing to prune."""
-    settings = shift.settings
+    settings = session.settings
     pause = settings.sweep_interval
     while not stop.wait(pause):
         busy, pruned = 0.0, 0
         try:
             started = time.monotonic()
-            for count in retention.prune(shift.database, to_micros(settings.retention), shift.catalog.definitions):
+            for count in retention.prune(session.database, to_micros(settings.retention), session.catalog.definitions):
                 took = time.monotonic() - started
                 busy, pruned = busy + took, pruned + count
                 if stop.wait(9 * took):

@@ -19,7 +19,7 @@ from sagaops_engine.runtime.pacing import WorkerPacing
 from sagaops_engine.runtime.pool import Pool
 from sagaops_engine.runtime.process import owning_process
 from sagaops_engine.runtime.reporting import log
-from sagaops_engine.runtime.shift import Shift
+from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.shutdown import Shutdown
 from sagaops_engine.runtime.timekeeper import count_abandoned
 from sagaops_engine.runtime.upkeep import keep_listening, keep_pruning
@@ -40,12 +40,12 @@ class Worker:
     Once it is asked to stop, running steps have `grace` seconds to end. With None they have their time limits.
     """
 
-    def __init__(self, shift: Shift, *, maintenance: bool = True, grace: float | None = None) -> None:
-        self._shift, self._maintenance = shift, maintenance
-        self._pacing = WorkerPacing(shift.registration.concurrency)
-        self._retry = DatabaseRetry(beat_seconds(shift.settings.lease) / 4)
-        self._executor = JobExecutor(shift, self._retry.call)
-        self._steps = Pool(shift.registration.concurrency, self._executor, self._receive)
+    def __init__(self, session: WorkerSession, *, maintenance: bool = True, grace: float | None = None) -> None:
+        self._session, self._maintenance = session, maintenance
+        self._pacing = WorkerPacing(session.registration.concurrency)
+        self._retry = DatabaseRetry(beat_seconds(session.settings.lease) / 4)
+        self._executor = JobExecutor(session, self._retry.call)
+        self._steps = Pool(session.registration.concurrency, self._executor, self._receive)
         # One at a time: local commands so that they keep their order, suspects so that a crash has one culprit.
         self._locals, self._suspects = (Pool(1, self._executor, self._receive) for _ in range(2))
         self._pools = (self._steps, self._locals, self._suspects)
@@ -65,14 +65,14 @@ class Worker:
         """Something has changed, so look. A look takes no lock, and is much cheaper than a claim."""
         self._has_results = False
         """The loop knows that the inbox is not empty, so further results need not wake it."""
-        self._next_sweep = 0.0
-        """When to do the upkeep of `Shift.sweep`."""
+        self._next_upkeep = 0.0
+        """When to call `WorkerSession.do_upkeep` again."""
         self._is_stuck = self._has_stored_definitions = False
         self._has_ended = threading.Event()
 
     @property
     def id(self) -> str:
-        return self._shift.id
+        return self._session.id
 
     def observe(self, observer: StepObserver) -> None:
         """Has `observer` told of every try: saga, row name, whether it raised, and seconds. It must not raise."""
@@ -93,7 +93,7 @@ class Worker:
         Without `wait_for_others`, a drain ignores other workers' steps.
         """
         with self._started(listens=not drain):
-            while self._held or not self._shift.is_ending:
+            while self._held or not self._session.is_ending:
                 self._commit_finished()
                 self._claim_due()
                 if drain and not (self._held or self._is_due or self._is_work_left(wait_for_others)):
@@ -107,7 +107,7 @@ class Worker:
 
     def stop(self) -> None:
         """Asks `run` to return once the running steps have committed, or the grace is over. Safe from any thread."""
-        self._shift.is_ending, self._retry.limit = True, _LAST_TRY_SECONDS
+        self._session.is_ending, self._retry.limit = True, _LAST_TRY_SECONDS
         self._shutdown.begin()
         self._alarm.ring()
 
@@ -115,10 +115,10 @@ class Worker:
         """Says whether the database answered before the worker was stopped."""
         while True:
             try:
-                self._shift.database.check()
+                self._session.database.check()
                 self._store_definitions()
             except LedgerUnavailableError as error:
-                if self._shift.is_ending:
+                if self._session.is_ending:
                     return False
                 self._retry.back_off(error)
             else:
@@ -127,20 +127,20 @@ class Worker:
 
     def _store_definitions(self) -> None:
         if not self._has_stored_definitions:
-            self._shift.announce()
+            self._session.announce()
             self._has_stored_definitions = True
 
     @contextmanager
     def _started(self, listens: bool) -> Iterator[None]:
-        shift, database, timekeeper = self._shift, self._shift.database, self._executor.timekeeper
+        session, database, timekeeper = self._session, self._session.database, self._executor.timekeeper
         if self._has_ended.is_set():
             raise RuntimeError("A worker runs once. Make a new one with app.worker().")
-        shift.renew_if_forked()
+        session.renew_if_forked()
         database.check()
         self._retry.call(self._store_definitions)
         self._warn_of_doubts()
         with ExitStack() as stack:
-            stack.enter_context(heartbeat(shift, lambda: self._wake(True), self._is_busy, timekeeper))
+            stack.enter_context(heartbeat(session, lambda: self._wake(True), self._is_busy, timekeeper))
             stack.enter_context(timekeeper.watching(self._on_tick))
             for part in (*self._pools, self._executor):
                 stack.callback(part.close)
@@ -149,7 +149,7 @@ class Worker:
             if listens:
                 _start("sagaops-listener", keep_listening, database, self._has_ended, self._wake)
             if self._maintenance:
-                _start("sagaops-pruner", keep_pruning, shift, self._has_ended)
+                _start("sagaops-pruner", keep_pruning, session, self._has_ended)
             log.info("Worker %s started on %s", self.id, database.address)
             yield
         log.info("Worker %s stopped", self.id)
@@ -170,14 +170,14 @@ class Worker:
     def _stop_if_stuck(self) -> None:
         """Each abandoned try keeps a thread or a task, and whatever sockets and memory it holds."""
         count = count_abandoned()
-        if count > max(_FEWEST_ABANDONED, 2 * self._shift.registration.concurrency) and not self._is_stuck:
+        if count > max(_FEWEST_ABANDONED, 2 * self._session.registration.concurrency) and not self._is_stuck:
             log.error("%d abandoned steps are still running, so this worker stops. It needs a new process.", count)
             self._is_stuck = True
             self.stop()
 
     def _warn_of_doubts(self) -> None:
-        possible = any(command.effect is Effect.ONCE for command in self._shift.catalog.commands.values())
-        if possible and (doubts := self._retry.call(lambda: registry.count_doubts(self._shift.database))):
+        possible = any(command.effect is Effect.ONCE for command in self._session.catalog.commands.values())
+        if possible and (doubts := self._retry.call(lambda: registry.count_doubts(self._session.database))):
             log.warning("Commands in doubt, waiting for an operator: %d. See: sagaops events --status in_doubt", doubts)
 
     def _receive(self, executed: Executed | BaseException) -> None:
@@ -199,7 +199,7 @@ class Worker:
 
     def _room(self) -> int:
         """How many more instances to claim."""
-        return 0 if self._shift.is_ending else self._pacing.room(self._held)
+        return 0 if self._session.is_ending else self._pacing.room(self._held)
 
     def _commit_time(self) -> float:
         """A commit waits a moment for more results, unless no more can come."""
@@ -231,14 +231,14 @@ class Worker:
 
     def _withdraw(self) -> list[Job]:
         """Work that was claimed ahead goes back if steps turn slow, so that other workers can have it."""
-        if self._shift.is_ending:
+        if self._session.is_ending:
             return [job for pool in self._pools for job in pool.withdraw(0)]
         stuck = [job for pool in (self._locals, self._suspects) for job in pool.withdraw_if_stuck(_LONGEST_QUEUED)]
         return self._steps.withdraw(_LONGEST_QUEUED) + stuck
 
     def _commit(self, results: list[Result]) -> list[Job]:
         try:
-            following = self._retry.call(lambda: self._shift.commit(results, hurried=True), retry_locks=False)
+            following = self._retry.call(lambda: self._session.commit(results, hurried=True), retry_locks=False)
         except Exception as error:
             if isinstance(error, LedgerUnavailableError) and not isinstance(error, LedgerLockedError):
                 raise
@@ -253,24 +253,24 @@ class Worker:
         if not room or now < self._pacing.next_claim:
             return
         try:
-            self._sweep(now)
+            self._do_upkeep(now)
             if not self._is_due and (self._may_be_due or now >= self._pacing.next_look):
                 self._look()
             if self._is_due:
                 self._claim(room)
             self._retry.recovered()
         except LedgerUnavailableError as error:
-            self._is_due, self._next_sweep = True, 0
+            self._is_due, self._next_upkeep = True, 0
             self._retry.back_off(error)
 
-    def _sweep(self, now: float) -> None:
-        if now >= self._next_sweep:
-            self._shift.sweep(forget_unconfirmed=self._next_sweep > 0)
-            self._next_sweep = now + self._shift.settings.sweep_interval
+    def _do_upkeep(self, now: float) -> None:
+        if now >= self._next_upkeep:
+            self._session.do_upkeep(forget_unconfirmed=self._next_upkeep > 0)
+            self._next_upkeep = now + self._session.settings.sweep_interval
 
     def _look(self) -> None:
         self._may_be_due = False
-        seconds = self._shift.seconds_until_due()
+        seconds = self._session.seconds_until_due()
         self._pacing.looked(seconds, time.monotonic())
         if seconds is not None and seconds <= 0:
             self._is_due = True
@@ -278,7 +278,7 @@ class Worker:
     def _claim(self, room: int) -> None:
         self._is_due = self._may_be_due = False
         try:
-            claim = self._shift.claim(room)
+            claim = self._session.claim(room)
         except LedgerError as error:
             if room == 1 or isinstance(error, LedgerUnavailableError):
                 raise
@@ -292,7 +292,7 @@ class Worker:
             self._may_be_due = True
 
     def _is_work_left(self, leased_too: bool) -> bool:
-        seconds = self._retry.call(lambda: self._shift.seconds_until_due(leased_too=leased_too))
+        seconds = self._retry.call(lambda: self._session.seconds_until_due(leased_too=leased_too))
         self._pacing.look_soon(time.monotonic())
         return seconds is not None and seconds <= 0
 

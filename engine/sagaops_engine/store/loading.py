@@ -25,7 +25,7 @@ class _Statements:
         self.unlocked = Lookup(database, instances, ["id"], INSTANCE_COLUMNS)
         self.locked = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=lock)
         self.free = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=skip)
-        self.leases = Lookup(database, instances, ["id"], ("id", "lease", "version"), tail=lock)
+        self.leases = Lookup(database, instances, ["id"], ("id", "lease_token", "version"), tail=lock)
         self.open_rows = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also="t.settled_at IS NULL", index="open")
 
 
@@ -39,9 +39,9 @@ def find_ids(database: Database, connection: Connection, keys: Sequence[Instance
 
 
 def lock_leases(database: Database, connection: Connection, ids: Iterable[int]) -> dict[int, tuple[int | None, int]]:
-    """The lease and version of each instance, by id."""
+    """The lease token and version of each instance, by id."""
     found = database.cached(_Statements).leases(connection, _in_lock_order(ids))
-    return {instance_id: (lease, version) for instance_id, lease, version in found}
+    return {instance_id: (token, version) for instance_id, token, version in found}
 
 
 def load(

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from sagaops_engine.decisions.instances import Instance, Progress
-from sagaops_engine.decisions.rows import NO_DETAIL, Detail, Row
+from sagaops_engine.decisions.rows import Detail, Row
 from sagaops_engine.store.batches import to_json
 
 ROW_COLUMNS = Row.__struct_fields__
@@ -14,6 +14,7 @@ OPEN_ROW_COLUMNS = ROW_COLUMNS[: ROW_COLUMNS.index("detail") + 1]
 """The rest are null while a row is open, or are written again before they are read."""
 INSTANCE_COLUMNS = Instance.__struct_fields__[: Instance.__struct_fields__.index("deadline") + 1]
 
+_NO_DETAIL = Detail()
 _decode_detail = msgspec.json.Decoder(Detail).decode
 _decode_progress = msgspec.json.Decoder(Progress).decode
 
@@ -22,7 +23,7 @@ def to_row(values: Sequence[Any]) -> Row:
     """From ROW_COLUMNS or OPEN_ROW_COLUMNS."""
     row = Row(*values)
     stored: Any = row.detail
-    row.detail = NO_DETAIL if stored is None else _decode_detail(stored)
+    row.detail = Detail() if stored is None else _decode_detail(stored)
     return row
 
 
@@ -35,4 +36,4 @@ def to_instance(values: Sequence[Any]) -> Instance:
 
 
 def detail_text(row: Row) -> str | None:
-    return None if row.detail is NO_DETAIL else to_json(row.detail)
+    return None if row.detail == _NO_DETAIL else to_json(row.detail)

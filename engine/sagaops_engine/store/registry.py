@@ -53,10 +53,10 @@ def revoke(connection: Connection, worker: str, seen_at: Micros) -> bool:
     return bool(connection.execute(delete(workers).where(workers.c.id == unlocked)).rowcount)
 
 
-def release(connection: Connection, lease: int, ids: Sequence[int]) -> None:
+def release(connection: Connection, lease_token: int, ids: Sequence[int]) -> None:
     """Gives back instances whose rows were never started."""
-    held = update(instances).where(instances.c.id.in_(ids), instances.c.lease == lease)
-    connection.execute(held.values(worker=None, lease=None, running_key=None, version=instances.c.version + 1))
+    held = update(instances).where(instances.c.id.in_(ids), instances.c.lease_token == lease_token)
+    connection.execute(held.values(worker=None, lease_token=None, running_key=None, version=instances.c.version + 1))
 
 
 def count_doubts(database: Database) -> int:

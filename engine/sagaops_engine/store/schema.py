@@ -63,7 +63,7 @@ instances = _table(
     Column("finished_at", BigInteger),
     Column("stalls_at", BigInteger),
     Column("deadline", BigInteger),
-    Column("lease", BigInteger),
+    Column("lease_token", BigInteger),
     Column("pruned_at", BigInteger),
     Column("version", Integer, nullable=False),
     Column("saga", Name, nullable=False),

@@ -54,7 +54,8 @@ def hide_secrets(snapshot: Snapshot, rows: Iterable[Row], owners: Iterable[Insta
             row.error = row.error and hide(row.error)
             row.reason = row.reason if row.reason in OWN_REASONS else row.reason and hide(row.reason)
             tries = tuple(replace(each, message=hide(each.message)) for each in row.detail.tries)
-            row.note(tries=tries, note=row.detail.note and hide(row.detail.note))
+            row.detail.tries = tries
+            row.detail.note = row.detail.note and hide(row.detail.note)
 
 
 def _documents_in(row: Row) -> tuple[str | None, ...]:

@@ -24,11 +24,12 @@ def upgrade(op: Operations, schema: str | None) -> None:
         name, table = f"sagaops_{table}_{name}", f"sagaops_{table}"
         op.create_index(name, table, columns.split(), unique=unique, schema=schema, **partial)
 
-    # Every statement with which 0.1.0 publishes, claims or commits names one of these two columns. So a process that
+    # Every statement with which 0.1.0 publishes, claims or commits names one of these columns. So a process that
     # is still running stops with an error, before it can route by its own code alone or drop what it cannot read.
     op.drop_index("sagaops_ledger_root", schema=schema)
     op.execute(f"ALTER TABLE {prefix}ledger RENAME COLUMN root TO cascade_id")
     op.execute(f"ALTER TABLE {prefix}ledger RENAME COLUMN passed_by TO passed_over_by")
+    op.execute(f"ALTER TABLE {prefix}instances RENAME COLUMN lease TO lease_token")
     index("ledger", "cascade", "cascade_id due_at", "cascade_id IS NOT NULL")
 
     add("workers", sa.Text, "running")

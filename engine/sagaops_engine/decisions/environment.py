@@ -10,12 +10,12 @@ from sagaops_engine.values.times import Micros
 
 
 @dataclass(slots=True)
-class Situation:
+class Environment:
     now: Micros
     catalog: Catalog
     settings: Settings
     worker: str
-    chance: Callable[[], float]
+    random: Callable[[], float]
     """Draws a number from 0 to 1."""
     routes: Routes
     pauses: Mapping[str, Sequence[tuple[Micros, Micros | None]]] = field(default_factory=dict)

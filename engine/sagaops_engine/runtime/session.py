@@ -12,13 +12,13 @@ from sqlalchemy import Connection
 from sagaops_engine.decisions.addressing import address
 from sagaops_engine.decisions.choosing import choose
 from sagaops_engine.decisions.deploys import apply_renames
+from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import take_over
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Done, NotStarted
 from sagaops_engine.decisions.routing import Routes
 from sagaops_engine.decisions.rows import UNADDRESSED, Row, Status
 from sagaops_engine.decisions.settling import settle
-from sagaops_engine.decisions.situation import Situation
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.errors import LedgerUnavailableError
@@ -46,7 +46,7 @@ class Claim(NamedTuple):
     may_be_more: bool
 
 
-class Shift:
+class WorkerSession:
     """`sagas` limits it to some definitions, and `cascade_id` to the rows that follow from one `dispatch`."""
 
     def __init__(
@@ -58,17 +58,17 @@ class Shift:
         concurrency: int = 1,
         sagas: Collection[str] | None = None,
         cascade_id: str | None = None,
-        chance: random.Random | None = None,
+        randomness: random.Random | None = None,
     ) -> None:
         self.database, self.catalog, self.settings = database, catalog, settings
-        self._chance = chance or random.Random()
+        self._random = randomness or random.Random()
         self.fingerprints = {name: f for name, f in catalog.fingerprints.items() if sagas is None or name in sagas}
         self._take_identity(concurrency)
         self.reporter = Reporter(settings.on_failure)
         self.is_ending = False
         """Once set, a commit gives its instances back instead of going on with them."""
         self._cascade_id = cascade_id
-        self._shard = self._local_shard = self._chance.getrandbits(16) % tallies.SHARDS
+        self._shard = self._local_shard = self._random.getrandbits(16) % tallies.SHARDS
         self._fair_share = FairShare()
         self._routes: Routes | None = None
         self._signatures: dict[str, str] = {}
@@ -76,7 +76,7 @@ class Shift:
 
     def _take_identity(self, concurrency: int) -> None:
         self._pid = os.getpid()
-        self.id = f"{storable(socket.gethostname())[:40]}:{self._pid}:{self._chance.getrandbits(24):06x}"
+        self.id = f"{storable(socket.gethostname())[:40]}:{self._pid}:{self._random.getrandbits(24):06x}"
         self.registration = registry.Registration(
             self.id, to_micros(self.settings.lease), concurrency, self.fingerprints
         )
@@ -84,12 +84,12 @@ class Shift:
     def renew_if_forked(self) -> None:
         """Children that shared an id would keep each other's leases alive."""
         if self._pid != os.getpid():
-            self._chance.seed()
+            self._random.seed()
             self._take_identity(self.registration.concurrency)
 
     def claim(self, limit: int, first: Callable[[Connection], None] | None = None) -> Claim:
         """Leases up to `limit` instances, fairly among sagas. `first` runs earlier in the same transaction."""
-        lease, jobs = self._chance.getrandbits(52), []
+        lease_token, jobs = self._random.getrandbits(52), []
         try:
             with self.database.write(exclusive=True) as connection:
                 if first:
@@ -97,22 +97,22 @@ class Shift:
                 conditions = claims.read_conditions(self.database, connection, self.id)
                 if not conditions.is_registered:
                     registry.register(self.database, connection, self.registration, conditions.now)
-                situation = self._situation(connection, conditions)
-                addressed, backlogged = self._address(connection, situation) if conditions.has_unaddressed else (0, ())
-                batch, may_be_more = self._lock_due(connection, situation.now, limit, backlogged)
+                env = self._environment(connection, conditions)
+                addressed, backlogged = self._address(connection, env) if conditions.has_unaddressed else (0, ())
+                batch, may_be_more = self._lock_due(connection, env.now, limit, backlogged)
                 for instance in batch:
                     definition = self.catalog.definitions[instance.saga]
                     if definition.renamed:
                         apply_renames(instance, definition)
                     if instance.worker:
-                        take_over(instance, situation)
-                    instance.lease = lease
-                    if job := self._go_on(instance, definition, situation, all_seen=True):
+                        take_over(instance, env)
+                    instance.lease_token = lease_token
+                    if job := self._go_on(instance, definition, env, all_seen=True):
                         jobs.append(job)
-                notable = self._save(connection, batch, jobs, situation, self._shard)
+                notable = self._save(connection, batch, jobs, env, self._shard)
         except BaseException:
             if ids := [job.instance.id for job in jobs if job.instance.id]:
-                self._unconfirmed.append((lease, ids))
+                self._unconfirmed.append((lease_token, ids))
             raise
         self.reporter.rows_changed(notable, ())
         return Claim(jobs, bool(batch or addressed), may_be_more or bool(backlogged))
@@ -121,8 +121,8 @@ class Shift:
         """A claim whose connection broke may have committed all the same, even a little later."""
         if self._unconfirmed:
             with self.database.write() as connection:
-                for lease, ids in self._unconfirmed:
-                    registry.release(connection, lease, ids)
+                for lease_token, ids in self._unconfirmed:
+                    registry.release(connection, lease_token, ids)
             if forget:
                 self._unconfirmed.clear()
 
@@ -174,8 +174,8 @@ class Shift:
         outlines = [self.catalog.outlines[name] for name in self.fingerprints]
         versions.store_outlines(self.database, outlines, self.settings.retention, as_current=True)
 
-    def sweep(self, *, forget_unconfirmed: bool) -> None:
-        """The upkeep that a worker does at its start, and then every `sweep_interval`."""
+    def do_upkeep(self, *, forget_unconfirmed: bool) -> None:
+        """What a worker does at its start, and then every `sweep_interval`."""
         self.release_unconfirmed(forget=forget_unconfirmed)
         versions.retire_unused(self.database, self.fingerprints)
 
@@ -186,20 +186,20 @@ class Shift:
             self._routes = routes
         return routes
 
-    def _situation(self, connection: Connection, conditions: claims.Conditions) -> Situation:
-        now, routes, chance = conditions.now, self._follow_routes(connection, conditions), self._chance.random
-        return Situation(now, self.catalog, self.settings, self.id, chance, routes, conditions.pauses, self._cascade_id)
+    def _environment(self, connection: Connection, conditions: claims.Conditions) -> Environment:
+        now, routes, draw = conditions.now, self._follow_routes(connection, conditions), self._random.random
+        return Environment(now, self.catalog, self.settings, self.id, draw, routes, conditions.pauses, self._cascade_id)
 
-    def _address(self, connection: Connection, situation: Situation) -> tuple[int, Collection[str]]:
+    def _address(self, connection: Connection, env: Environment) -> tuple[int, Collection[str]]:
         """Finds the ids of events that came without one.
 
         Returns how many it looked at, and the sagas that have more, whose other rows must not overtake them.
         """
         database = self.database
-        replacements, passed_over = address(addressing.take(database, connection, self._signatures), situation)
-        replace_unaddressed(database, connection, replacements, situation.now)
+        replacements, passed_over = address(addressing.take(database, connection, self._signatures), env)
+        replace_unaddressed(database, connection, replacements, env.now)
         addressing.save_passed_over(database, connection, passed_over)
-        backlogged, situation.unaddressed = addressing.sagas_left(database, connection, self._signatures, situation.now)
+        backlogged, env.unaddressed = addressing.sagas_left(database, connection, self._signatures, env.now)
         return len(replacements) + len(passed_over), backlogged
 
     def _lock_due(
@@ -228,12 +228,12 @@ class Shift:
     ) -> tuple[list[Job], list[Row]]:
         leases = loading.lock_leases(self.database, connection, {each.job.instance.id or 0 for each in results})
         conditions = claims.read_conditions(self.database, connection, self.id)
-        situation = self._situation(connection, conditions)
+        env = self._environment(connection, conditions)
         by_id, current, outdated = {}, [], []
         for result in results:
             instance_id = result.job.instance.id or 0
-            lease, version = leases.get(instance_id, (None, None))
-            if lease != result.job.lease:
+            lease_token, version = leases.get(instance_id, (None, None))
+            if lease_token != result.job.lease_token:
                 self.reporter.lease_lost(result.job.row)
                 if for_user_code:
                     raise LeaseLost
@@ -249,41 +249,41 @@ class Shift:
         # So they are after a local command, whose transaction may not see the events that came while it ran.
         for all_seen, instances in ((False, current), (not (conditions.has_unaddressed or for_user_code), reloaded)):
             for instance in instances:
-                if job := self._apply(instance, by_id[instance.id or 0], situation, all_seen):
+                if job := self._apply(instance, by_id[instance.id or 0], env, all_seen):
                     jobs.append(job)
         shard = tallies.local_shard(self._local_shard) if for_user_code else self._shard
-        return jobs, self._save(connection, current + reloaded, jobs, situation, shard)
+        return jobs, self._save(connection, current + reloaded, jobs, env, shard)
 
-    def _apply(self, instance: Instance, result: Result, situation: Situation, all_seen: bool) -> Job | None:
+    def _apply(self, instance: Instance, result: Result, env: Environment, all_seen: bool) -> Job | None:
         job, outcome = result.job, result.outcome
         row = job.row if instance is job.instance else next((r for r in instance.open_rows if r.id == job.row.id), None)
         # Otherwise an earlier try at this commit did go through.
         if row and row.attempts == job.attempts:
-            settle(instance, job.definition, row, outcome, situation)
+            settle(instance, job.definition, row, outcome, env)
         about_to = isinstance(outcome, NotStarted) and outcome.about_to
-        gives_back = self.is_ending or situation.is_paused(instance.saga) or outcome == _WITHDRAWN
-        following = self._go_on(instance, job.definition, situation, all_seen and not gives_back, gives_back)
+        gives_back = self.is_ending or env.is_paused(instance.saga) or outcome == _WITHDRAWN
+        following = self._go_on(instance, job.definition, env, all_seen and not gives_back, gives_back)
         if following and about_to and following.row is row:
             row.status, following.needs_start_mark = Status.RUNNING, False
             instance.touch(row)
         return following
 
     def _go_on(
-        self, instance: Instance, definition: Definition, situation: Situation, all_seen: bool, gives_back: bool = False
+        self, instance: Instance, definition: Definition, env: Environment, all_seen: bool, gives_back: bool = False
     ) -> Job | None:
-        row = choose(instance, definition, situation, all_seen=all_seen)
+        row = choose(instance, definition, env, all_seen=all_seen)
         if row is None or gives_back:
-            instance.worker = instance.lease = instance.running_key = None
+            instance.worker = instance.lease_token = instance.running_key = None
             return None
         instance.worker, instance.running_key = self.id, row.key
         return job_for(instance, row, definition, self.catalog)
 
     def _save(
-        self, connection: Connection, batch: list[Instance], jobs: list[Job], situation: Situation, shard: int
+        self, connection: Connection, batch: list[Instance], jobs: list[Job], env: Environment, shard: int
     ) -> list[Row]:
         notable = self.reporter.notable_rows(batch)
         if batch:
-            save(self.database, connection, batch, situation.now, shard)
+            save(self.database, connection, batch, env.now, shard)
         for job in jobs:
             job.version = job.instance.version
         return notable

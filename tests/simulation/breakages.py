@@ -37,7 +37,7 @@ BREAKAGES = {
         seed=0,
     ),
     "an event loses its time when a worker finds its id": Breakage(
-        "decisions.routing:Routes.address",
+        "decisions.routing:addressed_row",
         "unaddressed.recorded_at",
         "unaddressed.recorded_at + 1",
         "every_event_reaches_every_known_consumer",
@@ -72,7 +72,7 @@ BREAKAGES = {
         seed=1,
     ),
     "a rollback undoes in the order of arrival": Breakage(
-        "decisions.settling:_step_done",
+        "decisions.kinds.sagas:SagaRules.done",
         "instance.progress.owed.append(debt)",
         "arrivals = globals().setdefault('ARRIVALS', {}); "
         "arrivals[row.saga, row.correlation_id, debt.key] = row.id; "
@@ -96,7 +96,7 @@ BREAKAGES = {
         seed=5,
     ),
     "a commit drops its staged events": Breakage(
-        "decisions.settling:_commit",
+        "decisions.instances:Instance.commit",
         "done.publications",
         "done.publications[:1]",
         "staged_events_appear_exactly_once",

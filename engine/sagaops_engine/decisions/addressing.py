@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sagaops_engine.decisions.deploys import is_heard_by_no_version, mark_passed_over
 from sagaops_engine.decisions.environment import Environment
+from sagaops_engine.decisions.routing import addressed_row
 from sagaops_engine.decisions.rows import Discard, Row
 
 
@@ -13,7 +14,7 @@ def address(unaddressed: Sequence[tuple[Row, Row | None]], env: Environment) -> 
     for row, cause in unaddressed:
         definition = env.catalog.definitions[row.saga]
         if row.name in definition.steps_for:
-            replacements.append(env.routes.address(definition, row, cause))
+            replacements.append(addressed_row(env.routes, definition, row, cause))
         elif is_heard_by_no_version(row, env):
             row.reason = Discard.LATE
             replacements.append(row)

@@ -1,21 +1,22 @@
 """What runs next. All that needs no user code is settled on the way."""
 
-from sagaops_engine.decisions import legs
 from sagaops_engine.decisions.deploys import fit_among_versions, pass_over, take_up
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.interventions import CANCEL
+from sagaops_engine.decisions.kinds import fit_of, rules_for
 from sagaops_engine.decisions.missing import Missing, Part, missing_for_row, missing_way_on
+from sagaops_engine.decisions.moves import fire_timer
 from sagaops_engine.decisions.outcomes import Declined, Done, Outcome, Raised
-from sagaops_engine.decisions.publications import emitted
+from sagaops_engine.decisions.recipients import emitted
 from sagaops_engine.decisions.rollback import begin_rollback
 from sagaops_engine.decisions.rows import Attention, Discard, Kind, Row, Status
-from sagaops_engine.decisions.settling import fire_timer, refuse, settle
-from sagaops_engine.decisions.timing import Fit, beat_deadline, fit_of
+from sagaops_engine.decisions.settling import refuse, settle
+from sagaops_engine.decisions.timing import Fit, beat_deadline
 from sagaops_engine.definitions.commands import Effect, domain_of
 from sagaops_engine.definitions.definition import Definition
-from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, DefinitionKind
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
 from sagaops_engine.errors import MissingCorrelationError, NotFoundError, suggestion
 from sagaops_engine.values import documents
 from sagaops_engine.values.times import to_micros
@@ -148,10 +149,8 @@ def _settle_unaided(instance: Instance, definition: Definition, row: Row, env: E
     elif row.detail.unroutable:
         error = MissingCorrelationError(f"{row.detail.unroutable} Publish it with its id, then skip this row.")
         fail_at_once(instance, row, error, env)
-    elif definition.kind is DefinitionKind.PROCESS_MANAGER:
-        legs.fire(instance, definition, row, env)
     else:
-        return False
+        return rules_for(definition).settle_without_code(instance, definition, row, env)
     return True
 
 

@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Changes, Instance
+from sagaops_engine.decisions.kinds import fit_of
 from sagaops_engine.decisions.rollback import current_debts
 from sagaops_engine.decisions.rows import Kind, Row, own_key
-from sagaops_engine.decisions.timing import Fit, fit_of
+from sagaops_engine.decisions.timing import Fit
 from sagaops_engine.definitions.outline import Outline
 
 RENAMED = "renamed"

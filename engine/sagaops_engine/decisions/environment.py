@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sagaops_engine.decisions.routing import Routes
+from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.settings import Settings
 from sagaops_engine.values.times import Micros

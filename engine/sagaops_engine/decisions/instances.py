@@ -5,6 +5,7 @@ from typing import Final
 from msgspec import Struct, field
 
 from sagaops_engine.decisions.identity import Identity, identity_of
+from sagaops_engine.decisions.outcomes import Done
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Origin, Row, Status
 from sagaops_engine.definitions.model import COMPENSATING
@@ -164,6 +165,16 @@ class Instance(Struct, eq=False, gc=False):
         if status != Status.FAILED:
             row.failure = None
         self.touch(row)
+
+    def commit(self, row: Row, done: Done, now: Micros) -> None:
+        """Closes a row as processed, with all that its code has staged."""
+        self.close(row, Status.PROCESSED, now)
+        row.error = None
+        if done.context is not None:
+            self.set_context(done.context.text, done.context.types)
+        self.changes.publications += tuple(done.publications)
+        self.changes.reactions += done.reactions
+        self.changes.processed += 1
 
     def discard_late(self, row: Row, now: Micros) -> None:
         """A late event waits for `ack`, unless it tells the operator nothing new."""

@@ -137,10 +137,6 @@ class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
             targets[state].update([step.target] if step.target else [])
         return {state: reached(targets[state], targets.__getitem__) for state in targets}
 
-    def ignores_without_id(self, event: str) -> bool:
-        """A process manager's later events may be about other things than its instances."""
-        return self.kind is DefinitionKind.PROCESS_MANAGER and event != self.start_event
-
     @property
     def all_verbs(self) -> list[Verbs]:
         return [*(step.verbs for step in self.steps), *self.compensations.values()]

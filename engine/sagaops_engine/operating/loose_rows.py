@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from sagaops_engine.decisions.interventions import REPLAYED, NotApplicable
-from sagaops_engine.decisions.publications import Publication, emitted, published
+from sagaops_engine.decisions.publications import Publication
+from sagaops_engine.decisions.recipients import emitted, published
+from sagaops_engine.decisions.routing import rows_for
 from sagaops_engine.decisions.rows import Discard, Row
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import InputError
@@ -61,7 +63,7 @@ def route_anew(desk: Desk, snapshot: Snapshot, target: Target, row: Row | None, 
         raise NotApplicable("It has been replayed already.")
     try:
         publication = _publication(desk, snapshot, row)
-        rows = current_routes(desk.database, snapshot.connection).rows_for(publication)
+        rows = rows_for(current_routes(desk.database, snapshot.connection), publication)
     except InputError as error:
         raise NotApplicable(str(error)) from None
     if not publication.is_emitted and (problem := next(filter(None, (r.detail.unroutable for r in rows)), None)):

@@ -3,8 +3,9 @@
 from typing import Any
 
 from sagaops_engine.decisions.attention import ATTENTION_REASONS
-from sagaops_engine.decisions.awaiting import Direction, fitting_events
+from sagaops_engine.decisions.awaiting import fitting_events
 from sagaops_engine.decisions.deploys import as_renamed
+from sagaops_engine.decisions.kinds.base import Direction
 from sagaops_engine.decisions.missing import Part
 from sagaops_engine.decisions.rows import REFUSED_LEG, Discard, Kind, Row, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED

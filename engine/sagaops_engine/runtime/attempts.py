@@ -11,7 +11,8 @@ from sqlalchemy import Connection
 
 from sagaops_engine.decisions.error_groups import errors_inside
 from sagaops_engine.decisions.outcomes import Declined, Done, GaveUp, Outcome
-from sagaops_engine.decisions.publications import Publication, emitted, published, reactions_for, staged_id
+from sagaops_engine.decisions.publications import Publication, staged_id
+from sagaops_engine.decisions.recipients import emitted, published, reactions_for
 from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import InputError, PayloadError, Refused, StepEndedError, TransitionError, suggestion

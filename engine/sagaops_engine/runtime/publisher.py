@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from sagaops_engine.decisions.publications import Publication, published
+from sagaops_engine.decisions.publications import Publication
+from sagaops_engine.decisions.recipients import published
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import (
     InputError,

@@ -16,7 +16,7 @@ from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import take_over
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Done, NotStarted
-from sagaops_engine.decisions.routing import Routes
+from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.rows import UNADDRESSED, Row, Status
 from sagaops_engine.decisions.settling import settle
 from sagaops_engine.definitions.catalog import Catalog

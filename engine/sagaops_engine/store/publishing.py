@@ -6,6 +6,7 @@ from typing import TypeAlias
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions.publications import Publication
+from sagaops_engine.decisions.routing import rows_for
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.store import deliveries, versions
 from sagaops_engine.store.database import Database
@@ -21,7 +22,7 @@ def publish(
 ) -> list[Delivered]:
     """It routes by the routes that this process last read. An insert stores nothing once they are out of date."""
     routes = versions.known_routes(database, connection)
-    routed = [routes.rows_for(each) for each in publications]  # All at once, so that a refusal comes before any write.
+    routed = [rows_for(routes, each) for each in publications]  # All at once, so that a refusal comes before any write.
     outcomes: dict[Row, Outcome] = {}
     start = 0
     while start < len(publications):
@@ -33,7 +34,7 @@ def publish(
         left_out = deliveries.insert(database, connection, rows, now, routes.stamp)
         if len(left_out) == len(rows) and (stamp := versions.read_stamp(database, connection)) != routes.stamp:
             routes = versions.known_routes(database, connection, stamp)
-            routed[start:] = [routes.rows_for(each) for each in publications[start:]]
+            routed[start:] = [rows_for(routes, each) for each in publications[start:]]
             continue
         if left_out:
             outcomes |= deliveries.sort_out(database, connection, left_out, now)

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from sqlalchemy import Connection, func, insert, select, tuple_, update
 
-from sagaops_engine.decisions.routing import Routes
+from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.versions import Version, events_with_other_states, review
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store import registry

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from sagaops_engine.definitions.checks import accepts, declaring, one_or_many, to_correlation_rule, to_renamed, to_state
+from sagaops_engine.definitions.context_types import context_type_of
 from sagaops_engine.definitions.decorators import ANY, FAIL, CompensationMark, StepMark, marks_of, own_time_limit
 from sagaops_engine.definitions.definition import Definition, Method
 from sagaops_engine.definitions.functions import Function, Source
@@ -90,6 +91,7 @@ class _Compiler:
             after_rollback=self.after_rollback,
             renamed=to_renamed(saga.renamed, {*self.states, *self.compensations}),
             saga_class=saga,
+            context_type=context_type_of(saga),
         )
 
     def _declaring(self, method: str) -> Any:

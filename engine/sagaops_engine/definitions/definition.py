@@ -8,10 +8,12 @@ from typing import Any, TypeAlias
 from msgspec.structs import replace
 
 from sagaops_engine.definitions.commands import Dispatch, Leg
+from sagaops_engine.definitions.context_types import ContextType, has_started
 from sagaops_engine.definitions.functions import Function, Source
 from sagaops_engine.definitions.outline import Outline, Step
 from sagaops_engine.definitions.retry import Retries
 from sagaops_engine.definitions.step_analysis import Verbs, verbs_of
+from sagaops_engine.values import contexts
 from sagaops_engine.values.documents import Document
 
 CorrelationFunction: TypeAlias = Callable[[Document, str], object]
@@ -34,6 +36,8 @@ class Definition(Outline, frozen=True, eq=False, kw_only=True):
 
     source: Source
     saga_class: Callable[..., Any] | None = None
+    context_type: ContextType | None = None
+    """None if the context is a plain dict."""
     correlation_function: CorrelationFunction | None = None
     step_methods: Mapping[str, Method] = {}
     """By event."""
@@ -53,6 +57,12 @@ class Definition(Outline, frozen=True, eq=False, kw_only=True):
             structure["steps"] = tuple(replace(s, verbs=self._verbs(self.step_methods[s.event])) for s in self.steps)
             structure["compensations"] = {name: self._verbs(m) for name, m in self.compensation_methods.items()}
         return Outline(**structure)
+
+    def load_context(self, text: str, types: str | None, visited: Iterable[str]) -> Any:
+        """A stored context as this saga's steps see it. `visited` is from the instance's progress."""
+        if self.context_type is None:
+            return contexts.decode(text, types)
+        return self.context_type.load(text, types, has_started=has_started(visited)).value
 
     def source_of(self, step: Step) -> Source:
         return self.step_methods[step.event].function.source if self.saga_class else self.legs[step].declared_at

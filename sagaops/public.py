@@ -42,7 +42,7 @@ from sagaops_engine.runtime.attempts import CommandRun
 from sagaops_engine.runtime.dispatcher import DispatchResult, Reaction
 from sagaops_engine.runtime.publisher import Receipt
 from sagaops_engine.runtime.worker import Worker
-from sagaops_engine.settings import FailedAttempt
+from sagaops_engine.settings import ActiveAttempt, FailedAttempt
 from sagaops_engine.values.masking import SECRET_WORDS
 
 __all__ = [
@@ -52,6 +52,7 @@ __all__ = [
     "SECRET_WORDS",
     "Action",
     "ActionResult",
+    "ActiveAttempt",
     "AmbiguousError",
     "App",
     "CommandRun",

@@ -1,6 +1,7 @@
 """An application's sagas and domains, bound to one ledger."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 from sqlalchemy import Connection
@@ -18,7 +19,7 @@ from sagaops_engine.runtime.log_masking import log_masking
 from sagaops_engine.runtime.publisher import Event, Publisher, PublishListener, Receipt
 from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY, Worker
-from sagaops_engine.settings import Settings, SettingsArguments
+from sagaops_engine.settings import Settings, SettingsArguments, StepHook
 from sagaops_engine.store import retention, versions
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
@@ -57,6 +58,11 @@ class App:
         self.database = Database(address, clock=self.settings.clock, create=create)
         self._publisher = Publisher(self.database, self.catalog, self.settings, self.publish_listeners)
         self.operator = Operator(self.database, catalog=self.catalog)
+
+    def add_hook(self, hook: StepHook) -> None:
+        """Puts an `around_step` hook outside those that the app has. Workers that were made earlier do not get it."""
+        hooks = Settings.parse({"around_step": [hook, *self.settings.around_step]}).around_step
+        self.settings = replace(self.settings, around_step=hooks)
 
     def migrate(self) -> bool:
         """Creates or upgrades the tables and stores the definitions. Says whether the tables changed."""

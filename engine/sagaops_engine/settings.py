@@ -1,8 +1,10 @@
 """An app's settings, checked and in the engine's units."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, Self, TypedDict
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeAlias, TypedDict
 
 from sagaops_engine.errors import ConfigurationError, suggestion
 from sagaops_engine.values.secret_keys import SecretKeys
@@ -21,6 +23,33 @@ class FailedAttempt:
     will_retry: bool
 
 
+@dataclass(frozen=True)
+class ActiveAttempt:
+    """The try that an `around_step` hook wraps."""
+
+    saga: str
+    correlation_id: str
+    name: str
+    """The event, compensation or command."""
+    attempt: int
+    """Counted from 1."""
+    kind: str
+    """`step`, `compensation`, `command` or `for_each`."""
+    row_id: int
+    headers: Mapping[str, str] = field(repr=False)
+    deps: Any = field(repr=False)
+    done_callbacks: list[Callable[[BaseException | None], object]] = field(default_factory=list, repr=False)
+
+    def add_done_callback(self, callback: Callable[[BaseException | None], object]) -> None:
+        """Has it called once with the try's error, or None, even if the try hangs and so never leaves the hook."""
+        self.done_callbacks.append(callback)
+
+
+AnyContextManager: TypeAlias = AbstractContextManager[Any] | AbstractAsyncContextManager[Any]
+StepHook: TypeAlias = Callable[[ActiveAttempt], AnyContextManager]
+LifespanFunction: TypeAlias = Callable[[Any], AnyContextManager]
+
+
 class SettingsArguments(TypedDict, total=False):
     stall_after: Duration
     sweep_interval: Duration
@@ -32,6 +61,9 @@ class SettingsArguments(TypedDict, total=False):
     schema: str | None
     clock: Clock | None
     on_failure: Callable[[FailedAttempt], object] | None
+    around_step: Iterable[StepHook]
+    deps: object
+    lifespan: LifespanFunction | None
 
 
 @dataclass(frozen=True)
@@ -49,6 +81,9 @@ class Settings:
     schema: str | None = None
     clock: Clock | None = None
     on_failure: Callable[[FailedAttempt], object] | None = None
+    around_step: tuple[StepHook, ...] = ()
+    deps: object = None
+    lifespan: LifespanFunction | None = None
     interrupts_by_signal: bool = False
     """For the test harness: users' code stays on the main thread, and a signal ends it at its time limit."""
 
@@ -79,8 +114,25 @@ def _checked(name: str, value: Any) -> Any:
         if not isinstance(value, Iterable):
             raise ValueError(f"must be a list of words, not {value!r}")
         return SecretKeys(value).words
+    if name == "around_step":
+        if not isinstance(value, Iterable):
+            raise ValueError(f"must be a list of hooks, not {value!r}")
+        return tuple(map(_checked_hook, value))
+    if name == "lifespan" and value is not None:
+        return _checked_hook(value)
     if name == "max_depth" and (type(value) is not int or value < 1):
         raise ValueError(f"must be a whole number from 1 up, not {value!r}")
     if name in ("clock", "on_failure") and not (value is None or callable(value)):
         raise ValueError(f"must be a function, not {value!r}")
     return value
+
+
+def _checked_hook(hook: Any) -> Any:
+    """A function that returns a context manager, as far as that shows without calling it."""
+    if inspect.isgeneratorfunction(hook):
+        raise ValueError(f"needs @contextmanager on {hook.__name__}")
+    if inspect.isasyncgenfunction(hook) or inspect.iscoroutinefunction(hook):
+        raise ValueError(f"needs @asynccontextmanager on {hook.__name__}, and a yield in it")
+    if isinstance(hook, AbstractContextManager | AbstractAsyncContextManager) or not callable(hook):
+        raise ValueError(f"takes a function that returns a context manager, not {hook!r}")
+    return hook

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 
 from sagaops import App, LedgerUnavailableError, Saga, Worker
@@ -22,14 +22,24 @@ async def running_worker(
 ) -> AsyncIterator[Worker]:
     """Takes the arguments of `App.worker`. On the way out, running steps commit. The loop is never blocked.
 
-    It fails at once if the ledger's tables are wrong. For a database that is away, the worker waits in the background.
+    It fails at once if the ledger's tables are wrong, or if the app's lifespan raises. For a database that is away, the
+    worker waits in the background.
     """
     worker = app.worker(concurrency, sagas=sagas, maintenance=maintenance, grace=grace)
+    started: Future[None] = Future()
+    started.set_running_or_notify_cancel()
+    worker.on_started = lambda: started.set_result(None)
+    waits_for_lifespan = False
     with suppress(LedgerUnavailableError):
         await asyncio.to_thread(app.database.check)
+        waits_for_lifespan = app.settings.lifespan is not None
     thread = ThreadPoolExecutor(1, "sagaops-worker")
     working = asyncio.wrap_future(thread.submit(_work, worker))
     try:
+        if waits_for_lifespan:
+            await asyncio.wait([working, asyncio.wrap_future(started)], return_when=asyncio.FIRST_COMPLETED)
+            if working.done():
+                working.result()
         yield worker
     finally:
         worker.stop()

@@ -1,5 +1,6 @@
 """Metrics in Prometheus's format: the ledger's as an operator sees it, and one worker's steps."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,6 +13,7 @@ from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.overview import Overview
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.worker import Worker
+from sagaops_engine.settings import ActiveAttempt
 
 _STEP_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120)
 _COUNTS = {
@@ -60,11 +62,18 @@ def observe_steps(worker: Worker, registry: CollectorRegistry) -> None:
         registry=registry,
     )
 
-    def observe(saga: str, step: str, raised: bool, duration: float) -> None:
-        tries.labels(saga, step, "raised" if raised else "returned").inc()
-        seconds.labels(saga, step).observe(duration)
+    @contextmanager
+    def measure(attempt: ActiveAttempt) -> Iterator[None]:
+        started = time.monotonic()
 
-    worker.observe(observe)
+        def record(error: BaseException | None) -> None:
+            tries.labels(attempt.saga, attempt.name, "returned" if error is None else "raised").inc()
+            seconds.labels(attempt.saga, attempt.name).observe(time.monotonic() - started)
+
+        attempt.add_done_callback(record)
+        yield
+
+    worker.add_hook(measure)
 
 
 class LedgerCollector(Collector):

@@ -4,6 +4,8 @@ import random
 from collections.abc import Callable
 
 from sagaops_engine.app import App
+from sagaops_engine.decisions.outcomes import Outcome
+from sagaops_engine.runtime.calls import UserCall
 from sagaops_engine.runtime.executor import Executed, JobExecutor, OnAbandoned
 from sagaops_engine.runtime.inline import InlineRunner
 from sagaops_engine.runtime.jobs import Job
@@ -19,18 +21,19 @@ class _CrashingExecutor(JobExecutor):
     def __init__(self, session: WorkerSession, dies_after: Callable[[str], bool]) -> None:
         super().__init__(session)
         self._dies_after = dies_after
-        self.timekeeper.on_ended = lambda call, failure: None  # A try that was abandoned has no commit to lose.
+        self._dies = False
 
     def execute(self, job: Job, on_abandoned: OnAbandoned) -> Executed:
         """A `once` command is spared: it would be in doubt whatever the application does."""
         row = job.row
-        dies = not (row.detail.once or row.detail.crashes) and self._dies_after(f"{row.saga}.{row.name}")
-        self.observer = _die if dies else None
+        self._dies = not (row.detail.once or row.detail.crashes) and self._dies_after(f"{row.saga}.{row.name}")
         return super().execute(job, on_abandoned)
 
-
-def _die(*_: object) -> None:
-    raise _Crash
+    def _outcome_of(self, call: UserCall, error: BaseException | None) -> Outcome:
+        outcome = super()._outcome_of(call, error)  # It raises for an abandoned try, which has no commit to lose.
+        if self._dies:
+            raise _Crash
+        return outcome
 
 
 class Stepper:
@@ -43,7 +46,13 @@ class Stepper:
     def _start(self) -> None:
         app = self._app
         self.session = WorkerSession(app.database, app.catalog, app.settings, randomness=self._random)
-        self._runner = InlineRunner(_CrashingExecutor(self.session, lambda step: self.dies_after(step)))
+        executor = _CrashingExecutor(self.session, lambda step: self.dies_after(step))
+        self._runner = InlineRunner(executor)
+        try:
+            executor.open()
+        except BaseException:
+            self.close()
+            raise
 
     def run_due(self) -> None:
         """Until nothing is due, or the session is ending."""

@@ -162,15 +162,6 @@ def test_steps_that_waited_for_a_blocked_loop_run_on_its_replacement(make_single
     assert single.row("go", "b").tries == ()
 
 
-def test_an_observer_hears_of_an_abandoned_try_and_cannot_keep_it_from_failing(make_single, gate):
-    single, heard = make_single(lambda self, payload: gate.pass_through()), []
-    single.publish("go")
-    worker = single.app.worker()
-    worker.observe(lambda *told: heard.append(told[:3]) or 1 / 0)
-    worker.run(drain=True)
-    assert (heard, single.fate("go")) == ([("Single", "go", True)], "failed")
-
-
 def test_a_compensation_that_hangs_suspends_the_rollback(make_shop, script, gate):
     shop = make_shop(time_limit=LIMIT)
     script.on("refund", lambda saga: gate.pass_through())

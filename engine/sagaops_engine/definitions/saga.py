@@ -36,13 +36,15 @@ class Saga:
 
     context: Document
     """The instance's own data, saved when the step commits."""
+    deps: Any
+    """The app's `deps`, unless the saga has an attribute of that name itself."""
     _run: StepRun
 
     def __init_subclass__(cls, *, abstract: bool = False, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if not abstract:
             ours = (base for base in cls.__mro__ if base.__module__ in ("sagaops.saga", __name__))
-            reserved = {*Saga.__annotations__, *(name for base in ours for name in vars(base))}
+            reserved = {*Saga.__annotations__, *(name for base in ours for name in vars(base))} - {"deps"}
             cls.definition = compile_saga(cls, reserved)
 
     @property

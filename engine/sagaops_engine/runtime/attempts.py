@@ -33,6 +33,12 @@ class RunningAttempt:
     offloaded: tuple[Future[Any], ...] = ()
     """What it has given to `asyncio.to_thread`, which a cancellation does not stop."""
     interruption: Exception | None = None
+    deps: Any = None
+    """The app's `deps`, or what its lifespan has yielded."""
+    has_given_up = False
+    """It is a step that has called `fail`."""
+    is_overruled = False
+    """A hook raised after the function had given its answer. That is a defect, even if the error is a refusal."""
     _has_ended = False
 
     def __init__(self, job: Job, catalog: Catalog, connection: Connection | None = None) -> None:
@@ -53,7 +59,7 @@ class RunningAttempt:
     def end(self, error: BaseException | None) -> Outcome:
         with self._verb_lock:
             self._has_ended = True
-        return self._outcome(error)
+        return raised(error, self.job.retries) if error is not None and self.is_overruled else self._outcome(error)
 
     def cut_off(self, interruption: Exception) -> None:
         """Ends the attempt from outside. It takes no lock, which hung code may hold, and nothing staged is used."""
@@ -89,6 +95,8 @@ class StepAttempt(RunningAttempt):
         self.correlation_id, self.state = job.instance.correlation_id, job.instance.state
         self._saga = saga = job.definition.saga_class()
         saga._run, saga.context = self, contexts.decode(job.instance.context, job.instance.progress.context_types)
+        if self.deps is not None and not hasattr(type(saga), "deps"):  # A saga's own `deps` is left alone.
+            vars(saga).setdefault("deps", self.deps)
         if job.row.kind == Kind.EVENT:
             return job.function.call(saga, job.function.payload(job.row.payload or "{}"))
         return job.function.call(saga)
@@ -102,6 +110,7 @@ class StepAttempt(RunningAttempt):
         with self._verb_lock:
             self._require_step("fail")
             self._failure = "failed" if reason is None else storable(str(reason))
+            self.has_given_up = True
         raise _StepStopped
 
     def publish(self, event: str, payload: object) -> None:

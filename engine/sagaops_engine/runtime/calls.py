@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
+from sagaops_engine.decisions.outcomes import Outcome
 from sagaops_engine.errors import DefinitionError, InterruptedTryError
 from sagaops_engine.runtime.attempts import RunningAttempt, current_attempt
 from sagaops_engine.runtime.event_loop import EventLoop
@@ -34,6 +35,10 @@ class UserCall:
     """Why it was cut off. This becomes its failure, however it then ends."""
     interrupted_at = math.inf
     has_returned = False
+    has_function_returned = False
+    """The function ran to its end inside hooks, so an error that follows did not stop it."""
+    held_loops: tuple[asyncio.AbstractEventLoop, ...] = ()
+    """A loop that holds its lifespan or one of its hooks open, and so must not be stopped."""
     ledger_start: Micros | None = None
     """When it started by the ledger's clock, once a heartbeat has seen it."""
 
@@ -45,7 +50,7 @@ class UserCall:
         self._loops = loops
 
     async def run(self) -> None:
-        """Calls the function. Whatever is to wrap every try belongs here.
+        """Calls the function. `HookedCall` wraps the application's hooks around this.
 
         For an `async def` this is a task on the event loop. For a `def`, `run_on_this_thread` steps through it with
         no loop. So it may await only through `_wait_for`, which works in both places.
@@ -60,6 +65,9 @@ class UserCall:
             returned = await self._wait_for(returned)
         if isinstance(returned, GeneratorType | AsyncGeneratorType):
             raise DefinitionError(f"{returned.__name__} yields, so calling it ran none of its code. Remove the yield.")
+
+    def report(self, outcome: Outcome) -> None:
+        """Told the outcome once, on whichever thread settles it."""
 
     def run_on_this_thread(self) -> None:
         """Blocks until the function has ended, and raises what it raised."""

@@ -94,6 +94,7 @@ class _Dispatch:
     def run(self) -> DispatchResult:
         self._database.check()
         with closing(self._runner), heartbeat(self._session, lambda: None, timekeeper=self._executor.timekeeper):
+            self._executor.open()
             jobs = self._session.claim(CLAIM_LIMIT, first=self._offer).jobs
             try:
                 self._runner.run_all(jobs)

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -19,6 +19,8 @@ class EventLoop:
         self.current: asyncio.AbstractEventLoop | None = None
         self.threads: dict[asyncio.AbstractEventLoop, threading.Thread] = {}
         """The thread of each loop that has not been stopped: the current one, and retired ones."""
+        self.before_closing: Callable[[], Awaitable[None]] | None = None
+        """Awaited on a loop that has been stopped, before its remaining tasks are cancelled."""
         self._on_offload = on_offload
         self._pinged_at: dict[asyncio.AbstractEventLoop, float] = {}
         self._lock = threading.Lock()
@@ -28,7 +30,7 @@ class EventLoop:
             if self.current is None:
                 self.current = loop = asyncio.new_event_loop()
                 self.replace_offload_threads(loop)
-                self.threads[loop] = threading.Thread(target=_run, args=[loop], name="sagaops-loop", daemon=True)
+                self.threads[loop] = threading.Thread(target=self._run, args=[loop], name="sagaops-loop", daemon=True)
                 self.threads[loop].start()
             return self.current
 
@@ -63,6 +65,16 @@ class EventLoop:
         for loop in list(self.threads):
             self.stop(loop)
 
+    def _run(self, loop: asyncio.AbstractEventLoop) -> None:
+        with asyncio.Runner(loop_factory=lambda: loop):  # It cancels what steps left running, and closes the loop.
+            while True:
+                # A step's own task that raises one of these ends run_forever. The step gets the error all the same.
+                with suppress(SystemExit, KeyboardInterrupt):
+                    loop.run_forever()
+                    break
+            if self.before_closing:
+                loop.run_until_complete(self.before_closing())
+
 
 class _OffloadPool(ThreadPoolExecutor):
     def __init__(self, on_submit: Callable[[Future[Any]], None]) -> None:
@@ -73,11 +85,3 @@ class _OffloadPool(ThreadPoolExecutor):
         future = super().submit(function, *arguments, **keywords)
         self._on_submit(future)
         return future
-
-
-def _run(loop: asyncio.AbstractEventLoop) -> None:
-    with asyncio.Runner(loop_factory=lambda: loop):  # It cancels what steps left running, and closes the loop.
-        while True:
-            # A step's own task that raises one of these ends run_forever. The step gets the error all the same.
-            with suppress(SystemExit, KeyboardInterrupt):
-                return loop.run_forever()

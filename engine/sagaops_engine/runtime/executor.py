@@ -3,7 +3,6 @@
 import asyncio
 import math
 import threading
-import time
 from collections.abc import Callable
 from contextvars import Context, copy_context
 from typing import Any, TypeAlias
@@ -15,7 +14,9 @@ from sagaops_engine.errors import LedgerError, LedgerUnavailableError, PayloadEr
 from sagaops_engine.runtime.attempts import CommandRun, attempt_for, note_offloaded
 from sagaops_engine.runtime.calls import UserCall
 from sagaops_engine.runtime.event_loop import EventLoop
+from sagaops_engine.runtime.hooks import HookedCall
 from sagaops_engine.runtime.jobs import Job, Result
+from sagaops_engine.runtime.lifespan import Lifespan
 from sagaops_engine.runtime.session import LeaseLost, WorkerSession
 from sagaops_engine.runtime.timekeeper import Timekeeper
 from sagaops_engine.runtime.tracebacks import raised
@@ -25,9 +26,6 @@ Executed: TypeAlias = Result | list[Job]
 """A result that is still to be committed, or the jobs that follow one that had to commit by itself."""
 
 OnAbandoned: TypeAlias = Callable[[Result], None]
-
-StepObserver: TypeAlias = Callable[[str, str, bool, float], object]
-"""Told each try's saga and row name, whether it raised, and its seconds. It may be called on any thread."""
 
 _KEEP_TRANSACTION = "A local command must not commit, roll back or close its connection: the engine does that."
 
@@ -50,9 +48,11 @@ class JobExecutor:
         context: Context | None = None,
     ) -> None:
         self.loops = EventLoop(note_offloaded)
-        self.timekeeper = Timekeeper(self.loops, self._tell_observer)
-        self.observer: StepObserver | None = None
-        self.settings = session.settings
+        self.timekeeper = Timekeeper(self.loops)
+        self.settings = settings = session.settings
+        self.hooks = settings.around_step
+        self._lifespan = Lifespan(settings, self.loops) if settings.lifespan else None
+        self._has_deps = settings.deps is not None or self._lifespan is not None
         self._session, self._with_retry = session, with_retry
         # Each call has a copy of its own, so that no step sees the context variables of the one before it.
         self._copy_context = copy_context if context is None else context.copy
@@ -102,8 +102,13 @@ class JobExecutor:
         """In seconds, and infinite if there is none."""
         return self.settings.time_limit if job.time_limit is None else job.time_limit
 
+    def open(self, is_cancelled: Callable[[], bool] = bool) -> None:
+        """Opens the app's lifespan, so that its error comes before any work is claimed. Call `close` even so."""
+        if self._lifespan:
+            self._lifespan.open(is_cancelled)
+
     def close(self) -> None:
-        self.loops.close()
+        (self._lifespan or self.loops).close()
 
     def _check_arguments(self, job: Job) -> Result | None:
         """The failure of a command whose arguments do not fit, which must be known before it counts as started."""
@@ -117,7 +122,11 @@ class JobExecutor:
 
     def _new_call(self, job: Job, on_abandoned: OnAbandoned, connection: Connection | None = None) -> UserCall:
         attempt = attempt_for(job, self._session.catalog, connection)
-        return UserCall(attempt, self.time_limit_of(job), on_abandoned, self.loops)
+        if not (self.hooks or self._has_deps):
+            return UserCall(attempt, self.time_limit_of(job), on_abandoned, self.loops)
+        call = HookedCall(attempt, self.time_limit_of(job), on_abandoned, self.loops)
+        call.use(self.hooks, self.settings.deps, self._lifespan)
+        return call
 
     def _call(self, call: UserCall) -> Outcome:
         call.thread, error = threading.current_thread(), None
@@ -139,15 +148,9 @@ class JobExecutor:
         if call.interruption is None:
             outcome = call.attempt.end(error)
         else:
-            outcome = self.timekeeper.failure_of(call, was_stopped=error is not None)
-        if self.observer:
-            self._tell_observer(call, outcome)
+            outcome = self.timekeeper.failure_of(call, was_stopped=error is not None and not call.has_function_returned)
+        call.report(outcome)
         return outcome
-
-    def _tell_observer(self, call: UserCall, outcome: Outcome) -> None:
-        if self.observer:
-            row = call.attempt.job.row
-            self.observer(row.saga, row.name, isinstance(outcome, Raised), time.monotonic() - call.started)
 
     def _execute_in_transaction(self, job: Job, on_abandoned: OnAbandoned) -> Executed:
         """The user's writes commit with the result or not at all, so trying again after an outage is safe."""

@@ -47,14 +47,14 @@ def count_abandoned() -> int:
 
 
 class Timekeeper:
-    """`on_ended` is told of each call that is abandoned, and `on_loop_replaced` of a blocked loop's retirement."""
+    """`on_loop_replaced` is told of a blocked loop's retirement."""
 
-    def __init__(self, loops: EventLoop, on_ended: Callable[[UserCall, Raised], None]) -> None:
+    def __init__(self, loops: EventLoop) -> None:
         self.running: dict[UserCall, bool] = {}
         """Changed only by single operations, which are atomic, so it needs no lock."""
         self.has_abandoned = False
         self.on_loop_replaced: Callable[[], None] = lambda: None
-        self.on_ended, self._loops = on_ended, loops
+        self._loops = loops
 
     def calls(self) -> list[UserCall]:
         """The calls that are under way, oldest first."""
@@ -137,10 +137,7 @@ class Timekeeper:
         failure = self.failure_of(call, was_stopped=False)
         _abandoned[call] = lambda: not (call.has_returned and all(future.done() for future in call.attempt.offloaded))
         self.has_abandoned = True
-        try:
-            self.on_ended(call, failure)
-        except Exception:  # It would end this thread, and with it every time limit.
-            log.exception("The observer of steps raised")
+        call.report(failure)
         call.on_abandoned(Result(call.attempt.job, failure))
 
     def _check_loops(self, calls: list[UserCall], overdue: list[UserCall]) -> None:
@@ -152,6 +149,7 @@ class Timekeeper:
             log.warning("An async step has blocked the event loop for %.1f s. New steps get a new loop.", blocked_for)
             loops.retire()
             self.on_loop_replaced()
+        in_use.update(loop for call in calls for loop in call.held_loops)
         for loop in list(loops.threads):
             if loop is not loops.current and loop not in in_use:
                 loops.stop(loop)
@@ -170,7 +168,8 @@ class Timekeeper:
             awaiting = _awaited_frames(task.get_coro())
             # A task that is suspended is not on its loop's stack, and one that blocks the loop is.
             return frames[frames.index(awaiting[0]) :] if awaiting and awaiting[0] in frames else awaiting
-        starts = [position for position, frame in enumerate(frames) if frame.f_code is UserCall.run.__code__]
+        entry = UserCall.run_on_this_thread.__code__
+        starts = [position for position, frame in enumerate(frames) if frame.f_code is entry]
         return frames[starts[0] :] if starts else []
 
 

@@ -12,7 +12,7 @@ from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.errors import LedgerError, LedgerLockedError, LedgerUnavailableError, WorkerStuckError
 from sagaops_engine.runtime.alarm import Alarm
 from sagaops_engine.runtime.database_retry import DatabaseRetry
-from sagaops_engine.runtime.executor import Executed, JobExecutor, StepObserver
+from sagaops_engine.runtime.executor import Executed, JobExecutor
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.leases import beat_seconds, heartbeat
 from sagaops_engine.runtime.pacing import WorkerPacing
@@ -23,6 +23,7 @@ from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.shutdown import Shutdown
 from sagaops_engine.runtime.timekeeper import count_abandoned
 from sagaops_engine.runtime.upkeep import keep_listening, keep_pruning
+from sagaops_engine.settings import StepHook
 from sagaops_engine.store import registry
 
 DEFAULT_CONCURRENCY = 64
@@ -69,14 +70,16 @@ class Worker:
         """When to call `WorkerSession.do_upkeep` again."""
         self._is_stuck = self._has_stored_definitions = False
         self._has_ended = threading.Event()
+        self.on_started: Callable[[], object] = lambda: None
+        """Called once the ledger has answered and the lifespan is open."""
 
     @property
     def id(self) -> str:
         return self._session.id
 
-    def observe(self, observer: StepObserver) -> None:
-        """Has `observer` told of every try: saga, row name, whether it raised, and seconds. It must not raise."""
-        self._executor.observer = observer
+    def add_hook(self, hook: StepHook) -> None:
+        """Puts an `around_step` hook outside the app's, for this worker alone."""
+        self._executor.hooks = (hook, *self._executor.hooks)
 
     def run(self, *, drain: bool = False) -> None:
         """Works until `stop`, or with `drain` until nothing is due or running. On the main thread, signals stop it.
@@ -146,6 +149,8 @@ class Worker:
                 stack.callback(part.close)
             stack.callback(self._has_ended.set)
             stack.callback(self.stop)
+            self._executor.open(is_cancelled=lambda: session.is_ending)
+            self.on_started()
             if listens:
                 _start("sagaops-listener", keep_listening, database, self._has_ended, self._wake)
             if self._maintenance:

@@ -1,10 +1,13 @@
 """The public base class of sagas: the engine's, with diagrams."""
 
+from typing import Any
+
 from sagaops_engine.definitions import saga
 from sagaops_engine.definitions.catalog import Catalog
+from sagaops_engine.definitions.saga import ContextT
 
 
-class Saga(saga.Saga, abstract=True):
+class Saga(saga.Saga[ContextT], abstract=True):
     """A long-running workflow. A subclass is checked when it is defined, unless it says `abstract=True`."""
 
     @classmethod
@@ -18,7 +21,7 @@ class Saga(saga.Saga, abstract=True):
         return _diagram_source(cls, "dot")
 
 
-def _diagram_source(saga_class: type[Saga], format: str) -> str:
+def _diagram_source(saga_class: type[Saga[Any]], format: str) -> str:
     from sagaops.diagrams import render, workflow_diagram  # It loads Rich.
 
     (outline,) = Catalog([saga_class]).outlines.values()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 from sqlalchemy import Connection
 
@@ -11,7 +11,9 @@ from sagaops_engine.definitions.domain import Domain
 from sagaops_engine.definitions.saga import Saga
 from sagaops_engine.errors import ConfigurationError, NotFoundError, suggestion
 from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.records import SagaInstance
 from sagaops_engine.operating.sets import InstanceSet
+from sagaops_engine.operating.waiting import DEFAULT_TIMEOUT, Until, Waiters
 from sagaops_engine.operating.wording import counted, span
 from sagaops_engine.runtime import leases
 from sagaops_engine.runtime.dispatcher import DispatchResult, dispatch
@@ -39,7 +41,7 @@ class App:
     def __init__(
         self,
         database: DatabaseArgument,
-        sagas: Iterable[type[Saga]] = (),
+        sagas: Iterable[type[Saga[Any]]] = (),
         domains: Iterable[Domain] = (),
         **settings: Unpack[SettingsArguments],
     ) -> None:
@@ -58,6 +60,7 @@ class App:
         self.database = Database(address, clock=self.settings.clock, create=create)
         self._publisher = Publisher(self.database, self.catalog, self.settings, self.publish_listeners)
         self.operator = Operator(self.database, catalog=self.catalog)
+        self.waiters = Waiters(self.database, self.catalog)
 
     def add_hook(self, hook: StepHook) -> None:
         """Puts an `around_step` hook outside those that the app has. Workers that were made earlier do not get it."""
@@ -92,6 +95,29 @@ class App:
         """As `publish_many`, without blocking the event loop."""
         return await self._publisher.publish_async(self._publisher.check_many(events), connection)
 
+    def wait(
+        self,
+        saga: str | type[Saga[Any]],
+        correlation_id: object,
+        until: Until = None,
+        timeout: Duration | None = DEFAULT_TIMEOUT,
+    ) -> SagaInstance:
+        """Returns the instance once it is finished or suspended, or has been in a state of `until`.
+
+        Raises TimeoutError after `timeout`. None waits for ever.
+        """
+        return self.waiters.wait(saga, correlation_id, until, timeout)
+
+    async def wait_async(
+        self,
+        saga: str | type[Saga[Any]],
+        correlation_id: object,
+        until: Until = None,
+        timeout: Duration | None = DEFAULT_TIMEOUT,
+    ) -> SagaInstance:
+        """As `wait`, without blocking the event loop."""
+        return await self.waiters.wait_async(saga, correlation_id, until, timeout)
+
     def recipients(self, event: str, payload: object, event_id: object = None) -> list[str]:
         """Who in this app would get the event. It raises what `publish` would for bad input, and uses no database."""
         return [row.saga for row in self._publisher.check(event, payload, event_id).rows if row.reason is None]
@@ -106,7 +132,7 @@ class App:
         self,
         concurrency: int = DEFAULT_CONCURRENCY,
         *,
-        sagas: Iterable[str | type[Saga]] | None = None,
+        sagas: Iterable[str | type[Saga[Any]]] | None = None,
         maintenance: bool = True,
         grace: Duration | None = None,
     ) -> Worker:
@@ -128,7 +154,7 @@ class App:
         """Works in this process until nothing is due or running."""
         self.worker(maintenance=False).work(drain=True)
 
-    def instances(self, saga: str | type[Saga] | None = None) -> InstanceSet:
+    def instances(self, saga: str | type[Saga[Any]] | None = None) -> InstanceSet:
         """The instances of one saga or process manager, or of all. `operator` has the rest of the operator API."""
         return self.operator.instances(saga)
 
@@ -153,7 +179,7 @@ class App:
         """Closes idle connections. The app can still be used afterwards."""
         self.database.close()
 
-    def _name_of(self, saga: str | type[Saga]) -> str:
+    def _name_of(self, saga: str | type[Saga[Any]]) -> str:
         name = saga if isinstance(saga, str) else saga.__name__
         if name not in self.catalog.definitions:
             raise NotFoundError(f"This app has no saga {name!r}. {suggestion(name, self.catalog.definitions)}")

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 from sagaops import App, LedgerUnavailableError, Saga, Worker
 from sagaops_engine.runtime.reporting import log
@@ -16,7 +17,7 @@ async def running_worker(
     app: App,
     concurrency: int = DEFAULT_CONCURRENCY,
     *,
-    sagas: Iterable[str | type[Saga]] | None = None,
+    sagas: Iterable[str | type[Saga[Any]]] | None = None,
     maintenance: bool = True,
     grace: Duration | None = None,
 ) -> AsyncIterator[Worker]:

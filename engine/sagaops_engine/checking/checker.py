@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Protocol
 
 from sagaops_engine.checking.annotations import annotation_findings
+from sagaops_engine.checking.contexts import context_type_findings, live_context_findings
 from sagaops_engine.checking.deploys import deploy_findings
 from sagaops_engine.checking.findings import Finding, to_allow_list, without_allowed
 from sagaops_engine.checking.processes import ProcessCheck
@@ -38,6 +39,7 @@ def check(app: Application | Catalog, *, allow: Mapping[str, str] | None = None,
         if isinstance(app, Catalog):
             raise ConfigurationError("live=True needs a database. Give check the App.")
         findings += deploy_findings(catalog, live_work(app.database))
+        findings += live_context_findings(catalog, app.database)
     return sorted(without_allowed(findings, allowed, saw_ledger=live), key=_place)
 
 
@@ -45,6 +47,7 @@ def _declared(catalog: Catalog) -> Iterator[Finding]:
     wiring = Wiring(catalog)
     yield from wiring.findings()
     yield from annotation_findings(catalog)
+    yield from context_type_findings(catalog)
     for name, definition in catalog.definitions.items():
         if definition.kind is DefinitionKind.SAGA:
             yield from SagaCheck(definition, catalog.outlines[name]).findings()

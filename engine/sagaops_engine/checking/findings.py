@@ -34,6 +34,8 @@ class FindingKind(StrEnum):
     GONE_COMPENSATION = "gone-compensation"
     GONE_COMMAND = "gone-command"
     GONE_EVENT = "gone-event"
+    GONE_FIELD = "gone-field"
+    CHANGED_CONTEXT = "changed-context"
     CHANGED_TO_END = "changed-to-end"
     CHANGED_CHAIN = "changed-chain"
 

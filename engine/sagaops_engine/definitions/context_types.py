@@ -172,7 +172,7 @@ def _stand_in(variable: Any) -> Any:
 def _declared(saga: Any) -> tuple[Any, str] | None:
     """The context's type in terms of the class's own type variables, and the module whose names it uses."""
     if saga.__module__ == _SAGA_MODULE:
-        return next(iter(_variables(saga)), Any), saga.__module__
+        return saga.__parameters__[0], saga.__module__
     found = []
     for base in vars(saga).get("__orig_bases__", saga.__bases__):
         origin = get_origin(base) or base

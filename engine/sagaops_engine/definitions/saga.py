@@ -1,12 +1,16 @@
 """The base class of sagas: what a step sees as `self`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NoReturn, Protocol
+from typing import Any, ClassVar, Generic, NoReturn, Protocol
+
+from typing_extensions import TypeVar
 
 from sagaops_engine.definitions.compile_saga import compile_saga
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.retry import RetriesArgument
 from sagaops_engine.values.documents import Document
+
+ContextT = TypeVar("ContextT", default=Document)
 
 
 class StepRun(Protocol):
@@ -22,7 +26,7 @@ class StepRun(Protocol):
     def publish(self, event: str, payload: object) -> None: ...
 
 
-class Saga:
+class Saga(Generic[ContextT]):
     """A long-running workflow. A subclass is checked when it is defined, unless it says `abstract=True`."""
 
     correlate_by: ClassVar[Any] = None
@@ -34,8 +38,8 @@ class Saga:
     """Old names of states and compensations, each with its present name."""
     definition: ClassVar[Definition]
 
-    context: Document
-    """The instance's own data, saved when the step commits."""
+    context: ContextT
+    """The instance's own data, saved when the step commits. A dict, unless the class says `Saga[SomeType]`."""
     deps: Any
     """The app's `deps`, unless the saga has an attribute of that name itself."""
     _run: StepRun

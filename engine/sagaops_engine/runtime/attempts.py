@@ -15,6 +15,7 @@ from sagaops_engine.decisions.publications import Publication, staged_id
 from sagaops_engine.decisions.recipients import emitted, published, reactions_for
 from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.definitions.catalog import Catalog
+from sagaops_engine.definitions.context_types import has_started
 from sagaops_engine.errors import InputError, PayloadError, Refused, StepEndedError, TransitionError, suggestion
 from sagaops_engine.runtime.jobs import Job
 from sagaops_engine.runtime.tracebacks import raised
@@ -94,7 +95,7 @@ class StepAttempt(RunningAttempt):
         assert job.function and job.definition.saga_class
         self.correlation_id, self.state = job.instance.correlation_id, job.instance.state
         self._saga = saga = job.definition.saga_class()
-        saga._run, saga.context = self, contexts.decode(job.instance.context, job.instance.progress.context_types)
+        saga._run, saga.context = self, self._load_context()
         if self.deps is not None and not hasattr(type(saga), "deps"):  # A saga's own `deps` is left alone.
             vars(saga).setdefault("deps", self.deps)
         if job.row.kind == Kind.EVENT:
@@ -120,6 +121,24 @@ class StepAttempt(RunningAttempt):
             event_id = staged_id(row, len(self._publications))
             self._publications.append(published(self._catalog, event, payload, event_id, row))
 
+    def _load_context(self) -> Any:
+        instance, context_type = self.job.instance, self.job.definition.context_type
+        text, types = instance.context, instance.progress.context_types
+        if context_type is None:
+            return contexts.decode(text, types)
+        self._has_started = has_started(instance.progress.visited)
+        context, self._unknown_keys = context_type.load(text, types, has_started=self._has_started)
+        return context
+
+    def _stored_context(self) -> contexts.StoredContext:
+        context_type = self.job.definition.context_type
+        if context_type is None:
+            return contexts.encode(self._saga.context)
+        commits_start = self.state is None and self._failure is None
+        return context_type.store(
+            self._saga.context, self._unknown_keys, has_started=self._has_started or commits_start
+        )
+
     def _require_step(self, verb: str) -> None:
         self.require_running(verb)
         if self.job.row.kind != Kind.EVENT:
@@ -129,7 +148,7 @@ class StepAttempt(RunningAttempt):
         if error is not None and self._failure is None:
             return raised(error, self.job.retries)
         try:
-            context = contexts.encode(self._saga.context)
+            context = self._stored_context()
         except Exception as unstorable:
             return raised(unstorable.with_traceback(None), ())
         return (

@@ -37,10 +37,10 @@ class UnknownKeys(NamedTuple):
 
 
 class Misfit(PayloadError):
-    """A context does not fit its type. `problems` has pydantic's complaint for each path, such as "context.total"."""
+    """A context does not fit its type. `problems` has pydantic's complaint for each path."""
 
-    def __init__(self, problems: Mapping[str, str]) -> None:
-        super().__init__("; ".join(f"{path}: {problem}" for path, problem in list(problems.items())[:10]))
+    def __init__(self, problems: Mapping[Path, str]) -> None:
+        super().__init__("; ".join(f"{path_text(path)}: {problem}" for path, problem in list(problems.items())[:10]))
         self.problems = problems
 
 
@@ -53,9 +53,9 @@ def validated(validator: TypeAdapter[Any], plain: object, path: Path = ()) -> An
     try:
         return validator.validate_python(plain, strict=False, by_name=True)
     except ValidationError as error:
-        raise Misfit({path_text((*path, *each["loc"])): each["msg"] for each in error.errors()}) from None
+        raise Misfit({(*path, *each["loc"]): each["msg"] for each in error.errors()}) from None
     except Exception as error:  # The type's own validators may raise anything.
-        raise Misfit({path_text(path): f"a validator raised {type(error).__name__}"}) from error
+        raise Misfit({path: f"a validator raised {type(error).__name__}"}) from error
 
 
 def to_plain(context: object) -> Document:

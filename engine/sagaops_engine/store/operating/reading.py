@@ -1,6 +1,7 @@
 """Reads instances and rows for display. Their errors, reasons and notes come masked, unless a function says not."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import func, select
@@ -52,6 +53,7 @@ class _Statements:
         self.marked = Lookup(database, ledger, _KEY, ROW_COLUMNS, also="t.attention || '' IS NOT NULL")
         self.by_id = Lookup(database, ledger, ["id"], ROW_COLUMNS)
         self.instances = Lookup(database, instances, _KEY, INSTANCE_COLUMNS)
+        self.dated_instances = Lookup(database, instances, _KEY, (*INSTANCE_COLUMNS, "created_at"))
         is_shown = f"t.status <> '{Status.PRUNED}'"
         self.row_keys = Lookup(database, ledger, ["id"], ("id", *_KEY), also=is_shown)
         self.owners = Lookup(database, ledger, ["correlation_id"], _KEY, also=is_shown)
@@ -61,7 +63,19 @@ class _Statements:
 def read_instances(snapshot: Snapshot, *tests: Test) -> list[Stored]:
     columns = [instances.c[name] for name in (*INSTANCE_COLUMNS, "created_at")]
     query = select(*columns).where(*tests)
-    found = [Stored(to_instance(values[:-1]), values.created_at, values.id) for values in snapshot.all(query)]
+    return _to_stored(snapshot, snapshot.all(query))
+
+
+def stored_with_keys(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> dict[InstanceKey, Stored]:
+    """Pruned ones too, but none that so far has only rows."""
+    found = _to_stored(snapshot, snapshot.database.cached(_Statements).dated_instances(snapshot.connection, keys))
+    return {(each.instance.saga, each.instance.correlation_id): each for each in found}
+
+
+def _to_stored(snapshot: Snapshot, records: Sequence[Sequence[Any]]) -> list[Stored]:
+    """Each record has the INSTANCE_COLUMNS, and then `created_at`."""
+    dated = [(to_instance(values[:-1]), values[-1]) for values in records]
+    found = [Stored(instance, created_at, instance.id or 0) for instance, created_at in dated]
     troubled = {(each.instance.saga, each.instance.correlation_id): each for each in found if each.instance.trouble}
     if troubled:
         for row in map(to_row, snapshot.database.cached(_Statements).failing(snapshot.connection, list(troubled))):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from msgspec import Struct
@@ -19,7 +20,7 @@ from sagaops_engine.errors import (
 from sagaops_engine.runtime.attempts import CommandRun, current_attempt
 from sagaops_engine.runtime.shared_commits import SharedCommits
 from sagaops_engine.settings import Settings
-from sagaops_engine.store import versions
+from sagaops_engine.store import borrowing, versions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import Outcome
 from sagaops_engine.store.joining import joined, to_async_connection, to_connection
@@ -80,13 +81,23 @@ class Publisher:
         return publications
 
     def publish(self, publications: list[Publication], connection: Any = None) -> list[Receipt]:
-        if connection is not None:
-            return _receipts(self._join(to_connection(connection), publications))
-        return _receipts(self._commits.write(publications)) if publications else []
+        if connection is None:
+            return _receipts(self._commits.write(publications)) if publications else []
+        if not isinstance(connection, Connection) and borrowing.driver_of(connection):
+            with self._database.translating_errors(joined=True), borrowing.borrowed(connection) as stand_in:
+                return self._join_driver(connection, publications, stand_in)
+        connection = to_connection(connection)
+        delivered = self._join(connection, publications)
+        self._tell_listeners(connection)
+        return _receipts(delivered)
 
     async def publish_async(self, publications: list[Publication], connection: Any = None) -> list[Receipt]:
         if connection is None:
             return _receipts(await self._commits.write_async(publications)) if publications else []
+        if borrowing.is_async_psycopg(connection):
+            return await borrowing.run_on_async_psycopg(
+                connection, partial(self._join_driver, connection, publications)
+            )
         connection = to_async_connection(connection)
         if not self._has_stored_outlines and self._database.dialect.has_row_locks:
             await asyncio.to_thread(self.store_outlines)
@@ -97,9 +108,16 @@ class Publisher:
         with joined(self._database, connection):
             if not self._has_stored_outlines:
                 self._store_outlines_beside(connection)
-            delivered = publish(self._database, connection, publications, self._database.given_time())
-        self._tell_listeners(connection)
-        return delivered
+            return publish(self._database, connection, publications, self._database.given_time())
+
+    def _join_driver(self, driver: Any, publications: list[Publication], stand_in: Connection) -> list[Receipt]:
+        with joined(self._database, stand_in):  # Another database is refused, whatever the mode.
+            is_autocommit = borrowing.commits_each_statement(driver)
+        if is_autocommit:  # A batch needs a transaction, and the caller's connection is not ours to begin one on.
+            return self.publish(publications)
+        delivered = self._join(stand_in, publications)
+        self._tell_listeners(None)  # Early, but a driver does not announce its commits.
+        return _receipts(delivered)
 
     def _store_outlines_beside(self, connection: Connection) -> None:
         """On SQLite the caller may hold the only write lock, and may yet roll back what is written with it."""

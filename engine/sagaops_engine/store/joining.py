@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from sagaops_engine.errors import ConfigurationError, InputError
 from sagaops_engine.store import migrations
+from sagaops_engine.store.borrowing import is_async_psycopg
 from sagaops_engine.store.database import Database
 
 _VERIFIED = "sagaops_verified_for"
@@ -17,10 +18,13 @@ def to_connection(given: Any) -> Connection:
     """The Connection behind what was given to `publish` as `connection=`."""
     if isinstance(given, Connection):
         return given
-    if hasattr(given, "run_sync") or _is_async_scoped_session(given):
+    if hasattr(given, "run_sync") or _is_async_scoped_session(given) or is_async_psycopg(given):
         raise InputError("publish cannot join an asynchronous transaction. Use: await app.publish_async(...)")
     if not hasattr(given, "get_bind"):
-        raise InputError(f"connection must be a SQLAlchemy Connection or Session, not {type(given).__name__}.")
+        raise InputError(
+            "connection must be a SQLAlchemy Connection or Session, or a connection of psycopg or sqlite3, "
+            f"not {type(given).__name__}."
+        )
     connection: Connection = given.connection()
     return connection
 
@@ -30,7 +34,9 @@ def to_async_connection(given: Any) -> Any:
     if _is_async_scoped_session(given):
         return given()
     if not hasattr(given, "run_sync"):
-        raise InputError("publish_async joins an AsyncSession or an AsyncConnection. For others, use publish.")
+        raise InputError(
+            "publish_async joins an AsyncSession or an AsyncConnection, psycopg's too. For others, use publish."
+        )
     return given
 
 

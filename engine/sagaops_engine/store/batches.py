@@ -1,6 +1,6 @@
 """Statements that read or write a whole batch at once. The batch travels as one JSON parameter."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Integer, Table
 
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import PRIMARY
-from sagaops_engine.store.statement import Answer, Statement
+from sagaops_engine.store.statement import Statement
 
 _LARGE_BATCH = 32
 _encode = msgspec.json.Encoder().encode
@@ -36,6 +36,18 @@ class Query:
 
     def __call__(self, connection: Connection, rows: Sequence[Any] = (), **parameters: Any) -> Sequence[Any]:
         return self._dialect.fetched(self.statement(connection, {"rows": to_json(rows), **parameters}).rows)
+
+    def send(self, connection: Connection, rows: Sequence[Any] = (), **parameters: Any) -> Callable[[], Sequence[Any]]:
+        """Lets it share a round trip with the statements that follow. The returned function waits for its rows."""
+        answers: list[Sequence[Any]] = []
+        self.statement.send(connection, {"rows": to_json(rows), **parameters}, answers.append)
+
+        def wait() -> Sequence[Any]:
+            if not answers:
+                self._dialect.flush(connection)
+            return self._dialect.fetched(answers[0])
+
+        return wait
 
 
 class Lookup(Query):
@@ -80,7 +92,7 @@ class _Write:
         sql = self._sql(values, batch_of(self._database, self._table, varying))
         return Statement(self._database, sql, has_rows=" RETURNING " in sql)
 
-    def _execute(self, connection: Connection, rows: Sequence[tuple[Any, ...]], **parameters: Any) -> Answer:
+    def _bind(self, rows: Sequence[tuple[Any, ...]], **parameters: Any) -> tuple[Statement, dict[str, Any]]:
         varying = self._columns
         if len(rows) >= _LARGE_BATCH:
             first, *others = zip(*rows, strict=True)
@@ -91,7 +103,7 @@ class _Write:
                 else:
                     columns[name] = values
             varying, rows = tuple(columns), list(zip(*columns.values(), strict=True))
-        return self._statement(varying)(connection, {"rows": to_json(rows), **parameters})
+        return self._statement(varying), {"rows": to_json(rows), **parameters}
 
 
 class Update(_Write):
@@ -112,7 +124,8 @@ class Update(_Write):
 
     def __call__(self, connection: Connection, rows: Sequence[tuple[Any, ...]]) -> None:
         if rows:
-            self._execute(connection, rows)
+            statement, parameters = self._bind(rows)
+            statement.send(connection, parameters)
 
 
 class Delete:
@@ -125,7 +138,7 @@ class Delete:
 
     def __call__(self, connection: Connection, ids: Sequence[int | None]) -> None:
         if ids:
-            self.statement(connection, {"rows": to_json([(each,) for each in ids])})
+            self.statement.send(connection, {"rows": to_json([(each,) for each in ids])})
 
 
 class Insert(_Write):
@@ -133,6 +146,7 @@ class Insert(_Write):
 
     Neither database promises to keep the batch's order, but both do, as the query has no join and nothing to sort.
     `computed` columns are SQL, in which `{name}` stands for a column of the batch. `only_if` is SQL too.
+    With `must_be_new`, a refused row is an error instead.
     """
 
     def __init__(
@@ -143,9 +157,11 @@ class Insert(_Write):
         key_length: int,
         computed: Mapping[str, str],
         only_if: str = "true",
+        must_be_new: bool = False,
     ) -> None:
         super().__init__(database, table, columns)
         self._key, self._computed, self._only_if = columns[:key_length], computed, only_if
+        self._on_conflict = "" if must_be_new else " ON CONFLICT DO NOTHING"
         self._newest: Query | None = None
         if not database.dialect.returns_inserted_rows:
             # With the write lock held, the newest rows are the ones that were just inserted.
@@ -158,7 +174,7 @@ class Insert(_Write):
         key = ", ".join(self._key)
         return (
             f"INSERT INTO {self._database.table(self._table)} ({', '.join(everything)}) "
-            f"SELECT {', '.join(everything.values())} FROM {batch} WHERE {self._only_if} ON CONFLICT DO NOTHING"
+            f"SELECT {', '.join(everything.values())} FROM {batch} WHERE {self._only_if}{self._on_conflict}"
             + ("" if self._newest else f" RETURNING id, {key}, {self._database.dialect.waking}")
         )
 
@@ -173,10 +189,29 @@ class Insert(_Write):
         """The new id of each row, or None where it was passed over. With `wake`, a new row wakes the workers."""
         if not rows:
             return []
-        result = self._execute(connection, rows, now=now, wake=wake, **parameters)
+        statement, parameters = self._bind(rows, now=now, wake=wake, **parameters)
+        result = statement(connection, parameters)
         if self._newest and result.rowcount == len(rows):
             return list(range(result.lastrowid - len(rows) + 1, result.lastrowid + 1))
-        inserted = self._newest(connection, count=result.rowcount) if self._newest else result.rows
+        return self._ids(rows, self._newest(connection, count=result.rowcount) if self._newest else result.rows)
+
+    def send(
+        self,
+        connection: Connection,
+        rows: Sequence[tuple[Any, ...]],
+        now: int | None,
+        on_ids: Callable[[list[int | None]], object],
+        wake: bool = False,
+        **parameters: Any,
+    ) -> None:
+        """As a call, but it does not wait. See `Statement.send`."""
+        if self._newest or not rows:
+            on_ids(self(connection, rows, now, wake, **parameters))
+        else:
+            statement, parameters = self._bind(rows, now=now, wake=wake, **parameters)
+            statement.send(connection, parameters, lambda inserted: on_ids(self._ids(rows, inserted)))
+
+    def _ids(self, rows: Sequence[tuple[Any, ...]], inserted: Sequence[Any]) -> list[int | None]:
         if len(inserted) == len(rows):
             return sorted(row[0] for row in inserted)
         ids = {tuple(row[1 : 1 + len(self._key)]): row[0] for row in inserted}

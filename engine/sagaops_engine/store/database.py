@@ -156,7 +156,7 @@ class Database:
             connection, info = self._begin(begin)
             try:
                 yield connection
-                connection.commit()
+                self.dialect.commit(connection)
             except BaseException as error:
                 raise self._release_after(error, connection, info)  # noqa: B904  It is the same error, or has its cause.
             connection.close()
@@ -182,6 +182,7 @@ class Database:
 
         If the connection is of no more use, the whole pool is replaced: the idle ones lead to the same server.
         """
+        self.dialect.drop_unsent(info)
         if connection.closed:
             return error
         reason = self.dialect.reason_to_reconnect(info, driver_error(error))

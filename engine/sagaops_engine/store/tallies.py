@@ -1,6 +1,6 @@
 """Running totals, kept by the commits that change them, so that counting costs the same on a ledger of any size.
 
-A total is spread over shards, which keeps workers from waiting for each other's rows.
+A total is spread over shards. A transaction takes one that no other has, so none ever waits for another's totals.
 """
 
 from collections import Counter
@@ -48,16 +48,17 @@ def minute_label(time: Micros) -> str:
 
 
 def _statement(database: Database) -> Statement:
-    columns = ("kind", "saga", "label", "shard", "total")
+    columns = ("kind", "saga", "label", "total")
+    shard = database.dialect.free_shard("CAST(:shard AS integer)")
     return Statement(
         database,
-        f"INSERT INTO {database.table(tallies)} AS t ({', '.join(columns)}) "
-        f"SELECT * FROM {batch_of(database, tallies, columns)} WHERE true "
+        f"INSERT INTO {database.table(tallies)} AS t ({', '.join(columns)}, shard) "
+        f"SELECT r.*, {shard} FROM {batch_of(database, tallies, columns)} WHERE true "
         "ON CONFLICT (kind, saga, label, shard) DO UPDATE SET total = t.total + excluded.total",
     )
 
 
 def add(database: Database, connection: Connection, totals: Totals, shard: int) -> None:
-    """Call it last in a transaction. Rows are locked in order, so two callers cannot deadlock."""
-    if rows := [(*key, shard, total) for key, total in sorted(totals.items()) if total]:
-        database.cached(_statement)(connection, {"rows": to_json(rows)})
+    """Adds to the first free shard, from `shard` up."""
+    if rows := [(*key, total) for key, total in sorted(totals.items()) if total]:
+        database.cached(_statement).send(connection, {"rows": to_json(rows), "shard": shard})

@@ -4,15 +4,27 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from threading import Event
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 from sqlalchemy import Connection, Engine, Table
+from sqlalchemy import Dialect as SqlStyle
 
 from sagaops_engine.errors import LedgerError
 from sagaops_engine.store.address import Address
 
 LOCK_TIMEOUT = 5.0
 """Seconds for which a caller waits for a lock or a connection."""
+
+OnRows: TypeAlias = Callable[[Sequence[Any]], object]
+"""Is given a statement's rows when they arrive."""
+
+
+class Pipeline(Protocol):
+    """Gathers a connection's statements, to send them in one round trip."""
+
+    def add(self, sql: str, values: Sequence[Any] = (), on_rows: OnRows | None = None) -> None: ...
+
+    def flush(self) -> None: ...
 
 
 class Dialect(ABC):
@@ -31,6 +43,8 @@ class Dialect(ABC):
     """The function that finds a text in another."""
     for_update: ClassVar[str]
     skip_locked: ClassVar[str]
+    positional_style: ClassVar[SqlStyle]
+    """Compiles `:named` parameters to the placeholders that the database itself reads."""
     fork_gate: ClassVar[AbstractContextManager[None]] = nullcontext()
     """Held around each transaction."""
 
@@ -116,6 +130,14 @@ class Dialect(ABC):
     def shorten_lock_timeout(self, connection: Connection) -> None:
         """Has the rest of the transaction give up on a locked row almost at once."""
 
+    def commit(self, connection: Connection) -> None:
+        """Commits, along with the statements that have not been sent yet."""
+        connection.commit()
+
+    @abstractmethod
+    def drop_unsent(self, info: Mapping[str, Any]) -> None:
+        """Before a rollback: forgets the statements that the connection with this `info` has not sent yet."""
+
     @abstractmethod
     def after_commit(self, engine: Engine) -> None: ...
 
@@ -141,6 +163,19 @@ class Dialect(ABC):
         return None
 
     # Statements
+
+    def pipeline(self, connection: Connection) -> Pipeline | None:
+        """That of one of the ledger's own connections. None if there are no round trips to save."""
+        return None
+
+    def flush(self, connection: Connection) -> None:
+        """Waits for the answers to all that has been sent on one of the ledger's own connections."""
+        if pipeline := self.pipeline(connection):
+            pipeline.flush()
+
+    def free_shard(self, preferred: str) -> str:
+        """SQL for a shard of the tallies that no other open transaction has, from the number `preferred` up."""
+        return preferred
 
     @property
     def waking(self) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, Engine, Table, TwoPhaseTransaction, text
+from sqlalchemy.engine.default import DefaultDialect
 
 from sagaops_engine.errors import (
     ConfigurationError,
@@ -19,7 +20,7 @@ from sagaops_engine.errors import (
     LedgerLockedError,
     LedgerUnavailableError,
 )
-from sagaops_engine.store.dialects import LOCK_TIMEOUT, Dialect, host_engines
+from sagaops_engine.store.dialects import LOCK_TIMEOUT, Dialect, Pipeline, host_engines
 from sagaops_engine.store.dialects.postgres_sessions import (
     BEGIN,
     ENGINE_SETTINGS,
@@ -29,6 +30,7 @@ from sagaops_engine.store.dialects.postgres_sessions import (
     UPGRADE_SETTINGS,
     Session,
     to_sql,
+    to_statement,
 )
 from sagaops_engine.store.schema import PREFIX, definitions, instances, ledger
 from sagaops_engine.values.text import digest
@@ -41,8 +43,14 @@ _OLDEST_VERSION = 14
 _CANCEL_SECONDS = 2
 _NOTIFY_GAP_SECONDS = 0.004
 _POOLER_POLL_SECONDS = 0.05
+_SHARDS_TRIED = 1000
+
+_AS_ENGINE, _AS_IMPATIENT_ENGINE = to_statement(ENGINE_SETTINGS), to_statement(ENGINE_SETTINGS | SHORT_LOCK_TIMEOUT)
+_WAIT_BRIEFLY = to_statement(SHORT_LOCK_TIMEOUT)
+_WAIT_AS_USUAL = to_statement({name: ENGINE_SETTINGS[name] for name in SHORT_LOCK_TIMEOUT})
 
 _LOST_RACE, _DEADLOCK, _LOCK_TIMEOUT, _DISK_FULL, _READ_ONLY = "40001", "40P01", "55P03", "53100", "25006"
+_NOT_PREPARED = "26000"
 # Connection errors, rollbacks such as deadlocks, lack of resources, shutdowns and cancels, I/O, a standby, timeouts.
 _UNAVAILABLE = ("08", "40", "53", "57", "58", _READ_ONLY, "25P03", "25P04")
 
@@ -58,6 +66,7 @@ class Postgres(Dialect):
     position = "strpos"
     for_update = "FOR NO KEY UPDATE"
     skip_locked = "FOR NO KEY UPDATE SKIP LOCKED"
+    positional_style = DefaultDialect(paramstyle="numeric_dollar")
     _notified_at = 0.0
     _identity: str | None = None
     """That of the database which the newest connection reached."""
@@ -125,19 +134,17 @@ class Postgres(Dialect):
 
     def begin_statement(self, connection: Connection, *, writes: bool) -> None:
         session = _writable_session(connection) if writes else _session(connection)
-        # If the connection is dead, a BEGIN finds that out without harm, and the caller gets a new one.
         if session.is_direct and not session.may_have_died:
-            session.watch.limit = SILENCE_SECONDS
+            session.begin_statement(SILENCE_SECONDS)
         else:
-            session.run(BEGIN + to_sql(ENGINE_SETTINGS | SHORT_LOCK_TIMEOUT), SILENCE_SECONDS)
+            session.begin(_AS_IMPATIENT_ENGINE, SILENCE_SECONDS)
 
     def begin_write(self, connection: Connection, *, exclusive: bool) -> None:
         session = _writable_session(connection)
         # A direct session has the engine's settings already, with the short lock timeout.
-        script = BEGIN + to_sql(
-            {name: ENGINE_SETTINGS[name] for name in SHORT_LOCK_TIMEOUT} if session.is_direct else ENGINE_SETTINGS
-        )
-        session.run(script + self._take_exclusive_lock if exclusive else script, SILENCE_SECONDS)
+        session.begin(_WAIT_AS_USUAL if session.is_direct else _AS_ENGINE, SILENCE_SECONDS)
+        if exclusive:
+            session.run(self._take_exclusive_lock, SILENCE_SECONDS)
 
     def begin_user_code(self, connection: Connection, time_limit: float | None) -> None:
         # The margin lets the time limit strike first, so that the try fails as a timeout and not as an outage.
@@ -151,7 +158,8 @@ class Postgres(Dialect):
         session = _session(connection)
         if session.driver.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
             raise LedgerError("The ledger's transaction was ended from inside a command.")
-        session.run(to_sql(ENGINE_SETTINGS), SILENCE_SECONDS)
+        session.watch.limit = SILENCE_SECONDS
+        session.pipeline.add(_AS_ENGINE)
         connection.execution_options(schema_translate_map=self.schema_map)
 
     def set_abort_check(self, driver: Any, is_aborted: Callable[[], bool] | None) -> None:
@@ -182,7 +190,17 @@ class Postgres(Dialect):
         session.driver.execute(to_sql({"lock_timeout": f"{lock_timeout * 1000:.0f}"}) + locks, prepare=False)
 
     def shorten_lock_timeout(self, connection: Connection) -> None:
-        _session(connection).run(to_sql(SHORT_LOCK_TIMEOUT), SILENCE_SECONDS)
+        _session(connection).pipeline.add(_WAIT_BRIEFLY)
+
+    def commit(self, connection: Connection) -> None:
+        pipeline = _session(connection).pipeline
+        if pipeline.waiting:
+            pipeline.add("COMMIT")
+            pipeline.flush()
+        connection.commit()
+
+    def drop_unsent(self, info: Mapping[str, Any]) -> None:
+        info[SESSION].pipeline.waiting.clear()
 
     def after_commit(self, engine: Engine) -> None:
         """The server does its own upkeep."""
@@ -212,10 +230,23 @@ class Postgres(Dialect):
     def reason_to_reconnect(self, info: Mapping[str, Any], error: BaseException) -> str | None:
         if _state(error) == _READ_ONLY:  # After a failover, the same name may soon lead to the new primary.
             return "is read-only, as a standby is"
+        if _state(error) == _NOT_PREPARED:  # A local command has run DEALLOCATE.
+            return "has lost the connection's prepared statements"
         watch = info[SESSION].watch
         return f"did not answer within {watch.limit:g} seconds" if watch.has_expired else None
 
     # Statements
+
+    def pipeline(self, connection: Connection) -> Pipeline:
+        return _session(connection).pipeline
+
+    def free_shard(self, preferred: str) -> str:
+        # The filter stops at the first lock that it gets, and the transaction keeps that one.
+        ledger_key = _channel_and_lock(self.schema)[1] % 2**31
+        return (
+            f"COALESCE((SELECT shard FROM (SELECT generate_series({preferred}, {preferred} + {_SHARDS_TRIED})) "
+            f"AS shards (shard) WHERE pg_try_advisory_xact_lock({ledger_key}, shard) LIMIT 1), {preferred})"
+        )
 
     @property
     def waking(self) -> str:

@@ -1,14 +1,16 @@
 """One connection to PostgreSQL, and the settings under which each kind of transaction runs."""
 
 import selectors
+import time
 from collections.abc import Mapping
 from typing import Any
 
 from sagaops_engine.store.dialects import LOCK_TIMEOUT
+from sagaops_engine.store.dialects.postgres_pipeline import PostgresPipeline, Selector
 from sagaops_engine.store.dialects.watchdog import Watch
 
-# The default selector would make and close an epoll object for each check.
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+_TRUSTED_SECONDS = 1.0
+"""A connection that has been idle for longer may have been dropped on the way, with no sign of it."""
 _IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
 _FROZEN_MILLISECONDS = "10000"
 _LARGEST_SETTING = 2**31 - 1
@@ -50,6 +52,11 @@ def to_sql(settings: Mapping[str, str], scope: str = "LOCAL") -> str:
     return "".join(f"SET {scope} {name} TO {value};" for name, value in settings.items())
 
 
+def to_statement(settings: Mapping[str, str]) -> str:
+    """As `to_sql` for one transaction, but a single statement, which a pipeline needs."""
+    return "SELECT " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items())
+
+
 UPGRADE_SETTINGS = (
     to_sql(READER_SETTINGS | {"lock_timeout": "0", "statement_timeout": "0", _IDLE_TIMEOUT: "'1min'"})
     # PostgreSQL has this one from version 17.
@@ -69,7 +76,7 @@ class Session:
     def __init__(self, driver: Any, silence_limit: float) -> None:
         self.driver = driver
         self.watch = Watch(driver, silence_limit)
-        self._silence_limit = silence_limit
+        self._silence_limit, self._begun_at = silence_limit, time.monotonic()
         driver.commit()  # What the application's listeners have set would not survive a rollback.
         driver.autocommit = True  # BEGIN is sent with the transaction's settings, in one round trip.
         pid, identity, read_only, isolation, *values = driver.execute(_FIRST_QUERY, prepare=False).fetchone()
@@ -81,14 +88,42 @@ class Session:
         self.is_direct: bool = pid == driver.info.backend_pid and driver.prepare_threshold is not None
         """Whether the session outlives a transaction, as settings, prepared statements and LISTEN need."""
         self.is_read_only = self.is_direct and read_only == "on"
-        driver.prepare_threshold = 1 if self.is_direct else None
+        # The pipeline prepares its own statements. If psycopg had any, each rollback would make it deallocate all.
+        driver.prepare_threshold = None
         if self.is_direct:
-            driver.execute(to_sql(ENGINE_SETTINGS | SHORT_LOCK_TIMEOUT | _SESSION_SETTINGS, "SESSION"), prepare=False)
+            driver.execute(to_sql(ENGINE_SETTINGS | SHORT_LOCK_TIMEOUT | _SESSION_SETTINGS, "SESSION"))
+        self.pipeline = PostgresPipeline(driver, self.watch, prepares=self.is_direct)
+        self._see_each_statement()
+
+    def _see_each_statement(self) -> None:
+        """Both psycopg and SQLAlchemy make a cursor for each statement. It must not overtake those in the pipeline."""
+        make_cursor, pipeline, watch = self.driver.cursor_factory, self.pipeline, self.watch
+
+        def before_statement(*arguments: Any, **keywords: Any) -> Any:
+            pipeline.flush()
+            watch.count_statement()
+            return make_cursor(*arguments, **keywords)
+
+        self.driver.cursor_factory = before_statement
+
+    def begin(self, settings: str, silence_limit: float) -> None:
+        """Begins a transaction. The BEGIN waits for the first statement, unless the connection may be dead."""
+        self.watch.limit, now = silence_limit, time.monotonic()
+        self.pipeline.add(BEGIN)
+        self.pipeline.add(settings)
+        # A lone BEGIN finds that out without harm, and the caller gets a new connection.
+        if now - self._begun_at > _TRUSTED_SECONDS or self.may_have_died:
+            self.pipeline.flush()
+        self._begun_at = now
+
+    def begin_statement(self, silence_limit: float) -> None:
+        """Prepares for statements that commit by themselves."""
+        self.watch.limit, self._begun_at = silence_limit, time.monotonic()
 
     @property
     def may_have_died(self) -> bool:
         """A server that closes an idle connection leaves something to read."""
-        with _Selector() as selector:
+        with Selector() as selector:
             selector.register(self.driver.fileno(), selectors.EVENT_READ)
             return bool(selector.select(0))
 

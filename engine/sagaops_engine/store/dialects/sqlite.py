@@ -11,6 +11,7 @@ from threading import Event
 from typing import Any
 
 from sqlalchemy import Connection, Engine, Table, event
+from sqlalchemy.engine.default import DefaultDialect
 
 from sagaops_engine.errors import ConfigurationError, LedgerError, LedgerUnavailableError
 from sagaops_engine.store import forks
@@ -46,6 +47,7 @@ class Sqlite(Dialect):
     has_row_locks = False
     returns_inserted_rows = False  # RETURNING cannot be gathered into one value, as `fetchable` would have it.
     fork_gate = forks.gate
+    positional_style = DefaultDialect(paramstyle="qmark")
     now = ":now"
     position = "instr"
     for_update = skip_locked = ""
@@ -144,6 +146,9 @@ class Sqlite(Dialect):
 
     def shorten_lock_timeout(self, connection: Connection) -> None:
         """A writer has the only lock that there is."""
+
+    def drop_unsent(self, info: Mapping[str, Any]) -> None:
+        """Each statement runs at once."""
 
     def after_commit(self, engine: Engine) -> None:
         """Checkpoints while holding the write lock.

@@ -27,14 +27,10 @@ class Watch:
         self._pgconn = driver.pgconn
         self._statements = self._statements_at_last_tick = 0
         self._silent_ticks = 0
-        make_cursor = driver.cursor_factory
-
-        def count_statement(*arguments: Any, **keywords: Any) -> Any:
-            self._statements += 1  # Both psycopg and SQLAlchemy make a cursor for each statement.
-            return make_cursor(*arguments, **keywords)
-
-        driver.cursor_factory = count_statement
         _watchdog.add(self)
+
+    def count_statement(self) -> None:
+        self._statements += 1
 
     def tick(self) -> None:
         """Counts ticks and not time, so that a process which was suspended does not blame the server."""
@@ -45,9 +41,9 @@ class Watch:
             self._statements_at_last_tick, self._silent_ticks = self._statements, 0
         if (limit := self.limit) is not None and self._silent_ticks * _TICK_SECONDS >= limit:
             self.has_expired = True
-            self._shut_down()
+            self.shut_down()
 
-    def _shut_down(self) -> None:
+    def shut_down(self) -> None:
         """Ends the connection. Closing it is left to the thread that uses it."""
         with (
             suppress(OSError, psycopg.OperationalError),

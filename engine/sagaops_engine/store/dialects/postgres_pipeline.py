@@ -1,0 +1,113 @@
+"""Sends several statements to PostgreSQL in one round trip, with libpq's pipeline mode.
+
+`psycopg.Connection.pipeline` writes each statement to the socket by itself. A process that froze between two of them
+would keep its locks, since the server's idle timeout does not run inside a pipeline. Here they leave together.
+"""
+
+import selectors
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import psycopg
+from psycopg.adapt import Transformer
+from psycopg.pq import ExecStatus
+
+from sagaops_engine.store.dialects import OnRows
+from sagaops_engine.store.dialects.watchdog import Watch
+
+# The default selector would make and close an epoll object each time.
+Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+_MOST_PREPARED = 250
+
+
+class PostgresPipeline:
+    """The statements that wait to be sent on one connection. With `prepares`, the server keeps their plans."""
+
+    def __init__(self, driver: Any, watch: Watch, *, prepares: bool) -> None:
+        self._pgconn, self._watch, self._prepares = driver.pgconn, watch, prepares
+        self._encoding: str = driver.info.encoding
+        self._transformer = Transformer(driver)
+        self._prepared: dict[str, bytes] = {}
+        self._next_name = 0
+        self.waiting: list[tuple[str, Sequence[Any], OnRows | None]] = []
+
+    def add(self, sql: str, values: Sequence[Any] = (), on_rows: OnRows | None = None) -> None:
+        self.waiting.append((sql, values, on_rows))
+
+    def flush(self) -> None:
+        """Sends all that waits, and reads the answers. After an error the server skips the rest, and this raises it."""
+        if not self.waiting:
+            return
+        statements, self.waiting = self.waiting, []
+        self._watch.count_statement()
+        try:
+            readers = self._send(statements)
+            results = self._receive()
+        except BaseException:  # Such as Ctrl-C. Answers may still be on their way, so the connection is of no more use.
+            self._watch.shut_down()
+            self._pgconn.finish()
+            raise
+        for read, result in zip(readers, results, strict=True):
+            if result.status == ExecStatus.FATAL_ERROR:
+                raise psycopg.errors.error_from_result(result, self._encoding)
+            if read:
+                read(result)
+
+    def _send(self, statements: Sequence[tuple[str, Sequence[Any], OnRows | None]]) -> list[Any]:
+        """Returns, for each result to come, the function that reads it or None."""
+        pgconn, encoding = self._pgconn, self._encoding
+        readers: list[Callable[[Any], None] | None] = []
+        pgconn.enter_pipeline_mode()
+        for sql, values, on_rows in statements:
+            parameters = [None if value is None else str(value).encode(encoding) for value in values]
+            name = self._prepared.get(sql)
+            if name is None and self._prepares and len(self._prepared) < _MOST_PREPARED:
+                self._next_name += 1
+                name = b"sagaops_%d" % self._next_name
+                pgconn.send_prepare(name, sql.encode(encoding))
+                readers.append(self._remember(sql, name))
+            if name is None:
+                pgconn.send_query_params(sql.encode(encoding), parameters)
+            else:
+                pgconn.send_query_prepared(name, parameters)
+            readers.append(on_rows and self._read_rows(on_rows))
+        pgconn.pipeline_sync()
+        return readers
+
+    def _remember(self, sql: str, name: bytes) -> Callable[[Any], None]:
+        """A statement counts as prepared only once the server has said so."""
+        return lambda _: self._prepared.update({sql: name})
+
+    def _read_rows(self, on_rows: OnRows) -> Callable[[Any], None]:
+        def read(result: Any) -> None:
+            self._transformer.set_pgresult(result)
+            rows = self._transformer.load_rows(0, result.ntuples, tuple)
+            self._transformer.set_pgresult(None)
+            on_rows(rows)
+
+        return read
+
+    def _receive(self) -> list[Any]:
+        pgconn = self._pgconn
+        results: list[Any] = []
+        # The server may stop reading until its answers have been read, so both directions are served.
+        while pgconn.flush():
+            self._wait_for(selectors.EVENT_READ | selectors.EVENT_WRITE)
+        while True:
+            while pgconn.is_busy():
+                self._wait_for(selectors.EVENT_READ)
+            result = pgconn.get_result()
+            if result is None:  # It ends each statement's results.
+                if pgconn.status == psycopg.pq.ConnStatus.BAD:
+                    raise psycopg.OperationalError("the connection is lost")
+            elif result.status == ExecStatus.PIPELINE_SYNC:
+                pgconn.exit_pipeline_mode()
+                return results
+            else:
+                results.append(result)
+
+    def _wait_for(self, events: int) -> None:
+        with Selector() as selector:
+            selector.register(self._pgconn.socket, events)
+            selector.select()
+        self._pgconn.consume_input()

@@ -9,7 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 from sagaops import demo
-from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating import Operator
 from tests.tui.driving import opened
 
 FOLDER = Path(__file__).parent.absolute()

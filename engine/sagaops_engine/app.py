@@ -11,10 +11,10 @@ from sagaops_engine.definitions.domain import Domain
 from sagaops_engine.definitions.saga import Saga
 from sagaops_engine.errors import ConfigurationError, NotFoundError, suggestion
 from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.records import SagaInstance
-from sagaops_engine.operating.sets import InstanceSet
-from sagaops_engine.operating.waiting import DEFAULT_TIMEOUT, Until, Waiters
-from sagaops_engine.operating.wording import counted, span
+from sagaops_engine.operating.queries.records import SagaInstance
+from sagaops_engine.operating.queries.sets import InstanceSet
+from sagaops_engine.operating.queries.waiting import DEFAULT_TIMEOUT, Until, Waiters
+from sagaops_engine.operating.shared.wording import counted, span
 from sagaops_engine.runtime import leases
 from sagaops_engine.runtime.dispatcher import DispatchResult, dispatch
 from sagaops_engine.runtime.log_masking import log_masking

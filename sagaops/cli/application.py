@@ -18,7 +18,9 @@ from sagaops.cli.help import show_help
 from sagaops.cli.option_checks import check_options
 from sagaops.cli.output.streams import Stream
 from sagaops.cli.session import Session, Shared
+from sagaops.presenting.actions import ACTION_TEXTS
 
+_ACTIONS: Final = {name.replace("_", "-"): name for name in ACTION_TEXTS}
 _MODULES: Final = {
     "look.console": ("tui",),
     "look.status": ("status",),
@@ -27,10 +29,7 @@ _MODULES: Final = {
     "look.failures": ("failures",),
     "look.graph": ("graph",),
     "look.audit": ("audit",),
-    "act.instances": ("resume", "retry-stalled", "compensate", "cancel"),
-    "act.rows": ("skip", "replay", "resolve", "ack"),
-    "act.pausing": ("pause", "unpause"),
-    "act.retire": ("retire",),
+    "act.actions": tuple(_ACTIONS),
     "act.publish": ("publish",),
     "act.dispatch": ("dispatch",),
     "run.demo": ("demo",),
@@ -41,7 +40,7 @@ _MODULES: Final = {
     "run.monitoring": ("health", "metrics"),
 }
 COMMANDS: Final = {name: module for module, names in _MODULES.items() for name in names}
-"""The function for a command has its name, with `_command` added."""
+"""The function for a command has its name, with `_command` added. Those of the actions are made to order."""
 
 
 def run(arguments: Sequence[str] | None) -> int:
@@ -86,7 +85,7 @@ def _root(
     context.obj = shared
 
 
-class _Command(TyperCommand):
+class _CheckedCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing:
             check_options(self.params, args, has_subcommands=False)
@@ -117,10 +116,11 @@ class _LazyGroup(TyperGroup):
 
 def command_named(name: str) -> Any:
     module = COMMANDS[name]
-    function = getattr(import_module(f"sagaops.cli.{module}"), f"{name.replace('-', '_')}_command")
+    imported = import_module(f"sagaops.cli.{module}")
+    function = imported.action_command(_ACTIONS[name]) if name in _ACTIONS else getattr(imported, f"{name}_command")
     single = typer.Typer(add_completion=False)
     panel = module.partition(".")[0].title()
-    single.command(name, cls=_Command, rich_help_panel=panel)(_flattened(function))
+    single.command(name, cls=_CheckedCommand, rich_help_panel=panel)(_flattened(function))
     return typer.main.get_command(single)
 
 

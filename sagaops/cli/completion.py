@@ -9,10 +9,11 @@ from typer import Context
 
 from sagaops.cli import configuration
 from sagaops.cli.output.results import Format
+from sagaops_engine import operating
 from sagaops_engine.errors import SagaopsError
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.operator import Operator
+    from sagaops_engine.operating import Operator
 
 
 def formats() -> list[str]:
@@ -20,9 +21,8 @@ def formats() -> list[str]:
 
 
 def statuses() -> list[str]:
-    from sagaops_engine.operating.filters.checking import CHOICES
 
-    return list(CHOICES["rows", "status"])
+    return list(operating.CHOICES["rows", "status"])
 
 
 def profiles() -> list[str]:

@@ -7,6 +7,7 @@ from enum import IntEnum
 from typer import TyperException
 
 from sagaops.cli.output.streams import Stream
+from sagaops_engine import operating
 from sagaops_engine.errors import NotFoundError, ReadOnlyError, SagaopsError
 
 _OWN_MODULES = ("sagaops.cli", "sagaops_engine.", "importlib", "_frozen_importlib", "contextlib")
@@ -65,10 +66,8 @@ def _message(error: Exception) -> str:
 def _code(error: Exception) -> Code:
     if isinstance(error, TyperException):
         return Code(error.exit_code)
-    from sagaops_engine.operating.filters.syntax import FilterError
-
     if isinstance(error, NotFoundError):
         return Code.NOT_FOUND
-    if isinstance(error, UsageError | FilterError):
+    if isinstance(error, UsageError) or isinstance(error, operating.FilterError):  # noqa: SIM101 (loads less)
         return Code.USAGE
     return Code.REFUSED if isinstance(error, ReadOnlyError) else Code.ERROR

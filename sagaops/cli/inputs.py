@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Final, NoReturn, TextIO
 
 from sagaops.cli.exits import UsageError
+from sagaops_engine import operating
 from sagaops_engine.errors import InputError
 from sagaops_engine.values.text import UNSTORABLE_CHARACTER
 
@@ -96,17 +97,15 @@ _decoder = json.JSONDecoder(
 
 def duration(given: str, option: str) -> str:
     """A checked duration such as `90s` or `2h30m`. A bare number is seconds."""
-    from sagaops_engine.operating.filters.syntax import parse_duration
 
     text = given + "s" if given.replace(".", "", 1).isdecimal() else given
     try:
-        parse_duration(text)
+        operating.parse_duration(text)
     except InputError as error:
         raise UsageError(f"{option}: {error}") from None
     return text
 
 
 def seconds(given: str, option: str) -> float:
-    from sagaops_engine.operating.filters.syntax import parse_duration
 
-    return parse_duration(duration(given, option))
+    return operating.parse_duration(duration(given, option))

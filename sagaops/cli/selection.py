@@ -9,8 +9,7 @@ from sagaops.cli import completion
 from sagaops.cli.exits import UsageError
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.operator import Operator
-    from sagaops_engine.operating.sets import InstanceSet
+    from sagaops_engine.operating import InstanceSet, Operator
 
 
 def which(name: str, help: str, metavar: str | None = None, **details: Any) -> Any:

@@ -18,15 +18,14 @@ from sagaops.cli.loading import load_app
 from sagaops.cli.option_checks import given_twice
 from sagaops.cli.output.results import Format, Results
 from sagaops.cli.output.streams import ErrorStream, Stream
+from sagaops.presenting.commands import spell
+from sagaops_engine import operating
 from sagaops_engine.errors import ReadOnlyError, suggestion
 
 if TYPE_CHECKING:
     from sagaops_engine.app import App
-    from sagaops_engine.operating.operator import Operator
-    from sagaops_engine.store.address import DatabaseArgument
+    from sagaops_engine.operating import DatabaseArgument, Operator
     from sagaops_engine.values.masking import Masker
-
-_QUOTED_OR_PROGRAM = re.compile(r"""(?P<quoted>'[^']*'|"'")|(?:^|(?<= && ))sagaops""")
 
 
 def _shared(name: str, help: str, **details: Any) -> Any:
@@ -136,10 +135,9 @@ class Session(ExitStack):
         return Masker(() if self.shared.reveal else words)
 
     def operator_for(self, app: "App | None") -> "Operator":
-        from sagaops_engine.operating.operator import Operator
 
         return self.enter_context(
-            Operator(
+            operating.Operator(
                 _own_database(app) if app else self.required_db(),
                 schema=app.database.address.schema if app else None,
                 read_only=self.read_only,
@@ -157,25 +155,17 @@ class Session(ExitStack):
             )
         return self.db
 
-    def next_command(self, command: str) -> str:
-        """Gives this command's --db, --app and --profile to each one in the line, so that all reach its ledger."""
-        from sagaops_engine.operating.commands import command_line, option
-
-        database = self.shared.db and _without_password(self.shared.db)
-        shared = (
-            *option("--db", database),
-            *option("--app", self.shared.app),
-            *option("--profile", self.shared.profile),
-        )
-        return _QUOTED_OR_PROGRAM.sub(lambda found: found["quoted"] or command_line(*shared), command)
+    def next_command(self, line: "operating.CommandLine") -> str:
+        """Spells a line with this command's --db, --app and --profile, so that it reaches the same ledger."""
+        shared = self.shared
+        given = {"--db": shared.db and _without_password(shared.db), "--app": shared.app, "--profile": shared.profile}
+        return spell(line, [word for name, value in given.items() for word in operating.option(name, value)])
 
     def suggest_why(self, saga: str, correlation_id: str) -> None:
-        from sagaops_engine.operating.commands import about
+        self.stderr.command(self.next_command(operating.about("why", saga, [correlation_id])), "For what to do next")
 
-        self.suggest(about("why", saga, [correlation_id]), "For what to do next")
-
-    def suggest(self, command: str, purpose: str = "") -> None:
-        self.stderr.command(self.next_command(command), purpose)
+    def suggest(self, purpose: str, *arguments: object) -> None:
+        self.stderr.command(self.next_command(operating.command_line(*arguments)), purpose)
 
 
 def _own_database(app: "App") -> "DatabaseArgument":

@@ -11,8 +11,7 @@ from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import NotFoundError, suggestion
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.operator import Operator
-    from sagaops_engine.operating.records import SagaInstance
+    from sagaops_engine.operating import Operator, SagaInstance
 
 
 def diagram_of(outlines: Mapping[str, Outline], name: str | None = None) -> Diagram:

@@ -9,8 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from sagaops_engine.errors import ConfigurationError, SagaopsError
-from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.overview import Overview
+from sagaops_engine.operating import Operator, Overview
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.worker import Worker
 from sagaops_engine.settings import ActiveAttempt

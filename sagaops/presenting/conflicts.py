@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from sagaops.display import visible
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.conflicts import Conflict
+    from sagaops_engine.operating import Conflict
 
 _MOST_LINES, _LONGEST_VALUE = 20, 100
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.app import ConsoleApp
-from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating import Operator
 
 __all__ = ["ConsoleApp", "run_tui"]
 

@@ -17,12 +17,13 @@ from sagaops.tui.chrome.header import Banner, TopBar, ViewTabs
 from sagaops.tui.chrome.help import HelpDialog
 from sagaops.tui.chrome.key_bar import KeyBar
 from sagaops.tui.chrome.palette import Palette
+from sagaops.tui.keys import EVERYWHERE, FIND, bindings
 from sagaops.tui.places import Go, Place
 from sagaops.tui.theme import DARK, LIGHT
 from sagaops.tui.views.base import View
 from sagaops.tui.views.catalog import VIEWS
 from sagaops.tui.widgets.toasts import toast
-from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating import Operator
 
 _STEPS_BACK = 50
 _LONGEST_SILENCE = 10
@@ -33,15 +34,10 @@ class MainScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         # A priority binding ends before the next key is read, so what is typed ahead reaches the new view, filter
         # or dialog.
-        Binding("slash", "find", priority=True),
+        *bindings([FIND], priority=True),
         *(Binding(str(number), f"view('{name}')", priority=True) for number, name in enumerate(VIEWS, 1)),
         *(Binding(verb.key, f"act('{name}')", priority=True) for name, verb in VERBS.items()),
-        Binding("escape", "back"),
-        Binding("question_mark", "help"),
-        Binding("colon", "app.command_palette"),
-        Binding("ctrl+r,f5", "reload"),
-        Binding("T", "app.light_or_dark"),
-        Binding("q", "app.quit"),
+        *bindings(EVERYWHERE),
     ]
 
     def __init__(self, operator: Operator, to_this_ledger: Redirect, refresh_seconds: float) -> None:
@@ -144,7 +140,7 @@ class MainScreen(Screen[None]):
         elif isinstance(selection := self.view.selection(), str):
             toast(self.app, selection, "warning")
         else:
-            flow = ActionFlow(self.app, self.operator, self._to_this_ledger, VERBS[verb], selection, self.view.acted)
+            flow = ActionFlow(self.app, self.operator, self._to_this_ledger, verb, selection, self.view.acted)
             if opening := flow.begin(self._acting):
                 await opening
 

@@ -4,7 +4,7 @@ from typing import Final, NamedTuple
 
 from textual.message import Message
 
-from sagaops_engine.operating.filters.syntax import quote
+from sagaops_engine.operating import quote
 
 STALLED_SCOPES: Final = {
     "Early": "status:stalled",

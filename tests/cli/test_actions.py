@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from sagaops.cli.session import Session, Shared
+from sagaops_engine.operating import CommandLine
 from tests.cli import careless
 from tests.cli.driving import Terminal, drain, ids, sagaops, send, shown
 from tests.support import wait_until
@@ -189,7 +190,7 @@ def test_the_command_that_status_prints_works_for_an_odd_name(ledger):
 
 
 def test_each_command_of_a_suggested_line_is_led_to_the_same_ledger():
-    line = "sagaops cancel 'a && sagaops '\"'\"'b' && sagaops cancel c"
+    line = CommandLine((("cancel", "a && sagaops 'b"), ("cancel", "c")))
     led = Session(Shared(profile="live")).next_command(line)
     assert led == "sagaops --profile live cancel 'a && sagaops '\"'\"'b' && sagaops --profile live cancel c"
 

@@ -1,6 +1,6 @@
 """Ids that have events, and that no worker has looked at yet."""
 
-from sagaops_engine.operating import sets
+from sagaops_engine.operating.queries import sets
 from tests.operating.shop import ids, send
 
 FILTERS = {

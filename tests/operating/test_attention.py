@@ -2,7 +2,7 @@
 
 from sagaops import Domain, Saga, Thresholds, during, start_with
 from sagaops.integrations.prometheus import metrics_text
-from sagaops_engine.operating import overview
+from sagaops_engine.operating.status import overview
 from tests.operating.shop import send
 
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sagaops import App, FilterError, InputError, NotFoundError
-from sagaops_engine.operating.filters.checking import CHOICES, FIELDS
-from sagaops_engine.operating.filters.syntax import clause_for, parse, parse_duration, to_text
+from sagaops_engine.operating.queries.filters.checking import CHOICES, FIELDS
+from sagaops_engine.operating.queries.filters.syntax import clause_for, parse, parse_duration, to_text
 from tests.operating.shop import World, ids, order_saga, send
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 import pytest
 
 from sagaops import Action, InputError
-from sagaops_engine.operating import runs
+from sagaops_engine.operating.actions import bulk
 from tests.operating.shop import ids, send
 from tests.support import running
 
@@ -48,8 +48,8 @@ def test_a_canary_that_fails_halts_the_run_and_the_same_command_finishes_it_late
 
 
 def test_a_run_halts_when_failures_return(app, world, monkeypatch):
-    monkeypatch.setattr(runs, "BATCH", 5)
-    monkeypatch.setattr(runs, "_IN_FLIGHT", 5)
+    monkeypatch.setattr(bulk, "BATCH", 5)
+    monkeypatch.setattr(bulk, "_IN_FLIGHT", 5)
     preview = suspend(app, world, range(30)).preview("resume")
     world.down.clear()
 

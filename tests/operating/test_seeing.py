@@ -19,7 +19,7 @@ from sagaops import (
     during,
     start_with,
 )
-from sagaops_engine.operating.health import Thresholds
+from sagaops_engine.operating.status.health import Thresholds
 from sagaops_engine.store.schema import definitions
 from tests.operating.shop import ids, order_saga, send
 from tests.support import running, wait_until
@@ -212,7 +212,7 @@ def test_an_operator_never_creates_a_database(tmp_path):
 
 
 def test_importing_the_operator_loads_no_heavy_part():
-    heavy = "('sagaops_engine.runtime', 'pydantic', 'alembic', 'sqlalchemy.orm', 'sagaops_engine.operating.why')"
+    heavy = "('sagaops_engine.runtime', 'pydantic', 'alembic', 'sqlalchemy.orm')"
     script = f"import sys, sagaops_engine.operating.operator; print([name for name in {heavy} if name in sys.modules])"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
 

@@ -4,8 +4,8 @@ import uuid
 import pytest
 
 from sagaops import Action, Domain, Leg, NotFoundError, RetryPolicy, Saga, during, start_with
-from sagaops_engine.operating.actions import Target
-from sagaops_engine.operating.commands import command_for
+from sagaops_engine.operating.actions.commands import command_for
+from sagaops_engine.operating.shared.targets import Target
 from tests.operating.shop import order_saga, send
 from tests.operating.transfers import request_transfer, transfers
 from tests.orders import NO_RETRY
@@ -71,7 +71,7 @@ def test_a_doubt_offers_its_three_answers(app, operator, world):
     world.down.add("send")
     app.publish("Requested", {"ref": "p"})
     app.drain()
-    answers = [step.action.answer for step in operator.find("p").why().steps if step.runnable]
+    answers = [step.action.options["answer"] for step in operator.find("p").why().steps if step.runnable]
     assert answers == ["happened", "not_happened", "run_again"]
 
 
@@ -88,7 +88,7 @@ def test_near_misses_point_both_ways(app):
 
 @pytest.mark.parametrize("key", ["a b", "it's $HOME `x`", "--yes", "line\nbreak\u202e'\\é"])
 def test_a_command_gives_the_shell_the_exact_id(key):
-    line = command_for(Action("cancel", "-why"), [Target("Order", key)])
+    line = str(command_for(Action("cancel", "-why"), [Target("Order", key)]))
     script = f'sagaops() {{ printf "%s\\0" "$@"; }}; {line}'
     words = subprocess.run(["bash", "-c", script], capture_output=True, check=True).stdout.decode().split("\0")
     assert line.isprintable() and {key, "--reason=-why"} <= set(words)

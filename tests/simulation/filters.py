@@ -3,7 +3,7 @@
 from operator import attrgetter
 from typing import NamedTuple
 
-from sagaops_engine.operating.filters.checking import CHOICES
+from sagaops_engine.operating.queries.filters.checking import CHOICES
 
 
 class Listing(NamedTuple):

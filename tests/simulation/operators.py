@@ -57,7 +57,7 @@ class Operators:
         return f"operator {self.world.seconds}"
 
     def _acting(self, action):
-        return self.world.acting(self._someone(), action.answer or action.name)
+        return self.world.acting(self._someone(), action.options.get("answer") or action.name)
 
     def read_the_lists(self):
         """Complains of whatever needs an operator and is in none of their lists."""

@@ -8,7 +8,7 @@ from sqlalchemy import event
 from sqlalchemy.engine import Engine, make_url
 
 from sagaops import LedgerUnavailableError
-from sagaops_engine.operating.sets import LazySet
+from sagaops_engine.operating.queries.sets import LazySet
 from tests.tui.ledgers import Ledger, numbered
 
 NASTY = "[/x][b \x1b[2J\n\u202e\x9b"

@@ -1,36 +1,40 @@
-"""The entrance to the operator API. Each heavier part is imported when it is first used, for a quick start."""
+"""The entrance to the operator API."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from threading import Event
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import Self, TypeAlias
 
+from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import ConfigurationError, NotFoundError
-from sagaops_engine.operating import finding
-from sagaops_engine.operating.actions import Action, ActionResult, Target
-from sagaops_engine.operating.desk import Desk, is_id, known_name
-from sagaops_engine.operating.paging import Page, Window
-from sagaops_engine.operating.prospects import obstacle
-from sagaops_engine.operating.records import LedgerRow, SagaInstance, to_ledger_row
-from sagaops_engine.operating.sets import InstanceSet, RowSet
+from sagaops_engine.operating.actions.audit import OperationRecord, Outcome, operation, operations, outcomes
+from sagaops_engine.operating.actions.base import ActionResult
+from sagaops_engine.operating.actions.bulk import Pace, await_outcome
+from sagaops_engine.operating.actions.performing import act_on_saga, record
+from sagaops_engine.operating.actions.previews import Chosen, Preview, preview
+from sagaops_engine.operating.actions.registry import Action
+from sagaops_engine.operating.queries.causes import CauseTree, cause_tree
+from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, to_ledger_row
+from sagaops_engine.operating.queries.sets import InstanceSet, RowSet
+from sagaops_engine.operating.shared.lookup import Found, find_many, find_rows, not_found
+from sagaops_engine.operating.shared.paging import Page, Window
+from sagaops_engine.operating.shared.prospects import obstacle
+from sagaops_engine.operating.shared.session import OperatorSession, is_id, known_name
+from sagaops_engine.operating.shared.targets import Target
+from sagaops_engine.operating.status.charts import GraphCounts, Series, graph_counts, series
+from sagaops_engine.operating.status.failures import FailureGroup, failures
+from sagaops_engine.operating.status.health import Problem, Thresholds, problems
+from sagaops_engine.operating.status.overview import Overview, overview
+from sagaops_engine.settings import Settings
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating.prunable import count_prunable, is_below_retention
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import SECRET_WORDS, Masker
 from sagaops_engine.values.text import to_id
 from sagaops_engine.values.times import Clock, Duration, to_datetime, to_micros
-
-if TYPE_CHECKING:
-    from sagaops_engine.definitions.catalog import Catalog
-    from sagaops_engine.operating.audit import OperationRecord, Outcome
-    from sagaops_engine.operating.causes import CauseTree
-    from sagaops_engine.operating.charts import GraphCounts, Series
-    from sagaops_engine.operating.failures import FailureGroup
-    from sagaops_engine.operating.health import Problem, Thresholds
-    from sagaops_engine.operating.overview import Overview
-    from sagaops_engine.operating.previews import Preview, Selection
 
 Named: TypeAlias = str | type
 """A saga's class, or a definition's name."""
@@ -56,14 +60,14 @@ class Operator:
         actor: str | None = None,
         schema: str | None = None,
         clock: Clock | None = None,
-        catalog: "Catalog | None" = None,
+        catalog: Catalog | None = None,
     ) -> None:
         if not isinstance(database, Database):
             database = Database(Address.parse(database, schema), clock=clock, read_only=read_only)
         elif read_only:
             raise ConfigurationError("An app's own connections can write. Give a read-only Operator the address.")
         words = (SECRET_WORDS if mask else ()) if isinstance(mask, bool) else mask
-        self._desk = Desk(database, Masker(words), catalog, actor)
+        self._session = OperatorSession(database, Masker(words), catalog, actor)
 
     def __enter__(self) -> Self:
         return self
@@ -73,140 +77,120 @@ class Operator:
 
     def close(self) -> None:
         """Closes idle connections. The operator can still be used afterwards."""
-        self._desk.database.close()
+        self._session.database.close()
 
     @property
     def address(self) -> str:
         """Where the ledger is, without any password."""
-        return str(self._desk.database.address)
+        return str(self._session.database.address)
 
     @property
     def read_only(self) -> bool:
-        return self._desk.database.read_only
+        return self._session.database.read_only
 
     def now(self) -> datetime:
         """By the ledger's clock."""
-        with self._desk.reading() as snapshot:
+        with self._session.reading() as snapshot:
             return to_datetime(snapshot.now)
 
     def outlines(self) -> dict[str, Outline]:
         """The current definition of every saga, process manager, policy and command."""
-        with self._desk.reading() as snapshot:
+        with self._session.reading() as snapshot:
             return snapshot.outlines
 
     def outline(self, saga: Named) -> Outline:
-        with self._desk.reading() as snapshot:
+        with self._session.reading() as snapshot:
             return snapshot.outline(known_name(snapshot, saga, any_kind=True))
 
     def sagas(self) -> list[str]:
         """The names of the sagas and process managers."""
-        with self._desk.reading() as snapshot:
+        with self._session.reading() as snapshot:
             return snapshot.workflows
 
     def instances(self, saga: Named | None = None) -> InstanceSet:
         """Of one saga or process manager, or of all."""
-        return InstanceSet(self._desk).of(saga)
+        return InstanceSet(self._session).of(saga)
 
     def rows(self, saga: Named | None = None) -> RowSet:
-        return RowSet(self._desk).of(saga)
+        return RowSet(self._session).of(saga)
 
     def row(self, row_id: int) -> LedgerRow:
-        with self._desk.reading() as snapshot:
+        with self._session.reading() as snapshot:
             for placed in reading.rows_with_ids(snapshot, [row_id] if is_id(row_id) else []):
-                return to_ledger_row(self._desk, snapshot, placed)
+                return to_ledger_row(self._session, snapshot, placed)
         raise NotFoundError(f"There is no row {row_id!r:.40}. See: sagaops events")
 
     def find(self, correlation_id: object, saga: Named | None = None) -> SagaInstance:
         """Raises NotFoundError, which names ids that are nearly the same, or AmbiguousError."""
         if found := self.instances(saga).find_by_correlation(correlation_id):
             return found
-        with self._desk.reading() as snapshot:
-            raise finding.not_found(snapshot, to_id(correlation_id), _known(snapshot, saga))
+        with self._session.reading() as snapshot:
+            raise not_found(snapshot, to_id(correlation_id), _known(snapshot, saga))
 
-    def find_many(self, ids: Iterable[object], saga: Named | None = None) -> finding.Found:
+    def find_many(self, ids: Iterable[object], saga: Named | None = None) -> Found:
         """The targets for a preview, and the ids that name no instance or more than one."""
         wanted = ids if isinstance(ids, str) else list(ids)  # They may come slowly, from a pipe.
-        with self._desk.reading() as snapshot:
-            return finding.find_many(snapshot, wanted, _known(snapshot, saga))
+        with self._session.reading() as snapshot:
+            return find_many(snapshot, wanted, _known(snapshot, saga))
 
-    def find_rows(self, ids: Iterable[int]) -> finding.Found:
+    def find_rows(self, ids: Iterable[int]) -> Found:
         wanted = list(ids)
-        with self._desk.reading() as snapshot:
-            return finding.find_rows(snapshot, wanted)
+        with self._session.reading() as snapshot:
+            return find_rows(snapshot, wanted)
 
-    def overview(self, *, exact: bool = False) -> "Overview":
+    def overview(self, *, exact: bool = False) -> Overview:
         """To stay quick it stops counting due and unrouted rows at 10,000, unless `exact`."""
-        from sagaops_engine.operating.overview import overview
-
-        with self._desk.reading() as snapshot:
+        with self._session.reading() as snapshot:
             return overview(snapshot, exact=exact)
 
-    def health(self, thresholds: "Thresholds | None" = None) -> "list[Problem]":
+    def health(self, thresholds: Thresholds | None = None) -> list[Problem]:
         """Empty if all is well."""
-        from sagaops_engine.operating.health import Thresholds, problems
-
         return problems(self.overview(), thresholds or Thresholds())
 
     def obstacle(self, saga: Named) -> str | None:
         """Why work for the saga would not be taken now, if it would not."""
-        with self._desk.reading() as snapshot:
+        with self._session.reading() as snapshot:
             return obstacle(snapshot, known_name(snapshot, saga, any_kind=True))
 
-    def series(self, minutes: int = 60, saga: Named | None = None) -> "Series":
-        from sagaops_engine.operating.charts import series
-
-        with self._desk.reading() as snapshot:
+    def series(self, minutes: int = 60, saga: Named | None = None) -> Series:
+        with self._session.reading() as snapshot:
             name = _known(snapshot, saga, any_kind=True)
             return series(snapshot, [name] if name else list(snapshot.outlines), minutes)
 
-    def graph_counts(self, saga: Named) -> "GraphCounts":
-        from sagaops_engine.operating.charts import graph_counts
-
-        with self._desk.reading() as snapshot:
+    def graph_counts(self, saga: Named) -> GraphCounts:
+        with self._session.reading() as snapshot:
             return graph_counts(snapshot, known_name(snapshot, saga))
 
-    def failures(self, saga: Named | None = None) -> "list[FailureGroup]":
+    def failures(self, saga: Named | None = None) -> list[FailureGroup]:
         """The largest group first. A group's members are `rows().having("failure", group.id)`."""
-        from sagaops_engine.operating.failures import failures
-
-        with self._desk.reading() as snapshot:
+        with self._session.reading() as snapshot:
             name = _known(snapshot, saga, any_kind=True)
             return [group for group in failures(snapshot) if name in (None, group.saga)]
 
-    def failure(self, group: str) -> "FailureGroup":
-        from sagaops_engine.operating.failures import failures
-
-        with self._desk.reading() as snapshot:
+    def failure(self, group: str) -> FailureGroup:
+        with self._session.reading() as snapshot:
             for found in failures(snapshot, group) if group.isalnum() else ():
                 return found
         raise NotFoundError(f"No row is failing in a group {group!r:.40}. See: sagaops failures")
 
     def prunable(self, older_than: Duration | None = None, *, retention: Duration | None = None) -> int:
         """How many instances `App.prune(older_than)` would delete. `retention` is that of the `catalog`'s app."""
-        from sagaops_engine.settings import Settings
-        from sagaops_engine.store.operating.prunable import count_prunable
-
         given = retention if older_than is None else older_than
         period = Settings.parse({} if given is None else {"retention": given}).retention
-        own = self._desk.catalog.definitions if self._desk.catalog and retention is not None else ()
-        with self._desk.reading() as snapshot:
+        own = self._session.catalog.definitions if self._session.catalog and retention is not None else ()
+        with self._session.reading() as snapshot:
             return count_prunable(snapshot, to_micros(period), own if older_than is None else None)
 
     def is_below_retention(self, older_than: Duration) -> bool:
         """Whether `App.prune(older_than)` would reach what some app's `retention` still keeps."""
-        from sagaops_engine.settings import Settings
-        from sagaops_engine.store.operating.prunable import is_below_retention
-
-        with self._desk.reading() as snapshot:
+        with self._session.reading() as snapshot:
             return is_below_retention(snapshot, to_micros(Settings.parse({"retention": older_than}).retention))
 
-    def causes(self, row_id: int) -> "CauseTree":
+    def causes(self, row_id: int) -> CauseTree:
         """The row's first cause, and all that followed from that."""
-        from sagaops_engine.operating.causes import cause_tree
-
         row = self.row(row_id)
-        with self._desk.reading() as snapshot:
-            return cause_tree(self._desk, snapshot, row)
+        with self._session.reading() as snapshot:
+            return cause_tree(self._session, snapshot, row)
 
     def audit(
         self,
@@ -216,61 +200,47 @@ class Operator:
         newer_than: int | None = None,
         saga: Named | None = None,
         correlation_id: object = None,
-    ) -> "Page[OperationRecord]":
-        from sagaops_engine.operating.audit import operations
-
+    ) -> Page[OperationRecord]:
         wanted = None if correlation_id is None else to_id(correlation_id)
-        with self._desk.reading() as snapshot:
+        with self._session.reading() as snapshot:
             name = _known(snapshot, saga, any_kind=True)
             return operations(snapshot, name, wanted, Window(limit, older_than, newer_than))
 
-    def operation(self, operation_id: int) -> "OperationRecord":
+    def operation(self, operation_id: int) -> OperationRecord:
         """With its outcomes counted."""
-        from sagaops_engine.operating.audit import operation
-
-        with self._desk.reading() as snapshot:
+        with self._session.reading() as snapshot:
             return operation(snapshot, operation_id)
 
-    def outcomes(self, operation_id: int, after: int = 0, limit: int | None = None) -> "Iterator[Outcome]":
+    def outcomes(self, operation_id: int, after: int = 0, limit: int | None = None) -> Iterator[Outcome]:
         """One for each instance in an operation, in the order acted on. `after` is an outcome's `cursor`."""
-        from sagaops_engine.operating.audit import outcomes
+        return outcomes(self._session, operation_id, after, limit)
 
-        return outcomes(self._desk, operation_id, after, limit)
-
-    def preview(self, action: Action | str, chosen: "Selection", *, limit: int | None = None) -> "Preview":
+    def preview(self, action: Action | str, chosen: Chosen, *, limit: int | None = None) -> Preview:
         """What an action would do to a set, or to some instances, rows or targets."""
-        from sagaops_engine.operating.previews import preview
-
-        return preview(self._desk, action, chosen, limit)
+        return preview(self._session, action, chosen, limit)
 
     def wait(
         self, result: ActionResult, timeout: float = 300, stop: Event | None = None, patience: float = 5
-    ) -> "Outcome | None":
+    ) -> Outcome | None:
         """An action's outcome. It is still pending after `timeout` seconds, or `patience` with no live worker."""
-        from sagaops_engine.operating.runs import Pace, await_outcome
-
-        return await_outcome(self._desk, result, Pace(timeout=timeout, patience=patience), stop or Event())
+        return await_outcome(self._session, result, Pace(timeout=timeout, patience=patience), stop or Event())
 
     def record(self, action: str, description: str, reason: str | None = None, targets: Iterable[Target] = ()) -> int:
         """Adds to the audit trail something that was done by other means, such as publishing an event by hand."""
-        from sagaops_engine.operating.acting import record
+        return record(self._session, action, description, reason, targets)
 
-        return record(self._desk, action, description, reason, targets)
+    def act(self, action: Action, saga: Named, *, dry_run: bool = False) -> ActionResult:
+        """Takes an action on a whole saga."""
+        return act_on_saga(self._session, action, saga, dry_run=dry_run)
 
     def pause(self, saga: Named, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
         """Holds a saga's steps and timers, and keeps accepting its events."""
-        from sagaops_engine.operating.pausing import set_paused
-
-        return set_paused(self._desk, saga, True, reason, dry_run)
+        return self.act(Action("pause", reason), saga, dry_run=dry_run)
 
     def unpause(self, saga: Named, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
         """Lets a saga run again. The result's `warnings` count the instances that then time out at once."""
-        from sagaops_engine.operating.pausing import set_paused
-
-        return set_paused(self._desk, saga, False, reason, dry_run)
+        return self.act(Action("unpause", reason), saga, dry_run=dry_run)
 
     def retire(self, saga: Named, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
         """Ends the routing of events to a saga, process manager or policy whose code is gone for good."""
-        from sagaops_engine.operating.retiring import retire
-
-        return retire(self._desk, saga, reason, dry_run)
+        return self.act(Action("retire", reason), saga, dry_run=dry_run)

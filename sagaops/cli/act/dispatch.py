@@ -20,7 +20,7 @@ from sagaops_engine.errors import LedgerError, Refused, SagaopsError
 from sagaops_engine.values import documents
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.records import LedgerRow
+    from sagaops_engine.operating import LedgerRow
     from sagaops_engine.runtime.dispatcher import DispatchResult
 
 _REACTION_FIELDS = ("id", "policy", "trigger", "domain", "delivered", "status", "reason", "for_row", "depth", "is_undo")
@@ -98,7 +98,7 @@ def _report_cut_short(session: Session, row: "LedgerRow", error: BaseException) 
     session.stderr.error(
         f"{str(error) or 'Interrupted.'}\n{row.name} had committed, as row {row.id}. Do not dispatch it again."
     )
-    session.suggest(f"sagaops events --tree {row.id}", "A worker runs the reactions that are left. To see them")
+    session.suggest("A worker runs the reactions that are left. To see them", "events", "--tree", row.id)
     return Code.PARTLY_DONE
 
 
@@ -110,7 +110,7 @@ def _report_doubt(session: Session, row: "LedgerRow", error: str) -> Code:
     )
     session.stderr.prose(f"Look for it in the other system, by the key {row.idempotency_key}.")
     for answer, purpose in _ANSWERS.items():
-        session.suggest(f"sagaops resolve --row {row.id} {answer}", purpose)
+        session.suggest(purpose, "resolve", "--row", row.id, answer)
     return Code.ERROR
 
 

@@ -12,14 +12,12 @@ from sagaops.cli.interrupts import stopping_on_interrupt
 from sagaops.cli.output.progress import progress_bar
 from sagaops.cli.selection import InstanceFilter
 from sagaops.cli.session import Session
+from sagaops_engine import operating
 from sagaops_engine.errors import LedgerError
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.actions import Action, ActionName
-    from sagaops_engine.operating.previews import Preview
-    from sagaops_engine.operating.runs import Progress
+    from sagaops_engine.operating import Action, ActionName, Preview, Progress
 
-_ROLLBACKS = ("compensate", "cancel")
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
@@ -31,32 +29,37 @@ def act(
     options: BulkOptions,
     **details: Any,
 ) -> Code:
-    from sagaops_engine.operating.actions import Action
 
     _ = session.results, options.timeout_seconds
     if options.rate is not None and not 0 < options.rate < math.inf:
         raise UsageError("--rate is a number above zero, such as 200 or 0.5.")
-    action = Action(name, options.reason, **details)
+    action = operating.Action(name, options.reason, **details)
     if not options.dry_run:
         session.require_writable()
     target = choose_targets(session.operator, named, selection)
     is_one = isinstance(target, list) and len(target) == 1 and "-" not in (named.ids or ())
-    if action.payload is not None and not is_one:
-        raise UsageError("--payload replaces one event's payload. Give one id, or one --row.")
+    if not is_one and (single := action.on_targets.option_for_one()):
+        raise UsageError(f"--{single} is for one event. Give one id, or one --row.")
     # A batch leaves no cycles, but lives long enough to set off collections that walk every imported module.
     session.callback(gc.set_threshold, *gc.get_threshold())
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    return _Operation(session, action, target, is_one, options).carry_out()
+    return _ActionRun(session, action, target, is_one, options).carry_out()
 
 
-class _Operation:
+class _ActionRun:
     def __init__(self, session: Session, action: "Action", target: Targets, is_one: bool, options: BulkOptions) -> None:
         self._session, self._options, self._is_one = session, options, is_one
-        self._is_named = isinstance(target, list)
+        self._is_named, self._handler = isinstance(target, list), action.on_targets
         self._preview: Preview = session.operator.preview(action, target, limit=options.limit)
         self._report = reports.Report(session, self._preview, target, is_one, options)
         self._progress: Progress | None = None
-        if isinstance(target, list) and is_one and options.yes and self._preview and action.name in _ROLLBACKS:
+        if (
+            isinstance(target, list)
+            and is_one
+            and options.yes
+            and self._preview
+            and self._handler.comes == "before_row"
+        ):
             self._preview.targets = target  # Nobody reads this preview, so a step that commits meanwhile is no bar.
 
     def carry_out(self) -> Code:
@@ -68,9 +71,7 @@ class _Operation:
             report.dry_run()
             return Code.DONE
         if preview.needs_reason and not (self._options.reason or "").strip():
-            raise UsageError(
-                "Skipping a compensation records that it was done by hand. Say how, with --reason. Nothing was changed."
-            )
+            raise UsageError(f"{self._handler.why_reason_is_needed}. Say how, with --reason. Nothing was changed.")
         if self._needs_consent() or (self._has_risk() and consent.can_ask(self._session)):
             report.preview(self._session.stderr)
             if not (self._options.yes or consent.ask(self._session, report.question(), preview.count_to_confirm)):
@@ -86,11 +87,11 @@ class _Operation:
         return self._code(progress)
 
     def _needs_consent(self) -> bool:
-        return not self._is_one or self._preview.action.name in (*_ROLLBACKS, "skip")
+        return not self._is_one or self._handler.asks_first
 
     def _has_risk(self) -> bool:
         """Whether a person is asked first, although a script may go ahead."""
-        return self._preview.action.name == "resolve" and bool(self._preview.warnings)
+        return self._handler.is_final and bool(self._preview.warnings)
 
     def _run(self) -> "Progress":
         options, stderr = self._options, self._session.stderr

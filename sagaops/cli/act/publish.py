@@ -18,11 +18,12 @@ from sagaops.cli.output.streams import toned
 from sagaops.cli.output.tables import OutputColumn
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted, label, shown_id
+from sagaops_engine import operating
 from sagaops_engine.errors import LedgerError, suggestion
 
 if TYPE_CHECKING:
     from sagaops_engine.app import App
-    from sagaops_engine.operating.sets import RowSet
+    from sagaops_engine.operating import RowSet
     from sagaops_engine.runtime.publisher import Receipt
 
 _RECEIPTS: "ResultLayout[Receipt]" = ResultLayout(
@@ -136,9 +137,7 @@ def _publish_file(
     if events.unrouted:
         _warn_of_unrouted(session, app, events.unrouted_names, "Such events are")
     if outcomes["conflict"]:
-        session.suggest(
-            "sagaops events --reason conflict", "A conflict differs from an earlier event, which counts. See"
-        )
+        session.suggest("A conflict differs from an earlier event, which counts. See", "events", "--reason", "conflict")
     if options.wait and not options.dry_run and (outcomes["conflict"] or events.unrouted):
         code = Code.PARTLY_DONE
     if not outcomes["accepted"]:
@@ -187,10 +186,8 @@ def _so_far(done: int, events: CheckedEvents) -> str:
 
 def _suggest_rest(session: Session, file: str, skip: int, purpose: str) -> None:
     """Publishing the whole file again would make policies react again to each event that has no event_id."""
-    from sagaops_engine.operating.commands import command_line, option
-
-    command = command_line("publish", *option("--file", file), *option("--skip", skip or None))
-    session.suggest(command, purpose + (", with the same input" if file == "-" else ""))
+    options = (*operating.option("--file", file), *operating.option("--skip", skip or None))
+    session.suggest(purpose + (", with the same input" if file == "-" else ""), "publish", *options)
 
 
 def _warn_of_unrouted(session: Session, app: "App", names: list[str], subject: str) -> None:
@@ -214,13 +211,13 @@ def _await_outcome(session: Session, rows: "RowSet", sagas: Collection[str], opt
     counts = {status: own.having("status", status).count() for status in statuses}
     stderr.line("Outcome: " + ", ".join(f"{n:,} {label(status).words}" for status, n in counts.items() if n) + ".")
     if own.having("is", "failing"):
-        session.suggest("sagaops failures", "A step raised an error. See")
+        session.suggest("A step raised an error. See", "failures")
     elif counts["pending"] or counts["stalled"]:
         session.suggest(
-            "sagaops events --status pending --status stalled", "An event waits for its start or state. See"
+            "An event waits for its start or state. See", "events", "--status", "pending", "--status", "stalled"
         )
     elif own.having("is", "unacknowledged"):
-        session.suggest("sagaops events --unacknowledged", "An event was set aside. See")
+        session.suggest("An event was set aside. See", "events", "--unacknowledged")
     else:
         return Code.DONE
     return Code.PARTLY_DONE

@@ -10,9 +10,7 @@ from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted, shown_id
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.actions import Target
-    from sagaops_engine.operating.previews import Preview
-    from sagaops_engine.operating.runs import Progress
+    from sagaops_engine.operating import Preview, Progress, Target
 
 _COUNTS = ("total", "queued", "done", "failed", "ineligible", "pending", "remaining")
 _SAMPLES, _SENTENCES = 4, 8
@@ -32,7 +30,7 @@ class Report:
         return f"{self._verb.capitalize()} {self._subject()}?"
 
     def tally(self, progress: "Progress") -> str:
-        is_retry = self._preview.action.name in ("resume", "retry_stalled", "replay")
+        is_retry = self._preview.action.on_targets.is_retry
         counts = {
             "recovered" if is_retry else "done": progress.done,
             "failed again" if is_retry else "failed": progress.failed,
@@ -138,12 +136,12 @@ class Report:
         if progress.pending:
             self.obstacles(progress.obstacle)
         if self._one and progress.failed and self._one.row_id:
-            session.suggest(f"sagaops events --row {self._one.row_id}", "For the whole error")
+            session.suggest("For the whole error", "events", "--row", self._one.row_id)
         elif self._one and progress.failed:
             session.suggest_why(self._one.saga, self._one.correlation_id)
         elif not self._one and progress.operation_id and (progress.pending or progress.failed or progress.ineligible):
             purpose = "Queued work is not done until a worker runs it. " * bool(progress.pending) + "For each outcome"
-            session.suggest(f"sagaops audit {progress.operation_id}", purpose)
+            session.suggest(purpose, "audit", progress.operation_id)
 
     def cut_short(self, progress: "Progress", error: Exception) -> None:
         self._for_programs(progress, halted=str(error))

@@ -13,9 +13,7 @@ from sagaops_engine.errors import InputError, NotFoundError
 from sagaops_engine.values.text import MAX_ID_LENGTH
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.actions import Target
-    from sagaops_engine.operating.operator import Operator
-    from sagaops_engine.operating.sets import InstanceSet, RowSet
+    from sagaops_engine.operating import InstanceSet, Operator, RowSet, Target
 
 Targets: TypeAlias = "list[Target] | InstanceSet | RowSet"
 

@@ -16,8 +16,7 @@ from sagaops.presenting.labels import label, shown_id
 from sagaops.presenting.times import dated, relative
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.audit import OperationRecord, Outcome
-    from sagaops_engine.operating.operator import Operator
+    from sagaops_engine.operating import OperationRecord, Operator, Outcome
 
 _PAGE = 200
 

@@ -12,8 +12,7 @@ from sagaops.cli.session import Session
 from sagaops.presenting.labels import shown_id
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.causes import CauseNode, CauseTree
-    from sagaops_engine.operating.records import LedgerRow
+    from sagaops_engine.operating import CauseNode, CauseTree, LedgerRow
 
 _DEEPEST_DRAWN = 12
 

@@ -21,12 +21,11 @@ from sagaops.cli.session import Session
 from sagaops.presenting.conflicts import difference_lines
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import dated
+from sagaops_engine import operating
 from sagaops_engine.errors import LedgerUnavailableError
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.operator import Operator
-    from sagaops_engine.operating.records import LedgerRow
-    from sagaops_engine.operating.sets import RowSet
+    from sagaops_engine.operating import LedgerRow, Operator, RowSet
 
 _BACKLOG, _POLL_SECONDS = 10, 0.2
 
@@ -103,9 +102,8 @@ def events_command(
 
 
 def _show_row(session: Session, row: "LedgerRow") -> None:
-    from sagaops_engine.operating.conflicts import conflict_of
 
-    conflict = conflict_of(row)
+    conflict = operating.conflict_of(row)
     if session.results.one(record_of(row, ROW_FIELDS) | ({"conflict": conflict} if conflict else {})):
         return
     out, now = session.stdout, session.operator.now()
@@ -130,7 +128,7 @@ def _show_row(session: Session, row: "LedgerRow") -> None:
     if conflict:
         details.heading(out, f"How it differs from #{conflict.first_row_id}, which counts")
         out.text("\n".join(difference_lines(conflict)), indent=2)
-        session.suggest(f"sagaops events --row {row.id} --json", "For the whole payload")
+        session.suggest("For the whole payload", "events", "--row", row.id, "--json")
         return
     for title, value in {"Payload": row.payload, "Original payload": row.original_payload, "For": row.for_row}.items():
         if value is not None:

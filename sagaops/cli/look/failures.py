@@ -16,7 +16,7 @@ from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age, dated
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.failures import FailureGroup
+    from sagaops_engine.operating import FailureGroup
 
 _FIELDS = (
     *("id", "saga", "name", "is_undo", "error_type", "frame", "count", "failed", "retrying", "in_doubt", "unwound"),
@@ -44,7 +44,7 @@ def failures_command(
     results.many(_view(operator.now()), groups, limit=limit, total=lambda: f"{len(groups):,}", if_none=nothing)
     if groups and results.is_for_people:
         session.stderr.line()
-        session.suggest(f"sagaops failures {groups[0].id}", "For a group's traceback and what to do")
+        session.suggest("For a group's traceback and what to do", "failures", groups[0].id)
     return None
 
 
@@ -90,13 +90,11 @@ def _show_group(session: Session, group: "FailureGroup") -> None:
     details.heading(out, f"A sample: {shown_id(group.sample_id)}, row {group.sample_row_id}")
     out.text(group.traceback or group.message, indent=2)
     session.stderr.line()
-    session.suggest(f"sagaops events --failure {group.id}", "List its rows")
+    session.suggest("List its rows", "events", "--failure", group.id)
     if group.in_doubt:
-        session.suggest("sagaops resolve --help", "Find out whether each one happened, and then answer")
+        session.suggest("Find out whether each one happened, and then answer", "resolve", "--help")
     elif group.failed or group.retrying:
-        canary = f" --canary {_CANARY}" if group.count > _CANARY else ""
-        session.suggest(f"sagaops resume --failure {group.id}{canary}", "Once the cause is fixed, run them again")
+        canary = ["--canary", _CANARY] if group.count > _CANARY else []
+        session.suggest("Once the cause is fixed, run them again", "resume", "--failure", group.id, *canary)
     if group.unwound:
-        session.suggest(
-            f"sagaops ack --failure {group.id}", "What was unwound cannot run again. To take it off the list"
-        )
+        session.suggest("What was unwound cannot run again. To take it off the list", "ack", "--failure", group.id)

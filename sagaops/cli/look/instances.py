@@ -18,9 +18,7 @@ from sagaops.presenting.passwords import without_passwords
 from sagaops.presenting.times import dated
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.records import LedgerRow, SagaInstance
-    from sagaops_engine.operating.sets import InstanceSet
-    from sagaops_engine.operating.timeline import Moment
+    from sagaops_engine.operating import InstanceSet, LedgerRow, Moment, SagaInstance
 
 _NO_INSTANCES = "There are no instances yet. One appears with its first event."
 
@@ -61,9 +59,9 @@ def _mention_what_no_list_holds(session: Session, found: "InstanceSet", selectio
     rows, stderr = session.operator.rows(selection.saga), session.stderr
     if "stalled" in found.filter and rows.where("is:due kind:event"):
         stderr.warning("Some events wait for a worker. One shows as stalled only once a worker has looked at it.")
-        session.suggest("sagaops events --where is:due", "To see what waits")
+        session.suggest("To see what waits", "events", "--where", "is:due")
     if selection == InstanceFilter(suspended=True) and not found and rows.having("status", "failed", "in_doubt"):
-        session.suggest("sagaops failures", "A reaction or a command is stuck, and those are not instances. See")
+        session.suggest("A reaction or a command is stuck, and those are not instances. See", "failures")
 
 
 def show_command(
@@ -161,7 +159,7 @@ def why_command(session: Session, correlation_id: IdArgument, saga: SagaOption =
     instance = session.operator.find(correlation_id, saga)
     why = instance.why()
     sentences = [without_passwords(sentence) for sentence in why.sentences]
-    steps = [{"text": step.text, "command": session.next_command(step.command)} for step in why.steps]
+    steps = [{"text": step.text, "command": session.next_command(step.command_line)} for step in why.steps]
     explained = {"condition": why.condition, "sentences": sentences, "steps": steps, "near_misses": why.near_misses}
     if results.one(record_of(instance, INSTANCE_FIELDS) | explained):
         return

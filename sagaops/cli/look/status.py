@@ -11,9 +11,10 @@ from sagaops.cli.output.tables import OutputColumn, OutputTable
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted, label
 from sagaops.presenting.times import age, brief
+from sagaops_engine import operating
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.overview import Overview, SagaStatus
+    from sagaops_engine.operating import Overview, SagaStatus
 
 _TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying", "rolling_back")
 _SAGA_FIELDS = (
@@ -87,11 +88,8 @@ def _running(overview: "Overview") -> str:
     return f"{counted(len(overview.running), 'step')}, the oldest for {brief(oldest.seconds)} ({which})"
 
 
-def _concerns(overview: "Overview") -> Iterator[tuple[str, str, str]]:
+def _concerns(overview: "Overview") -> Iterator[tuple[str, str, "operating.CommandLine"]]:
     """Lists what needs attention, each as a status, a sentence and a command."""
-    from sagaops_engine.decisions.attention import ATTENTION_REASONS
-    from sagaops_engine.operating.commands import command_line
-    from sagaops_engine.operating.health import Thresholds, long_tries
 
     commands = {
         "suspended": "failures",
@@ -102,17 +100,21 @@ def _concerns(overview: "Overview") -> Iterator[tuple[str, str, str]]:
     }
     for trouble, command in commands.items():
         if count := getattr(overview, trouble):
-            yield trouble, f"{count:,} {label(trouble).words}", f"sagaops {command}"
+            yield trouble, f"{count:,} {label(trouble).words}", operating.command_line(*command.split())
     for kind, count in overview.attention.items():
         if count:
-            yield "late", counted(count, ATTENTION_REASONS[kind].noun), f"sagaops events --where attention:{kind}"
-    for problem in long_tries(overview, Thresholds()):
-        yield "stalled", f"{problem.saga} has a step that may be hung", problem.command
+            yield (
+                "late",
+                counted(count, operating.ATTENTION_REASONS[kind].noun),
+                operating.command_line("events", "--where", f"attention:{kind}"),
+            )
+    for problem in operating.long_tries(overview, operating.Thresholds()):
+        yield "stalled", f"{problem.saga} has a step that may be hung", problem.command_line
     if overview.unrouted.value:
-        yield "unrouted", f"{overview.unrouted} unrouted", "sagaops events --reason unrouted"
+        yield "unrouted", f"{overview.unrouted} unrouted", operating.command_line("events", "--reason", "unrouted")
     for saga in overview.sagas:
         if saga.paused_since:
-            yield "paused", f"{saga.name} is paused", command_line("unpause", saga.name)
+            yield "paused", f"{saga.name} is paused", operating.command_line("unpause", saga.name)
 
 
 def _attention(session: Session, overview: "Overview") -> None:

@@ -11,7 +11,7 @@ from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age, relative
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating.records import LedgerRow, SagaInstance
+    from sagaops_engine.operating import LedgerRow, SagaInstance
 
 INSTANCE_FIELDS = (
     *("saga", "correlation_id", "state", "suspended", "stalled", "condition", "retrying", "in_doubt", "rolling_back"),

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from sagaops.cli.configuration import find_file
 from sagaops.cli.look.console import has_screen, open_console
 from sagaops.cli.session import Session, Shared
+from sagaops_engine import operating
 
 
 def demo_command(
@@ -27,7 +28,6 @@ def demo_command(
       sagaops demo banking
     """
     from sagaops import demo
-    from sagaops_engine.operating.operator import Operator
 
     results, out, stderr, here = session.results, session.stdout, session.stderr, Path.cwd()
     if session.shared.read_only:
@@ -42,7 +42,7 @@ def demo_command(
         return
     if has_screen(session) and not no_tui:
         own = Session(Shared(db=str(built.database)))
-        own.operator = Operator(built.database, mask=not session.shared.reveal, catalog=built.app.catalog)
+        own.operator = operating.Operator(built.database, mask=not session.shared.reveal, catalog=built.app.catalog)
         with built.live(), own.operator:
             open_console(own)
     out.line(f"The {name} demo is in {' and '.join(written)}. Things to try:")

@@ -8,6 +8,7 @@ from sagaops.cli import inputs
 from sagaops.cli.exits import Code
 from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.session import Session
+from sagaops_engine import operating
 from sagaops_engine.errors import LedgerUnavailableError
 
 _FIELDS = ("kind", "saga", "message", "command")
@@ -38,10 +39,9 @@ def health_command(
       sagaops health
       sagaops health --max-suspended 20 --max-lag 5m --json
     """
-    from sagaops_engine.operating.health import Thresholds
 
     results, out = session.results, session.stdout
-    thresholds = Thresholds(
+    thresholds = operating.Thresholds(
         suspended=max_suspended,
         in_doubt=max_in_doubt,
         stranded=max_stranded,
@@ -55,10 +55,13 @@ def health_command(
     )
     found: list[tuple[str | None, ...]]
     try:
-        found = [(each.kind, each.saga, each.message, each.command) for each in session.operator.health(thresholds)]
+        found = [
+            (each.kind, each.saga, each.message, session.next_command(each.command_line))
+            for each in session.operator.health(thresholds)
+        ]
     except LedgerUnavailableError as error:
         found = [("unreachable", None, str(error), None)]
-    problems = [dict(zip(_FIELDS, (*rest, cmd and session.next_command(cmd)), strict=True)) for *rest, cmd in found]
+    problems = [dict(zip(_FIELDS, problem, strict=True)) for problem in found]
     if results.format == "csv":
         results.many(ResultLayout(_FIELDS, ()), problems)
     elif not results.one({"healthy": not problems, "problems": problems}):

@@ -4,17 +4,16 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from sagaops.tui.acting.verbs import VERBS
-from sagaops_engine.operating.advice import NextStep
-from sagaops_engine.operating.records import SagaInstance
+from sagaops_engine.operating import CommandLine, NextStep, SagaInstance
 
-Redirect: TypeAlias = Callable[[str], str]
-"""Adds to a command line the options, such as --profile, that lead to the ledger on the screen."""
+Redirect: TypeAlias = Callable[[CommandLine], str]
+"""Spells a command line with the options, such as --profile, that lead to the ledger on the screen."""
 
 
 def key_for(step: NextStep, instance: SagaInstance) -> str | None:
     """A key is aimed at the instance, so it stands for a step on one row only if the engine would choose that row."""
     if step.action is None:
-        return VERBS["unpause"].key if step.runnable else None
+        return None
     row_id = step.target and step.target.row_id
     if row_id and instance.act(step.action, dry_run=True).row_id != row_id:
         return None

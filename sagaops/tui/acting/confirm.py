@@ -21,7 +21,7 @@ from sagaops.tui.styled_text import MUTED, cut_inside, prose
 from sagaops.tui.widgets.dialog import Dialog, frame
 from sagaops.tui.widgets.toasts import toast
 from sagaops_engine.errors import InputError
-from sagaops_engine.operating.runs import Progress
+from sagaops_engine.operating import Progress
 
 Number = TypeVar("Number", int, float)
 

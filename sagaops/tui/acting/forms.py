@@ -14,12 +14,11 @@ from sagaops.tui.pages.transcripts import as_json
 from sagaops.tui.styled_text import MUTED, prose
 from sagaops.tui.widgets.dialog import Dialog, frame
 from sagaops_engine.errors import InputError
-from sagaops_engine.operating.actions import Action, Answer
-from sagaops_engine.operating.records import LedgerRow
+from sagaops_engine.operating import Action, DoubtAnswer, LedgerRow
 from sagaops_engine.values.masking import MASK
 
 LONGEST_EDITED = 100_000
-_ANSWERS: dict[Answer, tuple[str, str]] = {
+_ANSWERS: dict[DoubtAnswer, tuple[str, str]] = {
     "happened": ("It happened", "it counts as done"),
     "not_happened": ("It did not happen", "it counts as refused"),
     "run_again": ("Run it again", "if it did happen, it now happens twice"),
@@ -112,7 +111,7 @@ class DoubtForm(FormDialog):
         return [Static(question), self._answers, *[Static(emits, classes="caption")] * bool(self._emits)]
 
     @property
-    def _answer(self) -> Answer:
+    def _answer(self) -> DoubtAnswer:
         return list(_ANSWERS)[self._answers.highlighted or 0]
 
     def on_option_list_option_highlighted(self) -> None:

@@ -11,10 +11,7 @@ from sagaops.presenting.labels import counted, shown_id
 from sagaops.tui.acting.selection import Selection
 from sagaops.tui.pages.layout import hanging
 from sagaops.tui.styled_text import MUTED, cut_inside, one_line, prose, words
-from sagaops_engine.operating.actions import Action
-from sagaops_engine.operating.commands import command_line, option
-from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.runs import Progress
+from sagaops_engine.operating import Action, CommandLine, Operator, Progress, command_for
 
 _NAMED = 12
 
@@ -43,7 +40,7 @@ class Plan(Protocol):
     @property
     def needs_reason(self) -> bool: ...
     def forecast(self) -> RenderableType: ...
-    def command(self, terms: RunOptions) -> str: ...
+    def command(self, terms: RunOptions) -> CommandLine: ...
     def run(self, terms: RunOptions, report: Callable[[Progress], None], stop: Event) -> Progress | SingleResult: ...
 
 
@@ -98,8 +95,8 @@ class ActionPlan:
             start = "" if is_for_all else f"{count:,} left alone: " if sign == "✗" else f"For {count:,}: "
             yield hanging(Text(sign, style), prose(start + sentence, style, 600))
 
-    def command(self, terms: RunOptions) -> str:
-        return self._preview.command_with(reason=terms.reason, canary=terms.canary, rate=terms.rate)
+    def command(self, terms: RunOptions) -> CommandLine:
+        return self._preview.command_line(reason=terms.reason, canary=terms.canary, rate=terms.rate)
 
     def run(self, terms: RunOptions, report: Callable[[Progress], None], stop: Event) -> Progress | SingleResult:
         preview = self._preview
@@ -113,13 +110,12 @@ class ActionPlan:
         return SingleResult(False, " ".join(["Nothing was done.", *(each.detail or "" for each in refusals)]))
 
 
-class PausePlan:
+class SagaPlan:
     count_to_confirm, needs_reason = None, False
 
-    def __init__(self, operator: Operator, name: str, saga: str) -> None:
-        self._name, self._saga = name, saga
-        self._take = operator.pause if name == "pause" else operator.unpause
-        self._rehearsal = self._take(saga, dry_run=True)
+    def __init__(self, operator: Operator, action: Action, saga: str) -> None:
+        self._operator, self._action, self._saga = operator, action, saga
+        self._rehearsal = operator.act(action, saga, dry_run=True)
 
     @property
     def size(self) -> int:
@@ -131,9 +127,9 @@ class PausePlan:
         said = [("›", "bold", result.effect), *warnings, ("✗", "red", result.reason)]
         return Group(*(hanging(Text(sign, style), prose(text, style)) for sign, style, text in said if text))
 
-    def command(self, terms: RunOptions) -> str:
-        return command_line(self._name, self._saga, *option("--reason", terms.reason))
+    def command(self, terms: RunOptions) -> CommandLine:
+        return command_for(self._action.because(terms.reason), self._saga)
 
     def run(self, terms: RunOptions, report: Callable[[Progress], None], stop: Event) -> SingleResult:
-        result = self._take(self._saga, terms.reason)
-        return SingleResult(result.taken, result.reason or f"{self._saga} is {self._name}d.", result.obstacle)
+        result = self._operator.act(self._action.because(terms.reason), self._saga)
+        return SingleResult(result.taken, result.reason or f"{self._saga} is {result.action}d.", result.obstacle)

@@ -6,7 +6,7 @@ from rich.text import Text
 from sagaops.tui.pages.charts import Bar
 from sagaops.tui.pages.layout import WrappedRow, hanging, spaced
 from sagaops.tui.styled_text import MUTED, prose, tally
-from sagaops_engine.operating.runs import Progress
+from sagaops_engine.operating import Progress
 
 _PHASES = {
     "canary": "The canary goes first. The rest follow if it recovers.",

@@ -7,11 +7,7 @@ from sagaops.display import visible
 from sagaops.presenting.labels import counted, shown_id
 from sagaops.tui.places import STALLED_SCOPES, Place
 from sagaops.tui.styled_text import cut_inside, short_name
-from sagaops_engine.operating.actions import Target
-from sagaops_engine.operating.failures import FailureGroup
-from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.records import LedgerRow, SagaInstance
-from sagaops_engine.operating.sets import LazySet
+from sagaops_engine.operating import FailureGroup, LazySet, LedgerRow, Operator, SagaInstance, Target
 
 
 class Selection(NamedTuple):

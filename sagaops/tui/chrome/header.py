@@ -15,7 +15,7 @@ from sagaops.display import visible
 from sagaops.presenting.times import brief
 from sagaops.tui.styled_text import prose
 from sagaops.tui.views.catalog import VIEWS
-from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating import Operator
 
 _STALE_SECONDS = 10
 

@@ -12,21 +12,13 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from sagaops.tui.acting.verbs import VERBS
+from sagaops.tui.keys import EVERYWHERE
 from sagaops.tui.pages.layout import grid
 from sagaops.tui.styled_text import KEY, MUTED
 from sagaops.tui.views.base import View
 from sagaops.tui.widgets.dialog import Dialog, frame
-from sagaops_engine.operating.filters.checking import FIELDS
+from sagaops_engine.operating import FIELDS
 
-_EVERYWHERE = (
-    ("↑ ↓ j k", "Move. PgUp and PgDn go by the page, g and G to the ends"),
-    ("1 … 9", "Go to a view"),
-    ("esc", "Go back"),
-    (": ctrl+p", "Find any view or action by its name"),
-    ("ctrl+r", "Refresh now. Every view also refreshes by itself"),
-    ("T", "Switch between light and dark"),
-    ("q", "Quit"),
-)
 _SYNTAX = "All terms must hold. A bare word is the start of an id, a comma means or, and a leading minus means not."
 
 
@@ -49,11 +41,11 @@ class HelpDialog(Dialog[None]):
     def _parts(self) -> Iterator[RenderableType]:
         view = self._view
         yield Text(" ".join(cleandoc(view.HELP).split()))
-        yield from _section("In this view", view.KEYS)
+        yield from _section("In this view", ((key.label, key.help) for key in view.KEYS))
         if not view.operator.read_only:
             actions = ((f"{verb.key} {verb.word}", verb.help) for verb in VERBS.values())
             yield from _section("Actions, which all ask first", actions)
-        yield from _section("Everywhere", _EVERYWHERE)
+        yield from _section("Everywhere", ((key.label, key.help) for key in EVERYWHERE))
         if view.SUBJECT:
             yield from _section("Filters", ((f"{name}:", text) for name, text in FIELDS[view.SUBJECT].items()))
             yield Text(_SYNTAX, MUTED)

@@ -8,15 +8,8 @@ from textual.command import CommandPalette, DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
 
 from sagaops.tui.acting.verbs import VERBS
+from sagaops.tui.keys import EVERYWHERE, FIND
 from sagaops.tui.views.catalog import VIEWS
-
-_OTHERS = (
-    ("Find", "/", "Filter this list, or find an instance", "find"),
-    ("Light or dark", "T", "Switch the theme", "app.light_or_dark"),
-    ("Refresh", "^r", "Read the ledger again now", "reload"),
-    ("Help", "?", "Explain this view", "help"),
-    ("Quit", "q", "Leave the console", "app.quit"),
-)
 
 
 def _commands(can_act: bool) -> Iterator[tuple[str, str, str, str]]:
@@ -24,7 +17,8 @@ def _commands(can_act: bool) -> Iterator[tuple[str, str, str, str]]:
         yield from ((verb.title, verb.key, verb.help, f"act('{name}')") for name, verb in VERBS.items())
     for number, (name, view) in enumerate(VIEWS.items(), 1):
         yield f"Go to {view.TITLE}", str(number), view.PURPOSE, f"view('{name}')"
-    yield from _OTHERS
+    for key in (FIND, *EVERYWHERE):
+        yield from ((key.title, key.label, key.help, action) for action in key.actions.values() if key.title)
 
 
 def _line(title: Content, key: str, purpose: str) -> Content:

@@ -12,9 +12,7 @@ from sagaops.tui.pages.failure import worst_of
 from sagaops.tui.pages.layout import WrappedRow
 from sagaops.tui.places import Place, instances_of, rows_of
 from sagaops.tui.styled_text import LINE, MUTED, link, one_line, prose, short_name, tally, words
-from sagaops_engine.operating.failures import FailureGroup
-from sagaops_engine.operating.health import Thresholds, problems
-from sagaops_engine.operating.overview import Overview
+from sagaops_engine.operating import FailureGroup, Overview, Thresholds, problems
 
 TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying")
 UNGROUPED = Place("failures", scope="unread")

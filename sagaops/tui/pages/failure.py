@@ -15,9 +15,7 @@ from sagaops.tui.pages.tracebacks import error_line, highlighted
 from sagaops.tui.places import Place, instances_of, rows_of
 from sagaops.tui.styled_text import badge, dotted, instance_link, one_line, row_link, tally, words
 from sagaops.tui.widgets.detail import Description
-from sagaops_engine.operating.failures import FailureGroup
-from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.records import LedgerRow
+from sagaops_engine.operating import FailureGroup, LedgerRow, Operator
 
 _MOST_MEMBERS = 30
 _STATUSES = ("in_doubt", "failed", "retrying", "unwound")

@@ -18,8 +18,7 @@ from sagaops.tui.pages.layout import grid
 from sagaops.tui.places import Place, in_state, instances_of
 from sagaops.tui.styled_text import MUTED, badge, instance_link, leading_to, one_line, prose
 from sagaops.tui.widgets.detail import Description
-from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.records import SagaInstance
+from sagaops_engine.operating import Operator, SagaInstance
 
 _STYLES: Final = {"line": MUTED, "note": MUTED}
 _MOST_BESIDE = 50

@@ -14,11 +14,7 @@ from sagaops.tui.pages.tracebacks import error_line, highlighted
 from sagaops.tui.pages.trees import document_tree
 from sagaops.tui.styled_text import MUTED, TONES, badge, dotted, instance_link, one_line, prose, row_link, sign, words
 from sagaops.tui.widgets.detail import Description
-from sagaops_engine.operating.advice import NextStep
-from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.records import LedgerRow, SagaInstance
-from sagaops_engine.operating.rollbacks import Rollback
-from sagaops_engine.operating.timeline import Moment
+from sagaops_engine.operating import LedgerRow, Moment, NextStep, Operator, Rollback, SagaInstance
 
 _MOST_MOMENTS, _MOST_PAYLOADS = 100, 12
 
@@ -65,7 +61,7 @@ def _step(step: NextStep, key: str | None, to_this_ledger: Redirect) -> Renderab
         return key_line(key, step.text)
     row = [row_link(step.target.row_id)] if step.target and step.target.row_id else []
     return hanging(
-        Text(" › ", MUTED), Group(dotted([prose(step.text), *row]), command_line(to_this_ledger(step.command)))
+        Text(" › ", MUTED), Group(dotted([prose(step.text), *row]), command_line(to_this_ledger(step.command_line)))
     )
 
 

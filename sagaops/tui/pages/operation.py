@@ -7,8 +7,7 @@ from sagaops.presenting.times import relative, stamp
 from sagaops.tui.pages.layout import Facts, and_more, facts, grid
 from sagaops.tui.styled_text import MUTED, badge, dotted, instance_link, one_line, prose, row_link, tally, words
 from sagaops.tui.widgets.detail import Description
-from sagaops_engine.operating.audit import OperationRecord, Outcome
-from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating import OperationRecord, Operator, Outcome
 
 _MOST_OUTCOMES = 100
 

@@ -21,12 +21,7 @@ from sagaops.tui.pages.row import remark_on, status_of
 from sagaops.tui.pages.saga_counts import saga_card, saga_lines, saga_name
 from sagaops.tui.places import Place, rows_of, the_row
 from sagaops.tui.styled_text import LINE, MUTED, badge, dotted, link, one_line, prose, words
-from sagaops_engine.operating.audit import OperationRecord
-from sagaops_engine.operating.charts import Series
-from sagaops_engine.operating.failures import FailureGroup
-from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.overview import Overview, SagaStatus
-from sagaops_engine.operating.records import LedgerRow
+from sagaops_engine.operating import FailureGroup, LedgerRow, OperationRecord, Operator, Overview, SagaStatus, Series
 
 _MINUTES, _RECENT, _LATEST = 60, 6, 30
 _FRAME = 4

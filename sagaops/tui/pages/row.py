@@ -29,11 +29,7 @@ from sagaops.tui.styled_text import (
     words,
 )
 from sagaops.tui.widgets.detail import Description
-from sagaops_engine.decisions.attention import ATTENTION_REASONS
-from sagaops_engine.operating.causes import CauseTree
-from sagaops_engine.operating.conflicts import Conflict, conflict_of
-from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.records import LedgerRow
+from sagaops_engine.operating import ATTENTION_REASONS, CauseTree, Conflict, LedgerRow, Operator, conflict_of
 
 _MOST_CAUSES = 200
 _MEANINGS = {

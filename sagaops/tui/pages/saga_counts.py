@@ -11,8 +11,7 @@ from sagaops.tui.pages.charts import Bar
 from sagaops.tui.pages.layout import WrappedRow, grid
 from sagaops.tui.places import in_state, instances_of, rows_of
 from sagaops.tui.styled_text import MUTED, link, one_line, tally, words
-from sagaops_engine.definitions.model import RESERVED_STATES
-from sagaops_engine.operating.overview import SagaStatus
+from sagaops_engine.operating import RESERVED_STATES, SagaStatus
 
 
 def _troubles(saga: SagaStatus) -> Iterator[Text]:

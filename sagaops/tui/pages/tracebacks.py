@@ -14,7 +14,7 @@ from sagaops.presenting.passwords import without_passwords
 from sagaops.presenting.times import relative
 from sagaops.tui.pages.layout import grid, hanging
 from sagaops.tui.styled_text import MUTED, one_line, prose, words
-from sagaops_engine.operating.records import Try
+from sagaops_engine.operating import Try
 
 _LONGEST = 12_000
 _CARETS = re.compile(r"^ +[~^]+\n", re.MULTILINE)

@@ -8,9 +8,7 @@ from sagaops.presenting.labels import shown_id
 from sagaops.presenting.passwords import without_passwords
 from sagaops.presenting.times import stamp
 from sagaops.tui.widgets.reader import Transcript
-from sagaops_engine.operating.audit import OperationRecord, Outcome
-from sagaops_engine.operating.failures import FailureGroup
-from sagaops_engine.operating.records import LedgerRow, SagaInstance
+from sagaops_engine.operating import FailureGroup, LedgerRow, OperationRecord, Outcome, SagaInstance
 
 
 def as_json(document: object) -> str:

@@ -13,9 +13,7 @@ from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.window import Cell
-from sagaops_engine.operating.audit import OperationRecord
-from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.paging import Page
+from sagaops_engine.operating import OperationRecord, Operator, Page
 
 
 class Operations(ItemSource[OperationRecord]):
@@ -57,7 +55,6 @@ class AuditView(ListingView[OperationRecord]):
     HELP = """Every action that was taken here, on the command line or through the API, newest first. An action only
         queues work, so the detail pane says what then came of it for each instance."""
     EMPTY = "Nobody has acted on this ledger yet.\nEvery resume, rollback and skip will be listed here."
-    KEYS = (("enter", "Read about this operation"), *ListingView.KEYS)
     COLUMNS = (
         TableColumn("OP", right=True, needs=96),
         TableColumn("WHEN", right=True),

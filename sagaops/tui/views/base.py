@@ -10,10 +10,9 @@ from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.background import BackgroundRunner
-from sagaops.tui.keys import Hint
+from sagaops.tui.keys import Hint, Key
 from sagaops.tui.places import Place
-from sagaops_engine.operating.filters.checking import Subject
-from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating import Operator, Subject
 
 UNKNOWN = "Not known until the ledger answers."
 
@@ -24,7 +23,7 @@ class View(Vertical):
     PURPOSE: ClassVar[str]
     """One line, for the command palette."""
     HELP: ClassVar[str]
-    KEYS: ClassVar[tuple[tuple[str, str], ...]] = ()
+    KEYS: ClassVar[tuple[Key, ...]] = ()
     SUBJECT: ClassVar[Subject | None] = None
     """What its filter is about, if it has one."""
 

@@ -8,6 +8,7 @@ from textual.content import Content
 
 from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative
+from sagaops.tui import keys
 from sagaops.tui.acting.selection import Selection, of_failure_group
 from sagaops.tui.acting.verbs import verbs_for_group
 from sagaops.tui.keys import Hint
@@ -21,9 +22,7 @@ from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.window import Cell
-from sagaops_engine.operating.failures import FailureGroup
-from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.paging import Page
+from sagaops_engine.operating import FailureGroup, Operator, Page
 
 
 class Groups(ItemSource[FailureGroup]):
@@ -82,7 +81,7 @@ class FailuresView(ListingView[FailureGroup]):
         first. An action here applies to the whole group: fix the cause, then resume it. With a canary, a few go first
         and the rest follow only if those recover."""
     EMPTY = "✓ Nothing is failing.\nPress 4 for events that came too early or too late."
-    KEYS = (("enter", "List the group's members"), *ListingView.KEYS)
+    KEYS = (keys.MEMBERS, *keys.LIST)
     COLUMNS = (
         TableColumn("ROWS", right=True),
         TableColumn("STATUS"),

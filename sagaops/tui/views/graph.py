@@ -4,14 +4,13 @@ import re
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.content import Content
 
 from sagaops.display import visible
+from sagaops.tui import keys
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection, of_items, of_place
 from sagaops.tui.acting.verbs import verbs_for_instance
@@ -26,7 +25,7 @@ from sagaops.tui.widgets.reader import ReaderDialog
 from sagaops.tui.widgets.sheet import Sheet, reading
 from sagaops.tui.widgets.titles import tabs
 from sagaops.tui.widgets.toasts import toast
-from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating import Operator
 
 SYSTEM = "system"
 _FORMS = (None, *SOURCES)
@@ -43,21 +42,8 @@ class GraphView(View):
     HELP = """States go down the page, with branches on the left and what undoes each step on the right. The number
         beside a state counts the instances in it, and × counts how often a move was made. The last tab draws the whole
         system: events, commands, policies and sagas. For the path of one instance, press p on it in a list."""
-    KEYS = (
-        ("enter", "Open the instances in this state"),
-        ("[ ]", "Go to the saga before or after"),
-        ("m", "Switch between the drawing, Mermaid and DOT"),
-        ("c", "Copy the source"),
-        ("s", "Save the source in the current folder"),
-    )
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("right_square_bracket", "next_saga(1)"),
-        Binding("left_square_bracket", "next_saga(-1)"),
-        Binding("m", "next_form"),
-        Binding("c", "copy"),
-        Binding("s", "save"),
-        Binding("v", "view_all"),
-    ]
+    KEYS = keys.GRAPH
+    BINDINGS = keys.bindings(KEYS)
 
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
         super().__init__(operator, to_this_ledger)
@@ -143,7 +129,7 @@ class GraphView(View):
             places = [*(Place(self.NAME, saga=saga) for saga in self._picture.sagas), Place(self.NAME, scope=SYSTEM)]
             self.open(places[number % len(places)])
 
-    def action_next_saga(self, direction: int) -> None:
+    def action_next_tab(self, direction: int) -> None:
         if self._picture:
             self.choose(self._picture.number + direction)
 

@@ -17,10 +17,7 @@ from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.window import Cell
-from sagaops_engine.operating.filters.syntax import parse
-from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.records import SagaInstance
-from sagaops_engine.operating.sets import LazySet
+from sagaops_engine.operating import LazySet, Operator, SagaInstance, parse
 
 
 class Instances(Matches[SagaInstance]):
@@ -77,7 +74,6 @@ class InstancesView(SearchableView[SagaInstance]):
         it is, and what would move it on."""
     EMPTY = "No saga has started yet.\nPublish a start event, and run: sagaops worker"
     EXAMPLE = "an id, or: is:suspended idle:>2h context.customer_id:881"
-    KEYS = (("enter", "Read about this one"), *SearchableView.KEYS)
     SCOPES: ClassVar = {
         "All": "",
         "Suspended": "is:suspended",

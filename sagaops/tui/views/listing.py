@@ -6,10 +6,10 @@ from typing import ClassVar, Generic
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.content import Content
 
+from sagaops.tui import keys
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.background import BackgroundRunner, explained
@@ -24,7 +24,7 @@ from sagaops.tui.widgets.table import Table, TableColumn
 from sagaops.tui.widgets.titles import tabs
 from sagaops.tui.widgets.toasts import toast
 from sagaops.tui.widgets.window import Item
-from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating import Operator
 
 _DESCRIBE_DELAY = 0.08
 """A row that the cursor leaves sooner than this is never described."""
@@ -33,21 +33,8 @@ _DESCRIBE_DELAY = 0.08
 class ListingView(View, Generic[Item]):
     COLUMNS: ClassVar[Sequence[TableColumn]]
     EMPTY: ClassVar[str]
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("home,g", "jump('first')"),
-        Binding("end,G", "jump('last')"),
-        Binding("right,l", "section(1)"),
-        Binding("left,h", "section(-1)"),
-        Binding("enter", "choose"),
-        Binding("z", "zoom"),
-        Binding("v", "view_all"),
-    ]
-    KEYS: ClassVar[tuple[tuple[str, str], ...]] = (
-        ("← →", "Choose what the detail pane starts with"),
-        ("tab", "Move between the list and the detail pane"),
-        ("z", "Give the detail pane the whole view"),
-        ("v", "View all of it, uncut, as plain text that can be copied"),
-    )
+    KEYS: ClassVar[tuple[keys.Key, ...]] = (keys.READ, *keys.LIST)
+    BINDINGS = keys.bindings(KEYS)
 
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
         super().__init__(operator, to_this_ledger)

@@ -5,6 +5,7 @@ from functools import partial
 from rich.padding import Padding
 from textual.app import ComposeResult
 
+from sagaops.tui import keys
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection, of_failure_group, of_place
 from sagaops.tui.acting.verbs import verbs_for_group
@@ -14,8 +15,7 @@ from sagaops.tui.pages.attention import UNGROUPED
 from sagaops.tui.pages.overview import OverviewData, draw_overview, read_overview_data
 from sagaops.tui.views.base import UNKNOWN, View
 from sagaops.tui.widgets.sheet import Sheet, reading
-from sagaops_engine.operating.failures import FailureGroup
-from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating import FailureGroup, Operator
 
 
 class OverviewView(View):
@@ -23,11 +23,7 @@ class OverviewView(View):
     PURPOSE = "What needs attention, and how things run"
     HELP = """What needs attention comes first, with the largest failure group under the cursor. Enter shows its cause.
         When that is fixed, r and Ctrl-Y resume the whole group. Every other number opens the rows behind it too."""
-    KEYS = (
-        ("enter", "Open the rows behind this number"),
-        ("← →", "Go to the number before or after"),
-        ("/", "Find an instance by its id, or by a filter"),
-    )
+    KEYS = keys.OVERVIEW
 
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
         super().__init__(operator, to_this_ledger)

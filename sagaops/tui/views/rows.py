@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import ClassVar
 
-from textual.binding import Binding, BindingType
-
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age
+from sagaops.tui import keys
 from sagaops.tui.acting.verbs import verbs_for_row
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.row import describe_row, remark_on, status_of
@@ -20,8 +19,7 @@ from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.toasts import toast
 from sagaops.tui.widgets.window import Cell
-from sagaops_engine.operating.records import LedgerRow, row_title
-from sagaops_engine.operating.sets import LazySet
+from sagaops_engine.operating import LazySet, LedgerRow, row_title
 
 
 class Rows(Matches[LedgerRow]):
@@ -71,13 +69,8 @@ class RowsView(SearchableView[LedgerRow]):
     NOUN, SUBJECT = "row", "rows"
     EXAMPLE = "an id, or: status:failed name:payment_settled age:<1h"
     SOURCE: ClassVar[type[Rows]] = Rows
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("f", "follow"), Binding("i", "instance")]
-    KEYS = (
-        ("enter", "Read about this row"),
-        ("f", "Follow: stay on the newest row as more arrive"),
-        ("i", "Open the row's instance"),
-        *SearchableView.KEYS,
-    )
+    KEYS = (keys.READ, *keys.ROWS, *keys.SEARCH, *keys.LIST)
+    BINDINGS = keys.bindings(KEYS)
     COLUMNS: ClassVar[Sequence[TableColumn]] = (
         TableColumn("ROW", right=True, needs=96),
         TableColumn("AGE", right=True),

@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any, ClassVar, Generic
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.content import Content
 
+from sagaops.tui import keys
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection, of_items
 from sagaops.tui.background import BackgroundRunner
@@ -18,11 +18,7 @@ from sagaops.tui.views.sources import ItemSource
 from sagaops.tui.widgets.filter_bar import FilterBar
 from sagaops.tui.widgets.table import Table
 from sagaops.tui.widgets.toasts import toast
-from sagaops_engine.operating.actions import Target
-from sagaops_engine.operating.filters.syntax import MAX_VALUES
-from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.paging import Page
-from sagaops_engine.operating.sets import Count, Item, LazySet
+from sagaops_engine.operating import MAX_VALUES, Count, Item, LazySet, Operator, Page, Target
 
 _MOST_MARKS = 1000
 _TYPING = [
@@ -65,21 +61,8 @@ class SearchableView(ListingView[Item], Generic[Item]):
     SCOPES: ClassVar[Mapping[str, str]]
     """The list's tabs, each with the filter that it adds to the user's."""
     COUNTS_EVERY_SCOPE: ClassVar[bool] = False
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("space", "mark"),
-        Binding("a", "mark_all"),
-        Binding("right_square_bracket", "next_scope(1)"),
-        Binding("left_square_bracket", "next_scope(-1)"),
-        Binding("p", "path"),
-    ]
-    KEYS: ClassVar[tuple[tuple[str, str], ...]] = (
-        ("/", "Filter. Tab completes, Enter applies"),
-        ("[ ]", "Go through the tabs of the list"),
-        ("space", "Mark this one. Actions then apply to the marked ones"),
-        ("a", "Mark all that the filter matches, on screen or not"),
-        ("p", "Draw the instance's path"),
-        *ListingView.KEYS,
-    )
+    KEYS: ClassVar[tuple[keys.Key, ...]] = (keys.READ, *keys.SEARCH, *keys.LIST)
+    BINDINGS = keys.bindings(KEYS)
 
     def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
         super().__init__(operator, to_this_ledger)
@@ -203,7 +186,7 @@ class SearchableView(ListingView[Item], Generic[Item]):
     def on_table_tabbed(self, message: Table.Tabbed) -> None:
         self._open_scope(message.number)
 
-    def action_next_scope(self, direction: int) -> None:
+    def action_next_tab(self, direction: int) -> None:
         self._open_scope(list(self.SCOPES).index(self.scope) + direction)
 
     def _open_scope(self, number: int) -> None:

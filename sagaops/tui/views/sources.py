@@ -10,8 +10,7 @@ from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.window import Cell, Entry, Item, Stretch
 from sagaops_engine.errors import NotFoundError
-from sagaops_engine.operating.operator import Operator
-from sagaops_engine.operating.paging import Page
+from sagaops_engine.operating import Operator, Page
 
 Landing: TypeAlias = Literal["wanted", "first", "last"]
 

@@ -14,9 +14,7 @@ from textual.widgets import Input, Label, OptionList, Static
 
 from sagaops.display import visible
 from sagaops.tui.background import BackgroundRunner, explained
-from sagaops_engine.operating.filters.completion import Completion
-from sagaops_engine.operating.filters.syntax import MAX_LENGTH, FilterError
-from sagaops_engine.operating.sets import LazySet
+from sagaops_engine.operating import MAX_LENGTH, Completion, FilterError, LazySet
 
 _PAUSE = 0.04
 

@@ -1,1 +1,1 @@
-"""The filter language of `--where` and the console's filter bar."""
+"""Kept until `sagaops.public` imports from the surface."""

@@ -1,11 +1,10 @@
 """Reads the audit trail, and from the ledger what became of each action."""
 
 from collections.abc import Sequence
-from typing import Any, Final
+from typing import Any, Final, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, case, exists, false, func, literal, select, true
 
-from sagaops_engine.decisions.interventions import CANCEL, COMPENSATE
 from sagaops_engine.decisions.rows import Kind, Status
 from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.searching import Test
@@ -26,7 +25,17 @@ class Ending:
     INELIGIBLE: Final = "ineligible"
 
 
-_RERUNS = ("resume", "replay", "resolve")
+class OutcomeRule(NamedTuple):
+    """How the row that an action was taken on shows what became of the action."""
+
+    needs_worker: Literal["always", "never", "for_compensation"] = "always"
+    runs_row_again: bool = False
+    """If so, a later action on the same row shows that this one failed."""
+    refusal_is_failure: bool = False
+    if_discarded: str | None = Ending.OVERTAKEN
+    """The ending if the row was discarded. None for an action that itself discards it."""
+
+
 _row, _other = ledger.alias("acted_on"), ledger.alias("other")
 
 
@@ -73,7 +82,7 @@ def _behind(*tests: Test) -> Select[Any]:
 _FAILING_BEHIND = _behind(unindexed(_other.c.failure).is_not(None)).scalar_subquery()
 
 
-def _ending(snapshot: Snapshot, action: str) -> ColumnElement[str]:
+def _ending(snapshot: Snapshot, rule: OutcomeRule) -> ColumnElement[str]:
     later, is_open = items.alias(), _row.c.settled_at.is_(None)
     acted_on_again = exists().where(
         *(later.c[name] == items.c[name] for name in ("saga", "correlation_id", "row_id")),
@@ -82,42 +91,41 @@ def _ending(snapshot: Snapshot, action: str) -> ColumnElement[str]:
     )
     is_parked, is_discarded = _row.c.due_at.is_(None), _row.c.status == Status.DISCARDED
     due_behind = _behind(unindexed(_other.c.due_at) <= snapshot.now, _other.c.kind != Kind.TIMER).scalar_subquery()
-    needs_no_worker = {"ack": true(), "skip": _row.c.kind != Kind.COMPENSATION}.get(action, false())
-    unsuccessful = (Status.FAILED, Status.REFUSED) if action == "replay" else (Status.FAILED,)
+    needs_no_worker = {"always": false(), "never": true(), "for_compensation": _row.c.kind != Kind.COMPENSATION}
+    unsuccessful = (Status.FAILED, Status.REFUSED) if rule.refusal_is_failure else (Status.FAILED,)
     rules: list[tuple[Test, str]] = [
         (items.c.refusal.is_not(None), Ending.INELIGIBLE),
-        (_row.c.id.is_(None) | (_row.c.saga == "") | needs_no_worker, Ending.DONE),
-        (acted_on_again if action in _RERUNS else false(), Ending.FAILED),
+        (_row.c.id.is_(None) | (_row.c.saga == "") | needs_no_worker[rule.needs_worker], Ending.DONE),
+        (acted_on_again if rule.runs_row_again else false(), Ending.FAILED),
         (is_open & _row.c.failure.is_not(None) & (is_parked | (_row.c.due_at > items.c.at)), Ending.FAILED),
         (is_open & is_parked & _row.c.stalls_at.is_not(None), Ending.STALLED),
         (is_open, Ending.PENDING),
-        (is_discarded if action in (CANCEL, COMPENSATE) else false(), Ending.TOO_LATE),
-        (is_discarded if action != "skip" else false(), Ending.OVERTAKEN),
+        *([(is_discarded, rule.if_discarded)] if rule.if_discarded else []),
         (_row.c.status.in_(unsuccessful) | _FAILING_BEHIND.is_not(None), Ending.FAILED),
         (due_behind.is_not(None), Ending.PENDING),
     ]
     return case(*((test, literal(ending)) for test, ending in rules), else_=literal(Ending.DONE))
 
 
-def _with_endings(snapshot: Snapshot, action: str, *columns: Any) -> Select[Any]:
+def _with_endings(snapshot: Snapshot, rule: OutcomeRule, *columns: Any) -> Select[Any]:
     joined = items.outerjoin(_row, _row.c.id == items.c.row_id)
-    return select(_ending(snapshot, action).label("ending"), *columns).select_from(joined)
+    return select(_ending(snapshot, rule).label("ending"), *columns).select_from(joined)
 
 
-def endings(snapshot: Snapshot, operation_id: int, action: str, after: int, limit: int) -> Sequence[Any]:
+def endings(snapshot: Snapshot, operation_id: int, rule: OutcomeRule, after: int, limit: int) -> Sequence[Any]:
     """Each item with its `ending`, and the id of the row that says most about that: `telling`."""
-    query = _with_endings(snapshot, action, items, func.coalesce(_FAILING_BEHIND, _row.c.id).label("telling"))
+    query = _with_endings(snapshot, rule, items, func.coalesce(_FAILING_BEHIND, _row.c.id).label("telling"))
     query = query.where(items.c.operation_id == operation_id, items.c.id > after)
     return snapshot.all(query.order_by(items.c.id).limit(limit))
 
 
-def endings_of(snapshot: Snapshot, action: str, ids: Sequence[int]) -> dict[int, str]:
-    found = snapshot.all(_with_endings(snapshot, action, items.c.id).where(items.c.id.in_(ids)))
+def endings_of(snapshot: Snapshot, rule: OutcomeRule, ids: Sequence[int]) -> dict[int, str]:
+    found = snapshot.all(_with_endings(snapshot, rule, items.c.id).where(items.c.id.in_(ids)))
     return {item_id: ending for ending, item_id in found}
 
 
-def count_endings(snapshot: Snapshot, operation_id: int, action: str) -> dict[str, int]:
-    each = _with_endings(snapshot, action).where(items.c.operation_id == operation_id).subquery()
+def count_endings(snapshot: Snapshot, operation_id: int, rule: OutcomeRule) -> dict[str, int]:
+    each = _with_endings(snapshot, rule).where(items.c.operation_id == operation_id).subquery()
     return dict(snapshot.all(select(each.c.ending, func.count()).group_by(each.c.ending)))
 
 

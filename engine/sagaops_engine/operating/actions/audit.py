@@ -1,0 +1,111 @@
+"""Who did what, when and why, and what became of it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sagaops_engine.decisions.rows import Row
+from sagaops_engine.errors import NotFoundError
+from sagaops_engine.operating.actions.registry import recorded_as
+from sagaops_engine.operating.shared.paging import Page, Window
+from sagaops_engine.operating.shared.row_text import last_error
+from sagaops_engine.operating.shared.session import OperatorSession, is_id
+from sagaops_engine.store.operating import audit_trail, reading
+from sagaops_engine.store.operating.audit_trail import Ending, OutcomeRule
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.times import to_datetime
+
+_AT_ONCE = 1000
+_DETAILS = {
+    Ending.STALLED: "It stalled again.",
+    Ending.TOO_LATE: "The instance had finished, or was rolling back already.",
+    Ending.OVERTAKEN: "The row was closed before it ran.",
+}
+
+
+class OperationRecord(Struct, frozen=True):
+    id: int
+    at: datetime
+    actor: str
+    action: str
+    reason: str | None
+    target: str
+    taken: int
+    refused: int
+    outcomes: dict[str, int] | None = None
+    """Counted only when one operation is asked for."""
+
+    @property
+    def cursor(self) -> int:
+        return self.id
+
+
+class Outcome(Struct, frozen=True):
+    """What became of an operation for one instance, as the ledger has it now."""
+
+    saga: str
+    correlation_id: str
+    row_id: int | None
+    at: datetime
+    outcome: str
+    detail: str | None
+    cursor: int
+
+
+def _record(snapshot: Snapshot, row: Any) -> OperationRecord:
+    hide, taken = snapshot.masker.free_text, row.size - row.refused
+    reason, target = row.reason and hide(row.reason), hide(row.target)
+    return OperationRecord(row.id, to_datetime(row.at), row.actor, row.action, reason, target, taken, row.refused)
+
+
+def operations(
+    snapshot: Snapshot, saga: str | None, correlation_id: str | None, window: Window
+) -> Page[OperationRecord]:
+    page = window.cut(partial(audit_trail.operations_beyond, snapshot, saga, correlation_id))
+    return Page([_record(snapshot, row) for row in page.items], page.has_older, page.has_newer)
+
+
+def _find(snapshot: Snapshot, operation_id: int) -> OperationRecord:
+    for row in audit_trail.operation_with_id(snapshot, operation_id) if is_id(operation_id) else ():
+        return _record(snapshot, row)
+    raise NotFoundError(f"There is no operation {operation_id!r:.40}. See: sagaops audit")
+
+
+def operation(snapshot: Snapshot, operation_id: int) -> OperationRecord:
+    record = _find(snapshot, operation_id)
+    return replace(
+        record, outcomes=audit_trail.count_endings(snapshot, operation_id, recorded_as(record.action).outcome_rule)
+    )
+
+
+def outcomes(session: OperatorSession, operation_id: int, after: int, limit: int | None) -> Iterator[Outcome]:
+    with session.reading() as snapshot:
+        rule = recorded_as(_find(snapshot, operation_id).action).outcome_rule
+    return _outcomes(session, operation_id, rule, after, 2**62 if limit is None else limit)
+
+
+def _outcomes(
+    session: OperatorSession, operation_id: int, rule: OutcomeRule, after: int, left: int
+) -> Iterator[Outcome]:
+    while left > 0:
+        with session.reading() as snapshot:
+            items = audit_trail.endings(snapshot, operation_id, rule, after, min(left, _AT_ONCE))
+            rows = reading.shown_rows(snapshot, [item.telling for item in items if item.ending == Ending.FAILED])
+        for item in items:
+            refusal = item.refusal and session.masker.free_text(item.refusal)
+            detail = refusal or _DETAILS.get(item.ending) or _failure(rows.get(item.telling), item.ending)
+            at = to_datetime(item.at)
+            yield Outcome(item.saga, item.correlation_id, item.row_id, at, item.ending, detail, item.id)
+        if len(items) < _AT_ONCE:
+            return
+        after, left = items[-1].id, left - len(items)
+
+
+def _failure(row: Row | None, ending: str) -> str | None:
+    if row is None or ending != Ending.FAILED:
+        return None
+    return f"{row.name}: {row.reason if row.status == 'refused' else last_error(row) or 'it was refused again'}"

@@ -1,0 +1,102 @@
+"""Carries out an action and writes its audit entry in the same transaction."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from sagaops_engine.operating.actions.base import ActionResult, TargetAction, Verdict
+from sagaops_engine.operating.actions.registry import Action
+from sagaops_engine.operating.shared.prospects import lack_of_workers
+from sagaops_engine.operating.shared.session import OperatorSession, known_name
+from sagaops_engine.operating.shared.targets import Target
+from sagaops_engine.store.operating import writing
+from sagaops_engine.values.text import storable, to_name
+
+
+class Operation(Struct):
+    """An entry of the audit trail. It is written with the first batch that has something to record."""
+
+    action: TargetAction
+    description: str
+    id: int | None = None
+
+
+def perform(session: OperatorSession, operation: Operation, targets: Sequence[Target]) -> list[Verdict]:
+    """Acts on a batch, in one transaction."""
+    action, operation_id = operation.action, operation.id
+    # An action that may create an instance takes its turn with the claims, which create them too.
+    with session.writing(exclusive=action.comes == "before_row") as snapshot:
+        verdicts = action.decide(session, snapshot, targets, for_real=True)
+        if any(verdict.refusal is None or verdict.target.expected for verdict in verdicts):
+            detail = action.audit_detail()
+            description = storable(f"{operation.description} ({detail})" if detail else operation.description)
+            operation_id = operation_id or writing.record_operation(
+                snapshot, session.actor, action.name, action.stored_reason, description
+            )
+            items = [(each.target.saga, each.target.correlation_id, each.row_id, each.refusal) for each in verdicts]
+            writing.record_items(snapshot, operation_id, items)
+        if any(verdict.queued for verdict in verdicts):
+            session.database.dialect.wake_workers(snapshot.connection)
+    operation.id = operation_id  # Not sooner: a failed commit leaves no entry.
+    return verdicts
+
+
+def act_on_one(session: OperatorSession, action: Action, target: Target, *, dry_run: bool = False) -> ActionResult:
+    operation = Operation(action.on_targets, describe(target))
+    if dry_run:
+        with session.reading() as snapshot:
+            (verdict,) = operation.action.decide(session, snapshot, [target], for_real=False)
+    else:
+        (verdict,) = perform(session, operation, [target])
+    return _result(action, verdict, operation.id)
+
+
+def act_on_saga(session: OperatorSession, action: Action, saga: str | type, *, dry_run: bool = False) -> ActionResult:
+    handler, operation_id = action.on_saga, None
+    with session.reading() as snapshot:
+        target = Target(name := known_name(snapshot, saga, any_kind=True), "")
+        if refusal := handler.refusal(snapshot, name):
+            return _result(action, Verdict(target, refusal), None)
+        effect, warnings = handler.forecast(snapshot, name)
+        held_up = lack_of_workers(snapshot, name) if handler.frees_work else None
+    if not dry_run:
+        with session.writing(exclusive=True) as snapshot:
+            if refusal := handler.refusal(snapshot, name):  # Someone else may have acted meanwhile.
+                return _result(action, Verdict(target, refusal), None)
+            handler.apply(snapshot, name)
+            operation_id = writing.record_operation(snapshot, session.actor, action.name, handler.stored_reason, name)
+            session.database.dialect.wake_workers(snapshot.connection)
+    return _result(action, Verdict(target, effect=effect, warnings=warnings, obstacle=held_up), operation_id)
+
+
+def _result(action: Action, verdict: Verdict, operation_id: int | None) -> ActionResult:
+    return ActionResult(
+        action=action.name,
+        saga=verdict.target.saga,
+        correlation_id=verdict.target.correlation_id,
+        taken=verdict.refusal is None,
+        reason=verdict.refusal,
+        effect=verdict.effect,
+        queued=verdict.queued,
+        obstacle=verdict.obstacle,
+        warnings=verdict.warnings,
+        row_id=verdict.row_id,
+        operation_id=operation_id,
+    )
+
+
+def describe(target: Target) -> str:
+    return f"row {target.row_id}" if target.row_id else f"{target.saga} {target.correlation_id}"
+
+
+def record(
+    session: OperatorSession, action: str, description: str, reason: str | None, targets: Iterable[Target]
+) -> int:
+    items = [(target.saga, target.correlation_id, target.row_id, None) for target in targets]
+    with session.writing() as snapshot:
+        name, target = to_name(action, "An action's name"), storable(description)
+        operation_id = writing.record_operation(
+            snapshot, session.actor, name, storable(reason) if reason else None, target
+        )
+        writing.record_items(snapshot, operation_id, items)
+    return operation_id

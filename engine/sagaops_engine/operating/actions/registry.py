@@ -1,0 +1,91 @@
+"""The list of actions, and `Action`, which names one of them."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Final, Generic, Literal, TypeAlias, TypedDict, TypeVar, cast
+
+from sagaops_engine.errors import InputError, suggestion
+from sagaops_engine.operating.actions.acknowledge import Acknowledge
+from sagaops_engine.operating.actions.base import BaseAction, SagaAction, TargetAction
+from sagaops_engine.operating.actions.pause import Pause, Unpause
+from sagaops_engine.operating.actions.replay import Replay
+from sagaops_engine.operating.actions.resolve import Resolve
+from sagaops_engine.operating.actions.resume import Resume, RetryStalled
+from sagaops_engine.operating.actions.retire import Retire
+from sagaops_engine.operating.actions.rollback import Cancel, Compensate
+from sagaops_engine.operating.actions.skip import Skip
+from sagaops_engine.operating.shared.wording import listed
+
+Entry = TypeVar("Entry")
+ActionName: TypeAlias = Literal[
+    "resume", "retry_stalled", "compensate", "cancel", "skip", "replay", "resolve", "ack", "pause", "unpause", "retire"
+]
+
+
+class PerAction(TypedDict, Generic[Entry]):
+    """A table with an entry for every action. One that is left out is a type error."""
+
+    resume: Entry
+    retry_stalled: Entry
+    compensate: Entry
+    cancel: Entry
+    skip: Entry
+    replay: Entry
+    resolve: Entry
+    ack: Entry
+    pause: Entry
+    unpause: Entry
+    retire: Entry
+
+
+ACTIONS: Final = PerAction[type[BaseAction]](
+    resume=Resume,
+    retry_stalled=RetryStalled,
+    compensate=Compensate,
+    cancel=Cancel,
+    skip=Skip,
+    replay=Replay,
+    resolve=Resolve,
+    ack=Acknowledge,
+    pause=Pause,
+    unpause=Unpause,
+    retire=Retire,
+)
+
+
+@dataclass(init=False)
+class Action:
+    """An action by its name, with a reason and its own options: `Action("resume", "fixed", payload={…})`."""
+
+    name: ActionName
+    reason: str | None
+    options: dict[str, Any]
+
+    def __init__(self, name: ActionName, reason: str | None = None, **options: Any) -> None:
+        if name not in ACTIONS:
+            raise InputError(f"There is no action {name!r}. {suggestion(name, ACTIONS)}")
+        if not isinstance(reason, str | None):
+            raise InputError(f"A reason is text, not {type(reason).__name__}.")
+        if unknown := options.keys() - {field.name for field in fields(ACTIONS[name])}:
+            raise InputError(f"{name} takes no {listed(sorted(unknown), 'or')}.")
+        self.name, self.reason, self.options = name, reason, options
+        self.handler = ACTIONS[name](name, reason, **options)
+
+    @property
+    def on_targets(self) -> TargetAction:
+        if not isinstance(self.handler, TargetAction):
+            raise InputError(f"{self.name} is for a whole saga, not for instances or rows.")
+        return self.handler
+
+    @property
+    def on_saga(self) -> SagaAction:
+        if not isinstance(self.handler, SagaAction):
+            raise InputError(f"{self.name} is for instances or rows, not for a whole saga.")
+        return self.handler
+
+    def because(self, reason: str | None) -> "Action":
+        return Action(self.name, reason, **self.options) if reason else self
+
+
+def recorded_as(name: str) -> type[BaseAction]:
+    """The class behind a name in the audit trail. Any name can be recorded, and an unknown one gets the defaults."""
+    return cast(dict[str, type[BaseAction]], ACTIONS).get(name) or BaseAction

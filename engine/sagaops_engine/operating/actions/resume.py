@@ -1,0 +1,101 @@
+"""The actions `resume` and `retry_stalled`, which offer an open row to the workers again."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sagaops_engine.decisions import interventions
+from sagaops_engine.decisions.awaiting import fitting_events
+from sagaops_engine.decisions.deploys import as_renamed
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.rows import Row, Status
+from sagaops_engine.operating.actions.base import Forecast
+from sagaops_engine.operating.actions.on_instances import RowAction, require_no_forced_work
+from sagaops_engine.operating.shared.command_lines import option
+from sagaops_engine.operating.shared.prospects import awaited_states
+from sagaops_engine.operating.shared.wording import listed
+from sagaops_engine.store.operating.audit_trail import OutcomeRule
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values import documents
+from sagaops_engine.values.masking import Masker
+from sagaops_engine.values.times import Micros
+
+
+@dataclass(frozen=True)
+class Resume(RowAction):
+    payload: Any = None
+    """Replaces the failed row's."""
+
+    is_final, is_retry = False, True
+    outcome_rule = OutcomeRule(runs_row_again=True)
+    no_row = "It has no failed or retrying row."
+
+    def __post_init__(self) -> None:
+        self._stored_payload()  # One that cannot be stored is refused before any target is read.
+
+    def _stored_payload(self) -> str | None:
+        return None if self.payload is None else documents.encode(self.payload, "payload")
+
+    def refusal(self, instance: Instance, row: Row, now: Micros) -> str | None:
+        if instance.request and not instance.must_finish:
+            return f"A request to {instance.request.name} it is already queued."
+        if not row.detail.tries:
+            return self.no_row
+        if row.key == instance.running_key:
+            return f"{row.name} is running."
+        if row.status != Status.FAILED and (row.due_at or 0) <= now:
+            return f"{row.name} is already queued to run again."
+        if self.payload is not None and row.status != Status.FAILED:
+            return f"{row.name} is still retrying. Only a failed row's payload can be replaced."
+        if self.payload is not None and row.payload is None:
+            return f"{row.name} takes no payload."
+        return None
+
+    def forecast(self, snapshot: Snapshot, instance: Instance, row: Row) -> Forecast:
+        if self.payload is not None:
+            return Forecast(f"{row.name} runs again with the new payload. The original is kept.")
+        if row.status == Status.PENDING:
+            return Forecast(f"{row.name} runs now, without waiting for its backoff.")
+        return Forecast(f"{row.name} runs again, with its count of attempts cleared.")
+
+    def apply(self, instance: Instance, row: Row, now: Micros) -> None:
+        interventions.resume(instance, row, now, self._stored_payload())
+
+    def command_options(self, masker: Masker) -> list[str]:
+        return option("--payload", masker.text(self._stored_payload()))
+
+    def audit_detail(self) -> str | None:
+        return None if self.payload is None else "with a new payload"
+
+    def option_for_one(self) -> str | None:
+        return None if self.payload is None else "payload"
+
+
+class RetryStalled(RowAction):
+    is_final, is_retry, is_on_whole_instance = False, True, True
+    no_row = "It has no stalled event."
+
+    def default_row(self, instance: Instance) -> Row | None:
+        return next((row for row in instance.waiting if row.stalls_at is not None), None)
+
+    def row_meant(self, instance: Instance, row_id: int | None, settled: Row | None) -> Row | None:
+        row = super().row_meant(instance, row_id, settled)
+        require_no_forced_work(instance)
+        return row
+
+    def refusal(self, instance: Instance, row: Row, now: Micros) -> str | None:
+        return self.no_row if row.stalls_at is None else None
+
+    def forecast(self, snapshot: Snapshot, instance: Instance, row: Row) -> Forecast:
+        outline = snapshot.outline(instance.saga)
+        names = dict.fromkeys(row.name for row in instance.waiting if row.stalls_at is not None)
+        runnable = fitting_events(as_renamed(instance, outline), outline)
+        warnings = tuple(
+            f"That cannot help {name}: it waits for {awaited_states(outline, instance.state, name)}, "
+            "and will stall again."
+            for name in names
+            if name not in runnable
+        )
+        return Forecast(f"A worker looks at {listed(names)} again.", warnings)
+
+    def apply(self, instance: Instance, row: Row, now: Micros) -> None:
+        interventions.retry_stalled(instance, now)

@@ -1,0 +1,54 @@
+"""The action `skip`."""
+
+from sagaops_engine.decisions import interventions
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.definitions.model import DefinitionKind
+from sagaops_engine.operating.actions.base import Forecast, NotApplicable, Verdict
+from sagaops_engine.operating.actions.on_instances import RowAction
+from sagaops_engine.operating.shared.targets import Target
+from sagaops_engine.store.operating.audit_trail import OutcomeRule
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.times import Micros
+
+
+class Skip(RowAction):
+    is_final, asks_first = True, True
+    outcome_rule = OutcomeRule(needs_worker="for_compensation", if_discarded=None)
+    no_row = "It has no failed or stalled row."
+    why_reason_is_needed = "Skipping a compensation records that it was done by hand"
+
+    def default_row(self, instance: Instance) -> Row | None:
+        if (head := super().default_row(instance)) and (head.failure or head.passed_over_by):
+            return head
+        candidates = [row for row in instance.open_rows if row.stalls_at is not None or row.passed_over_by]
+        if len(candidates) > 1:
+            raise NotApplicable("It has more than one row that could be skipped. Name the row.")
+        return candidates[0] if candidates else None
+
+    def refusal(self, instance: Instance, row: Row, now: Micros) -> str | None:
+        if row.key == instance.running_key:
+            return f"{row.name} is running."
+        is_stuck = row.status == Status.FAILED or row.stalls_at is not None or row.passed_over_by
+        return None if is_stuck and row.kind != Kind.REQUEST else f"{row.name} is neither failed nor stalled."
+
+    def forecast(self, snapshot: Snapshot, instance: Instance, row: Row) -> Forecast:
+        if row.kind == Kind.COMPENSATION:
+            return Forecast(f"{row.name} is recorded as done by hand, and the rollback goes on.")
+        warnings = []
+        if row.detail.tries and row.kind != Kind.TIMER:
+            warnings.append(f"{row.name} was tried and never committed. No rollback will undo what it may have done.")
+        if row.kind == Kind.EVENT and row.key == row.name and instance.kind != DefinitionKind.POLICY:
+            warnings.append(f"If {row.name} is published again for this id, it counts as a duplicate and does not run.")
+        if instance.deadline is not None and instance.deadline <= snapshot.now and row in instance.run_first:
+            warnings.append("Its deadline has passed, so its timeout fires next.")
+        return Forecast(f"{row.name} is set aside and never runs.", tuple(warnings))
+
+    def apply(self, instance: Instance, row: Row, now: Micros) -> None:
+        interventions.skip(instance, row, now, self.stored_reason)
+
+    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance, settled: Row | None) -> Verdict:
+        verdict = super().intervene(snapshot, target, instance, settled)
+        verdict.queued &= any(row.due_at is not None and row.stalls_at is None for row in instance.open_rows)
+        verdict.needs_reason = verdict.row is not None and verdict.row.kind == Kind.COMPENSATION
+        return verdict

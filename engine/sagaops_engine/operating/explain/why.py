@@ -1,0 +1,295 @@
+"""Says in plain sentences what an instance waits for, what blocks it, and what to do next."""
+
+from typing import Any
+
+from sagaops_engine.decisions.attention import ATTENTION_REASONS
+from sagaops_engine.decisions.awaiting import fitting_events
+from sagaops_engine.decisions.deploys import as_renamed
+from sagaops_engine.decisions.kinds.base import Direction
+from sagaops_engine.decisions.missing import Part
+from sagaops_engine.decisions.rows import REFUSED_LEG, Discard, Kind, Row, Status
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
+from sagaops_engine.operating.actions.registry import Action, ActionName
+from sagaops_engine.operating.explain.advice import Explanation, NextStep, action_step, publish_step
+from sagaops_engine.operating.explain.depth_refusals import depth_refusals
+from sagaops_engine.operating.explain.rollbacks import Undo, latest_undos, rollback_of
+from sagaops_engine.operating.shared.command_lines import about, command_line
+from sagaops_engine.operating.shared.lookup import NearMiss, near_misses
+from sagaops_engine.operating.shared.prospects import awaited_states, obstacle, stranded_because
+from sagaops_engine.operating.shared.row_text import last_error
+from sagaops_engine.operating.shared.session import OperatorSession
+from sagaops_engine.operating.shared.targets import Target
+from sagaops_engine.operating.shared.wording import counted, listed, moment, span
+from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values import documents
+from sagaops_engine.values.times import Micros
+
+_MOST_ROWS = 5
+_PROGRESS = {"done": "done", "skipped": "done by hand", "in_doubt": "in doubt", "owed": "still owed"}
+
+
+def explain(session: OperatorSession, snapshot: Snapshot, stored: reading.Stored, condition: str) -> Explanation:
+    return _Explainer(session, snapshot, stored).explain(condition)
+
+
+def _refused_leg_just_taken(rows: list[Row]) -> Row | None:
+    """The row of the REFUSED leg, if that is what brought the instance to its state."""
+    moves = [row for row in rows if row.target and row.target != row.source]
+    last = max(moves, key=lambda row: row.sequence or 0, default=None)
+    return last if last and last.detail.refused_in and last.status == Status.PROCESSED else None
+
+
+def _progress(steps: list[Undo]) -> str:
+    return ", ".join(f"{step.name} ({_PROGRESS.get(step.status, step.status)})" for step in steps)
+
+
+class _Explainer:
+    def __init__(self, session: OperatorSession, snapshot: Snapshot, stored: reading.Stored) -> None:
+        self.session, self.snapshot = session, snapshot
+        self.reason = stored.instance.reason
+        self.instance, self.rows = reading.whole(snapshot, stored)
+        self.outline = snapshot.outline(self.instance.saga)
+        self.state = self.instance.state and snapshot.current_name(self.instance.saga, self.instance.state)
+        self.head = self.instance.run_first[0] if self.instance.run_first else None
+        self.due = [row for row in self.instance.open_rows if row.due_at is not None and row.due_at <= snapshot.now]
+        self.refused_leg = _refused_leg_just_taken(self.rows)
+        self.sentences: list[str] = []
+        self.steps: list[NextStep] = []
+
+    def explain(self, condition: str) -> Explanation:
+        instance = self.instance
+        if instance.finished_at is not None:
+            self._finished(instance.finished_at)
+        else:
+            self._position()
+            self._stranded()
+            self._workers()
+            self._deadline()
+            self._other_events()
+        self._refusal()
+        self._depth_refusals()
+        self._rollback()
+        self._marks()
+        near = self._near_misses()
+        self._offer_rollback()
+        steps = list({step.command: step for step in self.steps}.values())
+        return Explanation(instance.saga, instance.correlation_id, condition, self.sentences, steps, near)
+
+    def say(self, sentence: str) -> None:
+        self.sentences.append(sentence)
+
+    def offer(self, text: str, name: ActionName, row: Row | None = None, **options: Any) -> None:
+        target = Target(self.instance.saga, self.instance.correlation_id, row.id if row else None)
+        if name == "skip" and row and row.kind == Kind.COMPENSATION:
+            options["reason"] = "done by hand"
+        self.steps.append(action_step(self.session, text, Action(name, **options), target))
+
+    def at(self, time: Micros | None) -> str:
+        return moment(time or 0, self.snapshot.now)
+
+    @property
+    def where(self) -> str:
+        if self.instance.is_rolling_back:
+            return "while rolling back"
+        return f"in {self.state}" if self.state else "before its start"
+
+    def _finished(self, at: Micros) -> None:
+        if self.instance.state in (COMPENSATED, CANCELLED):
+            self.say(f"It was rolled back, and finished as {self.state} at {self.at(at)}.")
+        else:
+            self.say(f"It finished as {self.state} at {self.at(at)}.")
+        if names := listed(row.name for row in self.instance.open_rows) if self.instance.open_rows else None:
+            self.say(f"{names} came after that, and a worker will discard it as late.")
+
+    def _position(self) -> None:
+        instance, head = self.instance, self.head
+        running = next((row for row in instance.open_rows if row.key == instance.running_key), None)
+        if running:
+            self._running(running)
+        elif head and head.status == Status.IN_DOUBT:
+            self._in_doubt(head)
+        elif instance.request and not instance.must_finish:
+            return self.say(f"A request to {instance.request.name} it is queued, and goes before all its other work.")
+        elif head and head.status == Status.FAILED:
+            self._failed(head)
+        elif head and head.failure and head not in self.due:
+            self._retrying(head)
+        elif self.due:
+            self.say(f"It is {self.where}, and {self.due[0].name} has been due since {self.at(self.due[0].due_at)}.")
+            if instance.state is None and all(row.name != self.outline.start_event for row in instance.open_rows):
+                self._unstarted()
+        elif instance.state is None:
+            self._unstarted()
+        else:
+            self._waiting()
+        if instance.request and not instance.must_finish:
+            self.say(f"A request to {instance.request.name} it waits for that.")
+        return None
+
+    def _running(self, row: Row) -> None:
+        holder = next((worker for worker in self.snapshot.workers if worker.id == self.instance.worker), None)
+        if holder and holder.is_live:
+            self.say(f"It is {self.where}, and the worker {holder.id} is running {row.name}.")
+            if listed_try := next((each for each in holder.running if each.row_id == row.id), None):
+                self.say(f"This try has run for {span(max(0, self.snapshot.now - listed_try.started_at))}.")
+            return
+        self.say(f"It is {self.where}. The worker {self.instance.worker} was running {row.name}, and has gone silent.")
+        self.say("Another worker takes it over when the lease runs out.")
+
+    def _in_doubt(self, row: Row) -> None:
+        self.say(f"It is suspended {self.where}: nobody knows whether {row.name} happened ({last_error(row)}).")
+        self.say(f"That command runs only once. Look for it in the other system, by the key {row.idempotency_key}.")
+        emits = self.snapshot.outline(row.name).emits
+        advice = f" Add --emit 'EVENT={{…}}' for what it would have emitted: {listed(emits, 'or')}." if emits else ""
+        self.offer(f"If it happened, say so.{advice}", "resolve", row, answer="happened")
+        self.offer("If it did not, count it as refused.", "resolve", row, answer="not_happened")
+        self.offer("If it did not and should, run it again.", "resolve", row, answer="run_again")
+
+    def _failed(self, row: Row) -> None:
+        after = f" after {counted(row.attempts, 'attempt')}" if row.attempts else ""
+        self.say(f"It is suspended {self.where}: {row.name} failed{after} with {last_error(row)}")
+        self.say(f"The last try was at {self.at(row.detail.tries[-1].at)}. Its failure group is {row.failure}.")
+        if not row.detail.unroutable and row.kind != Kind.TIMER:  # These two carry their fault, so no deploy fixes it.
+            self.offer(f"Once the cause is mended, run {row.name} again.", "resume")
+        if row.kind == Kind.COMPENSATION:
+            self.offer(f"If {row.name} has been done by hand, record that and go on.", "skip", row)
+        else:
+            self.offer(f"If {row.name} should never run, set it aside.", "skip", row)
+
+    def _retrying(self, row: Row) -> None:
+        self.say(f"It is retrying {self.where}: attempt {row.attempts} of {row.name} raised {last_error(row)}")
+        self.say(f"The next try is at {self.at(row.due_at)}. Its failure group is {row.failure}.")
+        self.offer(f"Try {row.name} now.", "resume")
+
+    def _unstarted(self) -> None:
+        start = self.outline.start_event or "its start event"
+        if any(row.name == start and row.reason == Discard.SKIPPED for row in self.rows):
+            self.say(f"It never started: {start} was skipped, and would now count as a duplicate.")
+        else:
+            self.say(f"It has not started: {start} has not come for this id.")
+            self.steps.append(publish_step(self.outline, start, self.instance.correlation_id, len(self.rows)))
+
+    def _waiting(self) -> None:
+        used = {row.key: row for row in self.rows}
+        accepted = fitting_events(as_renamed(self.instance, self.outline), self.outline)
+        if self.refused_leg:  # An end event would fit, but it tells of a success that did not happen.
+            accepted = {event: way for event, way in accepted.items() if way is not Direction.ENDS_IN_PLACE}
+        since = self.at(self.instance.entered_at)
+        if events := [event for event in accepted if event not in used]:
+            self.say(f"It has been waiting in {self.state} for {listed(events, 'or')} since {since}.")
+            if accepted[events[0]] is not Direction.BACK:
+                self.steps.append(publish_step(self.outline, events[0], self.instance.correlation_id, len(self.rows)))
+        elif self.refused_leg:
+            self.say(f"It was unwound after a refusal, and has rested in {self.state} since {since}.")
+        else:
+            self.say(f"It has been in {self.state} since {since}, and no event can move it on from there.")
+        for event in accepted:
+            if event in used and used[event].reason == Discard.SKIPPED:
+                self.say(f"{event} was skipped, and would now count as a duplicate.")
+
+    def _stranded(self) -> None:
+        if missing := stranded_because(self.snapshot, self.instance):
+            self.say(f"It is stranded: the current code of {self.instance.saga} lacks {missing}.")
+            renaming = "" if missing.part is Part.COMMAND else ", or name its successor in `renamed`"
+            text = f"Bring that back{renaming}, then check the code and deploy it."
+            self.steps.insert(0, NextStep(text, command_line("check")))
+
+    def _workers(self) -> None:
+        saga, held_up = self.instance.saga, obstacle(self.snapshot, self.instance.saga)
+        passed = [row for row in self.due if row.passed_over_by and not self.snapshot.takers(saga, row.passed_over_by)]
+        for row in passed[:_MOST_ROWS]:
+            self.say(f"Workers have left {row.name} alone, because their code lacks {row.detail.passed_because}.")
+            self.steps.append(NextStep("Start a worker whose code has it.", command_line("worker")))
+            self.offer(f"If {row.name} should never run, or has been done by hand, set it aside.", "skip", row)
+        if saga in self.snapshot.pauses:
+            self.say(f"{saga} has been paused since {self.at(self.snapshot.pauses[saga])}, so nothing of it runs.")
+            unpause = action_step(self.session, f"Let {saga} run again.", Action("unpause"), saga)
+            self.steps.insert(0 if self.due else len(self.steps), unpause)
+        elif held_up and self.due:
+            self.say(held_up if passed else f"The real trouble: {held_up[0].lower()}{held_up[1:]}")
+            self.steps.insert(0, NextStep("Start a worker.", command_line("worker")))
+        elif held_up:
+            self.say(f"No worker is running {saga}, so nothing that is queued for it would run.")
+            skips = (place for place, step in enumerate(self.steps) if step.action and step.action.name == "skip")
+            self.steps.insert(next(skips, len(self.steps)), NextStep("Start a worker.", command_line("worker")))
+
+    def _deadline(self) -> None:
+        if timer := self.instance.timer:
+            then = f"moves to {timer.detail.target}" if timer.detail.target else "rolls back"
+            held = " The timer is held meanwhile." if self.head or self.instance.saga in self.snapshot.pauses else ""
+            self.say(f"Its deadline is {self.at(timer.detail.deadline)}, when it {then}.{held}")
+        elif not (self.head or self.due) and self.instance.state:
+            self.say("It has no deadline there.")
+
+    def _other_events(self) -> None:
+        early = [row for row in self.instance.waiting if row.stalls_at is not None]
+        for row in early[:_MOST_ROWS]:
+            awaited = awaited_states(self.outline, self.instance.state, row.name)
+            how = "is stalled" if (row.stalls_at or 0) <= self.snapshot.now else "is early"
+            self.say(f"{row.name} {how}: it arrived at {self.at(row.recorded_at)}, and waits for {awaited}.")
+            if row.key != self.instance.running_key:
+                self.offer(f"If that {row.name} should never run, set it aside.", "skip", row)
+        if len(early) > _MOST_ROWS:
+            self.say(f"So it is with {counted(len(early) - _MOST_ROWS, 'more event')}.")
+        if self.head and (behind := [row.name for row in self.instance.waiting if row.stalls_at is None]):
+            self.say(f"Waiting behind {self.head.name}: {listed(dict.fromkeys(behind))}.")
+
+    def _refusal(self) -> None:
+        if self.refused_leg is None:
+            return
+        command = documents.decode(self.refused_leg.payload or "{}")
+        fate = "failed" if command["defect"] else "was refused"
+        self.say(f"It took its REFUSED leg to {self.state}, because {command['command']} {fate}: {self.reason}")
+        undos = [undo for undo in latest_undos(self.snapshot, self.instance, self.rows) if undo.name != REFUSED_LEG]
+        self.say(f"Its undos, in order: {_progress(undos)}." if undos else "It had nothing to undo.")
+
+    def _depth_refusals(self) -> None:
+        for row in depth_refusals(self.snapshot, self.rows, _MOST_ROWS):
+            explanation = ATTENTION_REASONS[row.attention or ""].explanation
+            self.say(f"Its events led {row.saga} to ask for {row.name} (row {row.id}), which {explanation}")
+            target = Target(row.saga, row.correlation_id, row.id)
+            replay = action_step(
+                self.session, f"Run {row.name} now, as the start of a new chain.", Action("replay"), target
+            )
+            # An instance with no work of its own may well be waiting for what that command would have emitted.
+            has_work = self.head or self.due or self.instance.waiting
+            self.steps.insert(len(self.steps) if has_work else 0, replay)
+            self.steps.append(
+                action_step(self.session, f"If {row.name} should not run, acknowledge it.", Action("ack"), target)
+            )
+
+    def _rollback(self) -> None:
+        rollback = rollback_of(self.snapshot, self.instance, self.rows)
+        if rollback.begun:
+            self.say(f"The reason for the rollback: {rollback.reason}")
+            steps = _progress(rollback.steps)
+            self.say(f"Its compensations, in order: {steps}." if steps else "It had nothing to undo.")
+        elif self.instance.finished_at is None and not self.instance.must_finish:
+            names = ", then ".join(step.name for step in rollback.steps)
+            self.say(f"A rollback would run {names}." if names else "A rollback would have nothing to undo.")
+            self.sentences += rollback.warnings[:1] if self.head and self.head.detail.tries else ()
+
+    def _marks(self) -> None:
+        marked = [row for row in self.rows if row.attention]
+        for row in [row for row in self.rows if row.kind == Kind.REQUEST and row.reason == Discard.LATE][-1:]:
+            self.say(f"The request to {row.name} it came too late, and undid nothing.")
+        for row in [row for row in marked if row.kind != Kind.REQUEST][:_MOST_ROWS]:
+            self.say(f"{row.name} (row {row.id}) {ATTENTION_REASONS[row.attention or ''].explanation}")
+        if marked:
+            self.offer(f"Once it is dealt with, take {counted(len(marked), 'row')} off the list to look at.", "ack")
+
+    def _near_misses(self) -> list[NearMiss]:
+        found = near_misses(self.snapshot, self.instance.correlation_id, self.instance.saga)
+        for near in found[:_MOST_ROWS]:
+            twin = near.beside(self.instance.correlation_id)
+            self.say(f"There is also {twin}, whose id reads nearly the same. A sender may mean one id.")
+            self.steps.append(NextStep("Look at the other id.", about("why", near.saga, [near.correlation_id])))
+        return found
+
+    def _offer_rollback(self) -> None:
+        instance = self.instance
+        in_doubt = self.head and self.head.status == Status.IN_DOUBT
+        is_open = instance.finished_at is None and (instance.state or instance.open_rows)
+        if is_open and not (instance.must_finish or instance.request or in_doubt):
+            self.offer("To close it, cancel it." if self.refused_leg else "To give up on it, roll it back.", "cancel")

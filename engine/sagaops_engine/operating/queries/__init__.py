@@ -1,0 +1,1 @@
+"""Instances and rows as operators get them, and the sets and filters that find them."""

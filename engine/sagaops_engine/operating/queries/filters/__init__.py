@@ -1,0 +1,1 @@
+"""The filter language of `--where` and the console's filter bar."""

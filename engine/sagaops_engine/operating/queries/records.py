@@ -1,0 +1,271 @@
+"""Instances and ledger rows as operators see them. Each is a copy from the moment when it was read."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from sagaops_engine.decisions.instances import Trouble
+from sagaops_engine.decisions.rows import Kind, Status
+from sagaops_engine.errors import NotFoundError
+from sagaops_engine.operating.actions.methods import Actable
+from sagaops_engine.operating.explain.advice import Explanation
+from sagaops_engine.operating.explain.rollbacks import Rollback, rollback_of
+from sagaops_engine.operating.explain.timeline import Moment, Move, path, timeline
+from sagaops_engine.operating.explain.why import explain
+from sagaops_engine.operating.shared.prospects import awaited_states, stranded_because
+from sagaops_engine.operating.shared.row_text import last_error, row_title, shown_status, when
+from sagaops_engine.operating.shared.session import OperatorSession
+from sagaops_engine.operating.shared.targets import Target
+from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values import contexts
+from sagaops_engine.values.times import to_datetime
+
+
+class Try(Struct, frozen=True):
+    """An attempt that did not commit."""
+
+    at: datetime
+    worker: str
+    fingerprint: str | None
+    error_type: str
+    message: str
+    frame: str
+    abandoned: bool
+    """It was cut off and could not be stopped, so it may still take effect."""
+
+
+class LedgerRow(Struct, Actable, kw_only=True, dict=True):
+    id: int
+    saga: str
+    """Empty for an unrouted event."""
+    correlation_id: str
+    kind: str
+    name: str
+    is_undo: bool
+    """Whether it calls a command to undo another."""
+    status: str
+    reason: str | None
+    """Why it was discarded or refused."""
+    attention: str | None
+    """Why it waits for `ack`."""
+    payload: Any
+    original_payload: Any
+    """What it was before an operator replaced it."""
+    attempts: int
+    """Since the last resume."""
+    error: str | None
+    """The last traceback, until the row commits."""
+    failure: str | None
+    """Its failure group, while it is failed, in doubt or retrying."""
+    tries: tuple[Try, ...]
+    recorded_at: datetime
+    due_at: datetime | None
+    settled_at: datetime | None
+    source: str | None
+    target: str | None
+    """The states that it moved its instance from and to."""
+    waits_for: str | None
+    """What an early event waits for, in words."""
+    passed_because: str | None
+    """What the code of the last worker that looked at it lacked."""
+    cause_id: int | None
+    depth: int
+    event_id: str | None
+    event: str | None
+    """The event that a policy's row answers."""
+    for_row: Any
+    note: str | None
+    worker: str | None
+    fingerprint: str | None
+    idempotency_key: str
+
+    @property
+    def aim(self) -> Target:
+        return Target(self.saga, self.correlation_id, self.id)
+
+    @property
+    def cursor(self) -> int:
+        return self.id
+
+    @property
+    def title(self) -> str:
+        """Its name for people, which tells an undo from a forward call of the same command."""
+        return row_title(self.name, self.is_undo)
+
+    @property
+    def delivered(self) -> bool:
+        return self.status == Status.PROCESSED
+
+    @property
+    def summary(self) -> str | None:
+        """In one line, why it has not simply been processed."""
+        if self.tries and (self.failure or (self.status == Status.FAILED and not self.reason)):
+            return f"{self.tries[-1].error_type}: {self.tries[-1].message}"
+        lacking = self.passed_because and f"no worker's code has {self.passed_because}"
+        return self.reason or lacking or (self.waits_for and f"waits for {self.waits_for}")
+
+
+class SagaInstance(Struct, Actable, kw_only=True, dict=True):
+    saga: str
+    correlation_id: str
+    kind: str
+    state: str | None
+    """None until its start has committed."""
+    context: Any
+    """As a step would get it, with its decimals, dates, times and UUIDs."""
+    reason: str | None
+    """Why it rolled back."""
+    suspended: bool
+    stalled: bool
+    retrying: bool
+    in_doubt: bool
+    running: bool
+    rolling_back: bool
+    finished: bool
+    stranded: str | None
+    """What it needs that the current definition lacks."""
+    failing: str | None
+    """The name of the row that is failed, in doubt or retrying. `failure` is its group, and `error` its last error."""
+    failure: str | None
+    error: str | None
+    created_at: datetime
+    active_at: datetime
+    entered_at: datetime | None
+    deadline: datetime | None
+    finished_at: datetime | None
+    cursor: int
+    """Its place in a list, for paging. It changes once, when a worker first looks at the instance."""
+
+    @property
+    def json_context(self) -> Any:
+        """The context in JSON's own types, as screens and filters see it."""
+        return vars(self)["_json_context"]
+
+    @property
+    def aim(self) -> Target:
+        return Target(self.saga, self.correlation_id)
+
+    @property
+    def condition(self) -> str:
+        """The one word that says most about it."""
+        words = ("finished", "in_doubt", "suspended", "stranded", "retrying", "rolling_back", "running", "stalled")
+        return next((word for word in words if getattr(self, word)), "waiting" if self.state else "unstarted")
+
+    def refresh(self) -> "SagaInstance":
+        """The instance as it is now."""
+        with self._session.reading() as snapshot:
+            return to_saga_instance(self._session, snapshot, stored_instance(snapshot, self.saga, self.correlation_id))
+
+    def history(self) -> list[LedgerRow]:
+        """Its rows, oldest first."""
+        with self._session.reading() as snapshot:
+            rows = reading.history(snapshot, self.saga, self.correlation_id)
+            return [to_ledger_row(self._session, snapshot, placed) for placed in rows]
+
+    def timeline(self) -> list[Moment]:
+
+        with self._session.reading() as snapshot:
+            return timeline(snapshot, self.saga, self.correlation_id)
+
+    def path(self) -> list[Move]:
+        """The moves that it has made, in order."""
+
+        with self._session.reading() as snapshot:
+            return path(snapshot, self.saga, self.correlation_id)
+
+    def rollback(self) -> Rollback:
+        """What a rollback would undo, or how far it has come."""
+
+        with self._session.reading() as snapshot:
+            return rollback_of(snapshot, *reading.whole(snapshot, stored_instance(snapshot, *self._key)))
+
+    def why(self) -> Explanation:
+
+        with self._session.reading() as snapshot:
+            stored = stored_instance(snapshot, *self._key)
+            return explain(self._session, snapshot, stored, to_saga_instance(self._session, snapshot, stored).condition)
+
+    @property
+    def _key(self) -> tuple[str, str]:
+        return self.saga, self.correlation_id
+
+
+def stored_instance(snapshot: Snapshot, saga: str, correlation_id: str) -> reading.Stored:
+    for stored in reading.instances_called(snapshot, correlation_id):
+        if stored.instance.saga == saga and stored.instance.pruned_at is None:
+            return stored
+    raise NotFoundError(f"{saga} no longer has an instance {correlation_id!r}. It has been pruned.")
+
+
+def to_ledger_row(session: OperatorSession, snapshot: Snapshot, placed: reading.Placed) -> LedgerRow:
+    row, detail, decode = placed.row, placed.row.detail, session.masker.decode
+    is_early = row.kind == Kind.EVENT and row.stalls_at is not None
+    shown = LedgerRow(
+        **{name: getattr(row, name) for name in _AS_STORED},
+        status=shown_status(placed, snapshot.now),
+        payload=decode(row.payload),
+        original_payload=decode(detail.original_payload),
+        tries=tuple(
+            Try(
+                to_datetime(each.at),
+                each.worker,
+                each.fingerprint,
+                each.error_type,
+                each.message,
+                each.frame,
+                each.abandoned,
+            )
+            for each in detail.tries
+        ),
+        recorded_at=to_datetime(row.recorded_at),
+        due_at=when(row.due_at),
+        settled_at=when(row.settled_at),
+        waits_for=awaited_states(snapshot.outline(row.saga), placed.state, row.name) if is_early else None,
+        passed_because=detail.passed_because if row.passed_over_by else None,
+        event=detail.event,
+        for_row=decode(detail.for_row),
+        note=detail.note,
+    )
+    shown._session = session
+    return shown
+
+
+_AS_STORED = (
+    *("id", "saga", "correlation_id", "kind", "name", "is_undo", "reason", "attention", "attempts", "error", "failure"),
+    *("source", "target", "cause_id", "depth", "worker", "fingerprint", "idempotency_key", "event_id"),
+)
+
+
+def to_saga_instance(session: OperatorSession, snapshot: Snapshot, stored: reading.Stored) -> SagaInstance:
+    instance, failing = stored.instance, stored.failing
+    json_context = session.masker.decode(instance.context)
+    shown = SagaInstance(
+        saga=instance.saga,
+        correlation_id=instance.correlation_id,
+        kind=str(instance.kind),
+        state=instance.state and snapshot.current_name(instance.saga, instance.state),
+        context=contexts.with_types(json_context, instance.progress.context_types),
+        reason=instance.reason,
+        suspended=instance.trouble == Trouble.SUSPENDED,
+        stalled=instance.stalls_at is not None and instance.stalls_at <= snapshot.now,
+        retrying=instance.trouble == Trouble.RETRYING,
+        in_doubt=failing is not None and failing.status == Status.IN_DOUBT,
+        running=instance.running_key is not None,
+        rolling_back=instance.is_rolling_back,
+        finished=instance.finished_at is not None,
+        stranded=str(missing) if (missing := stranded_because(snapshot, instance)) else None,
+        failing=failing.name if failing else None,
+        failure=failing.failure if failing else None,
+        error=last_error(failing) if failing else None,
+        created_at=to_datetime(stored.created_at),
+        active_at=to_datetime(instance.active_at),
+        entered_at=when(instance.entered_at),
+        deadline=when(instance.deadline),
+        finished_at=when(instance.finished_at),
+        cursor=stored.cursor,
+    )
+    vars(shown)["_json_context"] = json_context
+    shown._session = session
+    return shown

@@ -1,0 +1,78 @@
+"""The session of one Operator, and the checks of the names and ids that it is given."""
+
+import getpass
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from sagaops_engine.errors import InputError, NotFoundError, suggestion
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.masking import Masker
+from sagaops_engine.values.text import storable
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from sagaops_engine.definitions.catalog import Catalog
+
+
+class AmbiguousError(NotFoundError):
+    """More than one saga has an instance with this id."""
+
+    def __init__(self, correlation_id: str, sagas: list[str]) -> None:
+        super().__init__(f"{correlation_id!r} is an instance of {' and of '.join(sagas)}. Name the saga: --saga.")
+        self.correlation_id, self.sagas = correlation_id, sagas
+
+
+class OperatorSession:
+    """Holds the database, masker and actor, and opens snapshots."""
+
+    def __init__(self, database: Database, masker: Masker, catalog: "Catalog | None", actor: str | None) -> None:
+        self.database, self.masker, self.catalog, self._actor = database, masker, catalog, actor
+
+    @cached_property
+    def actor(self) -> str:
+        try:
+            return storable(self._actor or f"{getpass.getuser()}@{socket.gethostname()}", 200)
+        except (KeyError, OSError):  # A container's user often has no name.
+            return f"uid {os.getuid()}"
+
+    @contextmanager
+    def reading(self) -> Iterator[Snapshot]:
+        with self.database.read() as connection:
+            yield self._snapshot(connection)
+
+    @contextmanager
+    def writing(self, *, exclusive: bool = False) -> Iterator[Snapshot]:
+        with self.database.write(exclusive=exclusive) as connection:
+            yield self._snapshot(connection)
+
+    def _snapshot(self, connection: "Connection") -> Snapshot:
+        snapshot = Snapshot(self.database, connection, self.catalog.outlines if self.catalog else {}, self.masker)
+        snapshot.dialect.keep_to_indexes(connection)
+        return snapshot
+
+
+def is_id(value: object) -> bool:
+    """Whether a row or an operation could have it."""
+    return type(value) is int and 0 < value < 2**63
+
+
+def name_of(saga: str | type) -> str:
+    if not isinstance(saga, str | type):
+        raise InputError(f"A saga is given as its class or its name, not as {saga!r:.60}.")
+    return saga if isinstance(saga, str) else saga.__name__
+
+
+def known_name(snapshot: Snapshot, saga: str | type, *, any_kind: bool = False) -> str:
+    name, known = name_of(saga), list(snapshot.outlines) if any_kind else snapshot.workflows
+    if name in known:
+        return name
+    if name in snapshot.outlines:
+        kind = snapshot.outlines[name].kind
+        raise NotFoundError(f"{name} is a {kind}, which has rows and no instances. See: sagaops events --saga {name}")
+    raise NotFoundError(f"The ledger knows no saga {name!r}. {suggestion(name, known)}")

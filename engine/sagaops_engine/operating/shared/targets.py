@@ -1,0 +1,42 @@
+"""What an action is aimed at."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import ClassVar, Literal, TypeAlias, TypeVar
+
+from msgspec import Struct
+
+from sagaops_engine.store.operating.snapshot import Snapshot
+
+Subject: TypeAlias = Literal["instances", "rows"]
+Used = TypeVar("Used")
+
+
+class Target(Struct, frozen=True, gc=False):
+    """An instance, or one of its rows."""
+
+    saga: str
+    correlation_id: str
+    row_id: int | None = None
+    expected: str | None = None
+    """The condition that a preview found it in. In any other, the action is refused."""
+
+
+class TargetSet(ABC):
+    """The part of a set of instances or rows that an action needs."""
+
+    subject: ClassVar[Subject]
+
+    @property
+    @abstractmethod
+    def filter(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def is_whole(self) -> bool: ...
+
+    @abstractmethod
+    def absent_paths(self) -> list[str]: ...
+
+    @abstractmethod
+    def target_batches(self, size: int, use: Callable[[Snapshot, list[Target]], Used]) -> Iterator[Used]: ...

@@ -1,0 +1,1 @@
+"""The whole ledger in numbers: the overview, health, failure groups and charts."""

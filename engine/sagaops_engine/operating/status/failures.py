@@ -1,0 +1,68 @@
+"""Failed and retrying rows, grouped by cause: the saga, the row's name, the error's type and the frame."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from sagaops_engine.operating.shared.row_text import row_title
+from sagaops_engine.store.operating import failure_groups, reading
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.times import to_datetime
+
+
+class FailureGroup(Struct, frozen=True, kw_only=True):
+    id: str
+    saga: str
+    name: str
+    is_undo: bool
+    error_type: str
+    frame: str
+    """The innermost frame of application code."""
+    count: int
+    failed: int
+    retrying: int
+    in_doubt: int
+    unwound: int
+    """Defects that a process manager has unwound. They cannot be resumed, and stay until `ack`."""
+    first_seen: datetime
+    last_seen: datetime
+    message: str
+    """This and the rest are from its newest row."""
+    traceback: str
+    sample_id: str
+    sample_row_id: int
+
+    @property
+    def title(self) -> str:
+        return row_title(self.name, self.is_undo)
+
+
+def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]:
+    """The largest first."""
+    found = failure_groups.groups(snapshot, group)
+    samples = reading.shown_rows(snapshot, [part[-1] for part in found])
+    groups = []
+    for group_id, count, failed, in_doubt, unwound, first, last, newest in found:
+        row = samples[newest]
+        groups.append(
+            FailureGroup(
+                id=group_id,
+                saga=row.saga,
+                name=row.name,
+                is_undo=row.is_undo,
+                error_type=row.detail.tries[-1].error_type,
+                frame=row.detail.tries[-1].frame,
+                count=count,
+                failed=failed,
+                retrying=count - failed - in_doubt - unwound,
+                in_doubt=in_doubt,
+                unwound=unwound,
+                first_seen=to_datetime(first),
+                last_seen=to_datetime(last),
+                message=row.detail.tries[-1].message,
+                traceback=row.error or "",
+                sample_id=row.correlation_id,
+                sample_row_id=newest,
+            )
+        )
+    return sorted(groups, key=lambda each: (-each.count, each.id))

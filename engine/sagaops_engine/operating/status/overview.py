@@ -1,0 +1,269 @@
+"""The state of the whole ledger, in numbers."""
+
+from collections import Counter
+from datetime import datetime
+
+from msgspec import Struct
+
+from sagaops_engine.decisions.instances import Trouble
+from sagaops_engine.decisions.rows import Attention, Discard
+from sagaops_engine.definitions.commands import Effect
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
+from sagaops_engine.operating.shared.paging import Count
+from sagaops_engine.operating.shared.prospects import obstacle
+from sagaops_engine.operating.shared.row_text import when
+from sagaops_engine.operating.status.charts import by_state
+from sagaops_engine.store.operating import counting, reading
+from sagaops_engine.store.operating.instance_search import count_stranded
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.times import SECOND, to_datetime
+
+CAP = 10_000
+"""Due and unrouted rows are counted up to here, unless the caller asks for exact counts."""
+_NO_CAP = 2**62
+UNDEFINED = "undefined"
+"""The kind of a name that has due rows and no stored definition."""
+
+
+class SagaStatus(Struct, kw_only=True):
+    name: str
+    kind: str
+    states: dict[str, int] = {}
+    end_states: tuple[str, ...] = ()
+    unstarted: int = 0
+    total: int = 0
+    active: int = 0
+    suspended: int = 0
+    stalled: int = 0
+    retrying: int = 0
+    rolling_back: int = 0
+    in_doubt: int = 0
+    stranded: int = 0
+    unacknowledged: int = 0
+    unacknowledged_since: datetime | None = None
+    """When the oldest of those rows began to wait for `ack`."""
+    depth_refusals: int = 0
+    """Those among them that were refused for lying deeper than `max_depth`."""
+    due: Count = Count(0)
+    """Rows that want a worker and have none."""
+    lag: float | None = None
+    """Seconds for which the oldest of them has been due. None if there is none, or the saga is paused."""
+    longest_running: float | None = None
+    """Seconds for which its oldest try has been running."""
+    paused_since: datetime | None = None
+    workers: int = 0
+
+    @property
+    def is_workflow(self) -> bool:
+        return self.kind in WORKFLOW_KINDS
+
+
+class WorkerStatus(Struct, frozen=True):
+    id: str
+    started_at: datetime
+    seen_at: datetime
+    concurrency: int
+    sagas: list[str]
+    live: bool
+
+
+class BlockedWork(Struct, frozen=True):
+    """Due rows that no live worker can take."""
+
+    saga: str
+    count: Count
+    since: datetime
+    because: str
+
+
+class RunningTry(Struct, frozen=True):
+    """A step, compensation or command that a live worker was running at its last heartbeat."""
+
+    saga: str
+    correlation_id: str
+    name: str
+    row_id: int
+    worker: str
+    started_at: datetime
+    seconds: float
+
+
+class Overview(Struct, frozen=True):
+    at: datetime
+    sagas: list[SagaStatus]
+    workers: list[WorkerStatus]
+    blocked: list[BlockedWork]
+    attention: dict[str, int]
+    unrouted: Count
+    running: list[RunningTry]
+    """The oldest first."""
+
+    def _sum(self, field: str) -> int:
+        return sum(getattr(saga, field) for saga in self.sagas)
+
+    @property
+    def live_workers(self) -> int:
+        return sum(worker.live for worker in self.workers)
+
+    @property
+    def lag(self) -> float | None:
+        return max((saga.lag for saga in self.sagas if saga.lag is not None), default=None)
+
+    @property
+    def suspended(self) -> int:
+        return self._sum("suspended")
+
+    @property
+    def stalled(self) -> int:
+        return self._sum("stalled")
+
+    @property
+    def retrying(self) -> int:
+        return self._sum("retrying")
+
+    @property
+    def rolling_back(self) -> int:
+        return self._sum("rolling_back")
+
+    @property
+    def in_doubt(self) -> int:
+        return self._sum("in_doubt")
+
+    @property
+    def stranded(self) -> int:
+        return self._sum("stranded")
+
+    @property
+    def unacknowledged(self) -> int:
+        return self._sum("unacknowledged")
+
+    @property
+    def depth_refusals(self) -> int:
+        return self._sum("depth_refusals")
+
+
+def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
+    cap = _NO_CAP if exact else CAP
+    kinds = {name: str(outline.kind) for name, outline in snapshot.outlines.items()}
+    statuses = {
+        name: SagaStatus(
+            name=name,
+            kind=kinds.get(name, UNDEFINED),
+            paused_since=when(snapshot.pauses.get(name)),
+            workers=len(snapshot.takers(name)),
+        )
+        for name in (*kinds, *counting.sagas_with_work(snapshot))
+    }
+    _count_states(snapshot, statuses)
+    attention = _count_trouble(snapshot, statuses)
+    blocked = [work for status in statuses.values() for work in _count_due(snapshot, status, cap)]
+    running = _running_tries(snapshot)
+    for each in reversed(running):
+        if each.saga in statuses:
+            statuses[each.saga].longest_running = each.seconds
+    shown = [status for status in statuses.values() if status.is_workflow or _is_notable(status)]
+    workers = [
+        WorkerStatus(
+            w.id, to_datetime(w.started_at), to_datetime(w.seen_at), w.concurrency, [*w.fingerprints], w.is_live
+        )
+        for w in snapshot.workers
+        if w.concurrency
+    ]
+    unrouted = _capped(counting.unrouted(snapshot, Discard.UNROUTED, cap + 1), cap)
+    shown.sort(key=lambda status: not status.is_workflow)
+    return Overview(to_datetime(snapshot.now), shown, workers, blocked, attention, unrouted, running)
+
+
+def _running_tries(snapshot: Snapshot) -> list[RunningTry]:
+    tries = [
+        RunningTry(
+            each.saga,
+            each.correlation_id,
+            each.name,
+            each.row_id,
+            worker.id,
+            to_datetime(each.started_at),
+            max(0, snapshot.now - each.started_at) / SECOND,
+        )
+        for worker in snapshot.workers
+        if worker.is_live
+        for each in worker.running
+    ]
+    return sorted(tries, key=lambda each: each.started_at)
+
+
+def _capped(found: int, cap: int) -> Count:
+    return Count(min(found, cap), found > cap)
+
+
+def _is_notable(status: SagaStatus) -> bool:
+    troubles = (status.suspended, status.retrying, status.unacknowledged)
+    return any((*troubles, status.due.value, status.longest_running, status.paused_since))
+
+
+def _count_states(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> None:
+    unstarted = counting.unstarted(snapshot, snapshot.workflows)
+    finished = counting.finished(snapshot, snapshot.workflows)
+    for name, moves in counting.moves(snapshot, snapshot.workflows).items():
+        status, outline = statuses[name], snapshot.outline(name)
+        status.states, status.unstarted = by_state(outline, moves), unstarted.get(name, 0)
+        status.end_states = (*outline.end_states, COMPENSATED, CANCELLED)
+        status.total = sum(status.states.values()) + status.unstarted
+        status.rolling_back = status.states.get(COMPENSATING, 0)
+        # A move with no target is a pruning, and what was pruned is among the finished.
+        unfinished = Counter(by_state(outline, {move: times for move, times in moves.items() if move[1]}))
+        for saga, state, count in finished:
+            unfinished[snapshot.current_name(name, state)] -= count * (saga == name)
+        status.active = unfinished.total() + status.unstarted
+        status.stranded = count_stranded(snapshot, name, +unfinished)
+
+
+def _count_trouble(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> dict[str, int]:
+    """Returns the rows that wait for `ack`, by their reason."""
+    counts: Counter[tuple[str, str]] = Counter()
+    attention: Counter[str] = Counter()
+    for saga, _, trouble, count in counting.troubled(snapshot):
+        counts[saga, trouble] += count
+    for saga, _, count in counting.stalled(snapshot):
+        counts[saga, "stalled"] += count
+    # The oldest come last, so that each saga is left with its own oldest.
+    for saga, reason, count, since in sorted(counting.marked(snapshot), key=lambda group: -group[-1]):
+        if saga in statuses:
+            statuses[saga].unacknowledged_since = to_datetime(since)
+        if reason == Attention.DEPTH:
+            counts[saga, "depth_refusals"] += count
+        counts[saga, "unacknowledged"] += count
+        attention[reason] += count
+    runs_once = any(outline.effect is Effect.ONCE for versions in snapshot.versions.values() for outline in versions)
+    with_commands = statuses.keys() - snapshot.named(DefinitionKind.SAGA)
+    if runs_once and any(counts[name, Trouble.SUSPENDED] for name in with_commands):
+        counts.update({(saga, "in_doubt"): count for saga, count in counting.in_doubt(snapshot).items()})
+    for (saga, field), count in counts.items():
+        if saga in statuses:
+            setattr(statuses[saga], field, count)
+    return dict(sorted(attention.items()))
+
+
+def _count_due(snapshot: Snapshot, status: SagaStatus, cap: int) -> list[BlockedWork]:
+    """Returns the part that no live worker can take, unless a pause explains it."""
+    groups = counting.due(snapshot, status.name, cap + 1)
+    status.due = _capped(sum(count for _, count, _, _ in groups), cap)
+    if not groups or status.paused_since:
+        return []
+    status.lag = (snapshot.now - min(since for _, _, since, _ in groups)) / SECOND
+    stuck = [group for group in groups if not snapshot.takers(status.name, group[0])]
+    passed = reading.bare_rows(snapshot, [row_id for passed_over_by, _, _, row_id in stuck if passed_over_by])
+    causes: dict[str, list[tuple[int, int]]] = {}
+    for _, count, since, row_id in stuck:
+        lacking = passed[row_id].detail.passed_because if row_id in passed else None
+        because = f"The code that workers have run lacks {lacking}." if lacking else obstacle(snapshot, status.name)
+        causes.setdefault(because or "No live worker's code can run it.", []).append((count, since))
+    return [
+        BlockedWork(
+            status.name,
+            Count(min(sum(count for count, _ in parts), cap), status.due.capped),
+            to_datetime(min(since for _, since in parts)),
+            because,
+        )
+        for because, parts in causes.items()
+    ]

@@ -1,0 +1,42 @@
+"""The names that `sagaops_engine.operating` exports: all that the command line and the console may use of it."""
+
+from sagaops_engine.decisions.attention import ATTENTION_REASONS
+from sagaops_engine.definitions.model import RESERVED_STATES
+from sagaops_engine.definitions.outline import Outline
+from sagaops_engine.operating.actions.audit import OperationRecord, Outcome
+from sagaops_engine.operating.actions.base import ActionResult
+from sagaops_engine.operating.actions.bulk import PATIENCE, Progress
+from sagaops_engine.operating.actions.commands import command_for
+from sagaops_engine.operating.actions.previews import Preview
+from sagaops_engine.operating.actions.registry import Action, ActionName, PerAction
+from sagaops_engine.operating.actions.resolve import DoubtAnswer
+from sagaops_engine.operating.explain.advice import Explanation, NextStep
+from sagaops_engine.operating.explain.rollbacks import Rollback, Undo
+from sagaops_engine.operating.explain.timeline import Moment, Move
+from sagaops_engine.operating.operator import Operator
+from sagaops_engine.operating.queries.causes import CauseNode, CauseTree
+from sagaops_engine.operating.queries.conflicts import Conflict, conflict_of
+from sagaops_engine.operating.queries.filters.checking import CHOICES, FIELDS
+from sagaops_engine.operating.queries.filters.completion import Completion
+from sagaops_engine.operating.queries.filters.syntax import (
+    MAX_LENGTH,
+    MAX_VALUES,
+    FilterError,
+    parse,
+    parse_duration,
+    quote,
+)
+from sagaops_engine.operating.queries.following import Follower
+from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, Try
+from sagaops_engine.operating.queries.sets import InstanceSet, Item, LazySet, RowSet
+from sagaops_engine.operating.shared.command_lines import CommandLine, about, command_line, option
+from sagaops_engine.operating.shared.lookup import Found, NearMiss
+from sagaops_engine.operating.shared.paging import Count, Page
+from sagaops_engine.operating.shared.row_text import row_title
+from sagaops_engine.operating.shared.session import AmbiguousError
+from sagaops_engine.operating.shared.targets import Subject, Target
+from sagaops_engine.operating.status.charts import GraphCounts, Series
+from sagaops_engine.operating.status.failures import FailureGroup
+from sagaops_engine.operating.status.health import Problem, Thresholds, long_tries, problems
+from sagaops_engine.operating.status.overview import BlockedWork, Overview, RunningTry, SagaStatus, WorkerStatus
+from sagaops_engine.store.address import DatabaseArgument

@@ -1,0 +1,89 @@
+"""Makes the command of each action. Only one with options of its own has a function here."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from sagaops.cli import inputs
+from sagaops.cli.act.operation import act
+from sagaops.cli.act.options import ActionOptions, BulkOptions
+from sagaops.cli.act.sagas import SagaArgument, act_on_saga
+from sagaops.cli.act.targets import NamedTargets
+from sagaops.cli.exits import Code, UsageError
+from sagaops.cli.selection import InstanceFilter, SagaAsOption, one_saga
+from sagaops.cli.session import Session
+from sagaops.presenting.actions import ACTION_TEXTS
+
+if TYPE_CHECKING:
+    from sagaops_engine.operating import ActionName
+
+
+def action_command(name: "ActionName") -> Callable[..., Code]:
+    def on_targets(session: Session, named: NamedTargets, selection: InstanceFilter, options: BulkOptions) -> Code:
+        return act(session, name, named, selection, options)
+
+    def on_saga(
+        session: Session, options: ActionOptions, given: SagaArgument = None, saga: SagaAsOption = None
+    ) -> Code:
+        return act_on_saga(session, name, one_saga(given, saga), options)
+
+    text = ACTION_TEXTS[name]
+    command = _WITH_OWN_OPTIONS.get(name) or (on_saga if text.on_saga else on_targets)
+    examples = "".join(f"\n  sagaops {name.replace('_', '-')} {example}" for example in text.examples)
+    command.__doc__ = f"{text.help}\n\nExamples:{examples}"
+    return command
+
+
+def _resume(
+    session: Session,
+    named: NamedTargets,
+    selection: InstanceFilter,
+    options: BulkOptions,
+    payload: Annotated[
+        str | None, Option(metavar="JSON", help="Replace the failed event's payload. @FILE reads it from a file.")
+    ] = None,
+) -> Code:
+    replacement = None if payload is None else inputs.json_object(payload, "--payload")
+    return act(session, "resume", named, selection, options, payload=replacement)
+
+
+def _replay(session: Session, named: NamedTargets, selection: InstanceFilter, options: BulkOptions) -> Code:
+    if named.ids and all(each.isdecimal() for each in named.ids) and selection.saga is None:
+        named = replace(named, ids=None, row=[*map(int, named.ids), *(named.row or ())])
+    if session.app_name:
+        session.operator = session.operator_for(session.load_app())
+    return act(session, "replay", named, selection, options)
+
+
+def _resolve(
+    session: Session,
+    named: NamedTargets,
+    selection: InstanceFilter,
+    options: BulkOptions,
+    happened: Annotated[bool, Option("--happened", help="It took effect. Its undo is then owed.")] = False,
+    not_happened: Annotated[bool, Option("--not-happened", help="It did not. That counts as a refusal.")] = False,
+    run_again: Annotated[bool, Option("--run-again", help="Run it once more.")] = False,
+    emit: Annotated[
+        list[str] | None, Option(metavar="EVENT=JSON", help="With --happened, an event that it should have emitted.")
+    ] = None,
+) -> Code:
+    answers = {"happened": happened, "not_happened": not_happened, "run_again": run_again}
+    given = [answer for answer, is_given in answers.items() if is_given]
+    if len(given) != 1:
+        raise UsageError("Give one answer: --happened, --not-happened or --run-again.")
+    if emit and not happened:
+        raise UsageError("--emit goes with --happened.")
+    events = tuple(map(_event, emit or ()))
+    return act(session, "resolve", named, selection, options, answer=given[0], events=events)
+
+
+def _event(given: str) -> tuple[str, dict[str, Any]]:
+    name, _, payload = given.partition("=")
+    if not payload:
+        raise UsageError("""--emit takes a name and a payload, as in --emit 'WireSent={"ref": "TRF-7"}'.""")
+    return name, inputs.json_object(payload, "--emit")
+
+
+_WITH_OWN_OPTIONS: "dict[ActionName, Callable[..., Code]]" = {"resume": _resume, "replay": _replay, "resolve": _resolve}

@@ -1,0 +1,180 @@
+"""The words and the key of each action. Its command, its help, its binding and its palette entry follow from them."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Final, NamedTuple, cast
+
+if TYPE_CHECKING:
+    from sagaops_engine.operating import ActionName, FailureGroup, LedgerRow, PerAction, SagaInstance
+
+
+class Verb(NamedTuple):
+    """An action in the console. The `for_` functions say where to offer it; a preview has the last word."""
+
+    key: str
+    title: str
+    word: str
+    """For the footer."""
+    help: str
+    for_instance: "Callable[[SagaInstance], object] | None" = None
+    for_row: "Callable[[LedgerRow], object] | None" = None
+    for_group: "Callable[[FailureGroup], object] | None" = None
+
+
+class ActionText(NamedTuple):
+    help: str
+    examples: tuple[str, ...]
+    """What follows the command's name."""
+    verb: Verb | None = None
+    on_saga: bool = False
+    """Whether its command takes a saga's name. `--help` needs that before the engine is loaded."""
+
+
+_TEXTS: "PerAction[ActionText]" = {
+    "resume": ActionText(
+        help="Run failed work again, or work in backoff now.",
+        examples=(
+            "ORDER-42",
+            'ORDER-42 --payload \'{"order_id": "ORDER-42", "total": 40}\'',
+            "--failure 3fa85c01 --canary 10 --rate 200",
+        ),
+        verb=Verb(
+            "r",
+            "Resume",
+            "resume",
+            "Run the failed step again",
+            for_instance=lambda it: (it.suspended or it.retrying) and not it.in_doubt,
+            for_row=lambda row: row.settled_at is None and row.failure is not None and row.status != "in_doubt",
+            for_group=lambda group: group.failed or group.retrying,
+        ),
+    ),
+    "retry_stalled": ActionText(
+        help="Offer parked events to a worker again.",
+        examples=(
+            "ORDER-42",
+            "--stalled --saga OrderSaga",
+        ),
+        verb=Verb(
+            "t",
+            "Retry stalled",
+            "retry",
+            "Offer the parked events again",
+            for_instance=lambda it: it.stalled and not (it.rolling_back or it.suspended or it.retrying),
+            for_row=lambda row: row.status == "stalled",
+        ),
+    ),
+    "replay": ActionText(
+        help="Run a failed or refused reaction again, or route an event anew.\n\n"
+        "It works on rows, so a bare number is a row's. Routing an unrouted event needs the app.",
+        examples=(
+            "1207",
+            "--rows 'reason:unrouted name:order_gifted'",
+        ),
+        verb=Verb(
+            "R",
+            "Replay",
+            "replay",
+            "Run a reaction again, or route an event anew",
+            for_row=lambda row: row.reason == "unrouted" or (row.event and row.status in ("failed", "refused")),
+        ),
+    ),
+    "resolve": ActionText(
+        help="Answer whether a command that is in doubt happened.",
+        examples=(
+            '--row 1207 --happened --emit \'WireSent={"ref": "TRF-7"}\'',
+            "TRF-7 --not-happened --reason 'the bank has no trace of it'",
+        ),
+        verb=Verb(
+            "D",
+            "Resolve a doubt",
+            "resolve",
+            "Say whether a command in doubt happened",
+            for_instance=lambda it: it.in_doubt,
+            for_row=lambda row: row.status == "in_doubt",
+            for_group=lambda group: group.in_doubt,
+        ),
+    ),
+    "compensate": ActionText(
+        help="Undo the committed steps, and end as compensated.",
+        examples=(
+            "ORDER-42 --reason 'cannot be delivered'",
+            "--where 'state:awaiting_payment idle:>2d' --dry-run",
+        ),
+        verb=Verb(
+            "C",
+            "Compensate",
+            "compensate",
+            "Undo its steps, and end as compensated",
+            for_instance=lambda it: not (it.rolling_back or it.in_doubt),
+        ),
+    ),
+    "cancel": ActionText(
+        help="Undo the committed steps, and end as cancelled.",
+        examples=(
+            "ORDER-42 --reason fraud --wait",
+            "- --yes < ids.txt",
+        ),
+        verb=Verb(
+            "X",
+            "Cancel",
+            "cancel",
+            "Undo its steps, and end as cancelled",
+            for_instance=lambda it: not (it.rolling_back or it.in_doubt),
+        ),
+    ),
+    "skip": ActionText(
+        help="Set a failed or stalled row aside.\n\n"
+        "For a compensation, it records that you did the work by hand, and the rollback goes on. That needs "
+        "--reason.",
+        examples=(
+            "ORDER-42 --reason 'refunded at the bank'",
+            "--row 1207",
+        ),
+        verb=Verb(
+            "S",
+            "Skip",
+            "skip",
+            "Set the failed or stalled row aside",
+            for_instance=lambda it: (it.suspended or it.stalled) and not it.in_doubt,
+            for_row=lambda row: row.settled_at is None and row.status in ("failed", "stalled"),
+            for_group=lambda group: group.failed,
+        ),
+    ),
+    "ack": ActionText(
+        help="Take late, conflicting or uncommitted rows off the list.",
+        examples=(
+            "ORDER-42 --reason 'payment returned'",
+            "--rows attention:late",
+        ),
+        verb=Verb(
+            "A",
+            "Acknowledge",
+            "ack",
+            "Take a row off the list of things to look at",
+            for_row=lambda row: row.attention,
+            for_group=lambda group: group.unwound,
+        ),
+    ),
+    "pause": ActionText(
+        help="Hold a saga's steps and timers, and keep accepting its events.\n\n"
+        "With --wait, it returns once no step of the saga is running.",
+        examples=("OrderSaga --reason 'gateway maintenance' --wait",),
+        verb=Verb("P", "Pause the saga", "pause", "Hold the saga's steps and timers"),
+        on_saga=True,
+    ),
+    "unpause": ActionText(
+        help="Let a paused saga go on.\n\n"
+        "If deadlines have passed meanwhile, it counts the instances that will time out, and asks.\n"
+        "With --wait, it returns once the work that was held has run.",
+        examples=("OrderSaga",),
+        verb=Verb("U", "Unpause the saga", "unpause", "Let the saga run again"),
+        on_saga=True,
+    ),
+    "retire": ActionText(
+        help="Stop routing events to a saga whose code is gone for good.\n\n"
+        "It collects events again once a worker that has its code starts.",
+        examples=("LegacyOrder --reason 'replaced by OrderSaga'",),
+        on_saga=True,
+    ),
+}
+ACTION_TEXTS: Final = cast("dict[ActionName, ActionText]", _TEXTS)
+"""In the order in which they are listed and offered."""

@@ -98,7 +98,8 @@ class _Fleet:
     def __init__(self, celery: Celery, app: App, queue: str, poll: float, concurrency: int) -> None:
         self._celery, self._app, self._queue, self._poll, self._concurrency = celery, app, queue, poll, concurrency
         self._forget_threads()
-        os.register_at_fork(after_in_child=self._forget_threads)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_threads)
 
     def _forget_threads(self) -> None:
         self._lock, self._presence = threading.Lock(), ExitStack()

@@ -29,8 +29,10 @@ def validator_for(annotation: Any) -> Any:
     """Raises NameError for a name that is missing at any depth, or PydanticUserError if JSON cannot fill the type."""
     from pydantic import TypeAdapter
 
+    from sagaops_engine.values.models import require_defined
+
     validator = TypeAdapter(annotation if sys.version_info >= (3, 12) else _with_new_typed_dicts(annotation))
-    validator.rebuild()  # Or pydantic would keep quiet about a missing name until the first payload.
+    require_defined(validator)
     return validator
 
 

@@ -5,6 +5,7 @@ import math
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
+from functools import cache
 from typing import Any, Final
 from uuid import UUID
 
@@ -145,7 +146,7 @@ class Copier:
             fields = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
         else:
             try:
-                fields = model.model_dump(by_alias=True, round_trip=True, polymorphic_serialization=True)
+                fields = model.model_dump(by_alias=True, round_trip=True, **subclass_fields_option())
             except (TypeError, ValueError) as error:
                 raise Refusal(f"cannot be dumped by pydantic: {error}") from None
         return self.copy(fields, depth, True)
@@ -158,3 +159,14 @@ class Copier:
 def _set_order(item: object) -> tuple[float, bytes]:
     """Numbers by size, and all else by its JSON."""
     return item if isinstance(item, int | float) else 0, msgspec.json.encode(item)
+
+
+@cache
+def subclass_fields_option() -> dict[str, bool]:
+    """Has pydantic write a subclass's fields too, where it can. Either way, reading back finds what would be lost."""
+    from inspect import signature
+
+    from pydantic import BaseModel
+
+    name = "polymorphic_serialization"
+    return {name: True} if name in signature(BaseModel.model_dump).parameters else {}

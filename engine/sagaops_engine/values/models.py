@@ -49,10 +49,16 @@ def _adapter(kind: Any) -> TypeAdapter[Any] | str:
     """Or why pydantic cannot make one. That is cached too, as finding it out takes longer than a publish."""
     try:
         adapter = TypeAdapter(kind)
-        adapter.rebuild()
+        require_defined(adapter)
     except Exception as error:
         return str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
     return adapter
+
+
+def require_defined(adapter: TypeAdapter[Any]) -> None:
+    """Raises for a missing name in its type. From 2.10 pydantic puts that off, and before it has raised by now."""
+    if hasattr(adapter, "rebuild"):
+        adapter.rebuild()
 
 
 def _unreadable(kind: type, error: Exception) -> Refusal:

@@ -16,7 +16,7 @@ from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
 
 from sagaops_engine.errors import PayloadError, UnstorableError
 from sagaops_engine.values import contexts
-from sagaops_engine.values.copying import TEXT_TYPES, Copier, Refusal
+from sagaops_engine.values.copying import TEXT_TYPES, Copier, Refusal, subclass_fields_option
 from sagaops_engine.values.documents import Document
 from sagaops_engine.values.models import pydantic_form
 
@@ -71,7 +71,7 @@ class _PlainCopier(Copier):
         if not isinstance(model, BaseModel):
             return self.copy(fields_of(model), depth, True)
         try:  # By name and not by alias, so that filters spell a field as the steps do.
-            fields = model.model_dump(by_alias=False, round_trip=True, polymorphic_serialization=True, warnings=False)
+            fields = model.model_dump(by_alias=False, round_trip=True, warnings=False, **subclass_fields_option())
         except (TypeError, ValueError) as error:
             raise Refusal(f"cannot be dumped by pydantic: {error}") from None
         return self.copy(fields, depth, True)

@@ -366,3 +366,15 @@ class NamesTheMissing:
 def test_check_reports_an_unusable_type(kind, named):
     (finding,) = check(App("never-opened.db", [order(kind)]))
     assert finding.key == "bad-annotation:Order.context" and named in finding.message
+
+
+def test_a_field_that_the_type_derives_is_stored_with_the_start(sqlite_url):
+    @dataclass
+    class Derived:
+        total: Decimal
+        tax: Decimal = field(init=False)
+
+        def __post_init__(self):
+            self.tax = self.total / 10
+
+    assert run(App(sqlite_url, [order(Derived)]), "placed", "paid").context["tax"] == Decimal("0.99")

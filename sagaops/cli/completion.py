@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, get_args
 from typer import Context
 
 from sagaops.cli import configuration
-from sagaops.cli.output.results import Format
+from sagaops.cli.output.results import OutputFormat
 from sagaops_engine import operating
 from sagaops_engine.errors import SagaopsError
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def formats() -> list[str]:
-    return list(get_args(Format))
+    return list(get_args(OutputFormat))
 
 
 def statuses() -> list[str]:

@@ -16,7 +16,7 @@ from sagaops.cli import completion, configuration
 from sagaops.cli.exits import UsageError
 from sagaops.cli.loading import load_app
 from sagaops.cli.option_checks import given_twice
-from sagaops.cli.output.results import Format, Results
+from sagaops.cli.output.results import OutputFormat, Results
 from sagaops.cli.output.streams import ErrorStream, Stream
 from sagaops.presenting.commands import spell
 from sagaops_engine import operating
@@ -110,7 +110,7 @@ class Session(ExitStack):
 
     @cached_property
     def results(self) -> Results:
-        return Results(cast(Format, self.format_among(get_args(Format))), self.stdout, self.stderr)
+        return Results(cast(OutputFormat, self.format_among(get_args(OutputFormat))), self.stdout, self.stderr)
 
     def load_app(self, *, create: bool = False) -> "App":
         """Imports the application. With `create`, a missing SQLite file is created."""

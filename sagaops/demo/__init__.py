@@ -75,7 +75,7 @@ def build(name: str, folder: Path, *, configuration_in_force: Path | None, **siz
     except OSError as error:
         raise ConfigurationError(f"The demo cannot write in {folder}: {error.strerror}. Try another folder.") from None
     package: Any = import_module(f"sagaops.demo.{name}")
-    story: Story = import_module(f"sagaops.demo.{name}.trade").Trade(database, **size)
+    story: Story = getattr(import_module(f"sagaops.demo.{name}.trade"), f"{name.title()}Trade")(database, **size)
     story.build()
     return Demo(name, database, App(database, package.app.sagas, package.app.domains), file if written else None, story)
 

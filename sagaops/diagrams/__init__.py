@@ -5,7 +5,7 @@ from sagaops.diagrams.drawing import STYLES, Drawing
 from sagaops.diagrams.formats import FORMATS, Format, draw, render
 from sagaops.diagrams.mermaid import to_mermaid
 from sagaops.diagrams.model import Diagram
-from sagaops.diagrams.overlays import Counts, Move, Trail, workflow_diagram
+from sagaops.diagrams.overlays import Counts, PathMove, Trail, workflow_diagram
 from sagaops.diagrams.sources import counted_diagram, diagram_of, instance_diagram
 from sagaops.diagrams.system import system_diagram
 
@@ -16,7 +16,7 @@ __all__ = [
     "Diagram",
     "Drawing",
     "Format",
-    "Move",
+    "PathMove",
     "Trail",
     "counted_diagram",
     "diagram_of",

@@ -7,7 +7,7 @@ from sagaops.diagrams.dot import to_dot, to_image
 from sagaops.diagrams.drawing import MIN_WIDTH, STYLES, Drawing, Pen
 from sagaops.diagrams.mermaid import to_mermaid
 from sagaops.diagrams.model import Diagram
-from sagaops.diagrams.text_system import Listing
+from sagaops.diagrams.text_system import SystemListing
 from sagaops.diagrams.text_workflow import Column
 from sagaops_engine.errors import InputError, suggestion
 
@@ -17,7 +17,7 @@ FORMATS: Final[tuple[Format, ...]] = get_args(Format)
 
 def draw(diagram: Diagram, width: int = 100, styles: Mapping[str, str] | None = None) -> Drawing:
     """For a terminal of `width` columns. `styles` replaces some of STYLES."""
-    layout = Listing if diagram.is_system else Column
+    layout = SystemListing if diagram.is_system else Column
     return layout(diagram, max(width, MIN_WIDTH), Pen({**STYLES, **(styles or {})})).draw()
 
 

@@ -12,7 +12,7 @@ from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATIN
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import InputError
 
-Move: TypeAlias = tuple[str | None, str | None, str]
+PathMove: TypeAlias = tuple[str | None, str | None, str]
 """Source, target and the name of the row that led there. No source is a start, and no target a pruning."""
 
 
@@ -23,7 +23,7 @@ class Counts:
     states: Mapping[str | None, int] = field(default_factory=dict)
     suspended: Mapping[str | None, int] = field(default_factory=dict)
     stalled: Mapping[str | None, int] = field(default_factory=dict)
-    moves: Mapping[Move, int] = field(default_factory=dict)
+    moves: Mapping[PathMove, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Trail:
 
     correlation_id: str
     state: str | None
-    moves: Sequence[Move] = ()
+    moves: Sequence[PathMove] = ()
     suspended: bool = False
     stalled: bool = False
 

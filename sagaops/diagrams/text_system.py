@@ -11,7 +11,7 @@ _ORDER = (NodeKind.WORKFLOW, NodeKind.POLICY, NodeKind.COMMAND)
 _VERB_WIDTH = 12
 
 
-class Listing:
+class SystemListing:
     def __init__(self, diagram: Diagram, width: int, pen: Pen) -> None:
         self.diagram, self.width, self.pen = diagram, width, pen
         self.leaving = diagram.edges_from()

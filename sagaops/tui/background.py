@@ -24,7 +24,7 @@ _MOST_THREADS = 3
 _REST_FACTOR, _LONGEST_REST = 5, 30.0
 
 
-class Request(NamedTuple):
+class BackgroundRequest(NamedTuple):
     work: Callable[[], Any]
     then: Callable[[Any], object]
     failed: Callable[[Exception], object] | None
@@ -45,8 +45,8 @@ class BackgroundRunner:
         self.trouble: str | None = None
         """Why the last question failed, unless it had a handler of its own."""
         self.answered_at: float | None = None
-        self._latest: Request | None = None
-        self._held: Request | None = None
+        self._latest: BackgroundRequest | None = None
+        self._held: BackgroundRequest | None = None
         self._threads = 0
         self._rests_until = self._asked_at = 0.0
         _RUNNERS.add(self)
@@ -75,7 +75,7 @@ class BackgroundRunner:
     ) -> None:
         """Runs `work` on a thread and `then` on the UI's. A question that is replaced within `delay` never starts."""
         self._asked_at = time.monotonic()
-        self._latest = question = Request(work, then, failed)
+        self._latest = question = BackgroundRequest(work, then, failed)
         if delay:
             asyncio.get_running_loop().call_later(delay, self._start, question)
         else:
@@ -85,7 +85,7 @@ class BackgroundRunner:
         self._latest, self._rests_until = None, 0.0
         self._report(None)
 
-    def _start(self, question: Request) -> None:
+    def _start(self, question: BackgroundRequest) -> None:
         if question is not self._latest:
             return
         if self._threads == _MOST_THREADS:
@@ -94,7 +94,7 @@ class BackgroundRunner:
         self._threads += 1
         threading.Thread(target=self._work, args=(question,), name="sagaops-console", daemon=True).start()
 
-    def _work(self, question: Request) -> None:
+    def _work(self, question: BackgroundRequest) -> None:
         began, answer, error = time.monotonic(), None, None
         try:
             answer = question.work()
@@ -107,7 +107,7 @@ class BackgroundRunner:
         with suppress(RuntimeError):
             self.owner.call_later(callback)
 
-    def _finish(self, question: Request, began: float, answer: object, error: Exception | None) -> None:
+    def _finish(self, question: BackgroundRequest, began: float, answer: object, error: Exception | None) -> None:
         self._threads -= 1
         if held := self._held:
             self._held = None

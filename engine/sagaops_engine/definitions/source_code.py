@@ -15,7 +15,7 @@ from typing import Final, TypeAlias
 Tree: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Values: TypeAlias = tuple[object, ...]
 """Everything that an expression may stand for."""
-_Place: TypeAlias = tuple[int, str]
+_SourcePlace: TypeAlias = tuple[int, str]
 """A function's first line and its name."""
 
 UNKNOWN: Final = object()
@@ -40,14 +40,16 @@ def tree_of(function: FunctionType) -> Tree | None:
 
 
 @lru_cache(maxsize=16)
-def _parse(source: str, flags: int, with_lambdas: bool) -> tuple[dict[_Place, list[Tree]], dict[_Place, CodeType]]:
+def _parse(
+    source: str, flags: int, with_lambdas: bool
+) -> tuple[dict[_SourcePlace, list[Tree]], dict[_SourcePlace, CodeType]]:
     """The trees and the bytecode of a file's functions. One parse is quicker than `inspect.getsource` on each."""
     try:
         module = ast.parse(source)
         compiled = dict(_code_within(compile(source, "<sagaops>", "exec", flags, dont_inherit=True)))
     except (SyntaxError, ValueError):
         return {}, {}
-    trees: dict[_Place, list[Tree]] = {}
+    trees: dict[_SourcePlace, list[Tree]] = {}
     for node in ast.walk(module) if with_lambdas else _statements(module):
         if isinstance(node, ast.Lambda):
             trees.setdefault((node.lineno, "<lambda>"), []).append(node)
@@ -56,7 +58,7 @@ def _parse(source: str, flags: int, with_lambdas: bool) -> tuple[dict[_Place, li
     return trees, compiled
 
 
-def _code_within(parent: CodeType) -> Iterator[tuple[_Place, CodeType]]:
+def _code_within(parent: CodeType) -> Iterator[tuple[_SourcePlace, CodeType]]:
     for code in parent.co_consts:
         if isinstance(code, CodeType):
             yield (code.co_firstlineno, code.co_name), code

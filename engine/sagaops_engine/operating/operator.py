@@ -12,7 +12,7 @@ from sagaops_engine.operating.actions.audit import OperationRecord, Outcome, ope
 from sagaops_engine.operating.actions.base import ActionResult
 from sagaops_engine.operating.actions.bulk import Pace, await_outcome
 from sagaops_engine.operating.actions.performing import act_on_saga, record
-from sagaops_engine.operating.actions.previews import Chosen, Preview, preview
+from sagaops_engine.operating.actions.previews import Preview, PreviewInput, preview
 from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.queries.causes import CauseTree, cause_tree
 from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, to_ledger_row
@@ -215,7 +215,7 @@ class Operator:
         """One for each instance in an operation, in the order acted on. `after` is an outcome's `cursor`."""
         return outcomes(self._session, operation_id, after, limit)
 
-    def preview(self, action: Action | str, chosen: Chosen, *, limit: int | None = None) -> Preview:
+    def preview(self, action: Action | str, chosen: PreviewInput, *, limit: int | None = None) -> Preview:
         """What an action would do to a set, or to some instances, rows or targets."""
         return preview(self._session, action, chosen, limit)
 

@@ -77,10 +77,10 @@ def dispatch(
     key = uuid4().hex if idempotency_key is None else to_id(idempotency_key)
     row = Row(command.name, key, "dispatch", Kind.COMMAND, command.name, documents.encode(arguments, "arguments"))
     row.cascade_id = row.idempotency_key
-    return _Dispatch(WorkerSession(database, catalog, settings, concurrency=0, cascade_id=row.cascade_id), row).run()
+    return _DispatchRun(WorkerSession(database, catalog, settings, concurrency=0, cascade_id=row.cascade_id), row).run()
 
 
-class _Dispatch:
+class _DispatchRun:
     def __init__(self, session: WorkerSession, row: Row) -> None:
         self._session, self._database, self._row = session, session.database, row
         self._executor = JobExecutor(

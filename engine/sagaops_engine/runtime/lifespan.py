@@ -24,7 +24,7 @@ class Lifespan:
 
     def __init__(self, settings: Settings, loops: EventLoop) -> None:
         self._settings, self._loops = settings, loops
-        self._entries: dict[asyncio.AbstractEventLoop, _Entry] = {}
+        self._entries: dict[asyncio.AbstractEventLoop, _LifespanEntry] = {}
         self._lock = threading.Lock()
         loops.before_closing = self._close_on_this_loop
 
@@ -44,7 +44,7 @@ class Lifespan:
         with self._lock:
             entry = self._entries.get(loop)
             if entry is None or entry.has_ended.is_set():
-                entry = self._entries[loop] = _Entry(self._settings, loop)
+                entry = self._entries[loop] = _LifespanEntry(self._settings, loop)
             return entry.deps
 
     def close(self) -> None:
@@ -61,7 +61,7 @@ class Lifespan:
             await entry.close()
 
 
-class _Entry:
+class _LifespanEntry:
     """One pass through the lifespan. A single task enters and leaves it, as task groups and cancel scopes require."""
 
     def __init__(self, settings: Settings, loop: asyncio.AbstractEventLoop) -> None:

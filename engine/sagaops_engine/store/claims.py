@@ -37,7 +37,7 @@ class Taker(NamedTuple):
     cascade_id: str | None
 
 
-class _Statements:
+class _ClaimStatements:
     def __init__(self, database: Database) -> None:
         dialect, table = database.dialect, database.table
         self.conditions = Query(
@@ -80,7 +80,7 @@ class _Statements:
 
 
 def read_conditions(database: Database, connection: Connection, worker: str) -> Conditions:
-    rows = database.cached(_Statements).conditions(connection, now=database.given_time(), worker=worker)
+    rows = database.cached(_ClaimStatements).conditions(connection, now=database.given_time(), worker=worker)
     now, registered, stamp, unaddressed, *_ = rows[0]
     conditions = Conditions(now, {}, bool(registered), stamp, bool(unaddressed))
     for *_, saga, since, until in rows:
@@ -93,6 +93,6 @@ def find_due(
     database: Database, connection: Connection, taker: Taker, until: Micros | None, limit: int, *, leased_too: bool
 ) -> Sequence[DueRow]:
     """Up to `limit` rows of each saga."""
-    query = database.cached(_Statements).due[taker.cascade_id is not None, leased_too]
+    query = database.cached(_ClaimStatements).due[taker.cascade_id is not None, leased_too]
     sagas, until = list(taker.signatures.items()), _NEVER if until is None else until
     return query(connection, sagas, until=until, limit=limit, worker=taker.worker, cascade_id=taker.cascade_id)

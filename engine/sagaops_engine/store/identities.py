@@ -12,7 +12,7 @@ from sagaops_engine.store.records import OPEN_ROW_COLUMNS, to_row
 from sagaops_engine.store.schema import ledger
 
 
-class _Statements:
+class _IdentityStatements:
     def __init__(self, database: Database) -> None:
         columns = ["t.id AS id", "COALESCE(length(t.payload), 0) AS size"]
         batch, table = batch_of(database, ledger, ["id"]), f"{database.table(ledger)} AS t"
@@ -21,7 +21,7 @@ class _Statements:
 
 
 def read_identities(database: Database, connection: Connection, ids: Sequence[int]) -> dict[int, Identity]:
-    statements = database.cached(_Statements)
+    statements = database.cached(_IdentityStatements)
     sizes = statements.sizes(connection, [(each,) for each in ids]) if ids else ()
     rows = (row for chunk in _chunks(sizes) for row in map(to_row, statements.rows(connection, chunk)))
     return {row.id or 0: identity_of(row) for row in rows}

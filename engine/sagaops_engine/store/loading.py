@@ -18,7 +18,7 @@ InstanceKey: TypeAlias = tuple[str, str]
 _KEY = ("saga", "correlation_id")
 
 
-class _Statements:
+class _LoadStatements:
     def __init__(self, database: Database) -> None:
         lock, skip = database.dialect.for_update, database.dialect.skip_locked
         self.ids = Lookup(database, instances, _KEY, ("id", *_KEY))
@@ -34,13 +34,13 @@ def _in_lock_order(ids: Iterable[int]) -> list[tuple[int]]:
 
 
 def find_ids(database: Database, connection: Connection, keys: Sequence[InstanceKey]) -> dict[InstanceKey, int]:
-    found = database.cached(_Statements).ids(connection, keys)
+    found = database.cached(_LoadStatements).ids(connection, keys)
     return {(saga, correlation_id): instance_id for instance_id, saga, correlation_id in found}
 
 
 def lock_leases(database: Database, connection: Connection, ids: Iterable[int]) -> dict[int, tuple[int | None, int]]:
     """The lease token and version of each instance, by id."""
-    found = database.cached(_Statements).leases(connection, _in_lock_order(ids))
+    found = database.cached(_LoadStatements).leases(connection, _in_lock_order(ids))
     return {instance_id: (token, version) for instance_id, token, version in found}
 
 
@@ -54,7 +54,7 @@ def load(
     wait: bool = True,
 ) -> list[Instance]:
     """The stored instances and the `new` ones, with their open rows. Without `wait`, a locked one is left out."""
-    statements = database.cached(_Statements)
+    statements = database.cached(_LoadStatements)
     query = (statements.locked if wait else statements.free) if lock else statements.unlocked
     batch = _in_lock_order(ids)
     loaded = [*(map(to_instance, query(connection, batch)) if batch else ()), *new]

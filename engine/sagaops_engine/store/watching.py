@@ -22,7 +22,7 @@ class Seen(NamedTuple):
     state: str = ""
 
 
-class _Statements:
+class _WatchStatements:
     def __init__(self, database: Database) -> None:
         # Suspending does not change the version, and an instance that has stopped may only be held back by a row.
         has_stopped = f"t.finished_at IS NOT NULL OR t.trouble || '' = '{Trouble.SUSPENDED}'"
@@ -43,12 +43,12 @@ def changed_instances(database: Database, seen: Mapping[InstanceKey, Seen]) -> s
     """Those that have moved on, or are finished or suspended. It takes one statement, and no lock."""
     with database.autocommit() as connection:
         batch = [(*key, *last) for key, last in seen.items()]
-        return {(saga, each) for saga, each in database.cached(_Statements).changed(connection, batch)}
+        return {(saga, each) for saga, each in database.cached(_WatchStatements).changed(connection, batch)}
 
 
 def with_queued_request(database: Database, connection: Connection, keys: Collection[InstanceKey]) -> set[InstanceKey]:
     """Those that an operator has asked to cancel or compensate."""
-    found = database.cached(_Statements).requests(connection, list(keys)) if keys else ()
+    found = database.cached(_WatchStatements).requests(connection, list(keys)) if keys else ()
     return {(saga, each) for saga, each in found}
 
 
@@ -56,5 +56,5 @@ def with_open_event(
     database: Database, connection: Connection, events: Collection[tuple[str, str, str]]
 ) -> set[InstanceKey]:
     """Each of `events` is a saga, a correlation id and an event's name."""
-    found = database.cached(_Statements).events(connection, list(events)) if events else ()
+    found = database.cached(_WatchStatements).events(connection, list(events)) if events else ()
     return {(saga, each) for saga, each in found}

@@ -18,7 +18,7 @@ from sagaops_engine.errors import InputError, suggestion
 if TYPE_CHECKING:
     from sagaops_engine.app import App
 
-Event: TypeAlias = tuple[str, Any, Any]
+FileEvent: TypeAlias = tuple[str, Any, Any]
 
 CHUNK_EVENTS, _CHUNK_CHARACTERS = 2000, 2**21
 _KEYS = ("event", "payload", "event_id")
@@ -39,7 +39,7 @@ class CheckedEvents:
         self.unrouted_names: list[str] = []
         self.recipients: Counter[str] = Counter()
 
-    def chunks(self, skip: int) -> Iterator[list[Event]]:
+    def chunks(self, skip: int) -> Iterator[list[FileEvent]]:
         """Yields them in the order of publishing, without the first `skip`. An export goes oldest first."""
         direction = -1 if self._export.is_newest_first else 1
         for offset in self._offsets[::direction]:
@@ -50,7 +50,7 @@ class CheckedEvents:
             skip = max(0, skip - len(chunk))
 
     def read(self, file: TextIO, tell: Callable[[int], None]) -> None:
-        chunk: list[Event] = []
+        chunk: list[FileEvent] = []
         characters = last_line = 0
         for number, value in enumerate(JsonSplitter(file), 1):
             place = f"Line {value.line}" + (f", item {number}," if value.line == last_line else "")
@@ -65,7 +65,7 @@ class CheckedEvents:
                 chunk, characters = [], 0
         self._keep(chunk)
 
-    def _keep(self, chunk: list[Event]) -> None:
+    def _keep(self, chunk: list[FileEvent]) -> None:
         try:
             self._offsets.append(self._spool.tell())
             pickle.dump(chunk, self._spool)
@@ -78,7 +78,7 @@ class CheckedEvents:
                 "Nothing was stored. Make room there, or set TMPDIR to another folder."
             ) from None
 
-    def _checked(self, place: str, value: JsonValue) -> Event | None:
+    def _checked(self, place: str, value: JsonValue) -> FileEvent | None:
         try:
             record = parse_json(value.text, _SHAPE, value.line)
             if not isinstance(record, dict):
@@ -124,7 +124,7 @@ def _bad_line(problem: str) -> InputError:
     return InputError(f"{problem.rstrip('.')}.\nNothing was stored. Fix that line, and publish the file again.")
 
 
-def _to_event(value: dict[str, Any]) -> Event:
+def _to_event(value: dict[str, Any]) -> FileEvent:
     for key in value:
         if key not in _KEYS:
             raise InputError(f"has the unknown key {key!r:.40}. {suggestion(key.lower(), _KEYS)}")

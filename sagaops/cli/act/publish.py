@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from sagaops.cli import inputs
-from sagaops.cli.act.event_files import CheckedEvents, Event, checked_events
+from sagaops.cli.act.event_files import CheckedEvents, FileEvent, checked_events
 from sagaops.cli.act.options import ActionOptions
 from sagaops.cli.act.waiting import newest_row, wait_until_none
 from sagaops.cli.exits import Code, UsageError
@@ -76,7 +76,7 @@ def publish_command(
         return _publish_file(session, app, events, file, skip, options)
 
 
-def _publish_one(session: Session, app: "App", event: Event, options: ActionOptions) -> Code:
+def _publish_one(session: Session, app: "App", event: FileEvent, options: ActionOptions) -> Code:
     name, payload, event_id = event
     sagas = app.recipients(*event)
     if options.dry_run:

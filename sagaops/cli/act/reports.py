@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from sagaops.cli.act.options import ActionOptions
 from sagaops.cli.act.targets import Targets
 from sagaops.cli.output.records import record_of
-from sagaops.cli.output.streams import Part, Stream
+from sagaops.cli.output.streams import Stream, StyledPart
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted, shown_id
 
@@ -171,7 +171,7 @@ class Report:
         )
 
 
-def _verdict(progress: "Progress") -> Part:
+def _verdict(progress: "Progress") -> StyledPart:
     if progress.pending:
         return "Queued: ", "busy"
     return ("Failed: ", "bad") if progress.failed else ("Done: ", "good")

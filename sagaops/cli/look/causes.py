@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from sagaops.cli.look.views import ROW_FIELDS, row_detail
 from sagaops.cli.output.records import record_of, to_json
 from sagaops.cli.output.results import ResultLayout
-from sagaops.cli.output.streams import Part, split, toned
+from sagaops.cli.output.streams import StyledPart, split, toned
 from sagaops.cli.output.tables import OutputColumn, write_table
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import shown_id
@@ -50,7 +50,7 @@ def _consumer(row: "LedgerRow", workflows: set[str]) -> str:
     return "" if row.saga == row.name else row.saga
 
 
-def _detail(row: "LedgerRow") -> Part | None:
+def _detail(row: "LedgerRow") -> StyledPart | None:
     said = row_detail(row)
     if row.for_row is None:
         return said

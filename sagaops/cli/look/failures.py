@@ -8,7 +8,7 @@ from typer import Argument
 from sagaops.cli.output import details
 from sagaops.cli.output.records import record_of
 from sagaops.cli.output.results import ResultLayout
-from sagaops.cli.output.streams import Part
+from sagaops.cli.output.streams import StyledPart
 from sagaops.cli.output.tables import OutputColumn
 from sagaops.cli.selection import LimitOption, SagaOption
 from sagaops.cli.session import Session
@@ -80,7 +80,7 @@ def _show_group(session: Session, group: "FailureGroup") -> None:
         return
     out, now = session.stdout, session.operator.now()
     out.line((f"{group.id}  {group.error_type} in {group.saga} {group.title}", "strong"))
-    known: dict[str, Part] = {
+    known: dict[str, StyledPart] = {
         "Rows": (", ".join(f"{count:,} {words}" for words, count in _parts(group).items()), _status(group)[1]),
         "Raised in": group.frame,
         "First seen": dated(group.first_seen, now),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sagaops.cli.output import details
 from sagaops.cli.output.records import record_of
 from sagaops.cli.output.results import ResultLayout
-from sagaops.cli.output.streams import Part, Stream
+from sagaops.cli.output.streams import Stream, StyledPart
 from sagaops.cli.output.tables import OutputColumn, OutputTable
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted, label
@@ -67,14 +67,14 @@ def _record(overview: "Overview", address: str) -> dict[str, Any]:
     }
 
 
-def _workers(overview: "Overview") -> Part:
+def _workers(overview: "Overview") -> StyledPart:
     live = [worker.id for worker in overview.workers if worker.live]
     silent = [f"{each.id} silent for {age(each.seen_at, overview.at)}" for each in overview.workers if not each.live]
     named = f"{len(live)} live: {', '.join(live[:3])}{', …' if len(live) > 3 else ''}" if live else "none is running"
     return "; ".join([named, *silent[:3]]), "good" if live and not silent else "warning"
 
 
-def _due(overview: "Overview") -> Part:
+def _due(overview: "Overview") -> StyledPart:
     if overview.lag is None:
         return "none"
     total, capped = sum(saga.due.value for saga in overview.sagas), any(saga.due.capped for saga in overview.sagas)
@@ -135,7 +135,7 @@ def _attention(session: Session, overview: "Overview") -> None:
 
 def _saga(out: Stream, saga: "SagaStatus", overview: "Overview") -> None:
     size = f"{counted(saga.total, 'instance')}, {saga.active:,} active"
-    notes: list[Part] = [("  " + (size if saga.is_workflow else saga.kind), "quiet")]
+    notes: list[StyledPart] = [("  " + (size if saga.is_workflow else saga.kind), "quiet")]
     if saga.paused_since:
         notes.append((f"  paused for {age(saga.paused_since, overview.at)}", "warning"))
     out.line()

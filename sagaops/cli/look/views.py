@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from sagaops.cli.output.results import ResultLayout
-from sagaops.cli.output.streams import Part, toned
+from sagaops.cli.output.streams import StyledPart, toned
 from sagaops.cli.output.tables import OutputColumn
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age, relative
@@ -40,7 +40,7 @@ def instances_view(now: datetime) -> "ResultLayout[SagaInstance]":
     )
 
 
-def _detail(instance: "SagaInstance", now: datetime) -> Part | None:
+def _detail(instance: "SagaInstance", now: datetime) -> StyledPart | None:
     if instance.error:
         return instance.error
     if instance.stranded:
@@ -71,14 +71,14 @@ def rows_view(now: datetime | None, workflows: Container[str]) -> "ResultLayout[
     )
 
 
-def _owner(row: "LedgerRow", workflows: Container[str]) -> Part:
+def _owner(row: "LedgerRow", workflows: Container[str]) -> StyledPart:
     """A reaction's id is generated, and its policy says more."""
     if row.saga in workflows and row.correlation_id:
         return shown_id(row.correlation_id)
     return f"({row.saga})" if row.event else "-", "quiet"
 
 
-def row_detail(row: "LedgerRow") -> Part | None:
+def row_detail(row: "LedgerRow") -> StyledPart | None:
     if said := row.summary or row.attention:
         return said
     return (f"→ {row.target}", "quiet") if row.target and row.target != row.source else None

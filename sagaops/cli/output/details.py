@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from sagaops.cli.output.records import to_json
-from sagaops.cli.output.streams import Part, Stream, split
+from sagaops.cli.output.streams import Stream, StyledPart, split
 from sagaops.display import visible
 
 _LONGEST_VALUE, _MOST_LINES = 2000, 60
 
 
-def facts(stream: Stream, values: Mapping[str, Part | None]) -> None:
+def facts(stream: Stream, values: Mapping[str, StyledPart | None]) -> None:
     """A name and a value to a line. Empty values are left out."""
     given = {name: split(value) for name, value in values.items() if value}
     width = max(map(len, given), default=0) + 2

@@ -10,7 +10,7 @@ from sagaops.cli.output.records import Record, record_of
 from sagaops.cli.output.streams import Stream
 from sagaops.cli.output.tables import Item, OutputColumn, write_table
 
-Format: TypeAlias = Literal["table", "json", "jsonl", "csv"]
+OutputFormat: TypeAlias = Literal["table", "json", "jsonl", "csv"]
 
 SCREENFUL = 50
 
@@ -24,7 +24,7 @@ class ResultLayout(Generic[Item]):
 
 
 class Results:
-    def __init__(self, format: Format, stdout: Stream, stderr: Stream) -> None:
+    def __init__(self, format: OutputFormat, stdout: Stream, stderr: Stream) -> None:
         self.format, self._stdout, self._stderr = format, stdout, stderr
 
     @property

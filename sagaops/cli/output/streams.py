@@ -13,7 +13,7 @@ from sagaops.presenting.passwords import without_passwords
 if TYPE_CHECKING:
     from rich.console import Console
 
-Part: TypeAlias = str | tuple[str, str]
+StyledPart: TypeAlias = str | tuple[str, str]
 """Text, or text and its tone."""
 
 _STYLES: Final = {
@@ -28,12 +28,12 @@ _STYLES: Final = {
 _WIDEST_PROSE = 110
 
 
-def toned(status: str) -> Part:
+def toned(status: str) -> StyledPart:
     words, _, tone = label(status)
     return words, tone
 
 
-def split(part: Part) -> tuple[str, str]:
+def split(part: StyledPart) -> tuple[str, str]:
     return (part, "") if isinstance(part, str) else part
 
 
@@ -83,7 +83,7 @@ class Stream:
         self.is_closed = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
-    def line(self, *parts: Part) -> None:
+    def line(self, *parts: StyledPart) -> None:
         """Writes one line. It is never wrapped, so it can be copied whole."""
         safe = [(visible(text), tone) for text, tone in map(split, parts)]
         if self.is_terminal:
@@ -101,7 +101,7 @@ class Stream:
                 self.line(" " * indent, (line, tone))
             wrapped = self.width is not None and indent + len(line) > self.width
 
-    def prose(self, text: str, tone: str = "", *lead: Part, limit: int | None = None) -> None:
+    def prose(self, text: str, tone: str = "", *lead: StyledPart, limit: int | None = None) -> None:
         """Sentences, wrapped on a terminal to hang under the end of `lead`."""
         text, margin = visible(without_passwords(text), limit=limit), sum(len(split(part)[0]) for part in lead)
         room = self.width and max(20, min(self.width, _WIDEST_PROSE) - margin)
@@ -135,7 +135,7 @@ class ErrorStream(Stream):
         super().__init__(file)
         self._results = results
 
-    def line(self, *parts: Part) -> None:
+    def line(self, *parts: StyledPart) -> None:
         self._results.flush()
         if not self._results.is_closed:
             super().line(*parts)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Generic, TypeVar
 
-from sagaops.cli.output.streams import Part, Stream, split
+from sagaops.cli.output.streams import Stream, StyledPart, split
 from sagaops.display import visible
 from sagaops.presenting.passwords import without_passwords
 
@@ -19,7 +19,7 @@ _LONGEST_NOTE = 1000
 @dataclass(frozen=True)
 class OutputColumn(Generic[Item]):
     title: str
-    cell: Callable[[Item], Part | int | None]
+    cell: Callable[[Item], StyledPart | int | None]
     """A whole number is set to the right."""
     shrinks_to: int | None = None
     """Free text, which loses its passwords and is cut to this width before a column goes. Nothing else is cut."""
@@ -64,7 +64,7 @@ class OutputTable(Generic[Item]):
         self._line([_shown(column, column.cell(item)) for column in self._widths], indent)
 
     def _line(self, cells: list[tuple[str, str]], indent: int) -> None:
-        parts: list[Part] = []
+        parts: list[StyledPart] = []
         owed = indent
         for (column, width), (text, tone) in zip(self._widths.items(), cells, strict=True):
             if column.shrinks_to and self._stream.is_terminal:
@@ -97,7 +97,7 @@ def cut(text: str, width: int) -> str:
     return set_cell_size(text, max(1, width - 1)).rstrip() + "…"
 
 
-def _shown(column: OutputColumn[Item], cell: Part | int | None) -> tuple[str, str]:
+def _shown(column: OutputColumn[Item], cell: StyledPart | int | None) -> tuple[str, str]:
     text, tone = split(f"{cell:,}" if isinstance(cell, int) else cell or "")
     return visible(without_passwords(text), limit=_LONGEST_NOTE) if column.shrinks_to else visible(text), tone
 

@@ -83,7 +83,7 @@ class _TextFormatter(logging.Formatter):
         return visible(without_passwords(super().format(record)), multiline=True)
 
 
-class _JsonFormatter(JsonFormatter):
+class _RecordFormatter(JsonFormatter):
     def format(self, record: logging.LogRecord) -> str:
         return to_json(record_of(json.loads(super().format(record))))
 
@@ -93,7 +93,7 @@ def _logging(format: str, level: str, masking: logging.Filter) -> Iterator[None]
     """The level is that of sagaops. The application's own loggers say no more than `info` unless it sets them."""
     root, own, migrations = (logging.getLogger(name) for name in (None, "sagaops", "alembic"))
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_JsonFormatter() if format == "json" else _TextFormatter())
+    handler.setFormatter(_RecordFormatter() if format == "json" else _TextFormatter())
     handler.addFilter(masking)  # For the records of the application and its libraries.
     levels = {logger: logger.level for logger in (root, own, migrations)}
     replaced = [each for each in root.handlers if getattr(each, "stream", None) is sys.stderr]

@@ -19,7 +19,7 @@ _ACCOUNTS = [f"{10 + number % 4}-{1000 + number}" for number in range(40)]
 _OLD_ACCOUNT = "770412"
 
 
-class Trade:
+class BankingTrade:
     suggestions = (
         ("status", "what needs attention"),
         ("show TRF-42", "a transfer that was refused halfway, and undone"),

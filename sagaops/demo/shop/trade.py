@@ -16,7 +16,7 @@ _MAIL_TROUBLE = range(2)
 """Both in minutes before the present."""
 
 
-class Trade:
+class ShopTrade:
     suggestions = (
         ("status", "what needs attention"),
         ("list --suspended", "the orders that a gateway outage left behind"),

@@ -99,7 +99,7 @@ class GraphView(View):
         else:
             self._describing.drop()
 
-    def on_sheet_moved(self) -> None:
+    def on_sheet_cursor_moved(self) -> None:
         self._describe()
         self.changed()
 

@@ -66,7 +66,7 @@ class OverviewView(View):
             self.sheet.show(partial(draw_overview, self._data, self._groups), anew=is_first)
             self.changed()
 
-    def on_sheet_moved(self) -> None:
+    def on_sheet_cursor_moved(self) -> None:
         self.changed()
 
     @property

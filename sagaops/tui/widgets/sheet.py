@@ -77,7 +77,7 @@ class Sheet(ScrollView, can_focus=True):
         Binding("enter", "follow"),
     ]
 
-    class Moved(Message):
+    class CursorMoved(Message):
         """The cursor is on another link."""
 
     def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
@@ -138,7 +138,7 @@ class Sheet(ScrollView, can_focus=True):
         before, self._spot, self._has_slipped = self.place, spot, by_slipping
         self.refresh()
         if self.place != before:
-            self.post_message(self.Moved())
+            self.post_message(self.CursorMoved())
 
     def render_lines(self, crop: Region) -> list[Strip]:
         self._plain, self._room = self.rich_style, self.scrollable_content_region.width

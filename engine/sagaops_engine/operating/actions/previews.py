@@ -21,7 +21,7 @@ from sagaops_engine.operating.shared.targets import Target, TargetSet
 from sagaops_engine.operating.shared.wording import counted
 from sagaops_engine.store.operating.snapshot import Snapshot
 
-Chosen: TypeAlias = TargetSet | Iterable[Actable | Target]
+PreviewInput: TypeAlias = TargetSet | Iterable[Actable | Target]
 
 
 class Preview:
@@ -162,7 +162,7 @@ def _distinct(action: TargetAction, targets: Iterable[Target], seen: set[object]
             yield target
 
 
-def preview(session: OperatorSession, action: Action | str, chosen: Chosen, limit: int | None) -> Preview:
+def preview(session: OperatorSession, action: Action | str, chosen: PreviewInput, limit: int | None) -> Preview:
     if limit is not None:
         require_count(limit, "The limit")
     if not isinstance(chosen, TargetSet):

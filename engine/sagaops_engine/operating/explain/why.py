@@ -29,7 +29,9 @@ _MOST_ROWS = 5
 _PROGRESS = {"done": "done", "skipped": "done by hand", "in_doubt": "in doubt", "owed": "still owed"}
 
 
-def explain(session: OperatorSession, snapshot: Snapshot, stored: reading.Stored, condition: str) -> Explanation:
+def explain(
+    session: OperatorSession, snapshot: Snapshot, stored: reading.StoredInstance, condition: str
+) -> Explanation:
     return _Explainer(session, snapshot, stored).explain(condition)
 
 
@@ -45,7 +47,7 @@ def _progress(steps: list[Undo]) -> str:
 
 
 class _Explainer:
-    def __init__(self, session: OperatorSession, snapshot: Snapshot, stored: reading.Stored) -> None:
+    def __init__(self, session: OperatorSession, snapshot: Snapshot, stored: reading.StoredInstance) -> None:
         self.session, self.snapshot = session, snapshot
         self.reason = stored.instance.reason
         self.instance, self.rows = reading.whole(snapshot, stored)

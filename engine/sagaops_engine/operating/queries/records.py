@@ -192,7 +192,7 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
         return self.saga, self.correlation_id
 
 
-def stored_instance(snapshot: Snapshot, saga: str, correlation_id: str) -> reading.Stored:
+def stored_instance(snapshot: Snapshot, saga: str, correlation_id: str) -> reading.StoredInstance:
     for stored in reading.instances_called(snapshot, correlation_id):
         if stored.instance.saga == saga and stored.instance.pruned_at is None:
             return stored
@@ -238,7 +238,7 @@ _AS_STORED = (
 )
 
 
-def to_saga_instance(session: OperatorSession, snapshot: Snapshot, stored: reading.Stored) -> SagaInstance:
+def to_saga_instance(session: OperatorSession, snapshot: Snapshot, stored: reading.StoredInstance) -> SagaInstance:
     instance, failing = stored.instance, stored.failing
     json_context = session.masker.decode(instance.context)
     shown = SagaInstance(

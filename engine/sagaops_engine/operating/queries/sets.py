@@ -210,7 +210,7 @@ class InstanceSet(LazySet[SagaInstance]):
                 raise AmbiguousError(wanted, [stored.instance.saga for stored in found])
             return to_saga_instance(self._session, snapshot, found[0]) if found else None
 
-    def search(self, snapshot: Snapshot) -> Screened[reading.Stored]:
+    def search(self, snapshot: Snapshot) -> Screened[reading.StoredInstance]:
         return Screened(InstanceList, snapshot, self._terms(snapshot))
 
     def read(self, snapshot: Snapshot, ids: Sequence[int]) -> list[SagaInstance]:

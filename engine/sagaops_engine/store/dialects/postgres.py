@@ -28,7 +28,7 @@ from sagaops_engine.store.dialects.postgres_sessions import (
     READER_SETTINGS,
     SHORT_LOCK_TIMEOUT,
     UPGRADE_SETTINGS,
-    Session,
+    ServerSession,
     to_sql,
     to_statement,
 )
@@ -99,7 +99,7 @@ class Postgres(Dialect):
     def prepare_connection(self, driver: Any, info: dict[str, Any]) -> None:
         if (version := driver.info.server_version // 10_000) < _OLDEST_VERSION:
             raise ConfigurationError(f"{self.address} is PostgreSQL {version}. Upgrade to {_OLDEST_VERSION} or later.")
-        info[SESSION] = session = Session(driver, SILENCE_SECONDS)
+        info[SESSION] = session = ServerSession(driver, SILENCE_SECONDS)
         self._identity = session.identity
 
     def prepare_host_engine(self, engine: Engine) -> None:
@@ -317,12 +317,12 @@ def _channel_and_lock(schema: str | None) -> tuple[str, int]:
     return channel, int(digest(channel, length=15), 16)
 
 
-def _session(connection: Connection) -> Session:
-    session: Session = connection.info[SESSION]
+def _session(connection: Connection) -> ServerSession:
+    session: ServerSession = connection.info[SESSION]
     return session
 
 
-def _writable_session(connection: Connection) -> Session:
+def _writable_session(connection: Connection) -> ServerSession:
     session = _session(connection)
     if session.is_read_only:  # Raised before anything is sent, so that the caller can go on with a new connection.
         raise psycopg.errors.ReadOnlySqlTransaction

@@ -70,7 +70,7 @@ _FIRST_QUERY = (
 )
 
 
-class Session:
+class ServerSession:
     """Prepares a new connection, and holds what was learnt about it."""
 
     def __init__(self, driver: Any, silence_limit: float) -> None:

@@ -24,7 +24,7 @@ _KEY = ("saga", "correlation_id")
 _MOST_PAYLOADS = 50
 
 
-class _Statements:
+class _HidingStatements:
     """A step sees its own payload and the context. Earlier payloads hold what has since left the context."""
 
     def __init__(self, database: Database) -> None:
@@ -70,7 +70,7 @@ def _documents_of(snapshot: Snapshot, keys: Collection[InstanceKey]) -> dict[Ins
     found: dict[InstanceKey, list[str | None]] = {key: [] for key in keys}
     # Unrouted events have no instance, and all share one empty key.
     if wanted := [key for key in keys if key[1]]:
-        statements = snapshot.database.cached(_Statements)
+        statements = snapshot.database.cached(_HidingStatements)
         for lookup in (statements.payloads, statements.contexts):
             for saga, correlation_id, document in lookup(snapshot.connection, wanted):
                 found[saga, correlation_id].append(document)

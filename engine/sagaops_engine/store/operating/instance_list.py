@@ -27,7 +27,7 @@ class InstanceList:
         stored = self._stored.count(limit)
         return stored if stored == limit else stored + self._arrivals.count(limit and limit - stored)
 
-    def read(self, cursors: Sequence[int]) -> list[reading.Stored]:
+    def read(self, cursors: Sequence[int]) -> list[reading.StoredInstance]:
         """Those that still match, newest first."""
         unseen, ids = self._split(cursors)
         found = [reading.unseen(self._snapshot, *each) for each in self._arrivals.read(unseen)]

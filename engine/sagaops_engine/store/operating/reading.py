@@ -24,7 +24,7 @@ from sagaops_engine.values.times import Micros
 _KEY = ("saga", "correlation_id")
 
 
-class Stored(Struct):
+class StoredInstance(Struct):
     """An instance without its open rows. It has no id if no worker has looked at it."""
 
     instance: Instance
@@ -45,7 +45,7 @@ class Placed(Struct):
         return self.row.id or 0
 
 
-class _Statements:
+class _ReadStatements:
     def __init__(self, database: Database) -> None:
         # The concatenations keep planners to the key, and away from the partial indexes.
         failing = "t.failure || '' IS NOT NULL AND t.settled_at IS NULL"
@@ -60,41 +60,41 @@ class _Statements:
         self.pruned = Lookup(database, instances, ["correlation_id"], _KEY, also="t.pruned_at IS NOT NULL")
 
 
-def read_instances(snapshot: Snapshot, *tests: Test) -> list[Stored]:
+def read_instances(snapshot: Snapshot, *tests: Test) -> list[StoredInstance]:
     columns = [instances.c[name] for name in (*INSTANCE_COLUMNS, "created_at")]
     query = select(*columns).where(*tests)
     return _to_stored(snapshot, snapshot.all(query))
 
 
-def stored_with_keys(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> dict[InstanceKey, Stored]:
+def stored_with_keys(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> dict[InstanceKey, StoredInstance]:
     """Pruned ones too, but none that so far has only rows."""
-    found = _to_stored(snapshot, snapshot.database.cached(_Statements).dated_instances(snapshot.connection, keys))
+    found = _to_stored(snapshot, snapshot.database.cached(_ReadStatements).dated_instances(snapshot.connection, keys))
     return {(each.instance.saga, each.instance.correlation_id): each for each in found}
 
 
-def _to_stored(snapshot: Snapshot, records: Sequence[Sequence[Any]]) -> list[Stored]:
+def _to_stored(snapshot: Snapshot, records: Sequence[Sequence[Any]]) -> list[StoredInstance]:
     """Each record has the INSTANCE_COLUMNS, and then `created_at`."""
     dated = [(to_instance(values[:-1]), values[-1]) for values in records]
-    found = [Stored(instance, created_at, instance.id or 0) for instance, created_at in dated]
+    found = [StoredInstance(instance, created_at, instance.id or 0) for instance, created_at in dated]
     troubled = {(each.instance.saga, each.instance.correlation_id): each for each in found if each.instance.trouble}
     if troubled:
-        for row in map(to_row, snapshot.database.cached(_Statements).failing(snapshot.connection, list(troubled))):
+        for row in map(to_row, snapshot.database.cached(_ReadStatements).failing(snapshot.connection, list(troubled))):
             troubled[row.saga, row.correlation_id].failing = row
     hide_secrets(snapshot, [each.failing for each in found if each.failing], [each.instance for each in found])
     return found
 
 
-def unseen(snapshot: Snapshot, cursor: int, saga: str, correlation_id: str, since: Micros) -> Stored:
-    return Stored(Instance(saga, correlation_id, snapshot.outline(saga).kind, active_at=since), since, cursor)
+def unseen(snapshot: Snapshot, cursor: int, saga: str, correlation_id: str, since: Micros) -> StoredInstance:
+    return StoredInstance(Instance(saga, correlation_id, snapshot.outline(saga).kind, active_at=since), since, cursor)
 
 
 def instances_with_keys(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> dict[InstanceKey, Instance]:
     """Without their rows, and not masked, since an action may save them."""
-    found = map(to_instance, snapshot.database.cached(_Statements).instances(snapshot.connection, keys))
+    found = map(to_instance, snapshot.database.cached(_ReadStatements).instances(snapshot.connection, keys))
     return {(instance.saga, instance.correlation_id): instance for instance in found}
 
 
-def instances_called(snapshot: Snapshot, correlation_id: str) -> list[Stored]:
+def instances_called(snapshot: Snapshot, correlation_id: str) -> list[StoredInstance]:
     """Of every kind, pruned ones too, and those that so far have only rows."""
     found = read_instances(snapshot, instances.c.correlation_id == correlation_id)
     known = [each.instance.saga for each in found]
@@ -124,7 +124,9 @@ def rows_with_ids(snapshot: Snapshot, ids: Sequence[int]) -> list[Placed]:
 
 def bare_rows(snapshot: Snapshot, ids: Sequence[int]) -> dict[int | None, Row]:
     """Not masked, since an action may save them. To show their text, use `shown_rows`."""
-    found = snapshot.database.cached(_Statements).by_id(snapshot.connection, [(each,) for each in ids]) if ids else ()
+    found = (
+        snapshot.database.cached(_ReadStatements).by_id(snapshot.connection, [(each,) for each in ids]) if ids else ()
+    )
     return {row.id: row for row in map(to_row, found)}
 
 
@@ -136,17 +138,17 @@ def shown_rows(snapshot: Snapshot, ids: Sequence[int]) -> dict[int | None, Row]:
 
 def marked_rows(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> list[Row]:
     """The instances' rows that wait for `ack`."""
-    rows = [*map(to_row, snapshot.database.cached(_Statements).marked(snapshot.connection, keys))] if keys else []
+    rows = [*map(to_row, snapshot.database.cached(_ReadStatements).marked(snapshot.connection, keys))] if keys else []
     hide_secrets(snapshot, rows)
     return rows
 
 
 def row_keys(snapshot: Snapshot, ids: Sequence[int]) -> Sequence[tuple[int, str, str]]:
     """Id, saga and correlation id."""
-    return snapshot.database.cached(_Statements).row_keys(snapshot.connection, [(each,) for each in ids])
+    return snapshot.database.cached(_ReadStatements).row_keys(snapshot.connection, [(each,) for each in ids])
 
 
-def whole(snapshot: Snapshot, stored: Stored) -> tuple[Instance, list[Row]]:
+def whole(snapshot: Snapshot, stored: StoredInstance) -> tuple[Instance, list[Row]]:
     """The instance with its open rows attached, and all of its rows, oldest first."""
     instance = stored.instance
     rows = [placed.row for placed in history(snapshot, instance.saga, instance.correlation_id)]
@@ -162,7 +164,7 @@ def effects_of(snapshot: Snapshot, ids: Sequence[int], limit: int) -> list[Place
 
 def sagas_with_ids(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, list[str]]:
     """For each correlation id, the definitions that have an instance or rows with it, and have not pruned it."""
-    statements, batch = snapshot.database.cached(_Statements), [(each,) for each in ids]
+    statements, batch = snapshot.database.cached(_ReadStatements), [(each,) for each in ids]
     pruned = {tuple(key) for key in statements.pruned(snapshot.connection, batch)}
     found: dict[str, list[str]] = {}
     for saga, correlation_id in sorted({tuple(key) for key in statements.owners(snapshot.connection, batch)} - pruned):

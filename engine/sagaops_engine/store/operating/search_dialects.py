@@ -72,7 +72,7 @@ class SearchDialect(ABC):
         """Whether an object at any depth below the top-level key `within` has this key and value."""
 
 
-class _Sqlite(SearchDialect):
+class _SqliteSearch(SearchDialect):
     def __init__(self, database: Database) -> None:
         super().__init__(database)
         # SQLAlchemy drops a table's hint on SQLite. This changes the compiler of the ledger's own engine only.
@@ -118,7 +118,7 @@ class _Sqlite(SearchDialect):
         return "$" + "".join(steps)
 
 
-class _Postgres(SearchDialect):
+class _PostgresSearch(SearchDialect):
     _DISCOURAGE = text(
         "SELECT " + ", ".join(f"set_config('enable_{way}', 'off', true)" for way in ("seqscan", "bitmapscan", "sort"))
     )
@@ -171,5 +171,5 @@ class _Postgres(SearchDialect):
 
 
 def search_dialect(database: Database) -> SearchDialect:
-    dialects: dict[str, type[SearchDialect]] = {"sqlite": _Sqlite, "postgresql": _Postgres}
+    dialects: dict[str, type[SearchDialect]] = {"sqlite": _SqliteSearch, "postgresql": _PostgresSearch}
     return dialects[database.dialect.name](database)

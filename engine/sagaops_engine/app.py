@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 from sqlalchemy import Connection
 
+from sagaops_engine.checking.registration import registered_sagas
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.domain import Domain
 from sagaops_engine.definitions.saga import Saga
@@ -51,6 +52,7 @@ class App:
             raise ConfigurationError("sagas and domains are lists, as in App(database, sagas=[OrderSaga]).")
         self.sagas, self.domains = tuple(sagas), tuple(domains)
         self.catalog = Catalog(self.sagas, self.domains)
+        registered_sagas.update(self.sagas)
         self.publish_listeners: list[PublishListener] = []
         self.use_database(database)
 

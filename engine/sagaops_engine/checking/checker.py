@@ -8,6 +8,7 @@ from sagaops_engine.checking.contexts import context_type_findings, live_context
 from sagaops_engine.checking.deploys import deploy_findings
 from sagaops_engine.checking.findings import Finding, to_allow_list, without_allowed
 from sagaops_engine.checking.processes import ProcessCheck
+from sagaops_engine.checking.registration import registration_findings
 from sagaops_engine.checking.sagas import SagaCheck
 from sagaops_engine.checking.wiring import Wiring
 from sagaops_engine.definitions.catalog import Catalog
@@ -46,6 +47,7 @@ def check(app: Application | Catalog, *, allow: Mapping[str, str] | None = None,
 def _declared(catalog: Catalog) -> Iterator[Finding]:
     wiring = Wiring(catalog)
     yield from wiring.findings()
+    yield from registration_findings(catalog)
     yield from annotation_findings(catalog)
     yield from context_type_findings(catalog)
     for name, definition in catalog.definitions.items():

@@ -28,6 +28,7 @@ class FindingKind(StrEnum):
     DEAD_END = "dead-end"
     POLICY_CYCLE = "policy-cycle"
     UNHEARD_EVENT = "unheard-event"
+    UNREGISTERED_SAGA = "unregistered-saga"
     STALE_ALLOW = "stale-allow"
     GONE_DECLARATION = "gone-declaration"
     GONE_STATE = "gone-state"

@@ -211,6 +211,7 @@ class Cart(BaseModel):
     secret: SecretStr | None = None
     hidden: int = Field(0, exclude=True)
     customer: str = Field("", validation_alias=AliasChoices("client", "customer"))
+    first_name: str = Field("", alias="firstName")
     _cache: int = 0
 
 
@@ -221,6 +222,7 @@ class Cart(BaseModel):
         ("colour", Colour.RED),
         ("tags", {"b", "a"}),
         ("pair", (1, 2)),
+        ("first_name", "Ada"),
         ("by_number", {3: Line("a")}),
         ("wait", timedelta(seconds=1.5)),
         ("at", datetime(2030, 10, 27, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Paris"))),
@@ -229,7 +231,7 @@ class Cart(BaseModel):
 )
 def test_a_field_comes_back_as_it_was_set(name, value):
     context_type = ContextType(Cart, __name__)
-    stored = context_type.store(Cart(**{name: value}), [], has_started=True)
+    stored = context_type.store(Cart().model_copy(update={name: value}), [], has_started=True)
     returned = getattr(context_type.load(stored.text, stored.types, has_started=True).value, name)
     assert returned == value and type(returned) is type(value)
     assert getattr(returned, "tzinfo", None) == getattr(value, "tzinfo", None)

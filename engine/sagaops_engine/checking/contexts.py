@@ -20,7 +20,7 @@ _WORDING = {
     FindingKind.GONE_FIELD: (
         Severity.WARNING,
         "with a stored key that {type} lacks",
-        "It is kept, and no step can read it. If the field was renamed, read the old key with a validation alias.",
+        "The key is kept. If its field was renamed, make sure that a validation alias reads it.",
     ),
 }
 

@@ -132,7 +132,7 @@ def _defaults(kind: Any) -> dict[str, Any]:
     for field in dataclasses.fields(kind):
         if isinstance(field.default, FieldInfo):
             if not field.default.is_required():
-                defaults[field.name] = field.default.get_default(call_default_factory=True, validated_data=defaults)
+                defaults[field.name] = field.default.get_default(call_default_factory=True)
         elif field.default is not dataclasses.MISSING:
             defaults[field.name] = field.default
         elif field.default_factory is not dataclasses.MISSING:

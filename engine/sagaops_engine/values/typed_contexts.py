@@ -6,13 +6,14 @@ No message quotes a value, which may be a secret.
 import dataclasses
 import inspect
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator
 
 from sagaops_engine.errors import PayloadError, UnstorableError
 from sagaops_engine.values import contexts
@@ -51,11 +52,29 @@ def path_text(path: Path) -> str:
 def validated(validator: TypeAdapter[Any], plain: object, path: Path = ()) -> Any:
     """Raises Misfit. It is not strict even if the type is, since JSON has no tuples, enums or nested models."""
     try:
-        return validator.validate_python(plain, strict=False, by_name=True)
+        return _reading_by_name(validator)(plain, strict=False)
     except ValidationError as error:
         raise Misfit({(*path, *each["loc"]): each["msg"] for each in error.errors()}) from None
     except Exception as error:  # The type's own validators may raise anything.
         raise Misfit({path: f"a validator raised {type(error).__name__}"}) from error
+
+
+@lru_cache(maxsize=256)
+def _reading_by_name(validator: TypeAdapter[Any]) -> Callable[..., Any]:
+    """`validate_python`, but it also finds a field that has an alias under its name, which is how it is stored."""
+    if "by_name" in inspect.signature(validator.validate_python).parameters:
+        return partial(validator.validate_python, by_name=True)
+    return SchemaValidator(_populated_by_name(validator.core_schema)).validate_python  # Before pydantic 2.11.
+
+
+def _populated_by_name(schema: Any) -> Any:
+    if type(schema) is list:
+        return [*map(_populated_by_name, schema)]
+    if type(schema) is not dict:
+        return schema
+    copy = {key: _populated_by_name(item) for key, item in schema.items()}
+    has_fields = schema.get("type") in ("model-fields", "dataclass-args", "typed-dict")
+    return {**copy, "populate_by_name": True} if has_fields else copy
 
 
 def to_plain(context: object) -> Document:
@@ -218,7 +237,7 @@ def _is_never_read(model: Any, name: str) -> bool:
     """Whether the field is left out on the way to the ledger or back, so that a difference is no conversion."""
     if isinstance(model, BaseModel):
         field = type(model).model_fields.get(name)
-        return field is not None and bool(field.exclude or field.exclude_if)
+        return field is not None and bool(field.exclude or getattr(field, "exclude_if", None))
     return not isinstance(model, Mapping) and not model.__dataclass_fields__[name].init
 
 

@@ -38,7 +38,7 @@ def delay(instance):
 
 
 async def as_task(app, each):
-    return delay(await app.wait_async(Stamp, each, timeout=120))
+    return delay(await app.wait_async(Stamp, each, timeout=60))
 
 
 async def one_at_a_time(app, ids):
@@ -51,7 +51,7 @@ async def as_tasks(app, ids):
 
 async def as_threads(app, ids):
     with ThreadPoolExecutor(len(ids)) as threads:
-        waits = [threads.submit(lambda each: delay(app.wait(Stamp, each, timeout=120)), each) for each in ids]
+        waits = [threads.submit(lambda each: delay(app.wait(Stamp, each, timeout=60)), each) for each in ids]
         return await asyncio.gather(*map(asyncio.wrap_future, waits))
 
 

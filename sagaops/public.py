@@ -5,9 +5,12 @@ from sagaops_engine.app import App
 from sagaops_engine.checking.checker import check
 from sagaops_engine.checking.findings import Finding
 from sagaops_engine.definitions.commands import REFUSED, Dispatch, Leg, Ref
-from sagaops_engine.definitions.decorators import ANY, FAIL, after_rollback, compensation, during, start_with
+from sagaops_engine.definitions.correlation import Alias
+from sagaops_engine.definitions.decorators import after_rollback, compensation, during, on_entry, start_with, when_late
 from sagaops_engine.definitions.domain import Domain
+from sagaops_engine.definitions.model import ANY, CHILDREN, FAIL, NOT_MINE
 from sagaops_engine.definitions.retry import RetryPolicy
+from sagaops_engine.definitions.saga import Child
 from sagaops_engine.errors import (
     ConfigurationError,
     DefinitionError,
@@ -47,14 +50,18 @@ from sagaops_engine.values.masking import SECRET_WORDS
 
 __all__ = [
     "ANY",
+    "CHILDREN",
     "FAIL",
+    "NOT_MINE",
     "REFUSED",
     "SECRET_WORDS",
     "Action",
     "ActionResult",
     "ActiveAttempt",
+    "Alias",
     "AmbiguousError",
     "App",
+    "Child",
     "CommandRun",
     "ConfigurationError",
     "DefinitionError",
@@ -100,5 +107,7 @@ __all__ = [
     "check",
     "compensation",
     "during",
+    "on_entry",
     "start_with",
+    "when_late",
 ]

@@ -43,6 +43,14 @@ class ForwardOnlyError(TransitionError):
     """A step asked for a state that the instance is in or has been in."""
 
 
+class AliasTakenError(SagaopsError):
+    """A step bound an alias that another open instance holds."""
+
+
+class ChildIdTakenError(SagaopsError):
+    """A step started a child whose id another instance has."""
+
+
 class UnstagedPublishError(SagaopsError):
     """`app.publish` was called inside a step, where a retry would publish again."""
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sagaops.diagrams.model import ANY_STATE, ELSEWHERE, ENDED, START, Action, Diagram, Edge, EdgeKind, Node, NodeKind
-from sagaops_engine.decisions.moves import TIMEOUT
 from sagaops_engine.decisions.rows import REFUSED_LEG
+from sagaops_engine.decisions.timers import TIMEOUT
 from sagaops_engine.definitions.commands import REFUSED
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, DefinitionKind
 from sagaops_engine.definitions.outline import Outline, Step

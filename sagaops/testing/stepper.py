@@ -10,7 +10,7 @@ from sagaops_engine.runtime.executor import Executed, JobExecutor, OnAbandoned
 from sagaops_engine.runtime.inline import InlineRunner
 from sagaops_engine.runtime.jobs import Job
 from sagaops_engine.runtime.session import WorkerSession
-from sagaops_engine.store import registry
+from sagaops_engine.store import aliases, registry
 
 
 class _Crash(BaseException):
@@ -56,6 +56,7 @@ class Stepper:
 
     def run_due(self) -> None:
         """Until nothing is due, or the session is ending."""
+        aliases.give_up_unclaimed(self._app.database)
         while not self.session.is_ending and (claim := self.session.claim(1)).found_any:
             try:
                 self._runner.run_all(claim.jobs)

@@ -87,7 +87,7 @@ class Wiring:
         heard = {bare for name, bare in outline.qualified.items() if name in recipients}
         sent = dict.fromkeys(outline.emits, definition.source)
         sources = [
-            *map(definition.source_of, definition.steps),
+            *map(definition.source_of, (*definition.steps, *definition.late_steps.values())),
             *(method.function.source for method in definition.compensation_methods.values()),
         ]
         for verbs, source in zip(outline.all_verbs, sources, strict=True):

@@ -29,6 +29,9 @@ ATTENTION_REASONS: Final = {
     Attention.DEFECT: AttentionReason(
         "unwound defect", "failed with an error, so the process unwound as it does for a refusal."
     ),
+    Attention.CHILD: AttentionReason(
+        "stray child", "tells of a child that did not end as its parent did. Reconcile the two by hand."
+    ),
     Attention.DEPTH: AttentionReason(
         "depth refusal", "never ran, because it lay deeper in a chain of reactions than max_depth allows."
     ),

@@ -1,17 +1,27 @@
-"""What runs next. All that needs no user code is settled on the way."""
+"""What an instance runs next. All that needs no user code is settled on the way. In order of priority:
 
+1. An operator's request to roll back, unless a doubt must be answered first.
+2. Notices from its parent or its children.
+3. The head of `run_first`: a row that was tried, a command, a compensation or an entry step. While that row is failed
+   or backing off, nothing else runs.
+4. Events, in the order recorded, as far as they came by the time of the first timed row that is due.
+5. That timed row: the timer, a scheduled event or the CHILDREN step.
+"""
+
+from sagaops_engine.decisions.children import adopt
 from sagaops_engine.decisions.deploys import fit_among_versions, pass_over, take_up
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.interventions import CANCEL
-from sagaops_engine.decisions.kinds import fit_of, rules_for
+from sagaops_engine.decisions.kinds import rules_for
 from sagaops_engine.decisions.missing import Missing, Part, missing_for_row, missing_way_on
 from sagaops_engine.decisions.moves import fire_timer
 from sagaops_engine.decisions.outcomes import Declined, Done, Outcome, Raised
+from sagaops_engine.decisions.parking import discard_useless_events, park_crowd, rest
 from sagaops_engine.decisions.recipients import emitted
 from sagaops_engine.decisions.rollback import begin_rollback
-from sagaops_engine.decisions.rows import Attention, Discard, Kind, Row, Status
+from sagaops_engine.decisions.rows import Attention, Kind, Row, Status
 from sagaops_engine.decisions.settling import refuse, settle
 from sagaops_engine.decisions.timing import Fit, beat_deadline
 from sagaops_engine.definitions.commands import Effect, domain_of
@@ -19,67 +29,67 @@ from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
 from sagaops_engine.errors import MissingCorrelationError, NotFoundError, suggestion
 from sagaops_engine.values import documents
-from sagaops_engine.values.times import to_micros
 
-_CROWD = 16
+_TAKES_ITS_TURN = (Fit.NOW, Fit.STRAGGLER, Fit.UNKNOWN)
+"""An event that only other code can run takes its turn too, since nothing may overtake it."""
 
 
 def choose(instance: Instance, definition: Definition, env: Environment, *, all_seen: bool) -> Row | None:
     """Returns the row to run, or None once the instance has been put to rest.
 
-    `all_seen` says that the open rows were read in this transaction. Only then may a timer fire.
+    `all_seen` says that the open rows were read in this transaction. Only then may a timer fire or a scheduled event
+    run, because an event that came in time may be among those that a worker with an older copy has not seen.
     """
+    if instance.state is None and instance.progress.parent is None:
+        adopt(instance, definition.start_event)
     while row := _next_row(instance, definition, env, all_seen):
         if not _settle_unaided(instance, definition, row, env):
             # A running row stays due: that is how a claim finds it if this worker dies.
             instance.schedule(row, min(row.due_at or env.now, env.now))
             if all_seen:
-                _park_crowd(instance, row)
+                park_crowd(instance, row)
             return row
     return None
 
 
 def _next_row(instance: Instance, definition: Definition, env: Environment, all_seen: bool) -> Row | None:
-    now = env.now
-    if instance.finished_at is not None:
-        instance.discard_leftovers(now)
-        return None
+    is_over = instance.finished_at is not None
     if request := instance.request:
-        if instance.must_finish:
-            instance.discard_late(request, now)
+        if is_over or instance.must_finish:
+            instance.discard_late(request, env.now)
         elif instance.run_first and _is_open_question(instance.run_first[0]):
             instance.schedule(request, None)
         else:
             return request
-    if missing := missing_way_on(definition, instance.state):
+    if instance.notices:
+        return instance.notices[0]
+    if instance.waiting and (is_over or (instance.is_rolling_back and instance.changes.moves)):
+        # Now, so that operators see them during a long rollback, and so that none is left for a new run to find.
+        discard_useless_events(instance, definition, env)
+    if not is_over and (missing := missing_way_on(definition, instance.state)):
         for row in instance.open_rows:
             if row.is_blocked:
                 instance.schedule(row, None)
             else:
                 pass_over(instance, row, str(missing), env)
         return None
-    chosen = _next_first(instance, env) if instance.run_first else _next_event(instance, definition, env)
-    if chosen is None or (chosen is instance.timer and not all_seen):
-        _rest(instance, definition, env)
+    if instance.run_first:
+        chosen, fit = _head_if_ready(instance.run_first[0], env), Fit.NOW
+    else:
+        chosen, fit = _next_event(instance, definition, env)
+    if chosen is None or (not all_seen and chosen in instance.timed_rows):
+        rest(instance, definition, env)
         return None
-    if missing := _missing(instance, definition, chosen, env):
-        _rest(instance, definition, env, behind=chosen)
+    if missing := _missing(instance, definition, chosen, fit, env):
+        rest(instance, definition, env, behind=chosen)
         pass_over(instance, chosen, str(missing), env)
         return None
     if chosen.passed_over_by:
         take_up(instance, chosen)
+    if fit is Fit.STRAGGLER:
+        chosen.detail.late = True
+        instance.touch(chosen)
     return chosen
-
-
-def _missing(instance: Instance, definition: Definition, row: Row, env: Environment) -> Missing | None:
-    """What other code has, and this code would need to run the row."""
-    if row is instance.timer and row.saga in env.unaddressed:
-        return Missing(Part.STEP, "an event that may have come in time")
-    if missing := missing_for_row(definition, env.catalog.commands, row, instance.state):
-        return missing
-    if row.kind == Kind.EVENT and not instance.run_first and fit_of(instance, definition, row) is not Fit.NOW:
-        return Missing(Part.STEP, f"{row.name} in the state {instance.state}")
-    return None
 
 
 def _is_open_question(row: Row) -> bool:
@@ -87,52 +97,42 @@ def _is_open_question(row: Row) -> bool:
     return row.status == Status.IN_DOUBT or row.detail.resolution is not None
 
 
-def _next_first(instance: Instance, env: Environment) -> Row | None:
-    row = instance.run_first[0]
-    return None if row.is_blocked or (row.detail.tries and (row.due_at or 0) > env.now) else row
+def _head_if_ready(row: Row, env: Environment) -> Row | None:
+    is_backing_off = row.detail.tries and (row.due_at or 0) > env.now
+    return None if row.is_blocked or row.detail.awaited or is_backing_off else row
 
 
-def _next_event(instance: Instance, definition: Definition, env: Environment) -> Row | None:
-    """The first that can run, or that this code does not know and so must not overtake. Else an expired timer."""
-    timer = instance.timer
-    expired = timer if timer and (timer.detail.deadline or 0) <= env.now else None
+def _next_event(instance: Instance, definition: Definition, env: Environment) -> tuple[Row | None, Fit]:
+    """The first event that can run, unless it was recorded after the time of a timed row that is due."""
+    expired, its_fit = _first_expired(instance, definition, env)
     for position in range(instance.ruled_out, len(instance.waiting)):
         row = instance.waiting[position]
         fit = fit_among_versions(instance, definition, row, env)
-        if fit is not Fit.NOW and fit is not Fit.UNKNOWN:
+        if fit not in _TAKES_ITS_TURN:
             if position == instance.ruled_out:
                 instance.ruled_out += 1
         elif not expired or beat_deadline(row, expired, env.pauses):
-            return row
-    return expired
+            return row, fit
+    return expired, its_fit
 
 
-def _rest(instance: Instance, definition: Definition, env: Environment, behind: Row | None = None) -> None:
-    """Parks or discards every row that cannot run, so that no claim finds the instance until something changes."""
-    now = env.now
-    for row in list(instance.waiting):
-        fit = fit_among_versions(instance, definition, row, env)
-        if fit is Fit.LATE:
-            instance.discard_late(row, now)
-        elif fit is Fit.IGNORED:
-            instance.close(row, Status.DISCARDED, now, Discard.IGNORED)
-        elif row is not behind:
-            stalls_at = row.recorded_at + to_micros(env.settings.stall_after) if fit is Fit.EARLY else None
-            instance.schedule(row, None, stalls_at)
-            if row.passed_over_by and fit is not Fit.UNKNOWN:
-                take_up(instance, row)
-    for position, row in enumerate(instance.run_first):
-        if position or row.is_blocked:
-            instance.schedule(row, None)
-    if (timer := instance.timer) and timer is not behind:
-        instance.schedule(timer, None if instance.run_first or behind else timer.detail.deadline)
+def _first_expired(instance: Instance, definition: Definition, env: Environment) -> tuple[Row | None, Fit]:
+    first, its_fit, earliest = None, Fit.NOW, env.now + 1
+    for row in instance.timed_rows:
+        if (deadline := row.detail.deadline or 0) < earliest:
+            fit = Fit.NOW if row is instance.timer else fit_among_versions(instance, definition, row, env)
+            if fit in _TAKES_ITS_TURN:
+                first, its_fit, earliest = row, fit, deadline
+    return first, its_fit
 
 
-def _park_crowd(instance: Instance, running: Row) -> None:
-    """Other workers' claims would step over each of these rows for as long as the instance is leased."""
-    for row in instance.waiting[_CROWD:]:
-        if row is not running:
-            instance.schedule(row, None, row.stalls_at)
+def _missing(instance: Instance, definition: Definition, row: Row, fit: Fit, env: Environment) -> Missing | None:
+    """What other code has, and this code would need to run the row."""
+    if env.unaddressed and row.saga in env.unaddressed and row in instance.timed_rows:
+        return Missing(Part.STEP, "an event that may have come in time")
+    if missing := missing_for_row(definition, env.catalog.commands, row, instance.state):
+        return missing
+    return Missing(Part.STEP, f"{row.name} in the state {instance.state}") if fit is Fit.UNKNOWN else None
 
 
 def _settle_unaided(instance: Instance, definition: Definition, row: Row, env: Environment) -> bool:

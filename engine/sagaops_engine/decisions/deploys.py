@@ -53,12 +53,13 @@ def fit_among_versions(instance: Instance, definition: Outline, event: Row, env:
     fit = fit_of(instance, definition, event)
     if fit is Fit.UNKNOWN and is_heard_by_no_version(event, env):
         return Fit.LATE
-    if fit is Fit.EARLY or fit is Fit.LATE:
+    if fit is Fit.EARLY or fit is Fit.LATE or fit is Fit.STRAGGLER:
         for other in env.routes.versions.get(event.saga, ()):
             if other.fingerprint != env.catalog.fingerprints[event.saga]:
                 seen_by_other = as_renamed(instance, other)
-                other_fit = fit_of(seen_by_other, other, event) if seen_by_other.state in other.open_states else fit
-                if other_fit is Fit.NOW:
+                can_judge = instance.finished_at is not None or seen_by_other.state in other.open_states
+                other_fit = fit_of(seen_by_other, other, event) if can_judge else fit
+                if other_fit is Fit.NOW or (other_fit is Fit.STRAGGLER and fit is Fit.LATE):
                     return Fit.UNKNOWN
                 if other_fit is Fit.EARLY:
                     fit = Fit.EARLY

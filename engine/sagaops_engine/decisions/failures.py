@@ -5,9 +5,10 @@ from sagaops_engine.decisions.error_groups import errors_inside, main_error, pol
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Raised
 from sagaops_engine.decisions.rows import Attempt, Kind, Row, Status
+from sagaops_engine.definitions.model import FAIL
 from sagaops_engine.errors import InterruptedTryError, WorkerLostError
 from sagaops_engine.values.text import digest, storable
-from sagaops_engine.values.times import to_micros
+from sagaops_engine.values.times import Micros, to_micros
 
 MAX_KEPT_TRIES = 20
 CRASHES_TO_ISOLATE = 2
@@ -65,6 +66,21 @@ def retry_later(instance: Instance, row: Row, raised: Raised, env: Environment) 
     return True
 
 
+def rolls_back_in_the_end(raised: Raised) -> bool:
+    """Whether the policy that matches has `then=FAIL`."""
+    position = policy_position(raised.error, raised.retries)
+    return position is not None and raised.retries[position].then is FAIL
+
+
+def give_up(instance: Instance, row: Row, now: Micros) -> str:
+    """Closes a row whose author chose a rollback over an operator's attention, and returns the rollback's reason."""
+    attempt = row.detail.tries[-1]
+    reason = f"{row.name} failed: {attempt.error_type}: {attempt.message}"
+    instance.close(row, Status.FAILED, now, reason)
+    row.failure = None
+    return reason
+
+
 def block(instance: Instance, row: Row, status: str = Status.FAILED) -> None:
     row.status = status
     instance.schedule(row, None)
@@ -89,7 +105,7 @@ def needs_start_mark(row: Row, runs_once: bool) -> bool:
 def take_over(instance: Instance, env: Environment) -> None:
     """Accounts for the row that a dead worker held."""
     row = next((row for row in instance.open_rows if row.key == instance.running_key), None)
-    if row is None or row.is_blocked or row.kind in (Kind.TIMER, Kind.REQUEST):
+    if row is None or row.is_blocked or row.kind in (Kind.TIMER, Kind.REQUEST, Kind.NOTICE):
         return
     started = row.status == Status.RUNNING
     if not started and needs_start_mark(row, row.detail.once):

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from sagaops_engine.decisions.identity import Identity, identity_of
 from sagaops_engine.decisions.outcomes import Done
 from sagaops_engine.decisions.publications import Publication
-from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Origin, Row, Status
+from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Origin, Parent, Row, Status, own_key
 from sagaops_engine.definitions.model import COMPENSATING
 from sagaops_engine.values.times import Micros
 
@@ -29,7 +29,21 @@ class Progress(Struct, omit_defaults=True, gc=False):
     owed: list[Debt] = []
     """In commit order. A rollback turns these into rows."""
     fired: list[str] = []
-    """Legs that fire once and stay in their state."""
+    """Legs that fire once and stay in their state. In a saga with `again`, the events that have run in this run."""
+    run: int = 0
+    """How many runs came before this one."""
+    reentries: int = 0
+    """How often it has entered a state that it had been in."""
+    stayed: tuple[str, ...] = ()
+    """The events whose steps have committed since the state was entered. A join is complete once all its are here."""
+    children: int = 0
+    """How many it has started. The next one gets this position."""
+    open_children: int = 0
+    gathered: int = 0
+    """How many of them have been given to a CHILDREN step."""
+    parent: Parent | None = None
+    undo_requested: bool = False
+    """Its parent waits to hear that it has rolled back."""
     rollback_ends: str | None = None
     """While rolling back, the state that it will end in."""
     unwindings: int = 0
@@ -53,15 +67,20 @@ class Changes(Struct, gc=False):
     added: tuple[Row, ...] = ()
     removed: tuple[int, ...] = ()
     publications: tuple[Publication, ...] = ()
-    reactions: tuple[Row, ...] = ()
-    """New rows for other instances of a policy. Unlike `added`, they may turn out to be duplicates."""
-    moves: tuple[tuple[str | None, str, str], ...] = ()
-    """Source, target and the name of the row that led there."""
+    messages: tuple[Row, ...] = ()
+    """New rows for other instances: reactions and notices. Unlike `added`, they may turn out to be duplicates."""
+    child_starts: tuple[Row, ...] = ()
+    children_to_undo: range | None = None
+    """By position."""
+    aliases: tuple[tuple[str, str], ...] = ()
+    moves: tuple[tuple[str | None, str | None, str], ...] = ()
+    """Source, target and the name of the row that led there. A new run begins with a move to no target."""
     context: bool = False
     payloads: tuple[Row, ...] = ()
     processed: int = 0
     failures: int = 0
-    finished: bool = False
+    finished_in: tuple[tuple[str, int], ...] = ()
+    """Each state that it finished in, with 1, or with -1 where its parent's rollback took that back."""
 
 
 class Instance(Struct, eq=False, gc=False):
@@ -85,20 +104,30 @@ class Instance(Struct, eq=False, gc=False):
     finished_at: Micros | None = None
     pruned_at: Micros | None = None
     trouble: str | None = None
+    root_id: int | None = None
+    """For a child, its topmost ancestor."""
     deadline: Micros | None = None
     waiting: list[Row] = []
     """Events that have not been tried, in the order recorded."""
     run_first: list[Row] = []
-    """Commands, compensations and an event that was tried. They go first, in this order."""
+    """Commands, compensations, an entry step and any row that was tried. They go first, in this order."""
     timer: Row | None = None
     request: Row | None = None
+    scheduled: tuple[Row, ...] = ()
+    """Scheduled events, and the CHILDREN step once its children have finished. They follow the timer's rules."""
+    notices: list[Row] = []
     changes: Changes = field(default_factory=Changes)
     ruled_out: int = 0
     """How many of the first waiting events cannot run in this state. It spares each step a walk past them."""
 
     @property
     def open_rows(self) -> list[Row]:
-        return [row for row in (self.request, *self.run_first, *self.waiting, self.timer) if row]
+        rows = (self.request, *self.run_first, *self.notices, *self.waiting, *self.scheduled, self.timer)
+        return [row for row in rows if row]
+
+    @property
+    def timed_rows(self) -> tuple[Row, ...]:
+        return (*self.scheduled, self.timer) if self.timer else self.scheduled
 
     @property
     def is_rolling_back(self) -> bool:
@@ -112,7 +141,8 @@ class Instance(Struct, eq=False, gc=False):
 
     def attach(self, row: Row) -> None:
         """Takes up an open row."""
-        if row.detail.tries:
+        # A straggler that a rollback interrupted has been tried, but waits until the rollback is over.
+        if row.detail.tries and not (row.detail.late and self.is_rolling_back):
             self.run_first.insert(0, row)
         elif row.kind == Kind.EVENT:
             self.waiting.append(row)
@@ -120,8 +150,17 @@ class Instance(Struct, eq=False, gc=False):
             self.timer = row
         elif row.kind == Kind.REQUEST:
             self.request = row
+        elif row.kind == Kind.NOTICE:
+            self.notices.append(row)
+        elif row.kind == Kind.SCHEDULED or row.kind == Kind.CHILDREN:
+            self.scheduled += (row,)
         else:
             self.run_first.append(row)
+
+    def own_row(self, kind: str, name: str, *key: object, payload: str | None = None) -> Row:
+        """A new row of this instance. Its key, and so its idempotency key, differs from that of any earlier run."""
+        parts = (*key, f"run {self.progress.run}") if self.progress.run else key
+        return Row(self.saga, self.correlation_id, own_key(*map(str, parts)), kind, name, payload)
 
     def add(self, row: Row, now: Micros) -> None:
         row.recorded_at = now
@@ -151,6 +190,10 @@ class Instance(Struct, eq=False, gc=False):
             self.request = None
         elif row in self.run_first:
             self.run_first.remove(row)
+        elif row.kind == Kind.NOTICE:
+            self.notices.remove(row)
+        elif row in self.scheduled:
+            self.scheduled = tuple(each for each in self.scheduled if each is not row)
         else:
             position = self.waiting.index(row)
             del self.waiting[position]
@@ -173,30 +216,38 @@ class Instance(Struct, eq=False, gc=False):
         if done.context is not None:
             self.set_context(done.context.text, done.context.types)
         self.changes.publications += tuple(done.publications)
-        self.changes.reactions += done.reactions
+        self.changes.messages += done.reactions
         self.changes.processed += 1
 
     def discard_late(self, row: Row, now: Micros) -> None:
         """A late event waits for `ack`, unless it tells the operator nothing new."""
-        if row.detail.origin == Origin.OWN_COMMAND or self._had_before_pruning(row):
+        if row.detail.origin == Origin.OWN_COMMAND or self.had_before_pruning(row):
             self.close(row, Status.DISCARDED, now, Discard.IGNORED)
         else:
             self.close(row, Status.DISCARDED, now, Discard.LATE)
             row.attention = Attention.LATE
 
-    def _had_before_pruning(self, row: Row) -> bool:
-        if self.pruned_at is None:
+    def had_before_pruning(self, row: Row) -> bool:
+        if not (self.progress.pruned_events or self.progress.seen):
             return False
         return row.key in self.progress.seen or any(map(identity_of(row).is_same_event, self.progress.pruned_events))
 
+    def remove(self, row: Row) -> None:
+        """Deletes a timer or a scheduled row that has been replaced. It never ran, so history has no use for it."""
+        self._detach(row)
+        if row.id is None:
+            self.changes.added = tuple(each for each in self.changes.added if each is not row)
+        else:
+            self.changes.rows.pop(row.id, None)
+            self.changes.removed += (row.id,)
+
     def drop_timer(self) -> None:
-        if timer := self.timer:
-            self.timer = None
-            if timer.id is None:
-                self.changes.added = tuple(row for row in self.changes.added if row is not timer)
-            else:
-                self.changes.rows.pop(timer.id, None)
-                self.changes.removed += (timer.id,)
+        if self.timer:
+            self.remove(self.timer)
+
+    def drop_scheduled(self, now: Micros) -> None:
+        for row in self.scheduled:
+            self.close(row, Status.DISCARDED, now, Discard.DROPPED)
 
     def set_context(self, context: str, types: str | None = None) -> None:
         self.progress.context_types = types
@@ -207,15 +258,8 @@ class Instance(Struct, eq=False, gc=False):
         self.drop_timer()
         self.changes.moves += ((self.state, target, cause.name),)
         self.state, self.entered_at, cause.target, self.ruled_out = target, now, target, 0
-        if target not in self.progress.visited:
+        self.progress.stayed = ()
+        if target in self.progress.visited:
+            self.progress.reentries += 1
+        else:
             self.progress.visited.append(target)
-
-    def finish(self, now: Micros) -> None:
-        self.finished_at, self.changes.finished = now, True
-        self.progress.owed = []
-        self.drop_timer()
-        self.discard_leftovers(now)
-
-    def discard_leftovers(self, now: Micros) -> None:
-        for row in self.open_rows:
-            self.discard_late(row, now)

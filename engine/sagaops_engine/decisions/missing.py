@@ -8,7 +8,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from sagaops_engine.decisions.rows import REFUSED_LEG, Kind, Row, is_command_name
-from sagaops_engine.definitions.model import DefinitionKind
+from sagaops_engine.definitions.model import CHILDREN, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 
 
@@ -53,7 +53,7 @@ def missing_undo(outline: Outline, commands: Container[str], name: str) -> Missi
     """For a saga's compensation or a command's undo. Either must run in the end, so it waits for code that has it."""
     if is_command_name(name):
         return None if name in commands else Missing(Part.COMMAND, name)
-    if name == REFUSED_LEG or outline.renamed.get(name, name) in outline.compensations:
+    if name in (REFUSED_LEG, CHILDREN) or outline.renamed.get(name, name) in outline.compensations:
         return None
     return Missing(Part.COMPENSATION, name)
 
@@ -69,8 +69,14 @@ def missing_for_row(outline: Outline, commands: Container[str], row: Row, state:
         return missing_undo(outline, commands, row.name)
     if row.kind == Kind.TIMER:
         return missing_state(outline, row.detail.target)
-    # An event that was tried keeps its turn, so it must run in this very state.
-    keeps_turn = row.detail.tries and outline.kind is DefinitionKind.SAGA and not row.detail.unroutable
-    if keeps_turn and row.name in outline.steps_for and (state, row.name) not in outline.step_at:
+    if row.kind == Kind.NOTICE:
+        return None
+    if row.detail.late:
+        return None if row.name in outline.late_steps else Missing(Part.STEP, f"a late {row.name}")
+    # These cannot wait for another state: a row that was tried keeps its turn, and the others belong to this one.
+    was_tried = row.detail.tries and outline.kind is DefinitionKind.SAGA and not row.detail.unroutable
+    belongs_here = row.kind in (Kind.ENTRY, Kind.CHILDREN) or (was_tried and row.name in outline.steps_for)
+    opens_new_run = outline.again and row.name == outline.start_event
+    if belongs_here and (state, row.trigger) not in outline.step_at and not opens_new_run:
         return Missing(Part.STEP, f"{row.name} in the state {state}")
-    return missing_event(outline, row.name)
+    return None if belongs_here else missing_event(outline, row.name)

@@ -1,56 +1,73 @@
-"""How a saga moves between states, and the timers that a state sets."""
+"""How a saga moves between states."""
 
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import fail_at_once
-from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.rollback import begin_rollback
+from sagaops_engine.decisions.instances import Instance, Progress
+from sagaops_engine.decisions.rollback import begin_rollback, finish
 from sagaops_engine.decisions.rows import (
-    Detail,
     Kind,
     Row,
     Status,
-    own_key,
 )
+from sagaops_engine.decisions.timers import TIMEOUT, note_state, plan_gathering, set_timer
+from sagaops_engine.definitions.model import CHILDREN, ENTRY
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import ForwardOnlyError, TransitionError, suggestion
 from sagaops_engine.values.times import Micros, to_micros
 
-TIMEOUT = "timeout"
 
-
-def bad_move(instance: Instance, definition: Outline, target: str) -> TransitionError | None:
-    if target not in definition.states:
-        return TransitionError(f"{definition.name} has no state {target!r}. {suggestion(target, definition.states)}")
-    if target in instance.progress.visited:
-        return ForwardOnlyError(f"{definition.name} has been in {target!r} already, and sagas never go back.")
+def bad_move(instance: Instance, outline: Outline, target: str) -> TransitionError | None:
+    if target not in outline.states:
+        return TransitionError(f"{outline.name} has no state {target!r}. {suggestion(target, outline.states)}")
+    # A finished instance can only be opening a new run, which has been nowhere yet.
+    if target in instance.progress.visited and target not in outline.revisit and instance.finished_at is None:
+        return ForwardOnlyError(
+            f"{outline.name} has been in {target!r} already, and sagas never go back. To loop, name it in revisit."
+        )
     return None
 
 
-def enter(instance: Instance, definition: Outline, state: str, cause: Row, now: Micros) -> None:
+def enter(instance: Instance, outline: Outline, state: str, cause: Row, now: Micros) -> None:
+    """Moves to a state, and sets off what belongs to it: its timer, its entry step and its CHILDREN step."""
     instance.move(state, cause, now)
-    instance.progress.visited += definition.old_names.get(state, ())  # Nor may old code go back there.
-    if state in definition.end_states:
-        instance.finish(now)
-    elif timeout := definition.timeouts.get(state):
-        deadline = now + to_micros(timeout.seconds)
-        timer = Row(instance.saga, instance.correlation_id, own_key("timer", state), Kind.TIMER, TIMEOUT)
-        timer.due_at, timer.cause_id, timer.detail = (
-            deadline,
-            cause.id,
-            Detail(deadline=deadline, target=timeout.target),
-        )
-        instance.add(timer, now)
+    progress = instance.progress
+    for old_name in outline.old_names.get(state, ()):  # Nor may old code go back there.
+        if old_name not in progress.visited:
+            progress.visited.append(old_name)
+    if state in outline.end_states:
+        finish(instance, cause, now)
+        return
+    if timeout := outline.timeouts.get(state):
+        set_timer(instance, outline, cause, now + to_micros(timeout.seconds), now)
+    if step := outline.step_at.get((state, ENTRY)):
+        entry = instance.own_row(Kind.ENTRY, step.name, "entry", state, progress.reentries)
+        instance.add(entry.caused_by(cause), now)
+    if instance.scheduled or (state, CHILDREN) in outline.step_at:
+        plan_gathering(instance, outline, cause, now, now)
+        note_state(instance, outline)
 
 
-def fire_timer(instance: Instance, definition: Outline, timer: Row, env: Environment) -> None:
+def open_new_run(instance: Instance) -> None:
+    """Makes a finished instance as one that has not started. Its rows stay, and so refuse every redelivery."""
+    earlier = instance.progress
+    # An event that was pruned with no event_id would be taken for every later one with the same payload.
+    remembered = [each for each in earlier.pruned_events if each.event_id is not None]
+    if instance.pruned_at is None:  # Otherwise the pruning has taken it out of its state's count.
+        instance.changes.moves += ((instance.state, None, ""),)
+    instance.progress = Progress(run=earlier.run + 1, pruned_events=remembered)
+    instance.state = instance.reason = instance.finished_at = instance.pruned_at = instance.root_id = None
+    instance.set_context("{}")
+
+
+def fire_timer(instance: Instance, outline: Outline, timer: Row, env: Environment) -> None:
     target, now = timer.detail.target, env.now
-    if target is not None and (error := bad_move(instance, definition, target)):
+    if target is not None and (error := bad_move(instance, outline, target)):
         timer.attempts += 1
         fail_at_once(instance, timer, error, env)
         return
     instance.close(timer, Status.PROCESSED, now)
     timer.error, timer.worker, instance.active_at = None, env.worker, now
     if target is None:
-        begin_rollback(instance, definition, timer, TIMEOUT, now)
+        begin_rollback(instance, outline, timer, TIMEOUT, now)
     else:
-        enter(instance, definition, target, timer, now)
+        enter(instance, outline, target, timer, now)

@@ -8,6 +8,29 @@ from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.definitions.retry import Retries
 from sagaops_engine.values.contexts import StoredContext
+from sagaops_engine.values.times import Micros
+
+
+class Scheduled(Struct, frozen=True):
+    at: Micros
+    payload: str
+
+
+class NewChild(Struct, frozen=True):
+    start: Row
+    required: bool
+
+
+class Plans(Struct, gc=False):
+    """What a step has asked for with the rarer verbs."""
+
+    stays: bool = False
+    deadline: Micros | None = None
+    schedule: dict[str, Scheduled | None] = {}
+    """By event. None takes it off the schedule."""
+    aliases: list[tuple[str, str]] = []
+    children: dict[tuple[str, str], NewChild] = {}
+    """By saga and id."""
 
 
 class Done(Struct, frozen=True, gc=False):
@@ -17,6 +40,7 @@ class Done(Struct, frozen=True, gc=False):
     """What the step gave to `transition_to`."""
     reactions: tuple[Row, ...] = ()
     """The commands that a policy's `for_each` asks for."""
+    plans: Plans | None = None
 
 
 class GaveUp(Struct, frozen=True):

@@ -1,13 +1,16 @@
 """The row that an event becomes for one consumer, and how its id is found."""
 
+from typing import Literal
 from uuid import uuid4
 
+from sagaops_engine.decisions.aliases import aliased_row
 from sagaops_engine.decisions.kinds import rules_for
 from sagaops_engine.decisions.publications import Publication, discarded, event_row, follow, staged_id
-from sagaops_engine.decisions.rows import UNADDRESSED, Detail, Discard, Kind, Origin, Row, event_key
+from sagaops_engine.decisions.rows import UNADDRESSED, AliasUse, Detail, Discard, Kind, Origin, Row, event_key
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.commands import qualified_event
 from sagaops_engine.definitions.definition import Definition
+from sagaops_engine.definitions.model import NOT_MINE, Keyword
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import InputError, MissingCorrelationError, MissingEventIdError
 from sagaops_engine.values import documents
@@ -45,7 +48,7 @@ def row_for(consumer: Outline, name: str, publication: Publication, document: Do
     """Raises InputError if the event lacks an id that the consumer needs. It hears the event as `name`."""
     if consumer.trigger:
         row = _reaction(consumer, consumer.trigger, name, publication)
-    elif consumer.correlate_by or isinstance(consumer, Definition):
+    elif consumer.correlations[name].path or isinstance(consumer, Definition):
         row = _addressed(consumer, name, publication, document)
     else:  # Only the consumer's own function can find the id, so a worker that has it will.
         row = event_row(consumer.name, UNADDRESSED, event_key(name, uuid4().hex), name, publication)
@@ -77,38 +80,57 @@ def _reaction(policy: Outline, command: str, name: str, publication: Publication
 
 
 def _addressed(consumer: Outline, name: str, publication: Publication, document: Document) -> Row:
-    cause, event_id = publication.cause, publication.event_id
-    correlation_id = _find_id(consumer, name, document)
-    if correlation_id is None and publication.is_emitted and cause and cause.saga == consumer.name:
-        correlation_id = cause.correlation_id
-    if correlation_id is None:
-        if rules_for(consumer).ignores_without_id(consumer, name):
-            return discarded(consumer.name, name, publication, Discard.IGNORED)
-        path = consumer.correlate_by
-        raise MissingCorrelationError(
-            f"{consumer.name} finds no id in {name!r}: "
-            + (f"add {path!r} to the payload." if path else "its correlate_by function returned None.")
-        )
-    repeats = name in consumer.repeating_events
-    if repeats and event_id is None:
-        raise MissingEventIdError(f"{name!r} repeats in {consumer.name}, so each one needs its own event_id.")
-    row = event_row(consumer.name, correlation_id, event_key(name, event_id) if repeats else name, name, publication)
-    return rules_for(consumer).adapt_emitted(consumer, row, publication) if publication.is_emitted else row
+    cause, event_id, rules = publication.cause, publication.event_id, rules_for(consumer)
+    found = find_id(consumer, name, document)
+    if found is None and publication.is_emitted and cause and cause.saga == consumer.name:
+        found = cause.correlation_id
+    if found is NOT_MINE or (found is None and rules.ignores_without_id(consumer, name)):
+        return discarded(consumer.name, name, publication, Discard.IGNORED)
+    if found is None:
+        raise no_id_error(consumer, name)
+    key = name
+    if name in consumer.repeating_events:
+        if event_id is None:
+            raise MissingEventIdError(f"{name!r} repeats in {consumer.name}, so each one needs its own event_id.")
+        key = event_key(name, event_id)
+    if alias := consumer.correlations[name].alias:
+        return aliased_row(consumer.name, name, publication, AliasUse(alias, found, key))
+    row = event_row(consumer.name, found, key, name, publication)
+    return rules.adapt_emitted(consumer, row, publication) if publication.is_emitted else row
 
 
-def _find_id(consumer: Outline, name: str, document: Document) -> str | None:
+def find_id(consumer: Outline, name: str, document: Document) -> str | Literal[Keyword.NOT_MINE] | None:
+    """The instance's id, or the value of its alias. None if the payload has none."""
     try:
-        if consumer.correlate_by:
-            value = documents.look_up(document, consumer.correlate_by)
+        if path := consumer.correlations[name].path:
+            value = documents.look_up(document, path)
         else:
-            assert isinstance(consumer, Definition) and consumer.correlation_function
-            value = consumer.correlation_function(document, name)
+            assert isinstance(consumer, Definition)
+            if (value := consumer.correlation_functions[name](document, name)) is NOT_MINE:
+                return NOT_MINE
         return None if value is None or value is MISSING else to_id(value)
     except Exception as error:
         if isinstance(error, KeyError) and rules_for(consumer).ignores_without_id(consumer, name):
             return None
         problem = error if isinstance(error, InputError) else f"its correlate_by function raised {error!r}"
         raise MissingCorrelationError(f"{consumer.name} finds no usable id in {name!r}: {problem}.") from error
+
+
+def no_id_error(consumer: Outline, name: str) -> MissingCorrelationError:
+    path = consumer.correlations[name].path
+    advice = f"add {path!r} to the payload" if path else "its correlate_by function returned no id"
+    return MissingCorrelationError(f"{consumer.name} finds no id in {name!r}: {advice}.")
+
+
+def child_start(child: Definition, payload: object, cause: Row, number: int) -> Row:
+    """The start of a child. It goes to that saga alone, under a key that a second start of the id would clash with."""
+    assert child.start_event
+    name, document = child.start_event, documents.to_document(payload)
+    found = find_id(child, name, document)
+    if not isinstance(found, str):
+        raise no_id_error(child, name)
+    publication = Publication(name, documents.to_text(document), f"{cause.idempotency_key}-child-{number}")
+    return event_row(child.name, found, name, name, publication).caused_by(cause)
 
 
 def reactions_for(query: Row, command: str, results: list[str]) -> list[Row]:

@@ -1,7 +1,8 @@
 """The one rollback path: for `fail`, timeouts, operators' requests and refused commands."""
 
+from sagaops_engine.decisions.children import is_for_children, report_end
 from sagaops_engine.decisions.instances import Debt, Instance
-from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Row, Status, own_key
+from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Row, Status
 from sagaops_engine.definitions.model import COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.values.times import Micros
@@ -13,7 +14,9 @@ def current_debts(instance: Instance, outline: Outline) -> list[Debt]:
         return instance.progress.owed
     by_name: dict[str, Debt] = {}
     for debt in instance.progress.owed:
-        if debt.undo:
+        if is_for_children(debt.undo):
+            by_name[debt.key] = debt
+        elif debt.undo:
             name = outline.renamed.get(debt.undo.name, debt.undo.name)
             by_name.setdefault(name, Debt(debt.key, Call(name)))
     return list(by_name.values())
@@ -22,13 +25,10 @@ def current_debts(instance: Instance, outline: Outline) -> list[Debt]:
 def planned_compensations(instance: Instance, outline: Outline, *, has_started: bool) -> list[Row]:
     """The rows of a rollback that begins now: one for each debt, newest commit first, and then `after_rollback`."""
     debts = reversed(current_debts(instance, outline))
-    calls = [(own_key("undo", debt.key), debt.undo) for debt in debts if debt.undo]
+    calls: list[tuple[tuple[str, ...], Call]] = [(("undo", debt.key), debt.undo) for debt in debts if debt.undo]
     if outline.after_rollback and has_started:
-        calls.append((own_key("after_rollback"), Call(outline.after_rollback)))
-    return [
-        Row(instance.saga, instance.correlation_id, key, Kind.COMPENSATION, call.name, call.arguments)
-        for key, call in calls
-    ]
+        calls.append((("after_rollback",), Call(outline.after_rollback)))
+    return [instance.own_row(Kind.COMPENSATION, call.name, *key, payload=call.arguments) for key, call in calls]
 
 
 def begin_rollback(
@@ -41,12 +41,10 @@ def begin_rollback(
     ends: str = COMPENSATED,
     refused_leg: Row | None = None,
 ) -> None:
-    """Closes the forward rows, and adds the compensations."""
+    """Closes the forward rows, and adds the compensations. `choose` then sees to the events that wait."""
     _mark_if_unsure(instance, cause)
     _close_forward_rows(instance, now)
-    if refused_leg is None:  # Otherwise the process goes on from that leg's target, where they may still run.
-        for event in list(instance.waiting):
-            instance.discard_late(event, now)
+    instance.drop_scheduled(now)
     progress = instance.progress
     # A start step that calls `fail` has run, though it has entered no state.
     has_started = instance.state is not None or cause.kind == Kind.EVENT
@@ -71,11 +69,23 @@ def _mark_if_unsure(instance: Instance, cause: Row) -> None:
 
 def _close_forward_rows(instance: Instance, now: Micros) -> None:
     for row in list(instance.run_first):
-        if row.detail.tries and row.kind != Kind.TIMER:
+        if row.detail.late:
+            _put_off(instance, row)
+        elif row.kind == Kind.NOTICE or (row.kind == Kind.ENTRY and not row.detail.tries):
+            instance.close(row, Status.DISCARDED, now, Discard.DROPPED)
+        elif row.detail.tries and row.kind != Kind.TIMER:
             instance.close(row, Status.DISCARDED, now, Discard.LATE)
             row.attention = Attention.UNCOMMITTED
         else:
             instance.close(row, Status.DISCARDED, now, Discard.SKIPPED)
+
+
+def _put_off(instance: Instance, straggler: Row) -> None:
+    """A `when_late` step that was failing starts afresh once the rollback is over."""
+    instance.run_first.remove(straggler)
+    instance.waiting.insert(0, straggler)
+    straggler.status, straggler.failure, straggler.detail.counts = Status.PENDING, None, {}
+    instance.touch(straggler)
 
 
 def conclude(instance: Instance, last: Row, now: Micros) -> None:
@@ -85,6 +95,18 @@ def conclude(instance: Instance, last: Row, now: Micros) -> None:
     if ends := instance.progress.rollback_ends:
         instance.progress.rollback_ends = None
         instance.move(ends, last, now)
-        instance.finish(now)
+        finish(instance, last, now)
     elif instance.progress.ending or instance.kind not in WORKFLOW_KINDS:
-        instance.finish(now)
+        finish(instance, last, now)
+
+
+def finish(instance: Instance, last: Row, now: Micros) -> None:
+    """Ends the instance in the state that it is in. `choose` then sees to the events that wait."""
+    instance.finished_at = now
+    if instance.state:
+        instance.changes.finished_in += ((instance.state, 1),)
+    instance.drop_timer()
+    instance.drop_scheduled(now)
+    if instance.progress.parent is None:  # A child keeps its debts, for its parent may yet roll back.
+        instance.progress.owed = []
+    report_end(instance, last)

@@ -3,13 +3,10 @@
 from sagaops_engine.decisions.publications import Publication, discarded, follow
 from sagaops_engine.decisions.recipients import row_for, row_or_trouble
 from sagaops_engine.decisions.routes import Routes
-from sagaops_engine.decisions.rows import UNADDRESSED, Discard, Kind, Row, Status, event_key
+from sagaops_engine.decisions.rows import NOBODY, UNADDRESSED, Discard, Kind, Row, Status, event_key
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.values import documents
-
-NOBODY = ""
-"""The consumer of an unrouted event."""
 
 
 def rows_for(routes: Routes, publication: Publication) -> list[Row]:

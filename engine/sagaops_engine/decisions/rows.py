@@ -4,6 +4,7 @@ from typing import Final
 
 from msgspec import Struct, field
 
+from sagaops_engine.definitions.model import CHILDREN, ENTRY
 from sagaops_engine.values.text import SEPARATOR, digest
 from sagaops_engine.values.times import Micros
 
@@ -11,6 +12,8 @@ REFUSED_LEG: Final = "REFUSED"
 """The name of the row that takes a process manager's REFUSED leg, once its undos have run."""
 
 
+NOBODY: Final = ""
+"""The consumer of an unrouted event."""
 UNADDRESSED: Final = ""
 """The correlation id of a row that has no instance. No instance's id can be empty."""
 
@@ -23,6 +26,18 @@ class Kind:
     TIMER: Final = "timer"
     REQUEST: Final = "request"
     """An operator's `cancel` or `compensate`."""
+    ENTRY: Final = "entry"
+    """An entry step. It is named for its method."""
+    SCHEDULED: Final = "scheduled"
+    """An event that an instance has scheduled for itself."""
+    CHILDREN: Final = "children"
+    """The step that runs once an instance's children have finished. It is named for its method."""
+    NOTICE: Final = "notice"
+    """A message between a parent and its child. It runs no user code."""
+
+
+STEP_KINDS: Final = (Kind.EVENT, Kind.ENTRY, Kind.SCHEDULED, Kind.CHILDREN)
+"""In a saga, the rows that run a step."""
 
 
 class Status:
@@ -47,6 +62,8 @@ class Discard:
     IGNORED: Final = "ignored"
     SKIPPED: Final = "skipped"
     RETIRED: Final = "retired"
+    DROPPED: Final = "dropped"
+    """The instance had made it for itself, and no longer needs it."""
 
 
 class Attention:
@@ -60,6 +77,8 @@ class Attention:
     """It began a rollback, which an abandoned try may outlast."""
     DEFECT: Final = "defect"
     """A process manager unwound because this command kept raising."""
+    CHILD: Final = "child"
+    """A child rolled back after its parent had finished, or could no longer be undone with it."""
     DEPTH: Final = "depth"
     """A reaction was refused because it lay deeper than `max_depth`."""
 
@@ -100,6 +119,26 @@ class Resolution(Struct, frozen=True):
     reason: str | None = None
 
 
+class Parent(Struct, frozen=True, omit_defaults=True):
+    """The instance that started a child, and which of its children that is."""
+
+    saga: str
+    correlation_id: str
+    run: int
+    position: int
+    root_id: int
+    """The topmost ancestor. Until that has finished, the child may yet be undone."""
+    required: bool = True
+
+
+class AliasUse(Struct, frozen=True):
+    """The alias that an event is addressed to, and the key that its row gets once an instance has bound that."""
+
+    name: str
+    value: str
+    key: str
+
+
 class Detail(Struct, omit_defaults=True, gc=False):
     """The parts of a row that most rows lack and no query filters on."""
 
@@ -111,6 +150,18 @@ class Detail(Struct, omit_defaults=True, gc=False):
     original_payload: str | None = None
     passed_because: str | None = None
     deadline: Micros | None = None
+    """When a timer or a scheduled event is due."""
+    reached: bool = False
+    """The instance has been in a state of this scheduled event's step since it was scheduled."""
+    late: bool = False
+    """This event goes to its `when_late` step."""
+    alias: AliasUse | None = None
+    parent: Parent | None = None
+    """On a child's start, and on a notice."""
+    child: tuple[str, str] | None = None
+    """On a notice to a parent: the child's saga and id."""
+    awaited: int | None = None
+    """While children are being undone, how many have yet to answer."""
     target: str | None = None
     """Where a timer leads. None rolls back."""
     held: tuple[tuple[Micros, Micros | None], ...] = ()
@@ -177,6 +228,11 @@ class Row(Struct, eq=False, gc=False):
     @property
     def idempotency_key(self) -> str:
         return digest(self.saga, self.correlation_id, self.key)
+
+    @property
+    def trigger(self) -> str:
+        """The event by which an outline lists this row's step."""
+        return ENTRY if self.kind == Kind.ENTRY else CHILDREN if self.kind == Kind.CHILDREN else self.name
 
     @property
     def is_blocked(self) -> bool:

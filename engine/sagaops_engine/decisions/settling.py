@@ -1,9 +1,10 @@
 """What a result changes."""
 
 from sagaops_engine.decisions.environment import Environment
-from sagaops_engine.decisions.failures import block, defect_reason, record_try, retry_later
+from sagaops_engine.decisions.failures import block, defect_reason, record_try, retry_later, rolls_back_in_the_end
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.kinds import rules_for
+from sagaops_engine.decisions.moves import open_new_run
 from sagaops_engine.decisions.outcomes import Declined, Done, GaveUp, NotStarted, Outcome, Raised
 from sagaops_engine.decisions.rollback import begin_rollback, conclude
 from sagaops_engine.decisions.rows import Row, Status
@@ -23,6 +24,8 @@ def settle(instance: Instance, definition: Definition, row: Row, outcome: Outcom
     if isinstance(outcome, Done):
         rules_for(definition).done(instance, definition, row, outcome, env)
     elif isinstance(outcome, GaveUp):
+        if instance.finished_at is not None:
+            open_new_run(instance)
         instance.commit(row, Done([], outcome.context), env.now)
         begin_rollback(instance, definition, row, outcome.reason, env.now)
     elif isinstance(outcome, Declined):
@@ -52,4 +55,4 @@ def _raised(instance: Instance, definition: Definition, row: Row, raised: Raised
         row.failure = None
         conclude(instance, row, env.now)
     elif not retry_later(instance, row, raised, env):
-        rules_for(definition).out_of_tries(instance, definition, row, env)
+        rules_for(definition).out_of_tries(instance, definition, row, env, rolls_back=rolls_back_in_the_end(raised))

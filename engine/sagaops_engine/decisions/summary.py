@@ -1,7 +1,7 @@
 """Brings what is derived from an instance's open rows up to date, just before it is saved."""
 
 from sagaops_engine.decisions.instances import Instance, Trouble
-from sagaops_engine.decisions.rows import Row
+from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.values.times import Micros
 
 _MAX_HOLDS = 20
@@ -14,10 +14,10 @@ def summarize(instance: Instance, now: Micros) -> None:
         instance.trouble = Trouble.SUSPENDED if head.is_blocked else Trouble.RETRYING
     if instance.stalls_at is not None or instance.running_key is None:
         instance.stalls_at = next((row.stalls_at for row in instance.waiting if row.stalls_at is not None), None)
-    instance.deadline = None
-    if timer := instance.timer:
-        instance.deadline = timer.detail.deadline
-        _track_hold(instance, timer, head is not None, now)
+    instance.deadline = instance.timer.detail.deadline if instance.timer else None
+    for row in instance.timed_rows:
+        # An entry step holds them only once it has failed, which spares a write for each one that does not.
+        _track_hold(instance, row, head is not None and (head.kind != Kind.ENTRY or bool(head.detail.tries)), now)
     instance.version += 1
 
 

@@ -15,12 +15,15 @@ class Fit(Enum):
     NOW = auto()
     EARLY = auto()
     LATE = auto()
+    STRAGGLER = auto()
+    """Late, and a `when_late` step takes it."""
     IGNORED = auto()
     UNKNOWN = auto()
     """This code has no step for it."""
 
 
 def beat_deadline(event: Row, timer: Row, pauses: Pauses) -> bool:
+    """Whether an event was recorded by a timer's or a scheduled event's time, or while that was held."""
     recorded = event.recorded_at
     assert timer.detail.deadline is not None
     holds = (*timer.detail.held, *pauses.get(timer.saga, ()))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from sagaops_engine.definitions.annotations import signature_of
-from sagaops_engine.definitions.definition import CorrelationRule
+from sagaops_engine.definitions.correlation import CorrelationRule
 from sagaops_engine.definitions.model import RESERVED_STATES
 from sagaops_engine.errors import DefinitionError, suggestion
 from sagaops_engine.values.text import to_name

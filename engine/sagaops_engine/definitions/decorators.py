@@ -4,10 +4,11 @@ import inspect
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from types import FrameType
-from typing import Any, Final, Literal, TypeAlias, TypeVar, overload
+from typing import Any, Literal, TypeAlias, TypeVar, overload
 
+from sagaops_engine.definitions.correlation import Alias, CorrelationRule
+from sagaops_engine.definitions.model import ENTRY, Keyword
 from sagaops_engine.definitions.retry import RetriesArgument
 from sagaops_engine.errors import DefinitionError
 from sagaops_engine.values.times import Duration, to_time_limit
@@ -16,20 +17,6 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 _MARKED_IN_BODY = "__sagaops_marked__"
 
-
-class Keyword(Enum):
-    ANY = "ANY"
-    FAIL = "FAIL"
-    APP_DEFAULT = "APP_DEFAULT"
-
-    def __repr__(self) -> str:
-        return self.value
-
-
-ANY: Final = Keyword.ANY
-"""In `during`: every state that waits."""
-FAIL: Final = Keyword.FAIL
-"""As `on_timeout`: roll back."""
 
 TimeLimitArgument: TypeAlias = Duration | Literal[Keyword.APP_DEFAULT] | None
 
@@ -42,17 +29,21 @@ def own_time_limit(given: TimeLimitArgument) -> float | None:
         raise ValueError(f"time_limit {error}") from None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StepMark:
     event: str
-    is_start: bool
-    states: str | Sequence[str] | Keyword
-    compensate: str | None
-    timeout: Duration | None
-    on_timeout: str | Keyword | None
+    is_start: bool = False
+    is_late: bool = False
+    states: str | Sequence[str] | Keyword = ()
+    compensate: str | None = None
+    timeout: Duration | None = None
+    on_timeout: str | Keyword | None = None
     retry_policy: RetriesArgument
-    repeats: bool
     time_limit: TimeLimitArgument
+    repeats: bool = False
+    join: bool = False
+    again: bool = False
+    correlate_by: CorrelationRule | Alias | None = None
 
 
 @dataclass(frozen=True)
@@ -104,28 +95,101 @@ def start_with(
     retry_policy: RetriesArgument = None,
     repeats: bool = False,
     time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
+    again: bool = False,
+    correlate_by: CorrelationRule | None = None,
 ) -> Callable[[Method], Method]:
-    """Marks the step that opens an instance."""
-    if callable(event):
-        raise DefinitionError(
-            f'{getattr(event, "__qualname__", event)}: name the event, as in @start_with("order_placed").'
+    """Marks the step that opens an instance. With `again`, it also opens a new run of one that has finished."""
+    _require_argument(event, 'name the event, as in @start_with("order_placed")')
+    return _marking(
+        StepMark(
+            event=event,
+            is_start=True,
+            compensate=compensate,
+            timeout=timeout,
+            on_timeout=on_timeout,
+            retry_policy=retry_policy,
+            repeats=repeats,
+            time_limit=time_limit,
+            again=again,
+            correlate_by=correlate_by,
         )
-    return _marking(StepMark(event, True, (), compensate, timeout, on_timeout, retry_policy, repeats, time_limit))
+    )
 
 
 def during(
     state: str | Sequence[str] | Literal[Keyword.ANY],
     *,
-    on: str,
+    on: str = ENTRY,
     compensate: str | None = None,
     timeout: Duration | None = None,
     on_timeout: str | Literal[Keyword.FAIL] | None = None,
     retry_policy: RetriesArgument = None,
     repeats: bool = False,
     time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
+    join: bool = False,
+    correlate_by: CorrelationRule | Alias | None = None,
 ) -> Callable[[Method], Method]:
-    """Marks the step that handles the event `on` while an instance is in `state`."""
-    return _marking(StepMark(on, False, state, compensate, timeout, on_timeout, retry_policy, repeats, time_limit))
+    """Marks the step that handles the event `on`, which must be given, while an instance is in `state`.
+
+    A state with `join` steps is left when each of them has committed.
+    """
+    _require_argument(state, 'name the state and the event, as in @during("paying", on="paid")')
+    if on == ENTRY:
+        raise DefinitionError(
+            f"@during({state!r}) has no event. Add on=, or use @on_entry({state!r}) for a step that runs at once."
+        )
+    return _marking(
+        StepMark(
+            event=on,
+            states=state,
+            compensate=compensate,
+            timeout=timeout,
+            on_timeout=on_timeout,
+            retry_policy=retry_policy,
+            repeats=repeats,
+            time_limit=time_limit,
+            join=join,
+            correlate_by=correlate_by,
+        )
+    )
+
+
+def on_entry(
+    state: str,
+    *,
+    compensate: str | None = None,
+    timeout: Duration | None = None,
+    on_timeout: str | Literal[Keyword.FAIL] | None = None,
+    retry_policy: RetriesArgument = None,
+    time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
+) -> Callable[[Method], Method]:
+    """Marks the step that runs as soon as `state` is entered. It takes no payload."""
+    _require_argument(state, 'name the state, as in @on_entry("charging")')
+    return _marking(
+        StepMark(
+            event=ENTRY,
+            states=state,
+            compensate=compensate,
+            timeout=timeout,
+            on_timeout=on_timeout,
+            retry_policy=retry_policy,
+            time_limit=time_limit,
+        )
+    )
+
+
+def when_late(
+    event: str, *, retry_policy: RetriesArgument = None, time_limit: TimeLimitArgument = Keyword.APP_DEFAULT
+) -> Callable[[Method], Method]:
+    """Marks the step that gets `event` when it comes too late for its usual step."""
+    _require_argument(event, 'name the event, as in @when_late("flight_confirmed")')
+    return _marking(StepMark(event=event, is_late=True, retry_policy=retry_policy, time_limit=time_limit))
+
+
+def _require_argument(first: object, advice: str) -> None:
+    """A decorator that is used with no parentheses is given the method."""
+    if callable(first):
+        raise DefinitionError(f"{getattr(first, '__qualname__', first)}: {advice}.")
 
 
 @overload

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from sagaops_engine.definitions.commands import Dispatch, Leg
 from sagaops_engine.definitions.context_types import ContextType, has_started
+from sagaops_engine.definitions.correlation import CorrelationFunction
 from sagaops_engine.definitions.functions import Function, Source
 from sagaops_engine.definitions.outline import Outline, Step
 from sagaops_engine.definitions.retry import Retries
@@ -16,8 +17,6 @@ from sagaops_engine.definitions.step_analysis import Verbs, verbs_of
 from sagaops_engine.values import contexts
 from sagaops_engine.values.documents import Document
 
-CorrelationFunction: TypeAlias = Callable[[Document, str], object]
-CorrelationRule: TypeAlias = str | CorrelationFunction
 RowQuery: TypeAlias = Callable[[Any, Document], Iterable[Any]]
 
 
@@ -38,9 +37,9 @@ class Definition(Outline, frozen=True, eq=False, kw_only=True):
     saga_class: Callable[..., Any] | None = None
     context_type: ContextType | None = None
     """None if the context is a plain dict."""
-    correlation_function: CorrelationFunction | None = None
-    step_methods: Mapping[str, Method] = {}
-    """By event."""
+    correlation_functions: Mapping[str, CorrelationFunction] = {}
+    """By event, where a function finds the id."""
+    step_methods: Mapping[Step, Method] = {}
     compensation_methods: Mapping[str, Method] = {}
     legs: Mapping[Step, Leg] = {}
     trigger_dispatch: Dispatch | None = None
@@ -54,7 +53,8 @@ class Definition(Outline, frozen=True, eq=False, kw_only=True):
         """The part that the ledger stores, with the verbs that each method uses."""
         structure = {name: getattr(self, name) for name in Outline.__struct_fields__}
         if self.saga_class:
-            structure["steps"] = tuple(replace(s, verbs=self._verbs(self.step_methods[s.event])) for s in self.steps)
+            structure["steps"] = tuple(map(self._with_verbs, self.steps))
+            structure["late_steps"] = {event: self._with_verbs(step) for event, step in self.late_steps.items()}
             structure["compensations"] = {name: self._verbs(m) for name, m in self.compensation_methods.items()}
         return Outline(**structure)
 
@@ -65,7 +65,10 @@ class Definition(Outline, frozen=True, eq=False, kw_only=True):
         return self.context_type.load(text, types, has_started=has_started(visited)).value
 
     def source_of(self, step: Step) -> Source:
-        return self.step_methods[step.event].function.source if self.saga_class else self.legs[step].declared_at
+        return self.step_methods[step].function.source if self.saga_class else self.legs[step].declared_at
+
+    def _with_verbs(self, step: Step) -> Step:
+        return replace(step, verbs=self._verbs(self.step_methods[step]))
 
     def _verbs(self, method: Method) -> Verbs:
         return verbs_of(method.function.call, self.saga_class)

@@ -14,12 +14,14 @@ from sagaops_engine.definitions.checks import (
     to_state,
 )
 from sagaops_engine.definitions.commands import REFUSED, Command, Dispatch, Effect, Leg, in_domain, qualified_event
-from sagaops_engine.definitions.decorators import Keyword, TimeLimitArgument, own_time_limit
-from sagaops_engine.definitions.definition import CorrelationRule, Definition, RowQuery
+from sagaops_engine.definitions.correlation import CorrelationRule
+from sagaops_engine.definitions.decorators import TimeLimitArgument, own_time_limit
+from sagaops_engine.definitions.definition import Definition, RowQuery
 from sagaops_engine.definitions.functions import Function, Source
-from sagaops_engine.definitions.model import DefinitionKind
+from sagaops_engine.definitions.model import DefinitionKind, Keyword
 from sagaops_engine.definitions.outline import LegCommand, Step
 from sagaops_engine.definitions.retry import QUICK_RETRIES, STEP_RETRIES, RetriesArgument, to_retries
+from sagaops_engine.errors import suggestion
 from sagaops_engine.values.text import to_name
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -112,19 +114,24 @@ class Domain:
         *,
         correlate_by: CorrelationRule,
         starts_on: str,
-        ends_on: str | Sequence[str],
+        ends_on: str | Sequence[str] = (),
         legs: Sequence[Leg],
+        finish_with: str | Sequence[str] = (),
         renamed: Mapping[str, str] | None = None,
     ) -> None:
-        """Drives a conversation of commands, and undoes the completed ones when one is refused."""
+        """Drives a conversation of commands, and undoes the completed ones when one is refused.
+
+        An instance finishes after an event in `ends_on`, or once the leg into a state of `finish_with` has run.
+        """
         with declaring(f"{self.name}::{name}"):
             if not (isinstance(legs, Sequence) and legs) or not all(isinstance(leg, Leg) for leg in legs):
                 raise ValueError("legs must be a list of one or more Leg")
-            if not (end_events := _to_events(ends_on)):
-                raise ValueError("it has no end. Name an event in ends_on")
+            end_events, end_states = _to_events(ends_on), tuple(map(to_state, one_or_many(finish_with)))
+            if not (end_events or end_states):
+                raise ValueError("it has no end. Name an event in ends_on, or a state in finish_with")
             states = tuple(dict.fromkeys(to_state(state) for leg in legs for state in (leg.source, leg.target)))
             rule, placed = to_correlation_rule(correlate_by), [self._placed_leg(leg) for leg in legs]
-            steps = tuple(map(_to_step, placed))
+            steps, events = tuple(map(_to_step, placed)), (starts_on, *end_events, *(leg.event for leg in legs))
             definition = Definition(
                 _to_local_name(name, "a process manager's name"),
                 DefinitionKind.PROCESS_MANAGER,
@@ -135,9 +142,10 @@ class Domain:
                 states=states,
                 chain=states,
                 end_events=end_events,
+                end_states=end_states,
                 renamed=to_renamed(renamed or {}, states),
                 source=Source.of_caller(),
-                correlation_function=None if isinstance(rule, str) else rule,
+                correlation_functions={} if isinstance(rule, str) else dict.fromkeys(events, rule),
                 legs=dict(zip(steps, placed, strict=True)),
             )
             _check_legs(definition)
@@ -202,6 +210,12 @@ def _check_effect(effect: str, function: Function, retry_policy: RetriesArgument
 
 
 def _check_legs(definition: Definition) -> None:
+    targets = {step.target for step in definition.steps if step.target}
+    for state in definition.end_states:
+        if state not in targets:
+            raise ValueError(f"no leg leads to {state!r}, which is in finish_with. {suggestion(state, targets)}")
+        if any(step.states == (state,) and step.event != REFUSED for step in definition.steps):
+            raise ValueError(f"{state!r} is in finish_with, so its legs could never fire. Remove one of the two")
     for step in definition.steps:
         source = step.states[0]
         if definition.step_at[source, step.event] is not step:

@@ -25,7 +25,7 @@ def require_no_lost_steps(saga: type) -> None:
 
 def require_no_late_steps(saga: type, compiled: Outline) -> None:
     """A saga is compiled by its class statement, so it lacks a method that a class decorator or an assignment adds."""
-    known = {*(step.name for step in compiled.steps), *compiled.compensations}
+    known = {*(step.name for step in (*compiled.steps, *compiled.late_steps.values())), *compiled.compensations}
     for name, member in vars(saga).items():
         if name not in known and marks_of(member):
             raise DefinitionError(

@@ -11,7 +11,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sagaops_engine.definitions.commands import Effect
-from sagaops_engine.definitions.model import RESERVED_STATES, DefinitionKind
+from sagaops_engine.definitions.correlation import Correlation
+from sagaops_engine.definitions.model import CHILDREN, ENTRY, RESERVED_STATES, DefinitionKind
 from sagaops_engine.definitions.step_analysis import Verbs
 from sagaops_engine.values.graphs import reached
 from sagaops_engine.values.text import digest
@@ -27,6 +28,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
 
     name: str
     event: str
+    """ENTRY and CHILDREN stand for steps that no outside event starts."""
     states: tuple[str | None, ...]
     """Where it can run. None is the time before the start."""
     target: str | None
@@ -36,6 +38,9 @@ class Step(Struct, frozen=True, omit_defaults=True):
     compensate: str | None = None
     repeats: bool = False
     in_any_state: bool = False
+    join: bool = False
+    correlate_by: Correlation | None = None
+    """Its own rule, in place of its saga's."""
 
 
 class Timeout(Struct, frozen=True):
@@ -73,6 +78,12 @@ class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
     """For a process manager or policy, every command of its application. Stored work may call one that the definition
     no longer names, so adding or removing one makes a new version. Format 0001 did not record them."""
 
+    revisit: tuple[str, ...] = ()
+    again: bool = False
+    """A start opens a new run of a finished instance."""
+    late_steps: dict[str, Step] = {}
+    """The `when_late` steps, by event. They have no states."""
+
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
 
@@ -85,6 +96,7 @@ class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
         """Names this version. It leaves out the verbs: they are read from source files, which can change or vanish."""
         structure = {name: getattr(self, name) for name in Outline.__struct_fields__}
         structure["steps"] = tuple(replace(step, verbs=Verbs()) for step in self.steps)
+        structure["late_steps"] = {event: replace(step, verbs=Verbs()) for event, step in self.late_steps.items()}
         structure["compensations"] = dict.fromkeys(self.compensations, Verbs())
         return digest(Outline(**structure).to_json(), length=12)
 
@@ -98,12 +110,32 @@ class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
         """By event, for every event that it receives."""
         steps: dict[str, list[Step]] = {event: [] for event in (self.start_event, *self.end_events) if event}
         for step in self.steps:
-            steps.setdefault(step.event, []).append(step)
+            if step.event not in (ENTRY, CHILDREN):
+                steps.setdefault(step.event, []).append(step)
         return steps
 
     @cached_property
     def repeating_events(self) -> frozenset[str]:
-        return frozenset(step.event for step in self.steps if step.repeats)
+        """Those that an instance can have more than once, so that each needs an event_id."""
+        return frozenset(e for e, steps in self.steps_for.items() if self.again or any(map(self.runs_per_event, steps)))
+
+    def runs_per_event(self, step: Step) -> bool:
+        """Whether it may run more than once in one run of an instance."""
+        return step.repeats or (not step.in_any_state and any(state in self.revisit for state in step.states))
+
+    @cached_property
+    def correlations(self) -> Mapping[str, Correlation]:
+        """By event."""
+        own = {step.event: step.correlate_by for step in self.steps}
+        return {event: own.get(event) or Correlation(self.correlate_by) for event in self.steps_for}
+
+    @cached_property
+    def joins(self) -> Mapping[str | None, list[str]]:
+        """By state, the events that it waits for all of."""
+        joins: dict[str | None, list[str]] = {}
+        for step in filter(lambda step: step.join, self.steps):
+            joins.setdefault(step.states[0], []).append(step.event)
+        return joins
 
     @cached_property
     def old_names(self) -> Mapping[str, list[str]]:
@@ -116,8 +148,8 @@ class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @cached_property
     def open_states(self) -> frozenset[str | None]:
-        """Those that an unfinished instance can be in."""
-        return self.known_states - set(self.end_states)
+        """Those that an unfinished instance can be in. A process manager runs its last leg's commands in its end."""
+        return self.known_states - set(self.end_states if self.kind is DefinitionKind.SAGA else ())
 
     @cached_property
     def commands(self) -> frozenset[str]:
@@ -139,7 +171,7 @@ class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
 
     @property
     def all_verbs(self) -> list[Verbs]:
-        return [*(step.verbs for step in self.steps), *self.compensations.values()]
+        return [*(step.verbs for step in (*self.steps, *self.late_steps.values())), *self.compensations.values()]
 
     @property
     def publishes(self) -> tuple[str, ...]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
+from sagaops_engine.definitions.model import FAIL, Keyword
 from sagaops_engine.errors import DefinitionError
 from sagaops_engine.values.times import Duration, to_seconds
 
@@ -13,12 +14,14 @@ class RetryPolicy:
     """The delay after attempt n is `min(cap, base * 2**(n-1))`, half of it random.
 
     `max_attempts` counts the first try, and None is unbounded. `retry_on=None` matches every Exception.
+    When the tries run out the instance is suspended, or with `then=FAIL` it rolls back.
     """
 
     max_attempts: int | None
     base: float
     cap: float
     retry_on: tuple[type[BaseException], ...]
+    then: Literal[Keyword.FAIL] | None
 
     def __init__(
         self,
@@ -26,7 +29,10 @@ class RetryPolicy:
         base: Duration = 10,
         cap: Duration = 30,
         retry_on: Sequence[type[BaseException]] | None = None,
+        then: Literal[Keyword.FAIL] | None = None,
     ) -> None:
+        if then is not None and (then is not FAIL or max_attempts is None):
+            raise DefinitionError("RetryPolicy: then is FAIL or None, and FAIL needs a number in max_attempts.")
         if max_attempts is not None and (type(max_attempts) is not int or max_attempts < 1):
             raise DefinitionError(f"RetryPolicy: max_attempts is 1 or more, or None, not {max_attempts!r}.")
         errors = (Exception,) if retry_on is None else retry_on
@@ -36,7 +42,7 @@ class RetryPolicy:
             vars(self).update(base=to_seconds(base), cap=to_seconds(cap))
         except ValueError as error:
             raise DefinitionError(f"RetryPolicy: base and cap {error}.") from None
-        vars(self).update(max_attempts=max_attempts, retry_on=tuple(errors))
+        vars(self).update(max_attempts=max_attempts, retry_on=tuple(errors), then=then)
 
     def delay(self, attempt: int, jitter: float) -> float:
         """Seconds to wait after the given attempt, with `jitter` drawn from 0 to 1."""

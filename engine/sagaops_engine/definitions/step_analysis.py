@@ -5,6 +5,7 @@ Diagrams, `check` and advice to operators rest on the result. How a step runs ne
 
 import ast
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partialmethod
 from types import FunctionType
@@ -16,13 +17,15 @@ from sagaops_engine.definitions.source_code import SAGA, UNKNOWN, Scope, Values,
 from sagaops_engine.values.text import storable
 
 _VERBS = frozenset(("transition_to", "fail", "publish"))
+OVERRIDABLE_VERBS = frozenset(("stay", "schedule", "unschedule", "set_deadline", "alias", "start_child"))
+"""A saga may have methods of its own with these names."""
 _DATA_ATTRIBUTES = frozenset(("context", "correlation_id", "state", "idempotency_key", "__class__", "__dict__"))
 _HARMLESS_BUILTINS = frozenset(("super", "type", "isinstance", "hasattr", "id", "print", "repr", "str"))
 _MAX_CALLS = 200
 
 
 class Verbs(Struct, frozen=True, omit_defaults=True):
-    """What a step or a compensation does with `transition_to`, `fail` and `publish`."""
+    """What a step or a compensation does with the verbs of `Saga`."""
 
     jumps: tuple[str, ...] = ()
     """Literal targets of `transition_to`."""
@@ -30,10 +33,15 @@ class Verbs(Struct, frozen=True, omit_defaults=True):
     fails: bool = False
     publishes: tuple[str, ...] = ()
     falls_through: bool = True
-    """Whether some path through the step neither jumps nor fails."""
+    """Whether some path through the step neither jumps, stays nor fails."""
     computed_publish: bool = False
     unreadable: bool = False
     """Some code that gets the saga could not be read, so the step may use any verb."""
+    stays: bool = False
+    schedules: tuple[str | None, ...] = ()
+    aliases: tuple[str | None, ...] = ()
+    children: tuple[str | None, ...] = ()
+    """These three hold the names of events, of aliases and of sagas. None stands for a computed one."""
 
     @property
     def may_jump_anywhere(self) -> bool:
@@ -54,26 +62,32 @@ def verbs_of(function: Callable[..., Any], owner: object) -> Verbs:
         fails=analysis.fails,
         publishes=tuple(name for name in publishes if name is not None),
         # A step that can only raise is unfinished work, and keeps its place in the chain.
-        falls_through=falls_through or not (jumps or analysis.fails),
+        falls_through=falls_through or not (jumps or analysis.fails or analysis.stays),
         computed_publish=None in publishes,
         unreadable=analysis.unreadable,
+        stays=analysis.stays,
+        schedules=tuple(analysis.named["schedule"]),
+        aliases=tuple(analysis.named["alias"]),
+        children=tuple(analysis.named["start_child"]),
     )
 
 
 class _Analysis:
     """Collects the verbs of one step, across the calls that it makes. None among the names is a computed one."""
 
-    """What has been found in a step and its helpers. None among the names stands for a computed one."""
-
     def __init__(self, owner: type) -> None:
         self.owner = owner
-        self.named: dict[str, dict[str | None, None]] = {"transition_to": {}, "publish": {}}
-        self.fails = self.unreadable = False
+        self.named: dict[str, dict[str | None, None]] = defaultdict(dict)
+        self.fails = self.stays = self.unreadable = False
         self._followed: dict[object, bool] = {}
 
     def record(self, verb: str, names: Values) -> None:
         if verb == "fail":
             self.fails = True
+        elif verb == "stay":
+            self.stays = True
+        elif verb == "start_child":
+            self.named[verb].update(dict.fromkeys(each.__name__ if isinstance(each, type) else None for each in names))
         else:
             texts = (
                 storable(str.__str__(name)) if isinstance(name, str) else None for name in names if name is not None
@@ -223,11 +237,15 @@ class _PathWalker:
             return is_open
         return self._follow(call, self.scope.values(callee), []) and is_open
 
+    def _is_verb(self, attribute: ast.Attribute) -> bool:
+        is_overridable = attribute.attr in OVERRIDABLE_VERBS
+        return attribute.attr in _VERBS or (is_overridable and _is_engines(*self.scope.values(attribute)))
+
     def _method_call(self, call: ast.Call, method: ast.Attribute) -> bool:
-        if method.attr in _VERBS:
+        if self._is_verb(method):
             named = [*call.args, *(each.value for each in call.keywords if each.arg != "payload")]
             self.analysis.record(method.attr, self.scope.values(named[0]) if named else (UNKNOWN,))
-            return method.attr == "publish"  # The other two close the path.
+            return method.attr not in ("transition_to", "fail", "stay")  # These close the path.
         (member,) = members = self.scope.values(method)
         if isinstance(member, FunctionType):
             return self._follow(call, members, [(SAGA,)])
@@ -250,14 +268,21 @@ class _PathWalker:
 
     def _attribute_use(self, attribute: ast.Attribute) -> None:
         """Handles `self.name` outside a call. A verb or a method that is passed around may be called with anything."""
-        if attribute.attr in _VERBS:
+        if self._is_verb(attribute):
             self.analysis.record(attribute.attr, (UNKNOWN,))
         elif attribute.attr == "_run":  # A verb's own body, reached under another name.
             self.analysis.unreadable = True
         elif attribute.attr not in _DATA_ATTRIBUTES:
             (member,) = self.scope.values(attribute)
-            if hasattr(type(member), "__get__") and not isinstance(member, staticmethod | classmethod):
+            is_bound = hasattr(type(member), "__get__") and not isinstance(member, staticmethod | classmethod)
+            if is_bound and not _is_engines(member):
                 self.analysis.follow(_function_behind(member), [(SAGA,)], {})
+
+
+def _is_engines(member: object) -> bool:
+    """Whether it is a member of `Saga` itself."""
+    defined = member if isinstance(member, FunctionType) else type(member)
+    return defined.__module__ == "sagaops_engine.definitions.saga"
 
 
 def _function_behind(descriptor: Any) -> object:

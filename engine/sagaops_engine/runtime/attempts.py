@@ -5,21 +5,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import closing, nullcontext
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import Any
 
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions.error_groups import errors_inside
-from sagaops_engine.decisions.outcomes import Declined, Done, GaveUp, Outcome
-from sagaops_engine.decisions.publications import Publication, staged_id
-from sagaops_engine.decisions.recipients import emitted, published, reactions_for
-from sagaops_engine.decisions.rows import Kind, Row
+from sagaops_engine.decisions.outcomes import Declined, Done, Outcome
+from sagaops_engine.decisions.publications import Publication
+from sagaops_engine.decisions.recipients import emitted, reactions_for
+from sagaops_engine.decisions.rows import Row
 from sagaops_engine.definitions.catalog import Catalog
-from sagaops_engine.definitions.context_types import has_started
-from sagaops_engine.errors import InputError, PayloadError, Refused, StepEndedError, TransitionError, suggestion
+from sagaops_engine.errors import InputError, PayloadError, Refused, StepEndedError, suggestion
 from sagaops_engine.runtime.jobs import Job
 from sagaops_engine.runtime.tracebacks import raised
-from sagaops_engine.values import contexts, documents
+from sagaops_engine.values import documents
 from sagaops_engine.values.text import storable
 
 MAX_FOR_EACH_ROWS = 100_000
@@ -80,80 +79,6 @@ class RunningAttempt:
         if error is not None:
             return raised(error, self.job.retries)
         return Done(self._publications, reactions=self._reactions)
-
-
-class _StepStopped(BaseException):
-    """Not an Exception, so that a step's own handlers let it pass."""
-
-
-class StepAttempt(RunningAttempt):
-    _target: str | None = None
-    _failure: str | None = None
-
-    def start(self) -> Any:
-        job = self.job
-        assert job.function and job.definition.saga_class
-        self.correlation_id, self.state = job.instance.correlation_id, job.instance.state
-        self._saga = saga = job.definition.saga_class()
-        saga._run, saga.context = self, self._load_context()
-        if self.deps is not None and not hasattr(type(saga), "deps"):  # A saga's own `deps` is left alone.
-            vars(saga).setdefault("deps", self.deps)
-        if job.row.kind == Kind.EVENT:
-            return job.function.call(saga, job.function.payload(job.row.payload or "{}"))
-        return job.function.call(saga)
-
-    def transition_to(self, state: str) -> None:
-        with self._verb_lock:
-            self._require_step("transition_to")
-            self._target = str.__str__(state) if isinstance(state, str) else repr(state)
-
-    def fail(self, reason: object) -> NoReturn:
-        with self._verb_lock:
-            self._require_step("fail")
-            self._failure = "failed" if reason is None else storable(str(reason))
-            self.has_given_up = True
-        raise _StepStopped
-
-    def publish(self, event: str, payload: object) -> None:
-        with self._verb_lock:
-            self.require_running("publish")
-            row = self.job.row
-            event_id = staged_id(row, len(self._publications))
-            self._publications.append(published(self._catalog, event, payload, event_id, row))
-
-    def _load_context(self) -> Any:
-        instance, context_type = self.job.instance, self.job.definition.context_type
-        text, types = instance.context, instance.progress.context_types
-        if context_type is None:
-            return contexts.decode(text, types)
-        self._has_started = has_started(instance.progress.visited)
-        context, self._unknown_keys = context_type.load(text, types, has_started=self._has_started)
-        return context
-
-    def _stored_context(self) -> contexts.StoredContext:
-        context_type = self.job.definition.context_type
-        if context_type is None:
-            return contexts.encode(self._saga.context)
-        commits_start = self.state is None and self._failure is None
-        return context_type.store(
-            self._saga.context, self._unknown_keys, has_started=self._has_started or commits_start
-        )
-
-    def _require_step(self, verb: str) -> None:
-        self.require_running(verb)
-        if self.job.row.kind != Kind.EVENT:
-            raise TransitionError(f"A compensation cannot call {verb}. Raise to have it tried again.")
-
-    def _outcome(self, error: BaseException | None) -> Outcome:
-        if error is not None and self._failure is None:
-            return raised(error, self.job.retries)
-        try:
-            context = self._stored_context()
-        except Exception as unstorable:
-            return raised(unstorable.with_traceback(None), ())
-        return (
-            Done(self._publications, context, self._target) if self._failure is None else GaveUp(context, self._failure)
-        )
 
 
 class CommandRun(RunningAttempt):
@@ -237,11 +162,6 @@ class QueryAttempt(RunningAttempt):
 def _fields(result: Any) -> object:
     fields = getattr(result, "_mapping", result)
     return {str(name): value for name, value in fields.items()} if isinstance(fields, Mapping) else fields
-
-
-def attempt_for(job: Job, catalog: Catalog, connection: Connection | None = None) -> RunningAttempt:
-    kind = CommandRun if job.command else StepAttempt if job.function else QueryAttempt
-    return kind(job, catalog, connection)
 
 
 def note_offloaded(future: Future[Any]) -> None:

@@ -10,14 +10,16 @@ from typing import Any, TypeAlias
 from sqlalchemy import Connection, event
 
 from sagaops_engine.decisions.outcomes import Done, NotStarted, Outcome, Raised
+from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import LedgerError, LedgerUnavailableError, PayloadError
-from sagaops_engine.runtime.attempts import CommandRun, attempt_for, note_offloaded
+from sagaops_engine.runtime.attempts import CommandRun, QueryAttempt, RunningAttempt, note_offloaded
 from sagaops_engine.runtime.calls import UserCall
 from sagaops_engine.runtime.event_loop import EventLoop
 from sagaops_engine.runtime.hooks import HookedCall
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.lifespan import Lifespan
 from sagaops_engine.runtime.session import LeaseLost, WorkerSession
+from sagaops_engine.runtime.step_attempts import StepAttempt
 from sagaops_engine.runtime.timekeeper import Timekeeper
 from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.store.aborts import AbortableTransaction
@@ -112,7 +114,7 @@ class JobExecutor:
 
     def _check_arguments(self, job: Job) -> Result | None:
         """The failure of a command whose arguments do not fit, which must be known before it counts as started."""
-        attempt = attempt_for(job, self._session.catalog)
+        attempt = _attempt_for(job, self._session.catalog)
         try:
             if isinstance(attempt, CommandRun):
                 attempt.bind()
@@ -121,7 +123,7 @@ class JobExecutor:
         return None
 
     def _new_call(self, job: Job, on_abandoned: OnAbandoned, connection: Connection | None = None) -> UserCall:
-        attempt = attempt_for(job, self._session.catalog, connection)
+        attempt = _attempt_for(job, self._session.catalog, connection)
         if not (self.hooks or self._has_deps):
             return UserCall(attempt, self.time_limit_of(job), on_abandoned, self.loops)
         call = HookedCall(attempt, self.time_limit_of(job), on_abandoned, self.loops)
@@ -204,6 +206,11 @@ class JobExecutor:
         if isinstance(outcome, Done) and not connection.in_transaction():
             return raised(PayloadError(_KEEP_TRANSACTION), job.retries, even_if_hopeless=True)
         return outcome
+
+
+def _attempt_for(job: Job, catalog: Catalog, connection: Connection | None = None) -> RunningAttempt:
+    kind = CommandRun if job.command else StepAttempt if job.function else QueryAttempt
+    return kind(job, catalog, connection)
 
 
 class _RollBack(Exception):

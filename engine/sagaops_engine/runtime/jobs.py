@@ -1,16 +1,20 @@
 """A row that this worker holds the lease to run, and how running it ended."""
 
+from collections.abc import Callable, Sequence
+
 from msgspec import Struct
 
 from sagaops_engine.decisions.failures import needs_start_mark
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Outcome
 from sagaops_engine.decisions.rows import Kind, Row
+from sagaops_engine.decisions.steps import step_for
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.commands import Command, Effect
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.functions import Function
 from sagaops_engine.definitions.retry import QUICK_RETRIES, Retries
+from sagaops_engine.values.times import Micros
 
 
 class Job(Struct, eq=False, gc=False):
@@ -26,10 +30,13 @@ class Job(Struct, eq=False, gc=False):
     needs_start_mark: bool
     lease_token: int
     attempts: int
+    clock: Callable[[], Micros]
     time_limit: float | None = None
     """Its own, in seconds. None leaves it to the app."""
     version: int | None = None
     """The stored version that `instance` mirrors. None after a failed commit, which leaves it half changed."""
+    children: Sequence[Instance] = ()
+    """For a CHILDREN step."""
 
 
 class Result(Struct, eq=False):
@@ -37,15 +44,19 @@ class Result(Struct, eq=False):
     outcome: Outcome
 
 
-def job_for(instance: Instance, row: Row, definition: Definition, catalog: Catalog) -> Job:
+def job_for(instance: Instance, row: Row, definition: Definition, catalog: Catalog, clock: Callable[[], Micros]) -> Job:
     function, retries, command, time_limit = None, QUICK_RETRIES, None, None
     if definition.saga_class:
-        is_step = row.kind == Kind.EVENT
-        method = (definition.step_methods if is_step else definition.compensation_methods)[row.name]
+        if row.kind == Kind.COMPENSATION:
+            method = definition.compensation_methods[row.name]
+        else:
+            method = definition.step_methods[step_for(instance, definition, row)]
         function, retries, time_limit = method.function, method.retries, method.time_limit
     elif row.calls_command:
         command = catalog.commands[row.name]
         function, retries, time_limit = command.function, command.retries, command.time_limit
     is_local = command.effect is Effect.LOCAL if command else function is None
     marked, token = needs_start_mark(row, row.detail.once), instance.lease_token or 0
-    return Job(instance, row, definition, function, retries, command, is_local, marked, token, row.attempts, time_limit)
+    return Job(
+        instance, row, definition, function, retries, command, is_local, marked, token, row.attempts, clock, time_limit
+    )

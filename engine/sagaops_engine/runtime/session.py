@@ -3,6 +3,7 @@
 import os
 import random
 import socket
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -10,14 +11,15 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions.addressing import address
+from sagaops_engine.decisions.aliases import awaited_alias
 from sagaops_engine.decisions.choosing import choose
 from sagaops_engine.decisions.deploys import apply_renames
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import take_over
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.outcomes import Done, NotStarted
+from sagaops_engine.decisions.outcomes import Done, NotStarted, Plans
 from sagaops_engine.decisions.routes import Routes
-from sagaops_engine.decisions.rows import UNADDRESSED, Row, Status
+from sagaops_engine.decisions.rows import UNADDRESSED, Kind, Row, Status
 from sagaops_engine.decisions.settling import settle
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.definition import Definition
@@ -26,7 +28,7 @@ from sagaops_engine.runtime.fairness import FairShare
 from sagaops_engine.runtime.jobs import Job, Result, job_for
 from sagaops_engine.runtime.reporting import Reporter
 from sagaops_engine.settings import Settings
-from sagaops_engine.store import addressing, claims, loading, registry, tallies, versions
+from sagaops_engine.store import addressing, aliases, children, claims, loading, registry, tallies, versions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import replace_unaddressed
 from sagaops_engine.store.saving import save
@@ -72,6 +74,7 @@ class WorkerSession:
         self._fair_share = FairShare()
         self._routes: Routes | None = None
         self._signatures: dict[str, str] = {}
+        self._clock_offset: Micros = 0
         self._unconfirmed: list[tuple[int, list[int]]] = []
 
     def _take_identity(self, concurrency: int) -> None:
@@ -132,7 +135,7 @@ class WorkerSession:
         A `hurried` commit does not wait for a caller whose open transaction has published the same event as a step.
         """
         with self.committing(results) as (connection, write):
-            if hurried and any(isinstance(each.outcome, Done) and each.outcome.publications for each in results):
+            if hurried and any(isinstance(o := each.outcome, Done) and (o.publications or o.plans) for each in results):
                 self.database.dialect.shorten_lock_timeout(connection)
             return write()
 
@@ -178,6 +181,11 @@ class WorkerSession:
         """What a worker does at its start, and then every `sweep_interval`."""
         self.release_unconfirmed(forget=forget_unconfirmed)
         versions.retire_unused(self.database, self.fingerprints)
+        aliases.give_up_unclaimed(self.database)
+
+    def now(self) -> Micros:
+        """By the ledger's clock. Where that is the server's, this goes on from its last reading."""
+        return self.database.given_time() or time.monotonic_ns() // 1000 + self._clock_offset
 
     def _follow_routes(self, connection: Connection, conditions: claims.Conditions) -> Routes:
         routes = versions.known_routes(self.database, connection, conditions.routing_stamp)
@@ -188,6 +196,7 @@ class WorkerSession:
 
     def _environment(self, connection: Connection, conditions: claims.Conditions) -> Environment:
         now, routes, draw = conditions.now, self._follow_routes(connection, conditions), self._random.random
+        self._clock_offset = now - time.monotonic_ns() // 1000
         return Environment(now, self.catalog, self.settings, self.id, draw, routes, conditions.pauses, self._cascade_id)
 
     def _address(self, connection: Connection, env: Environment) -> tuple[int, Collection[str]]:
@@ -196,11 +205,13 @@ class WorkerSession:
         Returns how many it looked at, and the sagas that have more, whose other rows must not overtake them.
         """
         database = self.database
-        replacements, passed_over = address(addressing.take(database, connection, self._signatures), env)
+        taken = addressing.take(database, connection, self._signatures)
+        env.alias_holders = aliases.lock(database, connection, [key for row, _ in taken if (key := awaited_alias(row))])
+        replacements, waiting = address(taken, env)
         replace_unaddressed(database, connection, replacements, env.now)
-        addressing.save_passed_over(database, connection, passed_over)
+        addressing.save_waiting(database, connection, waiting)
         backlogged, env.unaddressed = addressing.sagas_left(database, connection, self._signatures, env.now)
-        return len(replacements) + len(passed_over), backlogged
+        return len(taken), backlogged
 
     def _lock_due(
         self, connection: Connection, now: Micros, limit: int, backlogged: Collection[str]
@@ -244,6 +255,13 @@ class WorkerSession:
             else:
                 outdated.append(instance_id)
         reloaded = loading.load(self.database, connection, outdated, lock=False) if outdated else []
+        bound = [
+            (each.job.row.saga, *alias)
+            for each in by_id.values()
+            if (plans := _plans_of(each))
+            for alias in plans.aliases
+        ]
+        env.alias_holders = aliases.lock(self.database, connection, bound)
         jobs = []
         # An event that has no id yet may be for any of these instances, so their timers are left to the next claim.
         # So they are after a local command, whose transaction may not see the events that came while it ran.
@@ -262,6 +280,8 @@ class WorkerSession:
             settle(instance, job.definition, row, outcome, env)
         about_to = isinstance(outcome, NotStarted) and outcome.about_to
         gives_back = self.is_ending or env.is_paused(instance.saga) or outcome == _WITHDRAWN
+        # This very commit may add rows for it, which must not be overtaken: events for an alias, or a child's notice.
+        gives_back = gives_back or bool(instance.changes.aliases or instance.changes.child_starts)
         following = self._go_on(instance, job.definition, env, all_seen and not gives_back, gives_back)
         if following and about_to and following.row is row:
             row.status, following.needs_start_mark = Status.RUNNING, False
@@ -276,7 +296,7 @@ class WorkerSession:
             instance.worker = instance.lease_token = instance.running_key = None
             return None
         instance.worker, instance.running_key = self.id, row.key
-        return job_for(instance, row, definition, self.catalog)
+        return job_for(instance, row, definition, self.catalog, self.now)
 
     def _save(
         self, connection: Connection, batch: list[Instance], jobs: list[Job], env: Environment, shard: int
@@ -286,4 +306,11 @@ class WorkerSession:
             save(self.database, connection, batch, env.now, shard)
         for job in jobs:
             job.version = job.instance.version
+            if job.row.kind == Kind.CHILDREN:
+                since_last_time = range(job.instance.progress.gathered, job.instance.progress.children)
+                job.children = children.read(self.database, connection, job.instance, since_last_time)
         return notable
+
+
+def _plans_of(result: Result) -> Plans | None:
+    return result.outcome.plans if isinstance(result.outcome, Done) else None

@@ -1,4 +1,4 @@
-"""Finds the events whose id only their consumer's `correlate_by` function can tell."""
+"""Finds the events that came with no instance, and that a worker has yet to address or park."""
 
 from collections.abc import Mapping, Sequence
 
@@ -27,7 +27,8 @@ class _Statements:
 
         def oldest(columns: Sequence[str], condition: str, tail: str) -> Query:
             picked = [f"t.{name} AS {name}" for name in columns]
-            where = f"t.saga = r.name AND t.correlation_id = '' AND t.settled_at IS NULL AND {condition}"
+            unaddressed = "t.saga = r.name AND t.correlation_id = '' AND t.settled_at IS NULL AND t.stalls_at IS NULL"
+            where = f"{unaddressed} AND {condition}"
             return Query(database, dialect.for_each(batch, table, picked, where, f"ORDER BY t.id {tail}"), columns)
 
         is_new = f"{dialect.position}(COALESCE(t.passed_over_by, ''), r.signature) = 0"
@@ -36,7 +37,7 @@ class _Statements:
             oldest(["saga"], f"t.recorded_at <= :now AND {test}", "LIMIT 1") for test in (is_new, "true")
         )
         self.causes = Lookup(database, ledger, ["id"], OPEN_ROW_COLUMNS)
-        self.pass_over = Update(database, ledger, ("passed_over_by", "detail"))
+        self.leave = Update(database, ledger, ("due_at", "stalls_at", "passed_over_by", "detail"))
 
 
 def take(database: Database, connection: Connection, signatures: Mapping[str, str]) -> list[tuple[Row, Row | None]]:
@@ -48,8 +49,9 @@ def take(database: Database, connection: Connection, signatures: Mapping[str, st
     return [(row, causes.get(row.cause_id)) for row in rows]
 
 
-def save_passed_over(database: Database, connection: Connection, rows: Sequence[Row]) -> None:
-    database.cached(_Statements).pass_over(connection, [(row.id, row.passed_over_by, detail_text(row)) for row in rows])
+def save_waiting(database: Database, connection: Connection, rows: Sequence[Row]) -> None:
+    changes = [(row.id, row.due_at, row.stalls_at, row.passed_over_by, detail_text(row)) for row in rows]
+    database.cached(_Statements).leave(connection, changes)
 
 
 def sagas_left(

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, case
+from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.store import versions
@@ -27,4 +27,9 @@ class Cutoffs:
     def are_old(self) -> ColumnElement[bool]:
         finished_at, latest = instances.c.finished_at, max(self._by_saga.values(), default=self.earliest)
         own = case(self._by_saga, value=instances.c.saga, else_=self.earliest) if self._by_saga else self.earliest
-        return instances.c.pruned_at.is_(None) & (finished_at <= latest) & (finished_at <= own)
+        # A child can still be undone until its topmost ancestor has finished.
+        root = instances.alias("root")
+        is_open = root.c.id == instances.c.root_id, func.coalesce(root.c.finished_at, 0) == 0
+        open_root = select(root.c.id).where(*is_open).correlate(instances).scalar_subquery()
+        is_free = instances.c.root_id.is_(None) | open_root.is_(None)
+        return instances.c.pruned_at.is_(None) & (finished_at <= latest) & (finished_at <= own) & is_free

@@ -22,6 +22,11 @@ RowKey: TypeAlias = tuple[str, str, str]
 MAX_CONFLICTS: Final = 10
 """Differing events kept under one key."""
 CHUNK_ROWS, CHUNK_CHARACTERS = 2000, 8 * 2**20
+KEY_HAS_PREFIX = (
+    "t.correlation_id = r.correlation_id AND t.saga = r.saga "
+    "AND t.key > r.key AND t.key < substr(r.key, 1, length(r.key) - 1) || ' '"
+)
+"""For a prefix that ends in the separator. With the next character in that place, it is the upper bound."""
 _KEY = ("correlation_id", "saga", "key")
 _COLUMNS = (*_KEY, "event_id", "kind", "name", "payload", "reason", "cause_id", "cascade_id", "depth")
 _plain_values = attrgetter(*_COLUMNS)
@@ -43,11 +48,10 @@ class _Statements:
         self.set_event_id = Update(database, ledger, ["event_id"])
 
         def by_prefix(columns: Sequence[str]) -> Query:
-            """The prefix ends in the separator. With the next character in its place, it is the upper bound."""
-            same_instance = "t.correlation_id = r.correlation_id AND t.saga = r.saga"
-            within = f"{same_instance} AND t.key > r.key AND t.key < substr(r.key, 1, length(r.key) - 1) || ' '"
             batch, picked = batch_of(database, ledger, _KEY), [f"t.{name} AS {name}" for name in columns]
-            return Query(database, dialect.for_each(batch, f"{database.table(ledger)} AS t", picked, within), columns)
+            return Query(
+                database, dialect.for_each(batch, f"{database.table(ledger)} AS t", picked, KEY_HAS_PREFIX), columns
+            )
 
         self.keys_by_prefix, self.by_prefix = by_prefix(_KEY), by_prefix(ROW_COLUMNS)
 
@@ -65,7 +69,7 @@ def _first_status(recorded_at: str) -> dict[str, str]:
 
 def deliver(database: Database, connection: Connection, rows: Sequence[Row], now: Micros | None) -> None:
     """Stores rows that need no routing. It neither commits nor raises for a row that is already there."""
-    for chunk in _chunks(rows):
+    for chunk in chunks(rows):
         if taken := insert(database, connection, chunk, now):
             sort_out(database, connection, taken, now)
 
@@ -85,7 +89,7 @@ def replace_unaddressed(database: Database, connection: Connection, rows: Sequen
         return
     statements = database.cached(_Statements)
     statements.delete(connection, [row.id for row in rows])
-    for chunk in _chunks(rows):
+    for chunk in chunks(rows):
         statements.insert_in_place(connection, [(*_values(row), row.id, row.recorded_at) for row in chunk], now)
     stored = {row.id for row in map(to_row, statements.by_key(connection, [*map(_key, rows)]))}
     sort_out(database, connection, [row for row in rows if row.id not in stored], now)
@@ -148,7 +152,7 @@ def _values(row: Row) -> tuple[object, ...]:
     return (*_plain_values(row), detail_text(row))
 
 
-def _chunks(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+def chunks(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
     start = size = 0
     for end, row in enumerate(rows, 1):
         size += len(row.payload or "")

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.routing import rows_for
 from sagaops_engine.decisions.rows import Row
-from sagaops_engine.store import deliveries, versions
+from sagaops_engine.store import aliases, deliveries, versions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import CHUNK_CHARACTERS, CHUNK_ROWS, Outcome
 from sagaops_engine.values.times import Micros
@@ -28,6 +28,7 @@ def publish(
     while start < len(publications):
         end = _end_of_chunk(publications, start)
         rows = [row for its_rows in routed[start:end] for row in its_rows]
+        aliases.address_if_bound(database, connection, rows)
         if routes.changed_repeats:
             outcomes |= deliveries.hold_back_lookalikes(database, connection, rows, routes.changed_repeats, now)
             rows = [row for row in rows if row not in outcomes]

@@ -1,22 +1,23 @@
 """Deletes what is older than the retention period and needs nobody's attention."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, exists, literal_column, select, tuple_
+from sqlalchemy import Connection, Table, delete, exists, literal_column, select, tuple_
 
 from sagaops_engine.decisions.identity import Identity
 from sagaops_engine.decisions.instances import Instance, Progress
 from sagaops_engine.decisions.rows import Discard, Kind, Status
 from sagaops_engine.definitions.model import WORKFLOW_KINDS, DefinitionKind
-from sagaops_engine.store import loading, schema, tallies
-from sagaops_engine.store.batches import Delete, Lookup, Update, to_json
+from sagaops_engine.store import aliases, loading, schema, tallies
+from sagaops_engine.store.batches import Delete, Lookup, Update, batch_of, to_json
 from sagaops_engine.store.cutoffs import Cutoffs
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.identities import read_identities
 from sagaops_engine.store.schema import instances, ledger, operation_items, operations, pauses
+from sagaops_engine.store.statement import Statement
 from sagaops_engine.values.times import MINUTE, Micros
 
 PRUNE = "prune"
@@ -50,6 +51,13 @@ class _Statements:
         self.delete_rows = Delete(database, ledger)
         self.delete_items = Delete(database, operation_items)
         self.delete_instances = Delete(database, instances)
+        self.delete_aliases = _deleting(database, schema.aliases, _KEY)
+        self.delete_children = _deleting(database, schema.children, ["parent_id"])
+
+
+def _deleting(database: Database, table: Table, key: Sequence[str]) -> Statement:
+    among = f"({', '.join(key)}) IN (SELECT * FROM {batch_of(database, table, key)})"
+    return Statement(database, f"DELETE FROM {database.table(table)} WHERE {among}")
 
 
 def prune(database: Database, retention: Micros, own: Collection[str] | None = None) -> Iterator[int]:
@@ -57,6 +65,7 @@ def prune(database: Database, retention: Micros, own: Collection[str] | None = N
     with database.autocommit() as connection:
         now = database.now(connection)
         cutoffs = Cutoffs(connection, now, retention, own)
+    aliases.give_up_unclaimed(database)
     position: tuple[int, ...] | None = (-1, -1)
     while position:
         with database.write() as connection:
@@ -104,7 +113,7 @@ def _remove(database: Database, connection: Connection, going: dict[Instance, li
     }
     identities = read_identities(database, connection, [*(row.id for row in stubs), *chain(*events.values())])
     remains = [
-        (instance.id, now, to_json(Progress(pruned_events=[identities[each] for each in row_ids])), "{}", None)
+        (instance.id, now, to_json(_remembered(instance, [identities[each] for each in row_ids])), "{}", None)
         for instance, row_ids in events.items()
     ]
     dead_instances = [instance.id for instance in going if instance not in events]
@@ -112,17 +121,29 @@ def _remove(database: Database, connection: Connection, going: dict[Instance, li
     items = statements.items(connection, [(instance.saga, instance.correlation_id) for instance in going])
     statements.delete_items(connection, [item_id for (item_id,) in items])
     statements.delete_rows(connection, dead_rows)
+    statements.delete_aliases(connection, {"rows": to_json([(each.saga, each.correlation_id) for each in events])})
+    statements.delete_children(connection, {"rows": to_json([(each.id,) for each in events if _had_children(each)])})
     _strip(database, connection, {row.id: identities[row.id] for row in stubs})
     statements.strip_instances(connection, remains)
     statements.delete_instances(connection, dead_instances)
     tallies.add(database, connection, totals, shard=0)
 
 
+def _had_children(instance: Instance) -> bool:
+    return bool(instance.progress.children or instance.progress.run)
+
+
+def _remembered(instance: Instance, events: list[Identity]) -> Progress:
+    return Progress(run=instance.progress.run, pruned_events=instance.progress.pruned_events + events)
+
+
 def _stays_as_stub(instance: Instance, row: _Stored) -> bool:
-    """The row that opened the instance, if an outside sender could deliver its event again."""
+    """The events that an outside sender could deliver again, and that a later run might not know for redeliveries."""
+    is_from_outside = row.event_id is not None and row.cause_id is None and row.reason != Discard.CONFLICT
     if instance.kind == DefinitionKind.POLICY:
-        return row.event_id is not None and row.cause_id is None and row.reason != Discard.CONFLICT
-    return instance.kind in WORKFLOW_KINDS and row.kind == Kind.EVENT and row.source is None and row.target is not None
+        return is_from_outside
+    is_start = row.source is None and row.target is not None
+    return instance.kind in WORKFLOW_KINDS and row.kind == Kind.EVENT and (is_start or is_from_outside)
 
 
 def _strip(database: Database, connection: Connection, identities: Mapping[int, Identity]) -> None:
@@ -151,6 +172,7 @@ def _prune_loose_rows(database: Database, connection: Connection, after: int, cu
 
 def _prune_bookkeeping(connection: Connection, cutoff: Micros, now: Micros, *, is_routine: bool) -> None:
     by_minute = schema.tallies.c.kind.in_((tallies.PROCESSED, tallies.FAILURES))
+    aliases.delete_unbound(connection)
     yesterday = tallies.minute_label(now - 24 * 60 * MINUTE)
     connection.execute(delete(schema.tallies).where(by_minute, schema.tallies.c.label < yesterday))
     # A timer that is still open may need to know of an old pause.

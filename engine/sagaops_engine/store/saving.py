@@ -10,7 +10,7 @@ from sagaops_engine.decisions.instances import Changes, Instance
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.decisions.summary import summarize
 from sagaops_engine.errors import LedgerError
-from sagaops_engine.store import tallies
+from sagaops_engine.store import aliases, children, tallies
 from sagaops_engine.store.batches import Delete, Insert, Update, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import deliver
@@ -21,13 +21,13 @@ from sagaops_engine.values.times import Micros
 
 _INSTANCE_CHANGES = (
     *("state", "reason", "version", "worker", "lease_token", "running_key", "trouble"),
-    *("stalls_at", "deadline", "entered_at", "active_at", "finished_at"),
+    *("stalls_at", "deadline", "entered_at", "active_at", "finished_at", "pruned_at", "root_id"),
 )
 _ROW_CHANGES = (
     *("status", "due_at", "stalls_at", "settled_at", "attempts", "sequence", "source", "target", "worker"),
     *("fingerprint", "reason", "attention", "failure", "error", "passed_over_by", "name", "depth"),
 )
-_ROW_ORIGIN = ("correlation_id", "saga", "key", "kind", "payload", "recorded_at", "cause_id", "cascade_id")
+_ROW_ORIGIN = ("correlation_id", "saga", "key", "kind", "payload", "recorded_at", "cause_id", "cascade_id", "event_id")
 
 _instance_changes = attrgetter(*_INSTANCE_CHANGES)
 _row_changes = attrgetter("id", *_ROW_CHANGES)
@@ -61,7 +61,15 @@ def save(database: Database, connection: Connection, batch: Sequence[Instance], 
     _assign_ids(added, statements.insert_rows(connection, [(*_new_row(row), detail_text(row)) for row in added], now))
     if publications := [event for each in changes for event in each.publications]:
         publish(database, connection, publications, now)
-    deliver(database, connection, [row for each in changes for row in each.reactions], now)
+    if any(each.aliases for each in changes):
+        aliases.bind(database, connection, batch, now)
+    messages = [row for each in changes for row in each.messages]
+    for instance in batch:
+        if instance.changes.child_starts:
+            messages += children.start(database, connection, instance, now)
+        if positions := instance.changes.children_to_undo:
+            messages += children.undo_requests(database, connection, instance, positions)
+    deliver(database, connection, messages, now)
     tallies.add(database, connection, _totals(batch, now), shard)
     for instance in batch:
         instance.changes = Changes()
@@ -70,8 +78,12 @@ def save(database: Database, connection: Connection, batch: Sequence[Instance], 
 def _save_instances(statements: _Statements, connection: Connection, batch: Sequence[Instance], now: Micros) -> None:
     new, inserts, updates, empty = [], [], [], []
     for instance in batch:
-        if instance.state is None and instance.finished_at is None and not instance.open_rows:
-            # It never started, and nothing waits for it to.
+        if (
+            instance.state is None
+            and instance.finished_at is None
+            and not (instance.open_rows or instance.progress.parent)
+        ):
+            # It never started, and neither an event nor a parent waits for it to.
             empty += [instance.id] if instance.id else []
             continue
         values = (*_instance_changes(instance), to_json(instance.progress))
@@ -101,5 +113,7 @@ def _totals(batch: Sequence[Instance], now: Micros) -> tallies.Totals:
         totals[tallies.FAILURES, saga, minute] += failures * count
         for move in moves:
             totals[tallies.MOVES, saga, tallies.move_label(*move)] += count
-    totals.update((tallies.FINISHED, each.saga, each.state) for each in batch if each.changes.finished and each.state)
+    for each in batch:
+        for state, change in each.changes.finished_in:
+            totals[tallies.FINISHED, each.saga, state] += change
     return totals

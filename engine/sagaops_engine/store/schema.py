@@ -76,8 +76,26 @@ instances = _table(
     Column("reason", Text),
     Column("progress", Text, nullable=False),
     Column("context", Text, nullable=False),
+    Column("root_id", BigInteger),
     UniqueConstraint("correlation_id", "saga", name=PREFIX + "instances_key"),
     sqlite_autoincrement=True,
+)
+
+aliases = _table(
+    "aliases",
+    Column("value", Name, primary_key=True),
+    Column("saga", Name, primary_key=True),
+    Column("name", Name, primary_key=True),
+    Column("correlation_id", Name),  # Null until an instance binds it.
+)
+
+children = _table(
+    "children",
+    Column("parent_id", BigInteger, primary_key=True),
+    Column("run", Integer, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("saga", Name, nullable=False),
+    Column("correlation_id", Name, nullable=False),
 )
 
 workers = _table(
@@ -148,7 +166,7 @@ operation_items = _table(
     Column("refusal", Text),
 )
 
-IS_UNADDRESSED = "correlation_id = '' AND settled_at IS NULL"
+IS_UNADDRESSED = "correlation_id = '' AND settled_at IS NULL AND stalls_at IS NULL"
 _HAS_IDENTITY = (
     "event_id IS NOT NULL AND kind = 'event' AND correlation_id <> '' AND COALESCE(reason, '') <> 'conflict'"
 )
@@ -179,6 +197,7 @@ INDEXES = (
     (instances, "finished", "finished_at id", "finished_at IS NOT NULL AND pruned_at IS NULL"),
     # A saga's state says whether it has finished. A process manager's does not.
     (instances, "processes", "saga id", "finished_at IS NULL AND kind = 'process_manager'"),
+    (aliases, "holder", "correlation_id saga", None),
     (pauses, "open", "saga", "until IS NULL"),
     (operation_items, "operation", "operation_id id", None),
     (operation_items, "instance", "saga correlation_id", None),

@@ -106,7 +106,7 @@ def _wake_parked_events(
     """An event that older code parked as early may be one that the new code can run where the instance stands."""
     for outline in new:
         if events := events_with_other_states(outline, [each for each in earlier if each.name == outline.name]):
-            is_parked = (ledger.c.stalls_at.is_not(None), ledger.c.due_at.is_(None))
+            is_parked = (ledger.c.stalls_at.is_not(None), ledger.c.due_at.is_(None), ledger.c.correlation_id != "")
             parked = select(ledger.c.id).where(*is_parked, ledger.c.saga == outline.name, ledger.c.name.in_(events))
             unlocked = parked.with_for_update(skip_locked=True)
             connection.execute(update(ledger).where(ledger.c.id.in_(unlocked)).values(due_at=now))

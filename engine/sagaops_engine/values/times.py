@@ -39,3 +39,7 @@ def to_micros(seconds: float) -> Micros:
 
 def to_datetime(time: Micros) -> datetime:
     return _EPOCH + timedelta(microseconds=time)
+
+
+def from_datetime(moment: datetime) -> Micros:
+    return (moment - _EPOCH) // timedelta(microseconds=1)

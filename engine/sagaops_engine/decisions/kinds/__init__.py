@@ -22,6 +22,6 @@ def rules_for(outline: Outline) -> Rules:
 
 
 def fit_of(instance: Instance, outline: Outline, event: Row) -> Fit:
-    if event.detail.unroutable and not instance.is_rolling_back:
+    if event.detail.unroutable and not (instance.is_rolling_back or instance.finished_at is not None):
         return Fit.NOW  # It fails at once, which is how an operator gets to see it.
     return _RULES[outline.kind].fit(instance, outline, event)

@@ -40,6 +40,8 @@ class Rules:
 
     def fit(self, instance: Instance, outline: Outline, event: Row) -> Fit:
         """Whether a waiting event can run now, later or never."""
+        if instance.finished_at is not None:
+            return Fit.LATE
         return Fit.NOW if event.name in outline.steps_for else Fit.UNKNOWN
 
     def rank(self, instance: Instance, outline: Outline, event: str) -> Rank:
@@ -68,5 +70,8 @@ class Rules:
         instance.close(row, Status.REFUSED, env.now, reason)
         conclude(instance, row, env.now)
 
-    def out_of_tries(self, instance: Instance, definition: Definition, row: Row, env: Environment) -> None:
+    def out_of_tries(
+        self, instance: Instance, definition: Definition, row: Row, env: Environment, *, rolls_back: bool
+    ) -> None:
+        """No retry is left. `rolls_back` says that the policy which ran out has `then=FAIL`."""
         block(instance, row)

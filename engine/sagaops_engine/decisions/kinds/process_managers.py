@@ -1,7 +1,7 @@
 """Process managers: an event fires a leg, which queues commands, and a refusal unwinds them. No leg runs user code."""
 
 from sagaops_engine.decisions.environment import Environment
-from sagaops_engine.decisions.failures import block, defect_reason, fail_at_once, record_try
+from sagaops_engine.decisions.failures import block, defect_reason, fail_at_once, give_up, record_try
 from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.kinds.base import Direction, Rank, Rules
 from sagaops_engine.decisions.outcomes import Done, Raised
@@ -33,6 +33,8 @@ from sagaops_engine.values.times import Micros
 class ProcessManagerRules(Rules):
     def fit(self, instance: Instance, outline: Outline, event: Row) -> Fit:
         state = instance.state
+        if instance.finished_at is not None:
+            return Fit.LATE
         if instance.is_rolling_back and (state := _state_after_unwinding(instance, outline)) is None:
             return Fit.LATE
         legs = outline.steps_for.get(event.name)
@@ -78,10 +80,16 @@ class ProcessManagerRules(Rules):
         if not instance.must_finish:
             _unwind(instance, definition, row, reason, env.now, defect=False)
 
-    def out_of_tries(self, instance: Instance, definition: Definition, row: Row, env: Environment) -> None:
+    def out_of_tries(
+        self, instance: Instance, definition: Definition, row: Row, env: Environment, *, rolls_back: bool
+    ) -> None:
         """A `local` command that raised has certainly had no effect, so its defect can be unwound like a refusal."""
         command = env.catalog.commands.get(row.name)
-        if command and command.effect is Effect.LOCAL and not instance.must_finish:
+        if instance.must_finish:
+            block(instance, row)
+        elif rolls_back:
+            _roll_back(instance, definition, row, give_up(instance, row, env.now), env.now, defect=True)
+        elif command and command.effect is Effect.LOCAL:
             _unwind(instance, definition, row, defect_reason(row), env.now, defect=True)
         else:
             block(instance, row)
@@ -152,7 +160,7 @@ def _fire(instance: Instance, definition: Definition, row: Row, env: Environment
         instance.progress.fired.append(_mark(state, event))
     for command in commands:
         instance.add(command, now)
-    instance.progress.ending = event in definition.end_events
+    instance.progress.ending = event in definition.end_events or target in definition.end_states
     conclude(instance, row, now)
 
 
@@ -205,14 +213,18 @@ def _call(dispatch: Dispatch, payloads: tuple[Document, ...]) -> Call:
 
 def _unwind(instance: Instance, definition: Definition, row: Row, reason: str, now: Micros, *, defect: bool) -> None:
     """Answers a forward command's refusal or defect, or blocks the row if the process has no answer."""
-    leg = leg_for(instance, definition, instance.state, REFUSED)
-    if leg is None and instance.progress.owed:
+    if instance.progress.owed and not leg_for(instance, definition, instance.state, REFUSED):
         block(instance, row)
         return
     instance.close(row, Status.FAILED if defect else Status.REFUSED, now, reason)
     row.attention = Attention.DEFECT if defect else None
+    _roll_back(instance, definition, row, reason, now, defect=defect)
+
+
+def _roll_back(instance: Instance, definition: Definition, row: Row, reason: str, now: Micros, *, defect: bool) -> None:
+    """Undoes the completed commands, and then takes the state's REFUSED leg if it has one."""
     last = None
-    if leg:
+    if leg_for(instance, definition, instance.state, REFUSED):
         payload = documents.to_text({"reason": reason, "command": row.name, "defect": defect})
         key = own_key("refused", row.idempotency_key)
         last = Row(row.saga, row.correlation_id, key, Kind.COMPENSATION, REFUSED_LEG, payload)

@@ -1,32 +1,38 @@
-"""Sagas: each event has one step, which is the user's code."""
+"""Sagas: each row runs a step or a compensation, which is the user's code."""
 
 from sagaops_engine.decisions.environment import Environment
-from sagaops_engine.decisions.failures import fail_at_once
-from sagaops_engine.decisions.instances import Debt, Instance
+from sagaops_engine.decisions.failures import block, give_up
+from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.kinds.base import Direction, Rank, Rules
-from sagaops_engine.decisions.moves import bad_move, enter
+from sagaops_engine.decisions.moves import open_new_run
+from sagaops_engine.decisions.notices import take_notice, undo_children
 from sagaops_engine.decisions.outcomes import Done
+from sagaops_engine.decisions.rollback import begin_rollback
 from sagaops_engine.decisions.rows import (
-    Call,
     Kind,
     Row,
 )
+from sagaops_engine.decisions.steps import commit_step
 from sagaops_engine.decisions.timing import Fit
 from sagaops_engine.definitions.definition import Definition
+from sagaops_engine.definitions.model import CHILDREN
 from sagaops_engine.definitions.outline import Outline
 
 
 class SagaRules(Rules):
     def fit(self, instance: Instance, outline: Outline, event: Row) -> Fit:
-        state, steps = instance.state, outline.steps_for.get(event.name)
-        if (state, event.name) in outline.step_at:
+        state, progress, name = instance.state, instance.progress, event.trigger
+        if outline.again and (fit := _fit_between_runs(instance, outline, event)):
+            return fit
+        has_run = outline.again and event.kind == Kind.EVENT and name in progress.fired
+        if instance.finished_at is not None or instance.is_rolling_back or has_run:
+            return _late(instance, outline, event)
+        if (state, name) in outline.step_at:
             return Fit.NOW
-        if instance.is_rolling_back:
-            return Fit.LATE
-        if steps is None:
+        if (steps := outline.steps_for.get(name)) is None:
             return Fit.UNKNOWN
-        is_ahead = any(each is not None and each not in instance.progress.visited for each in steps[0].states)
-        return Fit.EARLY if is_ahead or state is None else Fit.LATE
+        is_ahead = any(each and (each not in progress.visited or each in outline.revisit) for each in steps[0].states)
+        return Fit.EARLY if is_ahead or state is None else _late(instance, outline, event)
 
     def rank(self, instance: Instance, outline: Outline, event: str) -> Rank:
         step = outline.step_at[instance.state, event]
@@ -37,20 +43,49 @@ class SagaRules(Rules):
             return Direction.ASIDE, order
         return Direction.STAYS if verbs.falls_through else Direction.BACK, order
 
+    def settle_without_code(self, instance: Instance, definition: Definition, row: Row, env: Environment) -> bool:
+        if row.kind == Kind.NOTICE:
+            take_notice(instance, definition, row, env)
+        elif row.kind == Kind.COMPENSATION and row.name == CHILDREN:
+            undo_children(instance, row)
+        else:
+            return False
+        return True
+
     def done(self, instance: Instance, definition: Definition, row: Row, done: Done, env: Environment) -> None:
         if row.kind == Kind.COMPENSATION:
             super().done(instance, definition, row, done, env)
+        elif row.detail.late:
+            instance.commit(row, done, env.now)
+        else:
+            commit_step(instance, definition, row, done, env)
+
+    def out_of_tries(
+        self, instance: Instance, definition: Definition, row: Row, env: Environment, *, rolls_back: bool
+    ) -> None:
+        if not rolls_back or row.kind == Kind.COMPENSATION or row.detail.late:
+            block(instance, row)
             return
-        step = definition.step_at[instance.state, row.name]
-        target = step.target if done.target is None else done.target
-        if target is not None and (error := bad_move(instance, definition, target)):
-            fail_at_once(instance, row, error, env)
-            return
-        instance.commit(row, done, env.now)
-        if name := step.compensate:
-            # Under its old name, if it has one, so that a worker with the old code finds it owed already.
-            debt = Debt(definition.old_names.get(name, [name])[0], Call(name))
-            if all(owed.key != debt.key and owed.undo != debt.undo for owed in instance.progress.owed):
-                instance.progress.owed.append(debt)
-        if target is not None:
-            enter(instance, definition, target, row, env.now)
+        if instance.finished_at is not None:
+            open_new_run(instance)
+        begin_rollback(instance, definition, row, give_up(instance, row, env.now), env.now)
+
+
+def _late(instance: Instance, outline: Outline, event: Row) -> Fit:
+    """A pruned instance has lost the context that a `when_late` step would need."""
+    has_step = event.name in outline.late_steps and event.kind == Kind.EVENT and event.detail.parent is None
+    return Fit.STRAGGLER if has_step and instance.pruned_at is None else Fit.LATE
+
+
+def _fit_between_runs(instance: Instance, outline: Outline, event: Row) -> Fit | None:
+    """For a saga with `again`. Once a run is over or rolling back, a start and all after it are the next run's."""
+    if instance.had_before_pruning(event):
+        return Fit.IGNORED
+    if event.kind != Kind.EVENT or not (instance.finished_at is not None or instance.is_rolling_back):
+        return None
+    for row in (*instance.run_first, *instance.waiting, event):
+        if row.kind == Kind.EVENT and row.name == outline.start_event and not (row.detail.parent or row.detail.late):
+            return Fit.NOW if row is event and instance.finished_at is not None else Fit.EARLY
+        if row is event:
+            break
+    return None

@@ -41,12 +41,24 @@ def upgrade(op: Operations, schema: str | None) -> None:
     op.create_table("sagaops_routing", key, sa.Column("stamp", sa.Text, nullable=False), schema=schema)
     _retire_earlier_versions(op, prefix)
     _recover_event_ids(op, prefix)
-    index("ledger", "unaddressed", "saga id", "correlation_id = '' AND settled_at IS NULL")
+    index("ledger", "unaddressed", "saga id", "correlation_id = '' AND settled_at IS NULL AND stalls_at IS NULL")
     has_identity = (
         "event_id IS NOT NULL AND kind = 'event' AND correlation_id <> '' AND COALESCE(reason, '') <> 'conflict'"
     )
     index("ledger", "identity", "correlation_id saga name event_id", has_identity, unique=True)
     index("ledger", "undos", "id", "kind = 'compensation' AND name LIKE '%::%'")
+
+    add("instances", sa.BigInteger, "root_id")
+    alias_key = [sa.Column(name, Name, primary_key=True) for name in ("value", "saga", "name")]
+    op.create_table("sagaops_aliases", *alias_key, sa.Column("correlation_id", Name), schema=schema)
+    index("aliases", "holder", "correlation_id saga")
+    op.create_table(
+        "sagaops_children",
+        sa.Column("parent_id", sa.BigInteger, primary_key=True),
+        *(sa.Column(name, sa.Integer, primary_key=True) for name in ("run", "position")),
+        *(sa.Column(name, Name, nullable=False) for name in ("saga", "correlation_id")),
+        schema=schema,
+    )
 
 
 def _retire_earlier_versions(op: Operations, prefix: str) -> None:

@@ -1,0 +1,41 @@
+"""Events that name their instance by an alias. Until one is bound to that value, they wait with no instance."""
+
+from sagaops_engine.decisions.environment import AliasKey
+from sagaops_engine.decisions.publications import Publication, discarded, event_row
+from sagaops_engine.decisions.rows import NOBODY, UNADDRESSED, AliasUse, Discard, Row, own_key
+from sagaops_engine.values import documents
+from sagaops_engine.values.text import digest
+from sagaops_engine.values.times import MINUTE, Micros
+
+UNCLAIMED_AFTER: Micros = 7 * 24 * 60 * MINUTE
+
+
+def key_prefix(name: str, value: str) -> str:
+    """Of all the rows that wait for one alias, so that the commit which binds it finds them in the ledger's key."""
+    return own_key("alias", digest(name, value), "")
+
+
+def aliased_row(saga: str, name: str, publication: Publication, alias: AliasUse) -> Row:
+    """Its key is the same for a redelivery, which is a duplicate even while the event waits."""
+    identity = publication.event_id or documents.canonical(publication.payload)
+    row = event_row(saga, UNADDRESSED, key_prefix(alias.name, alias.value) + digest(name, identity), name, publication)
+    row.detail.alias = alias
+    return row
+
+
+def awaited_alias(row: Row) -> AliasKey | None:
+    alias = row.detail.alias
+    return (row.saga, alias.name, alias.value) if alias and row.correlation_id == UNADDRESSED else None
+
+
+def address_to(row: Row, correlation_id: str) -> Row:
+    assert row.detail.alias
+    row.correlation_id, row.key = correlation_id, row.detail.alias.key
+    return row
+
+
+def as_unrouted(row: Row) -> Row:
+    """What replaces an event whose alias nobody has bound for a week."""
+    unrouted = discarded(NOBODY, row.name, Publication(row.name, row.payload or "{}", row.event_id), Discard.UNROUTED)
+    unrouted.id, unrouted.recorded_at, unrouted.cause_id = row.id, row.recorded_at, row.cause_id
+    return unrouted

@@ -1,0 +1,103 @@
+"""Parents and children. They are ordinary instances, and tell each other things only by adding notices to the ledger.
+
+So each child costs its parent one row at its end and one at a rollback, and neither ever locks the other.
+"""
+
+from typing import Final
+
+from sagaops_engine.decisions.instances import Debt, Instance
+from sagaops_engine.decisions.outcomes import NewChild
+from sagaops_engine.decisions.rows import Call, Detail, Kind, Parent, Row, own_key
+from sagaops_engine.definitions.model import CANCELLED, CHILDREN, COMPENSATED
+from sagaops_engine.values import documents
+from sagaops_engine.values.text import digest
+
+MAX_CHILDREN: Final = 10_000
+
+
+class Notice:
+    """The names of notices. A child sends one of the first three, and answers UNDO with one of the last two."""
+
+    FINISHED: Final = "child_finished"
+    ROLLED_BACK: Final = "child_rolled_back"
+    TAKEN: Final = "child_id_taken"
+    UNDO: Final = "parent_rolling_back"
+    UNDONE: Final = "child_undone"
+    OUT_OF_REACH: Final = "child_out_of_reach"
+
+
+REPORTS: Final = (Notice.FINISHED, Notice.ROLLED_BACK, Notice.TAKEN)
+
+
+def start_children(instance: Instance, step: Row, children: list[NewChild]) -> None:
+    """Gives each child its place, and owes their undoing."""
+    progress, first = instance.progress, instance.progress.children
+    root_id = instance.root_id or instance.id or 0
+    for position, child in enumerate(children, first):
+        parent = Parent(instance.saga, instance.correlation_id, progress.run, position, root_id, child.required)
+        child.start.detail.parent = parent
+    instance.changes.child_starts += tuple(child.start for child in children)
+    progress.children += len(children)
+    progress.open_children += len(children)
+    # A step that starts children turn after turn owes one undoing for all of them, as it owes one compensation.
+    if progress.owed and (last := progress.owed[-1]).key.endswith(own_key(step.name)) and is_for_children(last.undo):
+        first = positions_of(progress.owed.pop().undo).start
+    positions = documents.to_text({"first": first, "count": progress.children - first})
+    progress.owed.append(Debt(f"children {first}{own_key(step.name)}", Call(CHILDREN, positions)))
+
+
+def is_for_children(undo: Call | None) -> bool:
+    return undo is not None and undo.name == CHILDREN
+
+
+def positions_of(undo: Call | None) -> range:
+    """Of the children that a debt or its row undoes."""
+    assert undo and undo.arguments
+    positions = documents.decode(undo.arguments)
+    return range(positions["first"], positions["first"] + positions["count"])
+
+
+def adopt(instance: Instance, start_event: str | None) -> None:
+    """An instance that has not started is a child if the first start that came for it is from a parent."""
+    start = next((row for row in (*instance.run_first, *instance.waiting) if row.name == start_event), None)
+    if start and (parent := start.detail.parent):
+        instance.progress.parent, instance.root_id = parent, parent.root_id
+
+
+def report_end(instance: Instance, last: Row) -> None:
+    """Tells the parent of a child that has just finished."""
+    if parent := instance.progress.parent:
+        name = Notice.ROLLED_BACK if instance.state in (COMPENSATED, CANCELLED) else Notice.FINISHED
+        # If it had finished before and has now been undone, this is a duplicate, so the parent counts it once.
+        tell_parent(instance, parent, name, last)
+        if instance.progress.undo_requested:
+            tell_parent(instance, parent, Notice.UNDONE, last)
+
+
+def tell_parent(instance: Instance, parent: Parent, name: str, cause: Row) -> None:
+    notice = notice_to_parent(parent, name, instance.saga, instance.correlation_id)
+    notice.detail.note = instance.reason if name == Notice.ROLLED_BACK else None
+    instance.changes.messages += (notice.caused_by(cause),)
+
+
+def notice_to_parent(parent: Parent, name: str, saga: str, correlation_id: str) -> Row:
+    key = own_key("report" if name in REPORTS else "undone", str(parent.run), str(parent.position))
+    detail = Detail(parent=parent, child=(saga, correlation_id))
+    return Row(parent.saga, parent.correlation_id, key, Kind.NOTICE, name, detail=detail)
+
+
+def undo_request(instance: Instance, position: int, saga: str, correlation_id: str) -> Row:
+    """The notice that asks one of an instance's children to roll back."""
+    parent = Parent(instance.saga, instance.correlation_id, instance.progress.run, position, instance.id or 0)
+    key = own_key("parent", digest(parent.saga, parent.correlation_id, str(parent.run), str(position)))
+    request = Row(saga, correlation_id, key, Kind.NOTICE, Notice.UNDO, detail=Detail(parent=parent))
+    return request.caused_by(instance.run_first[0])
+
+
+def is_same_place(first: Parent | None, second: Parent) -> bool:
+    """Whether both stand for the same child of the same parent."""
+    return first is not None and _place(first) == _place(second)
+
+
+def _place(parent: Parent) -> tuple[str, str, int, int]:
+    return parent.saga, parent.correlation_id, parent.run, parent.position

@@ -1,0 +1,74 @@
+"""What becomes of the rows that cannot run now: each is parked, set to a later time, or discarded."""
+
+from sagaops_engine.decisions.children import Notice, is_same_place, tell_parent
+from sagaops_engine.decisions.deploys import fit_among_versions, take_up
+from sagaops_engine.decisions.environment import Environment
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.rows import Attention, Discard, Row, Status
+from sagaops_engine.decisions.timing import Fit
+from sagaops_engine.definitions.outline import Outline
+from sagaops_engine.values.times import to_micros
+
+_CROWD = 16
+
+
+def rest(instance: Instance, outline: Outline, env: Environment, behind: Row | None = None) -> None:
+    """Leaves nothing due that cannot run, so that no claim finds the instance until something changes.
+
+    `behind` is a row that waits for other code. It stays due, and holds up all the others.
+    """
+    for row in list(instance.waiting):
+        fit = fit_among_versions(instance, outline, row, env)
+        if not _discard_if_useless(instance, outline, row, fit, env) and row is not behind:
+            stalls_at = row.recorded_at + to_micros(env.settings.stall_after) if fit is Fit.EARLY else None
+            instance.schedule(row, None, stalls_at)
+            if row.passed_over_by and fit is not Fit.UNKNOWN:
+                take_up(instance, row)
+    for position, row in enumerate(instance.run_first):
+        if position or row.is_blocked or row.detail.awaited:
+            instance.schedule(row, None)
+    is_held = bool(instance.run_first or behind)
+    for row in instance.timed_rows:
+        if row is not behind:
+            _rest_timed_row(instance, outline, row, is_held, env)
+
+
+def _rest_timed_row(instance: Instance, outline: Outline, row: Row, is_held: bool, env: Environment) -> None:
+    """A scheduled event is judged at its time, so that a short visit to another state does not cost it its turn."""
+    fit = Fit.NOW if row is instance.timer else fit_among_versions(instance, outline, row, env)
+    is_out_of_place = fit is Fit.EARLY and (row.detail.deadline or 0) <= env.now
+    if fit is Fit.LATE or (is_out_of_place and row.detail.reached and not is_held):
+        instance.close(row, Status.DISCARDED, env.now, Discard.DROPPED)
+    else:
+        instance.schedule(row, None if is_held or is_out_of_place else row.detail.deadline)
+
+
+def discard_useless_events(instance: Instance, outline: Outline, env: Environment) -> None:
+    for row in list(instance.waiting):
+        _discard_if_useless(instance, outline, row, fit_among_versions(instance, outline, row, env), env)
+
+
+def _discard_if_useless(instance: Instance, outline: Outline, row: Row, fit: Fit, env: Environment) -> bool:
+    if fit is Fit.IGNORED:
+        instance.close(row, Status.DISCARDED, env.now, Discard.IGNORED)
+    elif fit is not Fit.LATE:
+        return False
+    elif parent := row.detail.parent:
+        # A child's start. Either the child was rolled back before it began, or another instance had the id first.
+        instance.close(row, Status.DISCARDED, env.now, Discard.DROPPED)
+        if not is_same_place(instance.progress.parent, parent):
+            tell_parent(instance, parent, Notice.TAKEN, row)
+    elif outline.again and row.name == outline.start_event:
+        # If it waited for the end of this run, a start that was sent twice by mistake would open another a year later.
+        instance.close(row, Status.DISCARDED, env.now, Discard.CONFLICT)
+        row.attention = Attention.CONFLICT
+    else:
+        instance.discard_late(row, env.now)
+    return True
+
+
+def park_crowd(instance: Instance, running: Row) -> None:
+    """Other workers' claims would step over each of these rows for as long as the instance is leased."""
+    for row in instance.waiting[_CROWD:]:
+        if row is not running:
+            instance.schedule(row, None, row.stalls_at)

@@ -1,0 +1,96 @@
+"""What a saga's step changes when it commits. Its verbs take effect together, or the step fails and none does."""
+
+from sagaops_engine.decisions.children import start_children
+from sagaops_engine.decisions.environment import AliasHolder, Environment
+from sagaops_engine.decisions.failures import fail_at_once
+from sagaops_engine.decisions.instances import Debt, Instance
+from sagaops_engine.decisions.moves import bad_move, enter, open_new_run
+from sagaops_engine.decisions.outcomes import Done, Plans
+from sagaops_engine.decisions.rows import Call, Kind, Row
+from sagaops_engine.decisions.timers import note_state, plan_gathering, schedule_event, set_timer
+from sagaops_engine.definitions.outline import Outline, Step
+from sagaops_engine.errors import AliasTakenError, SagaopsError, TransitionError
+
+
+def step_for(instance: Instance, outline: Outline, row: Row) -> Step:
+    """The step that a chosen row runs. The only other one that a finished instance can run is a new run's start."""
+    if row.detail.late:
+        return outline.late_steps[row.name]
+    return outline.step_at[instance.state if instance.finished_at is None else None, row.trigger]
+
+
+def commit_step(instance: Instance, outline: Outline, row: Row, done: Done, env: Environment) -> None:
+    step, plans, now = step_for(instance, outline, row), done.plans, env.now
+    target = _target(instance, outline, step, done)
+    error: SagaopsError | None = bad_move(instance, outline, target) if target is not None else None
+    if plans and not error:
+        error = _bad_plans(instance, outline, plans, target or instance.state, env)
+    if error:
+        fail_at_once(instance, row, error, env)
+        return
+    if instance.finished_at is not None:
+        open_new_run(instance)
+    instance.commit(row, done, now)
+    _remember(instance, outline, step, row)
+    if plans:
+        _carry_out(instance, row, plans, env)
+    if target:
+        enter(instance, outline, target, row, now)
+    elif not step.repeats and step.event not in instance.progress.stayed:
+        instance.progress.stayed += (step.event,)
+    if plans and instance.finished_at is None:
+        if plans.deadline is not None:
+            set_timer(instance, outline, row, plans.deadline, now)
+        if plans.children:
+            plan_gathering(instance, outline, row, now, now)
+        note_state(instance, outline)
+
+
+def _target(instance: Instance, outline: Outline, step: Step, done: Done) -> str | None:
+    """None stays."""
+    if done.target is not None:
+        return done.target
+    if done.plans and done.plans.stays:
+        return None
+    if step.join and not {step.event, *instance.progress.stayed}.issuperset(outline.joins[instance.state]):
+        return None
+    return step.target
+
+
+def _bad_plans(
+    instance: Instance, outline: Outline, plans: Plans, state: str | None, env: Environment
+) -> SagaopsError | None:
+    if plans.deadline is not None and state not in outline.timeouts:
+        return TransitionError(f"set_deadline needs a timeout in the state {state!r}. Give one of its steps timeout=.")
+    for name, value in plans.aliases:
+        holder = env.alias_holders.get((instance.saga, name, value))
+        if holder and holder.is_open and holder.correlation_id != instance.correlation_id:
+            return AliasTakenError(
+                f"The {name} {value!r} is an alias of {holder.correlation_id!r}, which is still open."
+            )
+    return None
+
+
+def _remember(instance: Instance, outline: Outline, step: Step, row: Row) -> None:
+    """What a committed step owes, and that it has had its turn."""
+    progress = instance.progress
+    if name := step.compensate:
+        # Under its old name, if it has one, so that a worker with the old code finds it owed already.
+        debt = Debt(outline.old_names.get(name, [name])[0], Call(name))
+        if all(owed.key != debt.key and owed.undo != debt.undo for owed in progress.owed):
+            progress.owed.append(debt)
+    if row.kind == Kind.CHILDREN:
+        progress.gathered = progress.children
+    # In other sagas the row's key refuses a second event. Here keys hold event ids, as the next run needs its own.
+    if outline.again and row.kind == Kind.EVENT and not outline.runs_per_event(step):
+        progress.fired.append(step.event)
+
+
+def _carry_out(instance: Instance, row: Row, plans: Plans, env: Environment) -> None:
+    for name, event in plans.schedule.items():
+        schedule_event(instance, row, name, event, env.now)
+    for name, value in plans.aliases:
+        env.alias_holders[instance.saga, name, value] = AliasHolder(instance.correlation_id, is_open=True)
+    instance.changes.aliases += tuple(plans.aliases)
+    if plans.children:
+        start_children(instance, row, list(plans.children.values()))

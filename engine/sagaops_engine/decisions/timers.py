@@ -1,0 +1,64 @@
+"""The rows that wait for a time: a state's timer, scheduled events, and the CHILDREN step.
+
+The last waits for the time at which the last child finished, so that events and the timer keep their order with it.
+"""
+
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.outcomes import Scheduled
+from sagaops_engine.decisions.rows import Kind, Row
+from sagaops_engine.definitions.model import CHILDREN
+from sagaops_engine.definitions.outline import Outline
+from sagaops_engine.values.text import digest
+from sagaops_engine.values.times import Micros
+
+TIMEOUT = "timeout"
+
+
+def set_timer(instance: Instance, outline: Outline, cause: Row, deadline: Micros, now: Micros) -> None:
+    """For the state that the instance is in, which declares a timeout. It replaces any earlier one."""
+    assert instance.state
+    instance.drop_timer()
+    # The version only makes the key new. A timer calls nothing, so its key need not be the same every time.
+    timer = instance.own_row(Kind.TIMER, TIMEOUT, "timer", instance.state, instance.version)
+    timer.detail.target = outline.timeouts[instance.state].target
+    _add(instance, timer, cause, deadline, now)
+
+
+def schedule_event(instance: Instance, cause: Row, name: str, event: Scheduled | None, now: Micros) -> None:
+    """Replaces what was scheduled under that name. With no `event`, it only removes that."""
+    for earlier in instance.scheduled:
+        if earlier.kind == Kind.SCHEDULED and earlier.name == name:
+            instance.remove(earlier)
+    if event:
+        event_id = digest(cause.idempotency_key, name)
+        row = instance.own_row(Kind.SCHEDULED, name, "scheduled", event_id, payload=event.payload)
+        row.event_id = event_id
+        _add(instance, row, cause, event.at, now)
+
+
+def note_state(instance: Instance, outline: Outline) -> None:
+    """Marks the scheduled events that could run here. Once such a state is left, they no longer wait for it."""
+    for row in instance.scheduled:
+        if not row.detail.reached and (instance.state, row.trigger) in outline.step_at:
+            row.detail.reached = True
+            instance.touch(row)
+
+
+def plan_gathering(instance: Instance, outline: Outline, cause: Row, at: Micros, now: Micros) -> None:
+    """Gives the instance a row for its CHILDREN step if that can run, and takes it away if not."""
+    for earlier in instance.scheduled:
+        if earlier.kind == Kind.CHILDREN:
+            instance.remove(earlier)
+    progress, step = instance.progress, outline.step_at.get((instance.state, CHILDREN))
+    if step and not progress.open_children:
+        key = ("children", instance.state, progress.reentries, progress.children)
+        _add(instance, instance.own_row(Kind.CHILDREN, step.name, *key), cause, now, now).detail.deadline = at
+
+
+def _add(instance: Instance, row: Row, cause: Row, at: Micros, now: Micros) -> Row:
+    row.caused_by(cause)
+    # Time has passed by then, so the row begins a chain of reactions of its own, for which no `dispatch` waits.
+    row.depth, row.cascade_id = 0, None
+    row.due_at = row.detail.deadline = max(at, now)
+    instance.add(row, now)
+    return row

@@ -1,0 +1,119 @@
+"""Steps with their own correlation rule, and events that know an instance only by another id."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sagaops import ANY, FAIL, NOT_MINE, Alias, Saga, during, on_entry, start_with
+from tests.engine.shop import NO_RETRY, fate, ledger
+from tests.support import running, wait_until
+
+WEEK = 7 * 86400
+
+
+def payment_saga(script):
+    class Payment(Saga):
+        correlate_by, finish_with, retry_policy = "id", "paid", NO_RETRY
+
+        @start_with("requested")
+        def request(self, payload):
+            self.context["intent"] = payload.get("intent", f"pi_{self.correlation_id}")
+
+        @on_entry("paying", timeout=100, on_timeout=FAIL)
+        def create_intent(self):
+            self.alias("intent", self.context["intent"])
+            script("create_intent", self)
+
+        @during("paying", on="succeeded", correlate_by=Alias("intent", "data.id"))
+        def succeed(self, payload): ...
+
+        @during(ANY, on="noted", correlate_by="note.about")
+        def note(self, payload): ...
+
+        @during(ANY, on="audited", correlate_by=lambda payload, event: payload.get("payment", NOT_MINE))
+        def audit(self, payload): ...
+
+    return Payment
+
+
+@pytest.fixture
+def payments(drive, script):
+    driver = drive(payment_saga(script))
+    driver.webhook = lambda intent="pi_a": driver.app.publish("succeeded", {"data": {"id": intent}})[0]
+    return driver
+
+
+def test_a_steps_rule_wins_over_its_sagas_and_a_function_may_decline(payments):
+    payments.send("requested")
+    assert payments.app.publish("noted", {"id": "x", "note": {"about": "a"}})[0].correlation_id == "a"
+    assert payments.app.publish("audited", {"payment": "a"})[0].correlation_id == "a"
+    assert (payments.app.publish("audited", {"id": "a"}), fate(ledger(payments.app)[-1])) == ([], "ignored")
+
+
+def test_an_event_finds_the_instance_that_has_bound_its_alias(payments, make_app, clock):
+    payments.send("requested")
+    receipt = make_app(clock=clock).publish("succeeded", {"data": {"id": "pi_a"}})[0]
+    assert (receipt.correlation_id, receipt.outcome, payments.webhook().outcome) == ("a", "accepted", "duplicate")
+    payments.app.drain()
+    assert payments.state() == "paid"
+
+
+@pytest.mark.parametrize("is_parked", [False, True])
+def test_an_event_that_beats_its_alias_waits_in_sight_and_keeps_its_time(payments, script, clock, is_parked):
+    sent_at = clock()
+    if is_parked:
+        assert [payments.webhook().outcome for _ in range(2)] == ["accepted", "duplicate"]
+        payments.wait(60)
+        assert [row.name for row in payments.app.operator.rows().where("status:stalled")] == ["succeeded"]
+        assert list(payments.instances) == []
+    else:
+        script.on("create_intent", lambda saga: ThreadPoolExecutor(1).submit(payments.webhook).result())
+    payments.send("requested")
+    assert (payments.state(), payments.row("succeeded").recorded_at.timestamp()) == ("paid", sent_at)
+
+
+def test_an_event_that_nobody_claims_for_a_week_becomes_unrouted_and_can_be_replayed_or_pruned(payments):
+    for intent in ("pi_a", "pi_b"):
+        payments.webhook(intent)
+    payments.wait(WEEK - 1)
+    assert payments.app.operator.overview().unrouted.value == 0
+    payments.wait(1)
+    payments.send("requested")
+    first, _ = unrouted = [row for row in ledger(payments.app) if fate(row) == "unrouted"]
+    assert first.replay()
+    payments.app.drain()
+    assert (payments.state(), len(unrouted)) == ("paid", 2)
+    assert (payments.app.prune(older_than=0), ledger(payments.app)) == (1, [])
+    assert payments.webhook().correlation_id == ""
+
+
+def test_a_value_that_an_open_instance_holds_fails_the_step_and_one_of_a_finished_instance_is_free(payments):
+    payments.app.publish_many(("requested", {"id": id, "intent": "same"}) for id in "ab")
+    payments.app.drain()
+    (loser,) = payments.instances.suspended()
+    winner = ({"a", "b"} - {loser.correlation_id}).pop()
+    assert f"alias of {winner!r}" in loser.error
+    assert payments.webhook("same").correlation_id == winner
+    payments.app.drain()
+    assert loser.resume()
+    payments.app.drain()
+    assert payments.webhook("same").correlation_id == loser.correlation_id
+
+
+def test_a_step_that_fails_binds_nothing(payments, script):
+    script.on("create_intent", lambda saga: saga.transition_to("nowhere"))
+    payments.send("requested")
+    assert payments.webhook().correlation_id == ""
+
+
+def test_every_event_arrives_however_it_races_with_the_commit_that_binds_its_alias(make_app, script):
+    apps = [make_app(payment_saga(script)) for _ in range(3)]
+
+    def send(number):
+        events = [("requested", {"id": number}), ("succeeded", {"data": {"id": f"pi_{number}"}})]
+        for event in events[:: 1 if number % 3 else -1]:
+            apps[0].publish(*event)
+
+    with running(apps[1].worker(4)), running(apps[2].worker(4)), ThreadPoolExecutor(4) as pool:
+        list(pool.map(send, range(200)))
+        wait_until(lambda: apps[0].instances().in_state("paid").count() == 200)

@@ -1,0 +1,270 @@
+"""Scheduled events, deadlines that a step sets, loops and new runs."""
+
+from datetime import datetime, timedelta
+
+import pytest
+
+from sagaops import ANY, FAIL, MissingEventIdError, Saga, compensation, during, on_entry, start_with, when_late
+from tests.engine.shop import NO_RETRY, fate
+from tests.engine.test_sequences import marked
+
+
+@pytest.fixture
+def plan(drive, script):
+    class Plan(Saga):
+        correlate_by, finish_with, retry_policy = "id", "ended", NO_RETRY
+        revisit = ("active", "paused")
+
+        @start_with("opened", compensate="close_account")
+        def open(self, payload):
+            script("open", self)
+
+        @during("trial", on="trial_over", timeout=1000, on_timeout=FAIL)
+        def end_trial(self, payload):
+            script("end_trial", self)
+
+        @during("active", on="renewal")
+        def renew(self, payload):
+            self.context.setdefault("renewals", []).append(payload)
+            self.stay()
+            script("renew", self)
+
+        @during("active", on="paused")
+        def pause(self, payload): ...
+
+        @on_entry("paused", timeout=500, on_timeout="ended")
+        def tell(self):
+            script("tell", self)
+
+        @during("paused", on="unpaused")
+        def unpause(self, payload):
+            self.transition_to("active")
+
+        @during(ANY, on="poked", repeats=True)
+        def poke(self, payload):
+            script("poke", self)
+
+        @compensation
+        def close_account(self): ...
+
+    driver = drive(Plan)
+    numbers = iter(range(1000))
+
+    def say(*events, then=None):
+        script.on("poke", then or (lambda saga: None))
+        for event in events:
+            driver.publish(event, event_id=next(numbers))
+        driver.app.drain()
+
+    driver.say = say
+    say("opened")
+    return driver
+
+
+def test_a_scheduled_event_runs_at_its_time_with_its_payload_and_can_schedule_the_next(plan, script):
+    script.on("renew", lambda saga: saga.schedule("renewal", {"n": len(script.calls)}, after=timedelta(seconds=30)))
+    plan.say("trial_over", "poked", then=lambda saga: saga.schedule("renewal", at=saga.now + timedelta(seconds=30)))
+    plan.wait(29)
+    assert "renew" not in script.calls
+    for seconds in (1, 30):
+        plan.wait(seconds)
+    assert plan.find().context == {"renewals": [{}, {"n": 4}]}
+
+
+def test_scheduling_again_replaces_and_unschedule_removes(plan):
+    for seconds in (10, 50):
+        plan.say("poked", then=lambda saga, after=seconds: saga.schedule("trial_over", after=after))
+    plan.wait(49)
+    assert (plan.state(), len(plan.rows("trial_over"))) == ("trial", 1)
+    plan.say("poked", then=lambda saga: saga.unschedule("trial_over"))
+    plan.wait(10)
+    assert (plan.state(), plan.rows("trial_over")) == ("trial", [])
+
+
+def test_a_time_in_the_past_is_now(plan):
+    plan.say("poked", then=lambda saga: saga.schedule("trial_over", at=saga.now - timedelta(days=1)))
+    assert plan.state() == "active"
+
+
+@pytest.mark.parametrize(
+    "mistake, advice",
+    [
+        (lambda saga: saga.schedule("renewal", at=datetime(2030, 1, 1)), "time zone"),
+        (lambda saga: saga.schedule("renewl", after=1), "Did you mean 'renewal'?"),
+        (lambda saga: saga.schedule("opened", after=1), "no @during step"),
+        (lambda saga: saga.schedule("renewal"), "either at= or after="),
+        (lambda saga: (saga.transition_to("active"), saga.set_deadline(after=5)), "needs a timeout"),
+    ],
+)
+def test_a_mistake_fails_the_step_and_none_of_its_verbs_takes_effect(plan, mistake, advice):
+    plan.say("poked", then=lambda saga: (saga.schedule("trial_over", after=5), mistake(saga)))
+    assert (advice in plan.row("poked").error, plan.state(), plan.rows("trial_over")) == (True, "trial", [])
+
+
+@pytest.mark.parametrize("delay, calls", [(10, ["poke", "end_trial"]), (11, ["end_trial", "poke"])])
+def test_an_outside_event_that_was_recorded_by_then_runs_first(plan, script, clock, delay, calls):
+    plan.say("poked", then=lambda saga: saga.schedule("trial_over", after=10))
+    clock.advance(delay)
+    plan.publish("poked", event_id="x")
+    script.mend()
+    plan.wait(100)
+    assert script.calls[-2:] == calls
+
+
+def test_it_is_held_while_its_instance_is_suspended_and_events_of_that_time_go_first(plan, script):
+    plan.say("poked", then=lambda saga: saga.schedule("trial_over", after=10))
+    plan.say("poked", then=lambda saga: 1 / 0)
+    plan.wait(20)
+    plan.say("poked")
+    assert plan.state() == "trial"
+    assert plan.find().resume()
+    plan.app.drain()
+    assert script.calls[-3:] == ["poke", "poke", "end_trial"]
+
+
+def test_it_is_dropped_with_no_ack_once_its_state_is_left_or_the_saga_rolls_back(plan):
+    plan.say("poked", then=lambda saga: [saga.schedule(name, after=10) for name in ("trial_over", "renewal")])
+    plan.say("trial_over")
+    assert [fate(row) for row in plan.rows("trial_over")] == ["dropped", "processed"]
+    assert plan.find().cancel()
+    plan.wait(20)
+    assert (plan.fate("renewal"), marked(plan)) == ("dropped", [])
+
+
+@pytest.mark.parametrize("back_after, outcome", [(5, "processed"), (15, "dropped")])
+def test_in_a_loop_it_goes_by_the_state_at_its_time(plan, back_after, outcome):
+    plan.say("trial_over", "poked", "paused", then=lambda saga: saga.schedule("renewal", after=10))
+    plan.wait(back_after)
+    plan.say("unpaused")
+    plan.wait(20)
+    assert (plan.fate("renewal"), marked(plan)) == (outcome, [])
+
+
+def test_it_waits_for_a_state_that_is_still_ahead_without_stalling(plan):
+    plan.say("poked", then=lambda saga: saga.schedule("renewal", after=10))
+    plan.wait(100)
+    assert (plan.fate("renewal"), plan.stalled()) == ("pending", [])
+    plan.say("trial_over")
+    assert plan.fate("renewal") == "processed"
+
+
+def test_set_deadline_moves_the_deadline_of_the_state_that_a_step_stays_in_or_leads_to(plan, script):
+    plan.say("poked", then=lambda saga: saga.set_deadline(after=5000))
+    plan.wait(4999)
+    plan.say("poked", then=lambda saga: (saga.transition_to("paused"), saga.set_deadline(after=7)))
+    assert plan.state() == "paused"
+    plan.wait(7)
+    assert plan.state() == "ended"
+
+
+def test_each_entry_of_a_revisited_state_has_a_new_deadline_and_runs_its_entry_step_under_a_new_key(plan, script):
+    keys = set()
+    script.on("tell", lambda saga: keys.add(saga.idempotency_key))
+    plan.say("unpaused", "trial_over", "paused", "paused")
+    plan.wait(400)
+    plan.say("unpaused", "paused")
+    plan.wait(400)
+    assert (plan.state(), len(keys), marked(plan)) == ("paused", 3, [])
+    with pytest.raises(MissingEventIdError):
+        plan.publish("paused")
+    plan.say("poked", then=lambda saga: saga.transition_to("trial"))
+    assert "revisit" in plan.row("poked").error
+
+
+def test_a_join_is_empty_at_each_entry(drive):
+    class Review(Saga):
+        correlate_by, finish_with, revisit = "id", "approved", "reviewing"
+        begin = start_with("opened")(lambda self, payload: None)
+        legal = during("reviewing", on="legal", join=True)(lambda self, payload: None)
+        finance = during("reviewing", on="finance", join=True)(lambda self, payload: None)
+        edit = during("reviewing", on="edited")(lambda self, payload: self.transition_to("reviewing"))
+
+    reviews = drive(Review)
+    reviews.send("opened", "legal", "edited", "finance", event_id=1)
+    assert reviews.state() == "reviewing"
+    reviews.send("legal", event_id=2)
+    assert reviews.state() == "approved"
+
+
+class TestNewRuns:
+    @pytest.fixture
+    def member(self, drive, script):
+        class Member(Saga):
+            correlate_by, finish_with, retry_policy = "id", "left", NO_RETRY
+
+            @start_with("joined", again=True, compensate="refund")
+            def join(self, payload):
+                self.context.setdefault("keys", []).append(self.idempotency_key)
+                script("join", self)
+
+            @on_entry("member")
+            def greet(self):
+                self.context["keys"].append(self.idempotency_key)
+
+            @during("member", on="quit")
+            def quit(self, payload): ...
+
+            @during(ANY, on="tipped")
+            def tip(self, payload):
+                script("tip", self)
+
+            @when_late("quit")
+            def quit_again(self, payload):
+                script("quit_again", self)
+
+            @compensation(retry_policy=NO_RETRY)
+            def refund(self):
+                script("refund", self)
+
+        return drive(Member)
+
+    @pytest.mark.parametrize("prunes", [False, True])
+    def test_a_new_start_opens_a_run_with_an_empty_context_and_new_keys(self, member, script, prunes):
+        member.send("joined", "tipped", "quit", event_id=1)
+        first = member.find().context["keys"]
+        assert member.app.prune(older_than=0 if prunes else 5) == prunes
+        member.send("joined", "tipped", event_id=2)
+        assert member.send("joined", "tipped", "quit", event_id=1) == ["duplicate"] * 3
+        second = member.find().context["keys"]
+        assert (member.state(), len(second), len({*first, *second})) == ("member", 2, 4)
+        assert (script.calls, len(member.rows("joined"))) == (["join", "tip"] * 2, 1 if prunes else 2)
+        (status,) = member.app.operator.overview().sagas
+        assert (status.total, status.active, status.states["left"]) == (1, 1, 0)
+
+    def test_a_backlog_gives_each_run_its_own_events(self, member, script):
+        for run in (1, 2):
+            member.publish("joined", "quit", event_id=run)
+        member.publish("quit", event_id="stray")
+        member.send("joined", event_id=3)
+        assert (member.state(), script.calls, marked(member)) == ("member", ["join", "join", "quit_again", "join"], [])
+
+    def test_what_runs_once_runs_once_in_a_run_and_a_start_meanwhile_is_a_conflict(self, member, script):
+        member.send("joined", "tipped", event_id=1)
+        member.send("joined", "tipped", event_id=2)
+        member.send("quit", event_id=1)
+        assert (member.state(), script.calls) == ("left", ["join", "tip"])
+        assert sorted(marked(member)) == [("joined", "conflict"), ("tipped", "late")]
+
+    def test_a_start_during_a_rollback_waits_for_its_end_and_each_rollback_has_its_own_keys(self, member, script):
+        keys = set()
+        script.on("refund", lambda saga: keys.add(saga.idempotency_key) or script.calls.count("refund") > 1 or 1 / 0)
+        member.send("joined", event_id=1)
+        assert member.find().cancel()
+        member.app.drain()
+        member.send("joined", "tipped", event_id=2)
+        assert member.find().resume()
+        member.app.drain()
+        assert (member.state(), member.find().reason, script.calls[-2:]) == ("member", None, ["join", "tip"])
+        assert member.find().cancel()
+        member.app.drain()
+        assert (member.state(), len(keys), marked(member)) == ("cancelled", 2, [])
+
+    def test_a_start_that_fails_leaves_the_earlier_run_as_it_was(self, member, script):
+        member.send("joined", "quit", event_id=1)
+        script.breaks("join")
+        member.send("joined", "tipped", event_id=2)
+        assert (member.state(), member.suspended(), len(member.find().context["keys"])) == ("left", ["a"], 2)
+        script.mend()
+        assert member.find().resume()
+        member.app.drain()
+        assert (member.state(), script.calls[-1], marked(member)) == ("member", "tip", [])

@@ -63,6 +63,8 @@ class _Compiler:
             raise ValueError("the engine makes a saga with no arguments. Remove those of its __init__")
         if isinstance(saga.correlate_by, Alias):
             raise ValueError("its start cannot have an alias yet. Give the Alias to the steps that need it")
+        if any(mark.correlate_by is None and mark.is_start for _, _, mark in self.marked_steps):
+            to_correlation_rule(saga.correlate_by)  # Here, so that the error names the class and not one of its steps.
         if not saga.finish_with:
             raise ValueError('it has no end state. Set finish_with, for example to "completed"')
         self.ends = tuple(dict.fromkeys(map(to_state, one_or_many(saga.finish_with))))

@@ -79,7 +79,8 @@ class RowAction(InstanceAction):
         return instance.run_first[0] if instance.run_first else None
 
     def row_meant(self, instance: Instance, row_id: int | None, settled: Row | None) -> Row | None:
-        require_unfinished(instance)
+        if not instance.open_rows:  # A finished instance can have some: a straggler, or the start of its next run.
+            require_unfinished(instance)
         if row_id is None:
             return self.default_row(instance)
         if row := next((row for row in instance.open_rows if row.id == row_id), None):
@@ -100,7 +101,7 @@ class RowAction(InstanceAction):
         condition = require_unchanged(target, self.condition(row))
         effect, warnings = self.forecast(snapshot, instance, row)
         self.apply(instance, row, snapshot.now)
-        return Verdict(target, None, condition, row, effect, warnings, queued=instance.finished_at is None)
+        return Verdict(target, None, condition, row, effect, warnings, queued=bool(instance.open_rows) or not instance.finished_at)
 
 
 def require_unfinished(instance: Instance) -> None:

@@ -137,6 +137,25 @@ def test_a_pruned_instance_has_its_end_state_and_no_context(app):
     assert (instance.state, instance.finished, instance.context) == ("done", True, None)
 
 
+@pytest.mark.parametrize("rule", ["id", lambda payload, event: payload["id"]], ids=["path", "function"])
+def test_a_finished_run_is_no_answer_while_the_start_of_the_next_is_pending(make_app, rule):
+    class Visit(Saga):
+        correlate_by = rule
+        finish_with = "done"
+
+        @start_with("came", again=True)
+        def come(self, payload):
+            self.context["visit"] = payload["visit"]
+
+    worker, web = make_app(Visit), make_app()
+    for visit in (1, 2):
+        web.publish("came", {"id": 1, "visit": visit}, event_id=visit)
+        with pytest.raises(TimeoutError):
+            web.wait("Visit", 1, until="done", timeout=0.01)
+        worker.drain()
+        assert web.wait("Visit", 1, timeout=0).context == {"visit": visit}
+
+
 def test_a_step_cannot_wait(sqlite_url):
     class Waiting(Order):
         def place(self, payload):

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions.instances import Trouble
-from sagaops_engine.decisions.rows import Kind
+from sagaops_engine.decisions.rows import UNADDRESSED, Kind
 from sagaops_engine.store.batches import Lookup, Query, batch_of
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.schema import instances, ledger
+from sagaops_engine.values.times import Micros
 
 _KEY = ("saga", "correlation_id")
 
@@ -37,6 +38,10 @@ class _WatchStatements:
         is_open = "t.settled_at IS NULL AND t.kind || '' = '{}'".format
         self.requests = Lookup(database, ledger, _KEY, _KEY, also=is_open(Kind.REQUEST), index="open")
         self.events = Lookup(database, ledger, (*_KEY, "name"), _KEY, also=is_open(Kind.EVENT), index="open")
+        oldest = "ORDER BY t.id LIMIT 1"
+        self.oldest_event = Lookup(
+            database, ledger, (*_KEY, "name"), ("saga", "recorded_at"), is_open(Kind.EVENT), oldest, index="open"
+        )
 
 
 def changed_instances(database: Database, seen: Mapping[InstanceKey, Seen]) -> set[InstanceKey]:
@@ -58,3 +63,12 @@ def with_open_event(
     """Each of `events` is a saga, a correlation id and an event's name."""
     found = database.cached(_WatchStatements).events(connection, list(events)) if events else ()
     return {(saga, each) for saga, each in found}
+
+
+def unaddressed_since(
+    database: Database, connection: Connection, events: Collection[tuple[str, str]]
+) -> dict[str, Micros]:
+    """Each of `events` is a saga and an event's name. By saga, since when such a one has waited for its id."""
+    batch = [(saga, UNADDRESSED, name) for saga, name in events]
+    found = database.cached(_WatchStatements).oldest_event(connection, batch) if batch else ()
+    return dict(sorted(((saga, since) for saga, since in found), reverse=True))

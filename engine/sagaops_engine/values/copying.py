@@ -162,7 +162,7 @@ def _set_order(item: object) -> tuple[float, bytes]:
 
 
 @cache
-def subclass_fields_option() -> dict[str, bool]:
+def subclass_fields_option() -> dict[str, Any]:
     """Has pydantic write a subclass's fields too, where it can. Either way, reading back finds what would be lost."""
     from inspect import signature
 

@@ -28,7 +28,7 @@ from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.text import to_id
-from sagaops_engine.values.times import Duration, to_seconds
+from sagaops_engine.values.times import Duration, Micros, to_seconds
 
 DEFAULT_TIMEOUT = 30
 Until = str | Iterable[str] | None
@@ -51,7 +51,8 @@ class _Waiter:
             raise InputError(f"timeout {error}.") from None
         self.began_at = time.monotonic()
         self.answer: Future[SagaInstance] = Future()
-        self.is_checked = False
+        self.first_look_at: Micros | None = None
+        """By the ledger's clock. Its saga and its states are checked at that look."""
         self.seen = watching.Seen()
         self.news = "The database has not answered."
         """What a timeout says of the instance."""
@@ -175,9 +176,9 @@ class Waiters:
 
     def _look(self, waiters: list[_Waiter]) -> None:
         """One statement if nothing has happened, and a handful however much has."""
-        due = [waiter for waiter in waiters if not waiter.is_checked]
+        due = [waiter for waiter in waiters if waiter.first_look_at is None]
         # Of several waiters for one instance, the oldest may have seen the least.
-        if seen := {waiter.key: waiter.seen for waiter in reversed(waiters) if waiter.is_checked}:
+        if seen := {waiter.key: waiter.seen for waiter in reversed(waiters) if waiter.first_look_at is not None}:
             changed = watching.changed_instances(self._session.database, seen)
             changed.update(waiter.key for waiter in due)
             due = [waiter for waiter in waiters if waiter.key in changed]
@@ -189,7 +190,7 @@ class Waiters:
 
     def _answers(self, snapshot: Snapshot, waiters: list[_Waiter]) -> Iterator[tuple[_Waiter, SagaInstance]]:
         for waiter in waiters:
-            if not waiter.is_checked:
+            if waiter.first_look_at is None:
                 try:
                     _require_states(waiter, self._versions(snapshot, known_name(snapshot, waiter.saga)))
                 except SagaopsError as error:
@@ -197,8 +198,11 @@ class Waiters:
         waiters = [waiter for waiter in waiters if not waiter.answer.done()]
         found = reading.stored_with_keys(snapshot, list({waiter.key for waiter in waiters}))
         about_to_move = self._about_to_move(snapshot, [stored.instance for stored in found.values()])
+        unaddressed_since = self._unaddressed_starts(snapshot, {waiter.saga for waiter in waiters})
         for waiter in waiters:
-            waiter.is_checked, waiter.news = True, "It has not started."
+            if waiter.first_look_at is None:
+                waiter.first_look_at = snapshot.now
+            waiter.news = "It has not started."
             if (stored := found.get(waiter.key)) is None:
                 continue
             instance = stored.instance
@@ -207,7 +211,9 @@ class Waiters:
                 waiter.news = f"It is in {instance.state!r}."
             is_held = waiter.key in about_to_move
             if instance.finished_at is not None:
-                is_over = not is_held
+                # A start that has no id yet may be for this instance. Later ones do not count, or a stream of
+                # them would keep every waiter for ever.
+                is_over = not is_held and unaddressed_since.get(waiter.saga, math.inf) > waiter.first_look_at
                 waiter.news = "It has finished, but a worker has yet to take up a new start for it."
             else:
                 is_suspended = instance.trouble == Trouble.SUSPENDED and not is_held
@@ -221,6 +227,15 @@ class Waiters:
     def _versions(self, snapshot: Snapshot, saga: str) -> list[Outline]:
         own = self._session.catalog.outlines.get(saga) if self._session.catalog else None
         return [*snapshot.versions.get(saga, ()), *([own] if own else [])]
+
+    def _unaddressed_starts(self, snapshot: Snapshot, sagas: set[str]) -> dict[str, Micros]:
+        starts = {
+            (saga, outline.start_event)
+            for saga in sagas
+            for outline in self._versions(snapshot, saga)
+            if outline.again and outline.start_event
+        }
+        return watching.unaddressed_since(snapshot.database, snapshot.connection, starts)
 
     def _about_to_move(self, snapshot: Snapshot, instances: Sequence[Instance]) -> set[InstanceKey]:
         """The finished ones with a start pending, and the suspended ones with a rollback queued.

@@ -38,9 +38,9 @@ class _WatchStatements:
         is_open = "t.settled_at IS NULL AND t.kind || '' = '{}'".format
         self.requests = Lookup(database, ledger, _KEY, _KEY, also=is_open(Kind.REQUEST), index="open")
         self.events = Lookup(database, ledger, (*_KEY, "name"), _KEY, also=is_open(Kind.EVENT), index="open")
-        oldest = "ORDER BY t.id LIMIT 1"
+        has_no_id = f"t.correlation_id = '{UNADDRESSED}' AND {is_open(Kind.EVENT)}"
         self.oldest_event = Lookup(
-            database, ledger, (*_KEY, "name"), ("saga", "recorded_at"), is_open(Kind.EVENT), oldest, index="open"
+            database, ledger, ("saga", "name"), ("saga", "recorded_at"), has_no_id, "ORDER BY t.id LIMIT 1"
         )
 
 
@@ -69,6 +69,5 @@ def unaddressed_since(
     database: Database, connection: Connection, events: Collection[tuple[str, str]]
 ) -> dict[str, Micros]:
     """Each of `events` is a saga and an event's name. By saga, since when such a one has waited for its id."""
-    batch = [(saga, UNADDRESSED, name) for saga, name in events]
-    found = database.cached(_WatchStatements).oldest_event(connection, batch) if batch else ()
+    found = database.cached(_WatchStatements).oldest_event(connection, list(events)) if events else ()
     return dict(sorted(((saga, since) for saga, since in found), reverse=True))

@@ -101,7 +101,9 @@ class RowAction(InstanceAction):
         condition = require_unchanged(target, self.condition(row))
         effect, warnings = self.forecast(snapshot, instance, row)
         self.apply(instance, row, snapshot.now)
-        return Verdict(target, None, condition, row, effect, warnings, queued=bool(instance.open_rows) or not instance.finished_at)
+        return Verdict(
+            target, None, condition, row, effect, warnings, queued=bool(instance.open_rows) or not instance.finished_at
+        )
 
 
 def require_unfinished(instance: Instance) -> None:

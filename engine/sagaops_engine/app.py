@@ -1,12 +1,14 @@
 """An application's sagas and domains, bound to one ledger."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Unpack
 
 from sqlalchemy import Connection
 
 from sagaops_engine.checking.registration import registered_sagas
+from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.domain import Domain
 from sagaops_engine.definitions.saga import Saga
@@ -19,7 +21,15 @@ from sagaops_engine.operating.shared.wording import counted, span
 from sagaops_engine.runtime import leases
 from sagaops_engine.runtime.dispatcher import DispatchResult, dispatch
 from sagaops_engine.runtime.log_masking import log_masking
-from sagaops_engine.runtime.publisher import Event, Publisher, PublishListener, Receipt
+from sagaops_engine.runtime.publisher import (
+    Event,
+    Publisher,
+    PublishHook,
+    PublishListener,
+    Receipt,
+    inside_hooks,
+    with_headers,
+)
 from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY, Worker
 from sagaops_engine.settings import Settings, SettingsArguments, StepHook
@@ -29,15 +39,32 @@ from sagaops_engine.store.database import Database
 from sagaops_engine.values.times import Duration, to_micros, to_seconds
 
 if TYPE_CHECKING:
+    import sqlite3
+
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
     from sqlalchemy.orm import Session
 
-Transaction: TypeAlias = "Connection | Session | None"
-AsyncTransaction: TypeAlias = "AsyncConnection | AsyncSession | None"
+
+class PsycopgConnection(Protocol):
+    """A connection of psycopg or psycopg2, for the type checker of an application that may have neither."""
+
+    @property
+    def info(self) -> Any: ...
+    def fileno(self) -> int: ...
+
+
+Transaction: TypeAlias = "Connection | Session | sqlite3.Connection | PsycopgConnection | None"
+AsyncTransaction: TypeAlias = "AsyncConnection | AsyncSession | PsycopgConnection | None"
+Headers: TypeAlias = Mapping[str, str] | None
+
+_NOTHING_TO_ADD = nullcontext()
 
 
 class App:
     """Opens nothing until it is used. One App may be shared by threads, and survives a fork."""
+
+    publish_hooks: tuple[PublishHook, ...] = ()
+    """Integrations wrap these around each publish and dispatch, as tracing does to add its headers."""
 
     def __init__(
         self,
@@ -76,26 +103,51 @@ class App:
         return changed
 
     def publish(
-        self, event: str, payload: object, *, connection: Transaction = None, event_id: object = None
+        self,
+        event: str,
+        payload: object,
+        *,
+        connection: Transaction = None,
+        event_id: object = None,
+        headers: Headers = None,
     ) -> list[Receipt]:
-        """Stores the event for every recipient: in the transaction of `connection`, or else on disk on return."""
-        return self._publisher.publish([self._publisher.check(event, payload, event_id)], connection)
+        """Stores the event for every recipient: in the transaction of `connection`, or else on disk on return.
 
-    def publish_many(self, events: Iterable[Event], *, connection: Transaction = None) -> list[Receipt]:
+        `headers` go with it and with all that follows from it, and play no part in telling duplicates.
+        """
+        publications = [self._publisher.check(event, payload, event_id)]
+        with self._sending(publications, headers):
+            return self._publisher.publish(publications, connection)
+
+    def publish_many(
+        self, events: Iterable[Event], *, connection: Transaction = None, headers: Headers = None
+    ) -> list[Receipt]:
         """Stores all of the events in one transaction, or none. The receipts are in the events' order."""
-        return self._publisher.publish(self._publisher.check_many(events), connection)
+        publications = self._publisher.check_many(events)
+        with self._sending(publications, headers, is_batch=True):
+            return self._publisher.publish(publications, connection)
 
     async def publish_async(
-        self, event: str, payload: object, *, connection: AsyncTransaction = None, event_id: object = None
+        self,
+        event: str,
+        payload: object,
+        *,
+        connection: AsyncTransaction = None,
+        event_id: object = None,
+        headers: Headers = None,
     ) -> list[Receipt]:
         """As `publish`, without blocking the event loop."""
-        return await self._publisher.publish_async([self._publisher.check(event, payload, event_id)], connection)
+        publications = [self._publisher.check(event, payload, event_id)]
+        with self._sending(publications, headers):
+            return await self._publisher.publish_async(publications, connection)
 
     async def publish_many_async(
-        self, events: Iterable[Event], *, connection: AsyncTransaction = None
+        self, events: Iterable[Event], *, connection: AsyncTransaction = None, headers: Headers = None
     ) -> list[Receipt]:
         """As `publish_many`, without blocking the event loop."""
-        return await self._publisher.publish_async(self._publisher.check_many(events), connection)
+        publications = self._publisher.check_many(events)
+        with self._sending(publications, headers, is_batch=True):
+            return await self._publisher.publish_async(publications, connection)
 
     def wait(
         self,
@@ -120,15 +172,20 @@ class App:
         """As `wait`, without blocking the event loop."""
         return await self.waiters.wait_async(saga, correlation_id, until, timeout)
 
-    def recipients(self, event: str, payload: object, event_id: object = None) -> list[str]:
+    def recipients(self, event: str, payload: object, event_id: object = None, headers: Headers = None) -> list[str]:
         """Who in this app would get the event. It raises what `publish` would for bad input, and uses no database."""
-        return [row.saga for row in self._publisher.check(event, payload, event_id).rows if row.reason is None]
+        rows = self._publisher.check(event, payload, event_id, headers).rows
+        return [row.saga for row in rows if row.reason is None]
 
-    def dispatch(self, command: str, arguments: object = None, *, idempotency_key: object = None) -> DispatchResult:
+    def dispatch(
+        self, command: str, arguments: object = None, *, idempotency_key: object = None, headers: Headers = None
+    ) -> DispatchResult:
         """Runs a command once, and then its reactions. Raises the command's own refusal or error."""
         self._publisher.store_outlines()
         given = {} if arguments is None else arguments
-        return dispatch(self.database, self.catalog, self.settings, command, given, idempotency_key)
+        name = self.catalog.command(command).name if self.publish_hooks else command
+        with inside_hooks(self.publish_hooks, "dispatch", [name], headers) as sent:
+            return dispatch(self.database, self.catalog, self.settings, command, given, idempotency_key, sent)
 
     def worker(
         self,
@@ -180,6 +237,13 @@ class App:
     def close(self) -> None:
         """Closes idle connections. The app can still be used afterwards."""
         self.database.close()
+
+    def _sending(
+        self, publications: list[Publication], headers: Headers, is_batch: bool = False
+    ) -> AbstractContextManager[None]:
+        if headers is None and not self.publish_hooks:
+            return _NOTHING_TO_ADD
+        return with_headers(self.publish_hooks, publications, headers, is_batch=is_batch)
 
     def _name_of(self, saga: str | type[Saga[Any]]) -> str:
         name = saga if isinstance(saga, str) else saga.__name__

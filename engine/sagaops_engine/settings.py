@@ -38,6 +38,10 @@ class ActiveAttempt:
     row_id: int
     headers: Mapping[str, str] = field(repr=False)
     deps: Any = field(repr=False)
+    staged_headers: dict[str, str] = field(repr=False)
+    """The headers of the events that this try stages. They begin as a copy of `headers`, and a hook may change them."""
+    mask: Callable[[str], str] = field(repr=False)
+    """Hides the secrets in a text as the log does, including those that this try was given."""
     done_callbacks: list[Callable[[BaseException | None], object]] = field(default_factory=list, repr=False)
 
     def add_done_callback(self, callback: Callable[[BaseException | None], object]) -> None:

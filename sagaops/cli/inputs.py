@@ -13,6 +13,7 @@ from typing import Any, Final, NoReturn, TextIO
 from sagaops.cli.exits import UsageError
 from sagaops_engine import operating
 from sagaops_engine.errors import InputError
+from sagaops_engine.values.headers import checked as checked_headers
 from sagaops_engine.values.text import UNSTORABLE_CHARACTER
 
 LONGEST_JSON: Final = 8 * 2**20
@@ -31,6 +32,16 @@ def opened(name: str) -> Iterator[TextIO]:
         yield text
     finally:
         text.detach() if name == "-" else text.close()
+
+
+def headers(given: list[str] | None) -> dict[str, str]:
+    """The values of `--header`."""
+    pairs = [each.partition("=") for each in given or ()]
+    if not all(name and sign for name, sign, _ in pairs):
+        raise UsageError("--header takes NAME=VALUE, as in --header tenant=acme.")
+    if repeated := [name for name, count in Counter(name for name, _, _ in pairs).items() if count > 1]:
+        raise UsageError(f"--header gives {repeated[0]!r} twice.")
+    return checked_headers({name: value for name, _, value in pairs})
 
 
 def json_object(given: str, option: str) -> dict[str, Any]:

@@ -15,9 +15,10 @@ registered_sagas: "WeakSet[type]" = WeakSet()
 
 def registration_findings(catalog: Catalog) -> Iterator[Finding]:
     for saga in _subclasses(Saga):
-        is_used = any(each in registered_sagas for each in (saga, *_subclasses(saga)))
+        family = (saga, *_subclasses(saga))
+        is_used = any(each in registered_sagas or each.__name__ in catalog.definitions for each in family)
         is_concrete = "definition" in vars(saga)
-        if is_concrete and not is_used and saga.__name__ not in catalog.definitions and _is_the_applications(saga):
+        if is_concrete and not is_used and _is_the_applications(saga):
             yield warning(
                 FindingKind.UNREGISTERED_SAGA,
                 saga.__name__,

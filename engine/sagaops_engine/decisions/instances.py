@@ -54,6 +54,8 @@ class Progress(Struct, omit_defaults=True, gc=False):
     """Which of the context's strings stand for other types. See `values.contexts`."""
     abandoned: tuple[str, ...] = ()
     """The keys of the rows that have had a try abandoned, until a rollback takes note of them."""
+    headers: str | None = None
+    """Of the last row that committed with any. They go to rows whose cause has none, such as an operator's request."""
     seen: list[str] = []
     """For an instance that was pruned in format 0001, the keys of the events that it had."""
     pruned_events: list[Identity] = []
@@ -165,6 +167,7 @@ class Instance(Struct, eq=False, gc=False):
     def add(self, row: Row, now: Micros) -> None:
         row.recorded_at = now
         row.due_at = row.due_at or now
+        row.detail.headers = row.detail.headers or self.progress.headers
         self.changes.added += (row,)
         self.attach(row)
 
@@ -213,6 +216,8 @@ class Instance(Struct, eq=False, gc=False):
         """Closes a row as processed, with all that its code has staged."""
         self.close(row, Status.PROCESSED, now)
         row.error = None
+        if row.detail.headers:
+            self.progress.headers = row.detail.headers
         if done.context is not None:
             self.set_context(done.context.text, done.context.types)
         self.changes.publications += tuple(done.publications)

@@ -20,6 +20,8 @@ class Publication(Struct, eq=False, gc=False):
     qualified_name: str | None = None
     rows: list[Row] = []
     """For the consumers in the publisher's own code."""
+    headers: str | None = None
+    """As JSON text, in place of those of its cause."""
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -11,6 +11,14 @@ from sagaops_engine.values import documents
 
 def rows_for(routes: Routes, publication: Publication) -> list[Row]:
     """A row for each consumer, or one unrouted row. Raises InputError only if a caller's event suits nobody."""
+    rows = _rows_for_consumers(routes, publication)
+    if publication.headers:
+        for row in rows:
+            row.detail.headers = publication.headers
+    return rows
+
+
+def _rows_for_consumers(routes: Routes, publication: Publication) -> list[Row]:
     rows = publication.rows
     if routes.changed_repeats and publication.event_id is not None:
         _key_repeats_by_id(routes, rows)
@@ -49,7 +57,7 @@ def addressed_row(routes: Routes, definition: Definition, unaddressed: Row, caus
     row = row_or_trouble([definition], name, publication, documents.decode(payload))
     row.id, row.recorded_at = unaddressed.id, unaddressed.recorded_at
     row.cause_id, row.cascade_id, row.depth = unaddressed.cause_id, unaddressed.cascade_id, unaddressed.depth
-    row.detail.from_ledger = True
+    row.detail.from_ledger, row.detail.headers = True, unaddressed.detail.headers
     _key_repeats_by_id(routes, [row])
     return row
 

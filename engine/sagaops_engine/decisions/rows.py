@@ -184,6 +184,8 @@ class Detail(Struct, omit_defaults=True, gc=False):
     """For a leg's command and its events to its own instance: how often the instance had unwound before it."""
     once: bool = False
     resolution: Resolution | None = None
+    headers: str | None = None
+    """As JSON text. A row takes those of its cause."""
 
 
 class Row(Struct, eq=False, gc=False):
@@ -250,6 +252,7 @@ class Row(Struct, eq=False, gc=False):
 
     def caused_by(self, cause: "Row") -> "Row":
         self.cause_id, self.cascade_id, self.depth = cause.id or cause.cause_id, cause.cascade_id, cause.depth
+        self.detail.headers = cause.detail.headers
         return self
 
 

@@ -18,7 +18,7 @@ from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import InputError, PayloadError, Refused, StepEndedError, suggestion
 from sagaops_engine.runtime.jobs import Job
 from sagaops_engine.runtime.tracebacks import raised
-from sagaops_engine.values import documents
+from sagaops_engine.values import documents, headers
 from sagaops_engine.values.text import storable
 
 MAX_FOR_EACH_ROWS = 100_000
@@ -35,6 +35,8 @@ class RunningAttempt:
     interruption: Exception | None = None
     deps: Any = None
     """The app's `deps`, or what its lifespan has yielded."""
+    staged_headers: dict[str, str] | None = None
+    """What hooks want staged events to have, in place of the headers of this row."""
     has_given_up = False
     """It is a step that has called `fail`."""
     is_overruled = False
@@ -75,6 +77,15 @@ class RunningAttempt:
                 "Wait for its threads and tasks before it returns."
             )
 
+    def _stage(self, publication: Publication, own_headers: object) -> None:
+        """With no headers from a hook or the caller, the event inherits this row's, which costs nothing."""
+        staged, inherited = self.staged_headers, self.job.row.detail.headers
+        if own_headers is not None:
+            staged = headers.checked(own_headers, headers.decode(inherited) if staged is None else staged)
+        if staged or (staged is not None and inherited):  # A hook may also have removed them all.
+            publication.headers = documents.to_text(staged)
+        self._publications.append(publication)
+
     def _outcome(self, error: BaseException | None) -> Outcome:
         if error is not None:
             return raised(error, self.job.retries)
@@ -92,7 +103,7 @@ class CommandRun(RunningAttempt):
         self.require_running("The connection")
         return self._connection
 
-    def emit(self, event: str, payload: object) -> None:
+    def emit(self, event: str, payload: object, *, headers: Mapping[str, str] | None = None) -> None:
         """Publish one of the declared events with this command's commit."""
         command = self.job.command
         assert command
@@ -100,7 +111,7 @@ class CommandRun(RunningAttempt):
             raise InputError(f"{command.name} does not declare {event!r} in emits. {suggestion(event, command.emits)}")
         with self._verb_lock:
             self.require_running("emit")
-            self._publications.append(emitted(self._catalog, self.job.row, event, payload, len(self._publications)))
+            self._stage(emitted(self._catalog, self.job.row, event, payload, len(self._publications)), headers)
 
     def bind(self) -> None:
         """Finds the arguments, so that a misfit is known before the command counts as started."""

@@ -30,7 +30,7 @@ from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import deliver
 from sagaops_engine.store.dialects import LOCK_TIMEOUT
 from sagaops_engine.store.saving import save
-from sagaops_engine.values import documents
+from sagaops_engine.values import documents, headers
 from sagaops_engine.values.documents import Document
 from sagaops_engine.values.text import to_id
 
@@ -66,7 +66,13 @@ class DispatchResult:
 
 
 def dispatch(
-    database: Database, catalog: Catalog, settings: Settings, name: str, arguments: object, idempotency_key: object
+    database: Database,
+    catalog: Catalog,
+    settings: Settings,
+    name: str,
+    arguments: object,
+    idempotency_key: object,
+    given_headers: dict[str, str],
 ) -> DispatchResult:
     attempt = current_attempt.get()
     if isinstance(attempt, CommandRun):
@@ -76,7 +82,7 @@ def dispatch(
     command = catalog.command(name)
     key = uuid4().hex if idempotency_key is None else to_id(idempotency_key)
     row = Row(command.name, key, "dispatch", Kind.COMMAND, command.name, documents.encode(arguments, "arguments"))
-    row.cascade_id = row.idempotency_key
+    row.cascade_id, row.detail.headers = row.idempotency_key, headers.encode(given_headers)
     return _DispatchRun(WorkerSession(database, catalog, settings, concurrency=0, cascade_id=row.cascade_id), row).run()
 
 
@@ -135,6 +141,7 @@ class _DispatchRun:
             ids = loading.find_ids(database, connection, [(row.saga, row.correlation_id)])
             for instance in loading.load(database, connection, ids.values()):
                 now = database.now(connection)
+                earlier[0].detail.headers = row.detail.headers
                 interventions.reopen(instance, earlier[0], now)
                 save(database, connection, [instance], now)
 

@@ -5,17 +5,19 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from contextvars import Context, copy_context
+from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 from sagaops_engine.decisions.outcomes import Outcome, Raised
 from sagaops_engine.decisions.rows import Kind
 from sagaops_engine.errors import DefinitionError
-from sagaops_engine.runtime.attempts import current_attempt
+from sagaops_engine.runtime.attempts import RunningAttempt, current_attempt
 from sagaops_engine.runtime.calls import UserCall
-from sagaops_engine.runtime.jobs import Job
 from sagaops_engine.runtime.lifespan import Lifespan
-from sagaops_engine.runtime.reporting import log
+from sagaops_engine.runtime.reporting import log, masked
 from sagaops_engine.settings import ActiveAttempt, StepHook
+from sagaops_engine.values import headers
 
 
 class HookedCall(UserCall):
@@ -39,7 +41,7 @@ class HookedCall(UserCall):
         if not self._hooks:
             await self._call_function()
             return
-        self._active = _describe(self.attempt.job, self.attempt.deps)
+        self._active = _describe(self.attempt)
         self._done_callbacks = self._active.done_callbacks
         try:
             await self._call_inside(self._hooks)
@@ -172,7 +174,20 @@ async def _result_of(future: Future[Any]) -> Any:
     return await asyncio.wrap_future(future)
 
 
-def _describe(job: Job, deps: object) -> ActiveAttempt:
-    row = job.row
-    kind = row.kind if row.kind != Kind.EVENT else "step" if job.function else "for_each"
-    return ActiveAttempt(row.saga, row.correlation_id, row.name, job.attempts + 1, kind, row.id or 0, {}, deps)
+def _describe(attempt: RunningAttempt) -> ActiveAttempt:
+    job, row = attempt.job, attempt.job.row
+    kind = "compensation" if row.kind == Kind.COMPENSATION else "command" if job.command else "step"
+    inherited = headers.decode(row.detail.headers)
+    attempt.staged_headers = dict(inherited)
+    return ActiveAttempt(
+        saga=row.saga,
+        correlation_id=row.correlation_id,
+        name=row.name,
+        attempt=job.attempts + 1,
+        kind=kind if job.function else "for_each",
+        row_id=row.id or 0,
+        headers=MappingProxyType(inherited),
+        deps=attempt.deps,
+        staged_headers=attempt.staged_headers,
+        mask=partial(masked, row=row, context=job.instance.context),
+    )

@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -25,9 +26,10 @@ from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import Outcome
 from sagaops_engine.store.joining import joined, to_async_connection, to_connection
 from sagaops_engine.store.publishing import Delivered, is_one_statement, publish
+from sagaops_engine.values import headers
 
-Event: TypeAlias = tuple[str, Any] | tuple[str, Any, Any]
-"""A name, a payload and perhaps an event_id."""
+Event: TypeAlias = tuple[str, Any] | tuple[str, Any, Any] | tuple[str, Any, Any, Mapping[str, str] | None]
+"""A name and a payload, then perhaps an event_id, and then perhaps headers."""
 
 PublishListener: TypeAlias = Callable[[Connection | None], object]
 """Told that events are on disk, or are in the transaction of the given connection. It must not block or raise."""
@@ -41,6 +43,44 @@ class Receipt(Struct, frozen=True, gc=False):
     """Empty if only the saga's `correlate_by` function can find it, and the publisher lacks that."""
     outcome: Outcome
     event: str
+
+
+class Sending(Struct, frozen=True):
+    """One call that publishes or dispatches, as a publish hook sees it."""
+
+    operation: str
+    """`publish` or `dispatch`."""
+    names: list[str]
+    is_batch: bool
+    headers: dict[str, str]
+    """A hook may add to them."""
+
+
+PublishHook: TypeAlias = Callable[[Sending], AbstractContextManager[object]]
+
+
+@contextmanager
+def inside_hooks(
+    hooks: Sequence[PublishHook], operation: str, names: list[str], given: object, *, is_batch: bool = False
+) -> Iterator[dict[str, str]]:
+    """Gives the headers to store: the caller's, and what the hooks have added."""
+    sending = Sending(operation, names, is_batch, {} if given is None else headers.checked(given))
+    with ExitStack() as stack:
+        for hook in hooks:
+            stack.enter_context(hook(sending))
+        yield sending.headers
+
+
+@contextmanager
+def with_headers(
+    hooks: Sequence[PublishHook], publications: list[Publication], given: object, *, is_batch: bool
+) -> Iterator[None]:
+    """Enters the hooks, and puts the call's headers under each event's own."""
+    with inside_hooks(hooks, "publish", [each.name for each in publications], given, is_batch=is_batch) as shared:
+        text = headers.encode(shared)
+        for each in publications:
+            each.headers = headers.encode(shared | headers.decode(each.headers)) if each.headers else text
+        yield
 
 
 class Publisher:
@@ -61,20 +101,23 @@ class Publisher:
             versions.store_outlines(self._database, self._catalog.outlines.values(), self._retention, as_current=False)
             self._has_stored_outlines = True
 
-    def check(self, event: str, payload: object, event_id: object = None) -> Publication:
+    def check(self, event: str, payload: object, event_id: object = None, own_headers: object = None) -> Publication:
         if (attempt := current_attempt.get()) is not None:
             mend = "command.emit" if isinstance(attempt, CommandRun) else "self.publish"
             raise UnstagedPublishError(f"app.publish({event!r}) would repeat if this step did. Use {mend} instead.")
         if self._pid != os.getpid():
             self._reset()
-        return published(self._catalog, event, payload, event_id)
+        publication = published(self._catalog, event, payload, event_id)
+        if own_headers is not None:
+            publication.headers = headers.encode(headers.checked(own_headers))
+        return publication
 
     def check_many(self, events: Iterable[Event]) -> list[Publication]:
         publications: list[Publication] = []
         for position, event in enumerate(events):
             try:
-                if not isinstance(event, tuple | list) or len(event) not in (2, 3):
-                    raise InputError("Each event is (name, payload) or (name, payload, event_id).")
+                if not isinstance(event, tuple | list) or len(event) not in (2, 3, 4):
+                    raise InputError("Each event is (name, payload), and then perhaps an event_id and headers.")
                 publications.append(self.check(*event))
             except InputError as error:
                 raise type(error)(f"Event {position} (counting from 0): {error} Nothing was published.") from None

@@ -48,7 +48,7 @@ class Reporter:
                     logging.DEBUG,
                     row,
                     "%s",
-                    _masked(row.reason, row, contexts.get(row.id)) if row.reason else row.status,
+                    masked(row.reason, row, contexts.get(row.id)) if row.reason else row.status,
                 )
 
     def lease_lost(self, row: Row) -> None:
@@ -58,7 +58,7 @@ class Reporter:
         last, will_retry = row.detail.tries[-1], row.status == Status.PENDING
         level, fate = (logging.WARNING, "will be tried again") if will_retry else (logging.ERROR, f"is {row.status}")
         after = f" after attempt {row.attempts}" if row.attempts else ""
-        message = _masked(last.message, row, context)
+        message = masked(last.message, row, context)
         message = message if message.isprintable() else repr(message)  # No text may forge a log line.
         _log(level, row, "%s%s: %s", fate, after, f"{last.error_type}: {message}" if message else last.error_type)
         if self._on_failure:
@@ -75,10 +75,12 @@ class RecordedError(Exception):
 
 def _known_values(row: Row, context: str | None) -> KnownValues:
     """The secrets that the step was given. The logger's filter knows only the shapes of secrets."""
-    return log_masking.masker.known_values((row.payload, row.detail.for_row, context), row.correlation_id)
+    return log_masking.masker.known_values(
+        (row.payload, row.detail.for_row, row.detail.headers, context), row.correlation_id
+    )
 
 
-def _masked(text: str, row: Row, context: str | None) -> str:
+def masked(text: str, row: Row, context: str | None) -> str:
     return log_masking.masker.free_text(text, _known_values(row, context))
 
 

@@ -63,12 +63,12 @@ class StepAttempt(RunningAttempt):
             self.has_given_up = True
         raise _StepStopped
 
-    def publish(self, event: str, payload: object) -> None:
+    def publish(self, event: str, payload: object, headers: object) -> None:
         with self._verb_lock:
             self.require_running("publish")
             row = self.job.row
             event_id = staged_id(row, len(self._publications))
-            self._publications.append(published(self._catalog, event, payload, event_id, row))
+            self._stage(published(self._catalog, event, payload, event_id, row), headers)
 
     def stay(self) -> None:
         with self._planning("stay") as plans:

@@ -185,7 +185,7 @@ def _keep_conflicts(statements: _Statements, connection: Connection, rows: Seque
             kept[family].add(key)
             conflict = Row(row.saga, row.correlation_id, key, row.kind, row.name, row.payload, event_id=row.event_id)
             conflict.reason, conflict.cause_id = Discard.CONFLICT, row.cause_id
-            conflict.detail = Detail(event=row.detail.event)
+            conflict.detail = Detail(event=row.detail.event, headers=row.detail.headers)
             conflicts.append(_values(conflict))
     statements.insert(connection, conflicts, now, stamp=None)
 

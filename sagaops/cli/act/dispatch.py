@@ -37,6 +37,7 @@ def dispatch_command(
     command: Annotated[str, Argument(metavar="COMMAND", help="Such as Banking::Account.Debit.")],
     data: Annotated[str | None, Option(metavar="JSON", help="Its arguments. @FILE reads them from a file.")] = None,
     idempotency_key: Annotated[str | None, Option(metavar="KEY", help="A second call with it runs nothing.")] = None,
+    header: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A header. Repeat it for more.")] = None,
 ) -> Code:
     """Run a command, and print the reactions that follow.
 
@@ -47,6 +48,7 @@ def dispatch_command(
     """
     results, timeout = session.results, options.timeout_seconds
     arguments = {} if data is None else inputs.json_object(data, "--data")
+    headers = inputs.headers(header)
     if not options.dry_run:
         session.require_writable()
     app = session.load_app()
@@ -59,11 +61,14 @@ def dispatch_command(
             session.stdout.prose(f"{name} would run, with the effect {declared.effect}. It can emit {emits}.")
         return Code.DONE
     masker = session.masker_for(app)
-    hide = partial(masker.free_text, known=masker.known_values([documents.encode(arguments, "arguments")]))
+    hide = partial(
+        masker.free_text,
+        known=masker.known_values([documents.encode(arguments, "arguments"), documents.to_text(headers)]),
+    )
     session.operator.record("dispatch", name, options.reason)
     key = uuid4().hex if idempotency_key is None else idempotency_key
     try:
-        result = app.dispatch(name, arguments, idempotency_key=key)
+        result = app.dispatch(name, arguments, idempotency_key=key, headers=headers)
     except Refused as refusal:
         reason = hide(str(refusal.reason))
         results.one({"command": name, "refused": True, "reason": reason, "reactions": []})

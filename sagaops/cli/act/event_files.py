@@ -18,10 +18,10 @@ from sagaops_engine.errors import InputError, suggestion
 if TYPE_CHECKING:
     from sagaops_engine.app import App
 
-FileEvent: TypeAlias = tuple[str, Any, Any]
+FileEvent: TypeAlias = tuple[str, Any, Any, Any]
 
 CHUNK_EVENTS, _CHUNK_CHARACTERS = 2000, 2**21
-_KEYS = ("event", "payload", "event_id")
+_KEYS = ("event", "payload", "event_id", "headers")
 _SHAPE = 'Each event is {"event": "...", "payload": {...}}.'
 _NAMES_KEPT = 20
 
@@ -131,4 +131,4 @@ def _to_event(value: dict[str, Any]) -> FileEvent:
     for key in _KEYS[:2]:
         if key not in value:
             raise InputError(f"has no {key!r}. {_SHAPE}")
-    return value["event"], value["payload"], value.get("event_id")
+    return value["event"], value["payload"], value.get("event_id"), value.get("headers")

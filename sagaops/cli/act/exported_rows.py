@@ -22,7 +22,7 @@ class ExportedRows:
         self._first_id: int | None = None
         self._consumers: OrderedDict[str, Counter[str]] = OrderedDict()
 
-    def event_of(self, row: dict[str, Any]) -> tuple[str, Any, Any] | None:
+    def event_of(self, row: dict[str, Any]) -> tuple[str, Any, Any, Any] | None:
         """Returns None for a timer, a command or the like, and for another consumer's row of the same event."""
         if self._first_id is None:
             self._first_id = row["id"]
@@ -31,7 +31,8 @@ class ExportedRows:
         if row["kind"] != "event" and (row.get("event") is None or row.get("for_row") is not None):
             return None
         event = row["name" if row["kind"] == "event" else "event"], row["payload"], row.get("event_id")
-        return None if self._is_copy(digest(json.dumps([row["recorded_at"], *event])), str(row["saga"])) else event
+        is_copy = self._is_copy(digest(json.dumps([row["recorded_at"], *event])), str(row["saga"]))
+        return None if is_copy else (*event, row.get("headers") or None)
 
     def _is_copy(self, event: str, consumer: str) -> bool:
         """Equal events that one consumer got twice in one transaction were published twice."""

@@ -43,6 +43,7 @@ def publish_command(
     event: Annotated[str | None, Argument(metavar="[EVENT]", help="The event's name.")] = None,
     data: Annotated[str | None, Option(metavar="JSON", help="Its payload. @FILE reads it from a file.")] = None,
     event_id: Annotated[str | None, Option(metavar="ID", help="For a repeating step, or a policy.")] = None,
+    header: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A header. Repeat it for more.")] = None,
     file: Annotated[
         str | None,
         Option("--file", metavar="FILE", help="Many events: JSON lines, an array, or an export. - is stdin."),
@@ -57,7 +58,7 @@ def publish_command(
       sagaops publish order_placed --data '{"order_id": 42, "total": 40}'
       echo '{"event": "paid", "payload": {"id": 7}}' | sagaops publish --file -
     """
-    if (event is None) == (file is None) or (file is not None and (data, event_id) != (None, None)):
+    if (event is None) == (file is None) or (file is not None and ((data, event_id) != (None, None) or header)):
         raise UsageError("Give either EVENT --data JSON, or --file FILE.")
     if skip and file is None:
         raise UsageError("--skip goes with --file.")
@@ -69,7 +70,7 @@ def publish_command(
     session.operator = session.operator_for(app)
     session.operator.sagas()  # A wrong address is reported before a long file is read.
     if file is None:
-        return _publish_one(session, app, (event or "", payload, event_id), options)
+        return _publish_one(session, app, (event or "", payload, event_id, inputs.headers(header)), options)
     with checked_events(app, file, session.stderr) as events:
         if skip > events.count:
             raise UsageError(f"--skip {skip} goes past the file's {counted(events.count, 'event')}.")
@@ -77,14 +78,14 @@ def publish_command(
 
 
 def _publish_one(session: Session, app: "App", event: FileEvent, options: ActionOptions) -> Code:
-    name, payload, event_id = event
+    name, payload, event_id, headers = event
     sagas = app.recipients(*event)
     if options.dry_run:
         if not session.results.one({"event": name, "recipients": sagas, "dry_run": True}):
             session.stdout.prose(f"{name} would go to {', '.join(sagas) or 'nobody'}. Nothing was stored.")
         return Code.DONE
     before = newest_row(session)
-    receipts = app.publish(name, payload, event_id=event_id)
+    receipts = app.publish(name, payload, event_id=event_id, headers=headers)
     whom = ", ".join(f"{each.saga} {each.correlation_id}" for each in receipts)
     _record(session, f"{name} to {whom or 'nobody'}", options)
     session.results.many(_RECEIPTS, receipts)

@@ -121,6 +121,7 @@ def _show_row(session: Session, row: "LedgerRow") -> None:
         "Failure group": row.failure,
         "Caused by": f"#{row.cause_id}" if row.cause_id else None,
         "Worker": row.worker,
+        "Trace": row.trace_id,
         "Note": row.note,
         "Idempotency key": row.idempotency_key,
     }
@@ -130,7 +131,8 @@ def _show_row(session: Session, row: "LedgerRow") -> None:
         out.text("\n".join(difference_lines(conflict)), indent=2)
         session.suggest("For the whole payload", "events", "--row", row.id, "--json")
         return
-    for title, value in {"Payload": row.payload, "Original payload": row.original_payload, "For": row.for_row}.items():
+    parts = {"Payload": row.payload, "Original payload": row.original_payload, "For": row.for_row}
+    for title, value in (parts | {"Headers": row.headers or None}).items():
         if value is not None:
             details.heading(out, title)
             details.document(out, value)

@@ -79,13 +79,14 @@ def show_command(
     results, out = session.results, session.stdout
     instance = session.operator.find(correlation_id, saga)
     history, timeline = instance.history(), instance.timeline()
+    trace_ids = list(dict.fromkeys(row.trace_id for row in history if row.trace_id))
     if not results.is_for_people:
         rows = [record_of(row, ROW_FIELDS) for row in history]
-        parts = {"context": instance.json_context, "history": rows, "timeline": timeline}
+        parts = {"context": instance.json_context, "history": rows, "timeline": timeline, "trace_ids": trace_ids}
         results.one(record_of(instance, INSTANCE_FIELDS) | parts)
         return
     _title(out, instance)
-    _facts(out, instance, session.operator.now())
+    _facts(out, instance, session.operator.now(), trace_ids)
     details.heading(out, "Context")
     details.document(out, instance.json_context)
     details.heading(out, "Timeline")
@@ -103,7 +104,8 @@ def _title(out: Stream, instance: "SagaInstance") -> None:
     out.line((name, "strong"), f"  {instance.state}" if instance.state else "", "  ", toned(instance.condition))
 
 
-def _facts(out: Stream, instance: "SagaInstance", now: datetime) -> None:
+def _facts(out: Stream, instance: "SagaInstance", now: datetime, trace_ids: list[str]) -> None:
+    later = f" and {len(trace_ids) - 1:,} later, in --json" if len(trace_ids) > 1 else ""
     details.facts(
         out,
         {
@@ -112,6 +114,7 @@ def _facts(out: Stream, instance: "SagaInstance", now: datetime) -> None:
             "Deadline": dated(instance.deadline, now),
             "Finished": dated(instance.finished_at, now),
             "Reason": instance.reason,
+            "Trace": trace_ids[0] + later if trace_ids else None,
             "Stranded": instance.stranded and (f"the code lacks {instance.stranded}", "bad"),
         },
     )

@@ -22,7 +22,7 @@ ROW_FIELDS = (
     *("id", "saga", "correlation_id", "kind", "name", "is_undo", "status", "reason", "attention", "summary"),
     *("payload", "original_payload", "attempts", "error", "failure", "tries", "recorded_at", "due_at", "settled_at"),
     *("source", "target", "cause_id", "depth", "event", "for_row", "note", "worker", "idempotency_key"),
-    "event_id",
+    *("event_id", "headers", "trace_id"),
 )
 
 

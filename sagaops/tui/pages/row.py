@@ -74,6 +74,7 @@ def describe_row(operator: Operator, row: LedgerRow) -> Description:
         "Payload": document_tree(row.payload) if row.payload is not None else None,
         "Original payload": document_tree(row.original_payload) if row.original_payload is not None else None,
         "For row": document_tree(row.for_row) if row.for_row is not None else None,
+        "Headers": document_tree(row.headers) if row.headers else None,
     }
     return Description(f"row {row.id}", {title: body for title, body in sections.items() if body is not None})
 

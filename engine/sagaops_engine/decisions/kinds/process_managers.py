@@ -11,7 +11,6 @@ from sagaops_engine.decisions.rows import (
     REFUSED_LEG,
     Attention,
     Call,
-    Detail,
     Discard,
     Kind,
     Origin,
@@ -202,7 +201,8 @@ def _commands(instance: Instance, leg: Leg, row: Row) -> list[Row]:
             undo = _call(dispatch.undo, payloads) if dispatch.undo else None
         except SagaopsError as error:
             raise _BadArguments(command, error) from error
-        command.detail = Detail(undo=undo, must_finish=unwinding, unwindings=instance.progress.unwindings)
+        command.detail.undo, command.detail.must_finish = undo, unwinding
+        command.detail.unwindings = instance.progress.unwindings
         commands.append(command)
     return commands
 

@@ -72,6 +72,7 @@ def _route_anew(
         raise NotApplicable("It has been replayed already.")
     try:
         publication = _publication(session, snapshot, row)
+        publication.headers = row.detail.headers
         rows = rows_for(current_routes(session.database, snapshot.connection), publication)
     except InputError as error:
         raise NotApplicable(str(error)) from None

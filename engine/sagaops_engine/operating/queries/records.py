@@ -19,7 +19,7 @@ from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.values import contexts
+from sagaops_engine.values import contexts, headers
 from sagaops_engine.values.times import to_datetime
 
 
@@ -80,6 +80,9 @@ class LedgerRow(Struct, Actable, kw_only=True, dict=True):
     worker: str | None
     fingerprint: str | None
     idempotency_key: str
+    headers: dict[str, str]
+    trace_id: str | None
+    """From its `traceparent` header."""
 
     @property
     def aim(self) -> Target:
@@ -227,6 +230,8 @@ def to_ledger_row(session: OperatorSession, snapshot: Snapshot, placed: reading.
         event=detail.event,
         for_row=decode(detail.for_row),
         note=detail.note,
+        headers=decode(detail.headers) or {},
+        trace_id=headers.trace_id(headers.decode(detail.headers)),
     )
     shown._session = session
     return shown

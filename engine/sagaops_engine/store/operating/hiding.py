@@ -59,7 +59,7 @@ def hide_secrets(snapshot: Snapshot, rows: Iterable[Row], owners: Iterable[Insta
 
 
 def _documents_in(row: Row) -> tuple[str | None, ...]:
-    return row.payload, row.detail.original_payload, row.detail.for_row
+    return row.payload, row.detail.original_payload, row.detail.for_row, row.detail.headers
 
 
 def _has_free_text(row: Row) -> bool:

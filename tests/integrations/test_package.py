@@ -56,6 +56,7 @@ class Installation:
         uses = {
             "postgres": ("sagaops", "migrate", "--db", postgres_url),
             "celery": ("python", "-c", "import sagaops.integrations.celery"),
+            "opentelemetry": ("python", "-c", "import sagaops.integrations.opentelemetry"),
         }
         for extra, command in uses.items():
             if extra in installed:
@@ -64,7 +65,9 @@ class Installation:
                 assert f"pip install '.[{extra}]'" in self.attempt(*command).stderr
 
 
-@pytest.mark.parametrize(("source", "extras"), [("wheel", ["postgres", "celery"]), ("git", ["celery", "postgres"])])
+@pytest.mark.parametrize(
+    ("source", "extras"), [("wheel", ["postgres", "opentelemetry", "celery"]), ("git", ["celery", "postgres"])]
+)
 def test_the_installed_package_works_with_and_without_each_extra(tmp_path, postgres_url, source, extras):
     require(shutil.which("tmux") and shutil.which("git"), "tmux or git")
     site = Installation(tmp_path)

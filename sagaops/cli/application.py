@@ -1,5 +1,7 @@
 """The table of commands, and the glue between Typer and a command's function."""
 
+import atexit
+import gc
 import inspect
 import os
 import sys
@@ -48,6 +50,8 @@ def run(arguments: Sequence[str] | None) -> int:
         if getattr(sys, name) is None:  # A service may be started with them closed.
             setattr(sys, name, Path(os.devnull).open("r+"))  # noqa: SIM115
     words = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        atexit.register(_skip_last_collections)
     application = typer.Typer(cls=_LazyGroup, context_settings={"help_option_names": ["--help", "-h"]})
     application.callback()(_flattened(_root))
     try:
@@ -57,6 +61,12 @@ def run(arguments: Sequence[str] | None) -> int:
     except Exception as error:
         return report(error, Stream(sys.stderr), reveal="--reveal" in words)
     return int(code or Code.DONE)
+
+
+def _skip_last_collections() -> None:
+    """At its exit Python walks every object of every library. Only an application's objects may need that."""
+    if "sagaops_engine.app" not in sys.modules:
+        gc.freeze()
 
 
 def _show_version(wanted: bool) -> None:

@@ -67,7 +67,7 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Action:
+class NodeAction:
     """Something that happens on an edge, and what takes it back."""
 
     text: str
@@ -85,7 +85,7 @@ class Edge:
     step: str = ""
     note: str = ""
     undo: str | None = None
-    actions: tuple[Action, ...] = ()
+    actions: tuple[NodeAction, ...] = ()
     count: int = 0
     on_path: bool = False
 

@@ -3,7 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sagaops.diagrams.model import ANY_STATE, ELSEWHERE, ENDED, START, Action, Diagram, Edge, EdgeKind, Node, NodeKind
+from sagaops.diagrams.model import (
+    ANY_STATE,
+    ELSEWHERE,
+    ENDED,
+    START,
+    Diagram,
+    Edge,
+    EdgeKind,
+    Node,
+    NodeAction,
+    NodeKind,
+)
 from sagaops_engine.decisions.rows import REFUSED_LEG
 from sagaops_engine.decisions.timers import TIMEOUT
 from sagaops_engine.definitions.commands import REFUSED
@@ -34,9 +45,9 @@ def declared_diagram(outline: Outline) -> Diagram:
 
 
 def rollback_edge(outline: Outline, end: str) -> Edge:
-    last = (Action(f"then {outline.after_rollback}"),) if outline.after_rollback else ()
+    last = (NodeAction(f"then {outline.after_rollback}"),) if outline.after_rollback else ()
     published = dict.fromkeys(event for verbs in outline.compensations.values() for event in verbs.publishes)
-    actions = (*last, *(Action(f"publishes {event}") for event in published))
+    actions = (*last, *(NodeAction(f"publishes {event}") for event in published))
     if end == CANCELLED:
         return Edge(COMPENSATING, end, EdgeKind.UNDO, "after a cancel")
     return Edge(COMPENSATING, end, EdgeKind.UNDO, "undo, newest first", actions=actions)
@@ -69,7 +80,7 @@ def _saga_edges(outline: Outline) -> Iterator[Edge]:
 def _step_edges(step: Step, source: str) -> Iterator[Edge]:
     verbs = step.verbs
     published = (*verbs.publishes, *(["a computed event"] if verbs.computed_publish else []))
-    actions = tuple(Action(f"publishes {event}") for event in published)
+    actions = tuple(NodeAction(f"publishes {event}") for event in published)
     name = "" if step.name == step.event else step.name
     edge = Edge(source, source, EdgeKind.STAY, step.event, step.event, name, undo=step.compensate, actions=actions)
     if step.target is None and verbs.falls_through:
@@ -106,7 +117,7 @@ def _process_edges(outline: Outline) -> Iterator[Edge]:
 def _leg_edge(outline: Outline, leg: Step) -> Edge:
     source, target, own = leg.states[0] or START, leg.target or START, f"{outline.domain}::"
     actions = tuple(
-        Action(f"runs {each.command.removeprefix(own)}", each.undo and each.undo.removeprefix(own))
+        NodeAction(f"runs {each.command.removeprefix(own)}", each.undo and each.undo.removeprefix(own))
         for each in leg.commands
     )
     if leg.event == REFUSED:

@@ -1,5 +1,6 @@
 import inspect
 from collections import Counter
+from typing import get_args
 
 import pytest
 
@@ -9,12 +10,13 @@ from sagaops.tui import keys
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.views.catalog import VIEWS
 from sagaops_engine.operating.actions.base import SagaAction
-from sagaops_engine.operating.actions.registry import ACTIONS
+from sagaops_engine.operating.actions.registry import ACTIONS, ActionName
 from tests.operating.shop import send
 
 
 @pytest.mark.parametrize("name", ACTIONS)
 def test_an_action_is_complete_and_its_command_takes_what_it_applies_to(name):
+    assert name in get_args(ActionName)
     assert not inspect.isabstract(ACTIONS[name])
     assert ACTION_TEXTS[name].on_saga == issubclass(ACTIONS[name], SagaAction)
 

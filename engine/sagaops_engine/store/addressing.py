@@ -20,7 +20,7 @@ def any_sql(database: Database) -> str:
     return f"(SELECT count(*) FROM (SELECT 1 FROM {source} WHERE {IS_UNADDRESSED} ORDER BY saga, id LIMIT 1) AS one)"
 
 
-class _Statements:
+class _AddressingStatements:
     def __init__(self, database: Database) -> None:
         dialect = database.dialect
         batch, table = dialect.batch({"name": "text", "signature": "text"}), f"{database.table(ledger)} AS t"
@@ -42,7 +42,7 @@ class _Statements:
 
 def take(database: Database, connection: Connection, signatures: Mapping[str, str]) -> list[tuple[Row, Row | None]]:
     """Locks the oldest of each saga that this code has not passed over. Each comes with its cause."""
-    statements = database.cached(_Statements)
+    statements = database.cached(_AddressingStatements)
     rows = sorted(map(to_row, statements.take(connection, list(signatures.items()))), key=lambda row: row.id or 0)
     cause_ids = list({(row.cause_id,) for row in rows if row.cause_id})
     causes = {row.id: row for row in map(to_row, statements.causes(connection, cause_ids))} if cause_ids else {}
@@ -51,14 +51,14 @@ def take(database: Database, connection: Connection, signatures: Mapping[str, st
 
 def save_waiting(database: Database, connection: Connection, rows: Sequence[Row]) -> None:
     changes = [(row.id, row.due_at, row.stalls_at, row.passed_over_by, detail_text(row)) for row in rows]
-    database.cached(_Statements).leave(connection, changes)
+    database.cached(_AddressingStatements).leave(connection, changes)
 
 
 def sagas_left(
     database: Database, connection: Connection, signatures: Mapping[str, str], now: Micros
 ) -> tuple[set[str], set[str]]:
     """The sagas that still have some from before `now`: those that this code has yet to look at, and all."""
-    statements, batch = database.cached(_Statements), list(signatures.items())
+    statements, batch = database.cached(_AddressingStatements), list(signatures.items())
     new, left = (
         {saga for (saga,) in query(connection, batch, now=now)} for query in (statements.any_new, statements.any_left)
     )

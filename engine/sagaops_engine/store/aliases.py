@@ -24,7 +24,7 @@ _KEY = ("saga", "name", "value")
 _EXPIRY_BATCH = 200
 
 
-class _Statements:
+class _AliasStatements:
     def __init__(self, database: Database) -> None:
         dialect, table = database.dialect, database.table
         columns = (*_KEY, "correlation_id")
@@ -61,12 +61,12 @@ def lock(database: Database, connection: Connection, keys: Collection[AliasKey])
     """Locks the aliases in one order, whether or not they exist. Returns the holders of those that are bound."""
     if not keys:
         return {}
-    database.cached(_Statements).upsert(connection, {"rows": to_json([(*key, None) for key in sorted(set(keys))])})
+    database.cached(_AliasStatements).upsert(connection, {"rows": to_json([(*key, None) for key in sorted(set(keys))])})
     return _holders(database, connection, keys)
 
 
 def _holders(database: Database, connection: Connection, keys: Collection[AliasKey]) -> dict[AliasKey, AliasHolder]:
-    found = database.cached(_Statements).holders(connection, list(set(keys)))
+    found = database.cached(_AliasStatements).holders(connection, list(set(keys)))
     return {(saga, name, value): AliasHolder(holder, bool(is_open)) for saga, name, value, holder, is_open in found}
 
 
@@ -82,7 +82,7 @@ def address_if_bound(database: Database, connection: Connection, rows: Sequence[
 def bind(database: Database, connection: Connection, batch: Sequence[Instance], now: Micros) -> None:
     """Stores the aliases that the instances have bound, which are locked, and delivers the events that waited."""
     bound = {(each.saga, *alias): each.correlation_id for each in batch for alias in each.changes.aliases}
-    statements = database.cached(_Statements)
+    statements = database.cached(_AliasStatements)
     statements.upsert(connection, {"rows": to_json([(*key, holder) for key, holder in bound.items()])})
     prefixes = [(UNADDRESSED, saga, key_prefix(name, value)) for saga, name, value in bound]
     rows = sorted(map(to_row, statements.waiting(connection, prefixes)), key=lambda row: row.id or 0)
@@ -92,7 +92,7 @@ def bind(database: Database, connection: Connection, batch: Sequence[Instance], 
 
 def give_up_unclaimed(database: Database) -> None:
     """Makes unrouted the events that have waited too long for their alias. It writes only if there are any."""
-    statements = database.cached(_Statements)
+    statements = database.cached(_AliasStatements)
     while True:
         with database.autocommit() as connection:
             now = database.now(connection)

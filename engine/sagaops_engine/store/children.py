@@ -18,7 +18,7 @@ from sagaops_engine.values.times import Micros
 _COLUMNS = ("parent_id", "run", "position", "saga", "correlation_id")
 
 
-class _Statements:
+class _ChildStatements:
     def __init__(self, database: Database) -> None:
         table = database.table(children)
         batch = batch_of(database, children, _COLUMNS)
@@ -32,7 +32,7 @@ def start(database: Database, connection: Connection, parent: Instance, now: Mic
     """Stores the starts that a step has staged. Returns a notice for the parent about each id that was taken."""
     starts = [(row, row.detail.parent) for row in parent.changes.child_starts if row.detail.parent]
     records = [(parent.id, place.run, place.position, row.saga, row.correlation_id) for row, place in starts]
-    database.cached(_Statements).insert(connection, {"rows": to_json(records)})
+    database.cached(_ChildStatements).insert(connection, {"rows": to_json(records)})
     chunks = deliveries.chunks(parent.changes.child_starts)
     taken = {row for chunk in chunks for row in deliveries.insert(database, connection, chunk, now)}
     return [
@@ -50,7 +50,7 @@ def places(
     database: Database, connection: Connection, parent: Instance, positions: range
 ) -> list[tuple[int, str, str]]:
     """The position, saga and id of each child, in the order started."""
-    found = database.cached(_Statements).between(
+    found = database.cached(_ChildStatements).between(
         connection, parent=parent.id, run=parent.progress.run, first=positions.start, end=positions.stop
     )
     return sorted((position, saga, name) for position, saga, name in found)
@@ -59,7 +59,7 @@ def places(
 def read(database: Database, connection: Connection, parent: Instance, positions: range) -> list[Instance]:
     """Without their rows. It leaves out one that no worker has looked at yet, and one whose id was taken."""
     found = places(database, connection, parent, positions)
-    records: Sequence[Sequence[object]] = database.cached(_Statements).instances(
+    records: Sequence[Sequence[object]] = database.cached(_ChildStatements).instances(
         connection, [each[1:] for each in found]
     )
     by_key = {(each.saga, each.correlation_id): each for each in map(to_instance, records)}

@@ -42,7 +42,7 @@ class _Stored(NamedTuple):
     reason: str | None
 
 
-class _Statements:
+class _RetentionStatements:
     def __init__(self, database: Database) -> None:
         self.rows = Lookup(database, ledger, _KEY, (*_KEY, *_Stored._fields))
         self.items = Lookup(database, operation_items, _KEY, ["id"])
@@ -83,7 +83,7 @@ def prune(database: Database, retention: Micros, own: Collection[str] | None = N
 def _prune_instances(
     database: Database, connection: Connection, after: tuple[int, ...], cutoffs: Cutoffs, now: Micros
 ) -> tuple[int, tuple[int, ...] | None]:
-    statements, order = database.cached(_Statements), (instances.c.finished_at, instances.c.id)
+    statements, order = database.cached(_RetentionStatements), (instances.c.finished_at, instances.c.id)
     old = select(*order).where(cutoffs.are_old, tuple_(*order) > tuple_(*after))
     found = connection.execute(old.order_by(*order).limit(_BATCH)).all()
     batch = loading.load(database, connection, (instance_id for _, instance_id in found), wait=False)
@@ -103,7 +103,7 @@ def _prune_instances(
 
 def _remove(database: Database, connection: Connection, going: dict[Instance, list[_Stored]], now: Micros) -> None:
     """A saga leaves its id, its end state and its events' identities behind, so that a replay changes nothing."""
-    statements = database.cached(_Statements)
+    statements = database.cached(_RetentionStatements)
     stubs = {row for instance, rows in going.items() for row in rows if _stays_as_stub(instance, row)}
     dead_rows = [row.id for rows in going.values() for row in rows if row not in stubs]
     events = {
@@ -149,7 +149,7 @@ def _stays_as_stub(instance: Instance, row: _Stored) -> bool:
 def _strip(database: Database, connection: Connection, identities: Mapping[int, Identity]) -> None:
     blanks = (None,) * len(_STRIPPED)
     stubs = [(row_id, identity.digest, Status.PRUNED, *blanks) for row_id, identity in identities.items()]
-    database.cached(_Statements).strip_rows(connection, stubs)
+    database.cached(_RetentionStatements).strip_rows(connection, stubs)
 
 
 def _prune_loose_rows(database: Database, connection: Connection, after: int, cutoff: Micros) -> int | None:
@@ -163,7 +163,7 @@ def _prune_loose_rows(database: Database, connection: Connection, after: int, cu
     query = select(*ledger.c["id", "recorded_at", "settled_at", "attention", "reason"], is_owned.label("owned"))
     rows = connection.execute(query.where(*discarded).order_by(ledger.c.id).limit(_BATCH)).all()
     loose = [row for row in rows if row.settled_at <= cutoff and not (row.attention or row.owned)]
-    statements = database.cached(_Statements)
+    statements = database.cached(_RetentionStatements)
     statements.delete_rows(connection, [row.id for row in loose if row.reason != Discard.SKIPPED])
     skipped = [row.id for row in loose if row.reason == Discard.SKIPPED]
     _strip(database, connection, read_identities(database, connection, skipped))

@@ -34,7 +34,7 @@ _row_changes = attrgetter("id", *_ROW_CHANGES)
 _new_row = attrgetter(*_ROW_ORIGIN, *_ROW_CHANGES)
 
 
-class _Statements:
+class _SaveStatements:
     def __init__(self, database: Database) -> None:
         changes = (*_INSTANCE_CHANGES, "progress", "context")
         origin = ("correlation_id", "saga", "kind")
@@ -48,7 +48,7 @@ class _Statements:
 
 
 def save(database: Database, connection: Connection, batch: Sequence[Instance], now: Micros, shard: int = 0) -> None:
-    statements = database.cached(_Statements)
+    statements = database.cached(_SaveStatements)
     for instance in batch:
         summarize(instance, now)
     _save_instances(statements, connection, batch, now)
@@ -75,7 +75,9 @@ def save(database: Database, connection: Connection, batch: Sequence[Instance], 
         instance.changes = Changes()
 
 
-def _save_instances(statements: _Statements, connection: Connection, batch: Sequence[Instance], now: Micros) -> None:
+def _save_instances(
+    statements: _SaveStatements, connection: Connection, batch: Sequence[Instance], now: Micros
+) -> None:
     new, inserts, updates, empty = [], [], [], []
     for instance in batch:
         if (

@@ -37,18 +37,23 @@ class PerAction(TypedDict, Generic[Entry]):
     retire: Entry
 
 
+def _complete(action: type[BaseAction]) -> type[BaseAction]:
+    """mypy refuses a class with a missing method as an argument, though not as an entry of a table."""
+    return action
+
+
 ACTIONS: Final = PerAction[type[BaseAction]](
-    resume=Resume,
-    retry_stalled=RetryStalled,
-    compensate=Compensate,
-    cancel=Cancel,
-    skip=Skip,
-    replay=Replay,
-    resolve=Resolve,
-    ack=Acknowledge,
-    pause=Pause,
-    unpause=Unpause,
-    retire=Retire,
+    resume=_complete(Resume),
+    retry_stalled=_complete(RetryStalled),
+    compensate=_complete(Compensate),
+    cancel=_complete(Cancel),
+    skip=_complete(Skip),
+    replay=_complete(Replay),
+    resolve=_complete(Resolve),
+    ack=_complete(Acknowledge),
+    pause=_complete(Pause),
+    unpause=_complete(Unpause),
+    retire=_complete(Retire),
 )
 
 

@@ -7,7 +7,7 @@ that narrows the search most says which ranges of an index to walk.
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import (
@@ -24,10 +24,9 @@ from sqlalchemy import (
 )
 
 from sagaops_engine.store.operating.planning import along, unindexed
+from sagaops_engine.store.operating.search_dialects import Test as Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import PRIMARY
-
-Test: TypeAlias = ColumnElement[bool]
 
 LAST_CHARACTER = "\U0010ffff"
 LAST_ID = 2**63 - 1

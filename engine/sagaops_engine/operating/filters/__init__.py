@@ -1,1 +1,0 @@
-"""Kept until `sagaops.public` imports from the surface."""

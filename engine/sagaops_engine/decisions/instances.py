@@ -24,7 +24,7 @@ class Debt(Struct, frozen=True, array_like=True, gc=False):
     undo: Call | None
 
 
-class Progress(Struct, omit_defaults=True, gc=False):
+class InstanceProgress(Struct, omit_defaults=True, gc=False):
     visited: list[str] = []
     owed: list[Debt] = []
     """In commit order. A rollback turns these into rows."""
@@ -93,7 +93,7 @@ class Instance(Struct, eq=False, gc=False):
     state: str | None = None
     """None until the start has committed."""
     context: str = "{}"
-    progress: Progress = field(default_factory=Progress)
+    progress: InstanceProgress = field(default_factory=InstanceProgress)
     reason: str | None = None
     version: int = 0
     worker: str | None = None

@@ -2,7 +2,7 @@
 
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import fail_at_once
-from sagaops_engine.decisions.instances import Instance, Progress
+from sagaops_engine.decisions.instances import Instance, InstanceProgress
 from sagaops_engine.decisions.rollback import begin_rollback, finish
 from sagaops_engine.decisions.rows import (
     Kind,
@@ -54,7 +54,7 @@ def open_new_run(instance: Instance) -> None:
     remembered = [each for each in earlier.pruned_events if each.event_id is not None]
     if instance.pruned_at is None:  # Otherwise the pruning has taken it out of its state's count.
         instance.changes.moves += ((instance.state, None, ""),)
-    instance.progress = Progress(run=earlier.run + 1, pruned_events=remembered)
+    instance.progress = InstanceProgress(run=earlier.run + 1, pruned_events=remembered)
     instance.state = instance.reason = instance.finished_at = instance.pruned_at = instance.root_id = None
     instance.set_context("{}")
 

@@ -23,7 +23,7 @@ from sagaops_engine.runtime.shared_commits import SharedCommits
 from sagaops_engine.settings import Settings
 from sagaops_engine.store import borrowing, versions
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.deliveries import Outcome
+from sagaops_engine.store.deliveries import DeliveryOutcome
 from sagaops_engine.store.joining import joined, to_async_connection, to_connection
 from sagaops_engine.store.publishing import Delivered, is_one_statement, publish
 from sagaops_engine.values import headers
@@ -41,7 +41,7 @@ class Receipt(Struct, frozen=True, gc=False):
     saga: str
     correlation_id: str
     """Empty if only the saga's `correlate_by` function can find it, and the publisher lacks that."""
-    outcome: Outcome
+    outcome: DeliveryOutcome
     event: str
 
 

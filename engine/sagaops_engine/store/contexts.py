@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import msgspec
 from sqlalchemy import select
 
-from sagaops_engine.decisions.instances import Progress
+from sagaops_engine.decisions.instances import InstanceProgress
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import instances
 
 
-def live_contexts(database: Database, saga: str) -> Iterator[tuple[str, str, Progress]]:
+def live_contexts(database: Database, saga: str) -> Iterator[tuple[str, str, InstanceProgress]]:
     """The correlation id, context and progress of each. They are streamed, so memory stays flat."""
     query = select(*instances.c["correlation_id", "context", "progress"])
     query = query.where(instances.c.saga == saga, instances.c.pruned_at.is_(None), instances.c.finished_at.is_(None))
     with database.read(silence_limit=600) as connection:
         for correlation_id, context, progress in connection.execute(query.execution_options(yield_per=200)):
-            yield correlation_id, context, msgspec.json.decode(progress, type=Progress)
+            yield correlation_id, context, msgspec.json.decode(progress, type=InstanceProgress)

@@ -16,7 +16,7 @@ from sagaops_engine.store.versions import stamp_sql
 from sagaops_engine.values.text import SEPARATOR, digest
 from sagaops_engine.values.times import Micros
 
-Outcome: TypeAlias = Literal["accepted", "duplicate", "conflict"]
+DeliveryOutcome: TypeAlias = Literal["accepted", "duplicate", "conflict"]
 RowKey: TypeAlias = tuple[str, str, str]
 
 MAX_CONFLICTS: Final = 10
@@ -32,7 +32,7 @@ _COLUMNS = (*_KEY, "event_id", "kind", "name", "payload", "reason", "cause_id", 
 _plain_values = attrgetter(*_COLUMNS)
 
 
-class _Statements:
+class _DeliveryStatements:
     def __init__(self, database: Database) -> None:
         now, dialect = database.dialect.now, database.dialect
         # Checking the routes in the insert itself is what keeps a publish to one statement.
@@ -79,7 +79,9 @@ def insert(
 ) -> list[Row]:
     """One statement. Returns the rows that it did not store: all of them, if `stamp` is no longer the ledger's."""
     wake = database.dialect.is_time_to_wake(connection)
-    ids = database.cached(_Statements).insert(connection, [_values(row) for row in rows], now, wake, stamp=stamp)
+    ids = database.cached(_DeliveryStatements).insert(
+        connection, [_values(row) for row in rows], now, wake, stamp=stamp
+    )
     return [row for row, new_id in zip(rows, ids, strict=True) if new_id is None]
 
 
@@ -87,7 +89,7 @@ def replace_unaddressed(database: Database, connection: Connection, rows: Sequen
     """Each row takes the id and time of the unaddressed one that it stands for, and so its place in the order."""
     if not rows:
         return
-    statements = database.cached(_Statements)
+    statements = database.cached(_DeliveryStatements)
     statements.delete(connection, [row.id for row in rows])
     for chunk in chunks(rows):
         statements.insert_in_place(connection, [(*_values(row), row.id, row.recorded_at) for row in chunk], now)
@@ -97,12 +99,12 @@ def replace_unaddressed(database: Database, connection: Connection, rows: Sequen
 
 def sort_out(
     database: Database, connection: Connection, taken: Sequence[Row], now: Micros | None
-) -> dict[Row, Outcome]:
+) -> dict[Row, DeliveryOutcome]:
     """For rows whose key or event_id was taken: a redelivery is dropped, and any other is kept as a conflict."""
-    statements = database.cached(_Statements)
+    statements = database.cached(_DeliveryStatements)
     keys = list({key for row in taken for key in _possible_keys(row)})
     stored = {_key(row): row for row in map(to_row, statements.by_key(connection, keys))} if keys else {}
-    outcomes: dict[Row, Outcome] = {}
+    outcomes: dict[Row, DeliveryOutcome] = {}
     for row in taken:
         earlier = [stored[key] for key in _possible_keys(row) if key in stored]
         outcomes[row] = "duplicate" if not earlier or any(_is_redelivery(row, each) for each in earlier) else "conflict"
@@ -117,14 +119,14 @@ def _is_redelivery(row: Row, earlier: Row) -> bool:
 
 def hold_back_lookalikes(
     database: Database, connection: Connection, rows: Sequence[Row], changed: Container[object], now: Micros | None
-) -> dict[Row, Outcome]:
+) -> dict[Row, DeliveryOutcome]:
     """Finds the events that may have been stored before their step began or ceased to repeat, under another key.
 
     Where both have an event_id, a unique index knows. This is for when one has none and the payloads are equal.
     Nobody can tell such a redelivery from a second event, so it is kept as a conflict. An earlier event with no id then
     takes the new one's, which lets the events after it through: one payment can have only one lookalike.
     """
-    statements = database.cached(_Statements)
+    statements = database.cached(_DeliveryStatements)
     suspects = [row for row in rows if (row.saga, row.name) in changed and row.correlation_id != UNADDRESSED]
     exact = {(row.correlation_id, row.saga, row.name) for row in suspects if row.key != row.name}
     prefixes = {(row.correlation_id, row.saga, row.name + SEPARATOR) for row in suspects if row.event_id is None}
@@ -171,7 +173,9 @@ def _possible_keys(row: Row) -> set[RowKey]:
     return {(row.correlation_id, row.saga, key) for key in (row.key, *others)}
 
 
-def _keep_conflicts(statements: _Statements, connection: Connection, rows: Sequence[Row], now: Micros | None) -> None:
+def _keep_conflicts(
+    statements: _DeliveryStatements, connection: Connection, rows: Sequence[Row], now: Micros | None
+) -> None:
     if not rows:
         return
     families = {row: (row.correlation_id, row.saga, own_key("conflict", digest(row.key), "")) for row in rows}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import and_, case, literal, null, select, union_all
 
-from sagaops_engine.decisions.instances import Progress
+from sagaops_engine.decisions.instances import InstanceProgress
 from sagaops_engine.decisions.rows import Detail, Kind, Status
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store.database import Database
@@ -69,12 +69,12 @@ def _facts() -> Any:
 
 
 def _cohort(facts: Sequence[Sequence[Any]]) -> Cohort:
-    state, fingerprint, progress = None, None, Progress()
+    state, fingerprint, progress = None, None, InstanceProgress()
     awaited: set[str | None] = set()
     names: dict[str, set[str]] = {Kind.EVENT: set(), Kind.COMMAND: set(), Kind.COMPENSATION: set()}
     for *_, kind, name, document in facts:
         if kind == _INSTANCE:
-            state, progress = name, msgspec.json.decode(document, type=Progress)
+            state, progress = name, msgspec.json.decode(document, type=InstanceProgress)
         elif kind == _START:
             fingerprint = name
         elif document:

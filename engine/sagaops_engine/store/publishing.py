@@ -10,10 +10,10 @@ from sagaops_engine.decisions.routing import rows_for
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.store import aliases, deliveries, versions
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.deliveries import CHUNK_CHARACTERS, CHUNK_ROWS, Outcome
+from sagaops_engine.store.deliveries import CHUNK_CHARACTERS, CHUNK_ROWS, DeliveryOutcome
 from sagaops_engine.values.times import Micros
 
-Delivered: TypeAlias = list[tuple[Row, Outcome]]
+Delivered: TypeAlias = list[tuple[Row, DeliveryOutcome]]
 """What became of one event, for each of its consumers."""
 
 
@@ -23,7 +23,7 @@ def publish(
     """It routes by the routes that this process last read. An insert stores nothing once they are out of date."""
     routes = versions.known_routes(database, connection)
     routed = [rows_for(routes, each) for each in publications]  # All at once, so that a refusal comes before any write.
-    outcomes: dict[Row, Outcome] = {}
+    outcomes: dict[Row, DeliveryOutcome] = {}
     start = 0
     while start < len(publications):
         end = _end_of_chunk(publications, start)

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from sagaops_engine.decisions.instances import Instance, Progress
+from sagaops_engine.decisions.instances import Instance, InstanceProgress
 from sagaops_engine.decisions.rows import Detail, Row
 from sagaops_engine.store.batches import to_json
 
@@ -16,7 +16,7 @@ INSTANCE_COLUMNS = Instance.__struct_fields__[: Instance.__struct_fields__.index
 
 _NO_DETAIL = Detail()
 _decode_detail = msgspec.json.Decoder(Detail).decode
-_decode_progress = msgspec.json.Decoder(Progress).decode
+_decode_progress = msgspec.json.Decoder(InstanceProgress).decode
 
 
 def to_row(values: Sequence[Any]) -> Row:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, Table, delete, exists, literal_column, select, tuple_
 
 from sagaops_engine.decisions.identity import Identity
-from sagaops_engine.decisions.instances import Instance, Progress
+from sagaops_engine.decisions.instances import Instance, InstanceProgress
 from sagaops_engine.decisions.rows import Discard, Kind, Status
 from sagaops_engine.definitions.model import WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.store import aliases, loading, schema, tallies
@@ -133,8 +133,8 @@ def _had_children(instance: Instance) -> bool:
     return bool(instance.progress.children or instance.progress.run)
 
 
-def _remembered(instance: Instance, events: list[Identity]) -> Progress:
-    return Progress(run=instance.progress.run, pruned_events=instance.progress.pruned_events + events)
+def _remembered(instance: Instance, events: list[Identity]) -> InstanceProgress:
+    return InstanceProgress(run=instance.progress.run, pruned_events=instance.progress.pruned_events + events)
 
 
 def _stays_as_stub(instance: Instance, row: _Stored) -> bool:

@@ -78,6 +78,23 @@ def test_they_follow_reactions_legs_and_undos(manage, script):
     assert all(row.headers == ACME for row in ledger(flow.app))
 
 
+def test_they_follow_a_steps_own_dispatch_its_scheduled_event_and_its_child(make_shop, script):
+    def charge(saga):
+        shop.app.dispatch("Pay")
+        saga.schedule("paid", after=5)
+        saga.start_child(child, {"id": "child"})
+
+    child = listener("told", [])
+    shop = make_shop(child, domains=[domain_of(script, {"Pay": ["Settled"]})])
+    script.on("charge", charge)
+    script.on("Pay", lambda command, _: command.emit("Settled", {}, headers={"locale": "de"}))
+    shop.app.publish("placed", {"id": "a"}, headers=ACME)
+    shop.app.drain()
+    shop.wait(6)
+    found = headers_by_name(shop.app)
+    assert [found[name] for name in ("Bank::Pay", "paid", "told", "Settled")] == [*[ACME] * 3, ACME | {"locale": "de"}]
+
+
 def test_they_reach_a_consumer_that_only_the_ledger_knows_and_a_replay(make_app):
     publisher = make_app()
     publisher.publish("told", {"id": "early"}, headers=ACME)

@@ -128,6 +128,13 @@ def test_a_dispatched_command_is_wrapped(sqlite_url, script, as_hook, effect):
     assert script.calls == ["command Bank::Pay 1", "Pay"]
 
 
+def test_a_policys_for_each_is_wrapped(sqlite_url, script):
+    bank = domain_of(script, {"Open": ["Opened"], "Greet": []})
+    bank.policy("Welcome", on="Opened", trigger="Greet", for_each=lambda connection, payload: [{"number": 1}])
+    App(sqlite_url, domains=[bank], around_step=[lambda attempt: nullcontext(script(attempt.kind))]).dispatch("Open")
+    assert script.calls == ["command", "Open", "for_each", "command", "Greet"]
+
+
 def test_an_error_that_a_hook_swallows_still_fails_the_try(make_single, as_hook, as_step):
     def swallow(attempt):
         with suppress(KeyError):

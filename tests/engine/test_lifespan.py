@@ -5,9 +5,11 @@ import threading
 from contextlib import asynccontextmanager, contextmanager
 
 import pytest
+from celery import Celery, signals
 
 from sagaops import App, ConfigurationError, RetryPolicy, Saga, during, start_with
 from sagaops.integrations.asgi import running_worker
+from sagaops.integrations.celery import install
 from sagaops.testing import Harness
 from sagaops_engine.runtime import lifespan as lifespans
 from sagaops_engine.runtime import timekeeper
@@ -224,6 +226,17 @@ async def test_a_web_application_starts_once_the_lifespan_is_open(make_single, u
     async with running_worker(make_single(use_client, lifespan=clients.lifespan).app):
         assert clients.summary() == [(None, 0, True)]
     assert clients.summary() == [(None, 0, False)]
+
+
+def test_a_celery_task_opens_the_lifespan_only_if_it_finds_work(make_single, use_client, clients):
+    single = make_single(use_client, lifespan=clients.lifespan)
+    single.publish("go")
+    with Celery(broker="memory://", set_as_current=False) as celery:
+        install(celery, single.app)
+        for _ in range(2):
+            celery.tasks["sagaops.work"].apply().get()
+        signals.worker_shutdown.send(None)
+    assert clients.summary() == [(None, 1, False)]
 
 
 def test_the_harness_runs_the_lifespan_unless_it_replaces_the_deps(make_single, clients):

@@ -77,12 +77,14 @@ class RunningAttempt:
                 "Wait for its threads and tasks before it returns."
             )
 
+    def outgoing_headers(self) -> dict[str, str]:
+        """What the events and commands that it sends inherit."""
+        return headers.decode(self.job.row.detail.headers) if self.staged_headers is None else self.staged_headers
+
     def _stage(self, publication: Publication, own_headers: object) -> None:
         """With no headers from a hook or the caller, the event inherits this row's, which costs nothing."""
-        staged, inherited = self.staged_headers, self.job.row.detail.headers
-        if own_headers is not None:
-            staged = headers.checked(own_headers, headers.decode(inherited) if staged is None else staged)
-        if staged or (staged is not None and inherited):  # A hook may also have removed them all.
+        staged = self.staged_headers if own_headers is None else headers.checked(own_headers, self.outgoing_headers())
+        if staged or (staged is not None and self.job.row.detail.headers):  # A hook may also have removed them all.
             publication.headers = documents.to_text(staged)
         self._publications.append(publication)
 

@@ -82,7 +82,8 @@ def dispatch(
     command = catalog.command(name)
     key = uuid4().hex if idempotency_key is None else to_id(idempotency_key)
     row = Row(command.name, key, "dispatch", Kind.COMMAND, command.name, documents.encode(arguments, "arguments"))
-    row.cascade_id, row.detail.headers = row.idempotency_key, headers.encode(given_headers)
+    inherited = attempt.outgoing_headers() if attempt else {}
+    row.cascade_id, row.detail.headers = row.idempotency_key, headers.encode(inherited | given_headers)
     return _DispatchRun(WorkerSession(database, catalog, settings, concurrency=0, cascade_id=row.cascade_id), row).run()
 
 

@@ -23,6 +23,7 @@ from sagaops_engine.decisions.recipients import emitted
 from sagaops_engine.decisions.rollback import begin_rollback
 from sagaops_engine.decisions.rows import Attention, Kind, Row, Status
 from sagaops_engine.decisions.settling import refuse, settle
+from sagaops_engine.decisions.shelves import restock
 from sagaops_engine.decisions.timing import Fit, beat_deadline
 from sagaops_engine.definitions.commands import Effect, domain_of
 from sagaops_engine.definitions.definition import Definition
@@ -53,6 +54,8 @@ def choose(instance: Instance, definition: Definition, env: Environment, *, all_
 
 
 def _next_row(instance: Instance, definition: Definition, env: Environment, all_seen: bool) -> Row | None:
+    if instance.progress.shelves:
+        restock(instance, env)
     is_over = instance.finished_at is not None
     if request := instance.request:
         if is_over or instance.must_finish:
@@ -143,7 +146,7 @@ def _settle_unaided(instance: Instance, definition: Definition, row: Row, env: E
         instance.close(row, Status.PROCESSED, env.now)
         instance.active_at = env.now
         ends = CANCELLED if row.name == CANCEL else COMPENSATED
-        begin_rollback(instance, definition, row, row.detail.note or f"{ends} by an operator", env.now, ends=ends)
+        begin_rollback(instance, definition, row, row.detail.note or f"{ends} by an operator", env, ends=ends)
     elif row.kind == Kind.TIMER:
         fire_timer(instance, definition, row, env)
     elif row.detail.unroutable:

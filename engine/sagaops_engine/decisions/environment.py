@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
+from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.routes import Routes
+from sagaops_engine.decisions.rows import Row
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.settings import Settings
 from sagaops_engine.values.times import Micros
@@ -18,6 +20,16 @@ class AliasHolder(NamedTuple):
     is_open: bool
 
 
+class Unloaded(Protocol):
+    """The parts of a very large instance that stay in the ledger until a decision needs them."""
+
+    def shelved_events(self, instance: Instance, name: str, limit: int) -> list[Row]:
+        """Takes the oldest off the shelf. See `shelves`."""
+
+    def committed_debts(self, instance: Instance) -> list[Debt]:
+        """See `debts`."""
+
+
 @dataclass(slots=True)
 class Environment:
     now: Micros
@@ -27,6 +39,7 @@ class Environment:
     random: Callable[[], float]
     """Draws a number from 0 to 1."""
     routes: Routes
+    unloaded: Unloaded
     pauses: Mapping[str, Sequence[tuple[Micros, Micros | None]]] = field(default_factory=dict)
     """By saga: from, and until."""
     dispatching: str | None = None

@@ -28,6 +28,10 @@ class InstanceProgress(Struct, omit_defaults=True, gc=False):
     visited: list[str] = []
     owed: list[Debt] = []
     """In commit order. A rollback turns these into rows."""
+    omitted_debts: int = 0
+    """How many more it owes. See `debts`."""
+    shelves: dict[str, int | None] = {}
+    """By event name, the id of the row in front of the shelf. None once that has stopped waiting. See `shelves`."""
     fired: list[str] = []
     """Legs that fire once and stay in their state. In a saga with `again`, the events that have run in this run."""
     run: int = 0
@@ -68,6 +72,8 @@ class Changes(Struct, gc=False):
     rows: dict[int, Row] = {}
     added: tuple[Row, ...] = ()
     removed: tuple[int, ...] = ()
+    shelved: tuple[tuple[int, str | None], ...] = ()
+    """Row ids, each with its shelf. None takes a row off its shelf."""
     publications: tuple[Publication, ...] = ()
     messages: tuple[Row, ...] = ()
     """New rows for other instances: reactions and notices. Unlike `added`, they may turn out to be duplicates."""
@@ -202,6 +208,8 @@ class Instance(Struct, eq=False, gc=False):
             del self.waiting[position]
             if position < self.ruled_out:
                 self.ruled_out -= 1
+            if self.progress.shelves and self.progress.shelves.get(row.name) == row.id:
+                self.progress.shelves[row.name] = None
 
     def close(self, row: Row, status: str, now: Micros, reason: str | None = None) -> None:
         self._detach(row)

@@ -68,6 +68,6 @@ def fire_timer(instance: Instance, outline: Outline, timer: Row, env: Environmen
     instance.close(timer, Status.PROCESSED, now)
     timer.error, timer.worker, instance.active_at = None, env.worker, now
     if target is None:
-        begin_rollback(instance, outline, timer, TIMEOUT, now)
+        begin_rollback(instance, outline, timer, TIMEOUT, env)
     else:
         enter(instance, outline, target, timer, now)

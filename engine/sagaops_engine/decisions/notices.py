@@ -61,7 +61,7 @@ def _count_report(instance: Instance, outline: Outline, notice: Row, env: Enviro
     else:
         _close(instance, notice, env)
         reason = storable(f"its child {child} rolled back: {notice.detail.note}")
-        begin_rollback(instance, outline, notice, reason, env.now)
+        begin_rollback(instance, outline, notice, reason, env)
     if instance.progress.open_children == 0 and len(notice.detail.tries) <= 1:
         plan_gathering(instance, outline, notice, max(notice.recorded_at, instance.entered_at or 0), env.now)
 
@@ -94,4 +94,4 @@ def _undo_for_parent(instance: Instance, outline: Outline, request: Row, env: En
             instance.changes.finished_in += ((instance.state or "", -1),)
             instance.finished_at = None
         reason = f"its parent {parent.saga} {parent.correlation_id!r} rolled back"
-        begin_rollback(instance, outline, request, reason, env.now)
+        begin_rollback(instance, outline, request, reason, env)

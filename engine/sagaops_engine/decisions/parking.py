@@ -5,6 +5,7 @@ from sagaops_engine.decisions.deploys import fit_among_versions, take_up
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Attention, Discard, Row, Status
+from sagaops_engine.decisions.shelves import restock, shelve_crowd
 from sagaops_engine.decisions.timing import Fit
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.values.times import to_micros
@@ -17,13 +18,13 @@ def rest(instance: Instance, outline: Outline, env: Environment, behind: Row | N
 
     `behind` is a row that waits for other code. It stays due, and holds up all the others.
     """
-    for row in list(instance.waiting):
-        fit = fit_among_versions(instance, outline, row, env)
-        if not _discard_if_useless(instance, outline, row, fit, env) and row is not behind:
+    for row, fit in discard_useless_events(instance, outline, env):
+        if row is not behind:
             stalls_at = row.recorded_at + to_micros(env.settings.stall_after) if fit is Fit.EARLY else None
             instance.schedule(row, None, stalls_at)
             if row.passed_over_by and fit is not Fit.UNKNOWN:
                 take_up(instance, row)
+    shelve_crowd(instance)
     for position, row in enumerate(instance.run_first):
         if position or row.is_blocked or row.detail.awaited:
             instance.schedule(row, None)
@@ -43,9 +44,16 @@ def _rest_timed_row(instance: Instance, outline: Outline, row: Row, is_held: boo
         instance.schedule(row, None if is_held or is_out_of_place else row.detail.deadline)
 
 
-def discard_useless_events(instance: Instance, outline: Outline, env: Environment) -> None:
-    for row in list(instance.waiting):
-        _discard_if_useless(instance, outline, row, fit_among_versions(instance, outline, row, env), env)
+def discard_useless_events(instance: Instance, outline: Outline, env: Environment) -> list[tuple[Row, Fit]]:
+    """Returns the events that still wait."""
+    while True:
+        left = []
+        for row in list(instance.waiting):
+            fit = fit_among_versions(instance, outline, row, env)
+            if not _discard_if_useless(instance, outline, row, fit, env):
+                left.append((row, fit))
+        if not (instance.progress.shelves and restock(instance, env)):
+            return left
 
 
 def _discard_if_useless(instance: Instance, outline: Outline, row: Row, fit: Fit, env: Environment) -> bool:

@@ -1,6 +1,8 @@
 """The one rollback path: for `fail`, timeouts, operators' requests and refused commands."""
 
 from sagaops_engine.decisions.children import is_for_children, report_end
+from sagaops_engine.decisions.debts import restore
+from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Row, Status
 from sagaops_engine.definitions.model import COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
@@ -36,16 +38,18 @@ def begin_rollback(
     definition: Outline,
     cause: Row,
     reason: str,
-    now: Micros,
+    env: Environment,
     *,
     ends: str = COMPENSATED,
     refused_leg: Row | None = None,
 ) -> None:
     """Closes the forward rows, and adds the compensations. `choose` then sees to the events that wait."""
+    now, progress = env.now, instance.progress
     _mark_if_unsure(instance, cause)
     _close_forward_rows(instance, now)
     instance.drop_scheduled(now)
-    progress = instance.progress
+    if progress.omitted_debts:
+        restore(progress, env.unloaded.committed_debts(instance))
     # A start step that calls `fail` has run, though it has entered no state.
     has_started = instance.state is not None or cause.kind == Kind.EVENT
     rows = planned_compensations(instance, definition, has_started=has_started)
@@ -108,5 +112,5 @@ def finish(instance: Instance, last: Row, now: Micros) -> None:
     instance.drop_timer()
     instance.drop_scheduled(now)
     if instance.progress.parent is None:  # A child keeps its debts, for its parent may yet roll back.
-        instance.progress.owed = []
+        instance.progress.owed, instance.progress.omitted_debts = [], 0
     report_end(instance, last)

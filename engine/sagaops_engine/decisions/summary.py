@@ -1,7 +1,9 @@
 """Brings what is derived from an instance's open rows up to date, just before it is saved."""
 
+from sagaops_engine.decisions.debts import abridge
 from sagaops_engine.decisions.instances import Instance, Trouble
 from sagaops_engine.decisions.rows import Kind, Row
+from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.values.times import Micros
 
 _MAX_HOLDS = 20
@@ -18,6 +20,8 @@ def summarize(instance: Instance, now: Micros) -> None:
     for row in instance.timed_rows:
         # An entry step holds them only once it has failed, which spares a write for each one that does not.
         _track_hold(instance, row, head is not None and (head.kind != Kind.ENTRY or bool(head.detail.tries)), now)
+    if instance.kind == DefinitionKind.PROCESS_MANAGER:
+        abridge(instance.progress)
     instance.version += 1
 
 

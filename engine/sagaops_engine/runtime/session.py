@@ -32,6 +32,7 @@ from sagaops_engine.store import addressing, aliases, children, claims, loading,
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import replace_unaddressed
 from sagaops_engine.store.saving import save
+from sagaops_engine.store.unloaded import LedgerUnloaded
 from sagaops_engine.values.text import storable
 from sagaops_engine.values.times import SECOND, Micros, to_micros
 
@@ -197,7 +198,8 @@ class WorkerSession:
     def _environment(self, connection: Connection, conditions: claims.Conditions) -> Environment:
         now, routes, draw = conditions.now, self._follow_routes(connection, conditions), self._random.random
         self._clock_offset = now - time.monotonic_ns() // 1000
-        return Environment(now, self.catalog, self.settings, self.id, draw, routes, conditions.pauses, self._cascade_id)
+        unloaded, pauses = LedgerUnloaded(self.database, connection), conditions.pauses
+        return Environment(now, self.catalog, self.settings, self.id, draw, routes, unloaded, pauses, self._cascade_id)
 
     def _address(self, connection: Connection, env: Environment) -> tuple[int, Collection[str]]:
         """Finds the ids of events that came without one.
@@ -226,7 +228,7 @@ class WorkerSession:
             if instance_id is None
         ]
         stored = (instance_id for _, _, instance_id in wanted if instance_id is not None)
-        return loading.load(self.database, connection, stored, new, wait=False), may_be_more
+        return loading.load(self.database, connection, stored, new, wait=False, whole=False), may_be_more
 
     def _find_due(
         self, connection: Connection, until: Micros | None, limit: int, leased_too: bool = False
@@ -254,7 +256,7 @@ class WorkerSession:
                 current.append(result.job.instance)
             else:
                 outdated.append(instance_id)
-        reloaded = loading.load(self.database, connection, outdated, lock=False) if outdated else []
+        reloaded = loading.load(self.database, connection, outdated, lock=False, whole=False) if outdated else []
         bound = [
             (each.job.row.saga, *alias)
             for each in by_id.values()

@@ -6,11 +6,14 @@ from typing import TypeAlias
 
 from sqlalchemy import Connection
 
+from sagaops_engine.decisions.debts import restore
 from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.shelves import clear_shelves
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, to_instance, to_row
 from sagaops_engine.store.schema import instances, ledger
+from sagaops_engine.store.unloaded import LedgerUnloaded
 
 InstanceKey: TypeAlias = tuple[str, str]
 """Saga and correlation id."""
@@ -27,6 +30,8 @@ class _LoadStatements:
         self.free = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=skip)
         self.leases = Lookup(database, instances, ["id"], ("id", "lease_token", "version"), tail=lock)
         self.open_rows = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also="t.settled_at IS NULL", index="open")
+        off_shelf = "t.settled_at IS NULL AND t.shelf IS NULL"
+        self.rows_off_shelf = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also=off_shelf, index="open")
 
 
 def _in_lock_order(ids: Iterable[int]) -> list[tuple[int]]:
@@ -52,14 +57,29 @@ def load(
     *,
     lock: bool = True,
     wait: bool = True,
+    whole: bool = True,
 ) -> list[Instance]:
-    """The stored instances and the `new` ones, with their open rows. Without `wait`, a locked one is left out."""
+    """The stored instances and the `new` ones, with their open rows. Without `wait`, a locked one is left out.
+
+    A worker does not need them `whole`: it reads shelved events and old debts when it comes to them.
+    """
     statements = database.cached(_LoadStatements)
     query = (statements.locked if wait else statements.free) if lock else statements.unlocked
     batch = _in_lock_order(ids)
     loaded = [*(map(to_instance, query(connection, batch)) if batch else ()), *new]
     by_key = {(instance.saga, instance.correlation_id): instance for instance in loaded}
     if by_key:
-        for row in sorted(map(to_row, statements.open_rows(connection, list(by_key))), key=attrgetter("id")):
+        open_rows = statements.open_rows if whole else statements.rows_off_shelf
+        for row in sorted(map(to_row, open_rows(connection, list(by_key))), key=attrgetter("id")):
             by_key[row.saga, row.correlation_id].attach(row)
+    for instance in loaded if whole else ():
+        if instance.progress.shelves:
+            clear_shelves(instance)
+        restore_debts(database, connection, instance)
     return loaded
+
+
+def restore_debts(database: Database, connection: Connection, instance: Instance) -> None:
+    """Completes its list of debts, if that was stored short."""
+    if instance.progress.omitted_debts:
+        restore(instance.progress, LedgerUnloaded(database, connection).committed_debts(instance))

@@ -44,6 +44,7 @@ class _SaveStatements:
         self.insert_rows = Insert(database, ledger, (*_ROW_ORIGIN, *_ROW_CHANGES, "detail"), 3, {})
         self.update_rows = Update(database, ledger, (*_ROW_CHANGES, "detail"))
         self.update_payloads = Update(database, ledger, ["payload"])
+        self.update_shelves = Update(database, ledger, ["shelf"])
         self.delete_rows = Delete(database, ledger)
 
 
@@ -56,6 +57,7 @@ def save(database: Database, connection: Connection, batch: Sequence[Instance], 
     changed = [(*_row_changes(row), detail_text(row)) for each in changes for row in each.rows.values()]
     statements.update_rows(connection, changed)
     statements.update_payloads(connection, [(row.id, row.payload) for each in changes for row in each.payloads])
+    statements.update_shelves(connection, [shelved for each in changes for shelved in each.shelved])
     statements.delete_rows(connection, [row_id for each in changes for row_id in each.removed])
     added = [row for each in changes for row in each.added]
     _assign_ids(added, statements.insert_rows(connection, [(*_new_row(row), detail_text(row)) for row in added], now))

@@ -50,6 +50,7 @@ ledger = _table(
     Column("payload", Text),
     Column("event_id", Name),
     Column("digest", Text),
+    Column("shelf", Name),  # See `decisions.shelves`.
     UniqueConstraint("correlation_id", "saga", "key", name=PREFIX + "ledger_key"),
     sqlite_autoincrement=True,
 )
@@ -178,7 +179,7 @@ IS_UNDO = "kind = 'compensation' AND name LIKE '%::%'"
 # They are plain data because a partial `Index` imports both dialects, which would slow every command's start.
 INDEXES = (
     (ledger, "due", "saga due_at id", "due_at IS NOT NULL"),
-    (ledger, "open", "correlation_id saga", "settled_at IS NULL"),
+    (ledger, "open", "correlation_id saga shelf id", "settled_at IS NULL"),
     (ledger, "failure", "failure id", "failure IS NOT NULL"),
     (ledger, "stalled", "id", "stalls_at IS NOT NULL"),
     (ledger, "attention", "attention id", "attention IS NOT NULL"),

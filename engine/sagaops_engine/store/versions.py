@@ -108,7 +108,8 @@ def _wake_parked_events(
         if events := events_with_other_states(outline, [each for each in earlier if each.name == outline.name]):
             is_parked = (ledger.c.stalls_at.is_not(None), ledger.c.due_at.is_(None), ledger.c.correlation_id != "")
             parked = select(ledger.c.id).where(*is_parked, ledger.c.saga == outline.name, ledger.c.name.in_(events))
-            unlocked = parked.with_for_update(skip_locked=True)
+            # Those on a shelf follow the ones in front of it.
+            unlocked = parked.where(ledger.c.shelf.is_(None)).with_for_update(skip_locked=True)
             connection.execute(update(ledger).where(ledger.c.id.in_(unlocked)).values(due_at=now))
 
 

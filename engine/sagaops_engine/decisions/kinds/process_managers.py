@@ -26,7 +26,6 @@ from sagaops_engine.definitions.outline import Outline, Step
 from sagaops_engine.errors import SagaopsError, TransitionError
 from sagaops_engine.values import documents
 from sagaops_engine.values.documents import Document
-from sagaops_engine.values.times import Micros
 
 
 class ProcessManagerRules(Rules):
@@ -77,7 +76,7 @@ class ProcessManagerRules(Rules):
 
     def refused(self, instance: Instance, definition: Definition, row: Row, reason: str, env: Environment) -> None:
         if not instance.must_finish:
-            _unwind(instance, definition, row, reason, env.now, defect=False)
+            _unwind(instance, definition, row, reason, env, defect=False)
 
     def out_of_tries(
         self, instance: Instance, definition: Definition, row: Row, env: Environment, *, rolls_back: bool
@@ -87,9 +86,9 @@ class ProcessManagerRules(Rules):
         if instance.must_finish:
             block(instance, row)
         elif rolls_back:
-            _roll_back(instance, definition, row, give_up(instance, row, env.now), env.now, defect=True)
+            _roll_back(instance, definition, row, give_up(instance, row, env.now), env, defect=True)
         elif command and command.effect is Effect.LOCAL:
-            _unwind(instance, definition, row, defect_reason(row), env.now, defect=True)
+            _unwind(instance, definition, row, defect_reason(row), env, defect=True)
         else:
             block(instance, row)
 
@@ -152,7 +151,7 @@ def _fire(instance: Instance, definition: Definition, row: Row, env: Environment
         _process(instance, row, state, answered_in, env)
         instance.add(bad.command, now)
         record_try(instance, bad.command, Raised(bad.error), env)
-        _unwind(instance, definition, bad.command, defect_reason(bad.command), now, defect=True)
+        _unwind(instance, definition, bad.command, defect_reason(bad.command), env, defect=True)
         return
     _process(instance, row, state, target, env)
     if leg and not leg.repeats and leg.target == state:
@@ -211,17 +210,21 @@ def _call(dispatch: Dispatch, payloads: tuple[Document, ...]) -> Call:
     return Call(dispatch.command, documents.encode(dispatch.arguments(*payloads), "arguments", allow_mask=True))
 
 
-def _unwind(instance: Instance, definition: Definition, row: Row, reason: str, now: Micros, *, defect: bool) -> None:
+def _unwind(
+    instance: Instance, definition: Definition, row: Row, reason: str, env: Environment, *, defect: bool
+) -> None:
     """Answers a forward command's refusal or defect, or blocks the row if the process has no answer."""
     if instance.progress.owed and not leg_for(instance, definition, instance.state, REFUSED):
         block(instance, row)
         return
-    instance.close(row, Status.FAILED if defect else Status.REFUSED, now, reason)
+    instance.close(row, Status.FAILED if defect else Status.REFUSED, env.now, reason)
     row.attention = Attention.DEFECT if defect else None
-    _roll_back(instance, definition, row, reason, now, defect=defect)
+    _roll_back(instance, definition, row, reason, env, defect=defect)
 
 
-def _roll_back(instance: Instance, definition: Definition, row: Row, reason: str, now: Micros, *, defect: bool) -> None:
+def _roll_back(
+    instance: Instance, definition: Definition, row: Row, reason: str, env: Environment, *, defect: bool
+) -> None:
     """Undoes the completed commands, and then takes the state's REFUSED leg if it has one."""
     last = None
     if leg_for(instance, definition, instance.state, REFUSED):
@@ -230,4 +233,4 @@ def _roll_back(instance: Instance, definition: Definition, row: Row, reason: str
         last = Row(row.saga, row.correlation_id, key, Kind.COMPENSATION, REFUSED_LEG, payload)
         last.detail.refused_in = instance.state
         instance.progress.unwindings += 1
-    begin_rollback(instance, definition, row, reason, now, refused_leg=last)
+    begin_rollback(instance, definition, row, reason, env, refused_leg=last)

@@ -68,7 +68,7 @@ class SagaRules(Rules):
             return
         if instance.finished_at is not None:
             open_new_run(instance)
-        begin_rollback(instance, definition, row, give_up(instance, row, env.now), env.now)
+        begin_rollback(instance, definition, row, give_up(instance, row, env.now), env)
 
 
 def _late(instance: Instance, outline: Outline, event: Row) -> Fit:

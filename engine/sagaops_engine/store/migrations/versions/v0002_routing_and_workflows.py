@@ -48,6 +48,10 @@ def upgrade(op: Operations, schema: str | None) -> None:
     index("ledger", "identity", "correlation_id saga name event_id", has_identity, unique=True)
     index("ledger", "undos", "id", "kind = 'compensation' AND name LIKE '%::%'")
 
+    add("ledger", Name, "shelf")
+    op.drop_index("sagaops_ledger_open", schema=schema)
+    index("ledger", "open", "correlation_id saga shelf id", "settled_at IS NULL")
+
     add("instances", sa.BigInteger, "root_id")
     alias_key = [sa.Column(name, Name, primary_key=True) for name in ("value", "saga", "name")]
     op.create_table("sagaops_aliases", *alias_key, sa.Column("correlation_id", Name), schema=schema)

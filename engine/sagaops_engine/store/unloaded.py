@@ -1,0 +1,42 @@
+"""Reads the parts of a very large instance that a worker leaves in the ledger: shelved events and old debts."""
+
+from operator import attrgetter
+
+from sqlalchemy import Connection
+
+from sagaops_engine.decisions.instances import Debt, Instance
+from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.store.batches import Lookup, Update
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.records import OPEN_ROW_COLUMNS, ROW_COLUMNS, to_row
+from sagaops_engine.store.schema import ledger
+
+_KEY = ("saga", "correlation_id")
+
+
+class _Statements:
+    def __init__(self, database: Database) -> None:
+        is_open, oldest = "t.settled_at IS NULL", "ORDER BY t.id LIMIT :limit"
+        self.shelved = Lookup(database, ledger, (*_KEY, "shelf"), OPEN_ROW_COLUMNS, is_open, oldest)
+        self.set_shelf = Update(database, ledger, ["shelf"])
+        is_done = f"t.kind = '{Kind.COMMAND}' AND t.status = '{Status.PROCESSED}'"
+        self.commands = Lookup(database, ledger, _KEY, ROW_COLUMNS, is_done)
+
+
+class LedgerUnloaded:
+    """`decisions.environment.Unloaded`, within one transaction."""
+
+    def __init__(self, database: Database, connection: Connection) -> None:
+        self._database, self._connection = database, connection
+
+    def shelved_events(self, instance: Instance, name: str, limit: int) -> list[Row]:
+        statements = self._database.cached(_Statements)
+        found = statements.shelved(self._connection, [(instance.saga, instance.correlation_id, name)], limit=limit)
+        rows = sorted(map(to_row, found), key=attrgetter("id"))
+        statements.set_shelf(self._connection, [(row.id, None) for row in rows])
+        return rows
+
+    def committed_debts(self, instance: Instance) -> list[Debt]:
+        statements = self._database.cached(_Statements)
+        rows = map(to_row, statements.commands(self._connection, [(instance.saga, instance.correlation_id)]))
+        return [Debt(row.key, row.detail.undo) for row in sorted(rows, key=attrgetter("sequence")) if row.detail.undo]

@@ -174,9 +174,13 @@ def test_each_answer_to_a_doubt_ends_it(ledger, answer, state):
     assert (shown("p")["state"], shown("p")["finished"]) == (state, True)
 
 
-def test_an_unrouted_event_is_replayed_to_the_code_that_now_handles_it(ledger):
+def test_an_unrouted_event_is_replayed_to_the_code_that_now_handles_it(sqlite_url, monkeypatch):
+    monkeypatch.setenv("SAGAOPS_DB", sqlite_url)
+    sagaops("migrate --app tests.cli.shop:orders_only")
     sagaops("""publish returned --app tests.cli.shop:orders_only --data '{"id": "r"}'""")
     (row,) = sagaops("events --reason unrouted --json").json
+    monkeypatch.setenv("SAGAOPS_APP", "tests.cli.shop:app")
+    sagaops("migrate")
     sagaops("replay", row["id"])
     drain()
     assert shown("r")["state"] == "awaiting_parcel"

@@ -36,7 +36,7 @@ def test_a_payload_past_a_limit_is_refused(shared_ledger, said):
     ],
 )
 def test_a_line_without_end_is_refused(shared_ledger, line, said):
-    ran = in_shell(f"{CAP}; yes | tr -d '\\n' | sagaops {line}; exit ${{PIPESTATUS[2]}}")
+    ran = in_shell(f"""{CAP}; (printf '"'; yes) | tr -d '\\n' | sagaops {line}; exit ${{PIPESTATUS[2]}}""")
     assert (ran.code, said in ran.err) == (1, True), ran
 
 

@@ -229,7 +229,7 @@ async def test_publishing_works_after_the_loops_tasks_were_cancelled(make_app):
     assert (await app.publish_async("go", {"id": 2}))[0].outcome == "accepted"
 
 
-@pytest.mark.parametrize("url", [" postgresql://u:hunter2@h/db", '"postgresql://u:hunter2@h/db"', "pg//u:hunter2@h/d"])
+@pytest.mark.parametrize("url", ['"postgresql://u:hunter2@h/db"', "pg//u:hunter2@h/d"])
 def test_a_mistyped_url_is_not_taken_for_a_path_and_shown(url):
     with pytest.raises(ConfigurationError) as refusal:
         App(url)

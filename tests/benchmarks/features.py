@@ -18,9 +18,9 @@ ROUNDS = 2
 FEATURES = {}
 
 
-def feature(title, large):
+def feature(title, large, into=FEATURES):
     """The function prepares a ledger. It returns the work to time, and a check that it was done."""
-    return lambda prepare: FEATURES.setdefault(prepare.__name__, (title, large, prepare))[2]
+    return lambda prepare: into.setdefault(prepare.__name__, (title, large, prepare))[2]
 
 
 def migrated(url, *sagas, **options):
@@ -175,10 +175,10 @@ def prune(url, n):
     return app.prune, all_in(app, "completed", 0)
 
 
-def run(ledgers, names=()):
+def run(ledgers, names=(), features=FEATURES):
     print_header("Feature", "n", *(f"{store}: {what}" for store in STORES for what in ("n/10", "n")))
-    for name in names or FEATURES:
-        title, large, prepare = FEATURES[name]
+    for name in names or features:
+        title, large, prepare = features[name]
         cases = [(store, prepare, size) for store in STORES for size in (large // 10, large)]
         rounds = [[measure(ledgers, *case) for case in cases] for _ in range(ROUNDS)]
         print_row(title, f"{large:,}", *(f"{min(times):.2f} s" for times in zip(*rounds, strict=True)))

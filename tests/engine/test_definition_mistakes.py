@@ -6,8 +6,10 @@ import pytest
 
 from sagaops import (
     ANY,
+    CHILDREN,
     FAIL,
     REFUSED,
+    Alias,
     App,
     DefinitionError,
     Dispatch,
@@ -19,7 +21,9 @@ from sagaops import (
     after_rollback,
     compensation,
     during,
+    on_entry,
     start_with,
+    when_late,
 )
 
 
@@ -29,6 +33,10 @@ def step(decorator):
 
 def waiting(state="waiting", on="paid", **options):
     return step(during(state, on=on, **options))
+
+
+def entering(state="waiting", **options):
+    return on_entry(state, **options)(lambda self: None)
 
 
 def define(**members):
@@ -118,6 +126,50 @@ SAGA_MISTAKES = {
     "a rename to nothing": ({"renamed": {"old": "dnoe"}}, "Order: .*Did you mean 'done'"),
     "a rename of a live state": ({"renamed": {"waiting": "done"}, "pay": waiting()}, "Order: .*still in use"),
     "renames as a list": ({"renamed": ["old", "done"]}, "Order: renamed must map"),
+    "two entry steps": ({"one": entering(), "two": entering()}, "Order.two: one is the entry step.*its own state"),
+    "an entry step in an end state": ({"tell": entering("done")}, "Order.tell: .*a state of its own, before the end"),
+    "an entry step for ANY": ({"tell": entering(ANY)}, "Order.tell: an entry step belongs to one state"),
+    "an entry step with a payload": ({"tell": step(on_entry("a"))}, r"Order.tell: .*\(self\).*self.context"),
+    "then=FAIL on a compensation": (
+        {"refund": compensation(retry_policy=RetryPolicy(then=FAIL))(lambda self: None)},
+        "Order.refund: a compensation cannot take then=FAIL.*Remove it",
+    ),
+    "then=FAIL on a when_late step": (
+        {"pay": waiting(), "stray": step(when_late("paid", retry_policy=RetryPolicy(then=FAIL)))},
+        "Order.stray: a when_late step cannot take then=FAIL",
+    ),
+    "a join of one": (
+        {"pay": waiting(join=True), "pack": waiting(on="packed")},
+        "Order.pay: it is the only join step of 'waiting'.*join=True",
+    ),
+    "a join over two states": ({"pay": waiting(["a", "b"], join=True)}, "Order.pay: a join step belongs to one state"),
+    "a join that repeats": (
+        {"pay": waiting(join=True, repeats=True), "pack": waiting(on="packed", join=True)},
+        "Order.pay: .*Remove join=True",
+    ),
+    "when_late for no step's event": (
+        {"pay": waiting(), "stray": step(when_late("piad"))},
+        "Order.stray: .*Did you mean 'paid'",
+    ),
+    "two when_late steps": (
+        {"pay": waiting(), "one": step(when_late("paid")), "two": step(when_late("paid"))},
+        "Order.two: one handles.*Keep one",
+    ),
+    "revisit of an unknown state": ({"pay": waiting(), "revisit": ["wiating"]}, "Order: .*Did you mean 'waiting'"),
+    "revisit of an end state": ({"revisit": "done"}, "Order: .*again=True"),
+    "a timeout that loops without revisit": ({"pay": waiting(timeout=1, on_timeout="waiting")}, "name it in revisit"),
+    "a timeout that loops at once": (
+        {"pay": waiting(timeout=0, on_timeout="waiting"), "revisit": "waiting"},
+        "Order.pay: .*for ever. Make it longer",
+    ),
+    "an alias for the whole saga": ({"correlate_by": Alias("a", "b")}, "Order: .*Give the Alias to the steps"),
+    "an alias for the start": (
+        {"begin": step(start_with("placed", correlate_by=Alias("a", "b")))},
+        "Order.begin: .*Give a path",
+    ),
+    "children as the start": ({"begin": step(start_with(CHILDREN))}, "Order.begin: .*Use @during"),
+    "children in any state": ({"pay": waiting(ANY, on=CHILDREN)}, "Order.pay: a CHILDREN step belongs to one state"),
+    "children with a rule": ({"pay": waiting(on=CHILDREN, correlate_by="id")}, "Order.pay: .*Remove that"),
 }
 
 
@@ -205,6 +257,12 @@ def test_a_decorator_used_in_the_wrong_form_says_so():
         step(start_with)
     with pytest.raises(DefinitionError, match="name its options"):
         compensation("refund")
+    with pytest.raises(DefinitionError, match=r"Add on=, or use @on_entry\('paying'\)"):
+        during("paying")
+    with pytest.raises(DefinitionError, match="name the state"):
+        step(on_entry)
+    with pytest.raises(DefinitionError, match="name the event"):
+        step(when_late)
 
 
 @pytest.mark.parametrize(
@@ -261,6 +319,8 @@ DOMAIN_MISTAKES = {
     "a Ref without a path": (lambda _: Ref(""), "dotted path"),
     "no legs": (process(), "Bank::Flow: legs must be"),
     "no end": (process(leg(), ends_on=[]), "Bank::Flow: .*ends_on"),
+    "an end that no leg leads to": (process(leg(target="sent"), finish_with="snet"), "Did you mean 'sent'"),
+    "a leg out of an end": (process(leg(), leg("Left", "b", "c"), finish_with="b"), "Bank::Flow: .*Remove one"),
     "a reserved state": (process(leg(target="cancelled")), "Bank::Flow: .*reserved"),
     "two legs alike": (process(leg(), leg(target="c")), "Bank::Flow: 'Opened' has two legs from 'a'"),
     "a name in place of a Dispatch": (process(leg(dispatch=["Pay"])), "Bank::Flow: .*list of Dispatch"),

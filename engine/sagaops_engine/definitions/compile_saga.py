@@ -17,7 +17,7 @@ from sagaops_engine.definitions.retry import COMPENSATION_RETRIES, STEP_RETRIES,
 from sagaops_engine.definitions.step_analysis import Verbs
 from sagaops_engine.errors import suggestion
 from sagaops_engine.values.text import to_name
-from sagaops_engine.values.times import to_seconds
+from sagaops_engine.values.times import to_micros, to_seconds
 
 _NO_START = 'it has no start. Mark one method with @start_with("event")'
 
@@ -111,7 +111,9 @@ class _Compiler:
         event = mark.event if isinstance(mark, StepMark) else ENTRY
         wanted = ("self",) if event == ENTRY else ("self", "children" if event == CHILDREN else "payload")
         if not accepts(method, *wanted):
-            raise ValueError(f"its parameters must be ({', '.join(wanted)})")
+            is_entry = isinstance(mark, StepMark) and event == ENTRY
+            advice = ", as no event starts it. Keep what it needs in self.context" if is_entry else ""
+            raise ValueError(f"its parameters must be ({', '.join(wanted)}){advice}")
         if isinstance(mark, StepMark):
             to_name(mark.event, "an event's name")
             self.marked_steps.append((name, function, mark))
@@ -149,13 +151,18 @@ class _Compiler:
         if not states:
             raise ValueError("it names no state. Give @during a state, a list of states or ANY")
         if ended := set(states) & set(self.ends):
-            raise ValueError(f"{ended.pop()!r} is an end state, in which nothing runs. Name a state that waits")
+            advice = "Give the step a state of its own, before the end" if mark.event == ENTRY else None
+            raise ValueError(
+                f"{ended.pop()!r} is an end state, in which nothing runs. {advice or 'Name a state that waits'}"
+            )
         return states
 
     def _step(self, name: str, mark: StepMark) -> Step:
         named = self._named_states(mark)
         if mark.is_start and mark.repeats:
-            raise ValueError("the start cannot repeat. Remove repeats=True")
+            raise ValueError("the start cannot repeat. Remove repeats=True, or say again=True to allow new runs")
+        if mark.is_start and mark.event == CHILDREN:
+            raise ValueError("the start has no children to wait for. Use @during(state, on=CHILDREN)")
         undoers = self.compensations.keys() - {self.after_rollback}
         if mark.compensate is not None and to_name(mark.compensate, "compensate") not in undoers:
             raise ValueError(
@@ -168,6 +175,8 @@ class _Compiler:
             raise ValueError(f"{_kind_of(mark)} belongs to one state. Name it, with no list around it")
         if mark.join and (mark.repeats or mark.event == CHILDREN):
             raise ValueError("a join waits once for each of some events. Remove join=True, or use self.stay()")
+        if mark.join and not any(other.join and other.states == mark.states for other in self._other_marks(mark)):
+            raise ValueError(f"it is the only join step of {named[0]!r}. Give the others join=True too, or remove it")
         return Step(
             name=name,
             event=str.__str__(mark.event),
@@ -186,10 +195,12 @@ class _Compiler:
         if not isinstance(mark.states, str) or mark.repeats:
             return None
         # A step for ANY does not count: it is there in case its event comes, and no state waits for that.
-        others = (other for _, _, other in self.marked_steps if other is not mark)
-        if mark.event == ENTRY and any(named[0] in self._named_states(other) for other in others):
+        if mark.event == ENTRY and any(named[0] in self._named_states(other) for other in self._other_marks(mark)):
             return None
         return self.chain[self.chain.index(named[0]) + 1]
+
+    def _other_marks(self, mark: StepMark) -> list[StepMark]:
+        return [other for _, _, other in self.marked_steps if other is not mark]
 
     def _correlation(self, mark: StepMark) -> Correlation | None:
         """The step's own rule, if it has one."""
@@ -220,6 +231,8 @@ class _Compiler:
         given = self.saga.revisit
         states = () if callable(given) else tuple(dict.fromkeys(map(to_state, one_or_many(given))))  # Or a method.
         for state in states:
+            if state in self.ends:
+                raise ValueError(f"revisit names the end state {state!r}. For a new run, give the start again=True")
             if state not in self.waiting:
                 raise ValueError(
                     f"revisit names {state!r}, which is no state that waits. {suggestion(state, self.waiting)}"
@@ -237,14 +250,15 @@ class _Compiler:
             raise ValueError("it has a timeout but no on_timeout. Add on_timeout=FAIL, or a state's name")
         state, others = named[0], set(self.states) - (set(named) - set(self.revisit))
         if mark.on_timeout is not FAIL and to_name(mark.on_timeout, "on_timeout") not in others:
-            raise ValueError(
-                f"on_timeout must be FAIL or another state, not {mark.on_timeout!r}. "
-                + suggestion(str(mark.on_timeout), others)
-            )
+            target = str(mark.on_timeout)
+            advice = "To loop, name it in revisit" if target == state else suggestion(target, others)
+            raise ValueError(f"on_timeout must be FAIL or another state, not {target!r}. {advice}")
         try:
             timeout = Timeout(to_seconds(mark.timeout), None if mark.on_timeout is FAIL else to_state(mark.on_timeout))
         except ValueError as error:
             raise ValueError(f"timeout {error}") from None
+        if timeout.target in self.revisit and not to_micros(timeout.seconds):
+            raise ValueError("a timeout of zero could go round a loop for ever. Make it longer, or use @on_entry")
         if state not in self.timeouts or timeout.seconds < self.timeouts[state].seconds:
             self.timeouts[state] = timeout
 

@@ -10,6 +10,7 @@ from sagaops_engine.checking.findings import Finding, to_allow_list, without_all
 from sagaops_engine.checking.processes import ProcessCheck
 from sagaops_engine.checking.registration import registration_findings
 from sagaops_engine.checking.sagas import SagaCheck
+from sagaops_engine.checking.verbs import verb_findings
 from sagaops_engine.checking.wiring import Wiring
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.model import DefinitionKind
@@ -50,9 +51,10 @@ def _declared(catalog: Catalog) -> Iterator[Finding]:
     yield from registration_findings(catalog)
     yield from annotation_findings(catalog)
     yield from context_type_findings(catalog)
-    for name, definition in catalog.definitions.items():
+    for definition in catalog.definitions.values():
         if definition.kind is DefinitionKind.SAGA:
-            yield from SagaCheck(definition, catalog.outlines[name]).findings()
+            yield from SagaCheck(definition, catalog).findings()
+            yield from verb_findings(definition, catalog)
         elif definition.kind is DefinitionKind.PROCESS_MANAGER:
             yield from ProcessCheck(definition, wiring).findings()
 

@@ -22,6 +22,11 @@ class FindingKind(StrEnum):
     UNREACHABLE_STATE = "unreachable-state"
     UNREACHABLE_REFUSED_LEG = "unreachable-refused-leg"
     BAD_JUMP = "bad-jump"
+    BAD_SCHEDULE = "bad-schedule"
+    BAD_DEADLINE = "bad-deadline"
+    UNBOUND_ALIAS = "unbound-alias"
+    UNKNOWN_CHILD = "unknown-child"
+    ENDLESS_LOOP = "endless-loop"
     DOMAIN_NOT_LOADED = "domain-not-loaded"
     USELESS_COMPENSATION = "useless-compensation"
     MISSING_UNDO = "missing-undo"
@@ -35,9 +40,11 @@ class FindingKind(StrEnum):
     GONE_COMPENSATION = "gone-compensation"
     GONE_COMMAND = "gone-command"
     GONE_EVENT = "gone-event"
+    GONE_STEP = "gone-step"
     GONE_FIELD = "gone-field"
     CHANGED_CONTEXT = "changed-context"
     CHANGED_TO_END = "changed-to-end"
+    CHANGED_STATE = "changed-state"
     CHANGED_CHAIN = "changed-chain"
 
 

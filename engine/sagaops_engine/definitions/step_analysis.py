@@ -38,6 +38,7 @@ class Verbs(Struct, frozen=True, omit_defaults=True):
     unreadable: bool = False
     """Some code that gets the saga could not be read, so the step may use any verb."""
     stays: bool = False
+    sets_deadline: bool = False
     schedules: tuple[str | None, ...] = ()
     aliases: tuple[str | None, ...] = ()
     children: tuple[str | None, ...] = ()
@@ -66,6 +67,7 @@ def verbs_of(function: Callable[..., Any], owner: object) -> Verbs:
         computed_publish=None in publishes,
         unreadable=analysis.unreadable,
         stays=analysis.stays,
+        sets_deadline="set_deadline" in analysis.named,
         schedules=tuple(analysis.named["schedule"]),
         aliases=tuple(analysis.named["alias"]),
         children=tuple(analysis.named["start_child"]),

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 _EXIT_SECONDS = 2
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, *, is_whole_process: bool = False) -> int:
     """Runs one command line, and returns its exit code."""
     from sagaops.cli.application import run
 
     code = run(arguments)
-    if arguments is None:
+    if arguments is None or is_whole_process:
         _leave_abandoned_code(code)
     return code
 

@@ -14,6 +14,7 @@ from typer import Option
 
 from sagaops.cli import completion, configuration
 from sagaops.cli.exits import UsageError
+from sagaops.cli.hosting import current_hosting
 from sagaops.cli.loading import load_app
 from sagaops.cli.option_checks import given_twice
 from sagaops.cli.output.results import OutputFormat, Results
@@ -62,7 +63,7 @@ class Shared:
 class Session(ExitStack):
     def __init__(self, shared: Shared) -> None:
         super().__init__()
-        self.shared = shared
+        self.shared, self._hosting = shared, current_hosting.get()
         self.stdout = Stream(sys.stdout)
         self.stderr = ErrorStream(sys.stderr, self.stdout)
         self.callback(self.stdout.flush)
@@ -80,6 +81,8 @@ class Session(ExitStack):
 
     @cached_property
     def db(self) -> str | None:
+        if self._hosting and self.shared.db is None and not self.shared.profile:
+            return None
         given, configured = self._given("db"), self.configuration.db
         if self.shared.profile and not self.shared.db and given and configured not in (None, given):
             self.stderr.warning(f"SAGAOPS_DB is set, and wins over the db of the profile {self.shared.profile}.")
@@ -87,6 +90,8 @@ class Session(ExitStack):
 
     @property
     def app_name(self) -> str | None:
+        if self._hosting and self.shared.app is None:
+            return self._hosting.app
         return self._given("app") or self.configuration.app
 
     @property
@@ -159,7 +164,8 @@ class Session(ExitStack):
         """Spells a line with this command's --db, --app and --profile, so that it reaches the same ledger."""
         shared = self.shared
         given = {"--db": shared.db and _without_password(shared.db), "--app": shared.app, "--profile": shared.profile}
-        return spell(line, [word for name, value in given.items() for word in operating.option(name, value)])
+        options = [word for name, value in given.items() for word in operating.option(name, value)]
+        return spell(line, options, self._hosting.program) if self._hosting else spell(line, options)
 
     def suggest_why(self, saga: str, correlation_id: str) -> None:
         self.stderr.command(self.next_command(operating.about("why", saga, [correlation_id])), "For what to do next")

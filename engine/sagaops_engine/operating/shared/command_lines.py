@@ -12,7 +12,11 @@ class CommandLine(Struct, frozen=True):
     commands: tuple[tuple[str, ...], ...]
 
     def __str__(self) -> str:
-        return " && ".join(" ".join(map(_quoted, ("sagaops", *arguments))) for arguments in self.commands)
+        return self.spelt(("sagaops",))
+
+    def spelt(self, program: Sequence[str]) -> str:
+        """The line for a shell, with these words for the program."""
+        return " && ".join(" ".join(map(_quoted, (*program, *arguments))) for arguments in self.commands)
 
 
 def command_line(*arguments: object) -> CommandLine:

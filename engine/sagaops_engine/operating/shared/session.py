@@ -38,8 +38,8 @@ class OperatorSession:
     def actor(self) -> str:
         try:
             return storable(self._actor or f"{getpass.getuser()}@{socket.gethostname()}", 200)
-        except (KeyError, OSError):  # A container's user often has no name.
-            return f"uid {os.getuid()}"
+        except (KeyError, OSError, ImportError):  # A container's user often has no name, and Windows has no `pwd`.
+            return f"uid {os.getuid()}" if hasattr(os, "getuid") else "unknown"
 
     @contextmanager
     def reading(self) -> Iterator[Snapshot]:

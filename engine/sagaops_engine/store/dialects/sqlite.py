@@ -243,10 +243,16 @@ def _is_file(database_list: Sequence[Any], file: str) -> bool:
     return bool(os.path.realpath(main_file) == file)
 
 
-def _stop_checkpoints(driver: Any, record: Any, _: object) -> None:
-    if "sagaops_checkpoints" not in record.info:
+def stop_automatic_checkpoints(driver: Any) -> None:
+    """On a connection of the application, where this SQLite's are unsafe. `Sqlite.after_commit` has the reason."""
+    if sqlite3.sqlite_version_info < _SAFE_CHECKPOINTS_VERSION:
         with closing(driver.cursor()) as cursor:
             cursor.execute(_NO_AUTOMATIC_CHECKPOINTS)
+
+
+def _stop_checkpoints(driver: Any, record: Any, _: object) -> None:
+    if "sagaops_checkpoints" not in record.info:
+        stop_automatic_checkpoints(driver)
         record.info["sagaops_checkpoints"] = False
 
 

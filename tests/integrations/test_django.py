@@ -1,0 +1,192 @@
+"""Runs the Django project in `django_project/`. Django is set up once in a process, so each test starts its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import psycopg
+import pytest
+from sqlalchemy import make_url
+
+from sagaops.integrations.django.orm_connections import KEPT_WHILE_IDLE
+from tests.postgres import PostgresServer, find_programs
+from tests.support import require, wait_until
+
+PROJECT = Path(__file__).with_name("django_project")
+
+
+def on_sqlite(file, **more):
+    return {"ENGINE": "django.db.backends.sqlite3", "NAME": str(file), **more}
+
+
+def on_postgres(url, **more):
+    url = make_url(url)
+    address = {"NAME": url.database, "USER": url.username, "HOST": url.host, "PORT": url.port}
+    return {"ENGINE": "django.db.backends.postgresql", **address, **more}
+
+
+class Project:
+    def __init__(self, folder, database, options=None):
+        self.folder = folder
+        databases = {"default": {"ATOMIC_REQUESTS": True, **database}, "other": on_sqlite(folder / "other.db")}
+        self.environment = {
+            "HOTEL_DATABASES": json.dumps(databases),
+            "HOTEL_SAGAOPS": json.dumps(options or {}),
+            "PYTHONPATH": str(PROJECT),
+        }
+
+    def attempt(self, *arguments):
+        environment = os.environ | self.environment
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True)
+
+    def run(self, *arguments):
+        finished = self.attempt(*arguments)
+        assert finished.returncode == 0, finished.stdout + finished.stderr
+        return finished.stdout + finished.stderr
+
+    def manage(self, *arguments):
+        return self.run(PROJECT / "manage.py", *arguments)
+
+    def script(self, code):
+        """Returns the command that runs this code in the project."""
+        imports = "from django.db import transaction; from hotel import sagas; from hotel.models import *"
+        imports += "; from sagaops.integrations.django import app\n"
+        return PROJECT / "manage.py", "shell", "--no-imports", "--command", imports + textwrap.dedent(code)
+
+
+@pytest.fixture(params=["sqlite in memory", "sqlite", "postgres"])
+def project(request, tmp_path):
+    """Its development database does not exist, so a test that reached for it would fail or leave a file."""
+    if request.param == "postgres":
+        return Project(tmp_path, on_postgres(request.getfixturevalue("postgres").url("hotel")))
+    test_name = {} if "memory" in request.param else {"NAME": str(tmp_path / "test.db")}
+    return Project(tmp_path, on_sqlite(tmp_path / "development.db", TEST=test_name))
+
+
+def test_the_projects_cases_pass_under_pytest_django(project):
+    output = project.run("-m", "pytest", "-q", "--tb=short", "-W", "error::pytest.PytestWarning", PROJECT)
+    assert " passed" in output
+    assert not list(project.folder.glob("*.db*"))
+
+
+@pytest.mark.parametrize("options", [[], pytest.param(["--parallel", "2"], marks=pytest.mark.long)], ids=str)
+def test_the_projects_tests_pass_under_djangos_runner(project, options):
+    assert "Ran 4 tests" in project.manage("test", "hotel", "--noinput", *options)
+    assert not list(project.folder.glob("*.db*"))
+
+
+def test_migrate_is_all_the_set_up_and_suggested_commands_go_through_manage_py(tmp_path, monkeypatch):
+    project = Project(tmp_path, on_sqlite(tmp_path / "hotel.db"), {"STALL_AFTER": 0})
+    monkeypatch.setenv("SAGAOPS_DB", "another.db")
+    assert "Migrated the sagaops ledger" in project.manage("migrate", "--run-syncdb")
+    project.manage("sagaops", "publish", "paid", "--data", '{"booking": 7}')
+    project.manage("sagaops", "worker", "--drain")
+    status = project.manage("sagaops", "status", "--settings", "settings")
+    assert f"python {PROJECT / 'manage.py'} sagaops --settings=settings " in status
+    moved = project.attempt(PROJECT / "manage.py", "sagaops", "worker", "--db", "another.db")
+    assert (moved.returncode, "DATABASES['default']" in moved.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"lease": 5}, "LEASE"),
+        ({"LEASE": 0}, "In SAGAOPS: The setting lease must be more than zero"),
+        ({"DATABASE": "sagas"}, "must be a key of DATABASES: default, other"),
+        ({"AROUND_STEP": ["hotel.nothing"]}, "'hotel.nothing', which cannot be imported"),
+    ],
+)
+def test_a_mistake_in_the_setting_is_named_at_start_up(tmp_path, options, words):
+    finished = Project(tmp_path, on_sqlite(tmp_path / "hotel.db"), options).attempt(PROJECT / "manage.py", "check")
+    assert words in finished.stderr.splitlines()[-1]
+
+
+def test_the_ledger_follows_the_alias_and_the_options_of_its_database(tmp_path, postgres_url):
+    database = on_postgres(postgres_url, OPTIONS={"sslmode": "disable", "application_name": "hotel", "pool": True})
+    project = Project(tmp_path, database, {"SCHEMA": "sagas"})
+    code = """
+        from django.core.management import call_command
+        call_command("migrate", database="other")
+        assert app.database.revision() is None
+        call_command("migrate", run_syncdb=True)
+        with transaction.atomic():
+            app.publish("stayed", {"guest": "ada"})
+        app.drain()
+        with app.database.read() as ledger:
+            name = ledger.exec_driver_sql("SHOW application_name").scalar()
+        print(Charge.objects.count(), name, app.database.dialect.schema)
+    """
+    assert "1 hotel sagas" in project.run(*project.script(code))
+
+
+WORKER = """
+    import pathlib, time
+
+    def wait_at_the_gate():
+        Booking.objects.count()
+        pathlib.Path("waiting").open("a").write(".")
+        while pathlib.Path("gate").exists():
+            time.sleep(0.02)
+        Booking.objects.count()
+
+    sagas.before_holding.append(wait_at_the_gate)
+    app.worker(16).run()
+"""
+BOOK = """
+    from django.test import Client
+    for guest in range({}, {}):
+        Client().get(f"/book/{{guest}}")
+        Client().get(f"/pay/{{guest}}")
+    app.publish("stayed", {{"guest": str(guest), "then": "wait"}})
+"""
+
+
+@pytest.mark.parametrize(
+    "connecting",
+    [{"CONN_MAX_AGE": None}, pytest.param({"OPTIONS": {"pool": {"max_size": 20}}}, marks=pytest.mark.long)],
+    ids=["persistent", "pooled"],
+)
+def test_a_worker_passes_through_a_restart_and_then_holds_few_connections(tmp_path, start, connecting):
+    require(find_programs(), "PostgreSQL (initdb)")
+    with PostgresServer() as server:
+        project = Project(tmp_path, on_postgres(server.url(), **connecting))
+        gate, waiting = tmp_path / "gate", tmp_path / "waiting"
+
+        def ask(query):
+            with psycopg.connect(server.url(), application_name="test") as connection:
+                return connection.execute(query).fetchone()[0]
+
+        def restart():
+            server.stop()
+            server.start()
+
+        def wait_for(bookings, charges):
+            wait_until(lambda: ask("SELECT count(*) FROM hotel_booking WHERE status = 'confirmed'") == bookings)
+            wait_until(lambda: ask("SELECT count(*) FROM hotel_charge") == charges)
+
+        project.manage("migrate", "--run-syncdb")
+        gate.touch()
+        project.run(*project.script(BOOK.format(0, 12)))
+        worker = start(sys.executable, *project.script(WORKER), environment=project.environment)
+        wait_until(lambda: waiting.exists() and len(waiting.read_text()) == 13)  # 12 steps and a local command
+        restart()
+        gate.unlink()
+        wait_for(12, 1)
+        if "CONN_MAX_AGE" in connecting:
+            of_the_orm = "FROM pg_stat_activity WHERE backend_type = 'client backend' AND application_name = ''"
+            wait_until(lambda: 0 < ask(f"SELECT count(*) {of_the_orm}") <= KEPT_WHILE_IDLE)
+
+        restart()  # This one finds the worker idle, with connections that it believes are open.
+        project.run(*project.script(BOOK.format(12, 16)))
+        wait_for(16, 2)
+        worker.send_signal(signal.SIGTERM)
+        assert worker.wait() == 0
+        assert ask("SELECT count(*) FROM sagaops_instances WHERE saga = 'Stay' AND state <> 'confirmed'") == 0
+        # No step has used up one of its own tries.
+        assert ask("SELECT count(*) FROM sagaops_ledger WHERE detail LIKE '%ConnectionLostError%'") >= 12
+        assert ask("SELECT count(*) FROM sagaops_ledger WHERE detail LIKE '%OperationalError%'") == 0

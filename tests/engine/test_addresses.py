@@ -146,7 +146,8 @@ def test_every_spelling_of_a_ledger_takes_the_same_lock(postgres, schema, spelli
         for spelling in spellings:
             with closing(App(url + spelling)) as app:
                 app.migrate()
-                with app.database.write(exclusive=True):
+                with app.database.write(is_claim=True) as claim:
+                    claim.exec_driver_sql("SELECT 1")
                     locks.add(
                         watcher.execute("SELECT classid, objid FROM pg_locks WHERE locktype = 'advisory'").fetchone()
                     )

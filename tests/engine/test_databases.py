@@ -52,21 +52,32 @@ def declared_schema():
     tables = {table: table.to_metadata(whole) for table in schema.metadata.tables.values()}
     for table, name, columns, where in schema.INDEXES:
         partial = {"postgresql_where": text(where), "sqlite_where": text(where)} if where else {}
-        parts = (tables[table].c[column] for column in columns.split())
+        parts = (
+            tables[table].c.get(part, text(part)) for part in (columns.split() if isinstance(columns, str) else columns)
+        )
         Index(f"{table.name}_{name}", *parts, unique=(table, name) in schema.UNIQUE_INDEXES, **partial)
     return whole
 
 
+def queue_index(engine):
+    """Its definition, since SQLAlchemy cannot read an index of expressions back from SQLite."""
+    in_sqlite = "SELECT sql FROM sqlite_master WHERE name = 'sagaops_ledger_queue'"
+    in_postgres = "SELECT pg_get_indexdef(CAST('sagaops_ledger_queue' AS regclass))"
+    with engine.connect() as connection:
+        return connection.exec_driver_sql(in_sqlite if engine.name == "sqlite" else in_postgres).scalar_one()
+
+
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
 def test_the_migrations_build_the_declared_schema(make_app, engine):
     make_app()
     metadata = declared_schema()
     with engine.connect() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "sagaops_version"})
         assert compare_metadata(context, metadata) == []
-    migrated = shape(engine)
+    migrated = shape(engine), queue_index(engine)
     metadata.drop_all(engine)
     metadata.create_all(engine)
-    assert migrated == shape(engine)
+    assert migrated == (shape(engine), queue_index(engine))
 
 
 def test_migrating_again_changes_nothing(shop):
@@ -209,7 +220,8 @@ def test_settings_have_their_defaults_and_take_timedeltas():
 def test_a_worker_that_freezes_while_it_is_sent_a_large_answer_loses_its_locks(postgres_url):
     with closing(App(postgres_url)) as app, psycopg.connect(postgres_url, autocommit=True) as watcher:
         app.migrate()
-        with pytest.raises(LedgerUnavailableError), app.database.write(exclusive=True) as frozen:
+        with pytest.raises(LedgerUnavailableError), app.database.write(is_claim=True) as frozen:
+            frozen.exec_driver_sql("SELECT 1")
             driver = frozen.connection.driver_connection
             driver.pgconn.send_query(b"SELECT repeat('x', 30000000)")
             wait_until(lambda: not watcher.execute("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'").fetchall())

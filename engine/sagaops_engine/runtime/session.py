@@ -4,8 +4,8 @@ import os
 import random
 import socket
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -19,16 +19,17 @@ from sagaops_engine.decisions.failures import take_over
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Done, NotStarted, Plans
 from sagaops_engine.decisions.routes import Routes
-from sagaops_engine.decisions.rows import UNADDRESSED, Kind, Row, Status
+from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.decisions.settling import settle
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.definition import Definition
-from sagaops_engine.errors import LedgerUnavailableError
+from sagaops_engine.errors import LedgerDeadlockError, LedgerUnavailableError
 from sagaops_engine.runtime.fairness import FairShare
 from sagaops_engine.runtime.jobs import Job, Result, job_for
 from sagaops_engine.runtime.reporting import Reporter
 from sagaops_engine.settings import Settings
-from sagaops_engine.store import addressing, aliases, children, claims, loading, registry, tallies, versions
+from sagaops_engine.store import addressing, aliases, children, claims, loading, queues, registry, tallies, versions
+from sagaops_engine.store.conditions import Conditions, read_conditions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import replace_unaddressed
 from sagaops_engine.store.saving import save
@@ -37,6 +38,7 @@ from sagaops_engine.values.text import storable
 from sagaops_engine.values.times import SECOND, Micros, to_micros
 
 _WITHDRAWN = NotStarted()
+_CLAIM_TRIES = 4
 
 
 class LeaseLost(Exception):
@@ -72,11 +74,13 @@ class WorkerSession:
         """Once set, a commit gives its instances back instead of going on with them."""
         self._cascade_id = cascade_id
         self._shard = self._local_shard = self._random.getrandbits(16) % tallies.SHARDS
-        self._fair_share = FairShare()
+        self._fair_share = FairShare(
+            {(name, catalog.definitions[name].start_event or "") for name in self.fingerprints}
+        )
         self._routes: Routes | None = None
         self._signatures: dict[str, str] = {}
         self._clock_offset: Micros = 0
-        self._unconfirmed: list[tuple[int, list[int]]] = []
+        self._unconfirmed: list[tuple[int, list[loading.InstanceKey]]] = []
 
     def _take_identity(self, concurrency: int) -> None:
         self._pid = os.getpid()
@@ -92,18 +96,28 @@ class WorkerSession:
             self._take_identity(self.registration.concurrency)
 
     def claim(self, limit: int, first: Callable[[Connection], None] | None = None) -> Claim:
-        """Leases up to `limit` instances, fairly among sagas. `first` runs earlier in the same transaction."""
+        """Leases up to `limit` instances, fairly among queues. `first` runs earlier in the same transaction."""
+        for _ in range(_CLAIM_TRIES - 1):
+            with suppress(LedgerDeadlockError):  # It lost a race to create an instance, and was rolled back.
+                return self._claim(limit, first)
+        return self._claim(limit, first)
+
+    def _claim(self, limit: int, first: Callable[[Connection], None] | None) -> Claim:
+        """It takes four round trips: find the queues, lock instances, read them, and write with the COMMIT."""
         lease_token, jobs = self._random.getrandbits(52), []
         try:
-            with self.database.write(exclusive=True) as connection:
+            with self.database.write(is_claim=True) as connection:
                 if first:
                     first(connection)
-                conditions = claims.read_conditions(self.database, connection, self.id)
+                conditions, first_due = self._look(connection, leased_too=True)
                 if not conditions.is_registered:
                     registry.register(self.database, connection, self.registration, conditions.now)
                 env = self._environment(connection, conditions)
                 addressed, backlogged = self._address(connection, env) if conditions.has_unaddressed else (0, ())
-                batch, may_be_more = self._lock_due(connection, env.now, limit, backlogged)
+                if addressed:
+                    first_due = self._send_for_queues(connection, leased_too=True)()
+                due = {queue: at for queue, at in first_due.items() if at <= env.now and queue.saga not in backlogged}
+                batch, may_be_more = self._lock_due(connection, due, env.now, limit) if due else ([], False)
                 for instance in batch:
                     definition = self.catalog.definitions[instance.saga]
                     if definition.renamed:
@@ -115,8 +129,8 @@ class WorkerSession:
                         jobs.append(job)
                 notable = self._save(connection, batch, jobs, env, self._shard)
         except BaseException:
-            if ids := [job.instance.id for job in jobs if job.instance.id]:
-                self._unconfirmed.append((lease_token, ids))
+            if jobs:
+                self._unconfirmed.append((lease_token, [(job.row.saga, job.row.correlation_id) for job in jobs]))
             raise
         self.reporter.rows_changed(notable, ())
         return Claim(jobs, bool(batch or addressed), may_be_more or bool(backlogged))
@@ -125,8 +139,9 @@ class WorkerSession:
         """A claim whose connection broke may have committed all the same, even a little later."""
         if self._unconfirmed:
             with self.database.write() as connection:
-                for lease_token, ids in self._unconfirmed:
-                    registry.release(connection, lease_token, ids)
+                for lease_token, keys in self._unconfirmed:
+                    ids = loading.find_ids(self.database, connection, keys).values()
+                    registry.release(connection, lease_token, list(ids))
             if forget:
                 self._unconfirmed.clear()
 
@@ -168,10 +183,8 @@ class WorkerSession:
     def seconds_until_due(self, *, leased_too: bool = False) -> float | None:
         """None if nothing is scheduled. With `leased_too`, a row that any worker is running counts as due."""
         with self.database.autocommit() as connection:
-            conditions = claims.read_conditions(self.database, connection, self.id)
-            self._follow_routes(connection, conditions)
-            due = self._find_due(connection, None, 1, leased_too)
-            return (min(row[0] for row in due) - conditions.now) / SECOND if due else None
+            conditions, first_due = self._look(connection, leased_too=leased_too)
+        return (min(first_due.values()) - conditions.now) / SECOND if first_due else None
 
     def announce(self) -> None:
         """Stores its definitions as the current ones."""
@@ -188,14 +201,31 @@ class WorkerSession:
         """By the ledger's clock. Where that is the server's, this goes on from its last reading."""
         return self.database.given_time() or time.monotonic_ns() // 1000 + self._clock_offset
 
-    def _follow_routes(self, connection: Connection, conditions: claims.Conditions) -> Routes:
+    def _look(self, connection: Connection, *, leased_too: bool) -> tuple[Conditions, dict[queues.Queue, Micros]]:
+        """Reads the ledger's conditions, and when each queue's first row is due, in one round trip."""
+        signatures = self._signatures
+        wait_for_queues = self._send_for_queues(connection, leased_too=leased_too)
+        conditions = read_conditions(self.database, connection, self.id)
+        self._follow_routes(connection, conditions)
+        if self._signatures != signatures:  # A deploy has changed what this code passes over.
+            wait_for_queues = self._send_for_queues(connection, leased_too=leased_too)
+        return conditions, wait_for_queues()
+
+    def _send_for_queues(self, connection: Connection, *, leased_too: bool) -> Callable[[], dict[queues.Queue, Micros]]:
+        return queues.send_for_queues(self.database, connection, self._taker, leased_too=leased_too)
+
+    @property
+    def _taker(self) -> queues.Taker:
+        return queues.Taker(self.id, self._signatures, self._cascade_id)
+
+    def _follow_routes(self, connection: Connection, conditions: Conditions) -> Routes:
         routes = versions.known_routes(self.database, connection, conditions.routing_stamp)
         if routes is not self._routes:
             self._signatures = {name: routes.signature(name, each) for name, each in self.fingerprints.items()}
             self._routes = routes
         return routes
 
-    def _environment(self, connection: Connection, conditions: claims.Conditions) -> Environment:
+    def _environment(self, connection: Connection, conditions: Conditions) -> Environment:
         now, routes, draw = conditions.now, self._follow_routes(connection, conditions), self._random.random
         self._clock_offset = now - time.monotonic_ns() // 1000
         unloaded, pauses = LedgerUnloaded(self.database, connection), conditions.pauses
@@ -216,31 +246,29 @@ class WorkerSession:
         return len(taken), backlogged
 
     def _lock_due(
-        self, connection: Connection, now: Micros, limit: int, backlogged: Collection[str]
+        self, connection: Connection, due: Mapping[queues.Queue, Micros], now: Micros, limit: int
     ) -> tuple[list[Instance], bool]:
-        due = self._find_due(connection, now, self._fair_share.share_of(limit))
-        wanted, may_be_more = self._fair_share.pick(
-            [r for r in due if r[3] != UNADDRESSED and r[2] not in backlogged], limit
-        )
-        new = [
-            Instance(saga, correlation_id, self.catalog.definitions[saga].kind, active_at=now)
-            for saga, correlation_id, instance_id in wanted
-            if instance_id is None
-        ]
-        stored = (instance_id for _, _, instance_id in wanted if instance_id is not None)
-        return loading.load(self.database, connection, stored, new, wait=False, whole=False), may_be_more
+        """The instances that it could lock, with their open rows, and whether more may be due."""
+        if self._cascade_id is None:
+            plan = self._fair_share.plan(due, limit)
+            found = claims.lock_in_queues(self.database, connection, self._taker, plan, now, limit)
+            may_be_more = self._fair_share.note(plan, found, limit)
+        else:
+            found = claims.lock_in_cascade(self.database, connection, self._taker, now, limit)
+            may_be_more = len(found) == limit
 
-    def _find_due(
-        self, connection: Connection, until: Micros | None, limit: int, leased_too: bool = False
-    ) -> Sequence[claims.DueRow]:
-        taker = claims.Taker(self.id, self._signatures, self._cascade_id)
-        return claims.find_due(self.database, connection, taker, until, limit, leased_too=leased_too)
+        def new_instance(key: loading.InstanceKey) -> Instance:
+            return Instance(*key, self.catalog.definitions[key[0]].kind, active_at=now)
+
+        return claims.load_locked(self.database, connection, found, new_instance), may_be_more
 
     def _write(
         self, connection: Connection, results: Sequence[Result], for_user_code: bool
     ) -> tuple[list[Job], list[Row]]:
-        leases = loading.lock_leases(self.database, connection, {each.job.instance.id or 0 for each in results})
-        conditions = claims.read_conditions(self.database, connection, self.id)
+        wait_for_leases = loading.send_for_leases(self.database, connection, {r.job.instance.id or 0 for r in results})
+        # After the locks, so that the time is not older than anything that the instances have been through.
+        conditions = read_conditions(self.database, connection, self.id)
+        leases = wait_for_leases()
         env = self._environment(connection, conditions)
         by_id, current, outdated = {}, [], []
         for result in results:
@@ -305,7 +333,7 @@ class WorkerSession:
     ) -> list[Row]:
         notable = self.reporter.notable_rows(batch)
         if batch:
-            save(self.database, connection, batch, env.now, shard)
+            save(self.database, connection, batch, env.now, shard, wait=False)
         for job in jobs:
             job.version = job.instance.version
             if job.row.kind == Kind.CHILDREN:

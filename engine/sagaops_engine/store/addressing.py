@@ -24,15 +24,19 @@ class _AddressingStatements:
     def __init__(self, database: Database) -> None:
         dialect = database.dialect
         batch, table = dialect.batch({"name": "text", "signature": "text"}), f"{database.table(ledger)} AS t"
+        unaddressed = "t.saga = r.name AND t.correlation_id = '' AND t.settled_at IS NULL AND t.stalls_at IS NULL"
 
         def oldest(columns: Sequence[str], condition: str, tail: str) -> Query:
             picked = [f"t.{name} AS {name}" for name in columns]
-            unaddressed = "t.saga = r.name AND t.correlation_id = '' AND t.settled_at IS NULL AND t.stalls_at IS NULL"
             where = f"{unaddressed} AND {condition}"
             return Query(database, dialect.for_each(batch, table, picked, where, f"ORDER BY t.id {tail}"), columns)
 
         is_new = f"{dialect.position}(COALESCE(t.passed_over_by, ''), r.signature) = 0"
-        self.take = oldest(OPEN_ROW_COLUMNS, is_new, f"LIMIT {BATCH} {dialect.skip_locked}")
+        # Only the worker that can lock a saga's oldest takes any, or a later event could win a key from an earlier one.
+        first = f"SELECT t.id FROM {table} WHERE {unaddressed} AND {is_new} ORDER BY t.id LIMIT 1"
+        has_first = f"EXISTS (SELECT 1 FROM {table} WHERE t.id = ({first}) {dialect.skip_locked})"
+        may_take = f"{is_new} AND {has_first}" if dialect.has_row_locks else is_new
+        self.take = oldest(OPEN_ROW_COLUMNS, may_take, f"LIMIT {BATCH} {dialect.skip_locked}")
         self.any_new, self.any_left = (
             oldest(["saga"], f"t.recorded_at <= :now AND {test}", "LIMIT 1") for test in (is_new, "true")
         )

@@ -29,6 +29,8 @@ Value = TypeVar("Value")
 
 _FORMAT_CHECK_SECONDS = 5.0
 """How often a process that writes looks whether a newer release has upgraded the ledger."""
+_LONGEST_CLAIM_SECONDS = 15.0
+"""By then the server has ended the claim of a worker that froze."""
 _UPGRADE_LOCK_TIMEOUTS = (0.5, 0.5, 0.5, 2, 2, 4, 4, 8, 8, 16, 16)
 """Everyone queues behind an upgrade that waits, so it begins with short waits. Those also end before PostgreSQL
 looks for deadlocks, so that no other transaction is rolled back. The long ones outlast slow callers and autovacuum."""
@@ -121,9 +123,9 @@ class Database:
 
     @contextmanager
     def write(
-        self, *, exclusive: bool = False, for_user_code: bool = False, time_limit: float | None = None
+        self, *, is_claim: bool = False, for_user_code: bool = False, time_limit: float | None = None
     ) -> Iterator[Connection]:
-        """A transaction that writes. Only an `exclusive` one may lease or create instances.
+        """A transaction that writes. Only one that `is_claim` may lease instances.
 
         One `for_user_code` has the application's settings, for up to `time_limit` seconds.
         """
@@ -131,7 +133,7 @@ class Database:
         if for_user_code:
             begin = partial(self.dialect.begin_user_code, time_limit=time_limit)
         else:
-            begin = partial(self.dialect.begin_write, exclusive=exclusive)
+            begin = partial(self.dialect.begin_claim if is_claim else self.dialect.begin_write)
         with self._transaction(begin, writes=True) as connection:
             yield connection
 
@@ -147,6 +149,20 @@ class Database:
             self.check()
         with self._transaction(partial(self.dialect.begin_statement, writes=writes), writes) as connection:
             yield connection
+
+    def wait_for_open_claims(self) -> bool:
+        """Waits until every claim that is open now has ended, and holds none of them up. False if that took too long.
+
+        Any later claim sees all that was committed before this call.
+        """
+        deadline, earlier = time.monotonic() + _LONGEST_CLAIM_SECONDS, None
+        while time.monotonic() < deadline:
+            with self.autocommit() as connection:
+                open_now = self.dialect.open_claims(connection)
+            if not (earlier := open_now if earlier is None else earlier & open_now):
+                return True
+            time.sleep(0.005)
+        return False
 
     @contextmanager
     def _transaction(

@@ -1,6 +1,6 @@
 """Locks instances and reads them with their open rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import TypeAlias
 
@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from sagaops_engine.decisions.debts import restore
 from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.rows import Row
 from sagaops_engine.decisions.shelves import clear_shelves
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
@@ -43,10 +44,17 @@ def find_ids(database: Database, connection: Connection, keys: Sequence[Instance
     return {(saga, correlation_id): instance_id for instance_id, saga, correlation_id in found}
 
 
-def lock_leases(database: Database, connection: Connection, ids: Iterable[int]) -> dict[int, tuple[int | None, int]]:
-    """The lease token and version of each instance, by id."""
-    found = database.cached(_LoadStatements).leases(connection, _in_lock_order(ids))
-    return {instance_id: (token, version) for instance_id, token, version in found}
+def send_for_leases(
+    database: Database, connection: Connection, ids: Iterable[int]
+) -> Callable[[], dict[int, tuple[int | None, int]]]:
+    """Locks the instances. The function waits for the lease token and version of each, by id."""
+    wait = database.cached(_LoadStatements).leases.send(connection, _in_lock_order(ids))
+    return lambda: {instance_id: (token, version) for instance_id, token, version in wait()}
+
+
+def read_open_rows(database: Database, connection: Connection, keys: Sequence[InstanceKey]) -> list[Row]:
+    """Those that are not shelved, in the order recorded."""
+    return sorted(map(to_row, database.cached(_LoadStatements).rows_off_shelf(connection, keys)), key=attrgetter("id"))
 
 
 def load(

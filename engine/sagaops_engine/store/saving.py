@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from operator import attrgetter
 
 from sqlalchemy import Connection
@@ -9,7 +10,6 @@ from sqlalchemy import Connection
 from sagaops_engine.decisions.instances import Changes, Instance
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.decisions.summary import summarize
-from sagaops_engine.errors import LedgerError
 from sagaops_engine.store import aliases, children, tallies
 from sagaops_engine.store.batches import Delete, Insert, Update, to_json
 from sagaops_engine.store.database import Database
@@ -38,17 +38,28 @@ class _SaveStatements:
     def __init__(self, database: Database) -> None:
         changes = (*_INSTANCE_CHANGES, "progress", "context")
         origin = ("correlation_id", "saga", "kind")
-        self.insert_instances = Insert(database, instances, (*origin, *changes), 2, {"created_at": ":now"})
+        self.insert_instances = Insert(
+            database, instances, (*origin, *changes), 2, {"created_at": ":now"}, must_be_new=True
+        )
         self.update_instances = Update(database, instances, changes, kept=["context"])
         self.delete_instances = Delete(database, instances)
-        self.insert_rows = Insert(database, ledger, (*_ROW_ORIGIN, *_ROW_CHANGES, "detail"), 3, {})
+        self.insert_rows = Insert(database, ledger, (*_ROW_ORIGIN, *_ROW_CHANGES, "detail"), 3, {}, must_be_new=True)
         self.update_rows = Update(database, ledger, (*_ROW_CHANGES, "detail"))
         self.update_payloads = Update(database, ledger, ["payload"])
         self.update_shelves = Update(database, ledger, ["shelf"])
         self.delete_rows = Delete(database, ledger)
 
 
-def save(database: Database, connection: Connection, batch: Sequence[Instance], now: Micros, shard: int = 0) -> None:
+def save(
+    database: Database,
+    connection: Connection,
+    batch: Sequence[Instance],
+    now: Micros,
+    shard: int = 0,
+    *,
+    wait: bool = True,
+) -> None:
+    """Without `wait`, the writes may travel with the COMMIT, and new records have their ids only after that."""
     statements = database.cached(_SaveStatements)
     for instance in batch:
         summarize(instance, now)
@@ -60,7 +71,8 @@ def save(database: Database, connection: Connection, batch: Sequence[Instance], 
     statements.update_shelves(connection, [shelved for each in changes for shelved in each.shelved])
     statements.delete_rows(connection, [row_id for each in changes for row_id in each.removed])
     added = [row for each in changes for row in each.added]
-    _assign_ids(added, statements.insert_rows(connection, [(*_new_row(row), detail_text(row)) for row in added], now))
+    new_rows = [(*_new_row(row), detail_text(row)) for row in added]
+    statements.insert_rows.send(connection, new_rows, now, partial(_assign_ids, added))
     if publications := [event for each in changes for event in each.publications]:
         publish(database, connection, publications, now)
     if any(each.aliases for each in changes):
@@ -75,6 +87,8 @@ def save(database: Database, connection: Connection, batch: Sequence[Instance], 
     tallies.add(database, connection, _totals(batch, now), shard)
     for instance in batch:
         instance.changes = Changes()
+    if wait:
+        database.dialect.flush(connection)
 
 
 def _save_instances(
@@ -98,13 +112,11 @@ def _save_instances(
             updates.append((instance.id, *values, instance.context if instance.changes.context else None))
     statements.update_instances(connection, updates)
     statements.delete_instances(connection, empty)
-    _assign_ids(new, statements.insert_instances(connection, inserts, now))
+    statements.insert_instances.send(connection, inserts, now, partial(_assign_ids, new))
 
 
 def _assign_ids(records: Sequence[Instance | Row], ids: Sequence[int | None]) -> None:
     for record, new_id in zip(records, ids, strict=True):
-        if new_id is None:
-            raise LedgerError(f"A new record for {record.saga} {record.correlation_id!r} is already in the ledger.")
         record.id = new_id
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from sagaops_engine.errors import LedgerLockedError
 from sagaops_engine.operating.actions.base import ActionResult, TargetAction, Verdict
 from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.shared.prospects import lack_of_workers
@@ -24,8 +25,11 @@ class Operation(Struct):
 def perform(session: OperatorSession, operation: Operation, targets: Sequence[Target]) -> list[Verdict]:
     """Acts on a batch, in one transaction."""
     action, operation_id = operation.action, operation.id
-    # An action that may create an instance takes its turn with the claims, which create them too.
-    with session.writing(exclusive=action.comes == "before_row") as snapshot:
+    if action.comes == "before_row" and session.database.dialect.has_row_locks:
+        # Committed first. A claim that creates the same instance then conflicts only with this short transaction.
+        with session.writing() as snapshot:
+            writing.create_instances(snapshot, [(each.saga, each.correlation_id) for each in targets])
+    with session.writing() as snapshot:
         verdicts = action.decide(session, snapshot, targets, for_real=True)
         if any(verdict.refusal is None or verdict.target.expected for verdict in verdicts):
             detail = action.audit_detail()
@@ -60,12 +64,18 @@ def act_on_saga(session: OperatorSession, action: Action, saga: str | type, *, d
         effect, warnings = handler.forecast(snapshot, name)
         held_up = lack_of_workers(snapshot, name) if handler.frees_work else None
     if not dry_run:
-        with session.writing(exclusive=True) as snapshot:
+        with session.writing() as snapshot:
             if refusal := handler.refusal(snapshot, name):  # Someone else may have acted meanwhile.
                 return _result(action, Verdict(target, refusal), None)
             handler.apply(snapshot, name)
             operation_id = writing.record_operation(snapshot, session.actor, action.name, handler.stored_reason, name)
             session.database.dialect.wake_workers(snapshot.connection)
+        # A claim that began before a pause may yet lease an instance, which `--wait` must find running.
+        if not (handler.frees_work or session.database.wait_for_open_claims()):
+            raise LedgerLockedError(
+                f"The {action.name} of {name} is recorded, but a worker has frozen in the middle of a claim. "
+                "It may start steps when it wakes, so stop it."
+            )
     return _result(action, Verdict(target, effect=effect, warnings=warnings, obstacle=held_up), operation_id)
 
 

@@ -47,8 +47,8 @@ class OperatorSession:
             yield self._snapshot(connection)
 
     @contextmanager
-    def writing(self, *, exclusive: bool = False) -> Iterator[Snapshot]:
-        with self.database.write(exclusive=exclusive) as connection:
+    def writing(self) -> Iterator[Snapshot]:
+        with self.database.write() as connection:
             yield self._snapshot(connection)
 
     def _snapshot(self, connection: "Connection") -> Snapshot:

@@ -103,12 +103,19 @@ class Dialect(ABC):
         """Begins no more of a transaction than one statement needs."""
 
     @abstractmethod
-    def begin_write(self, connection: Connection, *, exclusive: bool) -> None:
-        """An `exclusive` transaction waits for all other exclusive ones."""
+    def begin_write(self, connection: Connection) -> None: ...
+
+    def begin_claim(self, connection: Connection) -> None:
+        """Begins a transaction that may lease instances. Claims do not wait for each other."""
+        self.begin_write(connection)
+
+    @abstractmethod
+    def open_claims(self, connection: Connection) -> set[str]:
+        """A name for each open claim that may have missed the caller's last write."""
 
     def begin_user_code(self, connection: Connection, time_limit: float | None) -> None:
         """Begins a transaction in which a `local` command runs as it would on a connection of the application."""
-        self.begin_write(connection, exclusive=False)
+        self.begin_write(connection)
 
     @abstractmethod
     def after_user_code(self, connection: Connection) -> None:
@@ -124,7 +131,7 @@ class Dialect(ABC):
 
     def begin_upgrade(self, connection: Connection, lock_timeout: float) -> None:
         """Begins a transaction with no time limit that has the tables to itself, or raises a lock conflict."""
-        self.begin_write(connection, exclusive=True)
+        self.begin_write(connection)
 
     @abstractmethod
     def shorten_lock_timeout(self, connection: Connection) -> None:

@@ -76,8 +76,8 @@ class Postgres(Dialect):
         return _channel_and_lock(self.schema)[0]
 
     @property
-    def _take_exclusive_lock(self) -> str:
-        return f"SELECT pg_advisory_xact_lock({_channel_and_lock(self.schema)[1]});"
+    def _claims_lock(self) -> int:
+        return _channel_and_lock(self.schema)[1]
 
     # Connections
 
@@ -139,12 +139,24 @@ class Postgres(Dialect):
         else:
             session.begin(_AS_IMPATIENT_ENGINE, SILENCE_SECONDS)
 
-    def begin_write(self, connection: Connection, *, exclusive: bool) -> None:
+    def begin_write(self, connection: Connection) -> None:
         session = _writable_session(connection)
         # A direct session has the engine's settings already, with the short lock timeout.
         session.begin(_WAIT_AS_USUAL if session.is_direct else _AS_ENGINE, SILENCE_SECONDS)
-        if exclusive:
-            session.run(self._take_exclusive_lock, SILENCE_SECONDS)
+
+    def begin_claim(self, connection: Connection) -> None:
+        self.begin_write(connection)
+        # Shared locks never wait for each other. This one shows who is claiming, and only an upgrade takes it alone.
+        _session(connection).pipeline.add(f"SELECT pg_advisory_xact_lock_shared({self._claims_lock})")
+
+    def open_claims(self, connection: Connection) -> set[str]:
+        high, low = divmod(self._claims_lock, 2**32)
+        holders = (
+            "SELECT virtualtransaction FROM pg_catalog.pg_locks WHERE locktype = 'advisory' AND granted "
+            f"AND classid = {high} AND objid = {low} AND objsubid = 1 "
+            "AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())"
+        )
+        return set(connection.exec_driver_sql(holders).scalars())
 
     def begin_user_code(self, connection: Connection, time_limit: float | None) -> None:
         # The margin lets the time limit strike first, so that the try fails as a timeout and not as an outage.
@@ -179,7 +191,7 @@ class Postgres(Dialect):
         session.run(BEGIN + UPGRADE_SETTINGS, None)
         self.schema = self.schema or session.driver.execute("SELECT current_schema()", prepare=False).fetchone()[0]
         # This keeps claims out, and waits for as long as another upgrade takes.
-        session.driver.execute(self._take_exclusive_lock, prepare=False)
+        session.driver.execute(f"SELECT pg_advisory_xact_lock({self._claims_lock})", prepare=False)
         query = f"SELECT relname FROM {_TABLES} WHERE nspname = %s AND relkind = 'r' AND starts_with(relname, %s)"
         names = [name for (name,) in session.driver.execute(query, [self.schema, PREFIX], prepare=False)]
         # An operator's read begins with the first of these, a commit with the second and a publish with the third.
@@ -211,7 +223,7 @@ class Postgres(Dialect):
         state = _state(error)
         if state == _LOCK_TIMEOUT:
             return LedgerLockedError
-        if state == _DEADLOCK:
+        if state == _DEADLOCK or _is_second_instance(error):
             return LedgerDeadlockError
         is_lost = not state and isinstance(error, psycopg.OperationalError)
         return LedgerUnavailableError if is_lost or state.startswith(_UNAVAILABLE) else LedgerError
@@ -242,7 +254,7 @@ class Postgres(Dialect):
 
     def free_shard(self, preferred: str) -> str:
         # The filter stops at the first lock that it gets, and the transaction keeps that one.
-        ledger_key = _channel_and_lock(self.schema)[1] % 2**31
+        ledger_key = self._claims_lock % 2**31
         return (
             f"COALESCE((SELECT shard FROM (SELECT generate_series({preferred}, {preferred} + {_SHARDS_TRIED})) "
             f"AS shards (shard) WHERE pg_try_advisory_xact_lock({ledger_key}, shard) LIMIT 1), {preferred})"
@@ -332,6 +344,11 @@ def _writable_session(connection: Connection) -> ServerSession:
 def _state(error: BaseException | None) -> str:
     """The SQLSTATE. A caller's connection may have psycopg2, which calls it `pgcode`."""
     return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or ""
+
+
+def _is_second_instance(error: BaseException) -> bool:
+    """Whether another transaction has just created the same instance. As after a deadlock, trying again will do."""
+    return isinstance(error, psycopg.errors.UniqueViolation) and error.diag.constraint_name == f"{instances.name}_key"
 
 
 def _connect_like_psycopg2(host: Engine, defaults: Mapping[str, Any]) -> Any:

@@ -111,15 +111,18 @@ class Sqlite(Dialect):
 
     def begin_statement(self, connection: Connection, *, writes: bool) -> None:
         if writes:
-            self.begin_write(connection, exclusive=False)
+            self.begin_write(connection)
 
-    def begin_write(self, connection: Connection, *, exclusive: bool) -> None:
+    def begin_write(self, connection: Connection) -> None:
         if "wal" not in connection.info:
             _execute_when_free(_driver(connection), "PRAGMA journal_mode = WAL")
             connection.info["wal"] = True
         self._let_others_in()
         _execute_when_free(_driver(connection), "BEGIN IMMEDIATE")
         _forget_statistics(connection)
+
+    def open_claims(self, connection: Connection) -> set[str]:
+        return set()  # Writers take turns, so any claim that is open now sees all earlier writes.
 
     def _let_others_in(self) -> None:
         """Pauses after a long run of writes. The lock has no queue, so a busy writer would keep it for ever."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, TextClause, func, insert, select, text, update
 
 from sagaops_engine.decisions.rows import Discard, Status
+from sagaops_engine.store import loading
 from sagaops_engine.store.batches import batch_of, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.planning import unindexed
@@ -12,6 +13,7 @@ from sagaops_engine.store.operating.row_search import OWNER
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger, operation_items, operations, pauses
 
+_NEW_INSTANCE = ("saga", "correlation_id", "kind")
 _ITEM = ("saga", "correlation_id", "row_id", "refusal")
 
 
@@ -33,6 +35,24 @@ def record_items(snapshot: Snapshot, operation: int, items: Sequence[tuple[str, 
     snapshot.connection.execute(snapshot.database.cached(_insert_items), parameters)
 
 
+def _insert_instances(database: Database) -> TextClause:
+    has_rows = "t.correlation_id = r.correlation_id AND t.saga = r.saga AND t.settled_at IS NULL"
+    return text(
+        f"INSERT INTO {database.table(instances)} "
+        "(saga, correlation_id, kind, created_at, active_at, version, progress, context) "
+        f"SELECT r.*, :now, :now, 0, '{{}}', '{{}}' FROM {batch_of(database, instances, _NEW_INSTANCE)} "
+        f"WHERE (SELECT true FROM {database.table(ledger)} AS t WHERE {has_rows} LIMIT 1) ON CONFLICT DO NOTHING"
+    )
+
+
+def create_instances(snapshot: Snapshot, keys: Sequence[tuple[str, str]]) -> None:
+    """Gives a record, and so a lock, to each of the instances that has open rows and that no worker has looked at."""
+    stored = loading.find_ids(snapshot.database, snapshot.connection, keys)
+    if new := [(saga, name, snapshot.outline(saga).kind) for saga, name in keys if name and (saga, name) not in stored]:
+        parameters = {"now": snapshot.now, "rows": to_json(new)}
+        snapshot.connection.execute(snapshot.database.cached(_insert_instances), parameters)
+
+
 def clear_marks(snapshot: Snapshot, ids: Sequence[int | None]) -> set[int]:
     """Returns the ids whose mark was still there. A defect leaves its failure group too."""
     marked = update(ledger).where(ledger.c.id.in_(ids), unindexed(ledger.c.attention).is_not(None))
@@ -45,7 +65,9 @@ def change_reason(snapshot: Snapshot, row_id: int | None, old: str, new: str) ->
 
 
 def begin_pause(snapshot: Snapshot, saga: str) -> None:
-    snapshot.connection.execute(insert(pauses).values(saga=saga, since=snapshot.now))
+    snapshot.connection.execute(
+        snapshot.database.dialect.upsert(pauses).values(saga=saga, since=snapshot.now).on_conflict_do_nothing()
+    )
 
 
 def end_pause(snapshot: Snapshot, saga: str) -> None:
@@ -58,6 +80,9 @@ def count_uncollected(snapshot: Snapshot, saga: str) -> int:
 
 
 def discard_uncollected(snapshot: Snapshot, saga: str) -> None:
+    if snapshot.database.dialect.has_row_locks:  # It waits for any claim that has one, whose instance then shows.
+        rows = select(ledger.c.id).where(*_uncollected(saga)).with_for_update(key_share=True).subquery()
+        snapshot.scalar(select(func.count()).select_from(rows))
     discarded = {"status": Status.DISCARDED, "reason": Discard.RETIRED, "settled_at": snapshot.now}
     statement = update(ledger).where(*_uncollected(saga)).values(**discarded, due_at=None, passed_over_by=None)
     snapshot.connection.execute(statement)

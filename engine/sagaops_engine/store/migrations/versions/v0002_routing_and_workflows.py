@@ -30,7 +30,12 @@ def upgrade(op: Operations, schema: str | None) -> None:
     op.execute(f"ALTER TABLE {prefix}ledger RENAME COLUMN root TO cascade_id")
     op.execute(f"ALTER TABLE {prefix}ledger RENAME COLUMN passed_by TO passed_over_by")
     op.execute(f"ALTER TABLE {prefix}instances RENAME COLUMN lease TO lease_token")
-    index("ledger", "cascade", "cascade_id due_at", "cascade_id IS NOT NULL")
+    index("ledger", "cascade", "cascade_id due_at id", "cascade_id IS NOT NULL")
+    op.execute(
+        f"CREATE INDEX sagaops_ledger_queue ON {prefix}ledger "
+        "(saga, (name || COALESCE('\x1f' || substr(passed_over_by, 1, 400), '')), COALESCE(due_at, -1), id) "
+        "WHERE COALESCE(due_at, -1) <> -1"
+    )
 
     add("workers", sa.Text, "running")
 

@@ -108,8 +108,9 @@ def _saga(world, plan, is_new):
 def _decorator(step, named, compensate, is_new):
     if step.states == (None,):
         return start_with(step.event, compensate=compensate)
+    states = [*map(named, step.states_in(is_new))]
     return during(
-        ANY if step.is_new else [*map(named, step.states_in(is_new))],
+        ANY if step.is_new else states if step.stays or len(states) > 1 else states[0],
         on=step.event,
         compensate=compensate,
         repeats=step.repeats,

@@ -20,8 +20,10 @@ class Breakage(NamedTuple):
         function = pkgutil.resolve_name(f"sagaops_engine.{self.function}")
         source, compiled = textwrap.dedent(inspect.getsource(function)), {}
         assert source.count(self.old) == 1, f"{self.function} has changed, and this breakage must follow it"
-        exec(source.replace(self.old, self.new), function.__globals__, compiled)
-        sound, function.__code__ = function.__code__, compiled[function.__name__].__code__
+        # Inside a class, so that a method which calls `super()` gets the cell that it needs.
+        in_class = "class Broken:\n" + textwrap.indent(source.replace(self.old, self.new), "    ")
+        exec(in_class, function.__globals__, compiled)
+        sound, function.__code__ = function.__code__, vars(compiled["Broken"])[function.__name__].__code__
         try:
             yield
         finally:
@@ -45,7 +47,7 @@ BREAKAGES = {
     ),
     "old code discards an event that new code can run": Breakage(
         "decisions.deploys:fit_among_versions",
-        "fit is Fit.EARLY or fit is Fit.LATE",
+        "fit is Fit.EARLY or fit is Fit.LATE or fit is Fit.STRAGGLER",
         "False",
         "every_event_is_accounted_for",
         seed=0,
@@ -72,12 +74,12 @@ BREAKAGES = {
         seed=1,
     ),
     "a rollback undoes in the order of arrival": Breakage(
-        "decisions.kinds.sagas:SagaRules.done",
-        "instance.progress.owed.append(debt)",
+        "decisions.steps:_remember",
+        "progress.owed.append(debt)",
         "arrivals = globals().setdefault('ARRIVALS', {}); "
         "arrivals[row.saga, row.correlation_id, debt.key] = row.id; "
-        "instance.progress.owed.append(debt); "
-        "instance.progress.owed.sort(key=lambda owed: arrivals[row.saga, row.correlation_id, owed.key])",
+        "progress.owed.append(debt); "
+        "progress.owed.sort(key=lambda owed: arrivals[row.saga, row.correlation_id, owed.key])",
         "a_rollback_undoes_everything_in_reverse",
         seed=39,
     ),
@@ -138,9 +140,9 @@ BREAKAGES = {
         seed=0,
     ),
     "an early event is thrown away": Breakage(
-        "decisions.choosing:_rest",
-        "fit is Fit.LATE",
-        "fit in (Fit.LATE, Fit.EARLY)",
+        "decisions.parking:_discard_if_useless",
+        "fit is not Fit.LATE",
+        "fit not in (Fit.LATE, Fit.EARLY)",
         "every_event_is_accounted_for",
         seed=0,
     ),

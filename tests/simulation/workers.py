@@ -171,4 +171,4 @@ def dispatch(ledger, catalog, settings, command, arguments, key):
         patch.multiple(dispatcher, time=SimpleNamespace(sleep=die), **parts),
         suppress(Refused, ConnectionError, StepTimeout, DispatchError, LedgerUnavailableError),
     ):
-        dispatcher.dispatch(ledger, catalog, settings, command, arguments, key)
+        dispatcher.dispatch(ledger, catalog, settings, command, arguments, key, {})

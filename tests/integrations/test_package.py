@@ -21,6 +21,17 @@ reveal_type(App("ledger.db").publish("placed", {})[0].correlation_id)
 reveal_type(Harness(App("ledger.db")).instance(1).suspended)
 App("ledger.db", leese=1)
 """
+DJANGO_USE = """
+from sagaops.integrations.django import app
+
+import django.conf, django.core.management
+
+databases = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "django.db"}}
+django.conf.settings.configure(INSTALLED_APPS=["sagaops.integrations.django"], DATABASES=databases)
+django.setup()
+django.core.management.call_command("migrate")
+django.core.management.call_command("sagaops", "status")
+"""
 
 
 class Installation:
@@ -57,6 +68,7 @@ class Installation:
             "postgres": ("sagaops", "migrate", "--db", postgres_url),
             "celery": ("python", "-c", "import sagaops.integrations.celery"),
             "opentelemetry": ("python", "-c", "import sagaops.integrations.opentelemetry"),
+            "django": ("python", "-c", DJANGO_USE),
         }
         for extra, command in uses.items():
             if extra in installed:
@@ -66,7 +78,8 @@ class Installation:
 
 
 @pytest.mark.parametrize(
-    ("source", "extras"), [("wheel", ["postgres", "opentelemetry", "celery"]), ("git", ["celery", "postgres"])]
+    ("source", "extras"),
+    [("wheel", ["django", "postgres", "opentelemetry", "celery"]), ("git", ["celery", "postgres"])],
 )
 def test_the_installed_package_works_with_and_without_each_extra(tmp_path, postgres_url, source, extras):
     require(shutil.which("tmux") and shutil.which("git"), "tmux or git")

@@ -1,6 +1,7 @@
 """The one event loop on which a worker runs its `async def` steps."""
 
 import asyncio
+import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -28,7 +29,7 @@ class EventLoop:
     def get(self) -> asyncio.AbstractEventLoop:
         with self._lock:
             if self.current is None:
-                self.current = loop = asyncio.new_event_loop()
+                self.current = loop = _new_loop()
                 self.replace_offload_threads(loop)
                 self.threads[loop] = threading.Thread(target=self._run, args=[loop], name="sagaops-loop", daemon=True)
                 self.threads[loop].start()
@@ -85,3 +86,12 @@ class _OffloadPool(ThreadPoolExecutor):
         future = super().submit(function, *arguments, **keywords)
         self._on_submit(future)
         return future
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    """psycopg's async connections cannot run on the loop that Windows has by default."""
+    loop = asyncio.new_event_loop()
+    if "psycopg" in sys.modules and isinstance(loop, getattr(asyncio, "ProactorEventLoop", ())):
+        loop.close()
+        return asyncio.SelectorEventLoop()
+    return loop

@@ -26,6 +26,8 @@ _ASYNCPG_ONLY = (
     "prepared_statement_cache_size",
     "statement_cache_size",
 )
+_LEAVES_DATABASE_QUOTED = make_url("sqlite:///%20").database != " "
+"""SQLAlchemy 2.0 does. An address must lead to the same ledger whichever version a process has."""
 _LIBPQ_HOSTS = re.compile(r"(?P<before>postgres[\w+]*://(?:[^/@]*@)?)(?P<hosts>[^/?@]*[,%][^/?@]*)(?P<after>[/?].*|)")
 _HOST_AND_PORT = re.compile(r"\[?(?P<host>.*?)\]?(?::(?P<port>\d*))?")
 
@@ -97,6 +99,8 @@ def _to_url(database: DatabaseArgument) -> URL:
     # None of these errors repeats the text, which may hold a password.
     try:
         url = _parse_url(text.strip())
+        if url.database and _LEAVES_DATABASE_QUOTED:
+            url = url.set(database=unquote(url.database))
     except (ArgumentError, ValueError):
         raise ConfigurationError(f"The database URL cannot be read, and it is no plain path either. {_FORMS}") from None
     if "@" in (url.host or "") or (url.get_backend_name() != "sqlite" and "@" in (url.database or "")):

@@ -163,10 +163,10 @@ def _set_order(item: object) -> tuple[float, bytes]:
 
 @cache
 def subclass_fields_option() -> dict[str, Any]:
-    """Has pydantic write a subclass's fields too, where it can. Either way, reading back finds what would be lost."""
+    """The option of `model_dump` that writes a subclass's fields too. Later releases have a narrower one."""
     from inspect import signature
 
     from pydantic import BaseModel
 
-    name = "polymorphic_serialization"
-    return {name: True} if name in signature(BaseModel.model_dump).parameters else {}
+    narrower = "polymorphic_serialization"
+    return {narrower if narrower in signature(BaseModel.model_dump).parameters else "serialize_as_any": True}

@@ -1,6 +1,7 @@
 """Checks that a dataclass or a pydantic model is read back from its JSON as it was."""
 
 import dataclasses
+from collections import deque
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from enum import Enum
@@ -20,6 +21,8 @@ def pydantic_form(value: object) -> object:
     """How pydantic writes a value of a type that JSON lacks, or None if it cannot."""
     if isinstance(value, Iterator):  # Writing it would use it up, and might never end.
         return None
+    if isinstance(value, deque):  # Older releases would write its repr.
+        return list(value)
     try:
         return to_jsonable_python(value, fallback=str)
     except ValueError:

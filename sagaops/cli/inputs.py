@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 from decimal import Decimal, DecimalException
 from pathlib import Path
 from typing import Any, Final, NoReturn, TextIO
@@ -15,6 +16,7 @@ from sagaops_engine import operating
 from sagaops_engine.errors import InputError
 from sagaops_engine.values.headers import checked as checked_headers
 from sagaops_engine.values.text import UNSTORABLE_CHARACTER
+from sagaops_engine.values.times import parse_timestamp
 
 LONGEST_JSON: Final = 8 * 2**20
 """In characters: twice a payload's limit, since spaces and escapes are not stored."""
@@ -120,3 +122,13 @@ def duration(given: str, option: str) -> str:
 def seconds(given: str, option: str) -> float:
 
     return operating.parse_duration(duration(given, option))
+
+
+def point_in_time(given: str, option: str) -> datetime | timedelta:
+    """An age such as `2h`, or a timestamp such as `2026-03-01T09:30`, which is in UTC unless it has an offset."""
+    try:
+        return parse_timestamp(given) if "-" in given else timedelta(seconds=seconds(given, option))
+    except (ValueError, UsageError):
+        raise UsageError(
+            f"{option} takes an age such as 2h, or a timestamp such as 2026-03-01T09:30Z, not {given!r:.40}."
+        ) from None

@@ -43,3 +43,9 @@ def to_datetime(time: Micros) -> datetime:
 
 def from_datetime(moment: datetime) -> Micros:
     return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
+def parse_timestamp(text: str) -> datetime:
+    """An ISO 8601 date, or date and time. It is in UTC unless it has an offset. Raises ValueError."""
+    moment = datetime.fromisoformat(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -82,6 +82,9 @@ class PostgresServer:
     def url(self, database="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
 
+    def major_version(self):
+        return int((self.folder / "data" / "PG_VERSION").read_text())
+
     def execute(self, statement):
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(statement)

@@ -4,8 +4,9 @@ from importlib import import_module
 from tests.benchmarks.ledgers import ledgers
 
 parser = argparse.ArgumentParser(description="Runs one suite of benchmarks and prints its Markdown table.")
-parser.add_argument("suite", choices=["peers", "features", "workflows", "scale", "soak", "waiting"])
+parser.add_argument("suite", choices=["peers", "fleet", "features", "workflows", "scale", "soak", "waiting"])
 parser.add_argument("only", nargs="*", help="names of the suite's parts to run")
-arguments = parser.parse_args()
-with ledgers() as made:
+parser.add_argument("--quick", action="store_true", help="a smaller size, which takes a minute or two")
+arguments = parser.parse_intermixed_args()
+with ledgers(arguments.quick) as made:
     import_module(f"tests.benchmarks.{arguments.suite}").run(made, arguments.only)

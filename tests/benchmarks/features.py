@@ -179,8 +179,9 @@ def run(ledgers, names=(), features=FEATURES):
     print_header("Feature", "n", *(f"{store}: {what}" for store in STORES for what in ("n/10", "n")))
     for name in names or features:
         title, large, prepare = features[name]
+        large //= 10 if ledgers.is_quick else 1
         cases = [(store, prepare, size) for store in STORES for size in (large // 10, large)]
-        rounds = [[measure(ledgers, *case) for case in cases] for _ in range(ROUNDS)]
+        rounds = [[measure(ledgers, *case) for case in cases] for _ in range(1 if ledgers.is_quick else ROUNDS)]
         print_row(title, f"{large:,}", *(f"{min(times):.2f} s" for times in zip(*rounds, strict=True)))
 
 

@@ -11,8 +11,10 @@ STORES = ("sqlite", "postgresql")
 
 
 class Ledgers:
-    def __init__(self, server):
-        self.server = server
+    """With `is_quick`, a suite runs a size that takes a minute or two."""
+
+    def __init__(self, server, is_quick):
+        self.server, self.is_quick = server, is_quick
 
     @contextmanager
     def empty(self, store):
@@ -26,9 +28,9 @@ class Ledgers:
 
 
 @contextmanager
-def ledgers():
+def ledgers(is_quick=False):
     with PostgresServer(durable=True) as server:
-        yield Ledgers(server)
+        yield Ledgers(server, is_quick)
 
 
 def seconds_for(call):

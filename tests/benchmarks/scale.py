@@ -28,7 +28,7 @@ FILTERS = (
 def run(ledgers, names=()):
     columns = {}
     for store in names or STORES:
-        for size in (SMALL, LARGE):
+        for size in (5 * SMALL,) if ledgers.is_quick else (SMALL, LARGE):
             with ledgers.empty(store) as url:
                 columns[f"{store}, {size:,}"] = dict(_measure(url, size))
     print_header("", *columns)

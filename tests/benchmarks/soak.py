@@ -6,21 +6,22 @@ from tests.benchmarks.features import migrated
 from tests.benchmarks.ledgers import STORES, print_header, print_row
 from tests.benchmarks.shop import Order, orders
 
-MINUTES, WAVE = 10, 2000
+PERIODS, WAVE = 10, 2000
 
 
 def run(ledgers, names=()):
-    print_header("Sagas a second in minute", *range(1, MINUTES + 1))
+    period = 4 if ledgers.is_quick else 60
+    print_header(f"Sagas a second, in each {period} s", *range(1, PERIODS + 1))
     for store in names or STORES:
         with ledgers.empty(store) as url:
-            print_row(store, *(f"{rate:,.0f}" for rate in _rates(migrated(url, Order))))
+            print_row(store, *(f"{rate:,.0f}" for rate in _rates(migrated(url, Order), period)))
 
 
-def _rates(app):
+def _rates(app, period):
     done = 0
-    for _ in range(MINUTES):
+    for _ in range(PERIODS):
         started, before = time.monotonic(), done
-        while time.monotonic() - started < 60:
+        while time.monotonic() - started < period:
             app.publish_many(orders(range(done, done + WAVE)))
             app.worker().run(drain=True)
             done += WAVE

@@ -1,60 +1,82 @@
-"""Runs the order workload on sagaops and on its peers, in turns, and prints the medians side by side."""
+"""Runs the same workloads on sagaops and on its peers, in turns, and prints the medians side by side."""
 
 import json
 import os
 import statistics
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from tests.benchmarks.ledgers import print_header, print_row
 
 ROUNDS = 3
+PEERS = ("sagaops", "pgtask", "absurd", "dbos", "pgqueuer")
 _DBOS_THREADS = "sync=true threads=null"
-_DBOS_SQLITE = f"-n 500 {_DBOS_THREADS} pool=2 concurrency=50 queue_poll=0.02"
+_DBOS_SQLITE = f"{_DBOS_THREADS} pool=2 concurrency=50 queue_poll=0.02"
+_DBOS_DRAIN = f"workers=2 {_DBOS_THREADS} pool=4 concurrency=100"
+_SAGA_ENGINES = {"sagaops": "", "pgtask": "", "absurd": "", "dbos": ""}
+_ALL = _SAGA_ENGINES | {"pgqueuer": ""}
+_QUEUE_IN_BATCHES = {"pgqueuer": "batch=500 workers=2"}
+_ONE_OR_TWO = "workers=1 | workers=2"
 
-# Each peer has the best arguments found for it, and enough sagas to run for a few seconds.
+
+@dataclass(frozen=True)
+class Run:
+    mode: str
+    tuning: dict[str, str]
+    """For each engine, the best arguments found for it. Of several, parted by `|`, the best result counts."""
+    sagas: int = 5000
+    """The same for every engine."""
+    store: str = "postgresql"
+
+
 RUNS = {
-    "e2e": ("postgresql", "e2e", {"sagaops": "-n 5000", "absurd": "", "dbos": "", "pgqueuer": "-n 2000"}),
-    "lockstep": ("postgresql", "lockstep", {"sagaops": "-n 5000", "absurd": "", "dbos": ""}),
-    "slow_steps": (
-        "postgresql",
-        "e2e --sleep-ms 20",
-        {"sagaops": "-n 5000 workers=2", "absurd": "", "dbos": "", "pgqueuer": "-n 2000"},
+    "e2e": Run("e2e", _ALL),
+    "lone_publisher": Run("e2e publishers=1", _ALL, 2000),
+    "lockstep": Run("lockstep", _SAGA_ENGINES),
+    "slow_steps": Run("e2e --sleep-ms 20", _ALL | {"sagaops": "workers=2"}),
+    "batch": Run("batch", _ALL | _QUEUE_IN_BATCHES | {"sagaops": "workers=2"}),
+    "drain": Run(
+        "drain", _ALL | _QUEUE_IN_BATCHES | {"sagaops": _ONE_OR_TWO, "pgtask": _ONE_OR_TWO, "dbos": _DBOS_DRAIN}
     ),
-    "batch": (
-        "postgresql",
-        "batch",
-        {"sagaops": "-n 10000 workers=2", "absurd": "", "dbos": "", "pgqueuer": "-n 10000 batch=500 workers=2"},
+    "sequence_e2e": Run("e2e --sequence", _SAGA_ENGINES),
+    "sequence_drain": Run(
+        "drain --sequence", _SAGA_ENGINES | {"sagaops": _ONE_OR_TWO, "pgtask": _ONE_OR_TWO, "dbos": _DBOS_DRAIN}
     ),
-    "drain": (
-        "postgresql",
-        "drain",
-        {
-            "sagaops": "-n 10000 workers=2",
-            "absurd": "",
-            "dbos": f"workers=2 {_DBOS_THREADS} pool=4 concurrency=100",
-            "pgqueuer": "-n 10000 batch=500 workers=2",
-        },
-    ),
-    "sqlite_e2e": ("sqlite", "e2e", {"sagaops": "-n 5000", "dbos": f"{_DBOS_SQLITE} event_poll=0.1"}),
-    "sqlite_drain": ("sqlite", "drain", {"sagaops": "-n 10000", "dbos": f"{_DBOS_SQLITE} workers=2"}),
-    "latency": ("postgresql", "latency", {"sagaops": "", "absurd": "", "dbos": "", "pgqueuer": ""}),
-    "sqlite_latency": ("sqlite", "latency", {"sagaops": "", "dbos": "event_poll=0.01"}),
+    "sqlite_e2e": Run("e2e", {"sagaops": "", "dbos": f"{_DBOS_SQLITE} event_poll=0.1"}, 2000, "sqlite"),
+    "sqlite_drain": Run("drain", {"sagaops": "", "dbos": f"{_DBOS_SQLITE} workers=2"}, 2000, "sqlite"),
+    "latency": Run("latency", _ALL, 50),
+    "sqlite_latency": Run("latency", {"sagaops": "", "dbos": "event_poll=0.01"}, 50, "sqlite"),
 }
-PEERS = ("sagaops", "absurd", "dbos", "pgqueuer")
+QUICK_RUNS = ("e2e", "lone_publisher", "drain", "sequence_drain", "latency")
+QUICK_SAGAS = 2000
+QUICK_PEERS = ("sagaops", "pgtask", "pgqueuer")
 
 
 def run(ledgers, names=()):
-    print_header("Store", "Mode", *PEERS, "bare SQL")
-    for name in names or RUNS:
-        store, mode, arguments = RUNS[name]
-        results = {peer: [] for peer in arguments}
-        for _ in range(ROUNDS):
-            for peer, given in arguments.items():
-                results[peer].append(_script(ledgers, store, f"bench_{peer}.py", f"{mode} {given}"))
-        floor = f"{_script(ledgers, store, 'floor.py', '')['sagas_per_s']['drain']:,}" if mode == "drain" else ""
-        print_row(store, mode, *(_summary(results[peer]) if peer in results else "" for peer in PEERS), floor)
+    peers = QUICK_PEERS if ledgers.is_quick else PEERS
+    if ledgers.server.major_version() < 17:
+        print("pgtask is left out. It needs the initdb of PostgreSQL 17 or later on the PATH.")
+        peers = [peer for peer in peers if peer != "pgtask"]
+    print_header("Store", "Mode", "Sagas", *peers, "bare SQL")
+    for name in names or (QUICK_RUNS if ledgers.is_quick else RUNS):
+        each = RUNS[name]
+        sagas = min(each.sagas, QUICK_SAGAS) if ledgers.is_quick else each.sagas
+        results = {
+            peer: {tuning: [] for tuning in each.tuning[peer].split("|")} for peer in peers if peer in each.tuning
+        }
+        for _ in range(1 if ledgers.is_quick else ROUNDS):
+            for peer, by_tuning in results.items():
+                for tuning, rounds in by_tuning.items():
+                    rounds.append(_script(ledgers, each.store, f"bench_{peer}.py", f"{each.mode} -n {sagas} {tuning}"))
+        floor = _script(ledgers, each.store, "floor.py", "")["sagas_per_s"]["drain"] if each.mode == "drain" else None
+        cells = (_summary(max(results[peer].values(), key=_median_rate)) if peer in results else "" for peer in peers)
+        print_row(each.store, each.mode, f"{sagas:,}", *cells, f"{floor:,}" if floor else "")
+
+
+def _median_rate(results):
+    return statistics.median(result.get("sagas_per_s", 0) for result in results)
 
 
 def _script(ledgers, store, script, arguments):

@@ -7,7 +7,7 @@ from functools import partial
 
 import harness
 from absurd_sdk import AsyncAbsurd, AsyncTaskContext
-from harness import CHARGE, EVENTS, REFUND, RELEASE, RESERVE, SHIP, StepFailed, step
+from harness import CHARGE, EVENTS, REFUND, RELEASE, RESERVE, SHIP, STEPS, StepFailed, step
 from psycopg import AsyncConnection
 
 QUEUE = "orders"
@@ -24,6 +24,12 @@ async def order(saga: int, ctx: AsyncTaskContext) -> str:
         await ctx.step("refund", partial(step, saga, REFUND))
         await ctx.step("release", partial(step, saga, RELEASE))
         return "compensated"
+    return "completed"
+
+
+async def sequence(saga: int, ctx: AsyncTaskContext) -> str:
+    for index in STEPS:
+        await ctx.step(f"step-{index}", partial(step, saga, index, may_fail=False))
     return "completed"
 
 
@@ -60,7 +66,7 @@ class Absurd(harness.Peer):
         async with asyncio.TaskGroup() as group:
             for _ in range(self.cfg["connections"]):
                 app = AsyncAbsurd(self.url, QUEUE)
-                app.register_task("order")(order)
+                app.register_task("order")(sequence if self.is_sequence else order)
                 concurrency, poll = self.cfg["concurrency"], self.cfg["poll"]
                 group.create_task(app.start_worker(concurrency=concurrency, poll_interval=poll))
 

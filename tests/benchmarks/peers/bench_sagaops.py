@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Sequence
 
 import harness
-from harness import CHARGE, EVENTS, REFUND, RELEASE, RESERVE, SHIP, StepFailed, step_sync
+from harness import CHARGE, EVENTS, REFUND, RELEASE, RESERVE, SHIP, STEPS, StepFailed, step_sync
 
-from sagaops import App, Saga, compensation, during, start_with
+from sagaops import App, Saga, compensation, during, on_entry, start_with
 
 
 class Order(Saga):
@@ -37,12 +37,29 @@ class Order(Saga):
         self.context["release"] = step_sync(int(self.correlation_id), RELEASE)
 
 
+def _sequence_saga() -> type[Saga]:
+    def start(self, payload):
+        self.context["0"] = step_sync(payload["saga"], STEPS[0], may_fail=False)
+
+    def entry_step(index):
+        def run(self):
+            self.context[str(index)] = step_sync(int(self.correlation_id), index, may_fail=False)
+
+        return on_entry(f"state_{index}")(run)
+
+    steps = {"start": start_with(EVENTS[0])(start), **{f"step_{index}": entry_step(index) for index in STEPS[1:]}}
+    return type("InSequence", (Saga,), {"correlate_by": "saga", "finish_with": "completed", **steps})
+
+
 class Sagaops(harness.Peer):
     name = "sagaops"
     tuning = {"workers": 1, "publishers": 8}
 
+    def _new_app(self) -> App:
+        return App(self.url, [_sequence_saga() if self.is_sequence else Order])
+
     async def open(self) -> None:
-        self.app = App(self.url, [Order])
+        self.app = self._new_app()
         await asyncio.to_thread(self.app.migrate)
 
     async def publish(self, lane: int, saga: int, event: int) -> None:
@@ -52,10 +69,10 @@ class Sagaops(harness.Peer):
         self.app.publish_many((EVENTS[event], {"saga": saga}) for saga in sagas)
 
     async def work(self) -> None:
-        App(self.url, [Order]).worker().run()
+        self._new_app().worker().run()
 
     async def finished(self) -> tuple[int, int]:
-        orders = self.app.instances(Order)
+        orders = self.app.instances(self.app.sagas[0])
         return orders.in_state("completed").count(), orders.in_state("compensated").count()
 
     def list_command(self) -> list[str]:

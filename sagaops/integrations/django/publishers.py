@@ -78,6 +78,10 @@ class DeferringPublisher(JoiningPublisher):
     The events wait among Django's `on_commit` callbacks, from which a rollback removes them.
     """
 
+    def _must_wait_for_commit(self, connection: Any) -> bool:
+        connection.cursor().close()  # It raises in a test that may not use the database, whose events nothing flushes.
+        return super()._must_wait_for_commit(connection)
+
     def _publish_in_transaction(self, publications: list[Publication], connection: Any) -> list[Receipt]:
         receipts: list[Receipt] = []
         with suppress(_RollBack), self._database.write() as rehearsal:

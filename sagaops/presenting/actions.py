@@ -59,7 +59,7 @@ _TEXTS: "PerAction[ActionText]" = {
             "retry",
             "Offer the parked events again",
             for_instance=lambda it: it.stalled and not (it.rolling_back or it.suspended or it.retrying),
-            for_row=lambda row: row.status == "stalled",
+            for_row=lambda row: row.status == "stalled" and row.correlation_id,
         ),
     ),
     "replay": ActionText(
@@ -104,7 +104,7 @@ _TEXTS: "PerAction[ActionText]" = {
             "Compensate",
             "compensate",
             "Undo its steps, and end as compensated",
-            for_instance=lambda it: not (it.rolling_back or it.in_doubt),
+            for_instance=lambda it: not (it.finished or it.rolling_back or it.in_doubt),
         ),
     ),
     "cancel": ActionText(
@@ -118,7 +118,7 @@ _TEXTS: "PerAction[ActionText]" = {
             "Cancel",
             "cancel",
             "Undo its steps, and end as cancelled",
-            for_instance=lambda it: not (it.rolling_back or it.in_doubt),
+            for_instance=lambda it: not (it.finished or it.rolling_back or it.in_doubt),
         ),
     ),
     "skip": ActionText(
@@ -135,7 +135,9 @@ _TEXTS: "PerAction[ActionText]" = {
             "skip",
             "Set the failed or stalled row aside",
             for_instance=lambda it: (it.suspended or it.stalled) and not it.in_doubt,
-            for_row=lambda row: row.settled_at is None and row.status in ("failed", "stalled"),
+            for_row=lambda row: (
+                row.settled_at is None and (row.status in ("failed", "stalled") or not row.correlation_id)
+            ),
             for_group=lambda group: group.failed,
         ),
     ),

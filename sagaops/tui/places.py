@@ -11,7 +11,7 @@ STALLED_SCOPES: Final = {
     "Late": "attention:late",
     "Conflicts": "attention:conflict",
     "Unrouted": "status:discarded reason:unrouted",
-    "To check": "attention:uncommitted,abandoned,defect,depth",
+    "To check": "attention:uncommitted,abandoned,defect,child,depth",
 }
 
 

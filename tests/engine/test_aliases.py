@@ -63,7 +63,7 @@ def test_an_event_that_beats_its_alias_waits_in_sight_and_keeps_its_time(payment
     sent_at = clock()
     if is_parked:
         assert [payments.webhook().outcome for _ in range(2)] == ["accepted", "duplicate"]
-        payments.wait(60)
+        payments.wait(15 * 60)
         assert [row.name for row in payments.app.operator.rows().where("status:stalled")] == ["succeeded"]
         assert list(payments.instances) == []
     else:

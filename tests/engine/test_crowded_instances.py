@@ -119,3 +119,4 @@ def test_a_long_list_of_undos_is_stored_short(tab):
     post(tab, range(100))
     with tab.app.database.read() as connection:
         assert len(connection.exec_driver_sql("SELECT progress FROM sagaops_instances").scalar()) < 5000
+    assert len(tab.find().rollback().steps) == 100

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sagaops_engine.decisions.aliases import address_to, awaited_alias
+from sagaops_engine.decisions.aliases import STALLED_AFTER, address_to, awaited_alias
 from sagaops_engine.decisions.deploys import is_heard_by_no_version, mark_passed_over
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.routing import addressed_row
@@ -18,7 +18,7 @@ def address(unaddressed: Sequence[tuple[Row, Row | None]], env: Environment) -> 
         if (alias := awaited_alias(row)) in env.alias_holders:
             replacements.append(address_to(row, env.alias_holders[alias].correlation_id))
         elif alias:
-            row.due_at, row.stalls_at = None, row.recorded_at + to_micros(env.settings.stall_after)
+            row.due_at, row.stalls_at = None, row.recorded_at + max(STALLED_AFTER, to_micros(env.settings.stall_after))
             waiting.append(row)
         elif row.name in definition.steps_for:
             replacements.append(addressed_row(env.routes, definition, row, cause))

@@ -7,6 +7,8 @@ from sagaops_engine.values import documents
 from sagaops_engine.values.text import digest
 from sagaops_engine.values.times import MINUTE, Micros
 
+STALLED_AFTER: Micros = 15 * MINUTE
+"""It is ordinary for a webhook to beat the step that binds its alias, and that step may be retrying."""
 UNCLAIMED_AFTER: Micros = 7 * 24 * 60 * MINUTE
 
 

@@ -121,8 +121,9 @@ class Operator:
         raise NotFoundError(f"There is no row {row_id!r:.40}. See: sagaops events")
 
     def find(self, correlation_id: object, saga: Named | None = None) -> SagaInstance:
-        """Raises NotFoundError, which names ids that are nearly the same, or AmbiguousError."""
-        if found := self.instances(saga).find_by_correlation(correlation_id):
+        """By its id, or else by an alias. Raises NotFoundError, which names similar ids, or AmbiguousError."""
+        instances = self.instances(saga)
+        if found := instances.find_by_correlation(correlation_id) or instances.find_by_alias(correlation_id):
             return found
         with self._session.reading() as snapshot:
             raise not_found(snapshot, to_id(correlation_id), _known(snapshot, saga))

@@ -11,6 +11,7 @@ from sagaops_engine.operating.actions.previews import Preview
 from sagaops_engine.operating.actions.registry import Action, ActionName, PerAction
 from sagaops_engine.operating.actions.resolve import DoubtAnswer
 from sagaops_engine.operating.explain.advice import Explanation, NextStep
+from sagaops_engine.operating.explain.families import ChildCounts, Relative
 from sagaops_engine.operating.explain.rollbacks import Rollback, Undo
 from sagaops_engine.operating.explain.timeline import Moment, Move
 from sagaops_engine.operating.operator import Operator
@@ -27,7 +28,7 @@ from sagaops_engine.operating.queries.filters.syntax import (
     quote,
 )
 from sagaops_engine.operating.queries.following import Follower
-from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, Try
+from sagaops_engine.operating.queries.records import AliasValue, LedgerRow, SagaInstance, Try
 from sagaops_engine.operating.queries.sets import InstanceSet, Item, LazySet, RowSet
 from sagaops_engine.operating.shared.command_lines import CommandLine, about, command_line, option
 from sagaops_engine.operating.shared.lookup import Found, NearMiss

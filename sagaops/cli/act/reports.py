@@ -78,7 +78,7 @@ class Report:
     def _of_set(self, out: Stream) -> None:
         preview = self._preview
         workflows, first = self._session.operator.sagas(), preview.targets[:_SAMPLES]
-        names = [shown_id(each.correlation_id) if each.saga in workflows else f"row {each.row_id}" for each in first]
+        names = [(each.saga in workflows and shown_id(each.correlation_id)) or f"row {each.row_id}" for each in first]
         more = len(preview.targets) - len(names)
         out.prose(", ".join(names) + (f" and {more:,} more" if more else ""), "quiet", "  ")
         _counted_sentences(out, preview.effects, "")

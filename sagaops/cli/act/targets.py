@@ -98,12 +98,15 @@ def _instances_called(operator: "Operator", ids: list[str], saga: str | None) ->
     if not wrong:
         return list(found.targets)
     try:
-        operator.find(wrong[0], saga)
+        instance = operator.find(wrong[0], saga)
     except NotFoundError as error:
         others = f" Nor can these be used: {_some(wrong[1:])}." if wrong[1:] else ""
         is_number = wrong[0].isdecimal() and wrong[0] in found.unknown
         hint = f" For the row with that number, give --row {wrong[0]}." if is_number else ""
         raise NotFoundError(f"{error}\nNothing was changed.{others}{hint}") from None
+    if instance.correlation_id != wrong[0]:
+        holder = f"{instance.saga} {instance.correlation_id!r}"
+        raise NotFoundError(f"{wrong[0]!r} is an alias of {holder}, and an action takes the id. Nothing was changed.")
     raise NotFoundError(f"{wrong[0]!r} has only just appeared. Nothing was changed. Try again.")
 
 

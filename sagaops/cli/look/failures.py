@@ -14,6 +14,7 @@ from sagaops.cli.selection import LimitOption, SagaOption
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age, dated
+from sagaops_engine.errors import ChildIdTakenError
 
 if TYPE_CHECKING:
     from sagaops_engine.operating import FailureGroup
@@ -93,6 +94,8 @@ def _show_group(session: Session, group: "FailureGroup") -> None:
     session.suggest("List its rows", "events", "--failure", group.id)
     if group.in_doubt:
         session.suggest("Find out whether each one happened, and then answer", "resolve", "--help")
+    elif group.error_type == ChildIdTakenError.__name__:
+        session.suggest("To let each parent go on without that child", "skip", "--failure", group.id)
     elif group.failed or group.retrying:
         canary = ["--canary", _CANARY] if group.count > _CANARY else []
         session.suggest("Once the cause is fixed, run them again", "resume", "--failure", group.id, *canary)

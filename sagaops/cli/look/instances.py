@@ -13,7 +13,8 @@ from sagaops.cli.output.records import record_of
 from sagaops.cli.output.streams import Stream, toned
 from sagaops.cli.selection import CountOption, IdArgument, InstanceFilter, LimitOption, SagaOption
 from sagaops.cli.session import Session
-from sagaops.presenting.labels import label, shown_id
+from sagaops.presenting.labels import counted, label, shown_id
+from sagaops.presenting.outlook import listed_aliases
 from sagaops.presenting.passwords import without_passwords
 from sagaops.presenting.times import dated
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from sagaops_engine.operating import InstanceSet, LedgerRow, Moment, SagaInstance
 
 _NO_INSTANCES = "There are no instances yet. One appears with its first event."
+_NEWEST_ROWS, _ALL_ALIASES = 100, 10**9
 
 
 def list_command(
@@ -60,7 +62,10 @@ def _mention_what_no_list_holds(session: Session, found: "InstanceSet", selectio
     if "stalled" in found.filter and rows.where("is:due kind:event"):
         stderr.warning("Some events wait for a worker. One shows as stalled only once a worker has looked at it.")
         session.suggest("To see what waits", "events", "--where", "is:due")
-    if selection == InstanceFilter(suspended=True) and not found and rows.having("status", "failed", "in_doubt"):
+    if "stalled" in found.filter and rows.where("is:unclaimed status:stalled"):
+        purpose = "Some events wait for an alias, and belong to no instance yet. See"
+        session.suggest(purpose, "events", "--where", "is:unclaimed")
+    if selection == InstanceFilter(suspended=True) and not found and rows.where("is:failing status:failed,in_doubt"):
         session.suggest("A reaction or a command is stuck, and those are not instances. See", "failures")
 
 
@@ -69,6 +74,7 @@ def show_command(
     correlation_id: IdArgument,
     saga: SagaOption = None,
     payloads: Annotated[bool, Option("--payloads", help="Put each event's payload in the timeline.")] = False,
+    whole: Annotated[bool, Option("--all", help="Do not shorten a long timeline.")] = False,
 ) -> None:
     """Show one instance's context and timeline.
 
@@ -78,23 +84,27 @@ def show_command(
     """
     results, out = session.results, session.stdout
     instance = session.operator.find(correlation_id, saga)
-    history, timeline = instance.history(), instance.timeline()
+    limit = _NEWEST_ROWS if results.is_for_people and not whole else None
+    history, timeline = instance.history(limit), instance.timeline(limit)
     trace_ids = list(dict.fromkeys(row.trace_id for row in history if row.trace_id))
     if not results.is_for_people:
         rows = [record_of(row, ROW_FIELDS) for row in history]
         parts = {"context": instance.json_context, "history": rows, "timeline": timeline, "trace_ids": trace_ids}
-        results.one(record_of(instance, INSTANCE_FIELDS) | parts)
+        others = {"aliases": instance.aliases(_ALL_ALIASES), "child_counts": instance.count_children()}
+        results.one(record_of(instance, INSTANCE_FIELDS) | parts | others)
         return
     _title(out, instance)
-    _facts(out, instance, session.operator.now(), trace_ids)
+    _facts(out, instance, session.operator.now(), trace_ids, history)
     details.heading(out, "Context")
     details.document(out, instance.json_context)
     details.heading(out, "Timeline")
+    if limit and (left_out := instance.count_rows() - len(history)) > 0:
+        out.line((f"  … without {counted(left_out, 'older row')}. --all shows them.", "quiet"))
     _timeline(out, timeline, {row.id: row.payload for row in history if payloads and row.payload})
     _rollback(out, instance)
     for row in history:
         _trouble(out, row)
-    if instance.condition not in ("finished", "waiting", "running") and out.is_terminal:
+    if (instance.open_children or instance.condition not in ("finished", "waiting", "running")) and out.is_terminal:
         session.stderr.line()
         session.suggest_why(instance.saga, instance.correlation_id)
 
@@ -104,14 +114,25 @@ def _title(out: Stream, instance: "SagaInstance") -> None:
     out.line((name, "strong"), f"  {instance.state}" if instance.state else "", "  ", toned(instance.condition))
 
 
-def _facts(out: Stream, instance: "SagaInstance", now: datetime, trace_ids: list[str]) -> None:
+def _facts(
+    out: Stream, instance: "SagaInstance", now: datetime, trace_ids: list[str], history: "list[LedgerRow]"
+) -> None:
+    children = instance.count_children()
+    condition = label(children.holding_up_condition or "").words
+    scheduled = sorted((row.scheduled_for, row.name) for row in history if row.scheduled_for and not row.settled_at)
     later = f" and {len(trace_ids) - 1:,} later, in --json" if len(trace_ids) > 1 else ""
     details.facts(
         out,
         {
+            "Run": f"{instance.run:,}" if instance.run > 1 else None,
+            "Aliases": listed_aliases(instance),
+            "Parent": str(instance.parent or ""),
+            "Children": str(children),
+            "Waits for": f"{children.holding_up}, which is {condition}" if children.holding_up else None,
             "Began": dated(instance.created_at, now),
             "In state": None if instance.finished else dated(instance.entered_at, now),
             "Deadline": dated(instance.deadline, now),
+            "Scheduled": ", ".join(f"{name} at {dated(time, now)}" for time, name in scheduled),
             "Finished": dated(instance.finished_at, now),
             "Reason": instance.reason,
             "Trace": trace_ids[0] + later if trace_ids else None,
@@ -125,12 +146,15 @@ def _timeline(out: Stream, moments: "list[Moment]", payloads: dict[int, object])
     for day, of_day in groupby(moments, lambda moment: moment.at.date()):
         out.line((f"  {day} UTC", "quiet"))
         for moment in of_day:
+            if moment.kind == "run":
+                out.line((f"  ── {moment.text} ──", "strong"))
+                continue
             _, sign, tone = label("failed" if moment.kind == "attempt" else moment.status or "")
             row = f"#{moment.row_id}" if moment.row_id and moment.kind != "transition" else ""
             sign = {"transition": " ", "operator": "@"}.get(moment.kind, sign)
             lead = [(f"  {moment.at:%H:%M:%S} {row:<{digits + 1}} ", "quiet"), (f"{sign} ", tone)]
             out.prose(moment.text, tone if tone in ("bad", "warning") else "", *lead, limit=500)
-            if moment.row_id in payloads and moment.kind in ("event", "command"):
+            if moment.row_id in payloads and moment.kind in ("event", "command", "scheduled"):
                 details.document(out, payloads.pop(moment.row_id), digits + 15)
 
 

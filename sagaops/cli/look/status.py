@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying", "rolling_back")
 _SAGA_FIELDS = (
     *("name", "kind", "total", "active", "unstarted", "states", *_TROUBLES, "unacknowledged"),
-    *("due", "lag", "longest_running", "paused_since", "workers"),
+    *("due", "lag", "longest_running", "paused_since", "workers", "unclaimed", "unclaimed_stalled"),
 )
 
 
@@ -61,6 +61,7 @@ def _record(overview: "Overview", address: str) -> dict[str, Any]:
     return {
         "database": address,
         **_counted(totals, "unrouted"),
+        **record_of(overview, ("unclaimed", "unclaimed_stalled")),
         "live_workers": overview.live_workers,
         "blocked": [_counted(record_of(each), "count") for each in overview.blocked],
         "sagas": [_saga_record(saga) for saga in overview.sagas],
@@ -110,6 +111,9 @@ def _concerns(overview: "Overview") -> Iterator[tuple[str, str, "operating.Comma
             )
     for problem in operating.long_tries(overview, operating.Thresholds()):
         yield "stalled", f"{problem.saga} has a step that may be hung", problem.command_line
+    if stalled := overview.unclaimed_stalled:
+        unclaimed = operating.command_line("events", "--where", "is:unclaimed")
+        yield "stalled", f"{counted(stalled, 'event')} whose alias nobody has", unclaimed
     if overview.unrouted.value:
         yield "unrouted", f"{overview.unrouted} unrouted", operating.command_line("events", "--reason", "unrouted")
     for saga in overview.sagas:
@@ -145,6 +149,8 @@ def _saga(out: Stream, saga: "SagaStatus", overview: "Overview") -> None:
         troubles.append(f"{saga.due} due (oldest {brief(saga.lag or 0)})")
     if troubles:
         out.prose(", ".join(troubles), "bad" if saga.suspended else "warning", "  ")
+    if saga.unclaimed:
+        out.prose(f"{counted(saga.unclaimed, 'event')} waiting for an alias", "quiet", "  ")
     states = [(state, count) for state, count in {"(not started)": saga.unstarted, **saga.states}.items() if count]
     columns: list[OutputColumn[tuple[str, int]]] = [
         OutputColumn("", lambda each: each[1]),

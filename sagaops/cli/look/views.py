@@ -8,7 +8,8 @@ from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.streams import StyledPart, toned
 from sagaops.cli.output.tables import OutputColumn
 from sagaops.presenting.labels import shown_id
-from sagaops.presenting.times import age, relative
+from sagaops.presenting.outlook import instance_outlook, row_outlook
+from sagaops.presenting.times import age
 
 if TYPE_CHECKING:
     from sagaops_engine.operating import LedgerRow, SagaInstance
@@ -17,12 +18,13 @@ INSTANCE_FIELDS = (
     *("saga", "correlation_id", "state", "suspended", "stalled", "condition", "retrying", "in_doubt", "rolling_back"),
     *("finished", "stranded", "reason", "failing", "failure", "error"),
     *("created_at", "active_at", "entered_at", "deadline", "finished_at"),
+    *("run", "parent_saga", "parent_id", "children", "open_children"),
 )
 ROW_FIELDS = (
     *("id", "saga", "correlation_id", "kind", "name", "is_undo", "status", "reason", "attention", "summary"),
     *("payload", "original_payload", "attempts", "error", "failure", "tries", "recorded_at", "due_at", "settled_at"),
     *("source", "target", "cause_id", "depth", "event", "for_row", "note", "worker", "idempotency_key"),
-    *("event_id", "headers", "trace_id"),
+    *("event_id", "headers", "trace_id", "waits_for", "scheduled_for", "alias", "is_straggler", "relative"),
 )
 
 
@@ -45,9 +47,7 @@ def _detail(instance: "SagaInstance", now: datetime) -> StyledPart | None:
         return instance.error
     if instance.stranded:
         return f"the code lacks {instance.stranded}"
-    if instance.deadline and not instance.reason:
-        return f"deadline {relative(instance.deadline, now)}", "quiet"
-    return instance.reason
+    return instance.reason or (instance_outlook(instance, now), "quiet")
 
 
 def rows_view(now: datetime | None, workflows: Container[str]) -> "ResultLayout[LedgerRow]":
@@ -66,7 +66,7 @@ def rows_view(now: datetime | None, workflows: Container[str]) -> "ResultLayout[
             OutputColumn("ID", lambda each: _owner(each, workflows)),
             OutputColumn("NAME", lambda each: each.title, shrinks_to=26),
             OutputColumn("STATUS", lambda each: toned(each.status)),
-            OutputColumn("DETAIL", row_detail, shrinks_to=12, spare=1, always=now is None),
+            OutputColumn("DETAIL", lambda each: row_detail(each, now), shrinks_to=12, spare=1, always=now is None),
         ],
     )
 
@@ -78,7 +78,9 @@ def _owner(row: "LedgerRow", workflows: Container[str]) -> StyledPart:
     return f"({row.saga})" if row.event else "-", "quiet"
 
 
-def row_detail(row: "LedgerRow") -> StyledPart | None:
+def row_detail(row: "LedgerRow", now: datetime | None = None) -> StyledPart | None:
     if said := row.summary or row.attention:
         return said
+    if outlook := row_outlook(row, now):
+        return outlook, "quiet"
     return (f"→ {row.target}", "quiet") if row.target and row.target != row.source else None

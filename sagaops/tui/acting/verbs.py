@@ -12,13 +12,12 @@ VERBS["replace"] = Verb(  # It is `resume` with a payload.
     "edit payload",
     "Edit the failed row's payload, and resume",
     for_instance=lambda it: it.suspended and not (it.rolling_back or it.in_doubt),
-    for_row=lambda row: row.status == "failed" and row.kind == "event",
+    for_row=lambda row: row.status == "failed" and row.kind in ("event", "scheduled") and not row.settled_at,
 )
 
 
 def verbs_for_instance(instance: SagaInstance) -> list[str]:
-    offered = [name for name, verb in VERBS.items() if verb.for_instance and verb.for_instance(instance)]
-    return [] if instance.finished else offered
+    return [name for name, verb in VERBS.items() if verb.for_instance and verb.for_instance(instance)]
 
 
 def verbs_for_row(row: LedgerRow) -> list[str]:

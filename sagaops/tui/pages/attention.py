@@ -77,6 +77,8 @@ def _counts(overview: Overview) -> Iterator[Text]:
         if count := getattr(overview, trouble):
             of_policies = any(getattr(saga, trouble) for saga in overview.sagas if not saga.is_workflow)
             yield link(tally(count, trouble), trouble_place(None, trouble, of_rows=of_policies))
+    if overview.unclaimed_stalled:
+        yield link(tally(overview.unclaimed_stalled, "warning", "unclaimed"), rows_of(None, "is:unclaimed"))
     waiting = overview.attention
     for count, noun, scope in (
         (waiting.get("late"), "late", "Late"),

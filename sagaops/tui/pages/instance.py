@@ -7,26 +7,40 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from sagaops.presenting.labels import label, shown_id
+from sagaops.presenting.outlook import listed_aliases
 from sagaops.presenting.times import relative
 from sagaops.tui.acting.commands import Redirect, key_for
-from sagaops.tui.pages.layout import and_more, command_line, grid, hanging, key_line, spaced, together
+from sagaops.tui.pages.layout import VIEW_ALL, and_more, command_line, facts, grid, hanging, key_line, spaced, together
 from sagaops.tui.pages.tracebacks import error_line, highlighted
 from sagaops.tui.pages.trees import document_tree
-from sagaops.tui.styled_text import MUTED, TONES, badge, dotted, instance_link, one_line, prose, row_link, sign, words
+from sagaops.tui.places import instances_of
+from sagaops.tui.styled_text import (
+    MUTED,
+    TONES,
+    badge,
+    dotted,
+    instance_link,
+    link,
+    one_line,
+    prose,
+    row_link,
+    sign,
+    words,
+)
 from sagaops.tui.widgets.detail import Description
-from sagaops_engine.operating import LedgerRow, Moment, NextStep, Operator, Rollback, SagaInstance
+from sagaops_engine.operating import LedgerRow, Moment, NextStep, Operator, Relative, Rollback, SagaInstance, quote
 
 _MOST_MOMENTS, _MOST_PAYLOADS = 100, 12
 
 
 def describe_instance(operator: Operator, instance: SagaInstance, to_this_ledger: Redirect) -> Description:
-    history, rollback = instance.history(), instance.rollback()
+    history, rollback = instance.history(_MOST_MOMENTS), instance.rollback()
     failing = next((row for row in reversed(history) if row.error and row.failure), None)
     sections = {
         "Why": spaced(*_why(instance, to_this_ledger, not operator.read_only)),
         "Rollback": _rollback(rollback) if rollback.begun else None,
         "Error": traceback_of(failing) if failing else None,
-        "Timeline": _timeline(instance.timeline(), operator.now()),
+        "Timeline": _timeline(instance.timeline(_MOST_MOMENTS), instance.count_rows() > len(history), operator.now()),
         "Context": document_tree(instance.json_context),
         "Payloads": _payloads([row for row in history if row.payload]),
     }
@@ -48,12 +62,31 @@ def _why(instance: SagaInstance, to_this_ledger: Redirect, can_act: bool) -> Ite
     first = [(step, key) for step, key in steps if key and steps[0][1]]
     yield hanging(sign(why.condition), headline)
     yield together(_step(*each, to_this_ledger) for each in first)
+    yield _identity_and_family(instance)
     yield together(hanging(Text("·", MUTED), prose(each, limit=600)) for each in why.sentences[1:])
     yield together(
         one_line(words("→ ", MUTED) + instance_link(each.saga, each.correlation_id, with_saga=True))
         for each in why.near_misses
     )
     yield together(_step(*each, to_this_ledger) for each in steps if each not in first)
+
+
+def _identity_and_family(instance: SagaInstance) -> RenderableType | None:
+    """The links lead from a parent to its children, and back."""
+    children, parent = instance.count_children(), instance.parent
+    child, own = children.holding_up, f"parent:={quote(instance.correlation_id)}"
+    known = {
+        "Waits for": dotted([_link_to(child), badge(children.holding_up_condition or "")]) if child else None,
+        "Children": link(words(str(children), "blue"), instances_of(None, own)) if children.counts else None,
+        "Parent": _link_to(parent) if parent else None,
+        "Aliases": listed_aliases(instance),
+        "Run": f"{instance.run:,}" if instance.run > 1 else None,
+    }
+    return facts(known) if any(known.values()) else None
+
+
+def _link_to(other: Relative) -> Text:
+    return instance_link(other.saga, other.correlation_id, with_saga=True)
 
 
 def _step(step: NextStep, key: str | None, to_this_ledger: Redirect) -> RenderableType:
@@ -76,19 +109,21 @@ def _rollback(rollback: Rollback) -> RenderableType:
     return Group(heading, grid(steps), *(hanging(sign("warning"), prose(each, "yellow")) for each in rollback.warnings))
 
 
-def _timeline(moments: Sequence[Moment], now: datetime) -> RenderableType:
+def _timeline(moments: Sequence[Moment], is_shortened: bool, now: datetime) -> RenderableType:
     shown = moments[-_MOST_MOMENTS:]
     lines = ((words(relative(each.at, now), MUTED), _mark(each), _moment(each)) for each in shown)
-    return Group(*and_more(len(moments) - len(shown)), grid(lines, gap=1, right=[0]))
+    more = [Text(f"… and more. {VIEW_ALL}", MUTED)] if is_shortened else and_more(len(moments) - len(shown))
+    return Group(*more, grid(lines, gap=1, right=[0]))
 
 
 def _mark(moment: Moment) -> Text:
     own = {"transition": Text("◆", "blue"), "operator": Text("@", "magenta"), "attempt": Text("✗", "red")}
+    own["run"] = Text("━", "bold")
     return own.get(moment.kind) or sign(moment.status or "")
 
 
 def _moment(moment: Moment) -> Text:
-    styles = {"transition": "blue", "operator": "magenta", "attempt": MUTED}
+    styles = {"transition": "blue", "operator": "magenta", "attempt": MUTED, "run": "bold reverse"}
     return prose(moment.text, styles.get(moment.kind, ""), 300)
 
 

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from sagaops.presenting.conflicts import difference_lines
 from sagaops.presenting.labels import counted
+from sagaops.presenting.outlook import row_outlook
 from sagaops.presenting.times import relative, stamp
 from sagaops.tui.pages.instance import traceback_of
 from sagaops.tui.pages.layout import facts, spaced
@@ -35,13 +36,14 @@ _MOST_CAUSES = 200
 _MEANINGS = {
     "unrouted": "Nobody handled this event when it came. Replay it once somebody does.",
     "in_doubt": "It may or may not have happened, and never runs again by itself. Find out, then resolve it.",
+    "dropped": "Its instance had set it up for itself, and no longer needs it. Nothing has to be done.",
     "stalled": "It came early, and runs by itself when its state is reached.",
 }
 
 
 def status_of(row: LedgerRow) -> str:
     """For a discarded row or one in backoff, the word that says more than its status."""
-    if row.status == "discarded" and row.reason in ("late", "conflict", "unrouted", "ignored", "skipped"):
+    if row.status == "discarded" and row.reason in ("late", "conflict", "unrouted", "ignored", "skipped", "dropped"):
         return row.reason
     if row.status == "pending" and row.failure:
         return "retrying"
@@ -58,6 +60,8 @@ def remark_on(row: LedgerRow, now: datetime) -> tuple[str, str]:
         return f"{row.attention}, not yet acknowledged", MUTED
     if row.reason == "unrouted":
         return "nobody handled it", MUTED
+    if outlook := row_outlook(row, now):
+        return outlook, MUTED
     if row.due_at and row.due_at > now:
         return f"due {relative(row.due_at, now)}", MUTED
     if row.for_row is not None:
@@ -87,19 +91,23 @@ def _differences(conflict: Conflict) -> RenderableType:
 def _summary(row: LedgerRow, now: datetime, has_instance: bool) -> RenderableType:
     status = status_of(row)
     meaning = f"It {ATTENTION_REASONS[row.attention].explanation}" if row.attention else _MEANINGS.get(status)
+    if row.alias and row.waits_for:
+        meaning = "It runs by itself once a step binds that alias, and becomes unrouted after a week."
     said = [row.summary if row.summary != status else None, meaning]
     headline = Text.assemble(badge(status), "  ", words(row.title, "bold"), "  ", (row.kind, MUTED))
-    owner = words(row.saga)
+    owner, sender = words(row.saga), row.relative
     if has_instance and row.correlation_id:
         owner = one_line(instance_link(row.saga, row.correlation_id, with_saga=True))
     group = row.failure and link(words(row.failure, "blue"), Place("failures", saga=row.saga, key=row.failure))
     known = {
         "For": owner,
+        "From": one_line(instance_link(sender.saga, sender.correlation_id, with_saga=True)) if sender else None,
+        "Alias": str(row.alias or ""),
         "On event": row.event,
         "Event id": row.event_id,
         "Moved": (row.target and row.target != row.source and f"{row.source or 'start'} → {row.target}") or None,
         "Recorded": dotted([words(relative(row.recorded_at, now)), stamp(row.recorded_at)]),
-        "Due": relative(row.due_at, now),
+        "Due": relative(row.due_at or row.scheduled_for, now),
         "Settled": relative(row.settled_at, now),
         "Ran": (row.attempts and dotted([words(counted(row.attempts, "time")), row.worker])) or None,
         "Group": group,

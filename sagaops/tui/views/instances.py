@@ -6,7 +6,8 @@ from typing import ClassVar
 
 from sagaops.display import visible
 from sagaops.presenting.labels import shown_id
-from sagaops.presenting.times import age, relative
+from sagaops.presenting.outlook import instance_outlook
+from sagaops.presenting.times import age
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.verbs import verbs_for_instance
 from sagaops.tui.pages.instance import describe_instance
@@ -63,7 +64,7 @@ def _remark(instance: SagaInstance, now: datetime) -> Cell:
         return cell(f"the code lacks {instance.stranded}")
     if instance.error or instance.reason:
         return cell(instance.error or instance.reason)
-    return f"deadline {relative(instance.deadline, now)}" if instance.deadline else "", MUTED
+    return cell(instance_outlook(instance, now), MUTED)
 
 
 class InstancesView(SearchableView[SagaInstance]):
@@ -73,7 +74,7 @@ class InstancesView(SearchableView[SagaInstance]):
         waits for you. A stalled one holds an event that came too early. The detail pane says why the instance is where
         it is, and what would move it on."""
     EMPTY = "No saga has started yet.\nPublish a start event, and run: sagaops worker"
-    EXAMPLE = "an id, or: is:suspended idle:>2h context.customer_id:881"
+    EXAMPLE = "an id or alias, or: is:suspended idle:>2h context.customer_id:881"
     SCOPES: ClassVar = {
         "All": "",
         "Suspended": "is:suspended",

@@ -36,7 +36,7 @@ class Matches(ItemSource[Item]):
 
     def found(self) -> LazySet[Item]:
         if self._found is None:
-            self._found = self._everything.where(self.text) if self.text else self._everything
+            self._found = self._everything.where(self.text).or_by_alias() if self.text else self._everything
         return self._found
 
     def rank(self, item: Item) -> int:

@@ -7,7 +7,7 @@ from sagaops_engine.decisions import interventions
 from sagaops_engine.decisions.awaiting import fitting_events
 from sagaops_engine.decisions.deploys import as_renamed
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.rows import Row, Status
+from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.operating.actions.base import Forecast
 from sagaops_engine.operating.actions.on_instances import RowAction, require_no_forced_work
 from sagaops_engine.operating.shared.command_lines import option
@@ -40,6 +40,8 @@ class Resume(RowAction):
             return f"A request to {instance.request.name} it is already queued."
         if not row.detail.tries:
             return self.no_row
+        if row.kind == Kind.NOTICE:
+            return "The id of one of its children was taken, and stays so. Skip that child, or cancel."
         if row.key == instance.running_key:
             return f"{row.name} is running."
         if row.status != Status.FAILED and (row.due_at or 0) <= now:

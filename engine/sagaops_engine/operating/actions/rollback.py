@@ -43,6 +43,8 @@ class Cancel(Compensate):
 
 
 def _require_reversible(instance: Instance) -> None:
+    if instance.finished_at is not None and instance.progress.parent and instance.progress.owed:
+        raise NotApplicable(f"It has finished as {instance.state}, and only its parent's rollback can undo it.")
     require_unfinished(instance)
     if instance.kind not in WORKFLOW_KINDS:
         raise NotApplicable("It is a single command, with nothing to undo. Use replay or skip.")
@@ -60,13 +62,23 @@ def rollback_warnings(snapshot: Snapshot, instance: Instance) -> tuple[str, ...]
     head = instance.run_first[0] if instance.run_first else None
     if running := next((row for row in instance.open_rows if row.key == instance.running_key), None):
         warnings.append(f"{running.name} is running. If it commits, {_after_commit(instance, outline, running)}.")
-    elif head and head.detail.tries and head.kind != Kind.TIMER:
+    elif head and head.detail.tries and head.kind not in (Kind.TIMER, Kind.NOTICE) and not head.detail.late:
         warnings.append(
             f"{head.name} was tried and never committed, so it may have had effects that will not be undone. "
             f"If it is resumed first and commits, {_after_commit(instance, outline, head)}."
         )
-    if waiting := [row.name for row in instance.waiting if row is not running]:
-        warnings.append(f"Its waiting events are discarded as late: {listed(dict.fromkeys(waiting))}.")
+    waiting = dict.fromkeys(row.name for row in instance.waiting if row is not running and not row.detail.parent)
+    if discarded := [name for name in waiting if name not in outline.late_steps]:
+        warnings.append(f"Its waiting events are discarded as late: {listed(discarded)}.")
+    if stragglers := [name for name in waiting if name in outline.late_steps]:
+        warnings.append(f"After the rollback, when_late steps run for {listed(stragglers)}.")
+    if scheduled := [row.name for row in instance.scheduled if row.kind == Kind.SCHEDULED]:
+        warnings.append(f"Its scheduled events are dropped: {listed(sorted(scheduled))}.")
+    if (parent := instance.progress.parent) and parent.required:
+        warnings.append(
+            f"It is a required child. Unless its parent ({parent.saga}) has finished, "
+            "that rolls back too, with all its other children."
+        )
     if missing := lost_undo(snapshot, instance):
         warnings.append(f"The current code lacks {missing}, so the rollback will stop there.")
     return tuple(warnings)
@@ -74,12 +86,14 @@ def rollback_warnings(snapshot: Snapshot, instance: Instance) -> tuple[str, ...]
 
 def _after_commit(instance: Instance, outline: Outline, row: Row) -> str:
     """What a rollback can still do about a step or command, once that has committed."""
+    if row.detail.late:
+        return "a rollback has nothing to undo it with"
     if outline.kind is DefinitionKind.PROCESS_MANAGER:
         if row.kind == Kind.EVENT:
             return "its leg fires"
         undo = row.detail.undo and row.detail.undo.name
         must_end = may_end = instance.progress.ending and row is instance.run_first[-1]
-    elif step := outline.step_at.get((as_renamed(instance, outline).state, row.name)):
+    elif step := outline.step_at.get((as_renamed(instance, outline).state, row.trigger)):
         verbs, undo = step.verbs, step.compensate
         targets = [*verbs.jumps, *([step.target] if verbs.falls_through else [])]
         if not targets and not verbs.may_jump_anywhere:

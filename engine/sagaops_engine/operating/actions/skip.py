@@ -1,12 +1,18 @@
 """The action `skip`."""
 
+from collections.abc import Sequence
+
 from sagaops_engine.decisions import interventions
+from sagaops_engine.decisions.aliases import awaited_alias
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.operating.actions.base import Forecast, NotApplicable, Verdict
 from sagaops_engine.operating.actions.on_instances import RowAction
+from sagaops_engine.operating.shared.row_text import name_in_words
+from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
+from sagaops_engine.store.operating import aliases, reading
 from sagaops_engine.store.operating.audit_trail import OutcomeRule
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import Micros
@@ -18,8 +24,30 @@ class Skip(RowAction):
     no_row = "It has no failed or stalled row."
     why_reason_is_needed = "Skipping a compensation records that it was done by hand"
 
+    def decide(
+        self, session: OperatorSession, snapshot: Snapshot, targets: Sequence[Target], for_real: bool
+    ) -> list[Verdict]:
+        """An event that waits for its alias has no instance."""
+        owned = iter(super().decide(session, snapshot, [each for each in targets if each.correlation_id], for_real))
+        loose = reading.bare_rows(snapshot, [t.row_id for t in targets if t.row_id and not t.correlation_id])
+        return [
+            next(owned)
+            if each.correlation_id
+            else self._skip_unclaimed(snapshot, each, loose.get(each.row_id), for_real)
+            for each in targets
+        ]
+
+    def _skip_unclaimed(self, snapshot: Snapshot, target: Target, row: Row | None, for_real: bool) -> Verdict:
+        if row is None or (row.detail.alias is None and not row.correlation_id):
+            return Verdict(target, "It belongs to no instance.")
+        row.detail.note = self.stored_reason
+        is_waiting = awaited_alias(row) and row.settled_at is None
+        if not is_waiting or (for_real and not aliases.skip_unclaimed(snapshot, row)):
+            return Verdict(target, "It no longer waits for its alias.")
+        return Verdict(target, None, "unclaimed", row, f"{row.name} is set aside, and no instance will get it.")
+
     def default_row(self, instance: Instance) -> Row | None:
-        if (head := super().default_row(instance)) and (head.failure or head.passed_over_by):
+        if (head := super().default_row(instance)) and (head.failure or head.passed_over_by or head.detail.awaited):
             return head
         candidates = [row for row in instance.open_rows if row.stalls_at is not None or row.passed_over_by]
         if len(candidates) > 1:
@@ -29,13 +57,19 @@ class Skip(RowAction):
     def refusal(self, instance: Instance, row: Row, now: Micros) -> str | None:
         if row.key == instance.running_key:
             return f"{row.name} is running."
+        if row.detail.awaited:
+            return "It waits for its children to be undone. Act on the child that holds it up."
         is_stuck = row.status == Status.FAILED or row.stalls_at is not None or row.passed_over_by
-        return None if is_stuck and row.kind != Kind.REQUEST else f"{row.name} is neither failed nor stalled."
+        return None if is_stuck and row.kind != Kind.REQUEST else f"{name_in_words(row)} is neither failed nor stalled."
 
     def forecast(self, snapshot: Snapshot, instance: Instance, row: Row) -> Forecast:
         if row.kind == Kind.COMPENSATION:
             return Forecast(f"{row.name} is recorded as done by hand, and the rollback goes on.")
+        if row.kind == Kind.NOTICE:
+            return Forecast("It goes on without that child.")
         warnings = []
+        if row.kind in (Kind.ENTRY, Kind.CHILDREN):
+            warnings.append(f"It stays in {instance.state}. Only an event, its deadline or a rollback can move it on.")
         if row.detail.tries and row.kind != Kind.TIMER:
             warnings.append(f"{row.name} was tried and never committed. No rollback will undo what it may have done.")
         if row.kind == Kind.EVENT and row.key == row.name and instance.kind != DefinitionKind.POLICY:

@@ -67,12 +67,12 @@ def action_step(session: OperatorSession, text: str, action: Action, target: Tar
     return step
 
 
-def publish_step(outline: Outline, event: str, correlation_id: str, rows: int) -> NextStep:
-    """`rows` is how many the instance has, which gives each repeat an event_id of its own."""
-    payload: Any = correlation_id if outline.correlate_by else {}
-    for key in reversed(outline.correlate_by.split(".") if outline.correlate_by else ()):
+def publish_step(outline: Outline, event: str, address: str, newest_row: int) -> NextStep:
+    """`address` is the instance's id, or its alias's value. Its newest row's id gives each repeat its own event_id."""
+    path = outline.correlations[event].path if event in outline.correlations else outline.correlate_by
+    payload: Any = address if path else {}
+    for key in reversed(path.split(".") if path else ()):
         payload = {key: payload}
-    repeats = any(step.repeats for step in outline.steps if step.event == event)
-    identity = ("--event-id", f"by-hand-{rows}-{correlation_id}"[:255]) if repeats else ()
+    identity = ("--event-id", f"by-hand-{newest_row}") if event in outline.repeating_events else ()
     command = command_line("publish", event, "--data", documents.to_text(payload), *identity)
     return NextStep(f"If {event} did happen and was never sent, publish it, with the rest of its payload.", command)

@@ -1,7 +1,7 @@
 """All that has happened to an instance, in one order."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -11,15 +11,21 @@ from msgspec import Struct
 from sagaops_engine.decisions.rows import Discard, Kind, Row, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, RESERVED_STATES, DefinitionKind
 from sagaops_engine.operating.actions.registry import recorded_as
-from sagaops_engine.operating.explain.rollbacks import was_abandoned
-from sagaops_engine.operating.shared.prospects import awaited_states
-from sagaops_engine.operating.shared.row_text import row_title, shown_status
+from sagaops_engine.operating.explain.rollbacks import run_starts, was_abandoned
+from sagaops_engine.operating.shared.prospects import awaited_by
+from sagaops_engine.operating.shared.row_text import (
+    name_in_words,
+    notice_text,
+    row_title,
+    shown_status,
+    undoes_children,
+)
 from sagaops_engine.operating.shared.wording import moment
 from sagaops_engine.store.operating import audit_trail, reading
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import Micros, to_datetime
 
-_RECORDED, _TRIED, _SETTLED, _MOVED = range(4)
+_RECORDED, _TRIED, _RUN_BEGUN, _SETTLED, _MOVED = range(5)
 _ACTION_PHASES = {"before_row": _RECORDED - 1, "during_row": _TRIED, "after_row": _MOVED + 1}
 
 
@@ -32,7 +38,7 @@ class Move(NamedTuple):
 class Moment(Struct, frozen=True, kw_only=True):
     at: datetime
     kind: str
-    """A row's kind, or attempt, transition or operator."""
+    """A row's kind, or attempt, transition, operator or run."""
     name: str
     text: str
     status: str | None = None
@@ -64,9 +70,9 @@ def _moves(snapshot: Snapshot, row: Row) -> list[Move]:
     return [Move(source, target, name) for source, target in pairwise(stops) if target and source != target]
 
 
-def timeline(snapshot: Snapshot, saga: str, correlation_id: str) -> list[Moment]:
+def timeline(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | None = None) -> list[Moment]:
     """Moments at the same time come in the order in which their rows settled."""
-    history = reading.history(snapshot, saga, correlation_id)
+    history = reading.history(snapshot, saga, correlation_id, limit)
     rows = {placed.row.id: placed.row for placed in history}
     causes = rows | reading.bare_rows(
         snapshot, [r.cause_id for r in rows.values() if r.cause_id and r.cause_id not in rows]
@@ -76,16 +82,29 @@ def timeline(snapshot: Snapshot, saga: str, correlation_id: str) -> list[Moment]
         for placed in history
         for phase, each in _RowMoments(snapshot, placed, causes.get(placed.row.cause_id)).moments()
     ]
+    for start, each in _run_boundaries(snapshot, (saga, correlation_id), rows.values()):
+        found.append((each.at, start.sequence or 0, start.id or 0, _RUN_BEGUN, each))
     for item in audit_trail.actions_on(snapshot, saga, correlation_id):
+        if limit and len(rows) >= limit and item.row_id and item.row_id not in rows:
+            continue
         row, each = rows.get(item.row_id), _operator_moment(snapshot, item, rows.get(item.row_id))
         phase = _ACTION_PHASES[recorded_as(item.action).comes]
         found.append((each.at, (row and row.sequence) or math.inf, item.row_id or 0, phase, each))
     return [entry[-1] for entry in sorted(found, key=lambda entry: entry[:-1])]
 
 
+def _run_boundaries(snapshot: Snapshot, key: tuple[str, str], rows: Iterable[Row]) -> Iterator[tuple[Row, Moment]]:
+    """Runs are numbered from the newest, since older ones may have been pruned or left out."""
+    instance = reading.instances_with_keys(snapshot, [key]).get(key)
+    if instance and instance.progress.run:
+        for number, start in zip(range(instance.progress.run + 1, 0, -1), reversed(run_starts(rows)), strict=False):
+            at = to_datetime(start.settled_at or 0)
+            yield start, Moment(at=at, kind="run", name=start.name, text=f"run {number} began")
+
+
 def _operator_moment(snapshot: Snapshot, item: Any, row: Row | None) -> Moment:
     action = item.action.replace("_", "-")
-    text = f"{item.actor} ran {action}{f' on {row.name}' if row and row.kind != Kind.REQUEST else ''}"
+    text = f"{item.actor} ran {action}{f' on {name_in_words(row)}' if row and row.kind != Kind.REQUEST else ''}"
     text += f": {snapshot.masker.free_text(item.reason)}" if item.reason else ""
     text += f" (not taken: {snapshot.masker.free_text(item.refusal)})" if item.refusal else ""
     return Moment(at=to_datetime(item.at), kind="operator", name=action, text=text, row_id=item.row_id)
@@ -94,7 +113,7 @@ def _operator_moment(snapshot: Snapshot, item: Any, row: Row | None) -> Moment:
 class _RowMoments:
     def __init__(self, snapshot: Snapshot, placed: reading.Placed, cause: Row | None) -> None:
         self._snapshot, self._placed, self._row = snapshot, placed, placed.row
-        self._title = row_title(placed.row.name, placed.row.is_undo)
+        self._title = row_title(name_in_words(placed.row), placed.row.is_undo)
         self._status = shown_status(placed, snapshot.now)
         self._cause = cause and (cause.name if cause.saga == placed.row.saga else f"{cause.name} of {cause.saga}")
 
@@ -106,6 +125,7 @@ class _RowMoments:
             yield _RECORDED, self._own(row.recorded_at, f"{self._title} arrived", None)
         for each in row.detail.tries:
             text = f"{self._title} raised {each.error_type}: {each.message}"
+            text = "that child was not started" if row.kind == Kind.NOTICE else text
             status = self._status if row.settled_at is None and each is row.detail.tries[-1] else None
             yield _TRIED, self._following(each.at, "attempt", text, status=status)
         if row.settled_at is not None:
@@ -128,15 +148,40 @@ class _RowMoments:
         row = self._row
         if row.kind == Kind.TIMER:
             return f"the deadline was set for {moment(row.detail.deadline or 0, self._snapshot.now)}"
-        if row.stalls_at is not None:
-            awaited = awaited_states(self._snapshot.outline(row.saga), self._placed.state, row.name)
-            return f"{self._title} arrived early, and waits for {awaited}"
+        awaited = awaited_by(self._snapshot, row, self._placed.state)
+        if row.kind == Kind.SCHEDULED:
+            text = f"{self._title} was scheduled for {moment(row.detail.deadline or 0, self._snapshot.now)}"
+            return f"{text}, and waits for {awaited}" if awaited else text
+        if row.kind == Kind.NOTICE:
+            return notice_text(row)
+        if awaited:
+            return f"{self._title} {'began' if undoes_children(row) else 'arrived early'}, and waits for {awaited}"
         return f"{self._title} {'arrived' if row.kind == Kind.EVENT else 'was queued'}"
+
+    def _processed_text(self) -> str:
+        row = self._row
+        if row.kind == Kind.TIMER:
+            return "the deadline passed"
+        if row.kind == Kind.NOTICE:
+            return notice_text(row)
+        if undoes_children(row):
+            return f"{self._title} was completed"
+        if row.detail.late:
+            return f"{self._title} came late, and its when_late step ran"
+        if row.kind == Kind.SCHEDULED:
+            return f"{self._title} ran as scheduled"
+        if parent := row.detail.parent:
+            return f"{self._title} from its parent {parent.saga} {parent.correlation_id!r} was processed"
+        return f"{self._title} was processed"
 
     def _settled_text(self) -> str:
         row = self._row
         if row.status == Status.PROCESSED:
-            return "the deadline passed" if row.kind == Kind.TIMER else f"{self._title} was processed"
+            return self._processed_text()
+        if row.reason == Discard.DROPPED:
+            return f"{self._title} was dropped, as it was no longer needed"
+        if row.status == Status.FAILED and (row.reason or "").startswith(f"{row.name} failed:"):
+            return f"{self._title} ran out of tries, and its retry policy says to roll back"
         if was_abandoned(row):
             return f"{self._title} was closed by the rollback, and may have had effects"
         if row.kind == Kind.REQUEST:

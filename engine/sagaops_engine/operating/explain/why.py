@@ -5,27 +5,32 @@ from typing import Any
 from sagaops_engine.decisions.attention import ATTENTION_REASONS
 from sagaops_engine.decisions.awaiting import fitting_events
 from sagaops_engine.decisions.deploys import as_renamed
+from sagaops_engine.decisions.kinds import fit_of
 from sagaops_engine.decisions.kinds.base import Direction
 from sagaops_engine.decisions.missing import Part
 from sagaops_engine.decisions.rows import REFUSED_LEG, Discard, Kind, Row, Status
-from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
+from sagaops_engine.decisions.timing import Fit
+from sagaops_engine.definitions.model import CANCELLED, CHILDREN, COMPENSATED
 from sagaops_engine.operating.actions.registry import Action, ActionName
 from sagaops_engine.operating.explain.advice import Explanation, NextStep, action_step, publish_step
 from sagaops_engine.operating.explain.depth_refusals import depth_refusals
+from sagaops_engine.operating.explain.families import count_children, parent_of
 from sagaops_engine.operating.explain.rollbacks import Undo, latest_undos, rollback_of
+from sagaops_engine.operating.queries.filters.syntax import quote
 from sagaops_engine.operating.shared.command_lines import about, command_line
 from sagaops_engine.operating.shared.lookup import NearMiss, near_misses
-from sagaops_engine.operating.shared.prospects import awaited_states, obstacle, stranded_because
-from sagaops_engine.operating.shared.row_text import last_error
+from sagaops_engine.operating.shared.prospects import awaited_by, awaited_states, obstacle, stranded_because
+from sagaops_engine.operating.shared.row_text import counted_children, last_error, name_in_words, notice_text
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import counted, listed, moment, span
-from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating import aliases, reading
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import documents
+from sagaops_engine.values.text import MASK
 from sagaops_engine.values.times import Micros
 
-_MOST_ROWS = 5
+_MOST_ROWS, _MOST_ALIASES = 5, 100
 _PROGRESS = {"done": "done", "skipped": "done by hand", "in_doubt": "in doubt", "owed": "still owed"}
 
 
@@ -68,7 +73,10 @@ class _Explainer:
             self._stranded()
             self._workers()
             self._deadline()
+            self._schedule()
             self._other_events()
+        self._children()
+        self._parent()
         self._refusal()
         self._depth_refusals()
         self._rollback()
@@ -94,15 +102,37 @@ class _Explainer:
     def where(self) -> str:
         if self.instance.is_rolling_back:
             return "while rolling back"
+        if self.instance.finished_at is not None:
+            return "after its end"
         return f"in {self.state}" if self.state else "before its start"
 
     def _finished(self, at: Micros) -> None:
+        if self.head:
+            self._position()
         if self.instance.state in (COMPENSATED, CANCELLED):
             self.say(f"It was rolled back, and finished as {self.state} at {self.at(at)}.")
         else:
             self.say(f"It finished as {self.state} at {self.at(at)}.")
-        if names := listed(row.name for row in self.instance.open_rows) if self.instance.open_rows else None:
-            self.say(f"{names} came after that, and a worker will discard it as late.")
+        fates: dict[str, list[str]] = {}
+        for row in self.instance.open_rows:
+            fates.setdefault(self._fate_after_end(row), []).append(name_in_words(row))
+        for fate, names in fates.items():
+            self.say(f"{listed(dict.fromkeys(names))} came {fate}.")
+        if self.head or any(row.kind == Kind.NOTICE or self._fit(row) is not Fit.LATE for row in self.due):
+            self._workers()
+
+    def _fit(self, row: Row) -> Fit:
+        return fit_of(self.instance, self.outline, row) if row.kind == Kind.EVENT else Fit.LATE
+
+    def _fate_after_end(self, row: Row) -> str:
+        if row.kind == Kind.NOTICE:
+            return "after that, and waits for a worker"
+        fates = {
+            Fit.STRAGGLER: "late, and goes to its when_late step",
+            Fit.NOW: "after that, and opens a new run once its step commits",
+            Fit.EARLY: "after that, and waits for the next run",
+        }
+        return fates.get(self._fit(row), "after that, and a worker will discard it as late")
 
     def _position(self) -> None:
         instance, head = self.instance, self.head
@@ -117,8 +147,13 @@ class _Explainer:
             self._failed(head)
         elif head and head.failure and head not in self.due:
             self._retrying(head)
+        elif head and head.detail.awaited:
+            self.say(f"It is rolling back, and waits for {awaited_by(self.snapshot, head, self.state)}.")
         elif self.due:
-            self.say(f"It is {self.where}, and {self.due[0].name} has been due since {self.at(self.due[0].due_at)}.")
+            first = self.due[0]
+            name = f"its entry step {first.name}" if first.kind == Kind.ENTRY else name_in_words(first)
+            where = "rolling back" if instance.is_rolling_back else self.where
+            self.say(f"It is {where}, and {name} has been due since {self.at(first.due_at)}.")
             if instance.state is None and all(row.name != self.outline.start_event for row in instance.open_rows):
                 self._unstarted()
         elif instance.state is None:
@@ -149,6 +184,8 @@ class _Explainer:
         self.offer("If it did not and should, run it again.", "resolve", row, answer="run_again")
 
     def _failed(self, row: Row) -> None:
+        if row.kind == Kind.NOTICE:
+            return self._child_id_taken(row)
         after = f" after {counted(row.attempts, 'attempt')}" if row.attempts else ""
         self.say(f"It is suspended {self.where}: {row.name} failed{after} with {last_error(row)}")
         self.say(f"The last try was at {self.at(row.detail.tries[-1].at)}. Its failure group is {row.failure}.")
@@ -158,6 +195,14 @@ class _Explainer:
             self.offer(f"If {row.name} has been done by hand, record that and go on.", "skip", row)
         else:
             self.offer(f"If {row.name} should never run, set it aside.", "skip", row)
+        return None
+
+    def _child_id_taken(self, row: Row) -> None:
+        assert row.detail.child
+        saga, correlation_id = row.detail.child
+        self.say(f"It is suspended {self.where}: {notice_text(row)}, so that child was never started.")
+        self.steps.append(NextStep("Look at the instance that has the id.", about("why", saga, [correlation_id])))
+        self.offer("To go on without that child, set this aside.", "skip", row)
 
     def _retrying(self, row: Row) -> None:
         self.say(f"It is retrying {self.where}: attempt {row.attempts} of {row.name} raised {last_error(row)}")
@@ -170,7 +215,22 @@ class _Explainer:
             self.say(f"It never started: {start} was skipped, and would now count as a duplicate.")
         else:
             self.say(f"It has not started: {start} has not come for this id.")
-            self.steps.append(publish_step(self.outline, start, self.instance.correlation_id, len(self.rows)))
+            self._offer_publishing(start)
+
+    def _offer_publishing(self, event: str) -> None:
+        instance, rule = self.instance, self.outline.correlations.get(event)
+        address: str | None = instance.correlation_id
+        if rule and rule.alias:
+            bound = aliases.aliases_of(self.snapshot, instance.saga, instance.correlation_id, _MOST_ALIASES)
+            values = [value for name, value in bound if name == rule.alias]
+            address = next((value for value in values if value != MASK), None)
+            if values:
+                self.say(f"{event} finds it by its {rule.alias}: {listed(map(repr, values[:_MOST_ROWS]), 'or')}.")
+            else:
+                self.say(f"{event} finds an instance by its {rule.alias}, and no step has given this one any.")
+        if address is not None:
+            newest = max((row.id or 0 for row in self.rows), default=0)
+            self.steps.append(publish_step(self.outline, event, address, newest))
 
     def _waiting(self) -> None:
         used = {row.key: row for row in self.rows}
@@ -178,10 +238,26 @@ class _Explainer:
         if self.refused_leg:  # An end event would fit, but it tells of a success that did not happen.
             accepted = {event: way for event, way in accepted.items() if way is not Direction.ENDS_IN_PLACE}
         since = self.at(self.instance.entered_at)
-        if events := [event for event in accepted if event not in used]:
+        progress, join = self.instance.progress, self.outline.joins.get(self.state, [])
+        missing = [event for event in join if event not in progress.stayed]
+        scheduled = [row.name for row in self._scheduled_rows if row.name in accepted]
+        events = [event for event in accepted if event not in (*used, *join, *scheduled)]
+        gathers = (self.state, CHILDREN) in self.outline.step_at and progress.open_children
+        if missing or gathers or scheduled:
+            awaited = f"{progress.open_children:,} of its {counted_children(progress.children)}" if gathers else ""
+            awaited = listed(missing) if missing else awaited or f"the scheduled {listed(scheduled, 'or')}"
+            self.say(f"It has been waiting in {self.state} for {awaited} since {since}.")
+            if missing:
+                had = listed(event for event in join if event not in missing)
+                self.say(f"It moves on once it has had all of {listed(join)}. So far it has had {had}.")
+            if events:
+                self.say(f"Meanwhile it also takes {listed(events, 'or')}.")
+            for event in [event for event in missing if event not in (*used, *scheduled)][:_MOST_ROWS]:
+                self._offer_publishing(event)
+        elif events:
             self.say(f"It has been waiting in {self.state} for {listed(events, 'or')} since {since}.")
             if accepted[events[0]] is not Direction.BACK:
-                self.steps.append(publish_step(self.outline, events[0], self.instance.correlation_id, len(self.rows)))
+                self._offer_publishing(events[0])
         elif self.refused_leg:
             self.say(f"It was unwound after a refusal, and has rested in {self.state} since {since}.")
         else:
@@ -201,7 +277,9 @@ class _Explainer:
         saga, held_up = self.instance.saga, obstacle(self.snapshot, self.instance.saga)
         passed = [row for row in self.due if row.passed_over_by and not self.snapshot.takers(saga, row.passed_over_by)]
         for row in passed[:_MOST_ROWS]:
-            self.say(f"Workers have left {row.name} alone, because their code lacks {row.detail.passed_because}.")
+            self.say(
+                f"Workers have left {name_in_words(row)} alone, because their code lacks {row.detail.passed_because}."
+            )
             self.steps.append(NextStep("Start a worker whose code has it.", command_line("worker")))
             self.offer(f"If {row.name} should never run, or has been done by hand, set it aside.", "skip", row)
         if saga in self.snapshot.pauses:
@@ -224,6 +302,45 @@ class _Explainer:
         elif not (self.head or self.due) and self.instance.state:
             self.say("It has no deadline there.")
 
+    @property
+    def _scheduled_rows(self) -> list[Row]:
+        """The soonest first."""
+        rows = (row for row in self.instance.scheduled if row.kind == Kind.SCHEDULED)
+        return sorted(rows, key=lambda row: row.detail.deadline or 0)
+
+    def _schedule(self) -> None:
+        for row in self._scheduled_rows:
+            if awaited := awaited_by(self.snapshot, row, self.state):
+                self.say(f"{row.name} was scheduled for {self.at(row.detail.deadline)}, and waits for {awaited}.")
+            else:
+                held = " It is held meanwhile." if self.head or self.instance.saga in self.snapshot.pauses else ""
+                self.say(f"{row.name} is scheduled for {self.at(row.detail.deadline)}.{held}")
+
+    def _children(self) -> None:
+        instance, children = self.instance, count_children(self.snapshot, self.instance)
+        if not children.counts:
+            return
+        self.say(f"It has {counted_children(instance.progress.children)}: {children}.")
+        steps = []
+        if child := children.holding_up:
+            condition = (children.holding_up_condition or "").replace("_", " ")
+            self.say(f"The child to look at first is {child}, which is {condition}.")
+            steps.append(NextStep("Look at that child.", about("why", child.saga, [child.correlation_id])))
+        listing = command_line("list", "--where", f"parent:={quote(instance.correlation_id)}")
+        self.steps += [*steps, NextStep("List its children.", listing)]
+
+    def _parent(self) -> None:
+        instance, place = self.instance, self.instance.progress.parent
+        if (parent := parent_of(instance)) is None:
+            return
+        self.say(f"It is a child of {parent}.")
+        if instance.progress.undo_requested and instance.finished_at is None:
+            self.say("Its parent is rolling back, and waits until this child is undone.")
+        elif place and instance.finished_at is None:
+            fate = "so does its parent, unless that has finished" if place.required else "its parent goes on"
+            self.say(f"If it rolls back, {fate}.")
+        self.steps.append(NextStep("Look at its parent.", about("why", parent.saga, [parent.correlation_id])))
+
     def _other_events(self) -> None:
         early = [row for row in self.instance.waiting if row.stalls_at is not None]
         for row in early[:_MOST_ROWS]:
@@ -235,7 +352,9 @@ class _Explainer:
         if len(early) > _MOST_ROWS:
             self.say(f"So it is with {counted(len(early) - _MOST_ROWS, 'more event')}.")
         if self.head and (behind := [row.name for row in self.instance.waiting if row.stalls_at is None]):
-            self.say(f"Waiting behind {self.head.name}: {listed(dict.fromkeys(behind))}.")
+            self.say(f"Waiting behind {name_in_words(self.head)}: {listed(dict.fromkeys(behind))}.")
+        if stragglers := [row.name for row in self.instance.waiting if self._fit(row) is Fit.STRAGGLER]:
+            self.say(f"{listed(dict.fromkeys(stragglers))} came late, and goes to its when_late step in its turn.")
 
     def _refusal(self) -> None:
         if self.refused_leg is None:
@@ -270,13 +389,20 @@ class _Explainer:
         elif self.instance.finished_at is None and not self.instance.must_finish:
             names = ", then ".join(step.name for step in rollback.steps)
             self.say(f"A rollback would run {names}." if names else "A rollback would have nothing to undo.")
-            self.sentences += rollback.warnings[:1] if self.head and self.head.detail.tries else ()
+            was_tried = self.head and self.head.detail.tries and self.head.kind != Kind.NOTICE
+            self.sentences += rollback.warnings[:1] if was_tried else ()
+        elif self.instance.finished_at is not None and rollback.steps:
+            names = ", then ".join(step.name for step in rollback.steps)
+            self.say(f"If its parent rolls back, it is undone too, and runs {names}.")
 
     def _marks(self) -> None:
         marked = [row for row in self.rows if row.attention]
         for row in [row for row in self.rows if row.kind == Kind.REQUEST and row.reason == Discard.LATE][-1:]:
             self.say(f"The request to {row.name} it came too late, and undid nothing.")
         for row in [row for row in marked if row.kind != Kind.REQUEST][:_MOST_ROWS]:
+            if row.kind == Kind.NOTICE:
+                self.say(f"Row {row.id} says that {notice_text(row)}. Reconcile the two by hand.")
+                continue
             self.say(f"{row.name} (row {row.id}) {ATTENTION_REASONS[row.attention or ''].explanation}")
         if marked:
             self.offer(f"Once it is dealt with, take {counted(len(marked), 'row')} off the list to look at.", "ack")

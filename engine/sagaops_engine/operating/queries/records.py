@@ -6,18 +6,21 @@ from typing import Any
 from msgspec import Struct
 
 from sagaops_engine.decisions.instances import Trouble
-from sagaops_engine.decisions.rows import Kind, Status
+from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.definitions.model import CHILDREN
 from sagaops_engine.errors import NotFoundError
 from sagaops_engine.operating.actions.methods import Actable
 from sagaops_engine.operating.explain.advice import Explanation
+from sagaops_engine.operating.explain.families import ChildCounts, Relative, count_children, parent_of
 from sagaops_engine.operating.explain.rollbacks import Rollback, rollback_of
 from sagaops_engine.operating.explain.timeline import Moment, Move, path, timeline
 from sagaops_engine.operating.explain.why import explain
-from sagaops_engine.operating.shared.prospects import awaited_states, stranded_because
-from sagaops_engine.operating.shared.row_text import last_error, row_title, shown_status, when
+from sagaops_engine.operating.shared.paging import require_count
+from sagaops_engine.operating.shared.prospects import awaited_by, stranded_because
+from sagaops_engine.operating.shared.row_text import last_error, notice_text, row_title, shown_status, when
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
-from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating import aliases, reading
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import contexts, headers
 from sagaops_engine.values.times import to_datetime
@@ -34,6 +37,14 @@ class Try(Struct, frozen=True):
     frame: str
     abandoned: bool
     """It was cut off and could not be stopped, so it may still take effect."""
+
+
+class AliasValue(Struct, frozen=True):
+    name: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.value}"
 
 
 class LedgerRow(Struct, Actable, kw_only=True, dict=True):
@@ -67,7 +78,17 @@ class LedgerRow(Struct, Actable, kw_only=True, dict=True):
     target: str | None
     """The states that it moved its instance from and to."""
     waits_for: str | None
-    """What an early event waits for, in words."""
+    """What a parked row waits for, in words: a state, an instance with its alias, or children to be undone."""
+    scheduled_for: datetime | None
+    """The time that a scheduled event was set for."""
+    alias: AliasValue | None
+    """What an event is addressed to, in place of an id."""
+    is_straggler: bool
+    """It came late, and its `when_late` step has it."""
+    notice: str | None
+    """What a notice from a parent or a child says."""
+    relative: Relative | None
+    """The parent or child that a notice is from, or the parent that a child's start is from."""
     passed_because: str | None
     """What the code of the last worker that looked at it lacked."""
     cause_id: int | None
@@ -95,7 +116,7 @@ class LedgerRow(Struct, Actable, kw_only=True, dict=True):
     @property
     def title(self) -> str:
         """Its name for people, which tells an undo from a forward call of the same command."""
-        return row_title(self.name, self.is_undo)
+        return "undo: children" if self.name == CHILDREN else row_title(self.name, self.is_undo)
 
     @property
     def delivered(self) -> bool:
@@ -107,7 +128,7 @@ class LedgerRow(Struct, Actable, kw_only=True, dict=True):
         if self.tries and (self.failure or (self.status == Status.FAILED and not self.reason)):
             return f"{self.tries[-1].error_type}: {self.tries[-1].message}"
         lacking = self.passed_because and f"no worker's code has {self.passed_because}"
-        return self.reason or lacking or (self.waits_for and f"waits for {self.waits_for}")
+        return self.reason or lacking or (self.waits_for and f"waits for {self.waits_for}") or self.notice
 
 
 class SagaInstance(Struct, Actable, kw_only=True, dict=True):
@@ -138,8 +159,22 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
     entered_at: datetime | None
     deadline: datetime | None
     finished_at: datetime | None
+    run: int
+    """Counts from 1. Only a start with `again=True` opens another."""
+    parent: Relative | None
+    children: int
+    """How many this run has started. `open_children` have yet to tell it that they have finished."""
+    open_children: int
     cursor: int
     """Its place in a list, for paging. It changes once, when a worker first looks at the instance."""
+
+    @property
+    def parent_saga(self) -> str | None:
+        return self.parent.saga if self.parent else None
+
+    @property
+    def parent_id(self) -> str | None:
+        return self.parent.correlation_id if self.parent else None
 
     @property
     def json_context(self) -> Any:
@@ -153,7 +188,8 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
     @property
     def condition(self) -> str:
         """The one word that says most about it."""
-        words = ("finished", "in_doubt", "suspended", "stranded", "retrying", "rolling_back", "running", "stalled")
+        # A finished instance can be in trouble too, with a straggler or with the start of its next run.
+        words = ("in_doubt", "suspended", "stranded", "retrying", "finished", "rolling_back", "running", "stalled")
         return next((word for word in words if getattr(self, word)), "waiting" if self.state else "unstarted")
 
     def refresh(self) -> "SagaInstance":
@@ -161,16 +197,32 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
         with self._session.reading() as snapshot:
             return to_saga_instance(self._session, snapshot, stored_instance(snapshot, self.saga, self.correlation_id))
 
-    def history(self) -> list[LedgerRow]:
-        """Its rows, oldest first."""
+    def history(self, limit: int | None = None) -> list[LedgerRow]:
+        """The rows of all its runs, oldest first. A `limit` keeps the newest, and those that are open or marked."""
         with self._session.reading() as snapshot:
-            rows = reading.history(snapshot, self.saga, self.correlation_id)
+            rows = reading.history(snapshot, *self._key, _checked(limit))
             return [to_ledger_row(self._session, snapshot, placed) for placed in rows]
 
-    def timeline(self) -> list[Moment]:
-
+    def count_rows(self) -> int:
         with self._session.reading() as snapshot:
-            return timeline(snapshot, self.saga, self.correlation_id)
+            return reading.count_rows(snapshot, *self._key)
+
+    def timeline(self, limit: int | None = None) -> list[Moment]:
+        """What happened to the rows of `history(limit)`, with its moves and what operators did."""
+        with self._session.reading() as snapshot:
+            return timeline(snapshot, *self._key, _checked(limit))
+
+    def aliases(self, limit: int = 100) -> list[AliasValue]:
+        require_count(limit, "The limit")
+        with self._session.reading() as snapshot:
+            return [AliasValue(*each) for each in aliases.aliases_of(snapshot, *self._key, limit)]
+
+    def count_children(self) -> ChildCounts:
+        """To list them, filter instances by `parent`."""
+        if not self.children:
+            return ChildCounts()
+        with self._session.reading() as snapshot:
+            return count_children(snapshot, reading.whole(snapshot, stored_instance(snapshot, *self._key))[0])
 
     def path(self) -> list[Move]:
         """The moves that it has made, in order."""
@@ -195,6 +247,12 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
         return self.saga, self.correlation_id
 
 
+def _checked(limit: int | None) -> int | None:
+    if limit is not None:
+        require_count(limit, "The limit")
+    return limit
+
+
 def stored_instance(snapshot: Snapshot, saga: str, correlation_id: str) -> reading.StoredInstance:
     for stored in reading.instances_called(snapshot, correlation_id):
         if stored.instance.saga == saga and stored.instance.pruned_at is None:
@@ -204,7 +262,6 @@ def stored_instance(snapshot: Snapshot, saga: str, correlation_id: str) -> readi
 
 def to_ledger_row(session: OperatorSession, snapshot: Snapshot, placed: reading.Placed) -> LedgerRow:
     row, detail, decode = placed.row, placed.row.detail, session.masker.decode
-    is_early = row.kind == Kind.EVENT and row.stalls_at is not None
     shown = LedgerRow(
         **{name: getattr(row, name) for name in _AS_STORED},
         status=shown_status(placed, snapshot.now),
@@ -225,7 +282,12 @@ def to_ledger_row(session: OperatorSession, snapshot: Snapshot, placed: reading.
         recorded_at=to_datetime(row.recorded_at),
         due_at=when(row.due_at),
         settled_at=when(row.settled_at),
-        waits_for=awaited_states(snapshot.outline(row.saga), placed.state, row.name) if is_early else None,
+        waits_for=awaited_by(snapshot, row, placed.state),
+        scheduled_for=when(detail.deadline) if row.kind == Kind.SCHEDULED else None,
+        alias=_alias_of(snapshot, row),
+        is_straggler=detail.late,
+        notice=notice_text(row) if row.kind == Kind.NOTICE and detail.parent else None,
+        relative=_relative_of(row),
         passed_because=detail.passed_because if row.passed_over_by else None,
         event=detail.event,
         for_row=decode(detail.for_row),
@@ -235,6 +297,18 @@ def to_ledger_row(session: OperatorSession, snapshot: Snapshot, placed: reading.
     )
     shown._session = session
     return shown
+
+
+def _alias_of(snapshot: Snapshot, row: Row) -> AliasValue | None:
+    if (alias := row.detail.alias) is None:
+        return None
+    return AliasValue(alias.name, aliases.shown_value(snapshot, row.saga, alias.name, alias.value))
+
+
+def _relative_of(row: Row) -> Relative | None:
+    if row.detail.child:
+        return Relative(*row.detail.child)
+    return Relative(parent.saga, parent.correlation_id) if (parent := row.detail.parent) else None
 
 
 _AS_STORED = (
@@ -269,6 +343,10 @@ def to_saga_instance(session: OperatorSession, snapshot: Snapshot, stored: readi
         entered_at=when(instance.entered_at),
         deadline=when(instance.deadline),
         finished_at=when(instance.finished_at),
+        run=instance.progress.run + 1,
+        parent=parent_of(instance),
+        children=instance.progress.children,
+        open_children=instance.progress.open_children,
         cursor=stored.cursor,
     )
     vars(shown)["_json_context"] = json_context

@@ -4,6 +4,9 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, Self, TypeVar
 
+from msgspec.structs import replace
+
+from sagaops_engine.errors import NotFoundError
 from sagaops_engine.operating.actions.previews import Preview, preview
 from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.queries.filters.checking import check
@@ -14,6 +17,7 @@ from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, to
 from sagaops_engine.operating.shared.paging import Count, Page, Window, require_count
 from sagaops_engine.operating.shared.session import AmbiguousError, OperatorSession, name_of
 from sagaops_engine.operating.shared.targets import Target, TargetSet, Used
+from sagaops_engine.operating.shared.wording import listed
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.arrivals import is_arrival
 from sagaops_engine.store.operating.instance_list import InstanceList
@@ -32,6 +36,10 @@ _IDS_AT_ONCE, _ITEMS_AT_ONCE = 50_000, 250
 
 def _present(path: str) -> Clause:
     return Clause(Word(path), (Word(ANYTHING),))
+
+
+def _is_typed_id(clause: Clause) -> bool:
+    return clause.field.text == "id" and not (clause.negated or clause.comparison)
 
 
 class LazySet(TargetSet, Generic[Item]):
@@ -76,6 +84,12 @@ class LazySet(TargetSet, Generic[Item]):
     def having(self, field: str, *values: object) -> Self:
         """Narrows by one field of the filter language, to any of the values, which need no quoting."""
         return type(self)(self._session, (*self._clauses, clause_for(field, values)))
+
+    def or_by_alias(self) -> Self:
+        """For a search box: if nothing has the id that was typed, the set that takes it for an alias."""
+        clauses = [replace(each, field=Word("alias")) if _is_typed_id(each) else each for each in self._clauses]
+        by_alias = type(self)(self._session, clauses)
+        return by_alias if any(map(_is_typed_id, self._clauses)) and by_alias and not self else self
 
     def of(self, saga: str | type | None) -> Self:
         return self if saga is None else self.having("saga", name_of(saga))
@@ -209,6 +223,15 @@ class InstanceSet(LazySet[SagaInstance]):
             if len(found) > 1:
                 raise AmbiguousError(wanted, [stored.instance.saga for stored in found])
             return to_saga_instance(self._session, snapshot, found[0]) if found else None
+
+    def find_by_alias(self, value: Any) -> SagaInstance | None:
+        """Raises NotFoundError if more than one instance has an alias with that value."""
+        wanted = to_id(value)
+        found = self.having("alias", wanted).page().items
+        if len(found) > 1:
+            holders = listed(f"{each.saga} {each.correlation_id!r}" for each in found)
+            raise NotFoundError(f"{wanted!r} is an alias of {holders}. Give the id of the one that you mean.")
+        return found[0] if found else None
 
     def search(self, snapshot: Snapshot) -> Screened[reading.StoredInstance]:
         return Screened(InstanceList, snapshot, self._terms(snapshot))

@@ -8,8 +8,8 @@ from msgspec import Struct
 from sagaops_engine.errors import InputError, NotFoundError
 from sagaops_engine.operating.shared.session import is_id
 from sagaops_engine.operating.shared.targets import Target
-from sagaops_engine.operating.shared.wording import listed
-from sagaops_engine.store.operating import reading
+from sagaops_engine.operating.shared.wording import listed, moment
+from sagaops_engine.store.operating import aliases, reading
 from sagaops_engine.store.operating.near_ids import near_ids
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.text import to_id
@@ -58,6 +58,12 @@ def not_found(snapshot: Snapshot, correlation_id: str, saga: str | None) -> NotF
             message += f" {instance.saga} has one."
         else:
             message += f" {instance.saga} has rows with that id. See: sagaops events --saga {instance.saga}"
+    for row in reading.bare_rows(snapshot, aliases.ids_awaiting(snapshot, correlation_id, 3)).values():
+        assert row.detail.alias
+        message += (
+            f" {row.name} (row {row.id}) has been waiting since {moment(row.recorded_at, snapshot.now)}"
+            f" for an instance of {row.saga} with that {row.detail.alias.name}."
+        )
     if near := near_misses(snapshot, correlation_id, saga):
         message += f" Did you mean {listed((each.beside(correlation_id) for each in near), 'or')}?"
     return NotFoundError(message)

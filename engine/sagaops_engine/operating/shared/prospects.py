@@ -3,10 +3,12 @@
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.missing import Missing, missing_undo, missing_way_on
 from sagaops_engine.decisions.rollback import planned_compensations
-from sagaops_engine.decisions.rows import Kind
+from sagaops_engine.decisions.rows import Kind, Row
+from sagaops_engine.definitions.model import RESERVED_STATES
 from sagaops_engine.definitions.outline import Outline
+from sagaops_engine.operating.shared.row_text import counted_children, name_in_words
 from sagaops_engine.operating.shared.wording import listed
-from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating import aliases, reading
 from sagaops_engine.store.operating.instance_search import lost_undos
 from sagaops_engine.store.operating.snapshot import Snapshot
 
@@ -15,13 +17,31 @@ def awaited_states(outline: Outline, state: str | None, event: str) -> str:
     """What an early event waits for, in words."""
     if state is None:
         return f"the start event {outline.start_event}"
+    if outline.again and state in (*RESERVED_STATES, *outline.end_states):
+        return "the end of this run" if event == outline.start_event else "the next run"
     states = [each for step in outline.steps if step.event == event for each in step.states if each]
     return f"the state {listed(dict.fromkeys(states), 'or')}" if states else "a definition that handles it"
 
 
+def awaited_by(snapshot: Snapshot, row: Row, state: str | None) -> str | None:
+    """What a parked row waits for, in words, unless that is just its turn."""
+    outline = snapshot.outline(row.saga)
+    if row.settled_at is not None:
+        return None
+    if (alias := row.detail.alias) and not row.correlation_id:
+        value = aliases.shown_value(snapshot, row.saga, alias.name, alias.value)
+        return f"an instance with the {alias.name} {value!r}"
+    if row.detail.awaited:
+        return f"{counted_children(row.detail.awaited)} to be undone"
+    is_early = row.kind == Kind.EVENT and row.stalls_at is not None
+    is_past_its_time = row.kind == Kind.SCHEDULED and (row.detail.deadline or 0) <= snapshot.now
+    is_out_of_place = is_past_its_time and (outline.renamed.get(state or "", state), row.name) not in outline.step_at
+    return awaited_states(outline, state, row.name) if is_early or is_out_of_place else None
+
+
 def owed_names(instance: Instance, outline: Outline) -> list[str]:
     """What a rollback that began now would run, in order."""
-    return [row.name for row in planned_compensations(instance, outline, has_started=instance.state is not None)]
+    return [*map(name_in_words, planned_compensations(instance, outline, has_started=instance.state is not None))]
 
 
 def stranded_because(snapshot: Snapshot, instance: Instance) -> Missing | None:
@@ -40,8 +60,8 @@ def lost_undo(snapshot: Snapshot, instance: Instance) -> Missing | None:
     outline = snapshot.outline(instance.saga)
     owed = [debt.undo.name for debt in reversed(instance.progress.owed) if debt.undo]
     if instance.is_rolling_back:
-        rows = (placed.row for placed in reading.history(snapshot, instance.saga, instance.correlation_id))
-        owed += [row.name for row in rows if row.kind == Kind.COMPENSATION and row.settled_at is None]
+        rows = (placed.row for placed in reading.open_rows(snapshot, instance.saga, instance.correlation_id))
+        owed += [row.name for row in rows if row.kind == Kind.COMPENSATION]
     return next(filter(None, (missing_undo(outline, outline.runnable_commands, name) for name in owed)), None)
 
 

@@ -18,6 +18,8 @@ class Thresholds(Struct, frozen=True, kw_only=True):
     in_doubt: int | None = 0
     stranded: int | None = 0
     stalled: int | None = None
+    unclaimed_stalled: int | None = None
+    """Events that have waited too long for an instance to bind their alias."""
     depth_refusals: int | None = 0
     unacknowledged: int | None = None
     unacknowledged_age: float | None = 900
@@ -54,6 +56,11 @@ _COUNTED = {
     "in_doubt": ("command", "in doubt", ("events", "--status", "in_doubt")),
     "stranded": ("instance", "stranded by a deploy", ("list", "--where", "is:stranded")),
     "stalled": ("instance", "stalled", ("list", "--stalled")),
+    "unclaimed_stalled": (
+        "event",
+        "stalled for want of an alias",
+        ("events", "--where", "is:unclaimed status:stalled"),
+    ),
     "depth_refusals": ("command", "refused by max_depth", ("events", "--where", "attention:depth")),
     "unacknowledged": ("row", "waiting for ack", ("events", "--where", "is:unacknowledged")),
 }

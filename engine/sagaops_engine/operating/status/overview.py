@@ -13,7 +13,7 @@ from sagaops_engine.operating.shared.paging import Count
 from sagaops_engine.operating.shared.prospects import obstacle
 from sagaops_engine.operating.shared.row_text import when
 from sagaops_engine.operating.status.charts import by_state
-from sagaops_engine.store.operating import counting, reading
+from sagaops_engine.store.operating import aliases, counting, reading
 from sagaops_engine.store.operating.instance_search import count_stranded
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import SECOND, to_datetime
@@ -44,6 +44,10 @@ class SagaStatus(Struct, kw_only=True):
     """When the oldest of those rows began to wait for `ack`."""
     depth_refusals: int = 0
     """Those among them that were refused for lying deeper than `max_depth`."""
+    unclaimed: int = 0
+    """Events that wait for an instance to bind their alias. They are counted up to the same cap as `due`."""
+    unclaimed_stalled: int = 0
+    """Those among them that have waited for too long."""
     due: Count = Count(0)
     """Rows that want a worker and have none."""
     lag: float | None = None
@@ -138,6 +142,14 @@ class Overview(Struct, frozen=True):
         return self._sum("unacknowledged")
 
     @property
+    def unclaimed(self) -> int:
+        return self._sum("unclaimed")
+
+    @property
+    def unclaimed_stalled(self) -> int:
+        return self._sum("unclaimed_stalled")
+
+    @property
     def depth_refusals(self) -> int:
         return self._sum("depth_refusals")
 
@@ -157,6 +169,8 @@ def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
     _count_states(snapshot, statuses)
     attention = _count_trouble(snapshot, statuses)
     blocked = [work for status in statuses.values() for work in _count_due(snapshot, status, cap)]
+    for status in statuses.values():
+        status.unclaimed, status.unclaimed_stalled = aliases.count_unclaimed(snapshot, status.name, cap)
     running = _running_tries(snapshot)
     for each in reversed(running):
         if each.saga in statuses:

@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import BigInteger, False_, and_, false, literal, select, true, tuple_
 
 from sagaops_engine.decisions.rows import UNADDRESSED, Kind
-from sagaops_engine.store.operating import json_paths
+from sagaops_engine.store.operating import children, json_paths
 from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.row_search import OWNER
 from sagaops_engine.store.operating.searching import LAST_ID, Condition, Lane, Search, Term, Test, elapsed, with_id
@@ -101,6 +101,8 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
             return Condition(_has_sibling(unindexed(_sibling.c.attention).is_not(None)))
         case "is" if value in ("active", "unstarted"):
             return Condition(true())
+        case "parent":
+            return Condition(children.is_child_of(snapshot, ledger.c.detail, value))
         case "event":
             return Condition(_has_sibling(_sibling.c.name == value))
         case "payload":

@@ -17,7 +17,9 @@ from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger
 
-OWN_REASONS = frozenset((Discard.LATE, Discard.CONFLICT, Discard.UNROUTED, Discard.IGNORED, Discard.SKIPPED))
+OWN_REASONS = frozenset(
+    (Discard.LATE, Discard.CONFLICT, Discard.UNROUTED, Discard.IGNORED, Discard.SKIPPED, Discard.DROPPED)
+)
 """The engine's own words, which quote nothing."""
 
 _KEY = ("saga", "correlation_id")

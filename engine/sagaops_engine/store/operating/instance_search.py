@@ -17,7 +17,7 @@ from sagaops_engine.definitions.model import (
     WORKFLOW_KINDS,
     DefinitionKind,
 )
-from sagaops_engine.store.operating import json_paths
+from sagaops_engine.store.operating import aliases, children, json_paths
 from sagaops_engine.store.operating.planning import hopping, unindexed
 from sagaops_engine.store.operating.searching import (
     Condition,
@@ -56,6 +56,10 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
             return Condition(_in_state(snapshot, value))
         case "id":
             return with_id(instances.c.correlation_id, term, value)
+        case "alias":
+            return aliases.instances_with_alias(snapshot, value)
+        case "parent":
+            return children.with_parent(snapshot, value)
         case "is":
             return _being(snapshot, value)
         case "failure":
@@ -220,7 +224,8 @@ def _lanes_of(snapshot: Snapshot, saga: str, terms: Sequence[Term]) -> list[Lane
 def _may_match(snapshot: Snapshot, saga: str, state: str | None, field: str, value: str) -> bool:
     if field == "state":
         return state is not None and value in (state, snapshot.current_name(saga, state))
-    if field == "saga" or value == "unacknowledged":
+    # A finished instance can still have a straggler, or the start of its next run.
+    if field == "saga" or value in ("unacknowledged", "suspended", "retrying", "running", "stalled"):
         return True
     only = {"unstarted": (None,), "rolling_back": (COMPENSATING,), "rolled_back": (COMPENSATED, CANCELLED)}
     if value in only:

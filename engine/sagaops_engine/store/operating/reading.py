@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import func, select
+from sqlalchemy import func, or_, select
 
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.rows import Row, Status
+from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
@@ -22,6 +22,8 @@ from sagaops_engine.store.schema import instances, ledger
 from sagaops_engine.values.times import Micros
 
 _KEY = ("saga", "correlation_id")
+_NEWEST_ROWS, _NEWEST_NOTICES = 100, 10
+_kind = unindexed(ledger.c.kind)
 
 
 class StoredInstance(Struct):
@@ -114,8 +116,42 @@ def read_rows(snapshot: Snapshot, *tests: Test) -> list[Placed]:
     return sorted(placed, key=lambda each: each.cursor)
 
 
-def history(snapshot: Snapshot, saga: str, correlation_id: str) -> list[Placed]:
-    return read_rows(snapshot, ledger.c.correlation_id == correlation_id, ledger.c.saga == saga)
+def _rows_of(saga: str, correlation_id: str) -> Test:
+    return (ledger.c.correlation_id == correlation_id) & (ledger.c.saga == saga)
+
+
+def _newest_ids(snapshot: Snapshot, its: Test, test: Test, limit: int) -> Sequence[int]:
+    return snapshot.column(select(ledger.c.id).where(its, test).order_by(unindexed(ledger.c.id).desc()).limit(limit))
+
+
+def history(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | None = None) -> list[Placed]:
+    """All of an instance's rows. With a `limit`, so many of the newest, and any older that are open or marked.
+
+    Only a few of those are notices, or the reports of many children would push out all that the parent did itself.
+    """
+    its = _rows_of(saga, correlation_id)
+    if limit is None or count_rows(snapshot, saga, correlation_id, limit + 1) <= limit:
+        return read_rows(snapshot, its)
+    is_set = [unindexed(column).is_not(None) for column in ledger.c["target", "failure", "attention"]]
+    is_routine_notice = (_kind == Kind.NOTICE) & ~or_(*is_set)
+    is_unresolved = or_(unindexed(ledger.c.settled_at).is_(None), *is_set[1:])
+    parts = {
+        ~is_routine_notice: limit,
+        is_routine_notice: min(limit, _NEWEST_NOTICES),
+        is_unresolved & ~is_routine_notice: limit,
+        is_set[1]: limit,
+    }
+    ids = {each for test, most in parts.items() for each in _newest_ids(snapshot, its, test, most)}
+    return rows_with_ids(snapshot, list(ids))
+
+
+def count_rows(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | None = None) -> int:
+    rows = select(ledger.c.id).where(_rows_of(saga, correlation_id), IS_SHOWN).limit(limit)
+    return int(snapshot.scalar(select(func.count()).select_from(rows.subquery())))
+
+
+def open_rows(snapshot: Snapshot, saga: str, correlation_id: str) -> list[Placed]:
+    return read_rows(snapshot, _rows_of(saga, correlation_id), ledger.c.settled_at.is_(None))
 
 
 def rows_with_ids(snapshot: Snapshot, ids: Sequence[int]) -> list[Placed]:
@@ -149,9 +185,26 @@ def row_keys(snapshot: Snapshot, ids: Sequence[int]) -> Sequence[tuple[int, str,
 
 
 def whole(snapshot: Snapshot, stored: StoredInstance) -> tuple[Instance, list[Row]]:
-    """The instance with its open rows attached, and all of its rows, oldest first."""
+    """The instance with its open rows attached, and the rows that explain it, oldest first.
+
+    Those are the newest, and of a long history's others only the few that can still matter.
+    """
     instance = stored.instance
-    rows = [placed.row for placed in history(snapshot, instance.saga, instance.correlation_id)]
+    key = instance.saga, instance.correlation_id
+    its, outline = _rows_of(*key), snapshot.outline(instance.saga)
+    tests = [its]
+    if count_rows(snapshot, *key, _NEWEST_ROWS + 1) > _NEWEST_ROWS:
+        is_start = ledger.c.source.is_(None) & ledger.c.target.is_not(None)
+        undoes = _kind.in_((Kind.COMPENSATION, Kind.REQUEST))
+        matters = or_(
+            unindexed(ledger.c.id).in_(_newest_ids(snapshot, its, _kind != Kind.NOTICE, _NEWEST_ROWS)),
+            unindexed(ledger.c.id).in_(_newest_ids(snapshot, its, is_start | undoes, _NEWEST_ROWS)),
+            unindexed(ledger.c.settled_at).is_(None),
+            unindexed(ledger.c.attention).is_not(None),
+            unindexed(ledger.c.key).in_(outline.steps_for),  # An event that runs once is keyed by its name.
+        )
+        tests.append(matters)
+    rows = [placed.row for placed in read_rows(snapshot, *tests)]
     for row in rows:
         if row.settled_at is None:
             instance.attach(row)

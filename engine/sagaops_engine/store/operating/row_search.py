@@ -8,7 +8,7 @@ from sqlalchemy import and_, exists, literal_column, select, true, tuple_, union
 
 from sagaops_engine.decisions.rows import Kind, Status
 from sagaops_engine.definitions.model import DefinitionKind
-from sagaops_engine.store.operating import json_paths
+from sagaops_engine.store.operating import aliases, json_paths
 from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.searching import (
     Condition,
@@ -59,6 +59,8 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
         case "failure" | "attention":
             column = ledger.c[term.field]
             return Condition(unindexed(column) == value, lambda: [Lane(true(), term.field, (column, value))], 2)
+        case "alias":
+            return aliases.rows_with_alias(snapshot, value)
         case "status":
             return _with_status(snapshot, value)
         case "is":
@@ -122,6 +124,8 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
             return Condition(unindexed(ledger.c.due_at) <= snapshot.now, partial(_due, snapshot), 4)
         case "passed_over":
             return Condition(ledger.c.passed_over_by.is_not(None), partial(_due, snapshot), 4)
+        case "unclaimed":
+            return Condition(aliases.IS_UNCLAIMED, lambda: [Lane(aliases.IS_UNCLAIMED)], 3)
         case "reaction":
             return _reactions(snapshot)
         case "outbox":

@@ -13,7 +13,7 @@ from sagaops_engine.store.operating import failure_groups
 from sagaops_engine.store.operating.snapshot import Snapshot
 
 _DURATIONS = ("5m", "1h", "1d", "7d")
-_REASONS = (Discard.LATE, Discard.CONFLICT, Discard.UNROUTED, Discard.IGNORED, Discard.SKIPPED)
+_REASONS = (Discard.LATE, Discard.CONFLICT, Discard.UNROUTED, Discard.IGNORED, Discard.SKIPPED, Discard.DROPPED)
 
 
 class Completion(Struct, frozen=True):
@@ -75,5 +75,6 @@ def _values(snapshot: Snapshot, subject: Subject, head: re.Match[str], earlier: 
 def _row_names(snapshot: Snapshot) -> list[str]:
     names = {name for name, outline in snapshot.outlines.items() if outline.effect}
     for outline in snapshot.outlines.values():
-        names.update(outline.compensations, outline.end_events, (step.event for step in outline.steps))
+        names.update(outline.compensations, outline.steps_for)
+        names.update(step.name for step in outline.steps if step.event not in outline.steps_for)
     return sorted(filter(str.isprintable, names))

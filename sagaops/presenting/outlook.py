@@ -1,0 +1,35 @@
+"""A few words about an instance or a row that is in no trouble, for a list or a page."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from sagaops.presenting.labels import counted, shown_id
+from sagaops.presenting.times import relative, stamp
+
+if TYPE_CHECKING:
+    from sagaops_engine.operating import LedgerRow, SagaInstance
+
+_MOST_ALIASES = 10
+
+
+def instance_outlook(instance: "SagaInstance", now: datetime) -> str:
+    children = counted(instance.children, "child", "children")
+    parts = (
+        instance.open_children and f"{instance.open_children:,} of {children} open",
+        instance.deadline and f"deadline {relative(instance.deadline, now)}",
+        instance.parent and f"child of {shown_id(instance.parent.correlation_id)}",
+        instance.run > 1 and f"run {instance.run:,}",
+    )
+    return ", ".join(part for part in parts if part)
+
+
+def row_outlook(row: "LedgerRow", now: datetime | None) -> str:
+    """Without `now`, it gives the time itself."""
+    if row.scheduled_for and row.status == "pending":
+        return f"scheduled, due {relative(row.scheduled_for, now) if now else stamp(row.scheduled_for)}"
+    return "late, for its when_late step" if row.is_straggler else ""
+
+
+def listed_aliases(instance: "SagaInstance") -> str:
+    found = instance.aliases(_MOST_ALIASES + 1)
+    return ", ".join([*map(str, found[:_MOST_ALIASES]), *["…"] * (len(found) > _MOST_ALIASES)])

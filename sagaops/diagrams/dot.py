@@ -58,7 +58,7 @@ def _graph(diagram: Diagram) -> Any:
         edge_attr={"fontname": _FONT, "fontsize": "10", "arrowsize": "0.7"},
     )
     graph.attr(label=_label([(diagram.title, "title")]), rankdir="LR" if diagram.is_system else "TB", ranksep="0.4")
-    ids = diagram.ids()
+    ids, loops = diagram.ids(), diagram.loops()
     for number, (group, nodes) in enumerate(diagram.groups().items()):
         part = graphviz.Digraph(None if group is None else f"cluster_{number}")
         if group is not None:
@@ -66,16 +66,17 @@ def _graph(diagram: Diagram) -> Any:
                 label=_label([(group, "title")]), labeljust="l", fontsize="13", style="rounded", color=palette.FAINT
             )
         for node in nodes:
-            part.node(ids[node.key], **_node_attributes(diagram, node))
+            part.node(ids[node.key], **_node_attributes(diagram, node, loops[node.key]))
         graph.subgraph(part)
-    for edge in diagram.edges:
+    for edge in diagram.arrows:
         graph.edge(ids[edge.source], ids[edge.target], **_edge_attributes(diagram, edge))
     return graph
 
 
-def _node_attributes(diagram: Diagram, node: Node) -> dict[str, str]:
+def _node_attributes(diagram: Diagram, node: Node, loops: list[str]) -> dict[str, str]:
     fill, outline = palette.node_colours(diagram, node)
     lines = [(node.label, "event" if node.kind is NodeKind.EVENT else "title"), (node.note, "note"), *node.badges]
+    lines += [(loop, "note") for loop in loops]
     attributes = {"label": _label(lines), "fillcolor": fill, "color": outline, **_SHAPES.get(node.kind, {})}
     if node.is_current or node.suspended:
         attributes["penwidth"] = "2.5"

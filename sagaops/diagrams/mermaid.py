@@ -29,8 +29,7 @@ _MEANINGFUL = re.compile(
 
 
 def to_mermaid(diagram: Diagram) -> str:
-    ids = diagram.ids()
-    arrows = [edge for edge in diagram.edges if edge.source != edge.target]
+    ids, arrows = diagram.ids(), diagram.arrows
     lines = [
         *_nodes(diagram, ids),
         *(f"{ids[edge.source]} {_arrow(edge)} {ids[edge.target]}" for edge in arrows),
@@ -45,9 +44,9 @@ def _quoted(lines: Iterable[str]) -> str:
 
 
 def _nodes(diagram: Diagram, ids: dict[str, str]) -> Iterator[str]:
-    leaving = diagram.edges_from()
+    loops = diagram.loops()
     for number, (group, nodes) in enumerate(diagram.groups().items()):
-        lines = [ids[node.key] + _shape(node, leaving[node.key]) for node in nodes]
+        lines = [ids[node.key] + _shape(node, loops[node.key]) for node in nodes]
         if group is None:
             yield from lines
         else:
@@ -55,10 +54,8 @@ def _nodes(diagram: Diagram, ids: dict[str, str]) -> Iterator[str]:
             yield from (f"classDef d{number} fill:none,stroke:{palette.FAINT}", f"class g{number} d{number}")
 
 
-def _shape(node: Node, leaving: list[Edge]) -> str:
-    """What stays in a state is written inside it, because Mermaid lays a loop's label over its neighbours'."""
-    loops = (" · ".join(text for text, _ in edge.captions) for edge in leaving if edge.target == node.key)
-    label = _quoted([node.label, node.note, *(text for text, _ in node.badges), *(f"↺ {loop}" for loop in loops)])
+def _shape(node: Node, loops: list[str]) -> str:
+    label = _quoted([node.label, node.note, *(text for text, _ in node.badges), *loops])
     return _SHAPES.get(node.kind, "({})").format(label)
 
 

@@ -9,8 +9,11 @@ from sagaops.presenting.labels import label
 START: Final = "\0start"
 ANY_STATE: Final = "\0any"
 ELSEWHERE: Final = "\0computed"
+TOO_LATE: Final = "\0late"
 ENDED: Final = "\0ended"
 """The keys of the nodes that are not states. No name can hold NUL."""
+
+PARENT_OF: Final = "parent of"
 
 
 class NodeKind(Enum):
@@ -86,6 +89,7 @@ class Edge:
     note: str = ""
     undo: str | None = None
     actions: tuple[NodeAction, ...] = ()
+    is_join: bool = False
     count: int = 0
     on_path: bool = False
 
@@ -124,6 +128,19 @@ class Diagram:
         for edge in self.edges:
             edges[edge.source].append(edge)
         return edges
+
+    @property
+    def arrows(self) -> list[Edge]:
+        """The edges that a picture draws as lines."""
+        return [edge for edge in self.edges if edge.source != edge.target]
+
+    def loops(self) -> dict[str, list[str]]:
+        """By node, what stays in it. Pictures write that inside it, since their layouts cross a loop's label."""
+        loops: dict[str, list[str]] = {key: [] for key in self.nodes}
+        for edge in self.edges:
+            if edge.source == edge.target:
+                loops[edge.source].append(f"↺ {' · '.join(text for text, _ in edge.captions)}")
+        return loops
 
     def groups(self) -> dict[str | None, list[Node]]:
         groups: dict[str | None, list[Node]] = {}

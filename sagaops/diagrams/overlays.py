@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from sagaops.diagrams.model import ANY_STATE, ELSEWHERE, START, Diagram, Edge, EdgeKind, Node
 from sagaops.diagrams.workflow import add_missing_nodes, declared_diagram, node_for, rollback_edge
+from sagaops_engine.decisions.children import Notice
 from sagaops_engine.decisions.interventions import CANCEL, COMPENSATE
 from sagaops_engine.decisions.rows import REFUSED_LEG
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
@@ -14,6 +15,8 @@ from sagaops_engine.errors import InputError
 
 PathMove: TypeAlias = tuple[str | None, str | None, str]
 """Source, target and the name of the row that led there. No source is a start, and no target a pruning."""
+
+_NOTICES = {Notice.UNDO: "its parent rolls back", Notice.ROLLED_BACK: "a child rolls back"}
 
 
 @dataclass(frozen=True)
@@ -115,7 +118,7 @@ class _Marker:
             edge = replace(like, source=source, target=target, note=note, count=0, on_path=False)
         else:
             note = "operator" if name in (CANCEL, COMPENSATE) else ""
-            edge = Edge(source, target, EdgeKind.OBSERVED, name, name, note=note)
+            edge = Edge(source, target, EdgeKind.OBSERVED, _NOTICES.get(name, name), name, note=note)
         own.append(edge)
         self.diagram.edges.append(edge)
         return edge

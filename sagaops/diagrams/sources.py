@@ -34,8 +34,10 @@ def _counts(operator: "Operator", name: str) -> Counts:
 
 
 def instance_diagram(operator: "Operator", instance: "SagaInstance") -> Diagram:
-    """The path that an instance has taken, and where it is."""
+    """The path that an instance has taken in its newest run, and where it is."""
     moves = [(row.source, row.target, row.name) for row in instance.history() if row.target]
+    starts = [position for position, (source, _, _) in enumerate(moves) if source is None]
+    moves = moves[max(starts, default=0) :]
     trail = Trail(instance.correlation_id, instance.state, moves, instance.suspended, instance.stalled)
     return workflow_diagram(operator.outline(instance.saga), trail)
 

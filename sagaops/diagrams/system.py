@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
-from sagaops.diagrams.model import Diagram, Edge, EdgeKind, Node, NodeKind
+from sagaops.diagrams.model import PARENT_OF, Diagram, Edge, EdgeKind, Node, NodeKind
 from sagaops.diagrams.overlays import Counts
 from sagaops_engine.definitions.commands import REFUSED, domain_of
-from sagaops_engine.definitions.model import WORKFLOW_KINDS, DefinitionKind
+from sagaops_engine.definitions.model import CHILDREN, ENTRY, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 
 
@@ -43,6 +43,8 @@ class _System:
             self._link(name, self._event(event, outline.domain), "emits")
         for event in outline.publishes:
             self._link(name, self._event(event, None), "publishes")
+        for child in dict.fromkeys(saga for verbs in outline.all_verbs for saga in verbs.children if saga):
+            self._link(name, self.diagram.add(Node(child, child, NodeKind.PLACEHOLDER, "not declared")).key, PARENT_OF)
         if outline.trigger:
             self._link(name, self._command(outline.trigger), "runs, for each row" if outline.for_each else "runs")
         for each in (each for step in outline.steps for each in step.commands):
@@ -51,7 +53,9 @@ class _System:
                 self._link(name, self._command(each.undo), "undoes with", EdgeKind.UNDO)
 
     def _link_input(self, outline: Outline) -> None:
-        events = {step.event: "" for step in outline.steps if step.event != REFUSED}
+        scheduled = {event for verbs in outline.all_verbs for event in verbs.schedules}
+        heard = (step.event for step in outline.steps if step.event not in (REFUSED, ENTRY, CHILDREN))
+        events = {event: "scheduled" if event in scheduled else "" for event in heard}
         events |= dict.fromkeys(outline.end_events, "ends on")
         if start := outline.start_event:
             events.pop(start, None)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from sagaops.diagrams.drawing import Drawing, Pen, cut, packed
-from sagaops.diagrams.model import Diagram, Edge, EdgeKind, Node, NodeKind
+from sagaops.diagrams.model import PARENT_OF, Diagram, Edge, EdgeKind, Node, NodeKind
 
 _ORDER = (NodeKind.WORKFLOW, NodeKind.POLICY, NodeKind.COMMAND)
 _VERB_WIDTH = 12
@@ -47,6 +47,7 @@ class SystemListing:
         for number, edge in enumerate(edges, 1):
             last, incoming = number == len(edges), edge.target == node.key
             verb, _, manner = (edge.label or "on").partition(", ")
+            verb = "child of" if incoming and verb == PARENT_OF else verb
             role = "undo" if edge.kind is EdgeKind.UNDO else "note"
             stem = pen(f"{'╰' if last else '├'}{'◀─' if incoming else '─▶'} ", "line") + pen(
                 verb.ljust(_VERB_WIDTH), role

@@ -84,7 +84,10 @@ class Column:
             pen(low_left + bar + foot + rest + low_right, role),
         ]
         self.arrivals[node.key] = len(self.lines) + 1
-        badges = [*(pen(*badge) for badge in node.badges), pen(node.note, "fail")]
+        badges = [
+            *(pen(*badge) for badge in node.badges),
+            pen(node.note, "fail" if node.kind is NodeKind.PLACEHOLDER else "note"),
+        ]
         room = self.width - self.name_width - 5
         beside = list(packed(badges, room, gap="  "))
         if len(beside) > 1 or any(badge.cell_len > room for badge in badges):
@@ -106,7 +109,10 @@ class Column:
 
     def _edges(self, node: Node) -> list[Edge]:
         """Draws what leaves a state, and returns the edges that go straight down. Those come last."""
-        edges = sorted(self.leaving[node.key], key=lambda edge: (self._goes_down(edge), edge.target != edge.source))
+        edges = sorted(
+            self.leaving[node.key],
+            key=lambda edge: (self._goes_down(edge), edge.target != edge.source, not edge.is_join),
+        )
         down = [edge for edge in edges if self._goes_down(edge)]
         for number, edge in enumerate(edges, 1):
             goes_on = number < len(edges) or bool(down)
@@ -132,8 +138,9 @@ class Column:
         target = "roll back" if edge.target == COMPENSATING else self.diagram.nodes[edge.target].label
         says_target = edge.target != edge.source and not self._goes_down(edge)
         role = "note" if aside else _EDGE_ROLES.get(edge.kind, "event")
+        conjunction = ("and " if edge.is_join else "or ") if is_alternative else ""
         pieces = [
-            pen(("or " if is_alternative else "") + edge.label, "event" if role == "fail" else role),
+            pen(conjunction + edge.label, "event" if role == "fail" else role),
             pen(edge.step and f"· {edge.step}", "note"),
             pen(f"→ {target}" if says_target else "", "note" if aside else self._role(edge, "jump")),
             pen(f"({edge.note})" if edge.note and edge.kind is not EdgeKind.FAIL else "", "note"),

@@ -118,7 +118,7 @@ def test_graphviz_draws_every_name_as_it_is(name):
     svg = ElementTree.fromstring(render(DIAGRAMS[name], "svg"))
     texts = {text.text.replace("\xa0", " ") for text in svg.findall(".//{*}text")}
     assert texts >= ({'OrderSaga <a> "b"\\x1b\\n\\uffff', "◀ here"} if name == "path" else set(AWKWARD_NAMES))
-    assert len(svg.findall(".//{*}g[@class='edge']")) == len(DIAGRAMS[name].edges)
+    assert len(svg.findall(".//{*}g[@class='edge']")) == len(DIAGRAMS[name].arrows)
 
 
 def test_png():

@@ -61,7 +61,8 @@ def graph_counts(snapshot: Snapshot, saga: str) -> GraphCounts:
     for name, state, count in counting.stalled(snapshot):
         stalled[current(state)] += count * (name == saga)
     for (source, target, name), times in moves.items():
-        if target and current(source) != current(target):
+        is_renaming = source != target and current(source) == current(target)
+        if target and not is_renaming:
             edges[current(source), current(target), snapshot.current_name(saga, name)] += times
     return GraphCounts(states, dict(+suspended), dict(+stalled), dict(edges))
 

@@ -46,13 +46,16 @@ class InstanceFilter:
     suspended: Annotated[bool, which("--suspended", "With a failed or in-doubt row.")] = False
     stalled: Annotated[bool, which("--stalled", "With an early event that has waited too long.")] = False
     active: Annotated[bool, which("--active", "Not finished.")] = False
+    parent: Annotated[str | None, which("--parent", "A child of the instance with this id.", "ID")] = None
     failure: FailureOption = None
     where: Annotated[list[str] | None, which("--where", "A filter, such as 'state:paid idle:>2h'.", "FILTER")] = None
 
     @property
     def looks_at_instances(self) -> bool:
         """Whether it asks for more than a row could tell."""
-        return bool(self.state or self.suspended or self.stalled or self.active or self.where)
+        return bool(
+            self.state or self.suspended or self.stalled or self.active or self.where or self.parent is not None
+        )
 
     def instances(self, operator: "Operator") -> "InstanceSet":
         found = operator.instances(self.saga)
@@ -61,6 +64,8 @@ class InstanceFilter:
         for condition in ("suspended", "stalled", "active"):
             if getattr(self, condition):
                 found = found.having("is", condition)
+        if self.parent is not None:
+            found = found.having("parent", self.parent)
         if self.failure:
             found = found.having("failure", *self.failure)
         for text in self.where or ():

@@ -202,7 +202,7 @@ def test_why_leads_from_a_parent_to_the_child_that_holds_it_up_and_back(operator
         Relative("Line", "y"),
     )
     assert basket.why().headline.startswith("It has been waiting in picking for 2 of its 3 children")
-    assert commands(basket)[:2] == ["sagaops why y --saga Line", "sagaops list --where parent:=a"]
+    assert commands(basket)[:2] == ["sagaops why y --saga Line", "sagaops list --parent a"]
     assert (line.parent, "sagaops why a --saga Basket" in commands(line)) == (Relative("Basket", "a"), True)
 
 

@@ -16,8 +16,7 @@ from sagaops_engine.operating.explain.advice import Explanation, NextStep, actio
 from sagaops_engine.operating.explain.depth_refusals import depth_refusals
 from sagaops_engine.operating.explain.families import count_children, parent_of
 from sagaops_engine.operating.explain.rollbacks import Undo, latest_undos, rollback_of
-from sagaops_engine.operating.queries.filters.syntax import quote
-from sagaops_engine.operating.shared.command_lines import about, command_line
+from sagaops_engine.operating.shared.command_lines import about, command_line, option
 from sagaops_engine.operating.shared.lookup import NearMiss, near_misses
 from sagaops_engine.operating.shared.prospects import awaited_by, awaited_states, obstacle, stranded_because
 from sagaops_engine.operating.shared.row_text import counted_children, last_error, name_in_words, notice_text
@@ -326,7 +325,7 @@ class _Explainer:
             condition = (children.holding_up_condition or "").replace("_", " ")
             self.say(f"The child to look at first is {child}, which is {condition}.")
             steps.append(NextStep("Look at that child.", about("why", child.saga, [child.correlation_id])))
-        listing = command_line("list", "--where", f"parent:={quote(instance.correlation_id)}")
+        listing = command_line("list", *option("--parent", instance.correlation_id))
         self.steps += [*steps, NextStep("List its children.", listing)]
 
     def _parent(self) -> None:

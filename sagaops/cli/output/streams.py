@@ -67,6 +67,9 @@ class Stream:
             self._lose_reader()
 
     def write_bytes(self, data: bytes) -> None:
+        if not hasattr(self.file, "buffer"):  # A StringIO, as from Django's `call_command`.
+            self.write(data.decode())
+            return
         self.flush()
         try:
             self.file.buffer.write(data)

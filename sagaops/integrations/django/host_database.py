@@ -78,7 +78,10 @@ class HostDatabase:
         given = db.connections.settings[self.alias]
         places = {"host": given["HOST"], "port": given["PORT"], "service": given["OPTIONS"].get("service")}
         query = {name: str(value) for name, value in places.items() if value}
-        return URL.create("postgresql+psycopg", given["USER"] or None, database=self._name or None, query=query)
+        url = URL.create("postgresql+psycopg", given["USER"] or None, database=self._name or None)
+        if "host" in query and not {"/", ","} & set(query["host"]):  # Neither a socket's folder nor a list.
+            url = url.set(host=query.pop("host"), port=int(query.pop("port")) if "port" in query else None)
+        return url.update_query_dict(query)
 
     def _connect(self, defaults: Mapping[str, Any]) -> Any:
         if not _is_on_event_loop():

@@ -157,6 +157,9 @@ def test_the_command_line_works_on_the_test_database(client):
     call_command("sagaops", "worker", "--drain")
     call_command("sagaops", "show", str(booking), "--json", stdout=output)
     assert json.loads(output.getvalue())["state"] == "held"
+    call_command("sagaops", "graph", "Stay", stdout=(output := io.StringIO()))
+    assert "confirmed" in output.getvalue()
+    assert [row.name for row in app.operator.rows().where(f"payload.booking:{booking}")] == ["booked"]
     with pytest.raises(CommandError) as raised:
         call_command("sagaops", "show", "nobody")
     assert raised.value.returncode == 3

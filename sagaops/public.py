@@ -11,6 +11,7 @@ from sagaops_engine.definitions.domain import Domain
 from sagaops_engine.definitions.model import ANY, CHILDREN, FAIL, NOT_MINE
 from sagaops_engine.definitions.retry import RetryPolicy
 from sagaops_engine.definitions.saga import Child
+from sagaops_engine.definitions.service import Service
 from sagaops_engine.errors import (
     ConfigurationError,
     DefinitionError,
@@ -25,8 +26,10 @@ from sagaops_engine.errors import (
     PayloadError,
     ReadOnlyError,
     Refused,
+    RetryAfter,
     SagaopsError,
     SchemaError,
+    ServiceUnavailableError,
     StepEndedError,
     StepTimeout,
     TransitionError,
@@ -148,6 +151,7 @@ __all__ = [
     "Receipt",
     "Ref",
     "Refused",
+    "RetryAfter",
     "RetryPolicy",
     "Rollback",
     "RowSet",
@@ -158,6 +162,8 @@ __all__ = [
     "SagaopsError",
     "SchemaError",
     "Series",
+    "Service",
+    "ServiceUnavailableError",
     "StepEndedError",
     "StepTimeout",
     "Target",

@@ -1,6 +1,7 @@
 """Every error that sagaops raises on purpose. A message names the cause and the mend."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 
 
 class SagaopsError(Exception):
@@ -57,6 +58,10 @@ class UnstagedPublishError(SagaopsError):
 
 class DispatchError(SagaopsError):
     """An earlier `dispatch` with the same idempotency key has not come to an end."""
+
+
+class ServiceUnavailableError(SagaopsError):
+    """A `dispatch` found its command's service down, paused or at its limits. The command did not run."""
 
 
 class InterruptedTryError(SagaopsError):
@@ -116,6 +121,23 @@ class Refused(Exception):
     def __init__(self, reason: object = "refused") -> None:
         super().__init__(reason)
         self.reason = str(reason)
+
+
+class RetryAfter(Exception):
+    """Raised by a step, compensation or command to run again after a delay, at no cost in attempts.
+
+    The delay is in seconds or a timedelta, and one below zero is none. With `uses=`, the whole service waits.
+    """
+
+    def __init__(self, delay: float | timedelta) -> None:
+        seconds = delay.total_seconds() if isinstance(delay, timedelta) else delay
+        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds <= _LONGEST_DELAY:
+            raise InputError(f"RetryAfter takes seconds or a timedelta, up to a year, not {delay!r}.")
+        super().__init__(delay)
+        self.seconds = max(0.0, float(seconds))
+
+
+_LONGEST_DELAY = 366 * 86400
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

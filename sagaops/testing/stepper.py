@@ -1,15 +1,17 @@
 """A worker without threads: it runs one step at a time on the caller's, and can die after one."""
 
+import math
 import random
 from collections.abc import Callable
 
 from sagaops_engine.app import App
 from sagaops_engine.decisions.outcomes import Outcome
+from sagaops_engine.runtime.admission import Admitter
 from sagaops_engine.runtime.calls import UserCall
 from sagaops_engine.runtime.executor import Executed, JobExecutor, OnAbandoned
 from sagaops_engine.runtime.inline import InlineRunner
 from sagaops_engine.runtime.jobs import Job
-from sagaops_engine.runtime.session import WorkerSession
+from sagaops_engine.runtime.session import Claim, WorkerSession
 from sagaops_engine.store import aliases, registry
 
 
@@ -46,6 +48,7 @@ class Stepper:
     def _start(self) -> None:
         app = self._app
         self.session = WorkerSession(app.database, app.catalog, app.settings, randomness=self._random)
+        self._admitter = Admitter(self.session)
         executor = _CrashingExecutor(self.session, lambda step: self.dies_after(step))
         self._runner = InlineRunner(executor)
         try:
@@ -57,11 +60,25 @@ class Stepper:
     def run_due(self) -> None:
         """Until nothing is due, or the session is ending."""
         aliases.give_up_unclaimed(self._app.database)
-        while not self.session.is_ending and (claim := self.session.claim(1)).found_any:
+        while not self.session.is_ending and (claim := self._claim()).found_any:
             try:
                 self._runner.run_all(claim.jobs)
             except _Crash:
                 self.restart()
+
+    def seconds_until_due(self) -> float | None:
+        """None if nothing is scheduled. A service's next call or probe counts too."""
+        times = [min(each.review_in, each.admit_in) for each in self._admitter.look()]
+        claim_in = self.session.seconds_until_due()
+        return None if (first := min([math.inf if claim_in is None else claim_in, *times])) == math.inf else first
+
+    def _claim(self) -> Claim:
+        for prospect in self._admitter.look():
+            if min(prospect.review_in, prospect.admit_in) <= 0:
+                admission = self._admitter.admit(prospect.service, 1)
+                if admission.has_changed:
+                    return Claim(admission.jobs, found_any=True, may_be_more=True)
+        return self.session.claim(1)
 
     def restart(self) -> None:
         """Whatever it held is free to take, as after a dead worker's lease has run out."""

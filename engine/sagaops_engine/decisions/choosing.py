@@ -2,8 +2,8 @@
 
 1. An operator's request to roll back, unless a doubt must be answered first.
 2. Notices from its parent or its children.
-3. The head of `run_first`: a row that was tried, a command, a compensation or an entry step. While that row is failed
-   or backing off, nothing else runs.
+3. The head of `run_first`: a row that was tried, a command, a compensation or an entry step. While that row is failed,
+   backing off or waiting for a service, nothing else runs.
 4. Events, in the order recorded, as far as they came by the time of the first timed row that is due.
 5. That timed row: the timer, a scheduled event or the CHILDREN step.
 """
@@ -22,7 +22,8 @@ from sagaops_engine.decisions.parking import discard_useless_events, park_crowd,
 from sagaops_engine.decisions.recipients import emitted
 from sagaops_engine.decisions.rollback import begin_rollback
 from sagaops_engine.decisions.rows import Attention, Kind, Row, Status
-from sagaops_engine.decisions.settling import refuse, settle
+from sagaops_engine.decisions.service_rows import must_wait
+from sagaops_engine.decisions.settling import refuse, settle, settle_last_try
 from sagaops_engine.decisions.shelves import restock
 from sagaops_engine.decisions.timing import Fit, beat_deadline
 from sagaops_engine.definitions.commands import Effect, domain_of
@@ -45,6 +46,9 @@ def choose(instance: Instance, definition: Definition, env: Environment, *, all_
         adopt(instance, definition.start_event)
     while row := _next_row(instance, definition, env, all_seen):
         if not _settle_unaided(instance, definition, row, env):
+            if env.catalog.services and must_wait(instance, definition, row, env):
+                rest(instance, definition, env)
+                return None
             # A running row stays due: that is how a claim finds it if this worker dies.
             instance.schedule(row, min(row.due_at or env.now, env.now))
             if all_seen:
@@ -101,7 +105,7 @@ def _is_open_question(row: Row) -> bool:
 
 
 def _head_if_ready(row: Row, env: Environment) -> Row | None:
-    is_backing_off = row.detail.tries and (row.due_at or 0) > env.now
+    is_backing_off = (row.due_at or 0) > env.now and row.keeps_turn
     return None if row.is_blocked or row.detail.awaited or is_backing_off else row
 
 
@@ -140,9 +144,11 @@ def _missing(instance: Instance, definition: Definition, row: Row, fit: Fit, env
 
 def _settle_unaided(instance: Instance, definition: Definition, row: Row, env: Environment) -> bool:
     """Settles a row that needs no user code, and says whether it did."""
-    if row.calls_command:
+    if row.detail.out_of_tries:
+        settle_last_try(instance, definition, row, env)
+    elif row.calls_command:
         return _settle_command(instance, definition, row, env)
-    if row.kind == Kind.REQUEST:
+    elif row.kind == Kind.REQUEST:
         instance.close(row, Status.PROCESSED, env.now)
         instance.active_at = env.now
         ends = CANCELLED if row.name == CANCEL else COMPENSATED

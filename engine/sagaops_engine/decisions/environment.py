@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol, TypeAlias
 from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.rows import Row
+from sagaops_engine.decisions.service_limits import Permit
+from sagaops_engine.decisions.service_state import Report
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.settings import Settings
 from sagaops_engine.values.times import Micros
@@ -49,6 +51,14 @@ class Environment:
 
     alias_holders: dict[AliasKey, AliasHolder] = field(default_factory=dict)
     """Of the aliases that this transaction has locked, those that are bound."""
+    permits: dict[int | None, Permit] = field(default_factory=dict)
+    """By row: those that may call their service."""
+    reports: list[tuple[str, int, int, Report]] = field(default_factory=list)
+    """Of the calls that this transaction ends, each after its service, row id and lease token."""
+
+    def is_dispatching(self, row: Row) -> bool:
+        """Whether it is the very command that the caller of `dispatch` waits for."""
+        return self.dispatching is not None and row.idempotency_key == self.dispatching
 
     def is_paused(self, saga: str) -> bool:
         return saga in self.pauses and any(until is None for _, until in self.pauses[saga])

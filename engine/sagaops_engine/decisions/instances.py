@@ -87,6 +87,8 @@ class Changes(Struct, gc=False):
     payloads: tuple[Row, ...] = ()
     processed: int = 0
     failures: int = 0
+    is_out_of_tries: bool = False
+    """A row whose last try failed in an earlier commit has now been suspended or rolled back."""
     finished_in: tuple[tuple[str, int], ...] = ()
     """Each state that it finished in, with 1, or with -1 where its parent's rollback took that back."""
 
@@ -150,7 +152,7 @@ class Instance(Struct, eq=False, gc=False):
     def attach(self, row: Row) -> None:
         """Takes up an open row."""
         # A straggler that a rollback interrupted has been tried, but waits until the rollback is over.
-        if row.detail.tries and not (row.detail.late and self.is_rolling_back):
+        if (row.detail.tries or row.detail.has_turn) and not (row.detail.late and self.is_rolling_back):
             self.run_first.insert(0, row)
         elif row.kind == Kind.EVENT:
             self.waiting.append(row)
@@ -182,8 +184,9 @@ class Instance(Struct, eq=False, gc=False):
             self.changes.rows[row.id] = row
 
     def schedule(self, row: Row, due_at: Micros | None, stalls_at: Micros | None = None) -> None:
-        if row.due_at != due_at or row.stalls_at != stalls_at:
-            row.due_at, row.stalls_at = due_at, stalls_at
+        """It also takes the row out of a service's queue."""
+        if row.due_at != due_at or row.stalls_at != stalls_at or row.service:
+            row.due_at, row.stalls_at, row.service = due_at, stalls_at, None
             self.touch(row)
 
     def keep_turn(self, row: Row) -> None:
@@ -215,7 +218,7 @@ class Instance(Struct, eq=False, gc=False):
         self._detach(row)
         self.version += 1
         row.status, row.reason, row.settled_at, row.sequence, row.source = status, reason, now, self.version, self.state
-        row.due_at = row.stalls_at = row.passed_over_by = None
+        row.due_at = row.stalls_at = row.passed_over_by = row.service = None
         if status != Status.FAILED:
             row.failure = None
         self.touch(row)

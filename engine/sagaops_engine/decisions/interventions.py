@@ -73,7 +73,7 @@ def _offer_again(instance: Instance, row: Row, now: Micros, *, clear_counts: boo
         row.detail.counts = {}
         row.detail.crashes = 0
         row.attempts, row.failure = 0, None
-    row.status, row.passed_over_by = Status.PENDING, None
+    row.status, row.passed_over_by, row.detail.out_of_tries = Status.PENDING, None, None
     instance.active_at = now
     instance.schedule(row, now)
     instance.touch(row)

@@ -74,7 +74,7 @@ def missing_for_row(outline: Outline, commands: Container[str], row: Row, state:
     if row.detail.late:
         return None if row.name in outline.late_steps else Missing(Part.STEP, f"a late {row.name}")
     # These cannot wait for another state: a row that was tried keeps its turn, and the others belong to this one.
-    was_tried = row.detail.tries and outline.kind is DefinitionKind.SAGA and not row.detail.unroutable
+    was_tried = row.keeps_turn and outline.kind is DefinitionKind.SAGA and not row.detail.unroutable
     belongs_here = row.kind in (Kind.ENTRY, Kind.CHILDREN) or (was_tried and row.name in outline.steps_for)
     opens_new_run = outline.again and row.name == outline.start_event
     if belongs_here and (state, row.trigger) not in outline.step_at and not opens_new_run:

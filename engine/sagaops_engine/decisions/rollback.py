@@ -4,7 +4,7 @@ from sagaops_engine.decisions.children import is_for_children, report_end
 from sagaops_engine.decisions.debts import restore
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Debt, Instance
-from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Row, Status
+from sagaops_engine.decisions.rows import STEP_KINDS, Attention, Call, Discard, Kind, Row, Status
 from sagaops_engine.definitions.model import COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.values.times import Micros
@@ -73,9 +73,9 @@ def _mark_if_unsure(instance: Instance, cause: Row) -> None:
 
 def _close_forward_rows(instance: Instance, now: Micros) -> None:
     for row in list(instance.run_first):
-        if row.detail.late:
+        if row.detail.late or (row.kind == Kind.EVENT and not row.detail.tries):
             _put_off(instance, row)
-        elif row.kind == Kind.NOTICE or (row.kind == Kind.ENTRY and not row.detail.tries):
+        elif row.kind == Kind.NOTICE or (row.kind in STEP_KINDS and not row.detail.tries):
             instance.close(row, Status.DISCARDED, now, Discard.DROPPED)
         elif row.detail.tries and row.kind != Kind.TIMER:
             instance.close(row, Status.DISCARDED, now, Discard.LATE)
@@ -84,12 +84,16 @@ def _close_forward_rows(instance: Instance, now: Micros) -> None:
             instance.close(row, Status.DISCARDED, now, Discard.SKIPPED)
 
 
-def _put_off(instance: Instance, straggler: Row) -> None:
-    """A `when_late` step that was failing starts afresh once the rollback is over."""
-    instance.run_first.remove(straggler)
-    instance.waiting.insert(0, straggler)
-    straggler.status, straggler.failure, straggler.detail.counts = Status.PENDING, None, {}
-    instance.touch(straggler)
+def _put_off(instance: Instance, event: Row) -> None:
+    """A `when_late` step that was failing starts afresh once the rollback is over.
+
+    An event that only waited for its service becomes late like any other.
+    """
+    instance.run_first.remove(event)
+    instance.waiting.insert(0, event)
+    event.status, event.failure, event.service = Status.PENDING, None, None
+    event.detail.counts, event.detail.has_turn, event.detail.out_of_tries = {}, False, None
+    instance.touch(event)
 
 
 def conclude(instance: Instance, last: Row, now: Micros) -> None:

@@ -25,6 +25,8 @@ class Routes:
         single = {(each.name, event) for each in everything for event in each.steps_for.keys() - each.repeating_events}
         self.changed_repeats = frozenset(single & _repeating(everything))
         """Each consumer and event whose step has repeated in one version and not in another."""
+        self.dropped_services = frozenset(_services(retired) - _services(active))
+        """Each service and consumer that used it, if no version in use does. Nothing would admit their rows."""
 
     def signature(self, name: str, fingerprint: str) -> str:
         """What a worker writes on a row that it leaves to other code, so that it does not claim the row again.
@@ -33,6 +35,10 @@ class Routes:
         """
         in_use = sorted(each.fingerprint for each in self.versions.get(name, ()))
         return f"{fingerprint}/{digest(*in_use, length=6)}"
+
+
+def _services(outlines: Sequence[Outline]) -> set[tuple[str, str]]:
+    return {(service, outline.name) for outline in outlines for service in outline.services}
 
 
 def _repeating(outlines: Sequence[Outline]) -> set[tuple[str, str]]:

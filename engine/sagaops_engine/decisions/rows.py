@@ -1,6 +1,6 @@
 """A ledger row: one piece of work owed to one consumer."""
 
-from typing import Final
+from typing import Final, Literal
 
 from msgspec import Struct, field
 
@@ -184,6 +184,16 @@ class Detail(Struct, omit_defaults=True, gc=False):
     """For a leg's command and its events to its own instance: how often the instance had unwound before it."""
     once: bool = False
     resolution: Resolution | None = None
+    has_turn: bool = False
+    """It was chosen, and then had to wait for a service or a RetryAfter. Like a row that was tried, it goes first."""
+    waiting_since: Micros | None = None
+    """For a service."""
+    outages: tuple[Micros, ...] = ()
+    """When each of the last outages began in which it got tries back."""
+    out_of_tries: Literal["suspend", "roll_back"] | None = None
+    """What becomes of it, unless its service turns out to be down."""
+    is_fixed: bool = False
+    """A timer whose time a step has set. Waiting for a service does not move it."""
     headers: str | None = None
     """As JSON text. A row takes those of its cause."""
 
@@ -216,6 +226,8 @@ class Row(Struct, eq=False, gc=False):
     event_id: str | None = None
     digest: str | None = None
     """Of the payload, once that has been pruned."""
+    service: str | None = None
+    """The queue in which it waits for a service. It is parked meanwhile."""
     detail: Detail = field(default_factory=Detail)
     reason: str | None = None
     attention: str | None = None
@@ -235,6 +247,10 @@ class Row(Struct, eq=False, gc=False):
     def trigger(self) -> str:
         """The event by which an outline lists this row's step."""
         return ENTRY if self.kind == Kind.ENTRY else CHILDREN if self.kind == Kind.CHILDREN else self.name
+
+    @property
+    def keeps_turn(self) -> bool:
+        return self.detail.has_turn or bool(self.detail.tries)
 
     @property
     def is_blocked(self) -> bool:

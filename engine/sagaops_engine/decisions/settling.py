@@ -8,6 +8,7 @@ from sagaops_engine.decisions.moves import open_new_run
 from sagaops_engine.decisions.outcomes import Declined, Done, GaveUp, NotStarted, Outcome, Raised
 from sagaops_engine.decisions.rollback import begin_rollback, conclude
 from sagaops_engine.decisions.rows import Row, Status
+from sagaops_engine.decisions.service_rows import await_verdict, postpone, requested_delay, service_for
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.errors import Refused
 
@@ -17,6 +18,9 @@ def settle(instance: Instance, definition: Definition, row: Row, outcome: Outcom
         if row.status == Status.RUNNING:
             row.status = Status.PENDING
             instance.touch(row)
+        return
+    if isinstance(outcome, Raised) and (delay := requested_delay(outcome.error)) is not None and _can_wait(row, env):
+        postpone(instance, definition, row, delay, env)
         return
     row.attempts += 1
     row.worker, row.fingerprint = env.worker, env.catalog.fingerprints[row.saga]
@@ -44,15 +48,34 @@ def refuse(instance: Instance, definition: Definition, row: Row, reason: str, en
         row.error = None
 
 
+def settle_last_try(instance: Instance, definition: Definition, row: Row, env: Environment) -> None:
+    """For a row that ran out of tries with a `down_on` error, and whose service has not gone down."""
+    rolls_back, row.detail.out_of_tries = row.detail.out_of_tries == "roll_back", None
+    instance.changes.is_out_of_tries = True
+    rules_for(definition).out_of_tries(instance, definition, row, env, rolls_back=rolls_back)
+
+
+def _may_have_happened(row: Row) -> bool:
+    return row.detail.once and row.status == Status.RUNNING
+
+
+def _can_wait(row: Row, env: Environment) -> bool:
+    return not (_may_have_happened(row) or env.is_dispatching(row))
+
+
 def _raised(instance: Instance, definition: Definition, row: Row, raised: Raised, env: Environment) -> None:
-    may_have_happened = row.detail.once and row.status == Status.RUNNING
+    may_have_happened = _may_have_happened(row)
     record_try(instance, row, raised, env)
     if may_have_happened:
         block(instance, row, Status.IN_DOUBT)
-    elif env.dispatching and row.idempotency_key == env.dispatching:
+    elif env.is_dispatching(row):
         # The caller of `dispatch` gets the error, so nothing is left to retry.
         instance.close(row, Status.FAILED, env.now, defect_reason(row))
         row.failure = None
         conclude(instance, row, env.now)
     elif not retry_later(instance, row, raised, env):
-        rules_for(definition).out_of_tries(instance, definition, row, env, rolls_back=rolls_back_in_the_end(raised))
+        service, rolls_back = service_for(instance, definition, row, env.catalog), rolls_back_in_the_end(raised)
+        if service and service.is_down_error(raised.error):
+            await_verdict(instance, row, env.now, rolls_back=rolls_back)
+        else:
+            rules_for(definition).out_of_tries(instance, definition, row, env, rolls_back=rolls_back)

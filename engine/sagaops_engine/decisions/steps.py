@@ -40,7 +40,7 @@ def commit_step(instance: Instance, outline: Outline, row: Row, done: Done, env:
         instance.progress.stayed += (step.event,)
     if plans and instance.finished_at is None:
         if plans.deadline is not None:
-            set_timer(instance, outline, row, plans.deadline, now)
+            set_timer(instance, outline, row, plans.deadline, now).detail.is_fixed = True
         if plans.children:
             plan_gathering(instance, outline, row, now, now)
         note_state(instance, outline)

@@ -14,14 +14,14 @@ from sagaops_engine.values.times import Micros
 TIMEOUT = "timeout"
 
 
-def set_timer(instance: Instance, outline: Outline, cause: Row, deadline: Micros, now: Micros) -> None:
+def set_timer(instance: Instance, outline: Outline, cause: Row, deadline: Micros, now: Micros) -> Row:
     """For the state that the instance is in, which declares a timeout. It replaces any earlier one."""
     assert instance.state
     instance.drop_timer()
     # The version only makes the key new. A timer calls nothing, so its key need not be the same every time.
     timer = instance.own_row(Kind.TIMER, TIMEOUT, "timer", instance.state, instance.version)
     timer.detail.target = outline.timeouts[instance.state].target
-    _add(instance, timer, cause, deadline, now)
+    return _add(instance, timer, cause, deadline, now)
 
 
 def schedule_event(instance: Instance, cause: Row, name: str, event: Scheduled | None, now: Micros) -> None:

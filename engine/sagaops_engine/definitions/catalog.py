@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from sagaops_engine.definitions.checks import declaring
 from sagaops_engine.definitions.commands import REFUSED, Command
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.domain import Domain
@@ -12,6 +13,7 @@ from sagaops_engine.definitions.lost_steps import require_no_late_steps
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.definitions.saga import Saga
+from sagaops_engine.definitions.service import Service, by_name, limits_of
 from sagaops_engine.errors import DefinitionError, NotFoundError, suggestion
 
 
@@ -21,6 +23,7 @@ class Catalog:
         self.domains: dict[str, Domain] = {}
         self.commands: dict[str, Command] = {}
         self.recipients: dict[str, list[Definition]] = {}
+        self.services: dict[str, Service] = {}
         for saga in sagas:
             if not (isinstance(saga, type) and issubclass(saga, Saga) and "definition" in vars(saga)):
                 raise DefinitionError(f"{saga!r} is not a saga. Pass the class itself, and not an abstract one.")
@@ -39,7 +42,8 @@ class Catalog:
 
     def _with_commands(self, outline: Outline) -> Outline:
         if outline.kind in (DefinitionKind.PROCESS_MANAGER, DefinitionKind.POLICY):
-            return replace(outline, app_commands=tuple(sorted(self.commands)))
+            services = limits_of(command.service for command in self.commands.values())
+            return replace(outline, app_commands=tuple(sorted(self.commands)), services=services)
         return outline
 
     def command(self, name: str) -> Command:
@@ -69,5 +73,14 @@ class Catalog:
         if known:
             raise DefinitionError(f"Two declarations are named {definition.name}. Rename one.")
         self.definitions[definition.name] = definition
+        self._add_services(definition)
         for event in definition.steps_for.keys() - {REFUSED}:
             self.recipients.setdefault(event, []).append(definition)
+
+    def _add_services(self, definition: Definition) -> None:
+        used = [each.service for each in (*definition.step_methods.values(), *definition.compensation_methods.values())]
+        used += [self.commands[definition.name].service] if definition.uses else []
+        with declaring(definition.name):
+            self.services = by_name([*self.services.values(), *used])
+            if shared := next((name for name in self.services if name in self.definitions), None):
+                raise ValueError(f"{shared} is also a service's name, so `pause` could mean either. Rename the service")

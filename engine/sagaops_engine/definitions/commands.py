@@ -8,6 +8,7 @@ from typing import Any, Final
 
 from sagaops_engine.definitions.functions import Function, Source
 from sagaops_engine.definitions.retry import Retries
+from sagaops_engine.definitions.service import Service
 from sagaops_engine.errors import DefinitionError, PayloadError
 from sagaops_engine.values.documents import MISSING, Document, encode, look_up
 
@@ -31,6 +32,7 @@ class Command:
     retries: Retries
     time_limit: float | None = None
     """In seconds. None leaves it to the app."""
+    service: Service | None = None
 
 
 def qualified_event(command: str, event: str) -> str | None:

@@ -14,6 +14,7 @@ from sagaops_engine.definitions.lost_steps import require_no_lost_steps
 from sagaops_engine.definitions.model import ANY, CHILDREN, ENTRY, FAIL, DefinitionKind
 from sagaops_engine.definitions.outline import Step, Timeout
 from sagaops_engine.definitions.retry import COMPENSATION_RETRIES, STEP_RETRIES, Retries, to_retries
+from sagaops_engine.definitions.service import limits_of, to_service
 from sagaops_engine.definitions.step_analysis import Verbs
 from sagaops_engine.errors import suggestion
 from sagaops_engine.values.text import to_name
@@ -78,7 +79,7 @@ class _Compiler:
                 step = self._late_step(name, mark) if mark.is_late else self._step(name, mark)
                 _require_free(step, methods)
                 retries = to_retries(mark.retry_policy, self.retries)
-                methods[step] = Method(function, retries, own_time_limit(mark.time_limit))
+                methods[step] = Method(function, retries, own_time_limit(mark.time_limit), mark.uses)
         return Definition(
             name=to_name(saga.__name__, "a saga's name"),
             kind=DefinitionKind.SAGA,
@@ -97,6 +98,8 @@ class _Compiler:
             step_methods=methods,
             compensations=dict.fromkeys(self.compensations, Verbs()),
             compensation_methods=self.compensations,
+            compensation_uses={name: each.service.name for name, each in self.compensations.items() if each.service},
+            services=limits_of(each.service for each in (*methods.values(), *self.compensations.values())),
             after_rollback=self.after_rollback,
             renamed=to_renamed(saga.renamed, {*self.states, *self.compensations}),
             saga_class=saga,
@@ -108,6 +111,7 @@ class _Compiler:
 
     def _collect(self, name: str, method: Any, mark: StepMark | CompensationMark) -> None:
         function = Function(method, self.saga)
+        to_service(mark.uses)
         event = mark.event if isinstance(mark, StepMark) else ENTRY
         wanted = ("self",) if event == ENTRY else ("self", "children" if event == CHILDREN else "payload")
         if not accepts(method, *wanted):
@@ -123,7 +127,7 @@ class _Compiler:
                 raise ValueError(f"{self.after_rollback} is the @after_rollback method already. Keep one")
             self.after_rollback = name
         retries = _without_fail(to_retries(mark.retry_policy, COMPENSATION_RETRIES), "a compensation")
-        self.compensations[name] = Method(function, retries, own_time_limit(mark.time_limit))
+        self.compensations[name] = Method(function, retries, own_time_limit(mark.time_limit), mark.uses)
 
     def _start(self) -> StepMark:
         starts = [(name, mark) for name, _, mark in self.marked_steps if mark.is_start]
@@ -187,6 +191,7 @@ class _Compiler:
             in_any_state=mark.states is ANY,
             join=bool(mark.join),
             correlate_by=self._correlation(mark),
+            uses=mark.uses.name if mark.uses else None,
         )
 
     def _default_target(self, mark: StepMark, named: tuple[str, ...]) -> str | None:
@@ -225,7 +230,7 @@ class _Compiler:
                 f"no other step has {mark.event!r}, so it cannot be late. {suggestion(mark.event, events)}"
             )
         _without_fail(to_retries(mark.retry_policy, ()), "a when_late step")
-        return Step(name, str.__str__(mark.event), states=(), target=None)
+        return Step(name, str.__str__(mark.event), states=(), target=None, uses=mark.uses.name if mark.uses else None)
 
     def _revisited_states(self) -> tuple[str, ...]:
         given = self.saga.revisit

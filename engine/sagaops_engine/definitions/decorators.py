@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias, TypeVar, overload
 from sagaops_engine.definitions.correlation import Alias, CorrelationRule
 from sagaops_engine.definitions.model import ENTRY, Keyword
 from sagaops_engine.definitions.retry import RetriesArgument
+from sagaops_engine.definitions.service import Service
 from sagaops_engine.errors import DefinitionError
 from sagaops_engine.values.times import Duration, to_time_limit
 
@@ -44,6 +45,7 @@ class StepMark:
     join: bool = False
     again: bool = False
     correlate_by: CorrelationRule | Alias | None = None
+    uses: Service | None
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class CompensationMark:
     retry_policy: RetriesArgument
     runs_last: bool
     time_limit: TimeLimitArgument
+    uses: Service | None
 
 
 def marks_of(method: object) -> tuple[StepMark | CompensationMark, ...]:
@@ -97,6 +100,7 @@ def start_with(
     time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
     again: bool = False,
     correlate_by: CorrelationRule | None = None,
+    uses: Service | None = None,
 ) -> Callable[[Method], Method]:
     """Marks the step that opens an instance. With `again`, it also opens a new run of one that has finished."""
     _require_argument(event, 'name the event, as in @start_with("order_placed")')
@@ -110,6 +114,7 @@ def start_with(
             retry_policy=retry_policy,
             repeats=repeats,
             time_limit=time_limit,
+            uses=uses,
             again=again,
             correlate_by=correlate_by,
         )
@@ -128,6 +133,7 @@ def during(
     time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
     join: bool = False,
     correlate_by: CorrelationRule | Alias | None = None,
+    uses: Service | None = None,
 ) -> Callable[[Method], Method]:
     """Marks the step that handles the event `on`, which must be given, while an instance is in `state`.
 
@@ -148,6 +154,7 @@ def during(
             retry_policy=retry_policy,
             repeats=repeats,
             time_limit=time_limit,
+            uses=uses,
             join=join,
             correlate_by=correlate_by,
         )
@@ -162,6 +169,7 @@ def on_entry(
     on_timeout: str | Literal[Keyword.FAIL] | None = None,
     retry_policy: RetriesArgument = None,
     time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
+    uses: Service | None = None,
 ) -> Callable[[Method], Method]:
     """Marks the step that runs as soon as `state` is entered. It takes no payload."""
     _require_argument(state, 'name the state, as in @on_entry("charging")')
@@ -174,16 +182,21 @@ def on_entry(
             on_timeout=on_timeout,
             retry_policy=retry_policy,
             time_limit=time_limit,
+            uses=uses,
         )
     )
 
 
 def when_late(
-    event: str, *, retry_policy: RetriesArgument = None, time_limit: TimeLimitArgument = Keyword.APP_DEFAULT
+    event: str,
+    *,
+    retry_policy: RetriesArgument = None,
+    time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
+    uses: Service | None = None,
 ) -> Callable[[Method], Method]:
     """Marks the step that gets `event` when it comes too late for its usual step."""
     _require_argument(event, 'name the event, as in @when_late("flight_confirmed")')
-    return _marking(StepMark(event=event, is_late=True, retry_policy=retry_policy, time_limit=time_limit))
+    return _marking(StepMark(event=event, is_late=True, retry_policy=retry_policy, time_limit=time_limit, uses=uses))
 
 
 def _require_argument(first: object, advice: str) -> None:
@@ -196,13 +209,21 @@ def _require_argument(first: object, advice: str) -> None:
 def compensation(method: Method, /) -> Method: ...
 @overload
 def compensation(
-    *, retry_policy: RetriesArgument = None, time_limit: TimeLimitArgument = Keyword.APP_DEFAULT
+    *,
+    retry_policy: RetriesArgument = None,
+    time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
+    uses: Service | None = None,
 ) -> Callable[[Method], Method]: ...
 def compensation(
-    method: Any = None, /, *, retry_policy: RetriesArgument = None, time_limit: TimeLimitArgument = Keyword.APP_DEFAULT
+    method: Any = None,
+    /,
+    *,
+    retry_policy: RetriesArgument = None,
+    time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
+    uses: Service | None = None,
 ) -> Any:
     """Marks a method that undoes a step."""
-    decorate = _marking(CompensationMark(retry_policy, runs_last=False, time_limit=time_limit))
+    decorate = _marking(CompensationMark(retry_policy, runs_last=False, time_limit=time_limit, uses=uses))
     return decorate(method) if method else decorate
 
 
@@ -210,11 +231,19 @@ def compensation(
 def after_rollback(method: Method, /) -> Method: ...
 @overload
 def after_rollback(
-    *, retry_policy: RetriesArgument = None, time_limit: TimeLimitArgument = Keyword.APP_DEFAULT
+    *,
+    retry_policy: RetriesArgument = None,
+    time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
+    uses: Service | None = None,
 ) -> Callable[[Method], Method]: ...
 def after_rollback(
-    method: Any = None, /, *, retry_policy: RetriesArgument = None, time_limit: TimeLimitArgument = Keyword.APP_DEFAULT
+    method: Any = None,
+    /,
+    *,
+    retry_policy: RetriesArgument = None,
+    time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
+    uses: Service | None = None,
 ) -> Any:
     """Marks the method that runs once the last compensation is done."""
-    decorate = _marking(CompensationMark(retry_policy, runs_last=True, time_limit=time_limit))
+    decorate = _marking(CompensationMark(retry_policy, runs_last=True, time_limit=time_limit, uses=uses))
     return decorate(method) if method else decorate

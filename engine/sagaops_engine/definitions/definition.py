@@ -13,6 +13,7 @@ from sagaops_engine.definitions.correlation import CorrelationFunction
 from sagaops_engine.definitions.functions import Function, Source
 from sagaops_engine.definitions.outline import Outline, Step
 from sagaops_engine.definitions.retry import Retries
+from sagaops_engine.definitions.service import Service
 from sagaops_engine.definitions.step_analysis import Verbs, verbs_of
 from sagaops_engine.values import contexts
 from sagaops_engine.values.documents import Document
@@ -28,6 +29,7 @@ class Method:
     retries: Retries
     time_limit: float | None = None
     """In seconds. None leaves it to the app."""
+    service: Service | None = None
 
 
 class Definition(Outline, frozen=True, eq=False, kw_only=True):

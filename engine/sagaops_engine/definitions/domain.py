@@ -21,6 +21,7 @@ from sagaops_engine.definitions.functions import Function, Source
 from sagaops_engine.definitions.model import DefinitionKind, Keyword
 from sagaops_engine.definitions.outline import LegCommand, Step
 from sagaops_engine.definitions.retry import QUICK_RETRIES, STEP_RETRIES, RetriesArgument, to_retries
+from sagaops_engine.definitions.service import Service, limits_of, to_service
 from sagaops_engine.errors import suggestion
 from sagaops_engine.values.text import to_name
 
@@ -53,6 +54,7 @@ class Domain:
         emits: Sequence[str] = (),
         retry_policy: RetriesArgument = None,
         time_limit: TimeLimitArgument = Keyword.APP_DEFAULT,
+        uses: Service | None = None,
     ) -> Callable[[Handler], Handler]:
         """Declares a function `(command, **arguments)` as a command."""
 
@@ -62,9 +64,8 @@ class Domain:
                 _check_effect(effect, function, retry_policy)
                 full_name = in_domain(self.name, _to_local_name(name, "a command's name"))
                 retries = to_retries(retry_policy, QUICK_RETRIES if effect == "local" else STEP_RETRIES)
-                command = Command(
-                    full_name, function, _to_events(emits), Effect(effect), retries, own_time_limit(time_limit)
-                )
+                limit, service = own_time_limit(time_limit), to_service(uses)
+                command = Command(full_name, function, _to_events(emits), Effect(effect), retries, limit, service)
                 definition = Definition(
                     full_name,
                     DefinitionKind.COMMAND,
@@ -72,6 +73,8 @@ class Domain:
                     effect=command.effect,
                     emits=command.emits,
                     qualified={full: event for event in command.emits if (full := qualified_event(full_name, event))},
+                    uses=service.name if service else None,
+                    services=limits_of([service]),
                     source=function.source,
                 )
                 self._add(definition, command)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.definitions.correlation import Correlation
 from sagaops_engine.definitions.model import CHILDREN, ENTRY, RESERVED_STATES, DefinitionKind
+from sagaops_engine.definitions.service import Limits
 from sagaops_engine.definitions.step_analysis import Verbs
 from sagaops_engine.values.graphs import reached
 from sagaops_engine.values.text import digest
@@ -41,6 +42,8 @@ class Step(Struct, frozen=True, omit_defaults=True):
     join: bool = False
     correlate_by: Correlation | None = None
     """Its own rule, in place of its saga's."""
+    uses: str | None = None
+    """The name of its service."""
 
 
 class Timeout(Struct, frozen=True):
@@ -83,6 +86,12 @@ class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
     """A start opens a new run of a finished instance."""
     late_steps: dict[str, Step] = {}
     """The `when_late` steps, by event. They have no states."""
+    uses: str | None = None
+    """The name of a command's service."""
+    compensation_uses: dict[str, str] = {}
+    """The name of each compensation's service, where it has one."""
+    services: dict[str, Limits] = {}
+    """Those that its rows can wait for. For a process manager or policy, those of all its application's commands."""
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -14,7 +14,15 @@ from sagaops_engine.decisions import interventions
 from sagaops_engine.decisions.outcomes import Declined, Raised
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.definitions.catalog import Catalog
-from sagaops_engine.errors import DispatchError, InputError, LedgerError, LedgerUnavailableError, Refused
+from sagaops_engine.errors import (
+    DispatchError,
+    InputError,
+    LedgerError,
+    LedgerUnavailableError,
+    Refused,
+    ServiceUnavailableError,
+)
+from sagaops_engine.runtime.admission import Admitter
 from sagaops_engine.runtime.attempts import CommandRun, current_attempt
 from sagaops_engine.runtime.database_retry import DatabaseRetry
 from sagaops_engine.runtime.executor import JobExecutor
@@ -104,7 +112,7 @@ class _DispatchRun:
             self._executor.open()
             jobs = self._session.claim(CLAIM_LIMIT, first=self._offer).jobs
             try:
-                self._runner.run_all(jobs)
+                self._run_all(jobs)
             except BaseException as error:
                 self._give_up(jobs, error)
                 raise
@@ -127,6 +135,17 @@ class _DispatchRun:
             )
         reactions = [self._reaction(row) for row in others if _is_reaction(row, self._session.catalog)]
         return DispatchResult(own.id or 0, reactions, self._is_duplicate)
+
+    def _run_all(self, jobs: list[Job]) -> None:
+        """Only the caller's own command comes here without the permit that it needs. Reactions wait for a worker."""
+        for job in jobs:
+            if job.command and job.command.service:
+                try:
+                    Admitter(self._session).wait_for_permit(job, job.command.service)
+                except ServiceUnavailableError as error:
+                    self._executor.commit_alone(Result(job, raised(error, ())))
+                    raise
+        self._runner.run_all(jobs)
 
     def _offer(self, connection: Connection) -> None:
         """Stores the command, unless its key has been used. A call that was refused or failed may be made again."""
@@ -164,7 +183,7 @@ class _DispatchRun:
         waits = current_attempt.get() is None
         while (seconds := self._session.seconds_until_due(leased_too=waits)) is not None and seconds <= 0:
             claim = self._session.claim(CLAIM_LIMIT)
-            self._runner.run_all(claim.jobs)
+            self._run_all(claim.jobs)
             if not claim.found_any:
                 time.sleep(0.005)
 

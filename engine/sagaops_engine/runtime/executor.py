@@ -3,6 +3,7 @@
 import asyncio
 import math
 import threading
+import time
 from collections.abc import Callable
 from contextvars import Context, copy_context
 from typing import Any, TypeAlias
@@ -23,6 +24,7 @@ from sagaops_engine.runtime.step_attempts import StepAttempt
 from sagaops_engine.runtime.timekeeper import Timekeeper
 from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.store.aborts import AbortableTransaction
+from sagaops_engine.values.times import SECOND
 
 Executed: TypeAlias = Result | list[Job]
 """A result that is still to be committed, or the jobs that follow one that had to commit by itself."""
@@ -61,6 +63,8 @@ class JobExecutor:
 
     def execute(self, job: Job, on_abandoned: OnAbandoned) -> Executed:
         """Runs the job on this thread. If its try is abandoned, this raises Abandoned once the user's code returns."""
+        if job.permit:
+            time.sleep(_seconds_until_turn(job))
         is_marked = job.needs_start_mark
         if is_marked:
             if misfit := self._check_arguments(job):
@@ -69,6 +73,8 @@ class JobExecutor:
             if not following or following[0].row.id != job.row.id or following[0].needs_start_mark:
                 return following
             job = following[0]
+        if job.permit and _has_missed_turn(job):
+            return Result(job, NotStarted())
         if job.is_local:
             executed: Executed = self._with_retry(lambda: self._execute_in_transaction(job, on_abandoned))
             return executed
@@ -78,6 +84,10 @@ class JobExecutor:
 
     async def execute_async(self, job: Job, on_abandoned: OnAbandoned) -> Result:
         """As `execute`, on the event loop, for an `async def` that needs no start mark."""
+        if job.permit:
+            await asyncio.sleep(_seconds_until_turn(job))
+            if _has_missed_turn(job):
+                return Result(job, NotStarted())
         call = self._new_call(job, on_abandoned)
         call.loop = asyncio.get_running_loop()
         # The clock starts before the task does, because another step may block the loop in between.
@@ -144,6 +154,8 @@ class JobExecutor:
 
     def _outcome_of(self, call: UserCall, error: BaseException | None) -> Outcome:
         call.has_returned = True
+        if permit := call.attempt.job.permit:
+            permit.ended_at = call.attempt.job.clock()
         if not self.timekeeper.running.pop(call, False):
             raise Abandoned
         outcome: Outcome
@@ -206,6 +218,18 @@ class JobExecutor:
         if isinstance(outcome, Done) and not connection.in_transaction():
             return raised(PayloadError(_KEEP_TRANSACTION), job.retries, even_if_hopeless=True)
         return outcome
+
+
+def _seconds_until_turn(job: Job) -> float:
+    assert job.permit
+    return max(0, job.permit.starts_at - job.clock()) / SECOND
+
+
+def _has_missed_turn(job: Job) -> bool:
+    permit = job.permit
+    assert permit
+    permit.was_on_time = permit.expires_at is None or job.clock() <= permit.expires_at
+    return not permit.was_on_time
 
 
 def _attempt_for(job: Job, catalog: Catalog, connection: Connection | None = None) -> RunningAttempt:

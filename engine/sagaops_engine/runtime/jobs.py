@@ -8,6 +8,7 @@ from sagaops_engine.decisions.failures import needs_start_mark
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Outcome
 from sagaops_engine.decisions.rows import Kind, Row
+from sagaops_engine.decisions.service_limits import Permit
 from sagaops_engine.decisions.steps import step_for
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.commands import Command, Effect
@@ -37,6 +38,8 @@ class Job(Struct, eq=False, gc=False):
     """The stored version that `instance` mirrors. None after a failed commit, which leaves it half changed."""
     children: Sequence[Instance] = ()
     """For a CHILDREN step."""
+    permit: Permit | None = None
+    """For code that uses a service."""
 
 
 class Result(Struct, eq=False):

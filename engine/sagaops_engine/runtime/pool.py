@@ -48,12 +48,16 @@ class Pool:
         self._coroutines: set[asyncio.Task[None]] = set()
         """Held because the event loop keeps only weak references to its tasks."""
 
-    def submit(self, tasks: Iterable[Task]) -> None:
+    def submit(self, tasks: Iterable[Task], *, first: bool = False) -> None:
+        """With `first`, they go ahead of those that are queued."""
         now = time.monotonic()
         # Grouped by kind, since a runner stops at the first task that is not of its kind.
         entries = sorted((_Queued(_is_async(task), now, task) for task in tasks), key=lambda entry: entry.is_async)
         with self._lock:
-            self._queue += entries
+            if first:
+                self._queue.extendleft(reversed(entries))
+            else:
+                self._queue += entries
             self._add_runner()
 
     def withdraw(self, older_than: float) -> list[Job]:

@@ -27,7 +27,7 @@ class Reporter:
         return [
             row
             for instance in batch
-            if every or instance.changes.failures
+            if every or instance.changes.failures or instance.changes.is_out_of_tries
             for row in (*instance.changes.rows.values(), *instance.changes.added)
             if row.failure or row.status == Status.FAILED or (every and row.settled_at is not None)
         ]

@@ -20,6 +20,7 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Done, NotStarted, Plans
 from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.decisions.service_rows import report_of
 from sagaops_engine.decisions.settling import settle
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.definition import Definition
@@ -33,6 +34,7 @@ from sagaops_engine.store.conditions import Conditions, read_conditions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import replace_unaddressed
 from sagaops_engine.store.saving import save
+from sagaops_engine.store.services import add_reports
 from sagaops_engine.store.unloaded import LedgerUnloaded
 from sagaops_engine.values.text import storable
 from sagaops_engine.values.times import SECOND, Micros, to_micros
@@ -72,6 +74,8 @@ class WorkerSession:
         self.reporter = Reporter(settings.on_failure)
         self.is_ending = False
         """Once set, a commit gives its instances back instead of going on with them."""
+        self.has_service_news = False
+        """Set once it has ended a call to a service, or left a row waiting for one."""
         self._cascade_id = cascade_id
         self._shard = self._local_shard = self._random.getrandbits(16) % tallies.SHARDS
         self._fair_share = FairShare(
@@ -104,36 +108,50 @@ class WorkerSession:
 
     def _claim(self, limit: int, first: Callable[[Connection], None] | None) -> Claim:
         """It takes four round trips: find the queues, lock instances, read them, and write with the COMMIT."""
-        lease_token, jobs = self._random.getrandbits(52), []
+        with self.leasing() as (connection, lease):
+            if first:
+                first(connection)
+            conditions, first_due = self._look(connection, leased_too=True)
+            env = self._registered_environment(connection, conditions)
+            addressed, backlogged = self._address(connection, env) if conditions.has_unaddressed else (0, ())
+            if addressed:
+                first_due = self._send_for_queues(connection, leased_too=True)()
+            due = {queue: at for queue, at in first_due.items() if at <= env.now and queue.saga not in backlogged}
+            batch, may_be_more = self._lock_due(connection, due, env.now, limit) if due else ([], False)
+            jobs = lease(batch, env, True)
+        return Claim(jobs, bool(batch or addressed), may_be_more or bool(backlogged))
+
+    @contextmanager
+    def leasing(self) -> Iterator[tuple[Connection, Callable[[list[Instance], Environment, bool], list[Job]]]]:
+        """A claim's transaction, and a function to call once in it, which leases the instances that it has locked.
+
+        That function's last argument is `all_seen`, as `choose` takes it.
+        """
+        lease_token = self._random.getrandbits(52)
+        jobs: list[Job] = []
+        notable: list[Row] = []
+
+        def lease(batch: list[Instance], env: Environment, all_seen: bool) -> list[Job]:
+            for instance in batch:
+                definition = self.catalog.definitions[instance.saga]
+                if definition.renamed:
+                    apply_renames(instance, definition)
+                if instance.worker:
+                    take_over(instance, env)
+                instance.lease_token = lease_token
+                if job := self._go_on(instance, definition, env, all_seen):
+                    jobs.append(job)
+            notable.extend(self._save(connection, batch, jobs, env, self._shard))
+            return jobs
+
         try:
             with self.database.write(is_claim=True) as connection:
-                if first:
-                    first(connection)
-                conditions, first_due = self._look(connection, leased_too=True)
-                if not conditions.is_registered:
-                    registry.register(self.database, connection, self.registration, conditions.now)
-                env = self._environment(connection, conditions)
-                addressed, backlogged = self._address(connection, env) if conditions.has_unaddressed else (0, ())
-                if addressed:
-                    first_due = self._send_for_queues(connection, leased_too=True)()
-                due = {queue: at for queue, at in first_due.items() if at <= env.now and queue.saga not in backlogged}
-                batch, may_be_more = self._lock_due(connection, due, env.now, limit) if due else ([], False)
-                for instance in batch:
-                    definition = self.catalog.definitions[instance.saga]
-                    if definition.renamed:
-                        apply_renames(instance, definition)
-                    if instance.worker:
-                        take_over(instance, env)
-                    instance.lease_token = lease_token
-                    if job := self._go_on(instance, definition, env, all_seen=True):
-                        jobs.append(job)
-                notable = self._save(connection, batch, jobs, env, self._shard)
+                yield connection, lease
         except BaseException:
             if jobs:
                 self._unconfirmed.append((lease_token, [(job.row.saga, job.row.correlation_id) for job in jobs]))
             raise
         self.reporter.rows_changed(notable, ())
-        return Claim(jobs, bool(batch or addressed), may_be_more or bool(backlogged))
 
     def release_unconfirmed(self, *, forget: bool) -> None:
         """A claim whose connection broke may have committed all the same, even a little later."""
@@ -178,6 +196,8 @@ class WorkerSession:
             for result in results:
                 result.job.version = None
             raise
+        if self.catalog.services and any(each.job.permit for each in results):
+            self.has_service_news = True  # Again, as the loop may have looked before this thread had committed.
         self.reporter.rows_changed(notable, results)
 
     def seconds_until_due(self, *, leased_too: bool = False) -> float | None:
@@ -196,6 +216,10 @@ class WorkerSession:
         self.release_unconfirmed(forget=forget_unconfirmed)
         versions.retire_unused(self.database, self.fingerprints)
         aliases.give_up_unclaimed(self.database)
+
+    def read_environment(self, connection: Connection, *, to_lease: bool = False) -> Environment:
+        conditions = read_conditions(self.database, connection, self.id)
+        return (self._registered_environment if to_lease else self._environment)(connection, conditions)
 
     def now(self) -> Micros:
         """By the ledger's clock. Where that is the server's, this goes on from its last reading."""
@@ -224,6 +248,12 @@ class WorkerSession:
             self._signatures = {name: routes.signature(name, each) for name, each in self.fingerprints.items()}
             self._routes = routes
         return routes
+
+    def _registered_environment(self, connection: Connection, conditions: Conditions) -> Environment:
+        """A lease is void unless its worker has a row."""
+        if not conditions.is_registered:
+            registry.register(self.database, connection, self.registration, conditions.now)
+        return self._environment(connection, conditions)
 
     def _environment(self, connection: Connection, conditions: Conditions) -> Environment:
         now, routes, draw = conditions.now, self._follow_routes(connection, conditions), self._random.random
@@ -299,6 +329,8 @@ class WorkerSession:
             for instance in instances:
                 if job := self._apply(instance, by_id[instance.id or 0], env, all_seen):
                     jobs.append(job)
+        if env.reports:
+            add_reports(self.database, connection, env.reports)
         shard = tallies.local_shard(self._local_shard) if for_user_code else self._shard
         return jobs, self._save(connection, current + reloaded, jobs, env, shard)
 
@@ -309,13 +341,18 @@ class WorkerSession:
         if row and row.attempts == job.attempts:
             settle(instance, job.definition, row, outcome, env)
         about_to = isinstance(outcome, NotStarted) and outcome.about_to
+        if job.permit and about_to:
+            env.permits[job.row.id] = job.permit
         gives_back = self.is_ending or env.is_paused(instance.saga) or outcome == _WITHDRAWN
         # This very commit may add rows for it, which must not be overtaken: events for an alias, or a child's notice.
         gives_back = gives_back or bool(instance.changes.aliases or instance.changes.child_starts)
+        report = job.permit and report_of(job.permit, row or job.row, outcome, env.now)
         following = self._go_on(instance, job.definition, env, all_seen and not gives_back, gives_back)
         if following and about_to and following.row is row:
             row.status, following.needs_start_mark = Status.RUNNING, False
             instance.touch(row)
+        elif job.permit and report:
+            env.reports.append((job.permit.service.name, job.row.id or 0, job.lease_token, report))
         return following
 
     def _go_on(
@@ -326,12 +363,17 @@ class WorkerSession:
             instance.worker = instance.lease_token = instance.running_key = None
             return None
         instance.worker, instance.running_key = self.id, row.key
-        return job_for(instance, row, definition, self.catalog, self.now)
+        job = job_for(instance, row, definition, self.catalog, self.now)
+        if env.permits:
+            job.permit = env.permits.get(row.id)
+        return job
 
     def _save(
         self, connection: Connection, batch: list[Instance], jobs: list[Job], env: Environment, shard: int
     ) -> list[Row]:
         notable = self.reporter.notable_rows(batch)
+        if self.catalog.services and (env.reports or any(row.service for each in batch for row in each.run_first[:1])):
+            self.has_service_news = True
         if batch:
             save(self.database, connection, batch, env.now, shard, wait=False)
         for job in jobs:

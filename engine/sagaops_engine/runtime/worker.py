@@ -19,6 +19,7 @@ from sagaops_engine.runtime.pacing import WorkerPacing
 from sagaops_engine.runtime.pool import Pool
 from sagaops_engine.runtime.process import owning_process
 from sagaops_engine.runtime.reporting import log
+from sagaops_engine.runtime.service_poller import ServicePoller
 from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.shutdown import Shutdown
 from sagaops_engine.runtime.timekeeper import count_abandoned
@@ -44,6 +45,7 @@ class Worker:
     def __init__(self, session: WorkerSession, *, maintenance: bool = True, grace: float | None = None) -> None:
         self._session, self._maintenance = session, maintenance
         self._pacing = WorkerPacing(session.registration.concurrency)
+        self._services = ServicePoller(session)
         self._retry = DatabaseRetry(beat_seconds(session.settings.lease) / 4)
         self._executor = JobExecutor(session, self._retry.call)
         self._steps = Pool(session.registration.concurrency, self._executor, self._receive)
@@ -98,6 +100,7 @@ class Worker:
         with self._started(listens=not drain):
             while self._held or not self._session.is_ending:
                 self._commit_finished()
+                self._admit_waiting()
                 self._claim_due()
                 if drain and not (self._held or self._is_due or self._is_work_left(wait_for_others)):
                     break
@@ -253,6 +256,22 @@ class Worker:
         self._held -= len(results)
         return following
 
+    def _admit_waiting(self) -> None:
+        """Takes work that waits for a service. Even with no room it looks, since a service may have gone down."""
+        now, room = time.monotonic(), self._room()
+        if now < self._services.next_poll(room):
+            return
+        has_other_work = self._is_due or self._may_be_due or now >= self._pacing.next_look
+        try:
+            admission = self._services.poll(room, has_other_work=has_other_work)
+        except LedgerUnavailableError as error:
+            self._next_upkeep = 0
+            self._retry.back_off(error)
+            return
+        self._submit(admission.jobs, first=True)  # Their permits say when they must begin.
+        if admission.has_changed:  # A row that has run out of tries may be due.
+            self._may_be_due = True
+
     def _claim_due(self) -> None:
         now, room = time.monotonic(), self._room()
         if not room or now < self._pacing.next_claim:
@@ -299,14 +318,14 @@ class Worker:
     def _is_work_left(self, leased_too: bool) -> bool:
         seconds = self._retry.call(lambda: self._session.seconds_until_due(leased_too=leased_too))
         self._pacing.look_soon(time.monotonic())
-        return seconds is not None and seconds <= 0
+        return (seconds is not None and seconds <= 0) or self._retry.call(self._services.is_work_left)
 
-    def _submit(self, jobs: list[Job]) -> None:
+    def _submit(self, jobs: list[Job], *, first: bool = False) -> None:
         if not jobs:
             return
         self._held += len(jobs)
         apart = {job for job in jobs if job.is_local or job.row.detail.crashes >= CRASHES_TO_ISOLATE}
-        self._steps.submit([job for job in jobs if job not in apart] if apart else jobs)
+        self._steps.submit([job for job in jobs if job not in apart] if apart else jobs, first=first)
         for job in sorted(apart, key=lambda job: job.row.id or 0):
             (self._suspects if job.row.detail.crashes >= CRASHES_TO_ISOLATE else self._locals).submit([job])
 
@@ -317,7 +336,7 @@ class Worker:
             until = max(0 if self._is_due or self._may_be_due else self._pacing.next_look, self._pacing.next_claim)
         if self._inbox:
             until = min(until, self._commit_time())
-        self._alarm.wait(until - now)
+        self._alarm.wait(min(until, self._services.next_poll(self._room())) - now)
 
 
 def _start(name: str, target: Callable[..., None], *arguments: object) -> None:

@@ -25,7 +25,7 @@ _INSTANCE_CHANGES = (
 )
 _ROW_CHANGES = (
     *("status", "due_at", "stalls_at", "settled_at", "attempts", "sequence", "source", "target", "worker"),
-    *("fingerprint", "reason", "attention", "failure", "error", "passed_over_by", "name", "depth"),
+    *("fingerprint", "reason", "attention", "failure", "error", "passed_over_by", "name", "depth", "service"),
 )
 _ROW_ORIGIN = ("correlation_id", "saga", "key", "kind", "payload", "recorded_at", "cause_id", "cascade_id", "event_id")
 

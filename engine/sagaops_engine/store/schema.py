@@ -51,6 +51,7 @@ ledger = _table(
     Column("event_id", Name),
     Column("digest", Text),
     Column("shelf", Name),  # See `decisions.shelves`.
+    Column("service", Name),
     UniqueConstraint("correlation_id", "saga", "key", name=PREFIX + "ledger_key"),
     sqlite_autoincrement=True,
 )
@@ -136,6 +137,22 @@ pauses = _table(
     Column("until", BigInteger),
 )
 
+services = _table(
+    "services",
+    Column("name", Name, primary_key=True),
+    Column("state", Text, nullable=False),  # JSON: see `decisions.service_state`
+)
+
+service_calls = _table(
+    "service_calls",
+    Column("service", Name, primary_key=True),
+    Column("row_id", BigInteger, primary_key=True),
+    Column("lease_token", BigInteger, primary_key=True),
+    Column("instance_id", BigInteger, nullable=False),
+    Column("started_at", BigInteger, nullable=False),
+    Column("report", Text),  # JSON, from the commit that ends the call
+)
+
 tallies = _table(
     "tallies",
     Column("kind", Name, primary_key=True),
@@ -187,6 +204,7 @@ INDEXES = (
     (ledger, "due", "saga due_at id", "due_at IS NOT NULL"),
     (ledger, "queue", ("saga", QUEUE, DUE_TIME, "id"), IS_QUEUED),
     (ledger, "open", "correlation_id saga shelf id", "settled_at IS NULL"),
+    (ledger, "service", "service saga id", "service IS NOT NULL"),
     (ledger, "failure", "failure id", "failure IS NOT NULL"),
     (ledger, "stalled", "id", "stalls_at IS NOT NULL"),
     (ledger, "attention", "attention id", "attention IS NOT NULL"),

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, func, insert, select, tuple_, update
 from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.versions import Version, events_with_other_states, review
 from sagaops_engine.definitions.outline import Outline
-from sagaops_engine.store import registry
+from sagaops_engine.store import registry, services
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import definitions, ledger, routing
 from sagaops_engine.store.statement import Statement
@@ -128,6 +128,8 @@ def retire_unused(database: Database, fingerprints: Mapping[str, str]) -> None:
         for each in changed(connection):
             _update(connection, [each[:2]], unused_since=each.unused_since, retired_at=each.retired_at)
         _renew_stamp(connection)
+        if dropped := current_routes(database, connection).dropped_services:
+            services.release_waiting(connection, dropped, database.now(connection))
 
 
 def retire(database: Database, connection: Connection, name: str, now: Micros) -> None:

@@ -134,6 +134,8 @@ class SagaAction(BaseAction):
     """Whether workers have more to do after it."""
     waits_for: ClassVar[str | None] = None
     """A filter on the saga's rows. The action has had its full effect when none matches."""
+    for_service: ClassVar["type[SagaAction] | None"] = None
+    """The class that takes its place if the name is a service's."""
 
     @abstractmethod
     def refusal(self, snapshot: Snapshot, saga: str) -> str | None: ...

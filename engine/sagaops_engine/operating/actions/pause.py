@@ -1,18 +1,57 @@
-"""The actions `pause` and `unpause`."""
+"""The actions `pause` and `unpause`, for a saga and for a service."""
 
 from collections import Counter
 
 from sagaops_engine.decisions.awaiting import will_time_out
 from sagaops_engine.decisions.deploys import apply_renames
+from sagaops_engine.decisions.service_rows import pause_name
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.operating.actions.base import Forecast, SagaAction
 from sagaops_engine.operating.shared.wording import counted
-from sagaops_engine.store.operating import timers, writing
+from sagaops_engine.store.operating import services, timers, writing
 from sagaops_engine.store.operating.snapshot import Snapshot
 
 
+class PauseService(SagaAction):
+    is_final = False
+
+    def refusal(self, snapshot: Snapshot, saga: str) -> str | None:
+        return f"{saga} is already paused." if pause_name(saga) in snapshot.pauses else None
+
+    def forecast(self, snapshot: Snapshot, saga: str) -> Forecast:
+        return Forecast("The work that uses it waits, with its timers held. A call that is under way will commit.")
+
+    def apply(self, snapshot: Snapshot, saga: str) -> None:
+        writing.begin_pause(snapshot, pause_name(saga))
+
+
+class UnpauseService(SagaAction):
+    """For a service that is down and not paused, it is the operator's word that the service is back."""
+
+    is_final, frees_work = False, True
+
+    def refusal(self, snapshot: Snapshot, saga: str) -> str | None:
+        is_held = pause_name(saga) in snapshot.pauses or _is_down(snapshot, saga)
+        return None if is_held else f"{saga} is neither paused nor down."
+
+    def forecast(self, snapshot: Snapshot, saga: str) -> Forecast:
+        if pause_name(saga) in snapshot.pauses and _is_down(snapshot, saga):
+            return Forecast("It is still down, so its work waits for a probe. To mark it as up, unpause it again.")
+        return Forecast("It counts as up, and its work returns gradually.")
+
+    def apply(self, snapshot: Snapshot, saga: str) -> None:
+        if not (pause_name(saga) in snapshot.pauses and _is_down(snapshot, saga)):
+            services.mark_up(snapshot, saga)
+        writing.end_pause(snapshot, pause_name(saga))
+
+
+def _is_down(snapshot: Snapshot, service: str) -> bool:
+    state, _ = services.read_state(snapshot, service)
+    return state.down_since is not None
+
+
 class Pause(SagaAction):
-    is_final, waits_for = False, "status:running"
+    is_final, waits_for, for_service = False, "status:running", PauseService
 
     def refusal(self, snapshot: Snapshot, saga: str) -> str | None:
         return f"{saga} is already paused." if saga in snapshot.pauses else _if_command(snapshot, saga)
@@ -27,7 +66,7 @@ class Pause(SagaAction):
 
 
 class Unpause(SagaAction):
-    is_final, frees_work, waits_for = False, True, "is:due"
+    is_final, frees_work, waits_for, for_service = False, True, "is:due", UnpauseService
 
     def refusal(self, snapshot: Snapshot, saga: str) -> str | None:
         return None if saga in snapshot.pauses else _if_command(snapshot, saga) or f"{saga} is not paused."

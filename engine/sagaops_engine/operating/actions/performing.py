@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from sagaops_engine.definitions.service import Service
 from sagaops_engine.errors import LedgerLockedError
 from sagaops_engine.operating.actions.base import ActionResult, TargetAction, Verdict
 from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.shared.prospects import lack_of_workers
-from sagaops_engine.operating.shared.session import OperatorSession, known_name
+from sagaops_engine.operating.shared.session import OperatorSession, known_name, name_of
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.store.operating import writing
 from sagaops_engine.values.text import storable, to_name
@@ -55,14 +56,23 @@ def act_on_one(session: OperatorSession, action: Action, target: Target, *, dry_
     return _result(action, verdict, operation.id)
 
 
-def act_on_saga(session: OperatorSession, action: Action, saga: str | type, *, dry_run: bool = False) -> ActionResult:
+def act_on_saga(
+    session: OperatorSession, action: Action, saga: str | type | Service, *, dry_run: bool = False
+) -> ActionResult:
     handler, operation_id = action.on_saga, None
     with session.reading() as snapshot:
-        target = Target(name := known_name(snapshot, saga, any_kind=True), "")
+        name = saga.name if isinstance(saga, Service) else name_of(saga)
+        if handler.for_service and name in snapshot.services and name not in snapshot.outlines:
+            handler = handler.for_service(action.name, action.reason)
+            sagas = [each.name for each in snapshot.outlines.values() if name in each.services]
+        else:
+            sagas = [known_name(snapshot, name, any_kind=True, or_service=bool(handler.for_service))]
+        target = Target(name, "")
         if refusal := handler.refusal(snapshot, name):
             return _result(action, Verdict(target, refusal), None)
         effect, warnings = handler.forecast(snapshot, name)
-        held_up = lack_of_workers(snapshot, name) if handler.frees_work else None
+        is_unattended = handler.frees_work and not any(map(snapshot.takers, sagas))
+        held_up = lack_of_workers(snapshot, sagas[0]) if is_unattended else None
     if not dry_run:
         with session.writing() as snapshot:
             if refusal := handler.refusal(snapshot, name):  # Someone else may have acted meanwhile.

@@ -68,11 +68,15 @@ def name_of(saga: str | type) -> str:
     return saga if isinstance(saga, str) else saga.__name__
 
 
-def known_name(snapshot: Snapshot, saga: str | type, *, any_kind: bool = False) -> str:
+def known_name(snapshot: Snapshot, saga: str | type, *, any_kind: bool = False, or_service: bool = False) -> str:
+    """With `or_service`, the error for an unknown name also suggests services."""
     name, known = name_of(saga), list(snapshot.outlines) if any_kind else snapshot.workflows
     if name in known:
         return name
     if name in snapshot.outlines:
         kind = snapshot.outlines[name].kind
         raise NotFoundError(f"{name} is a {kind}, which has rows and no instances. See: sagaops events --saga {name}")
+    if or_service and snapshot.services:
+        nearest = suggestion(name, [*known, *snapshot.services])
+        raise NotFoundError(f"The ledger knows no saga or service {name!r}. {nearest}")
     raise NotFoundError(f"The ledger knows no saga {name!r}. {suggestion(name, known)}")

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Executable, select
 
 from sagaops_engine.definitions.model import WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
+from sagaops_engine.definitions.service import Limits
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.search_dialects import search_dialect
 from sagaops_engine.store.running import ListedTry, parse_running
@@ -74,6 +75,13 @@ class Snapshot:
         """The names of the sagas and process managers."""
         return self.named(*WORKFLOW_KINDS)
 
+    @cached_property
+    def services(self) -> dict[str, Limits]:
+        """Those that the current definitions use."""
+        return dict(
+            sorted({name: its for each in self.outlines.values() for name, its in each.services.items()}.items())
+        )
+
     def named(self, *kinds: DefinitionKind) -> list[str]:
         return [name for name, outline in self.outlines.items() if outline.kind in kinds]
 
@@ -111,5 +119,5 @@ class Snapshot:
 
     @cached_property
     def pauses(self) -> dict[str, Micros]:
-        """Since when each paused saga has been paused."""
+        """Since when each paused saga has been paused. A service is here by its `pause_name`."""
         return dict(self.all(select(pauses.c.saga, pauses.c.since).where(pauses.c.until.is_(None))))

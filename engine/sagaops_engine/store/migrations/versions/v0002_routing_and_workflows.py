@@ -57,6 +57,19 @@ def upgrade(op: Operations, schema: str | None) -> None:
     op.drop_index("sagaops_ledger_open", schema=schema)
     index("ledger", "open", "correlation_id saga shelf id", "settled_at IS NULL")
 
+    add("ledger", Name, "service")
+    index("ledger", "service", "service saga id", "service IS NOT NULL")
+    state = sa.Column("state", sa.Text, nullable=False)
+    op.create_table("sagaops_services", sa.Column("name", Name, primary_key=True), state, schema=schema)
+    op.create_table(
+        "sagaops_service_calls",
+        sa.Column("service", Name, primary_key=True),
+        *(sa.Column(name, sa.BigInteger, primary_key=True) for name in ("row_id", "lease_token")),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("instance_id", "started_at")),
+        sa.Column("report", sa.Text),
+        schema=schema,
+    )
+
     add("instances", sa.BigInteger, "root_id")
     alias_key = [sa.Column(name, Name, primary_key=True) for name in ("value", "saga", "name")]
     op.create_table("sagaops_aliases", *alias_key, sa.Column("correlation_id", Name), schema=schema)

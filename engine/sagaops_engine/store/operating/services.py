@@ -1,0 +1,34 @@
+"""Reads and changes a service for an operator."""
+
+from sqlalchemy import BigInteger, func, literal, select
+
+from sagaops_engine.decisions.service_rows import queue_name
+from sagaops_engine.decisions.service_state import ServiceState, bring_up, review, under_way
+from sagaops_engine.store import services
+from sagaops_engine.store.operating.planning import along
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.store.schema import ledger
+
+
+def read_state(snapshot: Snapshot, name: str) -> tuple[ServiceState, int]:
+    """As the next worker to look will find it, and how many calls are under way."""
+    stored = services.send_for_service(snapshot.database, snapshot.connection, name)()
+    review(stored.state, stored.calls, stored.is_work_waiting, snapshot.now)
+    return stored.state, len(under_way(stored.calls))
+
+
+def count_waiting(snapshot: Snapshot, name: str, limit: int, *, once: bool) -> int:
+    """Of the `once` commands, or of all other rows."""
+    rows = along(select(ledger.c.id), ledger, "service").where(ledger.c.service == queue_name(name, once=once))
+    rows = rows.order_by(ledger.c.saga, ledger.c.id).limit(literal(limit, BigInteger))
+    return int(snapshot.scalar(select(func.count()).select_from(rows.subquery())))
+
+
+def mark_up(snapshot: Snapshot, name: str) -> None:
+    """Ends any outage. The work then returns gradually, as after a probe."""
+    database, connection = snapshot.database, snapshot.connection
+    if services.lock(database, connection, name, wait=True):
+        stored = services.send_for_service(database, connection, name)()
+        review(stored.state, stored.calls, stored.is_work_waiting, snapshot.now)
+        bring_up(stored.state, snapshot.now)
+        services.write(database, connection, name, stored.state, set(stored.calls) - set(under_way(stored.calls)))

@@ -1,0 +1,175 @@
+"""A service's limits among several workers, and what its waiting rows cost other work."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from sagaops import App, Saga, Service, on_entry, start_with
+from sagaops_engine.decisions.outcomes import Done
+from sagaops_engine.runtime.admission import Admitter
+from sagaops_engine.runtime.jobs import Result
+from sagaops_engine.runtime.session import WorkerSession
+from sagaops_engine.store import registry, services
+from tests.effort import Meter, analyze, clone
+from tests.engine.shop import listener
+from tests.support import running, wait_until
+
+
+def caller(service, name="Caller", call=None):
+    call = call or (lambda self: None)
+    members = {"open": start_with(name)(lambda self, payload: None), "call": on_entry("calling", uses=service)(call)}
+    return type(name, (Saga,), {"correlate_by": "id", "finish_with": "done", **members})
+
+
+class Member:
+    """A worker that a test drives by hand."""
+
+    def __init__(self, app, service):
+        self.session, self._service = WorkerSession(app.database, app.catalog, app.settings), service
+        self.admitter = Admitter(self.session)
+        self.admitter.look()
+
+    def admit(self, limit=100):
+        return self.admitter.admit(self._service, limit).jobs
+
+    def finish(self, jobs):
+        return self.session.commit([Result(job, Done([])) for job in jobs])
+
+    def queue_up(self, app, events):
+        app.publish_many([(name, {"id": id}) for name, id in events])
+        while jobs := self.session.claim(100).jobs:
+            assert self.finish(jobs) == []
+
+
+def ids(jobs):
+    return sorted(job.row.correlation_id for job in jobs)
+
+
+def test_the_limit_is_shared_by_all_workers_and_sagas_and_the_oldest_go_first(make_app, clock):
+    service = Service("stripe", concurrency=3)
+    app = make_app(caller(service, "A"), caller(service, "B"), clock=clock)
+    first, second = Member(app, service), Member(app, service)
+    for saga, id in zip("ABBABA", "uvwxyz", strict=True):
+        first.queue_up(app, [(saga, id)])
+    held = first.admit(2)
+    assert (ids(held), ids(second.admit()), first.admit()) == (["u", "v"], ["w"], [])
+    first.finish(held[:1])
+    assert ids(second.admit()) == ["x"]
+
+
+def test_a_dead_workers_places_come_back_with_its_leases_but_its_calls_still_count_for_the_rate(make_app, clock):
+    service = Service("stripe", concurrency=1, per_second=0.1)
+    app = make_app(caller(service), clock=clock)
+    dead, alive = Member(app, service), Member(app, service)
+    alive.queue_up(app, [("Caller", id) for id in "ab"])
+    assert ids(dead.admit()) == ["a"]
+    with app.database.write() as connection:
+        registry.deregister(connection, dead.session.id)
+    assert (alive.session.claim(10).jobs, alive.admit()) == ([], [])
+    clock.advance(10)
+    assert ids(alive.admit()) == ["a"]
+
+
+def test_a_service_with_no_concurrency_starts_with_64_calls_and_widens_as_they_succeed(make_app, clock):
+    service = Service("stripe")
+    app = make_app(caller(service), clock=clock)
+    member = Member(app, service)
+    member.queue_up(app, [("Caller", number) for number in range(200)])
+    first = member.admit(1000)
+    member.finish(first)
+    assert (len(first), len(member.admit(1000))) == (64, 128)
+
+
+@pytest.mark.parametrize("limits", [{"concurrency": 1}, {"per_second": 1}])
+def test_one_of_many_workers_that_race_for_the_last_permit_gets_it(postgres_url, clock, limits):
+    service = Service("stripe", **limits)
+    app = App(postgres_url, [caller(service)], clock=clock)
+    app.migrate()
+    members, together = [Member(app, service) for _ in range(8)], threading.Barrier(8)
+    members[0].queue_up(app, [("Caller", number) for number in range(30)])
+
+    def race(member):
+        together.wait(30)
+        return [job for _ in range(3) for job in member.admit()]
+
+    with ThreadPoolExecutor(8) as threads:
+        for number in range(10):
+            winners = [(member, jobs) for member, jobs in zip(members, threads.map(race, members), strict=True) if jobs]
+            assert [len(jobs) for _, jobs in winners] == [1], f"in round {number}"
+            winners[0][0].finish(winners[0][1])
+            clock.advance(1)
+    app.close()
+
+
+def test_nothing_waits_for_a_transaction_that_holds_a_services_lock(postgres_url, clock):
+    service, heard = Service("stripe", concurrency=2), []
+    app = App(postgres_url, [caller(service), listener("other", heard)], clock=clock)
+    app.migrate()
+    member = Member(app, service)
+    member.queue_up(app, [("Caller", id) for id in "ab"])
+    held = member.admit(1)
+    with app.database.write() as frozen:
+        assert services.lock(app.database, frozen, "stripe")
+        app.publish("other", {"id": "x"})
+        member.finish(held + member.session.claim(10).jobs)
+        assert member.admit() == []
+        assert [app.operator.find(id).state for id in "ax"] == ["done", "done"]
+    assert ids(member.admit()) == ["b"]
+    app.close()
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_real_workers_fill_the_limit_and_never_pass_it(make_app, is_async):
+    lock, counts, full = threading.Lock(), [0], threading.Barrier(3)
+
+    def call(self):
+        with lock:
+            counts.append(counts[-1] + 1)
+        full.wait(30)
+        with lock:
+            counts.append(counts[-1] - 1)
+
+    async def call_async(self):
+        await asyncio.to_thread(call, self)
+
+    app = make_app(caller(Service("stripe", concurrency=3, per_second=200), call=call_async if is_async else call))
+    app.publish_many([("Caller", {"id": number}) for number in range(12)])
+    with running(app.worker(2)), running(app.worker(2)):
+        wait_until(lambda: app.instances().where("state:done").count() == 12)
+    assert (max(counts), len(counts)) == (3, 25)
+
+
+def test_a_drain_waits_for_the_rate_but_not_for_a_paused_service(make_app):
+    app = make_app(caller(Service("stripe", per_second=50)))
+    app.operator.pause("stripe")
+    app.publish_many([("Caller", {"id": number}) for number in range(10)])
+    app.drain()
+    assert {each.state for each in app.instances()} == {"calling"}
+    app.operator.unpause("stripe")
+    app.drain()
+    assert {each.state for each in app.instances()} == {"done"}
+
+
+def test_neither_claims_nor_admissions_read_more_as_more_rows_wait(make_app, clock):
+    service = Service("stripe", concurrency=1)
+    app = make_app(caller(service), listener("other", []), clock=clock)
+    member = Member(app, service)
+    member.queue_up(app, [("Caller", "model")])
+    clone(app, "model", range(20))
+    analyze(app)
+    meter = Meter(app.database)
+
+    def one_round(id):
+        app.publish("other", {"id": id})
+        member.session.seconds_until_due()
+        member.admitter.look()
+        jobs = member.session.claim(10).jobs + member.admit()
+        assert len(jobs) == 2
+        member.finish(jobs)
+
+    one_round("a")
+    few = meter.effort_of(lambda: one_round("b"))
+    clone(app, "model-19", range(3000))
+    assert meter.effort_of(lambda: one_round("c")) < few + 100

@@ -28,7 +28,17 @@ from sagaops.tui.styled_text import (
     words,
 )
 from sagaops.tui.widgets.detail import Description
-from sagaops_engine.operating import LedgerRow, Moment, NextStep, Operator, Relative, Rollback, SagaInstance, quote
+from sagaops_engine.operating import (
+    ChildCounts,
+    LedgerRow,
+    Moment,
+    NextStep,
+    Operator,
+    Relative,
+    Rollback,
+    SagaInstance,
+    quote,
+)
 
 _MOST_MOMENTS, _MOST_PAYLOADS = 100, 12
 
@@ -62,7 +72,7 @@ def _why(instance: SagaInstance, to_this_ledger: Redirect, can_act: bool) -> Ite
     first = [(step, key) for step, key in steps if key and steps[0][1]]
     yield hanging(sign(why.condition), headline)
     yield together(_step(*each, to_this_ledger) for each in first)
-    yield _identity_and_family(instance)
+    yield _identity_and_family(instance, why.children)
     yield together(hanging(Text("·", MUTED), prose(each, limit=600)) for each in why.sentences[1:])
     yield together(
         one_line(words("→ ", MUTED) + instance_link(each.saga, each.correlation_id, with_saga=True))
@@ -71,10 +81,10 @@ def _why(instance: SagaInstance, to_this_ledger: Redirect, can_act: bool) -> Ite
     yield together(_step(*each, to_this_ledger) for each in steps if each not in first)
 
 
-def _identity_and_family(instance: SagaInstance) -> RenderableType | None:
+def _identity_and_family(instance: SagaInstance, children: ChildCounts) -> RenderableType | None:
     """The links lead from a parent to its children, and back."""
-    children, parent = instance.count_children(), instance.parent
-    child, own = children.holding_up, f"parent:={quote(instance.correlation_id)}"
+    parent, child = instance.parent, children.holding_up
+    own = f"parent:={quote(instance.correlation_id)}"
     known = {
         "Waits for": dotted([_link_to(child), badge(children.holding_up_condition or "")]) if child else None,
         "Children": link(words(str(children), "blue"), instances_of(None, own)) if children.counts else None,

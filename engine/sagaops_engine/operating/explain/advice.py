@@ -12,6 +12,7 @@ from sagaops_engine.operating.actions.base import ActionResult
 from sagaops_engine.operating.actions.commands import command_for
 from sagaops_engine.operating.actions.performing import act_on_one, act_on_saga
 from sagaops_engine.operating.actions.registry import Action
+from sagaops_engine.operating.explain.families import ChildCounts
 from sagaops_engine.operating.shared.command_lines import CommandLine, command_line
 from sagaops_engine.operating.shared.lookup import NearMiss
 from sagaops_engine.operating.shared.session import OperatorSession
@@ -47,6 +48,7 @@ class Explanation(Struct, frozen=True):
     steps: list[NextStep]
     """The likeliest first."""
     near_misses: list[NearMiss]
+    children: ChildCounts
 
     @property
     def headline(self) -> str:

@@ -1,35 +1,31 @@
 """Says in plain sentences what an instance waits for, what blocks it, and what to do next."""
 
-from typing import Any
-
 from sagaops_engine.decisions.attention import ATTENTION_REASONS
-from sagaops_engine.decisions.awaiting import fitting_events
-from sagaops_engine.decisions.deploys import as_renamed
 from sagaops_engine.decisions.kinds import fit_of
-from sagaops_engine.decisions.kinds.base import Direction
 from sagaops_engine.decisions.missing import Part
 from sagaops_engine.decisions.rows import REFUSED_LEG, Discard, Kind, Row, Status
 from sagaops_engine.decisions.timing import Fit
-from sagaops_engine.definitions.model import CANCELLED, CHILDREN, COMPENSATED
-from sagaops_engine.operating.actions.registry import Action, ActionName
-from sagaops_engine.operating.explain.advice import Explanation, NextStep, action_step, publish_step
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
+from sagaops_engine.operating.actions.registry import Action
+from sagaops_engine.operating.explain.advice import Explanation, NextStep, action_step
+from sagaops_engine.operating.explain.awaited import tell_of_missing_start, tell_of_schedule, tell_what_it_awaits
 from sagaops_engine.operating.explain.depth_refusals import depth_refusals
-from sagaops_engine.operating.explain.families import count_children, parent_of
+from sagaops_engine.operating.explain.draft import MOST_ROWS, Draft
+from sagaops_engine.operating.explain.families import count_children
+from sagaops_engine.operating.explain.relatives import tell_of_children, tell_of_parent, tell_of_taken_id
 from sagaops_engine.operating.explain.rollbacks import Undo, latest_undos, rollback_of
-from sagaops_engine.operating.shared.command_lines import about, command_line, option
+from sagaops_engine.operating.shared.command_lines import about, command_line
 from sagaops_engine.operating.shared.lookup import NearMiss, near_misses
 from sagaops_engine.operating.shared.prospects import awaited_by, awaited_states, obstacle, stranded_because
-from sagaops_engine.operating.shared.row_text import counted_children, last_error, name_in_words, notice_text
+from sagaops_engine.operating.shared.row_text import last_error, name_in_words, notice_text
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
-from sagaops_engine.operating.shared.wording import counted, listed, moment, span
-from sagaops_engine.store.operating import aliases, reading
+from sagaops_engine.operating.shared.wording import counted, listed, span
+from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import documents
-from sagaops_engine.values.text import MASK
 from sagaops_engine.values.times import Micros
 
-_MOST_ROWS, _MOST_ALIASES = 5, 100
 _PROGRESS = {"done": "done", "skipped": "done by hand", "in_doubt": "in doubt", "owed": "still owed"}
 
 
@@ -39,30 +35,11 @@ def explain(
     return _Explainer(session, snapshot, stored).explain(condition)
 
 
-def _refused_leg_just_taken(rows: list[Row]) -> Row | None:
-    """The row of the REFUSED leg, if that is what brought the instance to its state."""
-    moves = [row for row in rows if row.target and row.target != row.source]
-    last = max(moves, key=lambda row: row.sequence or 0, default=None)
-    return last if last and last.detail.refused_in and last.status == Status.PROCESSED else None
-
-
 def _progress(steps: list[Undo]) -> str:
     return ", ".join(f"{step.name} ({_PROGRESS.get(step.status, step.status)})" for step in steps)
 
 
-class _Explainer:
-    def __init__(self, session: OperatorSession, snapshot: Snapshot, stored: reading.StoredInstance) -> None:
-        self.session, self.snapshot = session, snapshot
-        self.reason = stored.instance.reason
-        self.instance, self.rows = reading.whole(snapshot, stored)
-        self.outline = snapshot.outline(self.instance.saga)
-        self.state = self.instance.state and snapshot.current_name(self.instance.saga, self.instance.state)
-        self.head = self.instance.run_first[0] if self.instance.run_first else None
-        self.due = [row for row in self.instance.open_rows if row.due_at is not None and row.due_at <= snapshot.now]
-        self.refused_leg = _refused_leg_just_taken(self.rows)
-        self.sentences: list[str] = []
-        self.steps: list[NextStep] = []
-
+class _Explainer(Draft):
     def explain(self, condition: str) -> Explanation:
         instance = self.instance
         if instance.finished_at is not None:
@@ -72,10 +49,11 @@ class _Explainer:
             self._stranded()
             self._workers()
             self._deadline()
-            self._schedule()
+            tell_of_schedule(self)
             self._other_events()
-        self._children()
-        self._parent()
+        children = count_children(self.snapshot, instance)
+        tell_of_children(self, children)
+        tell_of_parent(self)
         self._refusal()
         self._depth_refusals()
         self._rollback()
@@ -83,27 +61,7 @@ class _Explainer:
         near = self._near_misses()
         self._offer_rollback()
         steps = list({step.command: step for step in self.steps}.values())
-        return Explanation(instance.saga, instance.correlation_id, condition, self.sentences, steps, near)
-
-    def say(self, sentence: str) -> None:
-        self.sentences.append(sentence)
-
-    def offer(self, text: str, name: ActionName, row: Row | None = None, **options: Any) -> None:
-        target = Target(self.instance.saga, self.instance.correlation_id, row.id if row else None)
-        if name == "skip" and row and row.kind == Kind.COMPENSATION:
-            options["reason"] = "done by hand"
-        self.steps.append(action_step(self.session, text, Action(name, **options), target))
-
-    def at(self, time: Micros | None) -> str:
-        return moment(time or 0, self.snapshot.now)
-
-    @property
-    def where(self) -> str:
-        if self.instance.is_rolling_back:
-            return "while rolling back"
-        if self.instance.finished_at is not None:
-            return "after its end"
-        return f"in {self.state}" if self.state else "before its start"
+        return Explanation(instance.saga, instance.correlation_id, condition, self.sentences, steps, near, children)
 
     def _finished(self, at: Micros) -> None:
         if self.head:
@@ -154,11 +112,11 @@ class _Explainer:
             where = "rolling back" if instance.is_rolling_back else self.where
             self.say(f"It is {where}, and {name} has been due since {self.at(first.due_at)}.")
             if instance.state is None and all(row.name != self.outline.start_event for row in instance.open_rows):
-                self._unstarted()
+                tell_of_missing_start(self)
         elif instance.state is None:
-            self._unstarted()
+            tell_of_missing_start(self)
         else:
-            self._waiting()
+            tell_what_it_awaits(self)
         if instance.request and not instance.must_finish:
             self.say(f"A request to {instance.request.name} it waits for that.")
         return None
@@ -184,7 +142,7 @@ class _Explainer:
 
     def _failed(self, row: Row) -> None:
         if row.kind == Kind.NOTICE:
-            return self._child_id_taken(row)
+            return tell_of_taken_id(self, row)
         after = f" after {counted(row.attempts, 'attempt')}" if row.attempts else ""
         self.say(f"It is suspended {self.where}: {row.name} failed{after} with {last_error(row)}")
         self.say(f"The last try was at {self.at(row.detail.tries[-1].at)}. Its failure group is {row.failure}.")
@@ -196,74 +154,10 @@ class _Explainer:
             self.offer(f"If {row.name} should never run, set it aside.", "skip", row)
         return None
 
-    def _child_id_taken(self, row: Row) -> None:
-        assert row.detail.child
-        saga, correlation_id = row.detail.child
-        self.say(f"It is suspended {self.where}: {notice_text(row)}, so that child was never started.")
-        self.steps.append(NextStep("Look at the instance that has the id.", about("why", saga, [correlation_id])))
-        self.offer("To go on without that child, set this aside.", "skip", row)
-
     def _retrying(self, row: Row) -> None:
         self.say(f"It is retrying {self.where}: attempt {row.attempts} of {row.name} raised {last_error(row)}")
         self.say(f"The next try is at {self.at(row.due_at)}. Its failure group is {row.failure}.")
         self.offer(f"Try {row.name} now.", "resume")
-
-    def _unstarted(self) -> None:
-        start = self.outline.start_event or "its start event"
-        if any(row.name == start and row.reason == Discard.SKIPPED for row in self.rows):
-            self.say(f"It never started: {start} was skipped, and would now count as a duplicate.")
-        else:
-            self.say(f"It has not started: {start} has not come for this id.")
-            self._offer_publishing(start)
-
-    def _offer_publishing(self, event: str) -> None:
-        instance, rule = self.instance, self.outline.correlations.get(event)
-        address: str | None = instance.correlation_id
-        if rule and rule.alias:
-            bound = aliases.aliases_of(self.snapshot, instance.saga, instance.correlation_id, _MOST_ALIASES)
-            values = [value for name, value in bound if name == rule.alias]
-            address = next((value for value in values if value != MASK), None)
-            if values:
-                self.say(f"{event} finds it by its {rule.alias}: {listed(map(repr, values[:_MOST_ROWS]), 'or')}.")
-            else:
-                self.say(f"{event} finds an instance by its {rule.alias}, and no step has given this one any.")
-        if address is not None:
-            newest = max((row.id or 0 for row in self.rows), default=0)
-            self.steps.append(publish_step(self.outline, event, address, newest))
-
-    def _waiting(self) -> None:
-        used = {row.key: row for row in self.rows}
-        accepted = fitting_events(as_renamed(self.instance, self.outline), self.outline)
-        if self.refused_leg:  # An end event would fit, but it tells of a success that did not happen.
-            accepted = {event: way for event, way in accepted.items() if way is not Direction.ENDS_IN_PLACE}
-        since = self.at(self.instance.entered_at)
-        progress, join = self.instance.progress, self.outline.joins.get(self.state, [])
-        missing = [event for event in join if event not in progress.stayed]
-        scheduled = [row.name for row in self._scheduled_rows if row.name in accepted]
-        events = [event for event in accepted if event not in (*used, *join, *scheduled)]
-        gathers = (self.state, CHILDREN) in self.outline.step_at and progress.open_children
-        if missing or gathers or scheduled:
-            awaited = f"{progress.open_children:,} of its {counted_children(progress.children)}" if gathers else ""
-            awaited = listed(missing) if missing else awaited or f"the scheduled {listed(scheduled, 'or')}"
-            self.say(f"It has been waiting in {self.state} for {awaited} since {since}.")
-            if missing:
-                had = listed(event for event in join if event not in missing)
-                self.say(f"It moves on once it has had all of {listed(join)}. So far it has had {had}.")
-            if events:
-                self.say(f"Meanwhile it also takes {listed(events, 'or')}.")
-            for event in [event for event in missing if event not in (*used, *scheduled)][:_MOST_ROWS]:
-                self._offer_publishing(event)
-        elif events:
-            self.say(f"It has been waiting in {self.state} for {listed(events, 'or')} since {since}.")
-            if accepted[events[0]] is not Direction.BACK:
-                self._offer_publishing(events[0])
-        elif self.refused_leg:
-            self.say(f"It was unwound after a refusal, and has rested in {self.state} since {since}.")
-        else:
-            self.say(f"It has been in {self.state} since {since}, and no event can move it on from there.")
-        for event in accepted:
-            if event in used and used[event].reason == Discard.SKIPPED:
-                self.say(f"{event} was skipped, and would now count as a duplicate.")
 
     def _stranded(self) -> None:
         if missing := stranded_because(self.snapshot, self.instance):
@@ -275,7 +169,7 @@ class _Explainer:
     def _workers(self) -> None:
         saga, held_up = self.instance.saga, obstacle(self.snapshot, self.instance.saga)
         passed = [row for row in self.due if row.passed_over_by and not self.snapshot.takers(saga, row.passed_over_by)]
-        for row in passed[:_MOST_ROWS]:
+        for row in passed[:MOST_ROWS]:
             self.say(
                 f"Workers have left {name_in_words(row)} alone, because their code lacks {row.detail.passed_because}."
             )
@@ -301,55 +195,16 @@ class _Explainer:
         elif not (self.head or self.due) and self.instance.state:
             self.say("It has no deadline there.")
 
-    @property
-    def _scheduled_rows(self) -> list[Row]:
-        """The soonest first."""
-        rows = (row for row in self.instance.scheduled if row.kind == Kind.SCHEDULED)
-        return sorted(rows, key=lambda row: row.detail.deadline or 0)
-
-    def _schedule(self) -> None:
-        for row in self._scheduled_rows:
-            if awaited := awaited_by(self.snapshot, row, self.state):
-                self.say(f"{row.name} was scheduled for {self.at(row.detail.deadline)}, and waits for {awaited}.")
-            else:
-                held = " It is held meanwhile." if self.head or self.instance.saga in self.snapshot.pauses else ""
-                self.say(f"{row.name} is scheduled for {self.at(row.detail.deadline)}.{held}")
-
-    def _children(self) -> None:
-        instance, children = self.instance, count_children(self.snapshot, self.instance)
-        if not children.counts:
-            return
-        self.say(f"It has {counted_children(instance.progress.children)}: {children}.")
-        steps = []
-        if child := children.holding_up:
-            condition = (children.holding_up_condition or "").replace("_", " ")
-            self.say(f"The child to look at first is {child}, which is {condition}.")
-            steps.append(NextStep("Look at that child.", about("why", child.saga, [child.correlation_id])))
-        listing = command_line("list", *option("--parent", instance.correlation_id))
-        self.steps += [*steps, NextStep("List its children.", listing)]
-
-    def _parent(self) -> None:
-        instance, place = self.instance, self.instance.progress.parent
-        if (parent := parent_of(instance)) is None:
-            return
-        self.say(f"It is a child of {parent}.")
-        if instance.progress.undo_requested and instance.finished_at is None:
-            self.say("Its parent is rolling back, and waits until this child is undone.")
-        elif place and instance.finished_at is None:
-            fate = "so does its parent, unless that has finished" if place.required else "its parent goes on"
-            self.say(f"If it rolls back, {fate}.")
-        self.steps.append(NextStep("Look at its parent.", about("why", parent.saga, [parent.correlation_id])))
-
     def _other_events(self) -> None:
         early = [row for row in self.instance.waiting if row.stalls_at is not None]
-        for row in early[:_MOST_ROWS]:
+        for row in early[:MOST_ROWS]:
             awaited = awaited_states(self.outline, self.instance.state, row.name)
             how = "is stalled" if (row.stalls_at or 0) <= self.snapshot.now else "is early"
             self.say(f"{row.name} {how}: it arrived at {self.at(row.recorded_at)}, and waits for {awaited}.")
             if row.key != self.instance.running_key:
                 self.offer(f"If that {row.name} should never run, set it aside.", "skip", row)
-        if len(early) > _MOST_ROWS:
-            self.say(f"So it is with {counted(len(early) - _MOST_ROWS, 'more event')}.")
+        if len(early) > MOST_ROWS:
+            self.say(f"So it is with {counted(len(early) - MOST_ROWS, 'more event')}.")
         if self.head and (behind := [row.name for row in self.instance.waiting if row.stalls_at is None]):
             self.say(f"Waiting behind {name_in_words(self.head)}: {listed(dict.fromkeys(behind))}.")
         if stragglers := [row.name for row in self.instance.waiting if self._fit(row) is Fit.STRAGGLER]:
@@ -365,7 +220,7 @@ class _Explainer:
         self.say(f"Its undos, in order: {_progress(undos)}." if undos else "It had nothing to undo.")
 
     def _depth_refusals(self) -> None:
-        for row in depth_refusals(self.snapshot, self.rows, _MOST_ROWS):
+        for row in depth_refusals(self.snapshot, self.rows, MOST_ROWS):
             explanation = ATTENTION_REASONS[row.attention or ""].explanation
             self.say(f"Its events led {row.saga} to ask for {row.name} (row {row.id}), which {explanation}")
             target = Target(row.saga, row.correlation_id, row.id)
@@ -398,7 +253,7 @@ class _Explainer:
         marked = [row for row in self.rows if row.attention]
         for row in [row for row in self.rows if row.kind == Kind.REQUEST and row.reason == Discard.LATE][-1:]:
             self.say(f"The request to {row.name} it came too late, and undid nothing.")
-        for row in [row for row in marked if row.kind != Kind.REQUEST][:_MOST_ROWS]:
+        for row in [row for row in marked if row.kind != Kind.REQUEST][:MOST_ROWS]:
             if row.kind == Kind.NOTICE:
                 self.say(f"Row {row.id} says that {notice_text(row)}. Reconcile the two by hand.")
                 continue
@@ -408,7 +263,7 @@ class _Explainer:
 
     def _near_misses(self) -> list[NearMiss]:
         found = near_misses(self.snapshot, self.instance.correlation_id, self.instance.saga)
-        for near in found[:_MOST_ROWS]:
+        for near in found[:MOST_ROWS]:
             twin = near.beside(self.instance.correlation_id)
             self.say(f"There is also {twin}, whose id reads nearly the same. A sender may mean one id.")
             self.steps.append(NextStep("Look at the other id.", about("why", near.saga, [near.correlation_id])))

@@ -1,0 +1,100 @@
+"""Sentences on what an idle instance waits for: events, a join, its children or its schedule."""
+
+from sagaops_engine.decisions.awaiting import fitting_events
+from sagaops_engine.decisions.deploys import as_renamed
+from sagaops_engine.decisions.kinds.base import Direction
+from sagaops_engine.decisions.rows import Discard, Kind, Row
+from sagaops_engine.definitions.model import CHILDREN
+from sagaops_engine.operating.explain.advice import publish_step
+from sagaops_engine.operating.explain.draft import MOST_ROWS, Draft
+from sagaops_engine.operating.shared.prospects import awaited_by
+from sagaops_engine.operating.shared.row_text import counted_children
+from sagaops_engine.operating.shared.wording import listed
+from sagaops_engine.store.operating import aliases
+from sagaops_engine.values.text import MASK
+
+_MOST_ALIASES = 100
+
+
+def tell_of_missing_start(draft: Draft) -> None:
+    start = draft.outline.start_event or "its start event"
+    if any(row.name == start and row.reason == Discard.SKIPPED for row in draft.rows):
+        draft.say(f"It never started: {start} was skipped, and would now count as a duplicate.")
+    else:
+        draft.say(f"It has not started: {start} has not come for this id.")
+        _offer_publishing(draft, start)
+
+
+def tell_what_it_awaits(draft: Draft) -> None:
+    used = {row.key: row for row in draft.rows}
+    accepted = fitting_events(as_renamed(draft.instance, draft.outline), draft.outline)
+    if draft.refused_leg:  # An end event would fit, but it tells of a success that did not happen.
+        accepted = {event: way for event, way in accepted.items() if way is not Direction.ENDS_IN_PLACE}
+    since = draft.at(draft.instance.entered_at)
+    join, scheduled = draft.outline.joins.get(draft.state, []), [row.name for row in _scheduled_rows(draft)]
+    missing = [event for event in join if event not in draft.instance.progress.stayed]
+    events = [event for event in accepted if event not in (*used, *join, *scheduled)]
+    # Any of these says more than a list of all that the state takes.
+    in_particular = _open_children(draft) or _in_schedule([event for event in scheduled if event in accepted])
+    if awaited := listed(missing) if missing else in_particular:
+        draft.say(f"It has been waiting in {draft.state} for {awaited} since {since}.")
+        if missing:
+            had = listed(event for event in join if event not in missing)
+            draft.say(f"It moves on once it has had all of {listed(join)}. So far it has had {had}.")
+        if events:
+            draft.say(f"Meanwhile it also takes {listed(events, 'or')}.")
+        for event in [event for event in missing if event not in (*used, *scheduled)][:MOST_ROWS]:
+            _offer_publishing(draft, event)
+    elif events:
+        draft.say(f"It has been waiting in {draft.state} for {listed(events, 'or')} since {since}.")
+        if accepted[events[0]] is not Direction.BACK:
+            _offer_publishing(draft, events[0])
+    elif draft.refused_leg:
+        draft.say(f"It was unwound after a refusal, and has rested in {draft.state} since {since}.")
+    else:
+        draft.say(f"It has been in {draft.state} since {since}, and no event can move it on from there.")
+    for event in accepted:
+        if event in used and used[event].reason == Discard.SKIPPED:
+            draft.say(f"{event} was skipped, and would now count as a duplicate.")
+
+
+def _open_children(draft: Draft) -> str | None:
+    progress = draft.instance.progress
+    if progress.open_children and (draft.state, CHILDREN) in draft.outline.step_at:
+        return f"{progress.open_children:,} of its {counted_children(progress.children)}"
+    return None
+
+
+def _in_schedule(events: list[str]) -> str | None:
+    return f"the scheduled {listed(events, 'or')}" if events else None
+
+
+def _offer_publishing(draft: Draft, event: str) -> None:
+    instance, rule = draft.instance, draft.outline.correlations.get(event)
+    address: str | None = instance.correlation_id
+    if rule and rule.alias:
+        bound = aliases.aliases_of(draft.snapshot, instance.saga, instance.correlation_id, _MOST_ALIASES)
+        values = [value for name, value in bound if name == rule.alias]
+        address = next((value for value in values if value != MASK), None)
+        if values:
+            draft.say(f"{event} finds it by its {rule.alias}: {listed(map(repr, values[:MOST_ROWS]), 'or')}.")
+        else:
+            draft.say(f"{event} finds an instance by its {rule.alias}, and no step has given this one any.")
+    if address is not None:
+        newest = max((row.id or 0 for row in draft.rows), default=0)
+        draft.steps.append(publish_step(draft.outline, event, address, newest))
+
+
+def _scheduled_rows(draft: Draft) -> list[Row]:
+    """The soonest first."""
+    rows = (row for row in draft.instance.scheduled if row.kind == Kind.SCHEDULED)
+    return sorted(rows, key=lambda row: row.detail.deadline or 0)
+
+
+def tell_of_schedule(draft: Draft) -> None:
+    for row in _scheduled_rows(draft):
+        if awaited := awaited_by(draft.snapshot, row, draft.state):
+            draft.say(f"{row.name} was scheduled for {draft.at(row.detail.deadline)}, and waits for {awaited}.")
+        else:
+            held = " It is held meanwhile." if draft.head or draft.instance.saga in draft.snapshot.pauses else ""
+            draft.say(f"{row.name} is scheduled for {draft.at(row.detail.deadline)}.{held}")

@@ -86,7 +86,9 @@ class App:
     def use_database(self, database: DatabaseArgument, *, create: bool = True) -> None:
         """Points this app at another ledger. Without `create`, a missing SQLite file is an error."""
         address = Address.parse(database, self.settings.schema)
-        self.database = Database(address, clock=self.settings.clock, create=create)
+        self.database = Database(
+            address, clock=self.settings.clock, create=create, kept_connections=self.settings.connections
+        )
         self._publisher = Publisher(self.database, self.catalog, self.settings, self.publish_listeners)
         self.operator = Operator(self.database, catalog=self.catalog)
         self.waiters = Waiters(self.database, self.catalog)

@@ -10,6 +10,8 @@ from sagaops_engine.errors import ConfigurationError, suggestion
 from sagaops_engine.values.secret_keys import SecretKeys
 from sagaops_engine.values.times import Clock, Duration, to_seconds, to_time_limit
 
+_FEWEST_CONNECTIONS = 5
+
 
 @dataclass(frozen=True)
 class FailedAttempt:
@@ -60,6 +62,7 @@ class SettingsArguments(TypedDict, total=False):
     retention: Duration
     lease: Duration
     max_depth: int
+    connections: int
     secret_keys: Iterable[str]
     time_limit: Duration | None
     schema: str | None
@@ -79,6 +82,8 @@ class Settings:
     retention: float = 90 * 86400
     lease: float = 30
     max_depth: int = 5
+    connections: int = 10
+    """The most that a worker uses at once."""
     secret_keys: tuple[str, ...] = ()
     time_limit: float = 15 * 60
     """Infinite if there is none."""
@@ -126,6 +131,8 @@ def _checked(name: str, value: Any) -> Any:
         return _checked_hook(value)
     if name == "max_depth" and (type(value) is not int or value < 1):
         raise ValueError(f"must be a whole number from 1 up, not {value!r}")
+    if name == "connections" and (type(value) is not int or value < _FEWEST_CONNECTIONS):
+        raise ValueError(f"must be a whole number from {_FEWEST_CONNECTIONS} up, not {value!r}")
     if name in ("clock", "on_failure") and not (value is None or callable(value)):
         raise ValueError(f"must be a function, not {value!r}")
     return value

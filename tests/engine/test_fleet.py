@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from sagaops import InputError, Refused
 from sagaops_engine.runtime import session as session_module
 from sagaops_engine.runtime.executor import JobExecutor
 from sagaops_engine.runtime.inline import InlineRunner
@@ -191,3 +192,31 @@ def test_many_claims_at_once_run_each_step_once(shop, script):
         for each in [pool.submit(work) for _ in range(4)]:
             each.result()
     assert (len(script.calls), shop.instances.in_state("completed").count()) == (160, 40)
+
+
+@pytest.mark.parametrize("was_refused", [False, True])
+def test_callers_that_dispatch_with_one_key_at_once_run_the_command_once(make_app, script, was_refused):
+    app = make_app(domains=[domain_of(script, {"Debit": []})])
+    if was_refused:
+        script.refuses("Debit")
+        with pytest.raises(Refused):
+            app.dispatch("Debit", idempotency_key="k")
+        script.mend()
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(lambda _: app.dispatch("Debit", idempotency_key="k"), range(6)))
+    assert (len(script.calls) - was_refused, sum(not each.duplicate for each in results)) == (1, 1)
+
+
+def test_a_dispatch_that_races_with_one_of_other_arguments_is_refused(make_app, script):
+    app = make_app(domains=[domain_of(script, {"Debit": []})])
+
+    def debit(amount):
+        return app.dispatch("Debit", {"amount": amount}, idempotency_key="k")
+
+    with ThreadPoolExecutor() as pool, held(lambda: debit(1), name="send_leased", after=True) as first:
+        second = pool.submit(debit, 2)
+        with app.database.read() as watcher:
+            wait_until(lambda: watcher.exec_driver_sql("SELECT 1 FROM pg_locks WHERE NOT granted").all())
+    with pytest.raises(InputError, match="other arguments"):
+        second.result()
+    assert (first.result().duplicate, script.calls) == (False, ["Debit"])

@@ -54,7 +54,7 @@ def test_published_events_reach_policies_and_an_event_id_makes_a_redelivery_a_du
     events = [("Reported", {"n": n}, event_id) for n, event_id in [(1, None), (1, None), (2, "e"), (2, "e"), (3, "e")]]
     assert [each.outcome for each in app.publish_many(events)] == ["accepted"] * 3 + ["duplicate", "conflict"]
     app.drain()
-    assert reviews == [{"n": 1}, {"n": 1}, {"n": 2}]
+    assert sorted(each["n"] for each in reviews) == [1, 1, 2]
 
 
 def test_a_steps_events_reach_policies(make_shop, bank, script, reviews):
@@ -87,7 +87,7 @@ def test_for_each_queries_once_and_each_row_fares_alone_in_order(make_app, bank,
     assert (seen[:4], script.calls.count("query")) == ([{"number": n, "by": "x"} for n in (3, 1, 2, 4)], 1)
 
 
-def test_a_worker_runs_the_local_commands_of_a_for_each_in_order(make_app, bank, reviews):
+def test_a_worker_with_one_slot_runs_the_local_commands_of_a_for_each_in_order(make_app, bank, reviews):
     rows = [{"number": number} for number in range(120, 0, -1)]
     bank.policy("Reviews", on="Reported", trigger="Review.Open", for_each=lambda *_: rows)
     app = make_app(domains=[bank])

@@ -33,9 +33,8 @@ from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.settings import Settings
-from sagaops_engine.store import cascades, loading
+from sagaops_engine.store import cascades, deliveries, loading, registry
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.deliveries import deliver
 from sagaops_engine.store.dialects import LOCK_TIMEOUT
 from sagaops_engine.store.saving import save
 from sagaops_engine.values import documents, headers
@@ -110,18 +109,26 @@ class _DispatchRun:
         self._database.check()
         with closing(self._runner), heartbeat(self._session, lambda: None, timekeeper=self._executor.timekeeper):
             self._executor.open()
-            jobs = self._session.claim(CLAIM_LIMIT, first=self._offer).jobs
+            # A command that uses a service must go through `choose`, which makes it wait for a permit.
+            offered = None if self._session.catalog.commands[self._row.name].service else self._row
+            jobs = self._session.claim(CLAIM_LIMIT, first=self._offer_again, offered=offered).jobs
             try:
                 self._run_all(jobs)
             except BaseException as error:
                 self._give_up(jobs, error)
                 raise
+            rows = None
             try:
-                self._follow()
+                rows = self._read_rows_and_leave()
+                if any(row.due_at is not None for row in rows):
+                    rows = None
+                    self._follow()
             except LedgerUnavailableError as error:
                 log.warning("The reactions to %s are left to a worker. %s", self._row.name, error)
-        with self._database.autocommit() as connection:
-            own, *others = cascades.rows_of(connection, self._row.cascade_id or "")
+        if rows is None:
+            with self._database.autocommit() as connection:
+                rows = cascades.send_for_rows(self._database, connection, self._row.cascade_id or "")()
+        own, *others = rows
         if own.status != Status.PROCESSED:
             if self._error is not None:
                 if own.status == Status.IN_DOUBT:
@@ -147,19 +154,31 @@ class _DispatchRun:
                     raise
         self._runner.run_all(jobs)
 
-    def _offer(self, connection: Connection) -> None:
+    def _read_rows_and_leave(self) -> list[Row]:
+        """Most commands have no reactions, so the caller's record goes in the round trip that finds that out."""
+        with self._database.write() as connection:
+            wait_for_rows = cascades.send_for_rows(self._database, connection, self._row.cascade_id or "")
+            registry.send_deregistration(self._database, connection, self._session.id)
+        self._session.has_left = True
+        return wait_for_rows()
+
+    def _offer_again(self, connection: Connection) -> None:
         """Stores the command, unless its key has been used. A call that was refused or failed may be made again."""
         database, row = self._database, self._row
-        earlier = cascades.rows_of(connection, row.cascade_id or "")[:1]
-        if not earlier:
-            deliver(database, connection, [row], database.given_time())
+        if not deliveries.insert(database, connection, [row], database.given_time()):
+            return
+        # Locked before its row is read, so that of two callers with this key only one opens it again.
+        ids = loading.find_ids(database, connection, [(row.saga, row.correlation_id)])
+        locked = loading.load(database, connection, ids.values())
+        earlier = cascades.send_for_rows(database, connection, row.cascade_id or "")()[:1]
+        if not earlier:  # It has just been pruned.
+            deliveries.deliver(database, connection, [row], database.given_time())
         elif not documents.same(earlier[0].payload or "{}", row.payload or "{}"):
             raise InputError(f"The idempotency key {row.correlation_id!r} was used with other arguments.")
         elif earlier[0].status == Status.PROCESSED or earlier[0].settled_at is None:
             self._is_duplicate = True
         else:
-            ids = loading.find_ids(database, connection, [(row.saga, row.correlation_id)])
-            for instance in loading.load(database, connection, ids.values()):
+            for instance in locked:
                 now = database.now(connection)
                 earlier[0].detail.headers = row.detail.headers
                 interventions.reopen(instance, earlier[0], now)

@@ -8,13 +8,15 @@ from collections.abc import Callable
 from contextvars import Context, copy_context
 from typing import Any, TypeAlias
 
-from sqlalchemy import Connection, event
+from sqlalchemy import Connection
 
 from sagaops_engine.decisions.outcomes import Done, NotStarted, Outcome, Raised
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import LedgerError, LedgerUnavailableError, PayloadError
 from sagaops_engine.runtime.attempts import CommandRun, QueryAttempt, RunningAttempt, note_offloaded
 from sagaops_engine.runtime.calls import UserCall
+from sagaops_engine.runtime.connection_guard import KEEP_TRANSACTION, ConnectionGuard
+from sagaops_engine.runtime.connection_limit import ConnectionLimit
 from sagaops_engine.runtime.event_loop import EventLoop
 from sagaops_engine.runtime.hooks import HookedCall
 from sagaops_engine.runtime.jobs import Job, Result
@@ -30,8 +32,6 @@ Executed: TypeAlias = Result | list[Job]
 """A result that is still to be committed, or the jobs that follow one that had to commit by itself."""
 
 OnAbandoned: TypeAlias = Callable[[Result], None]
-
-_KEEP_TRANSACTION = "A local command must not commit, roll back or close its connection: the engine does that."
 
 
 class Abandoned(BaseException):
@@ -55,6 +55,7 @@ class JobExecutor:
         self.timekeeper = Timekeeper(self.loops)
         self.settings = settings = session.settings
         self.hooks = settings.around_step
+        self.connections = ConnectionLimit(settings.connections)
         self._lifespan = Lifespan(settings, self.loops) if settings.lifespan else None
         self._has_deps = settings.deps is not None or self._lifespan is not None
         self._session, self._with_retry = session, with_retry
@@ -76,7 +77,7 @@ class JobExecutor:
         if job.permit and _has_missed_turn(job):
             return Result(job, NotStarted())
         if job.is_local:
-            executed: Executed = self._with_retry(lambda: self._execute_in_transaction(job, on_abandoned))
+            executed: Executed = self._with_retry(lambda: self._execute_local(job, on_abandoned))
             return executed
         result = Result(job, self._call(self._new_call(job, on_abandoned)))
         # If a marked row's result waited in memory, it would be blamed for a crash that another row caused.
@@ -102,12 +103,12 @@ class JobExecutor:
     def commit_alone(self, result: Result) -> list[Job]:
         """Commits one result. If the database will not store it, that becomes the row's failure."""
         try:
-            following: list[Job] = self._with_retry(lambda: self._session.commit([result]))
+            following: list[Job] = self._with_retry(lambda: self._commit(result))
         except LedgerUnavailableError:
             raise
         except Exception as error:
             failure = Result(result.job, raised(error, ()))
-            following = self._with_retry(lambda: self._session.commit([failure]))
+            following = self._with_retry(lambda: self._commit(failure))
         return following
 
     def time_limit_of(self, job: Job) -> float:
@@ -166,6 +167,19 @@ class JobExecutor:
         call.report(outcome)
         return outcome
 
+    def _commit(self, result: Result) -> list[Job]:
+        with self.connections.taking_one():
+            return self._session.commit([result])
+
+    def _execute_local(self, job: Job, on_abandoned: OnAbandoned) -> Executed:
+        with self.connections.taking_one() as give_back:
+
+            def give_up(failure: Result) -> None:
+                give_back()
+                on_abandoned(failure)
+
+            return self._execute_in_transaction(job, give_up)
+
     def _execute_in_transaction(self, job: Job, on_abandoned: OnAbandoned) -> Executed:
         """The user's writes commit with the result or not at all, so trying again after an outage is safe."""
         if job.version is None:
@@ -174,7 +188,7 @@ class JobExecutor:
         time_limit = limit if (limit := self.time_limit_of(job)) < math.inf else None
         try:
             with self._session.committing([result], for_user_code=True, time_limit=time_limit) as (connection, write):
-                result.outcome = outcome = self._call_on_connection(job, on_abandoned, connection)
+                result.outcome = outcome = self.call_on_connection(job, on_abandoned, ConnectionGuard(connection))
                 if isinstance(outcome, Raised) and database.is_transient(outcome.error, connection):
                     raise LedgerUnavailableError(str(outcome.error).partition("\n")[0])
                 if not isinstance(outcome, Done):
@@ -189,34 +203,21 @@ class JobExecutor:
         except LedgerError as error:  # Such as a deferred constraint, or an error that the command swallowed.
             return Result(job, raised(error, job.retries))
 
-    def _call_on_connection(self, job: Job, on_abandoned: OnAbandoned, connection: Connection) -> Outcome:
+    def call_on_connection(self, job: Job, on_abandoned: OnAbandoned, guard: ConnectionGuard) -> Outcome:
+        """Calls a local job's function in the open transaction. If it is abandoned, that is rolled back."""
+        connection = guard.connection
         call = self._new_call(job, on_abandoned, connection)
         call.transaction = transaction = AbortableTransaction(self._session.database.dialect, connection)
-
-        def forbid(_: Connection) -> None:
-            raise PayloadError(_KEEP_TRANSACTION)
-
-        def require_running(*_: object) -> None:
-            call.attempt.require_running("The connection")
-
-        # After a rollback, the command's next statement would begin a transaction of its own.
-        guards: dict[str, Callable[..., None]] = {
-            "commit": forbid,
-            "begin": forbid,
-            "before_cursor_execute": require_running,
-        }
-        for moment, guard in guards.items():
-            event.listen(connection, moment, guard)
+        guard.attempt = call.attempt
         try:
             outcome = self._call(call)
         except Abandoned:
             transaction.discard()
             raise
         transaction.release()
-        for moment, guard in guards.items():
-            event.remove(connection, moment, guard)
+        guard.attempt = None
         if isinstance(outcome, Done) and not connection.in_transaction():
-            return raised(PayloadError(_KEEP_TRANSACTION), job.retries, even_if_hopeless=True)
+            return raised(PayloadError(KEEP_TRANSACTION), job.retries, even_if_hopeless=True)
         return outcome
 
 

@@ -2,13 +2,21 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from sagaops_engine.store.claims import Found, Quota
 from sagaops_engine.store.queues import Queue
 from sagaops_engine.values.times import Micros
 
-_TURNS_BETWEEN_STARTS = 3
-"""While a saga's started instances have a backlog too, its starts get one turn in four."""
+_TURNS_BETWEEN_STARTS = 2.5
+"""While a saga's started instances have a backlog too, its starts get one turn in four. The half breaks ties."""
+
+
+class Room(NamedTuple):
+    """How many instances a worker can take for its steps' slots, and for those of its `local` commands."""
+
+    steps: int
+    local: int
 
 
 class FairShare:
@@ -24,7 +32,7 @@ class FairShare:
         self._last_claim: dict[str, int] = {}
         """For each saga, the last claim in which it had a turn."""
         self._turns: Counter[str] = Counter()
-        self._backlogs: dict[Queue, int] = {}
+        self._backlogs: dict[Queue, float] = {}
         """For each queue that had more rows than it was let give, which of its saga's turns it waits for."""
 
     def plan(self, due: Mapping[Queue, Micros], limit: int) -> list[Quota]:

@@ -91,9 +91,12 @@ def heartbeat(
     interval = beat_seconds(session.settings.lease)
     listed: list[ListedTry] | None = []  # What the worker's row says, if that is known.
 
+    has_beaten = False
+
     def beat() -> float:
         """Returns the seconds until the next one."""
-        nonlocal listed
+        nonlocal listed, has_beaten
+        has_beaten = True
         try:
             with database.write() as connection:
                 now = database.now(connection)
@@ -102,6 +105,7 @@ def heartbeat(
                 if tries != listed:
                     write_running(connection, session.id, tries)
                 revoked = monitor.look(connection, now, interval)
+                session.rivals = registry.count_alike(connection, session.registration)
         except LedgerError:
             monitor.lost_contact()
             listed = None
@@ -117,8 +121,9 @@ def heartbeat(
             pause = beat()
         while is_busy():
             time.sleep(min(beat(), 0.1))
-        with suppress(LedgerError), database.write() as connection:
-            registry.deregister(connection, session.id)
+        if has_beaten or not session.has_left:
+            with suppress(LedgerError), database.write() as connection:
+                registry.deregister(connection, session.id)
 
     thread = threading.Thread(target=keep_beating, name="sagaops-heartbeat", daemon=True)
     thread.start()

@@ -5,6 +5,7 @@ waits a few milliseconds to gather it. Times are `time.monotonic` seconds.
 """
 
 import math
+import random
 
 _STREAM = 4
 """A commit or claim of this many shows a stream, and so do four times as many in a moment."""
@@ -13,6 +14,8 @@ _COMMIT_LINGER, _CLAIM_LINGER = 0.01, 0.02
 _AHEAD_SECONDS, _MOST_AHEAD = 0.08, 1000
 """A worker claims ahead about as many instances as it finishes in this long, up to a limit."""
 _SLOW_POLL, _QUICK_POLL, _QUICK_POLL_SECONDS = 0.25, 0.005, 0.05
+_HEAD_START, _GAP_BETWEEN_RIVALS, _MOST_GAPS = 0.006, 0.001, 32
+"""A worker that found nothing when it was last woken leaves the next event to the others for this long."""
 
 
 class WorkerPacing:
@@ -23,6 +26,7 @@ class WorkerPacing:
         self._ahead = 0.0
         """A count of finished jobs, in which each fades with its age."""
         self._finished_at = self._woken_at = 0.0
+        self._deference = 0.0
         self.next_commit = self.next_claim = self.next_look = 0.0
 
     def room(self, held: int) -> int:
@@ -30,6 +34,9 @@ class WorkerPacing:
         ahead = min(_MOST_AHEAD, int(self._ahead))
         room = self._concurrency + ahead - held
         return room if room > ahead // 2 else 0
+
+    def is_overbooked(self, held: int) -> bool:
+        return held > self._concurrency + _MOST_AHEAD or held > 2 * (self._concurrency + self._ahead)
 
     def finished(self, count: int, now: float) -> None:
         self._ahead = self._ahead * math.exp((self._finished_at - now) / _AHEAD_SECONDS) + count
@@ -47,9 +54,21 @@ class WorkerPacing:
     def _is_stream(self, count: int) -> bool:
         return count >= _STREAM or self._ahead >= 4 * _STREAM
 
-    def woken(self, now: float) -> None:
-        """Publishers send one wake-up for a burst, so the worker polls quickly for a while after each."""
-        self._woken_at = now
+    def competed(self, has_won: bool, rivals: int) -> None:
+        """Every worker hears of each event. So that they do not all claim, those that lost hold back until they win.
+
+        That soon leaves the quickest one claiming at once. If it is full or gone, the next steps in a moment later.
+        """
+        spread = random.random() * min(rivals, _MOST_GAPS) * _GAP_BETWEEN_RIVALS
+        self._deference = 0 if has_won or not rivals else _HEAD_START + spread
+
+    def woken(self, now: float, is_likely: bool) -> bool:
+        """Says whether to act at once. Otherwise the next look is soon."""
+        if self._deference:
+            self.next_look = min(self.next_look, now + self._deference)
+        elif is_likely:  # Publishers send one wake-up for a burst, so the worker polls quickly for a while after each.
+            self._woken_at = now
+        return not self._deference
 
     def looked(self, seconds_until_due: float | None, now: float) -> None:
         poll = _QUICK_POLL if now - self._woken_at < _QUICK_POLL_SECONDS else _SLOW_POLL

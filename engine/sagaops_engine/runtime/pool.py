@@ -16,7 +16,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from sagaops_engine.runtime.executor import Abandoned, Executed, JobExecutor
+from sagaops_engine.runtime.executor import Abandoned, Executed, JobExecutor, OnAbandoned
 from sagaops_engine.runtime.jobs import Job, Result
 
 Task: TypeAlias = Job | Result
@@ -30,10 +30,19 @@ class _Queued(Struct, gc=False):
 
 
 class Pool:
-    """`deliver` is called once for each task, on any thread, with what came of it."""
+    """`deliver` is called once for each task, on any thread, with what came of it.
 
-    def __init__(self, size: int, executor: JobExecutor, deliver: Callable[[Executed | BaseException], None]) -> None:
-        self._size, self._executor, self._deliver = size, executor, deliver
+    `execute` stands in for the executor's own way to run a job on a thread.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        executor: JobExecutor,
+        deliver: Callable[[Executed | BaseException], None],
+        execute: Callable[[Job, OnAbandoned], Executed] | None = None,
+    ) -> None:
+        self._size, self._executor, self._deliver, self._execute = size, executor, deliver, execute or executor.execute
         self._lock = threading.Lock()
         self._queue: deque[_Queued] = deque()
         self._runners = 0
@@ -74,6 +83,19 @@ class Pool:
     def withdraw_if_stuck(self, seconds: float) -> list[Job]:
         """Takes back every job, which keeps their order, if none has started for that long."""
         return self.withdraw(0) if self._queue and time.monotonic() - self._moved_at > seconds else []
+
+    def take_next_if(self, is_wanted: Callable[[Job], bool]) -> Job | None:
+        """For a runner that takes on a further job. It must see to that job's delivery."""
+        with self._lock:
+            if not (self._queue and isinstance(job := self._queue[0].task, Job) and is_wanted(job)):
+                return None
+            self._queue.popleft()
+            self._moved_at = time.monotonic()
+            return job
+
+    @property
+    def has_queued(self) -> bool:
+        return bool(self._queue)
 
     def leave_retired_loop(self) -> None:
         """Stops waiting for a runner that was to start on an event loop that has since been replaced."""
@@ -143,7 +165,7 @@ class Pool:
             return task
 
     def _run_thread(self) -> None:
-        execute, commit_alone, deliver = self._executor.execute, self._executor.commit_alone, self._deliver
+        execute, commit_alone, deliver = self._execute, self._executor.commit_alone, self._deliver
         replace_thread = self._replace_thread
         while self._wake_ups.get():
             task = self._take_for_thread(True)

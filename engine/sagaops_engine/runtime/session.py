@@ -1,8 +1,10 @@
 """One worker's dealings with the ledger: claiming instances and committing results. It has no threads."""
 
+import itertools
 import os
 import random
 import socket
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -18,14 +20,16 @@ from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import take_over
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Done, NotStarted, Plans
+from sagaops_engine.decisions.parking import park_crowd
 from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.decisions.service_rows import report_of
 from sagaops_engine.decisions.settling import settle
 from sagaops_engine.definitions.catalog import Catalog
+from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.errors import LedgerDeadlockError, LedgerUnavailableError
-from sagaops_engine.runtime.fairness import FairShare
+from sagaops_engine.runtime.fairness import FairShare, Room
 from sagaops_engine.runtime.jobs import Job, Result, job_for
 from sagaops_engine.runtime.reporting import Reporter
 from sagaops_engine.settings import Settings
@@ -33,6 +37,7 @@ from sagaops_engine.store import addressing, aliases, children, claims, loading,
 from sagaops_engine.store.conditions import Conditions, read_conditions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import replace_unaddressed
+from sagaops_engine.store.dispatching import send_leased
 from sagaops_engine.store.saving import save
 from sagaops_engine.store.services import add_reports
 from sagaops_engine.store.unloaded import LedgerUnloaded
@@ -77,10 +82,16 @@ class WorkerSession:
         self.has_service_news = False
         """Set once it has ended a call to a service, or left a row waiting for one."""
         self._cascade_id = cascade_id
-        self._shard = self._local_shard = self._random.getrandbits(16) % tallies.SHARDS
-        self._fair_share = FairShare(
-            {(name, catalog.definitions[name].start_event or "") for name in self.fingerprints}
-        )
+        self.rivals = 0
+        """How many other workers run the same definitions, as of the last heartbeat."""
+        self.has_left = False
+        """Set by a caller that has deleted the worker's record itself. A claim stores that again."""
+        self._shard = self._random.getrandbits(16) % tallies.SHARDS
+        self._local_shards, self._of_this_thread = itertools.count(self._shard), threading.local()
+        starts = {(name, catalog.definitions[name].start_event or "") for name in self.fingerprints}
+        self._fair_share, self._local_fair_share = FairShare(starts), FairShare(starts)
+        self._local_sagas: set[str] = set()
+        """The definitions that have been seen to run `local` commands."""
         self._routes: Routes | None = None
         self._signatures: dict[str, str] = {}
         self._clock_offset: Micros = 0
@@ -93,20 +104,46 @@ class WorkerSession:
             self.id, to_micros(self.settings.lease), concurrency, self.fingerprints
         )
 
+    @property
+    def runs_local_commands(self) -> bool:
+        return bool(self._local_sagas)
+
     def renew_if_forked(self) -> None:
         """Children that shared an id would keep each other's leases alive."""
         if self._pid != os.getpid():
             self._random.seed()
             self._take_identity(self.registration.concurrency)
 
-    def claim(self, limit: int, first: Callable[[Connection], None] | None = None) -> Claim:
-        """Leases up to `limit` instances, fairly among queues. `first` runs earlier in the same transaction."""
+    def claim(
+        self, limit: int | Room, first: Callable[[Connection], None] | None = None, *, offered: Row | None = None
+    ) -> Claim:
+        """Leases up to `limit` instances, fairly among queues. `first` runs earlier in the same transaction.
+
+        If `offered` is a command whose key is new, it only stores and leases that, in one round trip.
+        """
+        self.has_left = False
+        if offered and (job := self._lease_new(offered)):
+            return Claim([job], found_any=True, may_be_more=False)
         for _ in range(_CLAIM_TRIES - 1):
             with suppress(LedgerDeadlockError):  # It lost a race to create an instance, and was rolled back.
                 return self._claim(limit, first)
         return self._claim(limit, first)
 
-    def _claim(self, limit: int, first: Callable[[Connection], None] | None) -> Claim:
+    def _lease_new(self, row: Row) -> Job | None:
+        database, definition = self.database, self.catalog.definitions[row.saga]
+        lease_token = self._random.getrandbits(52)
+        row.detail.once = self.catalog.commands[row.name].effect is Effect.ONCE
+        with database.write(is_claim=True) as connection:
+            registry.register(database, connection, self.registration, database.given_time())
+            read_instance = send_leased(database, connection, row, definition.kind, self.id, lease_token)
+        if (instance := read_instance()) is None:
+            return None
+        self._clock_offset = instance.active_at - time.monotonic_ns() // 1000
+        job = job_for(instance, instance.run_first[0], definition, self.catalog, self.now)
+        job.version = instance.version
+        return job
+
+    def _claim(self, limit: int | Room, first: Callable[[Connection], None] | None) -> Claim:
         """It takes four round trips: find the queues, lock instances, read them, and write with the COMMIT."""
         with self.leasing() as (connection, lease):
             if first:
@@ -192,7 +229,7 @@ class WorkerSession:
                 yield connection, write
         except BaseException as error:
             if for_user_code and isinstance(error, LedgerUnavailableError):
-                self._local_shard += 1  # It may have lost to another worker that uses the same one.
+                self._of_this_thread.shard = next(self._local_shards)  # It may have lost to another user of its own.
             for result in results:
                 result.job.version = None
             raise
@@ -200,11 +237,35 @@ class WorkerSession:
             self.has_service_news = True  # Again, as the loop may have looked before this thread had committed.
         self.reporter.rows_changed(notable, results)
 
-    def seconds_until_due(self, *, leased_too: bool = False) -> float | None:
-        """None if nothing is scheduled. With `leased_too`, a row that any worker is running counts as due."""
+    def seconds_until_due(self, *, leased_too: bool = False, room: Room | None = None) -> float | None:
+        """None if nothing is scheduled. With `leased_too`, a row that any worker is running counts as due.
+
+        With `room`, only the work counts for which there is some.
+        """
         with self.database.autocommit() as connection:
             conditions, first_due = self._look(connection, leased_too=leased_too)
+        if room:
+            first_due = {
+                q: at for q, at in first_due.items() if (room.local if q.saga in self._local_sagas else room.steps)
+            }
         return (min(first_due.values()) - conditions.now) / SECOND if first_due else None
+
+    def park_crowds(self, jobs: Sequence[Job]) -> None:
+        """Parks the events that have piled up behind running jobs, over each of which every claim would step.
+
+        Saving changes the instance's version, so the job's commit reads it again, and finds them.
+        """
+        by_key = {(job.row.saga, job.row.correlation_id): job for job in jobs}
+        with self.database.autocommit() as connection:
+            if not (crowded := loading.find_crowded(self.database, connection, list(by_key))):
+                return
+        with self.database.write() as connection:
+            ids = [by_key[key].instance.id or 0 for key in crowded]
+            for instance in loading.load(self.database, connection, ids, wait=False, whole=False):
+                running = next((row for row in instance.open_rows if row.key == instance.running_key), None)
+                if running and instance.lease_token == by_key[instance.saga, instance.correlation_id].lease_token:
+                    park_crowd(instance, running)
+                    save(self.database, connection, [instance], self.database.now(connection), self._shard)
 
     def announce(self) -> None:
         """Stores its definitions as the current ones."""
@@ -276,16 +337,26 @@ class WorkerSession:
         return len(taken), backlogged
 
     def _lock_due(
-        self, connection: Connection, due: Mapping[queues.Queue, Micros], now: Micros, limit: int
+        self, connection: Connection, due: Mapping[queues.Queue, Micros], now: Micros, limit: int | Room
     ) -> tuple[list[Instance], bool]:
         """The instances that it could lock, with their open rows, and whether more may be due."""
-        if self._cascade_id is None:
-            plan = self._fair_share.plan(due, limit)
-            found = claims.lock_in_queues(self.database, connection, self._taker, plan, now, limit)
-            may_be_more = self._fair_share.note(plan, found, limit)
+        if isinstance(limit, Room):
+            local = {queue: at for queue, at in due.items() if queue.saga in self._local_sagas}
+            others = {queue: at for queue, at in due.items() if queue not in local}
+            shares = [(self._fair_share, others, limit.steps), (self._local_fair_share, local, limit.local)]
         else:
-            found = claims.lock_in_cascade(self.database, connection, self._taker, now, limit)
-            may_be_more = len(found) == limit
+            shares = [(self._fair_share, dict(due), limit)]
+        found: list[claims.Found] = []
+        may_be_more = False
+        for fair_share, its_queues, room in shares:
+            if self._cascade_id is not None:
+                found += claims.lock_in_cascade(self.database, connection, self._taker, now, room)
+                may_be_more = len(found) == room
+            elif its_queues and room:
+                plan = fair_share.plan(its_queues, room)
+                rows = claims.lock_in_queues(self.database, connection, self._taker, plan, now, room)
+                may_be_more |= fair_share.note(plan, rows, room)
+                found += rows
 
         def new_instance(key: loading.InstanceKey) -> Instance:
             return Instance(*key, self.catalog.definitions[key[0]].kind, active_at=now)
@@ -331,8 +402,13 @@ class WorkerSession:
                     jobs.append(job)
         if env.reports:
             add_reports(self.database, connection, env.reports)
-        shard = tallies.local_shard(self._local_shard) if for_user_code else self._shard
+        shard = self._local_shard() if for_user_code else self._shard
         return jobs, self._save(connection, current + reloaded, jobs, env, shard)
+
+    def _local_shard(self) -> int:
+        if not hasattr(self._of_this_thread, "shard"):
+            self._of_this_thread.shard = next(self._local_shards)
+        return tallies.local_shard(self._of_this_thread.shard)
 
     def _apply(self, instance: Instance, result: Result, env: Environment, all_seen: bool) -> Job | None:
         job, outcome = result.job, result.outcome
@@ -364,6 +440,8 @@ class WorkerSession:
             return None
         instance.worker, instance.running_key = self.id, row.key
         job = job_for(instance, row, definition, self.catalog, self.now)
+        if job.is_local:
+            self._local_sagas.add(instance.saga)
         if env.permits:
             job.permit = env.permits.get(row.id)
         return job

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from sagaops_engine.errors import LedgerError
+from sagaops_engine.runtime.connection_limit import ConnectionLimit
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.store import retention
@@ -21,7 +22,7 @@ def keep_listening(database: Database, stop: threading.Event, wake: Callable[[bo
             stop.wait(0.25)  # The worker polls meanwhile, and reports the trouble.
 
 
-def keep_pruning(session: WorkerSession, stop: threading.Event) -> None:
+def keep_pruning(session: WorkerSession, connections: ConnectionLimit, stop: threading.Event) -> None:
     """Spends at most about a tenth of its time pruning, and a hundredth finding that there is nothing to prune."""
     settings = session.settings
     pause = settings.sweep_interval
@@ -29,7 +30,11 @@ def keep_pruning(session: WorkerSession, stop: threading.Event) -> None:
         busy, pruned = 0.0, 0
         try:
             started = time.monotonic()
-            for count in retention.prune(session.database, to_micros(settings.retention), session.catalog.definitions):
+            steps = retention.prune(session.database, to_micros(settings.retention), session.catalog.definitions)
+            while True:
+                with connections.taking_one():
+                    if (count := next(steps, None)) is None:
+                        break
                 took = time.monotonic() - started
                 busy, pruned = busy + took, pruned + count
                 if stop.wait(9 * took):

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from sagaops_engine.decisions.failures import CRASHES_TO_ISOLATE
 from sagaops_engine.decisions.outcomes import NotStarted
@@ -13,8 +13,10 @@ from sagaops_engine.errors import LedgerError, LedgerLockedError, LedgerUnavaila
 from sagaops_engine.runtime.alarm import Alarm
 from sagaops_engine.runtime.database_retry import DatabaseRetry
 from sagaops_engine.runtime.executor import Executed, JobExecutor
+from sagaops_engine.runtime.fairness import Room
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.leases import beat_seconds, heartbeat
+from sagaops_engine.runtime.local_lane import LocalLane
 from sagaops_engine.runtime.pacing import WorkerPacing
 from sagaops_engine.runtime.pool import Pool
 from sagaops_engine.runtime.process import owning_process
@@ -30,6 +32,7 @@ from sagaops_engine.store import registry
 DEFAULT_CONCURRENCY = 64
 _LONGEST_QUEUED = 0.25
 """Seconds for which a claimed job may wait for a slot, before it is given back for other workers to take."""
+_CROWD_CHECK_SECONDS = 1
 _LAST_TRY_SECONDS = 5
 """How long a stopping worker waits for a database that is away."""
 _FEWEST_ABANDONED = 16
@@ -49,9 +52,9 @@ class Worker:
         self._retry = DatabaseRetry(beat_seconds(session.settings.lease) / 4)
         self._executor = JobExecutor(session, self._retry.call)
         self._steps = Pool(session.registration.concurrency, self._executor, self._receive)
-        # One at a time: local commands so that they keep their order, suspects so that a crash has one culprit.
-        self._locals, self._suspects = (Pool(1, self._executor, self._receive) for _ in range(2))
-        self._pools = (self._steps, self._locals, self._suspects)
+        self._locals = LocalLane(session, self._executor, self._receive, lambda: self._held_steps > 0 or self._is_due)
+        self._suspects = Pool(1, self._executor, self._receive)  # One at a time, so that a crash has one culprit.
+        self._pools = (self._steps, self._locals.pool, self._suspects)
         self._executor.timekeeper.on_loop_replaced = self._leave_retired_loop
         self._shutdown = Shutdown(self._executor.timekeeper, grace)
 
@@ -70,6 +73,7 @@ class Worker:
         """The loop knows that the inbox is not empty, so further results need not wake it."""
         self._next_upkeep = 0.0
         """When to call `WorkerSession.do_upkeep` again."""
+        self._next_crowd_check = time.monotonic() + _CROWD_CHECK_SECONDS
         self._is_stuck = self._has_stored_definitions = False
         self._has_ended = threading.Event()
         self.on_started: Callable[[], object] = lambda: None
@@ -102,6 +106,7 @@ class Worker:
                 self._commit_finished()
                 self._admit_waiting()
                 self._claim_due()
+                self._park_crowds()
                 if drain and not (self._held or self._is_due or self._is_work_left(wait_for_others)):
                     break
                 self._sleep()
@@ -157,7 +162,7 @@ class Worker:
             if listens:
                 _start("sagaops-listener", keep_listening, database, self._has_ended, self._wake)
             if self._maintenance:
-                _start("sagaops-pruner", keep_pruning, session, self._has_ended)
+                _start("sagaops-pruner", keep_pruning, session, self._executor.connections, self._has_ended)
             log.info("Worker %s started on %s", self.id, database.address)
             yield
         log.info("Worker %s stopped", self.id)
@@ -198,16 +203,24 @@ class Worker:
 
     def _wake(self, is_likely: bool) -> None:
         now = time.monotonic()
-        self._may_be_due = True
-        if is_likely:
-            self._is_due = True
-            self._pacing.woken(now)
-        if self._room() and now >= self._pacing.next_claim:
+        if self._pacing.woken(now, is_likely):
+            self._may_be_due = True
+            self._is_due = self._is_due or is_likely
+        if any(self._rooms()) and now >= self._pacing.next_claim:
             self._alarm.ring()
 
+    @property
+    def _held_steps(self) -> int:
+        return self._held - self._locals.held
+
     def _room(self) -> int:
-        """How many more instances to claim."""
-        return 0 if self._session.is_ending else self._pacing.room(self._held)
+        """How many more instances to claim for the steps' slots."""
+        return 0 if self._session.is_ending else self._pacing.room(self._held_steps)
+
+    def _rooms(self) -> Room:
+        # What is claimed as local may turn out to need a step's slot, so that ends once those are overbooked.
+        takes_local = not (self._session.is_ending or self._pacing.is_overbooked(self._held_steps))
+        return Room(self._room(), self._locals.room() if takes_local and self._session.runs_local_commands else 0)
 
     def _commit_time(self) -> float:
         """A commit waits a moment for more results, unless no more can come."""
@@ -226,22 +239,23 @@ class Worker:
                 self._held -= 1
             else:
                 raise executed
+        steps_done = done - self._locals.collect(time.monotonic())
         withdrawn = self._withdraw()
         if results := results + [Result(job, NotStarted()) for job in withdrawn]:
             following += self._commit(results)
         self._submit(following)
         if withdrawn:
             self._pacing.claimed_too_many()
-        elif done:
-            self._pacing.finished(done, time.monotonic())
+        elif steps_done > 0:
+            self._pacing.finished(steps_done, time.monotonic())
         if done + len(withdrawn) > len(following):  # Rows may have come for an instance while it was leased.
             self._may_be_due = True
 
     def _withdraw(self) -> list[Job]:
         """Work that was claimed ahead goes back if steps turn slow, so that other workers can have it."""
         if self._session.is_ending:
-            return [job for pool in self._pools for job in pool.withdraw(0)]
-        stuck = [job for pool in (self._locals, self._suspects) for job in pool.withdraw_if_stuck(_LONGEST_QUEUED)]
+            return self._steps.withdraw(0) + self._locals.withdraw(None) + self._suspects.withdraw(0)
+        stuck = self._locals.withdraw(_LONGEST_QUEUED) + self._suspects.withdraw_if_stuck(_LONGEST_QUEUED)
         return self._steps.withdraw(_LONGEST_QUEUED) + stuck
 
     def _commit(self, results: list[Result]) -> list[Job]:
@@ -273,13 +287,13 @@ class Worker:
             self._may_be_due = True
 
     def _claim_due(self) -> None:
-        now, room = time.monotonic(), self._room()
-        if not room or now < self._pacing.next_claim:
+        now, room = time.monotonic(), self._rooms()
+        if not any(room) or now < self._pacing.next_claim:
             return
         try:
             self._do_upkeep(now)
             if not self._is_due and (self._may_be_due or now >= self._pacing.next_look):
-                self._look()
+                self._look(room)
             if self._is_due:
                 self._claim(room)
             self._retry.recovered()
@@ -292,23 +306,34 @@ class Worker:
             self._session.do_upkeep(forget_unconfirmed=self._next_upkeep > 0)
             self._next_upkeep = now + self._session.settings.sweep_interval
 
-    def _look(self) -> None:
+    def _park_crowds(self) -> None:
+        if (now := time.monotonic()) < self._next_crowd_check:
+            return
+        self._next_crowd_check = now + _CROWD_CHECK_SECONDS
+        # Above READ COMMITTED, a change to its instance would make a local command run again.
+        if jobs := [job for call in self._executor.timekeeper.calls() if not (job := call.attempt.job).is_local]:
+            with suppress(LedgerUnavailableError):
+                self._session.park_crowds(jobs)
+
+    def _look(self, room: Room) -> None:
         self._may_be_due = False
-        seconds = self._session.seconds_until_due()
+        seconds = self._session.seconds_until_due(room=room)
         self._pacing.looked(seconds, time.monotonic())
         if seconds is not None and seconds <= 0:
             self._is_due = True
 
-    def _claim(self, room: int) -> None:
+    def _claim(self, room: Room) -> None:
         self._is_due = self._may_be_due = False
         try:
             claim = self._session.claim(room)
         except LedgerError as error:
-            if room == 1 or isinstance(error, LedgerUnavailableError):
+            if max(room) == 1 or isinstance(error, LedgerUnavailableError):
                 raise
-            self._claim(room // 2)  # Large payloads can make a batch more than the database will return.
+            # Large payloads can make a batch more than the database will return.
+            self._claim(Room(*((each + 1) // 2 for each in room)))
             return
         self._pacing.claimed(len(claim.jobs), claim.may_be_more, self._held > 0, time.monotonic())
+        self._pacing.competed(claim.found_any, self._session.rivals)
         self._submit(claim.jobs)
         if claim.found_any and claim.may_be_more:
             self._is_due = True
@@ -326,13 +351,15 @@ class Worker:
         self._held += len(jobs)
         apart = {job for job in jobs if job.is_local or job.row.detail.crashes >= CRASHES_TO_ISOLATE}
         self._steps.submit([job for job in jobs if job not in apart] if apart else jobs, first=first)
-        for job in sorted(apart, key=lambda job: job.row.id or 0):
-            (self._suspects if job.row.detail.crashes >= CRASHES_TO_ISOLATE else self._locals).submit([job])
+        if apart:
+            in_order = sorted(apart, key=lambda job: job.row.id or 0)
+            self._suspects.submit([job for job in in_order if job.row.detail.crashes >= CRASHES_TO_ISOLATE])
+            self._locals.submit([job for job in in_order if job.row.detail.crashes < CRASHES_TO_ISOLATE])
 
     def _sleep(self) -> None:
         now = time.monotonic()
         until = now + _LONGEST_QUEUED / 2 if self._held else now
-        if self._room():
+        if any(self._rooms()):
             until = max(0 if self._is_due or self._may_be_due else self._pacing.next_look, self._pacing.next_claim)
         if self._inbox:
             until = min(until, self._commit_time())

@@ -27,6 +27,8 @@ from sagaops_engine.values.times import Clock, Micros, to_micros
 
 Value = TypeVar("Value")
 
+_SPARE_CONNECTIONS = 10
+"""So many more are opened for a burst of callers, and closed after it."""
 _FORMAT_CHECK_SECONDS = 5.0
 """How often a process that writes looks whether a newer release has upgraded the ledger."""
 _LONGEST_CLAIM_SECONDS = 15.0
@@ -43,11 +45,18 @@ class Database:
     """
 
     def __init__(
-        self, address: Address, *, clock: Clock | None = None, read_only: bool = False, create: bool = False
+        self,
+        address: Address,
+        *,
+        clock: Clock | None = None,
+        read_only: bool = False,
+        create: bool = False,
+        kept_connections: int = 10,
     ) -> None:
         self.address, self.read_only = address, read_only
         self.is_checked = False
         self._clock, self._create = clock, create
+        self._kept_connections = kept_connections
         self._next_check_at = 0.0
         self._cache: dict[Callable[[Database], Any], Any] = {}
         if address.engine:
@@ -69,7 +78,13 @@ class Database:
     def engine(self) -> Engine:
         """The ledger's own Engine. Its pool is separate, so that the application's connections keep their settings."""
         dialect = self.dialect
-        pool = {"pool_size": 5, "max_overflow": 15, "pool_timeout": LOCK_TIMEOUT, "pool_use_lifo": True}
+        kept = self._kept_connections
+        pool = {
+            "pool_size": kept,
+            "max_overflow": _SPARE_CONNECTIONS,
+            "pool_timeout": LOCK_TIMEOUT,
+            "pool_use_lifo": True,
+        }
         try:
             engine = create_engine(self.address.url, hide_parameters=True, **pool, **dialect.engine_options())
         except (exc.ArgumentError, ValueError) as error:
@@ -84,6 +99,11 @@ class Database:
     def may_create(self) -> bool:
         """Whether a ledger with no tables gets them without a call of `migrate`."""
         return self._create and self.dialect.is_embedded
+
+    @property
+    def shares_user_transactions(self) -> bool:
+        """Whether several `local` commands may run in one transaction."""
+        return self.dialect.is_embedded
 
     def close(self) -> None:
         """Closes the idle connections. The next use opens new ones."""

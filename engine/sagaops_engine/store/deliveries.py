@@ -85,6 +85,11 @@ def insert(
     return [row for row, new_id in zip(rows, ids, strict=True) if new_id is None]
 
 
+def send_quietly(database: Database, connection: Connection, row: Row, now: Micros | None) -> None:
+    """Stores a row unless its key is taken. It wakes no worker, and does not wait for the answer."""
+    database.cached(_DeliveryStatements).insert.send(connection, [_values(row)], now, lambda _: None, stamp=None)
+
+
 def replace_unaddressed(database: Database, connection: Connection, rows: Sequence[Row], now: Micros) -> None:
     """Each row takes the id and time of the unaddressed one that it stands for, and so its place in the order."""
     if not rows:

@@ -10,7 +10,7 @@ from sagaops_engine.decisions.debts import restore
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.decisions.shelves import clear_shelves
-from sagaops_engine.store.batches import Lookup
+from sagaops_engine.store.batches import Lookup, Query, batch_of
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, to_instance, to_row
 from sagaops_engine.store.schema import instances, ledger
@@ -20,6 +20,7 @@ InstanceKey: TypeAlias = tuple[str, str]
 """Saga and correlation id."""
 
 _KEY = ("saga", "correlation_id")
+_CROWDED = 100
 
 
 class _LoadStatements:
@@ -33,6 +34,18 @@ class _LoadStatements:
         self.open_rows = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also="t.settled_at IS NULL", index="open")
         off_shelf = "t.settled_at IS NULL AND t.shelf IS NULL"
         self.rows_off_shelf = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also=off_shelf, index="open")
+        newest = (
+            f"SELECT due_at FROM {database.table(ledger)} {database.dialect.through(ledger, 'open')} "
+            "WHERE correlation_id = r.correlation_id AND saga = r.saga AND settled_at IS NULL AND shelf IS NULL "
+            f"ORDER BY correlation_id DESC, saga DESC, shelf DESC, id DESC LIMIT {_CROWDED}"
+        )
+        is_crowded = f"(SELECT count(due_at) FROM ({newest}) AS newest) = {_CROWDED}"
+        self.crowded = Query(database, f"SELECT * FROM {batch_of(database, ledger, _KEY)} WHERE {is_crowded}", _KEY)
+
+
+def find_crowded(database: Database, connection: Connection, keys: Sequence[InstanceKey]) -> list[InstanceKey]:
+    """Those for which a great many rows have come, and are still due."""
+    return [(saga, each) for saga, each in database.cached(_LoadStatements).crowded(connection, keys)]
 
 
 def _in_lock_order(ids: Iterable[int]) -> list[tuple[int]]:

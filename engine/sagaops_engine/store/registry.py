@@ -12,6 +12,7 @@ from sagaops_engine.decisions.rows import Status
 from sagaops_engine.store.batches import to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import instances, ledger, workers
+from sagaops_engine.store.statement import Statement
 from sagaops_engine.values import documents
 from sagaops_engine.values.times import Micros
 
@@ -24,21 +25,41 @@ class Registration:
     fingerprints: Mapping[str, str]
 
 
-def register(database: Database, connection: Connection, worker: Registration, now: Micros) -> None:
+class _RegistryStatements:
+    def __init__(self, database: Database) -> None:
+        table = database.table(workers)
+        self.register = Statement(
+            database,
+            f"INSERT INTO {table} (id, started_at, seen_at, lease, concurrency, fingerprints) "
+            f"VALUES (:id, {database.dialect.now}, {database.dialect.now}, :lease, :concurrency, :fingerprints) "
+            "ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at",
+        )
+        self.leave = Statement(database, f"DELETE FROM {table} WHERE id = :id")
+
+
+def register(database: Database, connection: Connection, worker: Registration, now: Micros | None) -> None:
     """Adds the worker, or renews its leases."""
-    statement = database.dialect.upsert(workers).values(
-        id=worker.id,
-        started_at=now,
-        seen_at=now,
-        lease=worker.lease,
-        concurrency=worker.concurrency,
-        fingerprints=to_json(dict(worker.fingerprints)),
-    )
-    connection.execute(statement.on_conflict_do_update(index_elements=["id"], set_={"seen_at": now}))
+    values = {"id": worker.id, "lease": worker.lease, "concurrency": worker.concurrency, "now": now}
+    database.cached(_RegistryStatements).register.send(connection, values | {"fingerprints": _stored(worker)})
+
+
+def _stored(worker: Registration) -> str:
+    return to_json(dict(worker.fingerprints))
 
 
 def deregister(connection: Connection, worker: str) -> None:
     connection.execute(delete(workers).where(workers.c.id == worker))
+
+
+def send_deregistration(database: Database, connection: Connection, worker: str) -> None:
+    """As `deregister`, at no cost in round trips."""
+    database.cached(_RegistryStatements).leave.send(connection, {"id": worker})
+
+
+def count_alike(connection: Connection, worker: Registration) -> int:
+    """How many other workers run the same definitions, and so compete for the same work."""
+    is_alike = (workers.c.fingerprints == _stored(worker), workers.c.concurrency > 0, workers.c.id != worker.id)
+    return connection.execute(select(func.count()).where(*is_alike)).scalar_one()
 
 
 def last_seen(connection: Connection) -> Sequence[tuple[str, Micros, Micros]]:

@@ -208,7 +208,9 @@ class DjangoApp(App):
         self, where: DatabaseArgument, kind: type[JoiningPublisher], host: HostDatabase | None, stock: ConnectionStock
     ) -> _Binding:
         address = Address.parse(where, self.settings.schema)
-        database = local_commands.LendingDatabase(address, clock=self.settings.clock, create=host is None)
+        database = local_commands.LendingDatabase(
+            address, clock=self.settings.clock, create=host is None, kept_connections=self.settings.connections
+        )
         publisher = kind(database, self.catalog, self.settings, self.publish_listeners)
         publisher.alias = self.alias
         return _Binding(

@@ -41,6 +41,10 @@ current = _Current()
 class LendingDatabase(Database):
     """Notes the transaction of a `local` command in `current`. The command runs on the thread that opens it."""
 
+    @property
+    def shares_user_transactions(self) -> bool:
+        return False  # A command's `on_commit` callbacks go by how the whole transaction ends.
+
     @contextmanager
     def write(self, *, for_user_code: bool = False, **options: Any) -> Iterator[Connection]:
         with ExitStack() as at_end, super().write(for_user_code=for_user_code, **options) as connection:

@@ -121,6 +121,16 @@ class Dialect(ABC):
     def after_user_code(self, connection: Connection) -> None:
         """Turns a transaction that was begun for user code into the engine's own."""
 
+    def refusing_commit(self, connection: Connection) -> AbstractContextManager[None]:
+        """Inside it, no statement can commit the transaction. This and the savepoints are for `is_embedded` only."""
+        raise NotImplementedError
+
+    def begin_savepoint(self, connection: Connection) -> None:
+        raise NotImplementedError
+
+    def end_savepoint(self, connection: Connection, *, keep: bool) -> None:
+        raise NotImplementedError
+
     @abstractmethod
     def set_abort_check(self, driver: Any, is_aborted: Callable[[], bool] | None) -> None:
         """Gives a connection the means to stop a running statement after `abort`. None takes them away again."""

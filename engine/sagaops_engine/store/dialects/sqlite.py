@@ -3,8 +3,8 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from threading import Event
@@ -137,6 +137,24 @@ class Sqlite(Dialect):
         if not _driver(connection).in_transaction:
             raise LedgerError("The ledger's transaction was ended from inside a command.")
 
+    @contextmanager
+    def refusing_commit(self, connection: Connection) -> Iterator[None]:
+        driver = _driver(connection)
+        driver.set_authorizer(_all_but_commit)
+        try:
+            yield
+        finally:
+            with suppress(sqlite3.ProgrammingError):  # The connection has been closed.
+                driver.set_authorizer(None)
+
+    def begin_savepoint(self, connection: Connection) -> None:
+        _driver(connection).execute("SAVEPOINT sagaops_command")
+
+    def end_savepoint(self, connection: Connection, *, keep: bool) -> None:
+        if not keep:
+            _driver(connection).execute("ROLLBACK TO sagaops_command")
+        _driver(connection).execute("RELEASE sagaops_command")
+
     def set_abort_check(self, driver: Any, is_aborted: Callable[[], bool] | None) -> None:
         # `interrupt` would not do: while a cursor is left open, it also interrupts the ROLLBACK.
         with suppress(sqlite3.ProgrammingError):  # The user's code has closed the connection.
@@ -234,6 +252,10 @@ class Sqlite(Dialect):
 def _driver(connection: Connection) -> sqlite3.Connection:
     driver: Any = connection.connection.driver_connection
     return driver  # type: ignore[no-any-return]
+
+
+def _all_but_commit(action: int, what: str | None, *_: str | None) -> int:
+    return sqlite3.SQLITE_DENY if (action, what) == (sqlite3.SQLITE_TRANSACTION, "COMMIT") else sqlite3.SQLITE_OK
 
 
 def _code(error: BaseException | None) -> int:

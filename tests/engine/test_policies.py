@@ -92,7 +92,7 @@ def test_a_worker_with_one_slot_runs_the_local_commands_of_a_for_each_in_order(m
     bank.policy("Reviews", on="Reported", trigger="Review.Open", for_each=lambda *_: rows)
     app = make_app(domains=[bank])
     app.publish("Reported", {})
-    app.drain()
+    app.worker(concurrency=1).run(drain=True)
     assert reviews == rows
 
 

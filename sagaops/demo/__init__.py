@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from sagaops import App, ConfigurationError, LedgerUnavailableError, NotFoundError
 from sagaops.demo.folder import configure, start_afresh
 
-NAMES = ("shop", "banking")
+NAMES = ("shop", "banking", "travel")
 _OVERRIDES = ("SAGAOPS_DB", "SAGAOPS_APP", "SAGAOPS_PROFILE")
 
 
@@ -65,9 +65,9 @@ class Demo:
 
 
 def build(name: str, folder: Path, *, configuration_in_force: Path | None, **size: int) -> Demo:
-    """Builds the demo's ledger in `folder`, anew if it is there. `size` is `orders` or `transfers`."""
+    """Builds the demo's ledger in `folder`, anew if it is there. `size` is `orders`, `transfers` or `trips`."""
     if name not in NAMES:
-        raise NotFoundError(f"There is no demo {name!r}. Choose {' or '.join(NAMES)}.")
+        raise NotFoundError(f"There is no demo {name!r}. Choose one of {', '.join(NAMES)}.")
     database, file = folder.absolute() / _database_name(name), folder.absolute() / "sagaops.toml"
     try:
         start_afresh(database)

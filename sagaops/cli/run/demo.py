@@ -15,7 +15,10 @@ from sagaops_engine import operating
 def demo_command(
     session: Session,
     name: Annotated[
-        str, Argument(metavar="[NAME]", help="shop or banking.", autocompletion=lambda: ["shop", "banking"])
+        str,
+        Argument(
+            metavar="[NAME]", help="shop, banking or travel.", autocompletion=lambda: ["shop", "banking", "travel"]
+        ),
     ] = "shop",
     no_tui: Annotated[bool, Option("--no-tui", help="Build it, and do not open the console.")] = False,
 ) -> None:
@@ -26,6 +29,7 @@ def demo_command(
     Examples:
       sagaops demo
       sagaops demo banking
+      sagaops demo travel
     """
     from sagaops import demo
 

@@ -1,10 +1,9 @@
 """The world outside the shop: customers, their banks and the carrier. It decides which events arrive, and when."""
 
-import heapq
 import itertools
 import random
-from typing import Any
 
+from sagaops.demo.agenda import Agenda
 from sagaops.demo.shop.sagas import REVIEW_FROM, Payload
 from sagaops.demo.shop.services import DISPUTED_CARD, carrier
 
@@ -21,15 +20,11 @@ _ADDRESSES = (
 NO_POSTCODE = {"city": "Galway", "country": "IE"}
 
 
-class Outside:
+class Outside(Agenda):
     def __init__(self) -> None:
-        self.now = 0.0
-        self.minute = 60.0
-        """How many seconds a minute of waiting takes."""
+        super().__init__()
         self.chance = random.Random(42)
         self._numbers = itertools.count(5001)
-        self._agenda: list[tuple[float, int, str, Payload]] = []
-        self._turn = itertools.count()
         self._doomed: set[str] = set()
         carrier.pickups.clear()
 
@@ -37,13 +32,7 @@ class Outside:
         """The events whose time has come."""
         for parcel_id in sorted(carrier.pickups.popleft() for _ in range(len(carrier.pickups))):
             self._carry(parcel_id)
-        due = []
-        while self._agenda and self._agenda[0][0] <= self.now:
-            due.append(heapq.heappop(self._agenda)[2:])
-        return due
-
-    def send(self, minutes: float, event: str, **payload: Any) -> None:
-        heapq.heappush(self._agenda, (self.now + minutes * self.minute, next(self._turn), event, payload))
+        return self.take_due()
 
     def any_order(self) -> None:
         """A customer who may pay, be declined, withdraw or never come back."""

@@ -20,6 +20,7 @@ _SHAPES = {
     NodeKind.EVENT: {"height": "0.3", "margin": "0.12,0.04"},
     NodeKind.COMMAND: {"style": "filled"},
     NodeKind.POLICY: {"shape": "hexagon", "style": "filled", "margin": "0,0.02"},
+    NodeKind.SERVICE: {"shape": "component", "style": "filled"},
     NodeKind.WORKFLOW: {"shape": "box3d", "style": "filled", "margin": "0.2,0.16"},
 }
 

@@ -14,6 +14,7 @@ _SHAPES = {
     NodeKind.EVENT: "([{}])",
     NodeKind.COMMAND: "[{}]",
     NodeKind.POLICY: "{{{{{}}}}}",
+    NodeKind.SERVICE: "[/{}/]",
     NodeKind.WORKFLOW: "[[{}]]",
 }
 _MEANINGFUL = re.compile(

@@ -28,6 +28,7 @@ class NodeKind(Enum):
     COMMAND = auto()
     POLICY = auto()
     WORKFLOW = auto()
+    SERVICE = auto()
 
 
 class EdgeKind(Enum):

@@ -41,6 +41,8 @@ def _staying_edge(outline: Outline, step: Step, source: str) -> Edge:
 
 def _actions(step: Step) -> Iterator[NodeAction]:
     verbs = step.verbs
+    if step.uses:
+        yield NodeAction(f"uses {step.uses}")
     for event in (*verbs.publishes, *([None] if verbs.computed_publish else [])):
         yield NodeAction(f"publishes {event or 'a computed event'}")
     yield from (NodeAction(f"schedules {event or 'a computed event'}") for event in verbs.schedules)

@@ -7,6 +7,7 @@ from sagaops.diagrams.overlays import Counts
 from sagaops_engine.definitions.commands import REFUSED, domain_of
 from sagaops_engine.definitions.model import CHILDREN, ENTRY, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
+from sagaops_engine.definitions.service import Limits
 
 
 def system_diagram(outlines: Iterable[Outline], counts: Mapping[str, Counts] | None = None) -> Diagram:
@@ -45,6 +46,10 @@ class _System:
             self._link(name, self._event(event, None), "publishes")
         for child in dict.fromkeys(saga for verbs in outline.all_verbs for saga in verbs.children if saga):
             self._link(name, self.diagram.add(Node(child, child, NodeKind.PLACEHOLDER, "not declared")).key, PARENT_OF)
+        own = (*(step.uses for step in (*outline.steps, *outline.late_steps.values())), outline.uses)
+        for service in filter(None, (*own, *outline.compensation_uses.values())):
+            node = Node(f"\0\0{service}", service, NodeKind.SERVICE, _describe(outline.services.get(service, Limits())))
+            self._link(name, self.diagram.add(node).key, "uses")
         if outline.trigger:
             self._link(name, self._command(outline.trigger), "runs, for each row" if outline.for_each else "runs")
         for each in (each for step in outline.steps for each in step.commands):
@@ -77,6 +82,11 @@ class _System:
         if (source, target, label + note) not in self._linked:
             self._linked.add((source, target, label + note))
             self.diagram.edges.append(Edge(source, target, kind, label, note=note))
+
+
+def _describe(limits: Limits) -> str:
+    at_once = [f"{limits.concurrency:,} at once"] if limits.concurrency else []
+    return ", ".join(["service", *at_once, *([f"{limits.per_second:g} a second"] if limits.per_second else [])])
 
 
 def _declaration(outline: Outline) -> Node:

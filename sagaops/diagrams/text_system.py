@@ -64,6 +64,8 @@ class SystemListing:
         yield self.pen(edge.note and f"({edge.note})", "note")
         if other.kind is NodeKind.PLACEHOLDER:
             yield self.pen(f"({other.note})", "fail")
+        if other.kind is NodeKind.SERVICE:
+            yield self.pen(f"({other.note})", "note")
         if other.kind is NodeKind.EVENT:
             keys = (
                 [e.source for e in self.entering[other.key]]
@@ -76,4 +78,4 @@ class SystemListing:
                 yield self.pen(arrow + name + ("," if number < len(names) else ""), "jump")
 
     def _name(self, node: Node, viewer: Node) -> str:
-        return node.label if node.kind is NodeKind.EVENT or node.group == viewer.group else node.key
+        return node.label if node.key.startswith("\0") or node.group == viewer.group else node.key

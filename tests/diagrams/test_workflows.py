@@ -2,8 +2,9 @@
 
 import pytest
 
-from sagaops import CHILDREN, FAIL, Alias, RetryPolicy, Saga, during, on_entry, start_with, when_late
+from sagaops import CHILDREN, FAIL, Alias, RetryPolicy, Saga, Service, during, on_entry, start_with, when_late
 from sagaops.diagrams import counted_diagram, diagram_of, instance_diagram, render
+from sagaops.diagrams.model import EdgeKind
 from sagaops.testing import Harness
 
 
@@ -27,7 +28,7 @@ class Tour(Saga):
     @during("booking", on="inn", join=True)
     def inn(self, payload): ...
 
-    @on_entry("paying", retry_policy=RetryPolicy(max_attempts=1, then=FAIL))
+    @on_entry("paying", retry_policy=RetryPolicy(max_attempts=1, then=FAIL), uses=Service("cards", per_second=2))
     def pay(self):
         self.start_child(Leg, {"id": self.idempotency_key})
         self.schedule("stop", after=60)
@@ -59,14 +60,21 @@ def test():
 def test_each_format_says_what_starts_a_step_and_what_the_step_sets_off(test, format):
     drawn = render(diagram_of(test.app.catalog.outlines, "Tour"), format).decode()
     said = ("on entry", "children finished", "waits for all 2", "starts Leg children", "schedules stop", "when late")
+    said += ("uses cards",)
     more = ("binds ticket", "by alias ticket", "scheduled, enters it again", "also after an end", "a child rolls back")
     assert [each for each in (*said, *more) if each not in drawn] == []
     assert "<entry>" not in drawn
 
 
-def test_the_system_links_a_parent_to_its_children(test):
+def test_a_step_that_rolls_back_when_its_tries_run_out_has_an_edge_for_that(test):
+    diagram = diagram_of(test.app.catalog.outlines, "Tour")
+    assert ("paying", "pay") in [(edge.source, edge.step) for edge in diagram.edges if edge.kind is EdgeKind.FAIL]
+
+
+def test_the_system_links_a_saga_to_its_children_and_services(test):
     lines = [line.split()[1:] for line in render(diagram_of(test.app.catalog.outlines), "text").decode().splitlines()]
     assert ["parent", "of", "Leg"] in lines
+    assert ["uses", "cards", "(service,", "2", "a", "second)"] in lines
     assert ["child", "of", "Tour"] in lines
 
 

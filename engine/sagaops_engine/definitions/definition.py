@@ -11,6 +11,7 @@ from sagaops_engine.definitions.commands import Dispatch, Leg
 from sagaops_engine.definitions.context_types import ContextType, has_started
 from sagaops_engine.definitions.correlation import CorrelationFunction
 from sagaops_engine.definitions.functions import Function, Source
+from sagaops_engine.definitions.model import FAIL
 from sagaops_engine.definitions.outline import Outline, Step
 from sagaops_engine.definitions.retry import Retries
 from sagaops_engine.definitions.service import Service
@@ -70,7 +71,9 @@ class Definition(Outline, frozen=True, eq=False, kw_only=True):
         return self.step_methods[step].function.source if self.saga_class else self.legs[step].declared_at
 
     def _with_verbs(self, step: Step) -> Step:
-        return replace(step, verbs=self._verbs(self.step_methods[step]))
+        method = self.step_methods[step]
+        verbs, gives_up = self._verbs(method), any(policy.then is FAIL for policy in method.retries)
+        return replace(step, verbs=replace(verbs, fails=verbs.fails or gives_up))
 
     def _verbs(self, method: Method) -> Verbs:
         return verbs_of(method.function.call, self.saga_class)

@@ -31,6 +31,7 @@ class Verbs(Struct, frozen=True, omit_defaults=True):
     """Literal targets of `transition_to`."""
     computed_jump: bool = False
     fails: bool = False
+    """Whether it may roll back: by `fail`, or by a retry policy with `then=FAIL`."""
     publishes: tuple[str, ...] = ()
     falls_through: bool = True
     """Whether some path through the step neither jumps, stays nor fails."""

@@ -151,7 +151,7 @@ def test_a_ledger_that_only_has_the_demos_name_is_left_alone(tmp_path):
 
 
 def test_a_wrong_name_or_folder_is_explained(tmp_path):
-    with pytest.raises(NotFoundError, match="shop or banking"):
+    with pytest.raises(NotFoundError, match="shop, banking, travel"):
         demo.build("bank", tmp_path, configuration_in_force=None)
     with pytest.raises(ConfigurationError, match="cannot write"):
         build_bank(tmp_path / "missing")

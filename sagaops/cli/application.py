@@ -29,6 +29,7 @@ _MODULES: Final = {
     "look.instances": ("list", "show", "why"),
     "look.events": ("events",),
     "look.failures": ("failures",),
+    "look.report": ("report",),
     "look.graph": ("graph",),
     "look.audit": ("audit",),
     "act.actions": tuple(_ACTIONS),

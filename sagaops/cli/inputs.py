@@ -132,3 +132,7 @@ def point_in_time(given: str, option: str) -> datetime | timedelta:
         raise UsageError(
             f"{option} takes an age such as 2h, or a timestamp such as 2026-03-01T09:30Z, not {given!r:.40}."
         ) from None
+
+
+def optional_point_in_time(given: str | None, option: str) -> datetime | timedelta | None:
+    return None if given is None else point_in_time(given, option)

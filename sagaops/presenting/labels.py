@@ -4,16 +4,17 @@ from typing import Final, Literal, NamedTuple, TypeAlias
 
 from sagaops.display import visible
 
-Tone: TypeAlias = Literal["good", "busy", "warning", "bad", "quiet"]
+Tone: TypeAlias = Literal["good", "busy", "warning", "bad", "undone", "quiet"]
 
 _TONES: Final[dict[Tone, tuple[str, ...]]] = {
     "good": ("processed", "finished", "recovered", "accepted", "delivered", "done", "committed"),
     "busy": ("running", "rolling_back", "pending", "queued"),
     "warning": ("stalled", "retrying", "refused", "late", "conflict", "unrouted", "paused", "warning", "too_late"),
-    "bad": ("failed", "failed_again", "suspended", "in_doubt", "stranded", "error"),
+    "undone": ("rolled_back", "unwound"),
+    "bad": ("failed", "failing", "failed_again", "suspended", "in_doubt", "stranded", "error"),
 }
 _TONE_OF: Final = {word: tone for tone, words in _TONES.items() for word in words}
-_SIGNS: Final[dict[Tone, str]] = {"good": "✓", "busy": "›", "warning": "!", "bad": "✗", "quiet": "·"}
+_SIGNS: Final[dict[Tone, str]] = {"good": "✓", "busy": "›", "warning": "!", "bad": "✗", "undone": "↩", "quiet": "·"}
 
 
 class Label(NamedTuple):

@@ -33,3 +33,13 @@ def row_outlook(row: "LedgerRow", now: datetime | None) -> str:
 def listed_aliases(instance: "SagaInstance") -> str:
     found = instance.aliases(_MOST_ALIASES + 1)
     return ", ".join([*map(str, found[:_MOST_ALIASES]), *["…"] * (len(found) > _MOST_ALIASES)])
+
+
+def condition_for_people(instance: "SagaInstance") -> str:
+    """One that has rolled back is finished too, but must not look like a success."""
+    return "rolled_back" if instance.rolled_back and instance.condition == "finished" else instance.condition
+
+
+def status_for_people(row: "LedgerRow") -> str:
+    """A defect that its process has unwound is stored as failed, but unlike a failed row it cannot be resumed."""
+    return "unwound" if row.attention == "defect" else row.status

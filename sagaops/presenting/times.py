@@ -15,6 +15,15 @@ def brief(seconds: float) -> str:
     return f"{whole}s"
 
 
+def step_time(seconds: float) -> str:
+    """`<1ms`, `45ms`, `1.2s`, `3m12s`: two digits, which is as exact as a percentile is."""
+    if seconds < 0.001:
+        return "<1ms"
+    if seconds < 0.995:
+        return f"{float(f'{1000 * seconds:.2g}'):g}ms"
+    return f"{seconds:.2g}s" if seconds < 60 else brief(seconds)
+
+
 def age(time: datetime | None, now: datetime) -> str:
     return "" if time is None else brief(max(0, (now - time).total_seconds()))
 

@@ -15,7 +15,14 @@ from sagaops.tui.places import Place, exactly, instances_of, the_row
 MUTED: Final = "bright_black"
 LINE: Final = "black"
 KEY: Final = "bold blue"
-TONES: Final[Mapping[Tone, str]] = {"good": "green", "busy": "cyan", "warning": "yellow", "bad": "red", "quiet": MUTED}
+TONES: Final[Mapping[Tone, str]] = {
+    "good": "green",
+    "busy": "cyan",
+    "warning": "yellow",
+    "bad": "red",
+    "undone": "magenta",
+    "quiet": MUTED,
+}
 
 LINE_LIMIT: Final = 300
 PROSE_LIMIT: Final = 2000

@@ -27,7 +27,7 @@ ATTENTION_REASONS: Final = {
         "began a rollback after a try had been abandoned. That try may still take effect, and nothing would undo it.",
     ),
     Attention.DEFECT: AttentionReason(
-        "unwound defect", "failed with an error, so the process unwound as it does for a refusal."
+        "unwound command", "failed with an error, so the process unwound as it does for a refusal."
     ),
     Attention.CHILD: AttentionReason(
         "stray child", "tells of a child that did not end as its parent did. Reconcile the two by hand."

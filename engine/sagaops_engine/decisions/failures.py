@@ -3,11 +3,12 @@
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.error_groups import errors_inside, main_error, policy_position
 from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.occurrences import failed_try, failure_group
 from sagaops_engine.decisions.outcomes import Raised
 from sagaops_engine.decisions.rows import Attempt, Kind, Row, Status
 from sagaops_engine.definitions.model import FAIL
 from sagaops_engine.errors import InterruptedTryError, WorkerLostError
-from sagaops_engine.values.text import digest, storable
+from sagaops_engine.values.text import storable
 from sagaops_engine.values.times import Micros, to_micros
 
 MAX_KEPT_TRIES = 20
@@ -29,13 +30,13 @@ def record_try(instance: Instance, row: Row, raised: Raised, env: Environment, w
     tries = (*row.detail.tries, attempt)
     row.detail.tries = tries if len(tries) <= MAX_KEPT_TRIES else tries[:1] + tries[2:]
     row.error = storable(raised.traceback or f"{error_type}: {_message(raised.error)}", 16_000)
-    # An undo is kept apart from a forward call of the same command, since skipping means something else for it.
-    row.failure = digest(row.saga, row.name, error_type, raised.frame, *([row.kind] if row.is_undo else []), length=8)
+    row.failure = failure_group(row)
     row.status = Status.PENDING
     instance.keep_turn(row)
     instance.touch(row)
     instance.active_at = env.now
     instance.changes.failures += 1
+    instance.changes.occurrences += (failed_try(row),)
 
 
 def _message(error: BaseException) -> str:

@@ -5,6 +5,7 @@ from typing import Final
 from msgspec import Struct, field
 
 from sagaops_engine.decisions.identity import Identity, identity_of
+from sagaops_engine.decisions.occurrences import RECOVERY, Occurrence, failure_group
 from sagaops_engine.decisions.outcomes import Done
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Origin, Parent, Row, Status, own_key
@@ -87,6 +88,7 @@ class Changes(Struct, gc=False):
     payloads: tuple[Row, ...] = ()
     processed: int = 0
     failures: int = 0
+    occurrences: tuple[Occurrence, ...] = ()
     is_out_of_tries: bool = False
     """A row whose last try failed in an earlier commit has now been suspended or rolled back."""
     finished_in: tuple[tuple[str, int], ...] = ()
@@ -221,6 +223,8 @@ class Instance(Struct, eq=False, gc=False):
         row.due_at = row.stalls_at = row.passed_over_by = row.service = None
         if status != Status.FAILED:
             row.failure = None
+        if row.detail.tries and status == Status.PROCESSED:
+            self.changes.occurrences += ((RECOVERY, failure_group(row)),)
         self.touch(row)
 
     def commit(self, row: Row, done: Done, now: Micros) -> None:

@@ -48,6 +48,8 @@ class GaveUp(Struct, frozen=True):
 
     context: StoredContext
     reason: str
+    literal_reason: str = ""
+    """As much of it as the code spells out."""
 
 
 class Declined(Struct, frozen=True):

@@ -1,11 +1,12 @@
 """The one rollback path: for `fail`, timeouts, operators' requests and refused commands."""
 
-from sagaops_engine.decisions.children import is_for_children, report_end
+from sagaops_engine.decisions.children import Notice, is_for_children, report_end
 from sagaops_engine.decisions.debts import restore
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Debt, Instance
+from sagaops_engine.decisions.occurrences import COMPLETION, ROLLBACK, RollbackCause
 from sagaops_engine.decisions.rows import STEP_KINDS, Attention, Call, Discard, Kind, Row, Status
-from sagaops_engine.definitions.model import COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.values.times import Micros
 
@@ -42,9 +43,11 @@ def begin_rollback(
     *,
     ends: str = COMPENSATED,
     refused_leg: Row | None = None,
+    literal_reason: str = "",
 ) -> None:
     """Closes the forward rows, and adds the compensations. `choose` then sees to the events that wait."""
     now, progress = env.now, instance.progress
+    instance.changes.occurrences += ((ROLLBACK, *_rollback_cause(instance, cause, literal_reason)),)
     _mark_if_unsure(instance, cause)
     _close_forward_rows(instance, now)
     instance.drop_scheduled(now)
@@ -61,6 +64,23 @@ def begin_rollback(
     for row in rows:
         instance.add(row.caused_by(cause), now)
     conclude(instance, cause, now)
+
+
+def _rollback_cause(instance: Instance, row: Row, literal_reason: str) -> RollbackCause:
+    detail = ""
+    if row.kind == Kind.TIMER:
+        trigger = "timeout"
+    elif row.kind == Kind.REQUEST:
+        trigger = "operator"
+    elif row.kind == Kind.NOTICE:
+        trigger = "parent" if row.name == Notice.UNDO else "child"
+    elif row.status == Status.REFUSED:
+        trigger = "refusal"
+    elif row.status == Status.FAILED:
+        trigger, detail = "error", row.detail.tries[-1].error_type
+    else:
+        trigger, detail = "fail", literal_reason
+    return RollbackCause(trigger, instance.state or "", row.name, detail)
 
 
 def _mark_if_unsure(instance: Instance, cause: Row) -> None:
@@ -113,6 +133,8 @@ def finish(instance: Instance, last: Row, now: Micros) -> None:
     instance.finished_at = now
     if instance.state:
         instance.changes.finished_in += ((instance.state, 1),)
+        if instance.state not in (COMPENSATED, CANCELLED):
+            instance.changes.occurrences += ((COMPLETION,),)
     instance.drop_timer()
     instance.drop_scheduled(now)
     if instance.progress.parent is None:  # A child keeps its debts, for its parent may yet roll back.

@@ -31,7 +31,7 @@ def settle(instance: Instance, definition: Definition, row: Row, outcome: Outcom
         if instance.finished_at is not None:
             open_new_run(instance)
         instance.commit(row, Done([], outcome.context), env.now)
-        begin_rollback(instance, definition, row, outcome.reason, env)
+        begin_rollback(instance, definition, row, outcome.reason, env, literal_reason=outcome.literal_reason)
     elif isinstance(outcome, Declined):
         refuse(instance, definition, row, outcome.reason, env)
     else:

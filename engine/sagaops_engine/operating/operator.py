@@ -1,14 +1,21 @@
 """The entrance to the operator API."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from threading import Event
 from typing import Self, TypeAlias
 
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import ConfigurationError, NotFoundError
-from sagaops_engine.operating.actions.audit import OperationRecord, Outcome, operation, operations, outcomes
+from sagaops_engine.operating.actions.audit import (
+    OperationRecord,
+    Outcome,
+    operation,
+    operations,
+    outcomes,
+    search_words,
+)
 from sagaops_engine.operating.actions.base import ActionResult
 from sagaops_engine.operating.actions.bulk import Pace, await_outcome
 from sagaops_engine.operating.actions.performing import act_on_saga, record
@@ -26,10 +33,14 @@ from sagaops_engine.operating.status.charts import GraphCounts, Series, graph_co
 from sagaops_engine.operating.status.failures import FailureGroup, failures
 from sagaops_engine.operating.status.health import Problem, Thresholds, problems
 from sagaops_engine.operating.status.overview import Overview, overview
+from sagaops_engine.operating.status.periods import Period, PointInTime, to_time
+from sagaops_engine.operating.status.report import Report, report
+from sagaops_engine.operating.status.step_times import StepTime, step_times
 from sagaops_engine.settings import Settings
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating.audit_trail import AuditFilter
 from sagaops_engine.store.operating.prunable import count_prunable, is_below_retention
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import SECRET_WORDS, Masker
@@ -158,6 +169,18 @@ class Operator:
             name = _known(snapshot, saga, any_kind=True)
             return series(snapshot, [name] if name else list(snapshot.outlines), minutes)
 
+    def report(
+        self, since: PointInTime = timedelta(days=1), until: PointInTime | None = None, saga: Named | None = None
+    ) -> Report:
+        """What happened between two times. Each is a datetime with a time zone, or an age."""
+        with self._session.reading() as snapshot:
+            return report(snapshot, _known(snapshot, saga, any_kind=True), Period.covering(snapshot, since, until))
+
+    def step_times(self, saga: Named, since: PointInTime = timedelta(hours=1)) -> list[StepTime]:
+        with self._session.reading() as snapshot:
+            name = known_name(snapshot, saga, any_kind=True)
+            return step_times(snapshot, [name], Period.covering(snapshot, since, None))
+
     def graph_counts(self, saga: Named) -> GraphCounts:
         with self._session.reading() as snapshot:
             return graph_counts(snapshot, known_name(snapshot, saga))
@@ -201,11 +224,18 @@ class Operator:
         newer_than: int | None = None,
         saga: Named | None = None,
         correlation_id: object = None,
+        since: PointInTime | None = None,
+        until: PointInTime | None = None,
+        search: str = "",
     ) -> Page[OperationRecord]:
+        """Each word of `search` must be in the actor, action, target or reason, or be an id that was acted on."""
         wanted = None if correlation_id is None else to_id(correlation_id)
         with self._session.reading() as snapshot:
             name = _known(snapshot, saga, any_kind=True)
-            return operations(snapshot, name, wanted, Window(limit, older_than, newer_than))
+            start = None if since is None else to_time(since, "since", snapshot.now)
+            end = None if until is None else to_time(until, "until", snapshot.now)
+            chosen = AuditFilter(name, wanted, start, end, search_words(search))
+            return operations(snapshot, chosen, Window(limit, older_than, newer_than))
 
     def operation(self, operation_id: int) -> OperationRecord:
         """With its outcomes counted."""

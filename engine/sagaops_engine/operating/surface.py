@@ -37,7 +37,11 @@ from sagaops_engine.operating.shared.row_text import row_title
 from sagaops_engine.operating.shared.session import AmbiguousError
 from sagaops_engine.operating.shared.targets import Subject, Target
 from sagaops_engine.operating.status.charts import GraphCounts, Series
+from sagaops_engine.operating.status.failure_history import FailureHistory
 from sagaops_engine.operating.status.failures import FailureGroup
-from sagaops_engine.operating.status.health import Problem, Thresholds, long_tries, problems
+from sagaops_engine.operating.status.health import Problem, Thresholds, long_tries, problems, rollback_waves
 from sagaops_engine.operating.status.overview import BlockedWork, Overview, RunningTry, SagaStatus, WorkerStatus
+from sagaops_engine.operating.status.report import Report
+from sagaops_engine.operating.status.rollback_reasons import RollbackReason, RollbackWave
+from sagaops_engine.operating.status.step_times import StepTime
 from sagaops_engine.store.address import DatabaseArgument

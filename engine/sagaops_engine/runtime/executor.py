@@ -159,6 +159,7 @@ class JobExecutor:
             permit.ended_at = call.attempt.job.clock()
         if not self.timekeeper.running.pop(call, False):
             raise Abandoned
+        call.attempt.job.seconds = time.monotonic() - call.started
         outcome: Outcome
         if call.interruption is None:
             outcome = call.attempt.end(error)

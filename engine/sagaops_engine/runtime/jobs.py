@@ -32,12 +32,16 @@ class Job(Struct, eq=False, gc=False):
     lease_token: int
     attempts: int
     clock: Callable[[], Micros]
+    step: str
+    """The name of its method or command, under which its time is counted."""
     time_limit: float | None = None
     """Its own, in seconds. None leaves it to the app."""
     version: int | None = None
     """The stored version that `instance` mirrors. None after a failed commit, which leaves it half changed."""
     children: Sequence[Instance] = ()
     """For a CHILDREN step."""
+    seconds: float | None = None
+    """How long the user's function ran, once it has."""
     permit: Permit | None = None
     """For code that uses a service."""
 
@@ -48,12 +52,13 @@ class Result(Struct, eq=False):
 
 
 def job_for(instance: Instance, row: Row, definition: Definition, catalog: Catalog, clock: Callable[[], Micros]) -> Job:
-    function, retries, command, time_limit = None, QUICK_RETRIES, None, None
+    function, retries, command, time_limit, name = None, QUICK_RETRIES, None, None, row.name
     if definition.saga_class:
         if row.kind == Kind.COMPENSATION:
             method = definition.compensation_methods[row.name]
         else:
-            method = definition.step_methods[step_for(instance, definition, row)]
+            step = step_for(instance, definition, row)
+            method, name = definition.step_methods[step], step.name
         function, retries, time_limit = method.function, method.retries, method.time_limit
     elif row.calls_command:
         command = catalog.commands[row.name]
@@ -61,5 +66,17 @@ def job_for(instance: Instance, row: Row, definition: Definition, catalog: Catal
     is_local = command.effect is Effect.LOCAL if command else function is None
     marked, token = needs_start_mark(row, row.detail.once), instance.lease_token or 0
     return Job(
-        instance, row, definition, function, retries, command, is_local, marked, token, row.attempts, clock, time_limit
+        instance,
+        row,
+        definition,
+        function,
+        retries,
+        command,
+        is_local,
+        marked,
+        token,
+        row.attempts,
+        clock,
+        name,
+        time_limit,
     )

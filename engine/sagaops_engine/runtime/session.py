@@ -19,6 +19,7 @@ from sagaops_engine.decisions.deploys import apply_renames
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import take_over
 from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.occurrences import step_time
 from sagaops_engine.decisions.outcomes import Done, NotStarted, Plans
 from sagaops_engine.decisions.parking import park_crowd
 from sagaops_engine.decisions.routes import Routes
@@ -416,6 +417,8 @@ class WorkerSession:
         # Otherwise an earlier try at this commit did go through.
         if row and row.attempts == job.attempts:
             settle(instance, job.definition, row, outcome, env)
+            if job.seconds is not None:
+                instance.changes.occurrences += (step_time(job.step, job.seconds),)
         about_to = isinstance(outcome, NotStarted) and outcome.about_to
         if job.permit and about_to:
             env.permits[job.row.id] = job.permit

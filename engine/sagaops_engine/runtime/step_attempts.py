@@ -1,8 +1,12 @@
 """One attempt at a saga's step or compensation: the engine's side of each verb."""
 
+import inspect
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from itertools import islice
+from types import CodeType
 from typing import Any, NoReturn
 
 from sagaops_engine.decisions.children import MAX_CHILDREN
@@ -20,6 +24,8 @@ from sagaops_engine.values import contexts, documents
 from sagaops_engine.values.text import storable, to_id, to_name
 from sagaops_engine.values.times import Duration, Micros, from_datetime, to_datetime, to_micros, to_seconds
 
+_LONGEST_LITERAL = 100
+
 
 class _StepStopped(BaseException):
     """Not an Exception, so that a step's own handlers let it pass."""
@@ -28,6 +34,7 @@ class _StepStopped(BaseException):
 class StepAttempt(RunningAttempt):
     _target: str | None = None
     _failure: str | None = None
+    _literal_failure = ""
     _plans: Plans | None = None
 
     def start(self) -> Any:
@@ -60,6 +67,7 @@ class StepAttempt(RunningAttempt):
         with self._verb_lock:
             self._require_step("fail")
             self._failure = "failed" if reason is None else storable(str(reason))
+            self._literal_failure = _literal_part(self._failure, _code_that_called_fail())
             self.has_given_up = True
         raise _StepStopped
 
@@ -177,5 +185,18 @@ class StepAttempt(RunningAttempt):
         except Exception as unstorable:
             return raised(unstorable.with_traceback(None), ())
         if self._failure is not None:
-            return GaveUp(context, self._failure)
+            return GaveUp(context, self._failure, self._literal_failure)
         return Done(self._publications, context, self._target, plans=self._plans)
+
+
+def _code_that_called_fail() -> CodeType:
+    """Above this frame are `StepAttempt.fail` and `Saga.fail`."""
+    frame, _ = next(islice(traceback.walk_stack(inspect.currentframe()), 3, None))
+    return frame.f_code
+
+
+def _literal_part(reason: str, code: CodeType) -> str:
+    """The longest start of a reason that is a literal in the code. The rest may be anybody's data."""
+    literals = (each for each in code.co_consts if isinstance(each, str) and reason.startswith(each))
+    start = max(literals, key=len, default="")[:_LONGEST_LITERAL]
+    return start if start in ("", reason) else f"{start}…"

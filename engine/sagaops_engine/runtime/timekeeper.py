@@ -135,6 +135,7 @@ class Timekeeper:
         if call.transaction:
             threading.Thread(target=call.transaction.abort, name="sagaops-abort", daemon=True).start()
         failure = self.failure_of(call, was_stopped=False)
+        call.attempt.job.seconds = time.monotonic() - call.started
         _abandoned[call] = lambda: not (call.has_returned and all(future.done() for future in call.attempt.offloaded))
         self.has_abandoned = True
         call.report(failure)

@@ -11,7 +11,7 @@ from sagaops_engine.decisions.identity import Identity
 from sagaops_engine.decisions.instances import Instance, InstanceProgress
 from sagaops_engine.decisions.rows import Discard, Kind, Status
 from sagaops_engine.definitions.model import WORKFLOW_KINDS, DefinitionKind
-from sagaops_engine.store import aliases, loading, schema, tallies
+from sagaops_engine.store import aliases, history, loading, schema, tallies
 from sagaops_engine.store.batches import Delete, Lookup, Update, batch_of, to_json
 from sagaops_engine.store.cutoffs import Cutoffs
 from sagaops_engine.store.database import Database
@@ -75,6 +75,8 @@ def prune(database: Database, retention: Micros, own: Collection[str] | None = N
     while after is not None:
         with database.write() as connection:
             after = _prune_loose_rows(database, connection, after, cutoffs.earliest)
+        yield 0
+    for _ in history.prune(database, now):
         yield 0
     with database.write() as connection:
         _prune_bookkeeping(connection, cutoffs.earliest, now, is_routine=own is not None)

@@ -30,6 +30,7 @@ _ROW_CHANGES = (
 _ROW_ORIGIN = ("correlation_id", "saga", "key", "kind", "payload", "recorded_at", "cause_id", "cascade_id", "event_id")
 
 _instance_changes = attrgetter(*_INSTANCE_CHANGES)
+_counted = attrgetter("saga", "changes.processed", "changes.failures", "changes.moves", "changes.occurrences")
 _row_changes = attrgetter("id", *_ROW_CHANGES)
 _new_row = attrgetter(*_ROW_ORIGIN, *_ROW_CHANGES)
 
@@ -123,12 +124,13 @@ def _assign_ids(records: Sequence[Instance | Row], ids: Sequence[int | None]) ->
 def _totals(batch: Sequence[Instance], now: Micros) -> tallies.Totals:
     totals: tallies.Totals = Counter()
     minute = tallies.minute_label(now)
-    alike = Counter((each.saga, each.changes.processed, each.changes.failures, each.changes.moves) for each in batch)
-    for (saga, processed, failures, moves), count in alike.items():
+    for (saga, processed, failures, moves, occurrences), count in Counter(map(_counted, batch)).items():
         totals[tallies.PROCESSED, saga, minute] += processed * count
         totals[tallies.FAILURES, saga, minute] += failures * count
         for move in moves:
             totals[tallies.MOVES, saga, tallies.move_label(*move)] += count
+        for kind, *parts in occurrences:
+            totals[kind, saga, tallies.occurrence_label(minute, parts)] += count
     for each in batch:
         for state, change in each.changes.finished_in:
             totals[tallies.FINISHED, each.saga, state] += change

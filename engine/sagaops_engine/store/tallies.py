@@ -4,6 +4,7 @@ A total is spread over shards. A transaction takes one that no other has, so non
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Final, TypeAlias
 
 from sqlalchemy import Connection
@@ -23,7 +24,8 @@ FINISHED: Final = "finished"
 """Labelled by the state: how many instances have ever finished in it, pruned ones too."""
 PROCESSED: Final = "processed"
 FAILURES: Final = "failures"
-"""These two are labelled by `minute_label`, and kept for a day."""
+"""These two are labelled by `minute_label`, and kept for a day. The kinds in `decisions.occurrences` are labelled
+by `occurrence_label`, and `history` says how long they are kept."""
 
 Totals: TypeAlias = Counter[tuple[str, str, str]]
 """By kind, saga and label."""
@@ -45,6 +47,11 @@ def move_label(source: str | None, target: str | None, name: str) -> str:
 
 def minute_label(time: Micros) -> str:
     return f"{time // MINUTE:010}"
+
+
+def occurrence_label(minute: str, parts: Iterable[str]) -> str:
+    """The minute comes first, so that a span of time is a range of the key."""
+    return SEPARATOR.join((minute, *(part.replace(SEPARATOR, " ") for part in parts)))
 
 
 def _statement(database: Database) -> Statement:

@@ -1,10 +1,13 @@
 """The command `audit`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
+from sagaops.cli import inputs
 from sagaops.cli.exits import UsageError
 from sagaops.cli.output import details
 from sagaops.cli.output.results import ResultLayout
@@ -16,7 +19,7 @@ from sagaops.presenting.labels import label, shown_id
 from sagaops.presenting.times import dated, relative
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating import OperationRecord, Operator, Outcome
+    from sagaops_engine.operating import OperationRecord, Outcome, Page
 
 _PAGE = 200
 
@@ -28,6 +31,9 @@ def audit_command(
     ] = None,
     saga: SagaOption = None,
     id: Annotated[str | None, which("--id", "On this instance.", "ID")] = None,
+    since: Annotated[str | None, which("--since", "From this age or timestamp, such as 2h.", "TIME")] = None,
+    until: Annotated[str | None, which("--until", "Before this age or timestamp.", "TIME")] = None,
+    search: Annotated[str | None, which("--search", "With these words in who, what or why.", "WORDS")] = None,
     limit: LimitOption = None,
 ) -> None:
     """List who did what, when and why.
@@ -35,15 +41,25 @@ def audit_command(
     Examples:
       sagaops audit
       sagaops audit --id ORDER-42
+      sagaops audit --since 1d --search gateway
       sagaops audit 17 --format csv
     """
     results, operator = session.results, session.operator
     if operation is not None:
-        if (saga, id) != (None, None):
-            raise UsageError("--saga and --id choose operations. Give them or an operation, not both.")
+        if {saga, id, since, until, search} != {None}:
+            raise UsageError("Options such as --saga and --id choose operations. Give them or an operation, not both.")
         return _show_operation(session, operator.operation(operation), limit)
-    now = operator.now()
-    view: ResultLayout[OperationRecord] = ResultLayout(
+    start, end = inputs.optional_point_in_time(since, "--since"), inputs.optional_point_in_time(until, "--until")
+    read_page = partial(
+        operator.audit, _PAGE, saga=saga, correlation_id=id, since=start, until=end, search=search or ""
+    )
+    found, view = _operations(read_page), operations_view(operator.now())
+    results.many(view, found, limit=limit, total=lambda: "them", if_none="No operation matches.")
+    return None
+
+
+def operations_view(now: datetime) -> "ResultLayout[OperationRecord]":
+    return ResultLayout(
         ("id", "at", "actor", "action", "target", "reason", "taken", "refused"),
         [
             OutputColumn("OP", lambda each: str(each.id)),
@@ -56,16 +72,12 @@ def audit_command(
             OutputColumn("REASON", lambda each: each.reason, shrinks_to=14),
         ],
     )
-    results.many(
-        view, _operations(operator, saga, id), limit=limit, total=lambda: "them", if_none="No operation matches."
-    )
-    return None
 
 
-def _operations(operator: "Operator", saga: str | None, correlation_id: str | None) -> "Iterator[OperationRecord]":
+def _operations(read_page: "Callable[..., Page[OperationRecord]]") -> "Iterator[OperationRecord]":
     cursor = None
     while True:
-        page = operator.audit(limit=_PAGE, older_than=cursor, saga=saga, correlation_id=correlation_id)
+        page = read_page(older_than=cursor)
         yield from page.items
         if not page.has_older:
             return

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -20,6 +21,7 @@ from sagaops.cli.selection import CountOption, FailureOption, LimitOption, SagaO
 from sagaops.cli.session import Session
 from sagaops.presenting.conflicts import difference_lines
 from sagaops.presenting.labels import shown_id
+from sagaops.presenting.outlook import status_for_people
 from sagaops.presenting.times import dated
 from sagaops_engine import operating
 from sagaops_engine.errors import LedgerUnavailableError
@@ -41,7 +43,8 @@ class RowFilter:
     reason: Annotated[list[str] | None, which("--reason", "Such as late, conflict or unrouted.", "TEXT")] = None
     name: Annotated[list[str] | None, which("--name", "The event's or command's name.", "NAME")] = None
     failure: FailureOption = None
-    since: Annotated[str | None, which("--since", "Recorded within this time, such as 2h.", "AGE")] = None
+    since: Annotated[str | None, which("--since", "From this age or timestamp, such as 2h.", "TIME")] = None
+    until: Annotated[str | None, which("--until", "Before this age or timestamp.", "TIME")] = None
     older_than: Annotated[str | None, which("--older-than", "Recorded longer ago than this.", "AGE")] = None
     unacknowledged: Annotated[bool, which("--unacknowledged", "Waiting for ack.")] = False
     reactions: Annotated[bool, which("--reactions", "The commands and undos that policies and legs asked for.")] = False
@@ -53,8 +56,15 @@ class RowFilter:
         lists = {"status": self.status, "reason": self.reason, "name": self.name, "id:=": self.id}
         for field, values in {**lists, "failure": self.failure}.items():
             found = found.having(field, *values) if values else found
-        for field, option, age in (("age:<", "--since", self.since), ("age:>", "--older-than", self.older_than)):
-            found = found if age is None else found.having(field, inputs.duration(age, option))
+        for option, given, by_age, by_time in (
+            ("--since", self.since, "age:<", "recorded:>="),
+            ("--until", self.until, "age:>", "recorded:<"),
+            ("--older-than", self.older_than, "age:>", "recorded:<"),
+        ):
+            if given is not None and isinstance(inputs.point_in_time(given, option), datetime):
+                found = found.having(by_time, given)
+            elif given is not None:
+                found = found.having(by_age, inputs.duration(given, option))
         views = {"unacknowledged": self.unacknowledged, "reaction": self.reactions, "outbox": self.outbox}
         for view, wanted in views.items():
             found = found.having("is", view) if wanted else found
@@ -107,7 +117,7 @@ def _show_row(session: Session, row: "LedgerRow") -> None:
     if session.results.one(record_of(row, ROW_FIELDS) | ({"conflict": conflict} if conflict else {})):
         return
     out, now = session.stdout, session.operator.now()
-    out.line((f"#{row.id} {row.title}", "strong"), f"  {row.kind}  ", toned(row.status))
+    out.line((f"#{row.id} {row.title}", "strong"), f"  {row.kind}  ", toned(status_for_people(row)))
     known = {
         "Instance": f"{row.saga} {shown_id(row.correlation_id)}".strip(),
         "Event id": row.event_id,

@@ -14,6 +14,7 @@ from sagaops.cli.selection import LimitOption, SagaOption
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age, dated
+from sagaops.presenting.trends import trend_line
 from sagaops_engine.errors import ChildIdTakenError
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 _FIELDS = (
     *("id", "saga", "name", "is_undo", "error_type", "frame", "count", "failed", "retrying", "in_doubt", "unwound"),
-    *("first_seen", "last_seen", "message", "traceback", "sample_id", "sample_row_id"),
+    *("first_seen", "last_seen", "trend", "message", "traceback", "sample_id", "sample_row_id"),
 )
 _CANARY = 10
 
@@ -61,6 +62,7 @@ def _view(now: datetime) -> "ResultLayout[FailureGroup]":
             OutputColumn("ERROR", lambda each: each.error_type.rpartition(".")[2], shrinks_to=24),
             OutputColumn("FIRST", lambda each: age(each.first_seen, now), spare=4),
             OutputColumn("LAST", lambda each: age(each.last_seen, now), spare=2),
+            OutputColumn("LAST HOUR", lambda each: trend_line(each.trend), spare=5),
             OutputColumn("RAISED IN", lambda each: each.frame, spare=6),
             OutputColumn("SAMPLE", lambda each: each.message, shrinks_to=20, spare=5),
         ],

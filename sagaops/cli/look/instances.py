@@ -14,8 +14,9 @@ from sagaops.cli.output.streams import Stream, toned
 from sagaops.cli.selection import CountOption, IdArgument, InstanceFilter, LimitOption, SagaOption
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted, label, shown_id
-from sagaops.presenting.outlook import listed_aliases
+from sagaops.presenting.outlook import condition_for_people, listed_aliases
 from sagaops.presenting.passwords import without_passwords
+from sagaops.presenting.timelines import folded
 from sagaops.presenting.times import dated
 
 if TYPE_CHECKING:
@@ -111,7 +112,9 @@ def show_command(
 
 def _title(out: Stream, instance: "SagaInstance") -> None:
     name = f"{instance.saga} {shown_id(instance.correlation_id)}"
-    out.line((name, "strong"), f"  {instance.state}" if instance.state else "", "  ", toned(instance.condition))
+    out.line(
+        (name, "strong"), f"  {instance.state}" if instance.state else "", "  ", toned(condition_for_people(instance))
+    )
 
 
 def _facts(
@@ -143,7 +146,7 @@ def _facts(
 
 def _timeline(out: Stream, moments: "list[Moment]", payloads: dict[int, object]) -> None:
     digits = max((len(str(moment.row_id or "")) for moment in moments), default=0)
-    for day, of_day in groupby(moments, lambda moment: moment.at.date()):
+    for day, of_day in groupby(folded(moments), lambda moment: moment.at.date()):
         out.line((f"  {day} UTC", "quiet"))
         for moment in of_day:
             if moment.kind == "run":

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from sagaops.cli.look.report import ROLLBACKS
 from sagaops.cli.output import details
 from sagaops.cli.output.records import record_of
 from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.streams import Stream, StyledPart
-from sagaops.cli.output.tables import OutputColumn, OutputTable
+from sagaops.cli.output.tables import OutputColumn, OutputTable, write_table
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import counted, label
 from sagaops.presenting.times import age, brief
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from sagaops_engine.operating import Overview, SagaStatus
 
 _TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying", "rolling_back")
+_MOST_REASONS = 8
 _SAGA_FIELDS = (
     *("name", "kind", "total", "active", "unstarted", "states", *_TROUBLES, "unacknowledged"),
     *("due", "lag", "longest_running", "paused_since", "workers", "unclaimed", "unclaimed_stalled"),
@@ -39,6 +41,7 @@ def status_command(session: Session) -> None:
         facts = {"Ledger": ledger, "Workers": _workers(overview), "Due work": _due(overview)}
         details.facts(out, facts | ({"Running": _running(overview)} if overview.running else {}))
         _attention(session, overview)
+        _rollbacks(out, overview)
         for saga in overview.sagas:
             _saga(out, saga, overview)
         if not overview.sagas:
@@ -64,6 +67,7 @@ def _record(overview: "Overview", address: str) -> dict[str, Any]:
         **record_of(overview, ("unclaimed", "unclaimed_stalled")),
         "live_workers": overview.live_workers,
         "blocked": [_counted(record_of(each), "count") for each in overview.blocked],
+        **record_of(overview, ("rollbacks", "waves")),
         "sagas": [_saga_record(saga) for saga in overview.sagas],
     }
 
@@ -123,18 +127,29 @@ def _concerns(overview: "Overview") -> Iterator[tuple[str, str, "operating.Comma
 
 def _attention(session: Session, overview: "Overview") -> None:
     out, concerns = session.stdout, list(_concerns(overview))
-    if not concerns and not overview.blocked:
+    waves = list(operating.rollback_waves(overview, operating.Thresholds()))
+    if not (concerns or overview.blocked or waves):
         out.line()
         return out.line(("✓ Nothing needs attention.", "good"))
     details.heading(out, "Needs attention")
     for blocked in overview.blocked:
         rows = f"{blocked.count} row{'' if blocked.count.value == 1 else 's'}"
         out.prose(f"{rows} of {blocked.saga} cannot run. {blocked.because}", "", ("  ✗ ", "bad"))
+    for wave in waves:
+        out.prose(wave.message, "", ("  ✗ ", "bad"))
     width = max((len(words) for _, words, _ in concerns), default=0)
     for status, words, command in concerns:
         _, sign, tone = label(status)
         out.line((f"  {sign} {words:<{width}}", tone), "  ", (session.next_command(command), "quiet"))
     return None
+
+
+def _rollbacks(out: Stream, overview: "Overview") -> None:
+    if reasons := overview.rollbacks:
+        details.heading(out, "Rolled back in the last hour")
+        write_table(out, ROLLBACKS, reasons[:_MOST_REASONS])
+        if len(reasons) > _MOST_REASONS:
+            out.line((f"… and {counted(len(reasons) - _MOST_REASONS, 'more reason')}. See: sagaops report", "quiet"))
 
 
 def _saga(out: Stream, saga: "SagaStatus", overview: "Overview") -> None:

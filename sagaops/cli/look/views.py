@@ -8,7 +8,7 @@ from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.streams import StyledPart, toned
 from sagaops.cli.output.tables import OutputColumn
 from sagaops.presenting.labels import shown_id
-from sagaops.presenting.outlook import instance_outlook, row_outlook
+from sagaops.presenting.outlook import condition_for_people, instance_outlook, row_outlook, status_for_people
 from sagaops.presenting.times import age
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 INSTANCE_FIELDS = (
     *("saga", "correlation_id", "state", "suspended", "stalled", "condition", "retrying", "in_doubt", "rolling_back"),
-    *("finished", "stranded", "reason", "failing", "failure", "error"),
+    *("rolled_back", "finished", "stranded", "reason", "failing", "failure", "error"),
     *("created_at", "active_at", "entered_at", "deadline", "finished_at"),
     *("run", "parent_saga", "parent_id", "children", "open_children"),
 )
@@ -35,7 +35,7 @@ def instances_view(now: datetime) -> "ResultLayout[SagaInstance]":
             OutputColumn("ID", lambda each: shown_id(each.correlation_id)),
             OutputColumn("SAGA", lambda each: each.saga, spare=1),
             OutputColumn("STATE", lambda each: each.state or ("-", "quiet")),
-            OutputColumn("CONDITION", lambda each: toned(each.condition)),
+            OutputColumn("CONDITION", lambda each: toned(condition_for_people(each))),
             OutputColumn("IDLE", lambda each: age(each.active_at, now), spare=3),
             OutputColumn("DETAIL", lambda each: _detail(each, now), shrinks_to=14, spare=2),
         ],
@@ -65,7 +65,7 @@ def rows_view(now: datetime | None, workflows: Container[str]) -> "ResultLayout[
             OutputColumn("SAGA", lambda each: each.saga or ("-", "quiet"), spare=3),
             OutputColumn("ID", lambda each: _owner(each, workflows)),
             OutputColumn("NAME", lambda each: each.title, shrinks_to=26),
-            OutputColumn("STATUS", lambda each: toned(each.status)),
+            OutputColumn("STATUS", lambda each: toned(status_for_people(each))),
             OutputColumn("DETAIL", lambda each: row_detail(each, now), shrinks_to=12, spare=1, always=now is None),
         ],
     )

@@ -21,6 +21,7 @@ _STYLES: Final = {
     "busy": "cyan",
     "warning": "yellow",
     "bad": "bold red",
+    "undone": "magenta",
     "quiet": "dim",
     "strong": "bold",
     "command": "bold cyan",

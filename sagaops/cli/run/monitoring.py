@@ -31,6 +31,7 @@ def health_command(
     max_lag: Annotated[str, Option(metavar="AGE", help="How long due work may wait.")] = "60s",
     max_unattended: Annotated[str, Option(metavar="AGE", help="How long it may wait with no live worker.")] = "10s",
     max_running: Annotated[str, Option(metavar="AGE", help="How long one try of a step may run.")] = "5m",
+    max_rollback_wave: Annotated[int, _most("rollbacks in a sudden wave")] = 10,
 ) -> Code:
     """Exit 6 if something needs a person, for monitors and probes.
 
@@ -54,6 +55,7 @@ def health_command(
         lag=inputs.seconds(max_lag, "--max-lag"),
         unattended=inputs.seconds(max_unattended, "--max-unattended"),
         running=inputs.seconds(max_running, "--max-running"),
+        rollback_wave=max_rollback_wave,
     )
     found: list[tuple[str | None, ...]]
     try:

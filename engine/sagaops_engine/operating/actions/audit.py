@@ -9,17 +9,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sagaops_engine.decisions.rows import Row
-from sagaops_engine.errors import NotFoundError
+from sagaops_engine.errors import InputError, NotFoundError
 from sagaops_engine.operating.actions.registry import recorded_as
 from sagaops_engine.operating.shared.paging import Page, Window
 from sagaops_engine.operating.shared.row_text import last_error
 from sagaops_engine.operating.shared.session import OperatorSession, is_id
 from sagaops_engine.store.operating import audit_trail, reading
-from sagaops_engine.store.operating.audit_trail import Ending, OutcomeRule
+from sagaops_engine.store.operating.audit_trail import AuditFilter, Ending, OutcomeRule
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.text import UNSTORABLE_CHARACTER
 from sagaops_engine.values.times import to_datetime
 
 _AT_ONCE = 1000
+_LONGEST_SEARCH = 500
 _DETAILS = {
     Ending.STALLED: "It stalled again.",
     Ending.TOO_LATE: "The instance had finished, or was rolling back already.",
@@ -62,10 +64,14 @@ def _record(snapshot: Snapshot, row: Any) -> OperationRecord:
     return OperationRecord(row.id, to_datetime(row.at), row.actor, row.action, reason, target, taken, row.refused)
 
 
-def operations(
-    snapshot: Snapshot, saga: str | None, correlation_id: str | None, window: Window
-) -> Page[OperationRecord]:
-    page = window.cut(partial(audit_trail.operations_beyond, snapshot, saga, correlation_id))
+def search_words(text: str) -> list[str]:
+    if len(text) > _LONGEST_SEARCH or UNSTORABLE_CHARACTER.search(text):
+        raise InputError(f"A search has at most {_LONGEST_SEARCH} characters, and no NUL or lone surrogate.")
+    return text.split()
+
+
+def operations(snapshot: Snapshot, wanted: AuditFilter, window: Window) -> Page[OperationRecord]:
+    page = window.cut(partial(audit_trail.operations_beyond, snapshot, wanted))
     return Page([_record(snapshot, row) for row in page.items], page.has_older, page.has_newer)
 
 

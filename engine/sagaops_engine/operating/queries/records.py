@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sagaops_engine.decisions.instances import Trouble
 from sagaops_engine.decisions.rows import Kind, Row, Status
-from sagaops_engine.definitions.model import CHILDREN
+from sagaops_engine.definitions.model import CANCELLED, CHILDREN, COMPENSATED
 from sagaops_engine.errors import NotFoundError
 from sagaops_engine.operating.actions.methods import Actable
 from sagaops_engine.operating.explain.advice import Explanation
@@ -147,6 +147,8 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
     in_doubt: bool
     running: bool
     rolling_back: bool
+    rolled_back: bool
+    """It has finished, as compensated or cancelled."""
     finished: bool
     stranded: str | None
     """What it needs that the current definition lacks."""
@@ -333,6 +335,7 @@ def to_saga_instance(session: OperatorSession, snapshot: Snapshot, stored: readi
         in_doubt=failing is not None and failing.status == Status.IN_DOUBT,
         running=instance.running_key is not None,
         rolling_back=instance.is_rolling_back,
+        rolled_back=instance.state in (COMPENSATED, CANCELLED),
         finished=instance.finished_at is not None,
         stranded=str(missing) if (missing := stranded_because(snapshot, instance)) else None,
         failing=failing.name if failing else None,

@@ -1,11 +1,15 @@
 """Failed and retrying rows, grouped by cause: the saga, the row's name, the error's type and the frame."""
 
+from collections import Counter
 from datetime import datetime
 
 from msgspec import Struct
 
+from sagaops_engine.decisions.occurrences import FAILED_TRY
 from sagaops_engine.operating.shared.row_text import row_title
+from sagaops_engine.operating.status.periods import Period
 from sagaops_engine.store.operating import failure_groups, reading
+from sagaops_engine.store.operating.history import totals_of
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import to_datetime
 
@@ -26,6 +30,8 @@ class FailureGroup(Struct, frozen=True, kw_only=True):
     """Defects that a process manager has unwound. They cannot be resumed, and stay until `ack`."""
     first_seen: datetime
     last_seen: datetime
+    trend: list[int]
+    """Its failed tries in each five minutes of the last hour, oldest first."""
     message: str
     """This and the rest are from its newest row."""
     traceback: str
@@ -41,6 +47,10 @@ def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]
     """The largest first."""
     found = failure_groups.groups(snapshot, group)
     samples = reading.shown_rows(snapshot, [part[-1] for part in found])
+    last_hour, sagas = Period.last(snapshot, 60), list({row.saga for row in samples.values()})
+    tries: dict[str, Counter[int]] = {}
+    for total in totals_of(snapshot, FAILED_TRY, sagas, *last_hour, over_time=True) if found else ():
+        tries.setdefault(total.parts[0], Counter())[total.at] += total.times
     groups = []
     for group_id, count, failed, in_doubt, unwound, first, last, newest in found:
         row = samples[newest]
@@ -59,6 +69,7 @@ def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]
                 unwound=unwound,
                 first_seen=to_datetime(first),
                 last_seen=to_datetime(last),
+                trend=last_hour.trend(tries.get(group_id, {})),
                 message=row.detail.tries[-1].message,
                 traceback=row.error or "",
                 sample_id=row.correlation_id,

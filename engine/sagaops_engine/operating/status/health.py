@@ -8,6 +8,7 @@ from sagaops_engine.errors import InputError
 from sagaops_engine.operating.shared.command_lines import CommandLine, command_line
 from sagaops_engine.operating.shared.wording import counted, span
 from sagaops_engine.operating.status.overview import Overview, RunningTry, SagaStatus
+from sagaops_engine.operating.status.rollback_reasons import WAVE_MINUTES
 from sagaops_engine.values.times import to_micros
 
 
@@ -30,6 +31,8 @@ class Thresholds(Struct, frozen=True, kw_only=True):
     """Seconds for which work may be due that no live worker can take."""
     running: float | None = 300
     """Seconds for which one try of a step, compensation or command may run."""
+    rollback_wave: int | None = 10
+    """Rollbacks of one saga in 15 minutes, when their share of its endings is far above the usual one."""
 
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:
@@ -79,6 +82,7 @@ def problems(overview: Overview, thresholds: Thresholds) -> list[Problem]:
         *_left_unacknowledged(overview, thresholds),
         *_delays(overview, thresholds),
         *long_tries(overview, thresholds),
+        *rollback_waves(overview, thresholds),
     ]
 
 
@@ -117,6 +121,18 @@ def long_tries(overview: Overview, thresholds: Thresholds) -> Iterator[Problem]:
         if others:
             message += f" {counted(len(others), 'other step')} of it {'is' if len(others) == 1 else 'are'} overdue too."
         yield Problem("running", saga, message, command_line("events", "--status", "running", "--saga", saga))
+
+
+def rollback_waves(overview: Overview, thresholds: Thresholds) -> Iterator[Problem]:
+    for wave in overview.waves:
+        if _exceeds(wave.count, thresholds.rollback_wave):
+            message = (
+                f"{wave.saga} has rolled back {wave.count:,} of {wave.ended:,} in {WAVE_MINUTES} min, "
+                f"far more than usual. Most: {wave.reason}."
+            )
+            yield Problem(
+                "rollback_wave", wave.saga, message, command_line("report", "--since", "1h", "--saga", wave.saga)
+            )
 
 
 def _delays(overview: Overview, thresholds: Thresholds) -> Iterator[Problem]:

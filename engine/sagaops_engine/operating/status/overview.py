@@ -13,6 +13,8 @@ from sagaops_engine.operating.shared.paging import Count
 from sagaops_engine.operating.shared.prospects import obstacle
 from sagaops_engine.operating.shared.row_text import when
 from sagaops_engine.operating.status.charts import by_state
+from sagaops_engine.operating.status.periods import Period
+from sagaops_engine.operating.status.rollback_reasons import RollbackReason, RollbackWave, rollback_reasons, waves
 from sagaops_engine.store.operating import aliases, counting, reading
 from sagaops_engine.store.operating.instance_search import count_stranded
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -101,6 +103,9 @@ class Overview(Struct, frozen=True):
     unrouted: Count
     running: list[RunningTry]
     """The oldest first."""
+    rollbacks: list[RollbackReason]
+    """Those of the last hour, the most common reason first."""
+    waves: list[RollbackWave]
 
     def _sum(self, field: str) -> int:
         return sum(getattr(saga, field) for saga in self.sagas)
@@ -185,7 +190,9 @@ def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
     ]
     unrouted = _capped(counting.unrouted(snapshot, Discard.UNROUTED, cap + 1), cap)
     shown.sort(key=lambda status: not status.is_workflow)
-    return Overview(to_datetime(snapshot.now), shown, workers, blocked, attention, unrouted, running)
+    rollbacks = rollback_reasons(snapshot, snapshot.workflows, Period.last(snapshot, 60))
+    sudden = waves(snapshot, snapshot.workflows) if rollbacks else []
+    return Overview(to_datetime(snapshot.now), shown, workers, blocked, attention, unrouted, running, rollbacks, sudden)
 
 
 def _running_tries(snapshot: Snapshot) -> list[RunningTry]:

@@ -1,6 +1,7 @@
 """Reads the audit trail, and from the ledger what became of each action."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, Final, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, case, exists, false, func, literal, select, true
@@ -11,6 +12,9 @@ from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import ledger, operations
 from sagaops_engine.store.schema import operation_items as items
+from sagaops_engine.values.times import Micros
+
+_SEARCHED_AT_ONCE = 1000
 
 
 class Ending:
@@ -36,6 +40,15 @@ class OutcomeRule(NamedTuple):
     """The ending if the row was discarded. None for an action that itself discards it."""
 
 
+class AuditFilter(NamedTuple):
+    saga: str | None = None
+    correlation_id: str | None = None
+    since: Micros | None = None
+    until: Micros | None = None
+    words: Sequence[str] = ()
+    """Each must be in an operation's actor, action, target or reason, or be the id of an instance in it."""
+
+
 _row, _other = ledger.alias("acted_on"), ledger.alias("other")
 
 
@@ -53,17 +66,47 @@ def operation_with_id(snapshot: Snapshot, operation_id: int) -> Sequence[Any]:
 
 
 def operations_beyond(
-    snapshot: Snapshot, saga: str | None, correlation_id: str | None, limit: int, beyond: int | None, newest_first: bool
+    snapshot: Snapshot, wanted: AuditFilter, limit: int, beyond: int | None, newest_first: bool
 ) -> Sequence[Any]:
-    tests = [] if beyond is None else [operations.c.id < beyond if newest_first else operations.c.id > beyond]
-    if correlation_id is not None:
-        sagas = [saga] if saga else list(snapshot.outlines)
-        on_it = select(items.c.operation_id).where(items.c.saga.in_(sagas), items.c.correlation_id == correlation_id)
-        tests.append(operations.c.id.in_(on_it))
-    elif saga:
-        on_it = select(items.c.operation_id).where(items.c.saga == saga)
-        tests.append(operations.c.id.in_(on_it) | (operations.c.target == saga))
+    tests = [*_past(beyond, newest_first), *_tests_for(snapshot, wanted)]
+    if wanted.words:
+        tests = [operations.c.id.in_([*islice(_mentioning(snapshot, wanted.words, tests, newest_first), limit)])]
     return list_operations(snapshot, limit, *tests, newest_first=newest_first)
+
+
+def _past(beyond: int | None, newest_first: bool) -> list[Test]:
+    return [] if beyond is None else [operations.c.id < beyond if newest_first else operations.c.id > beyond]
+
+
+def _tests_for(snapshot: Snapshot, wanted: AuditFilter) -> Iterator[Test]:
+    if wanted.correlation_id is not None:
+        yield operations.c.id.in_(_on_instance(snapshot, wanted.saga, wanted.correlation_id))
+    elif wanted.saga:
+        on_it = select(items.c.operation_id).where(items.c.saga == wanted.saga)
+        yield operations.c.id.in_(on_it) | (operations.c.target == wanted.saga)
+    if wanted.since is not None:
+        yield operations.c.at >= wanted.since
+    if wanted.until is not None:
+        yield operations.c.at < wanted.until
+
+
+def _on_instance(snapshot: Snapshot, saga: str | None, correlation_id: str) -> Select[Any]:
+    sagas = [saga] if saga else list(snapshot.outlines)
+    return select(items.c.operation_id).where(items.c.saga.in_(sagas), items.c.correlation_id == correlation_id)
+
+
+def _mentioning(snapshot: Snapshot, words: Sequence[str], tests: Sequence[Test], newest_first: bool) -> Iterator[int]:
+    """It searches the masked text, so that a search cannot find or probe a secret."""
+    as_id = {word: set(snapshot.column(_on_instance(snapshot, None, word))) for word in words}
+    query = select(operations).where(*tests).order_by(operations.c.id.desc() if newest_first else operations.c.id)
+    hide, beyond = snapshot.masker.free_text, None
+    while found := snapshot.all(query.where(*_past(beyond, newest_first)).limit(_SEARCHED_AT_ONCE)):
+        for row in found:
+            names = (row.actor, row.action, row.action.replace("_", "-"))
+            shown = " ".join((*names, hide(row.target), hide(row.reason or ""))).casefold()
+            if all(word.casefold() in shown or row.id in as_id[word] for word in words):
+                yield row.id
+        beyond = found[-1].id
 
 
 def actions_on(snapshot: Snapshot, saga: str, correlation_id: str) -> Sequence[Any]:

@@ -76,6 +76,8 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
             return Condition(failed & mentions(snapshot, ledger.c.error, value), lambda: lanes, 4)
         case "age":
             return Condition(elapsed(snapshot, ledger.c.recorded_at, term, value))
+        case "recorded":
+            return Condition(compare(unindexed(ledger.c.recorded_at), term.comparison, value))
         case "payload":
             return Condition(json_paths.holds(snapshot, ledger.c.payload, term, value))
     return Condition(unindexed(ledger.c[term.field]) == value)

@@ -17,6 +17,7 @@ from sagaops_engine.store.operating.searching import Term
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.secret_keys import names_an_id
+from sagaops_engine.values.times import from_datetime, parse_timestamp
 
 FIELDS: Final[dict[Subject, dict[str, str]]] = {
     "instances": {
@@ -48,6 +49,7 @@ FIELDS: Final[dict[Subject, dict[str, str]]] = {
         "reason": "text in why it was discarded or refused",
         "attention": "why it waits for ack",
         "age": "time since it was recorded",
+        "recorded": "when it was, as in recorded:>2026-03-01T09:30Z",
         "failure": "a failure group's id",
         "error": "text in its current error",
         "row": "the row's id",
@@ -114,7 +116,9 @@ def _check_comparison(name: str, clause: Clause) -> None:
     is_ordering = clause.comparison not in ("", "=")
     if name in DURATIONS and not is_ordering:
         raise clause.field.error(f"{name} needs > or <, as in {name}:>2h.")
-    if is_ordering and name not in (*DURATIONS, *DOCUMENTS, "row"):
+    if name == "recorded" and not is_ordering:
+        raise clause.field.error("recorded needs > or <, as in recorded:>2026-03-01T09:30Z.")
+    if is_ordering and name not in (*DURATIONS, "recorded", *DOCUMENTS, "row"):
         raise clause.field.error(f"{name} cannot be compared with {clause.comparison}.")
 
 
@@ -174,6 +178,11 @@ def _value(subject: Subject, name: str, comparison: str, word: Word) -> Any:
             return to_duration(word.text)
         except InputError as error:
             raise word.error(str(error)) from None
+    if name == "recorded":
+        try:
+            return from_datetime(parse_timestamp(word.text))
+        except ValueError:
+            raise word.error(f"{word.text!r:.40} is not a timestamp such as 2026-03-01T09:30Z.") from None
     if name in ("row", "cause"):
         _require(word, r"[0-9]{1,18}", "A row's id is a whole number.")
         return int(word.text)

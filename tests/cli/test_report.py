@@ -1,0 +1,49 @@
+"""`report`, times as ages and timestamps, and rollbacks in `status` and `health`."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.cli import shop
+from tests.cli.driving import drain, sagaops, send
+
+
+def stamp(**offset):
+    return (datetime.now(UTC) + timedelta(**offset)).isoformat()
+
+
+def test_report_tells_what_failed_recovered_was_done_and_was_slow(each_ledger, monkeypatch):
+    send(["A", "B"], "placed", "paid", down="reserve")
+    monkeypatch.setattr(shop, "call", lambda name, _: time.sleep(0.02 * (name == "reserve")))
+    sagaops("resume A B --yes --reason mended")
+    drain()
+    sagaops("cancel A --yes")
+    drain()
+    report = sagaops("report --json --since", stamp(minutes=-5)).json
+    assert [(each["status"], each["tries"], each["recovered"]) for each in report["failures"]] == [("recovered", 2, 2)]
+    assert [(each["reason"], each["count"]) for each in report["rollbacks"]] == [("cancel by an operator", 1)]
+    assert [each["action"] for each in report["operations"]] == ["cancel", "resume", "publish"]
+    reserve = next(each for each in report["steps"] if each["step"] == "reserve")
+    assert reserve["tries"] == 4 and reserve["p95"] >= 0.018
+    shown = sagaops("report --since 1h").out
+    assert all(words in shown for words in ("1 rolled back, 2 failed tries", "ConnectionError", "mended", "P95"))
+    assert sagaops("report --since 3h --until 2h").out.count("None.") == 4
+    assert "1  " in sagaops("status").out.partition("Rolled back in the last hour")[2]
+    assert "rolled back" in sagaops("list").out and "finished" not in sagaops("list").out
+
+
+@pytest.mark.parametrize("command", ["events", "audit"])
+def test_times_are_ages_or_timestamps(ledger, command):
+    send("A", "placed")
+    sagaops("cancel A --yes")
+    earlier, later = stamp(hours=-1), stamp(hours=1)
+    spans = {"--since 1h": True, "--until 1h": False, f"--since {later}": False, f"--until {earlier}": False}
+    for span, has_rows in (spans | {f"--since {earlier} --until {later}": True, "--since 2001-01-01": True}).items():
+        assert bool(sagaops(f"{command} --json {span}").json) == has_rows, span
+
+
+@pytest.mark.parametrize("command", ["report", "events", "audit"])
+@pytest.mark.parametrize("given", ["yesterday", "2026-13-01", ""])
+def test_a_time_that_is_neither_is_refused(shared_ledger, command, given):
+    assert "an age such as 2h, or a timestamp" in " ".join(sagaops(f"{command} --since", given, code=2).err.split())

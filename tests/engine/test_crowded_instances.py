@@ -120,3 +120,25 @@ def test_a_long_list_of_undos_is_stored_short(tab):
     with tab.app.database.read() as connection:
         assert len(connection.exec_driver_sql("SELECT progress FROM sagaops_instances").scalar()) < 5000
     assert len(tab.find().rollback().steps) == 100
+
+
+def test_a_new_run_gets_every_event_that_was_parked_for_it(drive):
+    class Reopened(Inbox):
+        @start_with("made", again=True)
+        def make(self, payload):
+            self.context["seen"] = []
+            if payload["is_broken"]:
+                raise ValueError("broken")
+
+    inbox = drive(Reopened)
+    inbox.send("made", event_id="first", is_broken=False)
+    inbox.find().cancel()
+    inbox.app.drain()
+    inbox.send("made", event_id="second", is_broken=True)
+    post(inbox, range(40), "letter")
+    inbox.wait(3600)
+    inbox.wait(3600)
+    assert inbox.find().resume(payload={"id": "a", "is_broken": False})
+    inbox.app.drain()
+    inbox.send("opened", event_id="opened")
+    assert inbox.find().context["seen"] == list(range(40))

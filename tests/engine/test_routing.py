@@ -211,3 +211,12 @@ def test_a_retired_consumer_collects_no_more_events_until_it_comes_back(stranger
     assert [(each.action, each.reason) for each in stranger.operator.audit().items] == [("retire", "replaced")]
     escrows.app.drain()
     assert len(stranger.publish("opened", {"id": "c"})) == 1
+
+
+def test_a_stranger_is_not_refused_by_a_rule_that_a_deploy_has_changed(stranger, drive):
+    drive(escrow("id")).send("opened")
+    stranger.publish("opened", {"id": "b"})
+    escrows = drive(escrow("reference"))
+    escrows.app.drain()
+    (receipt,) = stranger.publish("opened", {"reference": "c"})
+    assert (receipt.correlation_id, receipt.outcome) == ("c", "accepted")

@@ -54,7 +54,8 @@ def open_new_run(instance: Instance) -> None:
     remembered = [each for each in earlier.pruned_events if each.event_id is not None]
     if instance.pruned_at is None:  # Otherwise the pruning has taken it out of its state's count.
         instance.changes.moves += ((instance.state, None, ""),)
-    instance.progress = InstanceProgress(run=earlier.run + 1, pruned_events=remembered)
+    # The shelves hold events that wait for this very run, and nothing else records that they exist.
+    instance.progress = InstanceProgress(run=earlier.run + 1, pruned_events=remembered, shelves=earlier.shelves)
     instance.state = instance.reason = instance.finished_at = instance.pruned_at = instance.root_id = None
     instance.set_context("{}")
 

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.routing import rows_for
 from sagaops_engine.decisions.rows import Row
+from sagaops_engine.errors import InputError
 from sagaops_engine.store import aliases, deliveries, versions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import CHUNK_CHARACTERS, CHUNK_ROWS, DeliveryOutcome
@@ -22,7 +23,11 @@ def publish(
 ) -> list[Delivered]:
     """It routes by the routes that this process last read. An insert stores nothing once they are out of date."""
     routes = versions.known_routes(database, connection)
-    routed = [rows_for(routes, each) for each in publications]  # All at once, so that a refusal comes before any write.
+    try:
+        routed = [rows_for(routes, each) for each in publications]  # All at once, so a refusal comes before any write.
+    except InputError:  # No insert will check these routes, and a deploy may have lifted the rule that was broken.
+        routes = versions.current_routes(database, connection)
+        routed = [rows_for(routes, each) for each in publications]
     outcomes: dict[Row, DeliveryOutcome] = {}
     start = 0
     while start < len(publications):

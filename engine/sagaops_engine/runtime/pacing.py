@@ -51,6 +51,10 @@ class WorkerPacing:
         lingers = self._is_stream(count) if is_busy else count >= _STREAM
         self.next_claim = now + _CLAIM_LINGER if lingers and not may_be_more else 0
 
+    def found_no_memory(self, now: float) -> None:
+        """The rows stay due, so without a pause the worker would claim in a tight loop."""
+        self.next_claim = now + _CLAIM_LINGER
+
     def _is_stream(self, count: int) -> bool:
         return count >= _STREAM or self._ahead >= 4 * _STREAM
 

@@ -32,6 +32,7 @@ from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.errors import LedgerDeadlockError, LedgerUnavailableError
 from sagaops_engine.runtime.fairness import FairShare, Room
 from sagaops_engine.runtime.jobs import Job, Result, job_for
+from sagaops_engine.runtime.memory import MemoryBudget
 from sagaops_engine.runtime.reporting import Reporter
 from sagaops_engine.settings import Settings
 from sagaops_engine.store import addressing, aliases, children, claims, loading, queues, registry, tallies, versions
@@ -91,6 +92,7 @@ class WorkerSession:
         self._local_shards, self._of_this_thread = itertools.count(self._shard), threading.local()
         starts = {(name, catalog.definitions[name].start_event or "") for name in self.fingerprints}
         self._fair_share, self._local_fair_share = FairShare(starts), FairShare(starts)
+        self.memory = MemoryBudget()
         self._local_sagas: set[str] = set()
         """The definitions that have been seen to run `local` commands."""
         self._routes: Routes | None = None
@@ -187,6 +189,7 @@ class WorkerSession:
                 yield connection, lease
         except BaseException:
             if jobs:
+                self.memory.release(jobs)
                 self._unconfirmed.append((lease_token, [(job.row.saga, job.row.correlation_id) for job in jobs]))
             raise
         self.reporter.rows_changed(notable, ())
@@ -349,7 +352,8 @@ class WorkerSession:
             shares = [(self._fair_share, dict(due), limit)]
         found: list[claims.Found] = []
         may_be_more = False
-        for fair_share, its_queues, room in shares:
+        for fair_share, its_queues, wanted in shares:
+            room = min(wanted, self.memory.claim_limit)
             if self._cascade_id is not None:
                 found += claims.lock_in_cascade(self.database, connection, self._taker, now, room)
                 may_be_more = len(found) == room
@@ -362,7 +366,8 @@ class WorkerSession:
         def new_instance(key: loading.InstanceKey) -> Instance:
             return Instance(*key, self.catalog.definitions[key[0]].kind, active_at=now)
 
-        return claims.load_locked(self.database, connection, found, new_instance), may_be_more
+        batch = claims.load_locked(self.database, connection, self.memory.affordable(found), new_instance)
+        return batch, may_be_more or self.memory.has_left_some
 
     def _write(
         self, connection: Connection, results: Sequence[Result], for_user_code: bool
@@ -372,6 +377,7 @@ class WorkerSession:
         conditions = read_conditions(self.database, connection, self.id)
         leases = wait_for_leases()
         env = self._environment(connection, conditions)
+        self.memory.release(result.job for result in results)
         by_id, current, outdated = {}, [], []
         for result in results:
             instance_id = result.job.instance.id or 0
@@ -443,6 +449,7 @@ class WorkerSession:
             return None
         instance.worker, instance.running_key = self.id, row.key
         job = job_for(instance, row, definition, self.catalog, self.now)
+        self.memory.hold(job)
         if job.is_local:
             self._local_sagas.add(instance.saga)
         if env.permits:

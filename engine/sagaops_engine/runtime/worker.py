@@ -17,6 +17,7 @@ from sagaops_engine.runtime.fairness import Room
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.leases import beat_seconds, heartbeat
 from sagaops_engine.runtime.local_lane import LocalLane
+from sagaops_engine.runtime.memory import in_batches
 from sagaops_engine.runtime.pacing import WorkerPacing
 from sagaops_engine.runtime.pool import Pool
 from sagaops_engine.runtime.process import owning_process
@@ -241,8 +242,8 @@ class Worker:
                 raise executed
         steps_done = done - self._locals.collect(time.monotonic())
         withdrawn = self._withdraw()
-        if results := results + [Result(job, NotStarted()) for job in withdrawn]:
-            following += self._commit(results)
+        for batch in in_batches(results + [Result(job, NotStarted()) for job in withdrawn]):
+            following += self._commit(batch)
         self._submit(following)
         if withdrawn:
             self._pacing.claimed_too_many()
@@ -333,6 +334,8 @@ class Worker:
             self._claim(Room(*((each + 1) // 2 for each in room)))
             return
         self._pacing.claimed(len(claim.jobs), claim.may_be_more, self._held > 0, time.monotonic())
+        if self._session.memory.has_left_some and not claim.jobs:
+            self._pacing.found_no_memory(time.monotonic())
         self._pacing.competed(claim.found_any, self._session.rivals)
         self._submit(claim.jobs)
         if claim.found_any and claim.may_be_more:

@@ -22,16 +22,17 @@ from sagaops_engine.values.times import Micros
 
 # For EXPLAIN, fill in the three tables' names and give the parameters. The locks last until the transaction ends.
 POSTGRES_CLAIM = """
-SELECT wanted.saga, wanted.queue, due.correlation_id, due.instance_id
+SELECT wanted.saga, wanted.queue, due.correlation_id, due.instance_id, due.size
 -- The queues to serve, in this order: [{{"saga": ..., "queue": ..., "signature": ..., "quota": ...}}, ...]
 FROM jsonb_to_recordset(CAST(CAST(:rows AS text) AS jsonb))
     AS wanted (saga text, queue text, signature text, quota bigint)
 CROSS JOIN LATERAL (
-    SELECT t.correlation_id, i.id AS instance_id
+    SELECT t.correlation_id, i.id AS instance_id, COALESCE(octet_length(t.payload), 0) + COALESCE(i.size, 0) AS size
     FROM {ledger} AS t
     -- OFFSET 0 keeps this a lookup by key for each row, whatever the statistics say.
     LEFT JOIN LATERAL (
-        SELECT id, worker FROM {instances} WHERE correlation_id = t.correlation_id AND saga = t.saga OFFSET 0
+        SELECT id, worker, octet_length(context) AS size FROM {instances}
+        WHERE correlation_id = t.correlation_id AND saga = t.saga OFFSET 0
     ) AS i ON true
     -- These three lines and the ORDER BY spell out the index sagaops_ledger_queue.
     WHERE t.saga = wanted.saga
@@ -69,10 +70,10 @@ class Quota(NamedTuple):
     rows: int
 
 
-Found: TypeAlias = tuple[str, str, str, int | None]
-"""For a due row: its saga, its queue's key, its correlation id, and the instance's id if it has one."""
+Found: TypeAlias = tuple[str, str, str, int | None, int]
+"""For a due row: its saga, its queue's key, its correlation id, the instance's id if it has one, and their size."""
 
-_FOUND = ("saga", "queue", "correlation_id", "instance_id")
+_FOUND = ("saga", "queue", "correlation_id", "instance_id", "size")
 
 
 class _ClaimStatements:
@@ -80,12 +81,16 @@ class _ClaimStatements:
         dialect, table = database.dialect, database.table
         its = "correlation_id = t.correlation_id AND saga = t.saga"
 
+        size = (
+            f"COALESCE(length(payload), 0) + COALESCE((SELECT length(context) FROM {table(instances)} WHERE {its}), 0)"
+        )
+
         def unleased(index: str, condition: str, order: str) -> Query:
             return Query(
                 database,
                 f"SELECT saga, {QUEUE} AS queue, correlation_id, (SELECT id FROM {table(instances)} WHERE {its}) "
-                f"AS instance_id FROM {table(ledger)} AS t {dialect.through(ledger, index)} WHERE {condition} "
-                f"AND correlation_id <> '' AND {queues.is_unleased(database)} ORDER BY {order}, id LIMIT :limit",
+                f"AS instance_id, {size} AS size FROM {table(ledger)} AS t {dialect.through(ledger, index)} "
+                f"WHERE {condition} AND correlation_id <> '' AND {queues.is_unleased(database)} ORDER BY {order}, id LIMIT :limit",
                 _FOUND,
             )
 
@@ -116,7 +121,7 @@ class _ClaimStatements:
             f"SELECT id FROM {table(ledger)} WHERE (correlation_id, saga) >= (t.correlation_id, t.saga) "
             "AND settled_at IS NULL ORDER BY correlation_id, saga, shelf, id LIMIT 1"
         )
-        found = dialect.batch({"saga": "text", "queue": "text", "correlation_id": "text", "instance_id": "bigint"})
+        found = dialect.batch(dict(zip(_FOUND, ("text", "text", "text", "bigint", "bigint"), strict=True)))
         self.lock = Query(
             database,
             f"SELECT * FROM (SELECT * FROM {found}) AS t WHERE CASE WHEN t.instance_id IS NULL "
@@ -162,7 +167,7 @@ def load_locked(
     The statement that locked them saw the ledger as it was when that statement began. Another claim may have created
     or leased one and committed since then. This reading comes after the locks, so it shows that, and leaves it out.
     """
-    ids = {(saga, correlation_id): instance_id for saga, _, correlation_id, instance_id in found}
+    ids = {(saga, correlation_id): instance_id for saga, _, correlation_id, instance_id, _ in found}
     if not ids:
         return []
     may_be_stored = [key for key, each in ids.items() if each is not None or database.dialect.has_row_locks]

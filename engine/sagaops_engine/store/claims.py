@@ -90,7 +90,8 @@ class _ClaimStatements:
                 database,
                 f"SELECT saga, {QUEUE} AS queue, correlation_id, (SELECT id FROM {table(instances)} WHERE {its}) "
                 f"AS instance_id, {size} AS size FROM {table(ledger)} AS t {dialect.through(ledger, index)} "
-                f"WHERE {condition} AND correlation_id <> '' AND {queues.is_unleased(database)} ORDER BY {order}, id LIMIT :limit",
+                f"WHERE {condition} AND correlation_id <> '' AND {queues.is_unleased(database)} "
+                f"ORDER BY {order}, id LIMIT :limit",
                 _FOUND,
             )
 

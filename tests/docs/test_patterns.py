@@ -165,6 +165,11 @@ class TestSubscription:
             test.answer(verdict)
         assert (test.charged_on, test.instance(7).state) == ([14, 15, 45, 46], "active")
 
+    def test_an_extension_after_the_trial_is_refused(self, test):
+        test.advance(14 * DAY)
+        test.tell("trial_extended", until=test.now + DAY)
+        assert (test.instance(7).state, test.app.settings.deps.mail.call_count) == ("charging", 1)
+
     def test_a_webhook_may_beat_the_step_that_caused_it(self, test):
         test.answer("succeeded", charge=1)
         test.advance(DAY)

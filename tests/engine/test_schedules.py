@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from sagaops import ANY, FAIL, MissingEventIdError, Saga, compensation, during, on_entry, start_with, when_late
-from tests.engine.shop import NO_RETRY, fate
+from tests.engine.shop import NO_RETRY, fate, listener
 from tests.engine.test_sequences import marked
 
 
@@ -122,6 +122,31 @@ def test_it_is_held_while_its_instance_is_suspended_and_events_of_that_time_go_f
     assert script.calls[-3:] == ["poke", "poke", "end_trial"]
 
 
+def test_it_is_held_while_its_saga_is_paused_and_events_of_that_time_go_first(plan, script):
+    plan.say("poked", then=lambda saga: saga.schedule("trial_over", after=10))
+    assert plan.app.operator.pause("Plan")
+    plan.wait(20)
+    plan.say("poked")
+    assert plan.app.operator.unpause("Plan")
+    plan.app.drain()
+    assert script.calls[-3:] == ["poke", "poke", "end_trial"]
+
+
+def test_it_is_dropped_with_no_ack_when_the_saga_ends_and_a_looping_event_is_late_only_then(plan):
+    plan.say("poked", "unpaused", then=lambda saga: saga.schedule("renewal", after=10))
+    assert marked(plan) == []
+    plan.say("poked", then=lambda saga: saga.transition_to("ended"))
+    assert (plan.fate("renewal"), marked(plan)) == ("dropped", [("unpaused", "late")])
+
+
+def test_it_goes_to_no_other_saga_that_has_a_step_for_its_name(plan, drive, script):
+    heard = []
+    both = drive(plan.app.catalog.definitions["Plan"].saga_class, listener("trial_over", heard))
+    script.on("open", lambda saga: saga.schedule("trial_over", {"id": "a"}, after=0))
+    both.send("opened", id="b")
+    assert (both.state("b"), both.state("a"), heard) == ("active", "trial", [])
+
+
 def test_it_is_dropped_with_no_ack_once_its_state_is_left_or_the_saga_rolls_back(plan):
     plan.say("poked", then=lambda saga: [saga.schedule(name, after=10) for name in ("trial_over", "renewal")])
     plan.say("trial_over")
@@ -230,6 +255,11 @@ class TestNewRuns:
         assert (script.calls, len(member.rows("joined"))) == (["join", "tip"] * 2, 1 if prunes else 2)
         (status,) = member.app.operator.overview().sagas
         assert (status.total, status.active, status.states["left"]) == (1, 1, 0)
+
+    @pytest.mark.parametrize("event", ["joined", "quit", "tipped"])
+    def test_every_event_needs_an_event_id(self, member, event):
+        with pytest.raises(MissingEventIdError):
+            member.publish(event)
 
     def test_a_backlog_gives_each_run_its_own_events(self, member, script):
         for run in (1, 2):

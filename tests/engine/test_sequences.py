@@ -1,6 +1,7 @@
 """Entry steps, `then=FAIL`, joins and stragglers."""
 
 import asyncio
+import threading
 from datetime import UTC, datetime
 
 import pytest
@@ -81,6 +82,25 @@ def test_then_fail_rolls_back_when_the_tries_run_out_and_needs_no_ack(checkout, 
     assert (order.state, order.reason) == ("compensated", "ship failed: OSError: no van")
     assert (seen, script.calls[-2:]) == ([(1, True), (2, True), (3, True)], ["refund", "release"])
     assert (marked(checkout), checkout.app.operator.failures()) == ([], [])
+
+
+def test_then_fail_needs_an_ack_if_a_try_was_abandoned(drive):
+    released = threading.Event()
+
+    class Hanging(Saga):
+        correlate_by, finish_with = "id", "done"
+        begin = start_with("placed")(lambda self, payload: None)
+
+        @on_entry("shipping", time_limit=0.01, retry_policy=RetryPolicy(1, then=FAIL))
+        def ship(self):
+            released.wait(30)
+
+    orders = drive(Hanging)
+    try:
+        orders.send("placed")
+    finally:
+        released.set()
+    assert (orders.state(), marked(orders)) == ("compensated", [("ship", "abandoned")])
 
 
 def test_an_error_that_the_policy_does_not_match_still_suspends(checkout, script):
@@ -191,6 +211,31 @@ def test_a_straggler_that_fails_is_seen_and_can_be_resumed_and_keeps_its_instanc
     assert trip.find().resume()
     trip.app.drain()
     assert (trip.fate("hotel"), trip.suspended(), trip.state()) == ("processed", [], "compensated")
+
+
+@pytest.mark.parametrize("state, events", [("paying", []), ("booked", ["paid"])])
+def test_a_straggler_that_missed_its_state_is_retried_under_one_key_and_moves_nothing(drive, state, events):
+    keys = []
+
+    class Booking(Saga):
+        correlate_by, finish_with = "id", "booked"
+        request = start_with("requested")(lambda self, payload: None)
+        upgrade = during("offering", on="upgraded", timeout=5, on_timeout="paying")(lambda self, payload: None)
+        pay = during("paying", on="paid")(lambda self, payload: None)
+
+        @when_late("upgraded")
+        async def take_back(self, payload):
+            keys.append(self.idempotency_key)
+            self.context["tries"] = 1 / (self.attempt - 1) + 1
+
+    bookings = drive(Booking)
+    bookings.send("requested")
+    bookings.wait(5)
+    bookings.wait(1)
+    bookings.send(*events, "upgraded")
+    bookings.wait(10)
+    assert (bookings.state(), bookings.find().context, marked(bookings)) == (state, {"tries": 2}, [])
+    assert (len(keys), len(set(keys))) == (2, 1)
 
 
 def test_a_straggler_of_a_pruned_instance_waits_for_an_operator(trip, script):

@@ -20,15 +20,16 @@ class _Crash(BaseException):
 
 
 class _CrashingExecutor(JobExecutor):
-    def __init__(self, session: WorkerSession, dies_after: Callable[[str], bool]) -> None:
+    def __init__(self, session: WorkerSession, stepper: "Stepper") -> None:
         super().__init__(session)
-        self._dies_after = dies_after
+        self._stepper = stepper
         self._dies = False
 
     def execute(self, job: Job, on_abandoned: OnAbandoned) -> Executed:
         """A `once` command is spared: it would be in doubt whatever the application does."""
-        row = job.row
-        self._dies = not (row.detail.once or row.detail.crashes) and self._dies_after(f"{row.saga}.{row.name}")
+        detail, step = job.row.detail, f"{job.row.saga}.{job.row.name}"
+        self._stepper.on_step(step)
+        self._dies = not (detail.once or detail.crashes) and self._stepper.dies_after(step)
         return super().execute(job, on_abandoned)
 
     def _outcome_of(self, call: UserCall, error: BaseException | None) -> Outcome:
@@ -39,8 +40,10 @@ class _CrashingExecutor(JobExecutor):
 
 
 class Stepper:
-    def __init__(self, app: App) -> None:
-        self._app, self._random = app, random.Random(0)
+    """`on_step` is called before each try, with the step's name as `Saga.event`."""
+
+    def __init__(self, app: App, on_step: Callable[[str], None]) -> None:
+        self._app, self._random, self.on_step = app, random.Random(0), on_step
         self.dies_after: Callable[[str], bool] = lambda step: False
         """Asked before the first try of each step. If so, the step runs and its commit is lost."""
         self._start()
@@ -49,7 +52,7 @@ class Stepper:
         app = self._app
         self.session = WorkerSession(app.database, app.catalog, app.settings, randomness=self._random)
         self._admitter = Admitter(self.session)
-        executor = _CrashingExecutor(self.session, lambda step: self.dies_after(step))
+        executor = _CrashingExecutor(self.session, self)
         self._runner = InlineRunner(executor)
         try:
             executor.open()

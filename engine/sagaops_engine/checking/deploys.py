@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from sagaops_engine.checking.findings import Finding, FindingKind, Severity, error
+from sagaops_engine.checking.findings import Finding, FindingKind, Severity, error, warning
+from sagaops_engine.decisions.catching_up import catch_ups
 from sagaops_engine.decisions.missing import (
     Missing,
     Part,
@@ -15,12 +16,16 @@ from sagaops_engine.decisions.missing import (
 )
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.definition import Definition
-from sagaops_engine.definitions.model import DefinitionKind
+from sagaops_engine.definitions.model import CHILDREN, COMPENSATING, ENTRY, DefinitionKind
+from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store.deploys import Cohort, LiveWork
 
 _RENAME = 'Keep it until they have finished, or carry it over with renamed = {{"{name}": "its_new_name"}}.'
 _KEEP = "Keep it until that work is done."
 _KEEP_STEPS = "Keep its steps until they have moved on, or cancel them."
+_MOVES_ON = "waiting only for steps that this code lacks. Each will move on once the old workers have gone."
+_MISSES_ENTRY = "which has gained an entry step. It will not run for them."
+_IS_SUSPENDED = f"which now has only an entry step. Each will be suspended before that runs. {_KEEP_STEPS}"
 _FINDINGS = {
     Part.STATE: (FindingKind.GONE_STATE, "in or due to time out to the state {name!r}, which this code lacks", _RENAME),
     Part.WAY_OUT: (FindingKind.CHANGED_TO_END, "waiting in {name!r}, an end state in this code", _KEEP_STEPS),
@@ -38,6 +43,9 @@ def deploy_findings(catalog: Catalog, live: LiveWork) -> Iterator[Finding]:
     for name, cohorts in sorted(live.cohorts.items()):
         if definition := catalog.definitions.get(name):
             yield from _missing_parts(catalog, definition, cohorts)
+            earlier = [each for each in live.in_use if each.name == name]
+            yield from _gone_steps(definition, cohorts, earlier)
+            yield from _changed_states(definition, cohorts, earlier)
             yield from _changed_chain(definition, cohorts, live)
         else:
             count = cohorts.total()
@@ -65,6 +73,41 @@ def _missing_for(catalog: Catalog, definition: Definition, cohort: Cohort) -> It
     yield from (missing_undo(definition, catalog.commands, name) for name in cohort.owed)
     yield from (missing_command(definition, catalog.commands, name) for name in cohort.commands)
     yield from (missing_event(definition, event) for event in cohort.events)
+
+
+def _gone_steps(definition: Definition, cohorts: Counter[Cohort], earlier: list[Outline]) -> Iterator[Finding]:
+    """About the steps that no event of their own names."""
+    counts: Counter[tuple[str, str]] = Counter()
+    had_late_step = {event for each in earlier for event in each.late_steps}
+    for cohort, count in cohorts.items():
+        state = definition.renamed.get(cohort.state or "", cohort.state)
+        for trigger, word in ((ENTRY, "entry"), (CHILDREN, "CHILDREN")):
+            if trigger in cohort.queued and state in definition.states and (state, trigger) not in definition.step_at:
+                counts[word, state] += count
+        after_the_rollback = cohort.events & had_late_step if state == COMPENSATING else ()
+        for event in cohort.stragglers.union(after_the_rollback) - definition.late_steps.keys():
+            counts["when_late", event] += count
+    for (word, name), count in counts.items():
+        message = f"{definition.name} has {_instances(count)} due to run the {word} step of {name!r}, "
+        message += f"which this code lacks. {_KEEP}"
+        yield error(FindingKind.GONE_STEP, f"{definition.name}.{name}", message, definition.source, count)
+
+
+def _changed_states(definition: Definition, cohorts: Counter[Cohort], earlier: list[Outline]) -> Iterator[Finding]:
+    """About instances that this code would not have left as they are."""
+    overdue = {each for old in earlier for each in catch_ups(old, definition)}
+    counts: Counter[tuple[str, str]] = Counter()
+    for cohort, count in cohorts.items():
+        state = definition.renamed.get(cohort.state or "", cohort.state or "")
+        entry = definition.step_at.get((state, ENTRY))
+        if any(each.state == state and each.after and each.is_overdue(cohort.stayed) for each in overdue):
+            counts[state, _MOVES_ON] += count
+        elif entry and ENTRY not in cohort.stayed | cohort.queued:
+            counts[state, _IS_SUSPENDED if entry.target else _MISSES_ENTRY] += count
+    for (state, fate), count in counts.items():
+        report = error if fate == _IS_SUSPENDED else warning
+        message = f"{definition.name} has {_instances(count)} in {state!r}, {fate}"
+        yield report(FindingKind.CHANGED_STATE, f"{definition.name}.{state}", message, definition.source, count)
 
 
 def _changed_chain(definition: Definition, cohorts: Counter[Cohort], live: LiveWork) -> Iterator[Finding]:

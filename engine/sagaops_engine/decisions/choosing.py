@@ -8,6 +8,7 @@
 5. That timed row: the timer, a scheduled event or the CHILDREN step.
 """
 
+from sagaops_engine.decisions.catching_up import catch_up
 from sagaops_engine.decisions.children import adopt
 from sagaops_engine.decisions.deploys import fit_among_versions, pass_over, take_up
 from sagaops_engine.decisions.environment import Environment
@@ -155,6 +156,8 @@ def _settle_unaided(instance: Instance, definition: Definition, row: Row, env: E
         begin_rollback(instance, definition, row, row.detail.note or f"{ends} by an operator", env, ends=ends)
     elif row.kind == Kind.TIMER:
         fire_timer(instance, definition, row, env)
+    elif row.kind == Kind.CATCH_UP:
+        catch_up(instance, definition, row, env)
     elif row.detail.unroutable:
         error = MissingCorrelationError(f"{row.detail.unroutable} Publish it with its id, then skip this row.")
         fail_at_once(instance, row, error, env)

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from sagaops_engine.decisions.catching_up import CatchUp
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rollback import conclude
 from sagaops_engine.decisions.rows import Discard, Kind, Resolution, Row, Status, own_key
@@ -43,6 +44,11 @@ def skip(instance: Instance, row: Row, now: Micros, reason: str | None) -> None:
     instance.close(row, Status.DISCARDED, now, Discard.SKIPPED)
     instance.active_at = now
     conclude(instance, row, now)
+    if instance.state and row.kind in (Kind.ENTRY, Kind.CHILDREN):
+        # No event will come in its place, so the instance goes on as it would have after the step.
+        instance.progress.stayed += (row.trigger,)
+        way_on = CatchUp(instance.state, (row.trigger,)).as_row(row.saga, row.correlation_id, instance.version)
+        instance.add(way_on.caused_by(row), now)
     _wake(instance, now)
 
 

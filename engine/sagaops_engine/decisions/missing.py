@@ -69,7 +69,7 @@ def missing_for_row(outline: Outline, commands: Container[str], row: Row, state:
         return missing_undo(outline, commands, row.name)
     if row.kind == Kind.TIMER:
         return missing_state(outline, row.detail.target)
-    if row.kind == Kind.NOTICE:
+    if row.kind in (Kind.NOTICE, Kind.CATCH_UP):
         return None
     if row.detail.late:
         return None if row.name in outline.late_steps else Missing(Part.STEP, f"a late {row.name}")

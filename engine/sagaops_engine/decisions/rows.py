@@ -34,6 +34,8 @@ class Kind:
     """The step that runs once an instance's children have finished. It is named for its method."""
     NOTICE: Final = "notice"
     """A message between a parent and its child. It runs no user code."""
+    CATCH_UP: Final = "catch_up"
+    """Moves on an instance that a deploy or a skip has left with nothing to wait for. It runs no user code."""
 
 
 STEP_KINDS: Final = (Kind.EVENT, Kind.ENTRY, Kind.SCHEDULED, Kind.CHILDREN)

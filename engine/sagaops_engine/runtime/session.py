@@ -36,6 +36,7 @@ from sagaops_engine.runtime.memory import MemoryBudget
 from sagaops_engine.runtime.reporting import Reporter
 from sagaops_engine.settings import Settings
 from sagaops_engine.store import addressing, aliases, children, claims, loading, queues, registry, tallies, versions
+from sagaops_engine.store.catching_up import hand_over
 from sagaops_engine.store.conditions import Conditions, read_conditions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import replace_unaddressed
@@ -279,7 +280,10 @@ class WorkerSession:
     def do_upkeep(self, *, forget_unconfirmed: bool) -> None:
         """What a worker does at its start, and then every `sweep_interval`."""
         self.release_unconfirmed(forget=forget_unconfirmed)
-        versions.retire_unused(self.database, self.fingerprints)
+        definitions = self.catalog.definitions
+        versions.retire_unused(
+            self.database, self.fingerprints, lambda old: hand_over(self.database, old, definitions[old.name])
+        )
         aliases.give_up_unclaimed(self.database)
 
     def read_environment(self, connection: Connection, *, to_lease: bool = False) -> Environment:

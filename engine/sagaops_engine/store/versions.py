@@ -4,7 +4,7 @@ Events are routed by every version that is not retired. Each change to that set 
 tells all processes that the routes they have read are out of date. Writers take turns on the stamp's row.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 from uuid import uuid4
@@ -113,20 +113,29 @@ def _wake_parked_events(
             connection.execute(update(ledger).where(ledger.c.id.in_(unlocked)).values(due_at=now))
 
 
-def retire_unused(database: Database, fingerprints: Mapping[str, str]) -> None:
-    """Applies `decisions.versions.review` for a worker that runs these versions. It writes only if that changes any."""
+def retire_unused(database: Database, fingerprints: Mapping[str, str], hand_over: Callable[[Outline], None]) -> None:
+    """Applies `decisions.versions.review` for a worker that runs these versions. It writes only if that changes any.
+
+    Each version is given to `hand_over` before it is retired, so that a crash in between only has that done again.
+    """
 
     def changed(connection: Connection) -> list[Version]:
         stored = [Version(*row) for row in connection.execute(select(*_VERSION_COLUMNS))]
         return review(stored, fingerprints, registry.versions_in_use(connection), database.now(connection))
 
     with database.autocommit() as connection:
-        if not changed(connection):
+        if not (changes := changed(connection)):
             return
+        retiring = [each[:2] for each in changes if each.retired_at is not None]
+        are_retiring = tuple_(definitions.c.name, definitions.c.fingerprint).in_(retiring)
+        outlines = connection.execute(select(definitions.c.outline).where(are_retiring)).scalars().all()
+    for outline in outlines:
+        hand_over(parse_outline(outline))
     with database.write() as connection:
         _take_turn(database, connection)
         for each in changed(connection):
-            _update(connection, [each[:2]], unused_since=each.unused_since, retired_at=each.retired_at)
+            if each.retired_at is None or each[:2] in retiring:
+                _update(connection, [each[:2]], unused_since=each.unused_since, retired_at=each.retired_at)
         _renew_stamp(connection)
         if dropped := current_routes(database, connection).dropped_services:
             services.release_waiting(connection, dropped, database.now(connection))

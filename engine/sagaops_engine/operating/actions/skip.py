@@ -67,16 +67,23 @@ class Skip(RowAction):
             return Forecast(f"{row.name} is recorded as done by hand, and the rollback goes on.")
         if row.kind == Kind.NOTICE:
             return Forecast("It goes on without that child.")
-        warnings = []
+        warnings, move = [], ""
         if row.kind in (Kind.ENTRY, Kind.CHILDREN):
-            warnings.append(f"It stays in {instance.state}. Only an event, its deadline or a rollback can move it on.")
+            state = snapshot.current_name(row.saga, instance.state or "")
+            step = snapshot.outline(row.saga).step_at.get((state, row.trigger))
+            if step and step.target:
+                move = f" The instance moves on to {step.target}."
+                if step.verbs.jumps or step.verbs.may_jump_anywhere or step.verbs.fails:
+                    warnings.append(f"{row.name} might have decided against {step.target}.")
+            else:
+                warnings.append(f"It stays in {state}. Only an event, its deadline or a rollback can move it on.")
         if row.detail.tries and row.kind != Kind.TIMER:
             warnings.append(f"{row.name} was tried and never committed. No rollback will undo what it may have done.")
         if row.kind == Kind.EVENT and row.key == row.name and instance.kind != DefinitionKind.POLICY:
             warnings.append(f"If {row.name} is published again for this id, it counts as a duplicate and does not run.")
         if instance.deadline is not None and instance.deadline <= snapshot.now and row in instance.run_first:
             warnings.append("Its deadline has passed, so its timeout fires next.")
-        return Forecast(f"{row.name} is set aside and never runs.", tuple(warnings))
+        return Forecast(f"{row.name} is set aside and never runs.{move}", tuple(warnings))
 
     def apply(self, instance: Instance, row: Row, now: Micros) -> None:
         interventions.skip(instance, row, now, self.stored_reason)

@@ -162,6 +162,8 @@ class _RowMoments:
         row = self._row
         if row.kind == Kind.TIMER:
             return "the deadline passed"
+        if row.kind == Kind.CATCH_UP:
+            return "a deploy or a skip had left it with nothing to wait for"
         if row.kind == Kind.NOTICE:
             return notice_text(row)
         if undoes_children(row):

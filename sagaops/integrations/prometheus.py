@@ -1,7 +1,7 @@
 """Metrics in Prometheus's format: the ledger's as an operator sees it, and one worker's steps."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest, start_http_server
@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from sagaops_engine.errors import ConfigurationError, SagaopsError
-from sagaops_engine.operating import Operator, Overview
+from sagaops_engine.operating import Operator, Overview, ServiceStatus
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.worker import Worker
 from sagaops_engine.settings import ActiveAttempt
@@ -25,6 +25,17 @@ _COUNTS = {
     "unacknowledged": "Late, conflicting and other rows that wait for ack.",
     "depth_refusals": "Commands that were refused for lying deeper than max_depth, and wait for ack.",
 }
+_SERVICE_GAUGES: tuple[tuple[str, str, Callable[[ServiceStatus], float]], ...] = (
+    ("up", "0 while it is down.", lambda each: not each.is_down),
+    ("paused", "1 while it is paused.", lambda each: each.condition == "paused"),
+    (
+        "changed_timestamp_seconds",
+        "When it last went down, was paused or came back, or else 0.",
+        lambda each: each.since.timestamp() if each.since else 0,
+    ),
+    ("waiting", "Rows that wait for it.", lambda each: each.waiting.value),
+    ("running", "Calls that are under way.", lambda each: each.running),
+)
 
 
 def metrics_text(operator: Operator) -> str:
@@ -112,6 +123,15 @@ class _Read(Collector):
         longest = {saga.name: saga.longest_running or 0 for saga in sagas}
         yield _by_saga("running_seconds", "How long the oldest try that is under way has run.", longest)
         yield _by_saga("paused", "1 while it is paused.", {saga.name: bool(saga.paused_since) for saga in sagas})
+        yield from self._services()
+
+    def _services(self) -> Iterator[Metric]:
+        overview = self._overview
+        for name, meaning, value_of in _SERVICE_GAUGES if overview.services else ():
+            family = GaugeMetricFamily(f"sagaops_service_{name}", meaning, labels=("service",))
+            for service in overview.services:
+                family.add_metric((service.name,), value_of(service))
+            yield family
 
     def _instances(self) -> Metric:
         family = GaugeMetricFamily("sagaops_instances", "Instances in each state.", labels=("saga", "state"))

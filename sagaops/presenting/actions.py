@@ -158,14 +158,16 @@ _TEXTS: "PerAction[ActionText]" = {
     ),
     "pause": ActionText(
         help="Hold a saga's steps and timers, and keep accepting its events.\n\n"
-        "With --wait, it returns once no step of the saga is running.",
-        examples=("OrderSaga --reason 'gateway maintenance' --wait",),
+        "Given a service, it holds all the work that uses that.\n"
+        "With --wait, it returns once no step of the saga, or no call to the service, is running.",
+        examples=("OrderSaga --reason 'gateway maintenance' --wait", "stripe"),
         verb=Verb("P", "Pause the saga", "pause", "Hold the saga's steps and timers"),
         on_saga=True,
     ),
     "unpause": ActionText(
         help="Let a paused saga go on.\n\n"
         "If deadlines have passed meanwhile, it counts the instances that will time out, and asks.\n"
+        "Given a service, it ends its pause, or else marks one that is down as up.\n"
         "With --wait, it returns once the work that was held has run.",
         examples=("OrderSaga",),
         verb=Verb("U", "Unpause the saga", "unpause", "Let the saga run again"),

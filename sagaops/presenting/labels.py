@@ -7,11 +7,11 @@ from sagaops.display import visible
 Tone: TypeAlias = Literal["good", "busy", "warning", "bad", "undone", "quiet"]
 
 _TONES: Final[dict[Tone, tuple[str, ...]]] = {
-    "good": ("processed", "finished", "recovered", "accepted", "delivered", "done", "committed"),
-    "busy": ("running", "rolling_back", "pending", "queued"),
+    "good": ("processed", "finished", "recovered", "accepted", "delivered", "done", "committed", "up"),
+    "busy": ("running", "rolling_back", "pending", "queued", "recovering"),
     "warning": ("stalled", "retrying", "refused", "late", "conflict", "unrouted", "paused", "warning", "too_late"),
     "undone": ("rolled_back", "unwound"),
-    "bad": ("failed", "failing", "failed_again", "suspended", "in_doubt", "stranded", "error"),
+    "bad": ("failed", "failing", "failed_again", "suspended", "in_doubt", "stranded", "error", "down"),
 }
 _TONE_OF: Final = {word: tone for tone, words in _TONES.items() for word in words}
 _SIGNS: Final[dict[Tone, str]] = {"good": "✓", "busy": "›", "warning": "!", "bad": "✗", "undone": "↩", "quiet": "·"}

@@ -217,6 +217,17 @@ def test_an_unrelated_bug_is_suspended_and_says_nothing_about_the_service(open_s
     assert (charged(shop), suspended(shop)) == ("acdfg", "be")
 
 
+def test_a_run_of_bugs_at_one_end_of_the_queue_does_not_delay_the_return(open_shop, gateway):
+    shop = open_shop(ONE_TRY)
+    gateway.go_down()
+    gateway.errors = dict.fromkeys("ghijklmn", KeyError("sku"))
+    place(shop, "abcdefghijklmn")
+    shop.advance(1)
+    gateway.come_back()
+    shop.advance(4)
+    assert charged(shop) == "abcdef"
+
+
 def test_orders_that_a_slow_start_of_an_outage_suspended_are_taken_up_again(open_shop, gateway):
     shop = open_shop()
     gateway.go_down()

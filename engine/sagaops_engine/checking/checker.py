@@ -10,6 +10,7 @@ from sagaops_engine.checking.findings import Finding, to_allow_list, without_all
 from sagaops_engine.checking.processes import ProcessCheck
 from sagaops_engine.checking.registration import registration_findings
 from sagaops_engine.checking.sagas import SagaCheck
+from sagaops_engine.checking.services import service_findings
 from sagaops_engine.checking.verbs import verb_findings
 from sagaops_engine.checking.wiring import Wiring
 from sagaops_engine.definitions.catalog import Catalog
@@ -51,6 +52,7 @@ def _declared(catalog: Catalog) -> Iterator[Finding]:
     yield from registration_findings(catalog)
     yield from annotation_findings(catalog)
     yield from context_type_findings(catalog)
+    yield from service_findings(catalog)
     for definition in catalog.definitions.values():
         if definition.kind is DefinitionKind.SAGA:
             yield from SagaCheck(definition, catalog).findings()

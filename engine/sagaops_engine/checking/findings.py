@@ -34,6 +34,7 @@ class FindingKind(StrEnum):
     POLICY_CYCLE = "policy-cycle"
     UNHEARD_EVENT = "unheard-event"
     UNREGISTERED_SAGA = "unregistered-saga"
+    UNPROBED_SERVICE = "unprobed-service"
     STALE_ALLOW = "stale-allow"
     GONE_DECLARATION = "gone-declaration"
     GONE_STATE = "gone-state"

@@ -104,6 +104,8 @@ class ServiceState(Struct, omit_defaults=True):
     """These two are the beginning and the end of its last outage."""
     probes: int = 0
     """How many have failed in this outage."""
+    probes_newest: bool = False
+    """Probes come from each end of the queue in turn, so that a run of bad rows cannot keep a healthy service down."""
     next_probe_at: Micros = 0
     probe_row: int | None = None
     """The row of the probe that is under way."""
@@ -178,6 +180,7 @@ def _take_report(state: ServiceState, call: ServiceCall, report: Report) -> None
         _take_failure(state, call, report)
     if state.down_since is not None and call.row_id == state.probe_row:
         state.probes += report.ending is Ending.UNREACHABLE
+        state.probes_newest = not state.probes_newest
         gap = min(FIRST_PROBE_GAP << min(state.probes, 8), LONGEST_PROBE_GAP)
         state.next_probe_at = call.started_at + gap
 

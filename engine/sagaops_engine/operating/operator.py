@@ -7,6 +7,7 @@ from typing import Self, TypeAlias
 
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.outline import Outline
+from sagaops_engine.definitions.service import Service
 from sagaops_engine.errors import ConfigurationError, NotFoundError
 from sagaops_engine.operating.actions.audit import (
     OperationRecord,
@@ -260,16 +261,19 @@ class Operator:
         """Adds to the audit trail something that was done by other means, such as publishing an event by hand."""
         return record(self._session, action, description, reason, targets)
 
-    def act(self, action: Action, saga: Named, *, dry_run: bool = False) -> ActionResult:
+    def act(self, action: Action, saga: Named | Service, *, dry_run: bool = False) -> ActionResult:
         """Takes an action on a whole saga."""
         return act_on_saga(self._session, action, saga, dry_run=dry_run)
 
-    def pause(self, saga: Named, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
-        """Holds a saga's steps and timers, and keeps accepting its events."""
+    def pause(self, saga: Named | Service, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
+        """Holds a saga's steps and timers, and keeps accepting its events. Or holds the work that uses a service."""
         return self.act(Action("pause", reason), saga, dry_run=dry_run)
 
-    def unpause(self, saga: Named, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
-        """Lets a saga run again. The result's `warnings` count the instances that then time out at once."""
+    def unpause(self, saga: Named | Service, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
+        """Lets a saga run again. The result's `warnings` count the instances that then time out at once.
+
+        For a service it ends the pause, or else marks one that is down as up.
+        """
         return self.act(Action("unpause", reason), saga, dry_run=dry_run)
 
     def retire(self, saga: Named, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:

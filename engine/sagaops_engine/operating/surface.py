@@ -34,6 +34,7 @@ from sagaops_engine.operating.shared.command_lines import CommandLine, about, co
 from sagaops_engine.operating.shared.lookup import Found, NearMiss
 from sagaops_engine.operating.shared.paging import Count, Page
 from sagaops_engine.operating.shared.row_text import row_title
+from sagaops_engine.operating.shared.services import ServiceStatus
 from sagaops_engine.operating.shared.session import AmbiguousError
 from sagaops_engine.operating.shared.targets import Subject, Target
 from sagaops_engine.operating.status.charts import GraphCounts, Series

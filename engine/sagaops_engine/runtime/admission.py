@@ -171,8 +171,7 @@ class Admitter:
     ) -> list[WaitingRow]:
         if state.down_since is None:
             return self._waiting(connection, service, state, limit, env)
-        # From each end in turn, so that a run of bad rows cannot keep a healthy service down.
-        found = self._waiting(connection, service, state, _PROBE_CANDIDATES, env, newest_first=state.probes % 2 == 1)
+        found = self._waiting(connection, service, state, _PROBE_CANDIDATES, env, newest_first=state.probes_newest)
         rows = services.read_rows(self._database, connection, [each.id for each in found])
         probe = service_rows.pick_probe(rows) if rows else None
         return [each for each in found if probe and each.id == probe.id]

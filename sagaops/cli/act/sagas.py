@@ -7,7 +7,7 @@ from typer import Argument
 from sagaops.cli import completion
 from sagaops.cli.act import consent
 from sagaops.cli.act.options import ActionOptions
-from sagaops.cli.act.waiting import newest_row, wait_until_none
+from sagaops.cli.act.waiting import newest_row, wait_for_service, wait_until_none
 from sagaops.cli.exits import Code, UsageError
 from sagaops.cli.output.records import record_of
 from sagaops.cli.session import Session
@@ -15,7 +15,11 @@ from sagaops_engine import operating
 
 SagaArgument: TypeAlias = Annotated[
     str | None,
-    Argument(metavar="SAGA", help="A saga, process manager or policy.", autocompletion=completion.sagas),
+    Argument(
+        metavar="SAGA",
+        help="A saga, process manager or policy. For a pause, also a service.",
+        autocompletion=completion.sagas,
+    ),
 ]
 
 
@@ -44,6 +48,8 @@ def act_on_saga(session: Session, name: "operating.ActionName", saga: str | None
         session.stderr.warning(result.obstacle)
     if options.dry_run or not (options.wait and action.on_saga.waits_for):
         return Code.DONE
+    if saga not in operator.outlines():
+        return Code.DONE if wait_for_service(session, saga, timeout, action.on_saga.frees_work) else Code.PARTLY_DONE
     awaited = operator.rows(saga).where(action.on_saga.waits_for).having("row:<=", newest_row(session))
     needs_workers = [saga] if action.on_saga.frees_work else []
     return Code.DONE if wait_until_none(session, awaited, timeout, needs_workers) else Code.PARTLY_DONE

@@ -7,6 +7,7 @@ from sagaops.cli.look.report import ROLLBACKS
 from sagaops.cli.output import details
 from sagaops.cli.output.records import record_of
 from sagaops.cli.output.results import ResultLayout
+from sagaops.cli.output.services import service_line, service_record
 from sagaops.cli.output.streams import Stream, StyledPart
 from sagaops.cli.output.tables import OutputColumn, OutputTable, write_table
 from sagaops.cli.session import Session
@@ -42,6 +43,10 @@ def status_command(session: Session) -> None:
         details.facts(out, facts | ({"Running": _running(overview)} if overview.running else {}))
         _attention(session, overview)
         _rollbacks(out, overview)
+        if working := [each for each in overview.services if not each.is_holding_work]:
+            details.heading(out, "Services")
+            for service in working:
+                service_line(session, service, overview.at, "  ")
         for saga in overview.sagas:
             _saga(out, saga, overview)
         if not overview.sagas:
@@ -68,6 +73,7 @@ def _record(overview: "Overview", address: str) -> dict[str, Any]:
         "live_workers": overview.live_workers,
         "blocked": [_counted(record_of(each), "count") for each in overview.blocked],
         **record_of(overview, ("rollbacks", "waves")),
+        "services": [service_record(each) for each in overview.services],
         "sagas": [_saga_record(saga) for saga in overview.sagas],
     }
 
@@ -128,10 +134,13 @@ def _concerns(overview: "Overview") -> Iterator[tuple[str, str, "operating.Comma
 def _attention(session: Session, overview: "Overview") -> None:
     out, concerns = session.stdout, list(_concerns(overview))
     waves = list(operating.rollback_waves(overview, operating.Thresholds()))
-    if not (concerns or overview.blocked or waves):
+    held = [each for each in overview.services if each.is_holding_work]
+    if not (concerns or overview.blocked or waves or held):
         out.line()
         return out.line(("✓ Nothing needs attention.", "good"))
     details.heading(out, "Needs attention")
+    for service in held:
+        service_line(session, service, overview.at, "  ")
     for blocked in overview.blocked:
         rows = f"{blocked.count} row{'' if blocked.count.value == 1 else 's'}"
         out.prose(f"{rows} of {blocked.saga} cannot run. {blocked.because}", "", ("  ✗ ", "bad"))

@@ -7,6 +7,7 @@ from typer import Option
 from sagaops.cli import inputs
 from sagaops.cli.exits import Code
 from sagaops.cli.output.results import ResultLayout
+from sagaops.cli.output.services import service_line, service_record
 from sagaops.cli.session import Session
 from sagaops_engine import operating
 from sagaops_engine.errors import LedgerUnavailableError
@@ -31,6 +32,7 @@ def health_command(
     max_lag: Annotated[str, Option(metavar="AGE", help="How long due work may wait.")] = "60s",
     max_unattended: Annotated[str, Option(metavar="AGE", help="How long it may wait with no live worker.")] = "10s",
     max_running: Annotated[str, Option(metavar="AGE", help="How long one try of a step may run.")] = "5m",
+    max_down: Annotated[str, Option(metavar="AGE", help="How long work may wait for a service that is down.")] = "15m",
     max_rollback_wave: Annotated[int, _most("rollbacks in a sudden wave")] = 10,
 ) -> Code:
     """Exit 6 if something needs a person, for monitors and probes.
@@ -55,26 +57,34 @@ def health_command(
         lag=inputs.seconds(max_lag, "--max-lag"),
         unattended=inputs.seconds(max_unattended, "--max-unattended"),
         running=inputs.seconds(max_running, "--max-running"),
+        service_down=inputs.seconds(max_down, "--max-down"),
         rollback_wave=max_rollback_wave,
     )
     found: list[tuple[str | None, ...]]
+    overview = None
     try:
+        overview = session.operator.overview()
         found = [
             (each.kind, each.saga, each.message, session.next_command(each.command_line))
-            for each in session.operator.health(thresholds)
+            for each in operating.problems(overview, thresholds)
         ]
     except LedgerUnavailableError as error:
         found = [("unreachable", None, str(error), None)]
     problems = [dict(zip(_FIELDS, problem, strict=True)) for problem in found]
+    services = overview.services if overview else []
     if results.format == "csv":
         results.many(ResultLayout(_FIELDS, ()), problems)
-    elif not results.one({"healthy": not problems, "problems": problems}):
+    elif not results.one({"healthy": not problems, "problems": problems, "services": [*map(service_record, services)]}):
         for problem in problems:
             out.prose(problem["message"] or "", "", ("✗ ", "bad"))
             if problem["command"]:
                 out.command(problem["command"])
         if not problems:
             out.line(("✓ Healthy.", "good"))
+        reported = {problem["saga"] for problem in problems if problem["kind"] == "service_down"}
+        for service in services:
+            if overview and service.name not in reported:
+                service_line(session, service, overview.at)
     return Code.PROBLEM_FOUND if problems else Code.DONE
 
 

@@ -6,18 +6,20 @@ from rich.console import RenderableType
 from rich.rule import Rule
 from rich.text import Text
 
-from sagaops.presenting.labels import counted
+from sagaops.presenting.labels import counted, label
 from sagaops.presenting.times import age, relative
 from sagaops.tui.pages.failure import worst_of
 from sagaops.tui.pages.layout import WrappedRow
 from sagaops.tui.places import Place, instances_of, rows_of
-from sagaops.tui.styled_text import LINE, MUTED, link, one_line, prose, short_name, tally, words
+from sagaops.tui.styled_text import LINE, MUTED, TONES, link, one_line, prose, short_name, tally, words
 from sagaops_engine.operating import FailureGroup, Overview, Thresholds, problems
 
 TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying")
 UNGROUPED = Place("failures", scope="unread")
 """Holds the cursor for the largest group while the groups are being read."""
-_ONLY_FLOW = Thresholds(suspended=None, in_doubt=None, stranded=None, depth_refusals=None, unacknowledged_age=None)
+_ONLY_FLOW = Thresholds(
+    suspended=None, in_doubt=None, stranded=None, depth_refusals=None, unacknowledged_age=None, service_down=None
+)
 _MOST_PROBLEMS = 2
 
 
@@ -29,12 +31,24 @@ def needs_attention(
     counts = list(_counts(overview))
     if len(ranked) > most:
         counts.append(link(Text(f"+ {counted(len(ranked) - most, 'more failure group')}", MUTED), Place("failures")))
-    lines: list[RenderableType] = [*_groups(ranked[:most], overview, width), *_holdups(overview)]
+    lines: list[RenderableType] = [
+        *service_lines(overview, holding_work=True),
+        *_groups(ranked[:most], overview, width),
+        *_holdups(overview),
+    ]
     if groups is None and (overview.suspended or overview.retrying):
         lines.insert(0, link(Text("Grouping the failures…", MUTED), UNGROUPED))
     if lines and counts and width >= 100:
         lines.append(Rule(style=LINE, characters="╌"))
     return [*lines, WrappedRow(counts, gap=2)] if counts else lines
+
+
+def service_lines(overview: Overview, *, holding_work: bool) -> Iterator[Text]:
+    """One for each service that is down or paused, or else one for each of the others."""
+    for service in overview.services:
+        if service.is_holding_work == holding_work:
+            _, sign, tone = label(service.condition)
+            yield one_line(Text.assemble((f"{sign} ", TONES[tone]), prose(service.summary(overview.at), limit=400)))
 
 
 def _groups(groups: Sequence[FailureGroup], overview: Overview, width: int) -> Iterator[Text]:

@@ -14,7 +14,7 @@ from textual.geometry import Size
 
 from sagaops.presenting.labels import counted, shown_id
 from sagaops.presenting.times import age, brief, relative
-from sagaops.tui.pages.attention import needs_attention
+from sagaops.tui.pages.attention import needs_attention, service_lines
 from sagaops.tui.pages.charts import Sparkline
 from sagaops.tui.pages.layout import Filled, and_more, grid
 from sagaops.tui.pages.row import remark_on, status_of
@@ -42,7 +42,9 @@ def read_overview_data(operator: Operator) -> OverviewData:
 
 def draw_overview(data: OverviewData, groups: Sequence[FailureGroup] | None, size: Size) -> RenderableType:
     overview, is_roomy, is_tall = data.overview, size.width >= 100 and size.height >= 30, size.height >= 48
-    attention = _attention(overview, groups, 8 if is_tall else 4, size.width)
+    attention: RenderableType = _attention(overview, groups, 8 if is_tall else 4, size.width)
+    working = list(service_lines(overview, holding_work=False))
+    attention = Group(attention, _panel("Services", working)) if working else attention
     if not is_roomy:
         sagas = [line for saga in overview.sagas for line in saga_lines(saga)] or [Text(_NO_SAGAS, MUTED)]
         return Group(attention, _panel("Last hour", _activity(data)), _panel("Sagas", sagas))

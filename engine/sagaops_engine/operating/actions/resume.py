@@ -8,6 +8,7 @@ from sagaops_engine.decisions.awaiting import fitting_events
 from sagaops_engine.decisions.deploys import as_renamed
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.decisions.service_rows import awaited_service
 from sagaops_engine.operating.actions.base import Forecast
 from sagaops_engine.operating.actions.on_instances import RowAction, require_no_forced_work
 from sagaops_engine.operating.shared.command_lines import option
@@ -38,7 +39,9 @@ class Resume(RowAction):
     def refusal(self, instance: Instance, row: Row, now: Micros) -> str | None:
         if instance.request and not instance.must_finish:
             return f"A request to {instance.request.name} it is already queued."
-        if not row.detail.tries:
+        if service := awaited_service(row):
+            return f"{row.name} waits for the service {service}, and runs when its turn comes."
+        if not row.keeps_turn:
             return self.no_row
         if row.kind == Kind.NOTICE:
             return "The id of one of its children was taken, and stays so. Skip that child, or cancel."

@@ -4,6 +4,7 @@ from sagaops_engine.decisions.attention import ATTENTION_REASONS
 from sagaops_engine.decisions.kinds import fit_of
 from sagaops_engine.decisions.missing import Part
 from sagaops_engine.decisions.rows import REFUSED_LEG, Discard, Kind, Row, Status
+from sagaops_engine.decisions.service_rows import awaited_service
 from sagaops_engine.decisions.timing import Fit
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
 from sagaops_engine.operating.actions.registry import Action
@@ -18,13 +19,14 @@ from sagaops_engine.operating.shared.command_lines import about, command_line
 from sagaops_engine.operating.shared.lookup import NearMiss, near_misses
 from sagaops_engine.operating.shared.prospects import awaited_by, awaited_states, obstacle, stranded_because
 from sagaops_engine.operating.shared.row_text import last_error, name_in_words, notice_text
+from sagaops_engine.operating.shared.services import service_status
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import counted, listed, span
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import documents
-from sagaops_engine.values.times import Micros
+from sagaops_engine.values.times import Micros, to_datetime
 
 _PROGRESS = {"done": "done", "skipped": "done by hand", "in_doubt": "in doubt", "owed": "still owed"}
 
@@ -102,8 +104,15 @@ class _Explainer(Draft):
             return self.say(f"A request to {instance.request.name} it is queued, and goes before all its other work.")
         elif head and head.status == Status.FAILED:
             self._failed(head)
+        elif head and (service := awaited_service(head)):
+            self._waiting_for_service(head, service)
+        elif head and head.detail.out_of_tries and head not in self.due:
+            self.say(f"It is {self.where}, and the last attempt of {head.name} raised {last_error(head)}")
+            self.say("It gets its attempts back if other calls show that its service is down.")
         elif head and head.failure and head not in self.due:
             self._retrying(head)
+        elif head and head.detail.has_turn and head.due_at and head not in self.due:
+            self.say(f"It is {self.where}, and {head.name} raised RetryAfter. It runs again at {self.at(head.due_at)}.")
         elif head and head.detail.awaited:
             self.say(f"It is rolling back, and waits for {awaited_by(self.snapshot, head, self.state)}.")
         elif self.due:
@@ -154,6 +163,18 @@ class _Explainer(Draft):
             self.offer(f"If {row.name} should never run, set it aside.", "skip", row)
         return None
 
+    def _waiting_for_service(self, row: Row, name: str) -> None:
+        service, since = service_status(self.snapshot, name), self.at(row.detail.waiting_since)
+        where = "rolling back" if self.instance.is_rolling_back else self.where
+        self.say(f"It is {where}, and {row.name} has been waiting for the service {name} since {since}.")
+        self.say(f"The service: {service.summary(to_datetime(self.snapshot.now))}")
+        if service.needs_operator or service.condition == "paused":
+            text = f"Once {name} is back, say so." if service.condition == "down" else f"Let {name} be called again."
+            self.steps.append(action_step(self.session, text, Action("unpause"), name))
+        else:
+            event = f"once {name} is back" if service.is_down else "when its turn comes"
+            self.say(f"It goes on by itself {event}, and the wait costs it no attempt.")
+
     def _retrying(self, row: Row) -> None:
         self.say(f"It is retrying {self.where}: attempt {row.attempts} of {row.name} raised {last_error(row)}")
         self.say(f"The next try is at {self.at(row.due_at)}. Its failure group is {row.failure}.")
@@ -191,6 +212,8 @@ class _Explainer(Draft):
         if timer := self.instance.timer:
             then = f"moves to {timer.detail.target}" if timer.detail.target else "rolls back"
             held = " The timer is held meanwhile." if self.head or self.instance.saga in self.snapshot.pauses else ""
+            if self.head and self.head.service and not timer.detail.is_fixed:
+                held = " The timer is held meanwhile, and the deadline will move by as long as the wait took."
             self.say(f"Its deadline is {self.at(timer.detail.deadline)}, when it {then}.{held}")
         elif not (self.head or self.due) and self.instance.state:
             self.say("It has no deadline there.")

@@ -4,6 +4,7 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.missing import Missing, missing_undo, missing_way_on
 from sagaops_engine.decisions.rollback import planned_compensations
 from sagaops_engine.decisions.rows import Kind, Row
+from sagaops_engine.decisions.service_rows import awaited_service
 from sagaops_engine.definitions.model import RESERVED_STATES
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.operating.shared.row_text import counted_children, name_in_words
@@ -31,6 +32,8 @@ def awaited_by(snapshot: Snapshot, row: Row, state: str | None) -> str | None:
     if (alias := row.detail.alias) and not row.correlation_id:
         value = aliases.shown_value(snapshot, row.saga, alias.name, alias.value)
         return f"an instance with the {alias.name} {value!r}"
+    if service := awaited_service(row):
+        return f"the service {service}"
     if row.detail.awaited:
         return f"{counted_children(row.detail.awaited)} to be undone"
     is_early = row.kind == Kind.EVENT and row.stalls_at is not None

@@ -31,6 +31,8 @@ class Thresholds(Struct, frozen=True, kw_only=True):
     """Seconds for which work may be due that no live worker can take."""
     running: float | None = 300
     """Seconds for which one try of a step, compensation or command may run."""
+    service_down: float | None = 900
+    """Seconds for which work may wait for a service that is down. One that no probe can test counts at once."""
     rollback_wave: int | None = 10
     """Rollbacks of one saga in 15 minutes, when their share of its endings is far above the usual one."""
 
@@ -45,6 +47,7 @@ class Problem(Struct, frozen=True):
     kind: str
     """The name of the threshold."""
     saga: str
+    """For `service_down`, the service."""
     message: str
     command_line: CommandLine
     """Shows more."""
@@ -82,6 +85,7 @@ def problems(overview: Overview, thresholds: Thresholds) -> list[Problem]:
         *_left_unacknowledged(overview, thresholds),
         *_delays(overview, thresholds),
         *long_tries(overview, thresholds),
+        *_outages(overview, thresholds),
         *rollback_waves(overview, thresholds),
     ]
 
@@ -133,6 +137,14 @@ def rollback_waves(overview: Overview, thresholds: Thresholds) -> Iterator[Probl
             yield Problem(
                 "rollback_wave", wave.saga, message, command_line("report", "--since", "1h", "--saga", wave.saga)
             )
+
+
+def _outages(overview: Overview, thresholds: Thresholds) -> Iterator[Problem]:
+    for service in overview.services:
+        if service.condition == "down" and service.waiting.value and thresholds.service_down is not None:
+            seconds = (overview.at - (service.since or overview.at)).total_seconds()
+            if service.needs_operator or seconds >= thresholds.service_down:
+                yield Problem("service_down", service.name, service.summary(overview.at), service.command_line)
 
 
 def _delays(overview: Overview, thresholds: Thresholds) -> Iterator[Problem]:

@@ -1,6 +1,7 @@
 """The state of the whole ledger, in numbers."""
 
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 
 from msgspec import Struct
@@ -10,12 +11,13 @@ from sagaops_engine.decisions.rows import Attention, Discard
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.operating.shared.paging import Count
-from sagaops_engine.operating.shared.prospects import obstacle
+from sagaops_engine.operating.shared.prospects import lack_of_workers, obstacle
 from sagaops_engine.operating.shared.row_text import when
+from sagaops_engine.operating.shared.services import WAITING_CAP, ServiceStatus, service_status
 from sagaops_engine.operating.status.charts import by_state
 from sagaops_engine.operating.status.periods import Period
 from sagaops_engine.operating.status.rollback_reasons import RollbackReason, RollbackWave, rollback_reasons, waves
-from sagaops_engine.store.operating import aliases, counting, reading
+from sagaops_engine.store.operating import aliases, counting, reading, services
 from sagaops_engine.store.operating.instance_search import count_stranded
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import SECOND, to_datetime
@@ -103,6 +105,7 @@ class Overview(Struct, frozen=True):
     unrouted: Count
     running: list[RunningTry]
     """The oldest first."""
+    services: list[ServiceStatus]
     rollbacks: list[RollbackReason]
     """Those of the last hour, the most common reason first."""
     waves: list[RollbackWave]
@@ -192,7 +195,22 @@ def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
     shown.sort(key=lambda status: not status.is_workflow)
     rollbacks = rollback_reasons(snapshot, snapshot.workflows, Period.last(snapshot, 60))
     sudden = waves(snapshot, snapshot.workflows) if rollbacks else []
-    return Overview(to_datetime(snapshot.now), shown, workers, blocked, attention, unrouted, running, rollbacks, sudden)
+    used = [service_status(snapshot, name, _NO_CAP if exact else WAITING_CAP) for name in snapshot.services]
+    blocked += [work for service in used for work in _waiting_without_worker(snapshot, service, cap)]
+    at = to_datetime(snapshot.now)
+    return Overview(at, shown, workers, blocked, attention, unrouted, running, used, rollbacks, sudden)
+
+
+def _waiting_without_worker(snapshot: Snapshot, service: ServiceStatus, cap: int) -> Iterator[BlockedWork]:
+    """Such rows are not due, but they too need a worker, if only for the next probe."""
+    if not service.waiting.value or service.condition == "paused":
+        return
+    for saga, outline in snapshot.outlines.items():
+        is_user = service.name in outline.services and saga not in snapshot.pauses
+        if is_user and (because := lack_of_workers(snapshot, saga)):
+            count, since = services.waiting_of_saga(snapshot, service.name, saga, cap + 1)
+            if since is not None:
+                yield BlockedWork(saga, _capped(count, cap), to_datetime(since), because)
 
 
 def _running_tries(snapshot: Snapshot) -> list[RunningTry]:

@@ -8,6 +8,7 @@ from sagaops_engine.store import services
 from sagaops_engine.store.operating.planning import along
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import ledger
+from sagaops_engine.values.times import Micros
 
 
 def read_state(snapshot: Snapshot, name: str) -> tuple[ServiceState, int]:
@@ -22,6 +23,17 @@ def count_waiting(snapshot: Snapshot, name: str, limit: int, *, once: bool) -> i
     rows = along(select(ledger.c.id), ledger, "service").where(ledger.c.service == queue_name(name, once=once))
     rows = rows.order_by(ledger.c.saga, ledger.c.id).limit(literal(limit, BigInteger))
     return int(snapshot.scalar(select(func.count()).select_from(rows.subquery())))
+
+
+def waiting_of_saga(snapshot: Snapshot, name: str, saga: str, limit: int) -> tuple[int, Micros | None]:
+    """How many of one saga's rows wait, and when the oldest was recorded."""
+    queues = [queue_name(name, once=once) for once in (False, True)]
+    rows = along(select(ledger.c.recorded_at), ledger, "service").where(
+        ledger.c.service.in_(queues), ledger.c.saga == saga
+    )
+    found = rows.order_by(*ledger.c["service", "saga", "id"]).limit(literal(limit, BigInteger)).subquery()
+    ((count, since),) = snapshot.all(select(func.count(), func.min(found.c.recorded_at)))
+    return count, since
 
 
 def mark_up(snapshot: Snapshot, name: str) -> None:

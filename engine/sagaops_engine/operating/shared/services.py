@@ -44,10 +44,14 @@ class ServiceStatus(Struct, frozen=True, kw_only=True):
         since = f" for {_between(self.since, now)}" if self.since else ""
         parts = [f"{self.name} {self.condition}{since}", f"{self.waiting} waiting"]
         if self.needs_operator:
-            parts.append("none of which can probe it")
+            parts.append("all once commands, so it gets no probe")
         elif self.next_probe_at:
             parts.append(
-                f"next probe in {_between(now, self.next_probe_at)}" if self.next_probe_at > now else "probing"
+                f"next probe in {_between(now, self.next_probe_at)}"
+                if self.next_probe_at > now
+                else "probing"
+                if self.running
+                else "next probe is due"
             )
         elif self.retry_at:
             parts.append(f"it asked for no calls for another {_between(now, self.retry_at)}")
@@ -56,11 +60,18 @@ class ServiceStatus(Struct, frozen=True, kw_only=True):
         return ", ".join(parts) + (f": {self.last_error}" if self.is_down and self.last_error else "")
 
     @property
+    def is_holding_work(self) -> bool:
+        """Whether more than its limits keeps work from running."""
+        return self.condition in ("down", "paused")
+
+    @property
     def command_line(self) -> CommandLine:
         """What an operator would run next."""
-        if self.needs_operator or self.condition == "paused":
-            return command_line("unpause", self.name)
-        return command_line("status")
+        return (
+            command_line("unpause", self.name)
+            if self.needs_operator or self.condition == "paused"
+            else command_line("status")
+        )
 
 
 def _between(start: datetime, end: datetime) -> str:

@@ -1,0 +1,152 @@
+"""Four worker processes and a provider that goes down or has limits.
+
+With SAGAOPS_TEST_SCALE=1 they have their full size: 40,000 orders in a ten-minute outage, and 100,000 waiting rows.
+Run them with `pytest -m long -s`, which prints the figures.
+"""
+
+import os
+import socket
+import time
+from bisect import bisect_left
+from contextlib import closing
+from statistics import median
+
+import pytest
+
+from tests.engine.processes import started
+from tests.faults.provider import Provider, make_shop, serve, work
+from tests.support import wait_until
+
+pytestmark = pytest.mark.long
+
+SCALE = float(os.environ.get("SAGAOPS_TEST_SCALE", "0.05"))
+WORKERS, BUGS, LEASE = 4, 50, 6
+
+
+@pytest.fixture
+def provider(cleanup):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        cleanup.enter_context(started(serve, listener))
+        return Provider(listener.getsockname()[1])
+
+
+@pytest.fixture
+def open_fleet(database_url, cleanup, provider):
+    def make(limits, **settings):
+        app = cleanup.enter_context(closing(make_shop(database_url, provider, limits, **settings)))
+        app.migrate()
+        workers = [
+            cleanup.enter_context(started(work, database_url, provider, limits, settings)) for _ in range(WORKERS)
+        ]
+        wait_until(lambda: app.operator.overview().live_workers == WORKERS, 120)
+        return app, workers
+
+    return make
+
+
+def place(app, numbers, buggy=()):
+    """An order with no currency makes the step raise a KeyError."""
+    app.publish_many([("placed", {"id": n} | ({} if n in buggy else {"currency": "EUR"})) for n in numbers])
+
+
+def status_of(app, saga):
+    return next(each for each in app.operator.overview().sagas if each.name == saga)
+
+
+def poll(condition, seconds):
+    """Seldom enough to take little from the workers."""
+    return wait_until(lambda: condition() or time.sleep(0.1), seconds)
+
+
+def most_in_a_second(calls):
+    times = sorted(call.at for call in calls)
+    return max(bisect_left(times, at + 1) - position for position, at in enumerate(times))
+
+
+def test_an_outage_needs_no_operator(open_fleet, provider):
+    orders, seconds = int(40_000 * SCALE), 600 * SCALE
+    app, _ = open_fleet({}, timeout=seconds * 0.75)
+    buggy = range(0, orders, orders // BUGS)[:BUGS]
+    provider.set(is_up=False)
+    began = time.monotonic()
+    for part in range(20):  # A quarter comes at once, and the rest during the first half of the outage.
+        place(app, range(orders * part // 20, orders * (part + 1) // 20), buggy)
+        time.sleep(max(0, began + seconds / 30 * (part - 4) - time.monotonic()))
+    time.sleep(max(0, began + seconds - time.monotonic()))
+
+    overview = app.operator.overview()
+    (stripe,) = overview.services
+    line, why = stripe.summary(overview.at), app.operator.find(orders // 2 + 1).why().sentences
+    assert (stripe.condition, stripe.last_error) == ("down", "ConnectionResetError: the provider hung up")
+    assert stripe.waiting.value >= orders - BUGS - 1
+    assert "waiting for the service stripe" in why[0] and "stripe down for" in why[1]
+
+    provider.set(seconds=0.02)
+    came_back = time.monotonic()
+    poll(lambda: (each := status_of(app, "Order")).active == each.suspended, 600)
+    took, calls = time.monotonic() - came_back, provider.calls()
+    served = [call for call in calls if call.was_served]
+    by_second = [sum(n <= call.at - served[0].at < n + 1 for call in served) for n in range(6)]
+    print(f"\n{line}\n{len(calls) - len(served)} calls in the outage; all done {took:.0f} s after its end")
+    print(f"calls in each of the first seconds: {by_second}; at most {max(c.at_once for c in served)} at once")
+    assert len(calls) - len(served) < 200
+    assert {state: n for state, n in status_of(app, "Order").states.items() if n} == {
+        "done": orders - BUGS,
+        "charging": BUGS,
+    }
+    assert sorted(int(each.correlation_id) for each in app.instances().suspended()) == list(buggy)
+    assert len(served) == len({call.order for call in served}) == orders - BUGS
+    assert all(count <= 1 + (30 << second) for second, count in enumerate(by_second))
+
+
+@pytest.mark.parametrize(("call_seconds", "possible"), [(0.05, 10), (1, 5)], ids=["rate binds", "concurrency binds"])
+def test_the_limits_hold_across_the_fleet_and_are_used(open_fleet, provider, call_seconds, possible):
+    app, _ = open_fleet({"concurrency": 5, "per_second": 10})
+    orders = int(possible * max(15, 60 * SCALE))
+    provider.set(seconds=call_seconds)
+    place(app, range(orders))
+    poll(lambda: status_of(app, "Order").states.get("done") == orders, 300)
+    calls = provider.calls()
+    rate = (orders - 5) / (calls[-1].at - calls[4].at)
+    at_once, in_a_second = max(call.at_once for call in calls), most_in_a_second(calls)
+    print(
+        f"\n{rate:.2f} calls a second of {possible} possible; at most {at_once} at once and {in_a_second} in a second"
+    )
+    assert (len(calls), at_once <= 5, in_a_second <= 10) == (orders, True, True)
+    assert rate >= 0.9 * possible
+
+
+def test_a_killed_workers_share_comes_back_within_the_lease(open_fleet, provider):
+    app, workers = open_fleet({"concurrency": 5, "per_second": 10}, lease=LEASE)
+    provider.set(seconds=50)
+    place(app, range(20))
+    running = poll(lambda: (tries := app.operator.overview().running)[4:] and tries, 60)
+    victim = next(each for each in workers if f":{each.pid}:" in running[0].worker)
+    share = sum(each.worker == running[0].worker for each in running)
+    victim.kill()
+    killed_at = time.monotonic()
+    calls = poll(lambda: (found := provider.calls())[4 + share :] and found, 40)
+    print(f"\nits {share} places were in use again from {calls[5].at - killed_at:.1f} s, with a lease of {LEASE} s")
+    assert max(call.at_once for call in calls) == 5
+    assert calls[5].at - killed_at <= LEASE
+
+
+def test_waiting_rows_do_not_slow_another_saga(open_fleet, provider):
+    waiting, signups, rounds = int(100_000 * SCALE), max(4000, int(20_000 * SCALE)), iter(range(100))
+    app, _ = open_fleet({})
+
+    def rate():
+        first = next(rounds) * signups
+        began = time.monotonic()
+        app.publish_many([("signed_up", {"id": number}) for number in range(first, first + signups)])
+        poll(lambda: status_of(app, "Signup").states.get("done") == first + signups, 300)
+        return signups / (time.monotonic() - began)
+
+    alone = median(rate() for _ in range(5))
+    provider.set(is_up=False)
+    place(app, range(waiting))
+    poll(lambda: app.operator.overview(exact=True).services[0].waiting.value == waiting, 600)
+    beside = median(rate() for _ in range(5))
+    # Only printed, since a busy machine moves it by more. `test_service_limits` counts what the claims read.
+    print(f"\n{alone:,.0f} sagas a second alone, and {beside:,.0f} beside {waiting:,} waiting rows")
+    assert status_of(app, "Order").states["charging"] == waiting

@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from sagaops import NotFoundError, Operator
+from sagaops import Domain, Leg, NotFoundError, Operator
 from sagaops_engine.operating import Relative, Thresholds
 from tests.effort import Meter, clone
 from tests.operating.workflows import DAY, workflows
@@ -278,3 +278,19 @@ def test_looking_at_families_and_aliases_costs_no_more_on_a_larger_ledger(app, o
     before = {name: meter.effort_of(call) for name, call in calls.items()}
     clone(app, "bystander", range(2000))
     assert [name for name, call in calls.items() if meter.effort_of(call) > before[name] + 100] == []
+
+
+def test_why_explains_a_process_manager_with_a_waiting_event_in_a_state_that_a_deploy_removed(make_app):
+    def deploy(state):
+        domain, legs = Domain("Pay"), [Leg("Opened", source="new", target=state), Leg("Paid", source=state, target="z")]
+        domain.process_manager("Flow", correlate_by="id", starts_on="Opened", ends_on="Closed", legs=legs)
+        app = make_app(domains=[domain])
+        app.drain()
+        return app
+
+    old = deploy("sent")
+    old.publish("Opened", {"id": "a"})
+    old.drain()
+    new = deploy("posted")
+    new.publish("Paid", {"id": "a"})
+    assert "It is stranded" in str(new.operator.find("a").why())

@@ -1,6 +1,10 @@
 """Says in plain sentences what an instance waits for, what blocks it, and what to do next."""
 
+from functools import cached_property
+
 from sagaops_engine.decisions.attention import ATTENTION_REASONS
+from sagaops_engine.decisions.deploys import as_renamed
+from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.kinds import fit_of
 from sagaops_engine.decisions.missing import Part
 from sagaops_engine.decisions.rows import REFUSED_LEG, Discard, Kind, Row, Status
@@ -81,7 +85,13 @@ class _Explainer(Draft):
             self._workers()
 
     def _fit(self, row: Row) -> Fit:
-        return fit_of(self.instance, self.outline, row) if row.kind == Kind.EVENT else Fit.LATE
+        """Whether a straggler's step or a new run takes an event. Other definitions need not know its state at all."""
+        has_use = row.kind == Kind.EVENT and (self.outline.late_steps or self.outline.again)
+        return fit_of(self._as_renamed, self.outline, row) if has_use else Fit.LATE
+
+    @cached_property
+    def _as_renamed(self) -> Instance:
+        return as_renamed(self.instance, self.outline)
 
     def _fate_after_end(self, row: Row) -> str:
         if row.kind == Kind.NOTICE:

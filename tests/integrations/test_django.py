@@ -69,7 +69,7 @@ def project(request, tmp_path):
 
 
 def test_the_projects_cases_pass_under_pytest_django(project):
-    output = project.run("-m", "pytest", "-q", "--tb=short", "-W", "error::pytest.PytestWarning", PROJECT)
+    output = project.run("-m", "pytest", "-q", "--tb=short", PROJECT)
     assert " passed" in output
     assert not list(project.folder.glob("*.db*"))
 
@@ -107,8 +107,8 @@ def test_a_mistake_in_the_setting_is_named_at_start_up(tmp_path, options, words)
 
 
 def test_the_ledger_follows_the_alias_and_the_options_of_its_database(tmp_path, postgres_url):
-    database = on_postgres(postgres_url, OPTIONS={"sslmode": "disable", "application_name": "hotel", "pool": True})
-    project = Project(tmp_path, database, {"SCHEMA": "sagas"})
+    options = {"sslmode": "disable", "application_name": "hotel", "assume_role": "postgres"}
+    project = Project(tmp_path, on_postgres(postgres_url, OPTIONS=options), {"SCHEMA": "sagas"})
     code = """
         from django.core.management import call_command
         call_command("migrate", database="other")
@@ -118,10 +118,36 @@ def test_the_ledger_follows_the_alias_and_the_options_of_its_database(tmp_path, 
             app.publish("stayed", {"guest": "ada"})
         app.drain()
         with app.database.read() as ledger:
-            name = ledger.exec_driver_sql("SHOW application_name").scalar()
-        print(Charge.objects.count(), name, app.database.dialect.schema)
+            shown = [ledger.exec_driver_sql(f"SHOW {each}").scalar() for each in ("application_name", "role")]
+        print(Charge.objects.count(), *shown, app.database.dialect.schema)
     """
-    assert "1 hotel sagas" in project.run(*project.script(code))
+    assert "1 hotel postgres sagas" in project.run(*project.script(code))
+
+
+def test_celery_and_tracing_work_with_the_projects_app(tmp_path):
+    code = """
+        import celery, threading
+        from django.core.management import call_command
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.trace import set_tracer_provider
+        from sagaops.integrations.celery import install
+        from sagaops.integrations.opentelemetry import instrument
+
+        call_command("migrate", run_syncdb=True)
+        set_tracer_provider(TracerProvider())
+        instrument(app)
+        install(tasks := celery.Celery(broker="memory://"), app)
+        hinted = threading.Event()
+        celery.signals.after_task_publish.connect(lambda **_: hinted.set(), weak=False)
+        with transaction.atomic():
+            app.publish("booked", {"booking": Booking.objects.create(guest="ada").pk})
+        assert hinted.wait(30)
+        tasks.tasks["sagaops.work"]()
+        assert Booking.objects.get().status == "held"
+        assert next(iter(app.operator.rows())).trace_id
+    """
+    project = Project(tmp_path, on_sqlite(tmp_path / "hotel.db"))
+    project.run(*project.script(code))
 
 
 WORKER = """

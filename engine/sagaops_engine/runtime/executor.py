@@ -15,7 +15,7 @@ from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import LedgerError, LedgerUnavailableError, PayloadError
 from sagaops_engine.runtime.attempts import CommandRun, QueryAttempt, RunningAttempt, note_offloaded
 from sagaops_engine.runtime.calls import UserCall
-from sagaops_engine.runtime.connection_guard import KEEP_TRANSACTION, ConnectionGuard
+from sagaops_engine.runtime.connection_guard import KEEP_TRANSACTION, lend, take_back
 from sagaops_engine.runtime.connection_limit import ConnectionLimit
 from sagaops_engine.runtime.event_loop import EventLoop
 from sagaops_engine.runtime.hooks import HookedCall
@@ -189,7 +189,7 @@ class JobExecutor:
         time_limit = limit if (limit := self.time_limit_of(job)) < math.inf else None
         try:
             with self._session.committing([result], for_user_code=True, time_limit=time_limit) as (connection, write):
-                result.outcome = outcome = self.call_on_connection(job, on_abandoned, ConnectionGuard(connection))
+                result.outcome = outcome = self.call_on_connection(job, on_abandoned, connection)
                 if isinstance(outcome, Raised) and database.is_transient(outcome.error, connection):
                     raise LedgerUnavailableError(str(outcome.error).partition("\n")[0])
                 if not isinstance(outcome, Done):
@@ -204,19 +204,19 @@ class JobExecutor:
         except LedgerError as error:  # Such as a deferred constraint, or an error that the command swallowed.
             return Result(job, raised(error, job.retries))
 
-    def call_on_connection(self, job: Job, on_abandoned: OnAbandoned, guard: ConnectionGuard) -> Outcome:
+    def call_on_connection(self, job: Job, on_abandoned: OnAbandoned, connection: Connection) -> Outcome:
         """Calls a local job's function in the open transaction. If it is abandoned, that is rolled back."""
-        connection = guard.connection
         call = self._new_call(job, on_abandoned, connection)
         call.transaction = transaction = AbortableTransaction(self._session.database.dialect, connection)
-        guard.attempt = call.attempt
+        lend(connection, call.attempt)
         try:
             outcome = self._call(call)
         except Abandoned:
             transaction.discard()
             raise
+        finally:
+            take_back(connection)
         transaction.release()
-        guard.attempt = None
         if isinstance(outcome, Done) and not connection.in_transaction():
             return raised(PayloadError(KEEP_TRANSACTION), job.retries, even_if_hopeless=True)
         return outcome

@@ -9,9 +9,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from sqlalchemy import Connection
+
 from sagaops_engine.decisions.outcomes import Done, NotStarted, Raised
 from sagaops_engine.errors import LedgerError
-from sagaops_engine.runtime.connection_guard import ConnectionGuard
 from sagaops_engine.runtime.executor import Executed, JobExecutor, OnAbandoned
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.pacing import WorkerPacing
@@ -101,7 +102,7 @@ class LocalLane:
         try:
             with self._session.committing(results, for_user_code=True) as (connection, write):
                 with self._session.database.dialect.refusing_commit(connection):
-                    self._call_each(results, ConnectionGuard(connection), on_last_abandoned)
+                    self._call_each(results, connection, on_last_abandoned)
                 following = write()
         except (LedgerError, LeaseLost):
             # Nobody can tell whose fault it was, so each is claimed again, and then has a transaction to itself.
@@ -112,12 +113,12 @@ class LocalLane:
             self._deliver([])
         return following
 
-    def _call_each(self, results: list[Result], guard: ConnectionGuard, on_abandoned: OnAbandoned) -> None:
+    def _call_each(self, results: list[Result], connection: Connection, on_abandoned: OnAbandoned) -> None:
         """Runs the job of the one result, and adds those of further jobs for as long as there is time."""
-        database, connection, deadline = self._session.database, guard.connection, time.monotonic() + _SHARED_SECONDS
+        database, deadline = self._session.database, time.monotonic() + _SHARED_SECONDS
         while True:
             database.dialect.begin_savepoint(connection)
-            outcome = results[-1].outcome = self._executor.call_on_connection(results[-1].job, on_abandoned, guard)
+            outcome = results[-1].outcome = self._executor.call_on_connection(results[-1].job, on_abandoned, connection)
             is_outage = isinstance(outcome, Raised) and database.is_transient(outcome.error, connection)
             if is_outage or not connection.in_transaction():
                 raise LedgerError("The shared transaction has ended.")

@@ -15,8 +15,8 @@ from psycopg.pq import ExecStatus
 from sagaops_engine.store.dialects import OnRows
 from sagaops_engine.store.dialects.watchdog import Watch
 
-# The default selector would make and close an epoll object each time.
-Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+# The default selector would keep a file open for each connection.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 _MOST_PREPARED = 250
 
 
@@ -29,7 +29,14 @@ class PostgresPipeline:
         self._transformer = Transformer(driver)
         self._prepared: dict[str, bytes] = {}
         self._next_name = 0
+        self._selector = _Selector()
+        self._socket = self._selector.register(self._pgconn.socket, selectors.EVENT_READ).fd
         self.waiting: list[tuple[str, Sequence[Any], OnRows | None]] = []
+
+    @property
+    def has_input(self) -> bool:
+        """Whether the server has sent anything that has not been read."""
+        return bool(self._selector.select(0))
 
     def add(self, sql: str, values: Sequence[Any] = (), on_rows: OnRows | None = None) -> None:
         self.waiting.append((sql, values, on_rows))
@@ -92,10 +99,12 @@ class PostgresPipeline:
         results: list[Any] = []
         # The server may stop reading until its answers have been read, so both directions are served.
         while pgconn.flush():
-            self._wait_for(selectors.EVENT_READ | selectors.EVENT_WRITE)
+            self._selector.modify(self._socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
+            self._wait()
+            self._selector.modify(self._socket, selectors.EVENT_READ)
         while True:
             while pgconn.is_busy():
-                self._wait_for(selectors.EVENT_READ)
+                self._wait()
             result = pgconn.get_result()
             if result is None:  # It ends each statement's results.
                 if pgconn.status == psycopg.pq.ConnStatus.BAD:
@@ -106,8 +115,6 @@ class PostgresPipeline:
             else:
                 results.append(result)
 
-    def _wait_for(self, events: int) -> None:
-        with Selector() as selector:
-            selector.register(self._pgconn.socket, events)
-            selector.select()
+    def _wait(self) -> None:
+        self._selector.select()
         self._pgconn.consume_input()

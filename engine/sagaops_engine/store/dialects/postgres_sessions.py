@@ -1,12 +1,11 @@
 """One connection to PostgreSQL, and the settings under which each kind of transaction runs."""
 
-import selectors
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from sagaops_engine.store.dialects import LOCK_TIMEOUT
-from sagaops_engine.store.dialects.postgres_pipeline import PostgresPipeline, Selector
+from sagaops_engine.store.dialects.postgres_pipeline import PostgresPipeline
 from sagaops_engine.store.dialects.watchdog import Watch
 
 _TRUSTED_SECONDS = 1.0
@@ -123,9 +122,7 @@ class ServerSession:
     @property
     def may_have_died(self) -> bool:
         """A server that closes an idle connection leaves something to read."""
-        with Selector() as selector:
-            selector.register(self.driver.fileno(), selectors.EVENT_READ)
-            return bool(selector.select(0))
+        return self.pipeline.has_input
 
     def run(self, script: str, silence_limit: float | None) -> None:
         """Runs a quick script. `silence_limit` is for the statements that follow it."""

@@ -14,7 +14,7 @@ _COMMIT_LINGER, _CLAIM_LINGER = 0.01, 0.02
 _AHEAD_SECONDS, _MOST_AHEAD = 0.08, 1000
 """A worker claims ahead about as many instances as it finishes in this long, up to a limit."""
 _SLOW_POLL, _QUICK_POLL, _QUICK_POLL_SECONDS = 0.25, 0.005, 0.05
-_HEAD_START, _GAP_BETWEEN_RIVALS, _MOST_GAPS = 0.006, 0.001, 32
+_HEAD_START, _GAP_BETWEEN_RIVALS, _LONGEST_DEFERENCE = 0.006, 0.001, 0.1
 """A worker that found nothing when it was last woken leaves the next event to the others for this long."""
 
 
@@ -63,8 +63,11 @@ class WorkerPacing:
 
         That soon leaves the quickest one claiming at once. If it is full or gone, the next steps in a moment later.
         """
-        spread = random.random() * min(rivals, _MOST_GAPS) * _GAP_BETWEEN_RIVALS
-        self._deference = 0 if has_won or not rivals else _HEAD_START + spread
+        if has_won or not rivals:
+            self._deference = 0
+        else:  # Losing again shows that it did not wait for as long as the winner's claim takes.
+            spread = random.random() * rivals * _GAP_BETWEEN_RIVALS
+            self._deference = min(2 * self._deference + _HEAD_START + spread, _LONGEST_DEFERENCE)
 
     def woken(self, now: float, is_likely: bool) -> bool:
         """Says whether to act at once. Otherwise the next look is soon."""

@@ -76,6 +76,7 @@ CHOICES: Final[dict[tuple[Subject, str], tuple[str, ...]]] = {
         "scheduled",
         "children",
         "notice",
+        "catch_up",
     ),
     ("rows", "attention"): tuple(ATTENTION_REASONS),
 }

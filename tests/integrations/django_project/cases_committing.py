@@ -87,8 +87,9 @@ def test_the_operator_api_can_connect_on_an_event_loop():
 
 def test_a_broken_block_takes_no_event():
     with transaction.atomic():
+        Booking.objects.create(guest="ada")
         with suppress(IntegrityError):
-            Booking.objects.bulk_create([Booking(guest="ada"), Booking(guest="ada")])
+            Booking.objects.create(guest="ada")
         with pytest.raises(TransactionManagementError):
             app.publish("booked", {"booking": 1})
 

@@ -54,6 +54,12 @@ class StepAttempt(RunningAttempt):
             return job.function.call(saga, [self._as_child(each) for each in job.children])
         return job.function.call(saga)
 
+    def end(self, error: BaseException | None) -> Outcome:
+        outcome = super().end(error)
+        # The saga refers to this attempt. Left as a cycle, its context would stay in memory until the next collection.
+        vars(self).pop("_saga", None)
+        return outcome
+
     @property
     def now(self) -> datetime:
         return to_datetime(self.job.clock())

@@ -84,9 +84,9 @@ from sagaops_engine.operating import (
 )
 from sagaops_engine.runtime.attempts import CommandRun
 from sagaops_engine.runtime.dispatcher import DispatchResult, Reaction
-from sagaops_engine.runtime.publisher import Receipt
 from sagaops_engine.runtime.worker import Worker
 from sagaops_engine.settings import ActiveAttempt, FailedAttempt
+from sagaops_engine.store.publishing import Receipt
 from sagaops_engine.values.masking import SECRET_WORDS
 
 __all__ = [

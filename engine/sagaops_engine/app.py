@@ -1,7 +1,7 @@
 """An application's sagas and domains, bound to one ledger."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Unpack
 
@@ -26,7 +26,6 @@ from sagaops_engine.runtime.publisher import (
     Publisher,
     PublishHook,
     PublishListener,
-    Receipt,
     inside_hooks,
     with_headers,
 )
@@ -36,6 +35,7 @@ from sagaops_engine.settings import Settings, SettingsArguments, StepHook
 from sagaops_engine.store import retention, versions
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.publishing import Receipt
 from sagaops_engine.values.times import Duration, to_micros, to_seconds
 
 if TYPE_CHECKING:
@@ -239,6 +239,15 @@ class App:
     def close(self) -> None:
         """Closes idle connections. The app can still be used afterwards."""
         self.database.close()
+
+    @contextmanager
+    def publishing_by_hand(self, event: str, headers: Headers) -> Iterator[Headers]:
+        """Puts an operator's `publish` inside this app's hooks, yields their headers, and then tells its listeners."""
+        self._publisher.store_outlines()
+        with inside_hooks(self.publish_hooks, "publish", [event], headers) as sent:
+            yield sent
+        for listener in self.publish_listeners:
+            listener(None)
 
     def _sending(
         self, publications: list[Publication], headers: Headers, is_batch: bool = False

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from decimal import Decimal, DecimalException
 from pathlib import Path
 from typing import Any, Final, NoReturn, TextIO
 
 from sagaops.cli.exits import UsageError
+from sagaops.presenting.typed_values import exact_float
 from sagaops_engine import operating
 from sagaops_engine.errors import InputError
 from sagaops_engine.values.headers import checked as checked_headers
@@ -82,16 +82,6 @@ def parse_json(text: str, shape: str = "Keys and strings take double quotes.", f
         raise InputError("has a number with more than 4,200 digits. Write it as a string.") from None
 
 
-def _exact_float(text: str) -> float:
-    number = float(text)
-    try:
-        if repr(number) == text or Decimal(repr(number)) == Decimal(text):
-            return number
-    except DecimalException:
-        pass
-    raise InputError(f"has the number {text:.40}, which would be stored as {number!r}. Write it as a string.")
-
-
 def _refuse_constant(name: str) -> NoReturn:
     raise InputError(f"has {name}, which JSON cannot hold. Write null or a string.")
 
@@ -104,7 +94,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _decoder = json.JSONDecoder(
-    parse_float=_exact_float, parse_constant=_refuse_constant, object_pairs_hook=_without_repeats
+    parse_float=exact_float, parse_constant=_refuse_constant, object_pairs_hook=_without_repeats
 )
 
 

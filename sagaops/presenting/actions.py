@@ -156,6 +156,51 @@ _TEXTS: "PerAction[ActionText]" = {
             for_group=lambda group: group.unwound,
         ),
     ),
+    "extend": ActionText(
+        help="Give an instance more time before its deadline.\n\n"
+        "A deadline that has passed and not yet fired moves to that long from now.",
+        examples=(
+            "ORDER-42 --by 2d",
+            "--where 'state:awaiting_payment deadline:<6h' --until 2031-05-04T09:00+02:00",
+        ),
+        verb=Verb("e", "Extend", "extend", "Move its deadline to a later time", for_instance=lambda it: it.deadline),
+    ),
+    "edit": ActionText(
+        help="Change a value in an instance's context.\n\n"
+        "It shows the difference and asks. The old values stay in the instance's history.",
+        examples=(
+            """ORDER-42 --set 'address.postcode="01234"'""",
+            "ORDER-42 --set 'items[0].quantity=2' --unset coupon",
+        ),
+        verb=Verb(
+            "V",
+            "Edit the context",
+            "edit values",
+            "Change values in its context",
+            for_instance=lambda it: it.suspended and it.state,
+        ),
+    ),
+    "restart": ActionText(
+        help="Run a rolled-back instance again from its start.\n\n"
+        "The new run has new idempotency keys. It gets the other recorded events only with --replay.",
+        examples=(
+            "ORDER-42 --reason 'cancelled by mistake'",
+            "--where 'state:compensated finished:<2h' --replay payment_authorized --canary 5",
+        ),
+        verb=Verb(
+            "N",
+            "Restart",
+            "restart",
+            "Give a rolled-back instance a new run",
+            for_instance=lambda it: it.state in ("compensated", "cancelled"),
+        ),
+    ),
+    "withdraw": ActionText(
+        help="Take back the part of an operation that no worker has begun.\n\n"
+        "It takes back cancel, compensate, resume, resolve, restart and the publishing of one event.",
+        examples=("17 --reason 'wrong filter'",),
+        verb=Verb("W", "Withdraw", "withdraw", "In the Audit view, take back what no worker has begun"),
+    ),
     "pause": ActionText(
         help="Hold a saga's steps and timers, and keep accepting its events.\n\n"
         "Given a service, it holds all the work that uses that.\n"
@@ -169,7 +214,7 @@ _TEXTS: "PerAction[ActionText]" = {
         "If deadlines have passed meanwhile, it counts the instances that will time out, and asks.\n"
         "Given a service, it ends its pause, or else marks one that is down as up.\n"
         "With --wait, it returns once the work that was held has run.",
-        examples=("OrderSaga",),
+        examples=("OrderSaga", "OrderSaga --shift-deadlines"),
         verb=Verb("U", "Unpause the saga", "unpause", "Let the saga run again"),
         on_saga=True,
     ),

@@ -157,7 +157,7 @@ def test_the_shell_completes_commands_and_saga_names(ledger, monkeypatch):
         assert ran.err == ""
         return ran.out.split()
 
-    assert complete("sagaops res") == ["resume", "resolve"]
+    assert complete("sagaops res") == ["resume", "resolve", "restart"]
     assert complete(f"sagaops --db {ledger} list --saga Or") == ["OrderSaga"]
     assert complete("sagaops graph --db typo.db Or") == []
 

@@ -1,5 +1,7 @@
 """What an operator asks most costs the database no more on a large ledger than on a small one."""
 
+from uuid import uuid4
+
 import pytest
 
 from tests.effort import Meter, analyze, clone
@@ -9,6 +11,7 @@ SLACK = 150
 PAGED_INSTANCES = (
     *("saga:Order", "is:suspended", "is:retrying", "is:stalled", "is:active", "is:finished", "is:running"),
     *("is:unstarted", "is:unacknowledged", "state:awaiting_payment", "state:cancelled", "id:=failed-7,waiting-7"),
+    *("deadline:<1m", "is:overdue"),
 )
 PAGED_ROWS = ("status:stalled", "status:discarded", "is:unacknowledged", "is:due", "id:=failed-7")
 COUNTED_INSTANCES = ("is:suspended", "is:stalled", "is:in_doubt", "error:zero", "error:nothing")
@@ -34,6 +37,12 @@ def first_pages(operator):
         "a large group": operator.instances().having("failure", group.id).page,
         "active processes": operator.instances("Payout").active().page,
         "resume": lambda: operator.instances().suspended().page(1).items[0].resume(),
+        "extend": lambda: operator.find("waiting-7").extend(60),
+        "edit": lambda: operator.find("waiting-7").edit({"note": str(uuid4())}),
+        "restart, and withdraw that": lambda: operator.withdraw(operator.find("cancelled").restart().operation_id),
+        "publish, and withdraw that": lambda: operator.withdraw(
+            operator.publish("paid", {"id": "waiting-8"}).operation_id
+        ),
         **{f"instances {text}": operator.instances().where(text).page for text in PAGED_INSTANCES},
         **{f"rows {text}": operator.rows().where(text).page for text in PAGED_ROWS},
     }
@@ -59,6 +68,7 @@ class Ledger:
         self.app, self.operator, self.meter, self.statistics = app, app.operator, Meter(app.database), statistics
         self.sizes = {"failed": 0, "waiting": 0, "finished": 0, "payout": 0}
         send(app, "failed", "placed", "paid", parts=0)
+        send(app, "cancelled", "placed").cancel()
         send(app, "waiting", "placed")
         send(app, "finished", "placed", "paid", "packed", "shipped")
         app.publish_many((event, {"ref": "payout"}) for event in ("Requested", "Confirmed"))

@@ -1,6 +1,6 @@
 """What an instance runs next. All that needs no user code is settled on the way. In order of priority:
 
-1. An operator's request to roll back, unless a doubt must be answered first.
+1. An operator's request to roll back or to restart, unless a doubt must be answered first.
 2. Notices from its parent or its children.
 3. The head of `run_first`: a row that was tried, a command, a compensation or an entry step. While that row is failed,
    backing off or waiting for a service, nothing else runs.
@@ -17,10 +17,11 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.interventions import CANCEL
 from sagaops_engine.decisions.kinds import rules_for
 from sagaops_engine.decisions.missing import Missing, Part, missing_for_row, missing_way_on
-from sagaops_engine.decisions.moves import fire_timer
+from sagaops_engine.decisions.moves import fire_timer, open_new_run
 from sagaops_engine.decisions.outcomes import Declined, Done, Outcome, Raised
 from sagaops_engine.decisions.parking import discard_useless_events, park_crowd, rest
 from sagaops_engine.decisions.recipients import emitted
+from sagaops_engine.decisions.restarts import RESTART
 from sagaops_engine.decisions.rollback import begin_rollback
 from sagaops_engine.decisions.rows import Attention, Kind, Row, Status
 from sagaops_engine.decisions.service_rows import must_wait
@@ -63,6 +64,8 @@ def _next_row(instance: Instance, definition: Definition, env: Environment, all_
         restock(instance, env)
     is_over = instance.finished_at is not None
     if request := instance.request:
+        if request.name == RESTART:
+            return request
         if is_over or instance.must_finish:
             instance.discard_late(request, env.now)
         elif instance.run_first and _is_open_question(instance.run_first[0]):
@@ -149,6 +152,10 @@ def _settle_unaided(instance: Instance, definition: Definition, row: Row, env: E
         settle_last_try(instance, definition, row, env)
     elif row.calls_command:
         return _settle_command(instance, definition, row, env)
+    elif row.kind == Kind.REQUEST and row.name == RESTART:
+        instance.close(row, Status.PROCESSED, env.now)
+        instance.active_at = env.now
+        open_new_run(instance)
     elif row.kind == Kind.REQUEST:
         instance.close(row, Status.PROCESSED, env.now)
         instance.active_at = env.now

@@ -5,7 +5,8 @@ from typing import Final
 from sagaops_engine.decisions.catching_up import CatchUp
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rollback import conclude
-from sagaops_engine.decisions.rows import Discard, Kind, Resolution, Row, Status, own_key
+from sagaops_engine.decisions.rows import BeforeOffer, Discard, Kind, Resolution, Row, Status, own_key
+from sagaops_engine.values.contexts import StoredContext
 from sagaops_engine.values.times import Micros
 
 CANCEL: Final = "cancel"
@@ -16,6 +17,7 @@ REPLAYED: Final = "replayed"
 
 def resume(instance: Instance, row: Row, now: Micros, payload: str | None = None) -> None:
     """Runs a failed row again with its counts cleared, or a row in backoff now."""
+    _remember(row, replaces_payload=payload is not None)
     if payload is not None:
         row.detail.original_payload = row.detail.original_payload or row.payload
         row.payload = payload
@@ -54,6 +56,7 @@ def skip(instance: Instance, row: Row, now: Micros, reason: str | None) -> None:
 
 def resolve(instance: Instance, row: Row, now: Micros, resolution: Resolution | None) -> None:
     """Answers a doubt. With no resolution, the command runs again."""
+    _remember(row)
     row.detail.resolution = resolution
     _offer_again(instance, row, now, clear_counts=True)
 
@@ -72,6 +75,45 @@ def reopen(instance: Instance, row: Row, now: Micros) -> None:
     instance.finished_at = row.settled_at = row.reason = row.attention = row.sequence = None
     instance.attach(row)
     _offer_again(instance, row, now, clear_counts=True)
+
+
+def edit_context(instance: Instance, context: StoredContext, now: Micros, reason: str | None) -> Row:
+    both = f'{{"before":{instance.context},"after":{context.text}}}'
+    row = instance.own_row(Kind.EDIT, Kind.EDIT, Kind.EDIT, instance.version, payload=both)
+    row.detail.note = reason
+    instance.add(row, now)
+    instance.close(row, Status.PROCESSED, now)
+    instance.set_context(context.text, context.types)
+    return row
+
+
+def withdraw_row(instance: Instance, row: Row, now: Micros) -> None:
+    """Deletes a request or an event that no worker has begun."""
+    instance.remove(row)
+    # Rows that were parked behind it would otherwise never be due again.
+    if row.passed_over_by or any(each.due_at is None and each.stalls_at is None for each in instance.waiting):
+        _wake(instance, now)
+
+
+def put_back(instance: Instance, row: Row) -> None:
+    """Makes a row as it was before a `resume`, `replay` or `resolve` that no worker has begun."""
+    before, detail = row.detail.before_offer, row.detail
+    assert before
+    instance.schedule(row, before.due_at)
+    row.status, row.attempts, row.failure = before.status, before.attempts, before.failure
+    detail.counts, detail.crashes, detail.out_of_tries = before.counts, before.crashes, before.out_of_tries
+    detail.resolution = detail.before_offer = None
+    if before.payload is not None:
+        row.payload = before.payload
+        detail.original_payload = None if detail.original_payload == row.payload else detail.original_payload
+        instance.changes.payloads += (row,)
+    instance.touch(row)
+
+
+def _remember(row: Row, *, replaces_payload: bool = False) -> None:
+    detail, payload = row.detail, row.payload if replaces_payload else None
+    counts = (row.attempts, row.failure, detail.counts, detail.crashes, detail.out_of_tries)
+    detail.before_offer = BeforeOffer(row.status, row.due_at, *counts, payload)
 
 
 def _offer_again(instance: Instance, row: Row, now: Micros, *, clear_counts: bool) -> None:

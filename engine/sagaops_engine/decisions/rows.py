@@ -25,7 +25,9 @@ class Kind:
     """A saga's compensation or `after_rollback`; a process manager's undo or REFUSED leg."""
     TIMER: Final = "timer"
     REQUEST: Final = "request"
-    """An operator's `cancel` or `compensate`."""
+    """An operator's `cancel`, `compensate` or `restart`."""
+    EDIT: Final = "edit"
+    """An operator's change of the context. It is settled from the start, and holds the context before and after."""
     ENTRY: Final = "entry"
     """An entry step. It is named for its method."""
     SCHEDULED: Final = "scheduled"
@@ -141,6 +143,20 @@ class AliasUse(Struct, frozen=True):
     key: str
 
 
+class BeforeOffer(Struct, frozen=True, omit_defaults=True):
+    """A row as it was before an operator offered it to the workers again, so that the offer can be withdrawn."""
+
+    status: str
+    due_at: Micros | None
+    attempts: int
+    failure: str | None
+    counts: dict[int, int]
+    crashes: int
+    out_of_tries: Literal["suspend", "roll_back"] | None = None
+    payload: str | None = None
+    """Only if the operator replaced it."""
+
+
 class Detail(Struct, omit_defaults=True, gc=False):
     """The parts of a row that most rows lack and no query filters on."""
 
@@ -186,6 +202,12 @@ class Detail(Struct, omit_defaults=True, gc=False):
     """For a leg's command and its events to its own instance: how often the instance had unwound before it."""
     once: bool = False
     resolution: Resolution | None = None
+    before_offer: BeforeOffer | None = None
+    """Until its next try has a result."""
+    superseded_by: int = 0
+    """The run that a restart began after this event, and that may have another of its name."""
+    replayed: bool = False
+    """A restart copied this event from its cause."""
     has_turn: bool = False
     """It was chosen, and then had to wait for a service or a RetryAfter. Like a row that was tried, it goes first."""
     waiting_since: Micros | None = None

@@ -19,6 +19,7 @@ def settle(instance: Instance, definition: Definition, row: Row, outcome: Outcom
             row.status = Status.PENDING
             instance.touch(row)
         return
+    row.detail.before_offer = None  # A worker has run it, so no operator can put it back.
     if isinstance(outcome, Raised) and (delay := requested_delay(outcome.error)) is not None and _can_wait(row, env):
         postpone(instance, definition, row, delay, env)
         return

@@ -24,6 +24,18 @@ def set_timer(instance: Instance, outline: Outline, cause: Row, deadline: Micros
     return _add(instance, timer, cause, deadline, now)
 
 
+def move_deadline(instance: Instance, deadline: Micros, now: Micros) -> None:
+    """For an operator. The timer keeps its row and its target."""
+    timer = instance.timer
+    assert timer
+    # One that is held stays parked, and one that waits for other code stays due, since rows are parked behind it.
+    due_at, keeps_due_time = timer.due_at, timer.due_at is None or timer.passed_over_by
+    _set_time(timer, deadline, now)
+    if keeps_due_time:
+        timer.due_at = due_at
+    instance.touch(timer)
+
+
 def schedule_event(instance: Instance, cause: Row, name: str, event: Scheduled | None, now: Micros) -> None:
     """Replaces what was scheduled under that name. With no `event`, it only removes that."""
     for earlier in instance.scheduled:
@@ -59,6 +71,10 @@ def _add(instance: Instance, row: Row, cause: Row, at: Micros, now: Micros) -> R
     row.caused_by(cause)
     # Time has passed by then, so the row begins a chain of reactions of its own, for which no `dispatch` waits.
     row.depth, row.cascade_id = 0, None
-    row.due_at = row.detail.deadline = max(at, now)
+    _set_time(row, at, now)
     instance.add(row, now)
     return row
+
+
+def _set_time(row: Row, at: Micros, now: Micros) -> None:
+    row.due_at = row.detail.deadline = max(at, now)

@@ -1,6 +1,6 @@
 """The entrance to the operator API."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from threading import Event
 from typing import Self, TypeAlias
@@ -21,7 +21,9 @@ from sagaops_engine.operating.actions.base import ActionResult
 from sagaops_engine.operating.actions.bulk import Pace, await_outcome
 from sagaops_engine.operating.actions.performing import act_on_saga, record
 from sagaops_engine.operating.actions.previews import Preview, PreviewInput, preview
+from sagaops_engine.operating.actions.publish import EventChecker, PublishResult, publish_by_hand
 from sagaops_engine.operating.actions.registry import Action
+from sagaops_engine.operating.actions.withdraw import Withdrawal, targets_of
 from sagaops_engine.operating.queries.causes import CauseTree, cause_tree
 from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, to_ledger_row
 from sagaops_engine.operating.queries.sets import InstanceSet, RowSet
@@ -261,6 +263,35 @@ class Operator:
         """Adds to the audit trail something that was done by other means, such as publishing an event by hand."""
         return record(self._session, action, description, reason, targets)
 
+    def publish(
+        self,
+        event: str,
+        payload: object,
+        *,
+        event_id: object = None,
+        headers: Mapping[str, str] | None = None,
+        reason: str | None = None,
+        dry_run: bool = False,
+    ) -> PublishResult:
+        """Stores an event for every consumer that the ledger knows, together with its entry in the audit trail."""
+        return publish_by_hand(self._session, event, payload, event_id, headers, reason, dry_run)
+
+    def event_checker(self) -> EventChecker:
+        """For checking many events against the consumers that there are now."""
+        return EventChecker(self._session)
+
+    def targets_of(self, operation_id: int) -> list[Target]:
+        """The rows that an operation was taken on, for a preview of `Action("withdraw", operation=operation_id)`."""
+        with self._session.reading() as snapshot:
+            return targets_of(snapshot, operation_id)
+
+    def withdraw(self, operation_id: int, reason: str | None = None) -> Withdrawal:
+        """Takes back the part of an operation that no worker has begun."""
+        chosen = self.preview(Action("withdraw", reason, operation=operation_id), self.targets_of(operation_id))
+        progress = chosen.run()
+        changed = [("It changed after the preview.", progress.ineligible)] * bool(progress.ineligible)
+        return Withdrawal(progress.queued, [*chosen.refusals, *changed], progress.operation_id)
+
     def act(self, action: Action, saga: Named | Service, *, dry_run: bool = False) -> ActionResult:
         """Takes an action on a whole saga."""
         return act_on_saga(self._session, action, saga, dry_run=dry_run)
@@ -269,12 +300,14 @@ class Operator:
         """Holds a saga's steps and timers, and keeps accepting its events. Or holds the work that uses a service."""
         return self.act(Action("pause", reason), saga, dry_run=dry_run)
 
-    def unpause(self, saga: Named | Service, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
+    def unpause(
+        self, saga: Named | Service, reason: str | None = None, *, shift_deadlines: bool = False, dry_run: bool = False
+    ) -> ActionResult:
         """Lets a saga run again. The result's `warnings` count the instances that then time out at once.
 
         For a service it ends the pause, or else marks one that is down as up.
         """
-        return self.act(Action("unpause", reason), saga, dry_run=dry_run)
+        return self.act(Action("unpause", reason, shift_deadlines=shift_deadlines), saga, dry_run=dry_run)
 
     def retire(self, saga: Named, reason: str | None = None, *, dry_run: bool = False) -> ActionResult:
         """Ends the routing of events to a saga, process manager or policy whose code is gone for good."""

@@ -8,9 +8,11 @@ from sagaops_engine.operating.actions.base import ActionResult
 from sagaops_engine.operating.actions.bulk import PATIENCE, Progress
 from sagaops_engine.operating.actions.commands import command_for
 from sagaops_engine.operating.actions.previews import Preview
+from sagaops_engine.operating.actions.publish import EventChecker, PublishResult
 from sagaops_engine.operating.actions.registry import Action, ActionName, PerAction
 from sagaops_engine.operating.actions.resolve import DoubtAnswer
-from sagaops_engine.operating.explain.advice import Explanation, NextStep
+from sagaops_engine.operating.actions.withdraw import Withdrawal
+from sagaops_engine.operating.explain.advice import EventDraft, Explanation, NextStep
 from sagaops_engine.operating.explain.families import ChildCounts, Relative
 from sagaops_engine.operating.explain.rollbacks import Rollback, Undo
 from sagaops_engine.operating.explain.timeline import Moment, Move
@@ -46,3 +48,4 @@ from sagaops_engine.operating.status.report import Report
 from sagaops_engine.operating.status.rollback_reasons import RollbackReason, RollbackWave
 from sagaops_engine.operating.status.step_times import StepTime
 from sagaops_engine.store.address import DatabaseArgument
+from sagaops_engine.store.publishing import Receipt

@@ -23,9 +23,8 @@ from sagaops_engine.runtime.shared_commits import SharedCommits
 from sagaops_engine.settings import Settings
 from sagaops_engine.store import borrowing, versions
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.deliveries import DeliveryOutcome
 from sagaops_engine.store.joining import joined, to_async_connection, to_connection
-from sagaops_engine.store.publishing import Delivered, is_one_statement, publish
+from sagaops_engine.store.publishing import Delivered, Receipt, is_one_statement, publish, receipts_of
 from sagaops_engine.values import headers
 
 Event: TypeAlias = tuple[str, Any] | tuple[str, Any, Any] | tuple[str, Any, Any, Mapping[str, str] | None]
@@ -35,14 +34,6 @@ PublishListener: TypeAlias = Callable[[Connection | None], object]
 """Told that events are on disk, or are in the transaction of the given connection. It must not block or raise."""
 
 _DEADLOCK_TRIES = 4
-
-
-class Receipt(Struct, frozen=True, gc=False):
-    saga: str
-    correlation_id: str
-    """Empty if only the saga's `correlate_by` function can find it, and the publisher lacks that."""
-    outcome: DeliveryOutcome
-    event: str
 
 
 class Sending(Struct, frozen=True):
@@ -125,18 +116,18 @@ class Publisher:
 
     def publish(self, publications: list[Publication], connection: Any = None) -> list[Receipt]:
         if connection is None:
-            return _receipts(self._commits.write(publications)) if publications else []
+            return receipts_of(self._commits.write(publications)) if publications else []
         if not isinstance(connection, Connection) and borrowing.driver_of(connection):
             with self._database.translating_errors(joined=True), borrowing.borrowed(connection) as stand_in:
                 return self._join_driver(connection, publications, stand_in)
         connection = to_connection(connection)
         delivered = self._join(connection, publications)
         self._tell_listeners(connection)
-        return _receipts(delivered)
+        return receipts_of(delivered)
 
     async def publish_async(self, publications: list[Publication], connection: Any = None) -> list[Receipt]:
         if connection is None:
-            return _receipts(await self._commits.write_async(publications)) if publications else []
+            return receipts_of(await self._commits.write_async(publications)) if publications else []
         if borrowing.is_async_psycopg(connection):
             return await borrowing.run_on_async_psycopg(
                 connection, partial(self._join_driver, connection, publications)
@@ -160,7 +151,7 @@ class Publisher:
             return self.publish(publications)
         delivered = self._join(stand_in, publications)
         self._tell_listeners(None)  # Early, but a driver does not announce its commits.
-        return _receipts(delivered)
+        return receipts_of(delivered)
 
     def _store_outlines_beside(self, connection: Connection) -> None:
         """On SQLite the caller may hold the only write lock, and may yet roll back what is written with it."""
@@ -189,12 +180,3 @@ class Publisher:
     def _tell_listeners(self, connection: Connection | None) -> None:
         for listener in self._listeners:
             listener(connection)
-
-
-def _receipts(delivered: list[Delivered]) -> list[Receipt]:
-    return [
-        Receipt(row.saga, row.correlation_id, outcome, row.detail.event or row.name)
-        for event in delivered
-        for row, outcome in event
-        if row.reason is None
-    ]

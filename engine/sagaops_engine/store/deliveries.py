@@ -4,9 +4,11 @@ from collections.abc import Container, Iterator, Sequence
 from operator import attrgetter
 from typing import Final, Literal, TypeAlias
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions.identity import Identity, identity_of
+from sagaops_engine.decisions.restarts import rerun_key, rerun_prefix
 from sagaops_engine.decisions.rows import UNADDRESSED, Attention, Detail, Discard, Kind, Row, Status, event_key, own_key
 from sagaops_engine.store.batches import Delete, Insert, Lookup, Query, Update, batch_of
 from sagaops_engine.store.database import Database
@@ -96,25 +98,82 @@ def replace_unaddressed(database: Database, connection: Connection, rows: Sequen
         return
     statements = database.cached(_DeliveryStatements)
     statements.delete(connection, [row.id for row in rows])
+    sort_out(database, connection, _insert_in_place(statements, connection, rows, now), now)
+
+
+def _insert_in_place(
+    statements: _DeliveryStatements, connection: Connection, rows: Sequence[Row], now: Micros | None
+) -> list[Row]:
+    """Returns the rows that it did not store."""
     for chunk in chunks(rows):
         statements.insert_in_place(connection, [(*_values(row), row.id, row.recorded_at) for row in chunk], now)
     stored = {row.id for row in map(to_row, statements.by_key(connection, [*map(_key, rows)]))}
-    sort_out(database, connection, [row for row in rows if row.id not in stored], now)
+    return [row for row in rows if row.id not in stored]
 
 
 def sort_out(
     database: Database, connection: Connection, taken: Sequence[Row], now: Micros | None
 ) -> dict[Row, DeliveryOutcome]:
-    """For rows whose key or event_id was taken: a redelivery is dropped, and any other is kept as a conflict."""
+    """For rows whose key or event_id was taken: a redelivery is dropped, and any other is kept as a conflict.
+
+    The exception is an event that is new to a run which a restart began. It is stored under a key of that run.
+    """
     statements = database.cached(_DeliveryStatements)
-    keys = list({key for row in taken for key in _possible_keys(row)})
-    stored = {_key(row): row for row in map(to_row, statements.by_key(connection, keys))} if keys else {}
-    outcomes: dict[Row, DeliveryOutcome] = {}
-    for row in taken:
-        earlier = [stored[key] for key in _possible_keys(row) if key in stored]
-        outcomes[row] = "duplicate" if not earlier or any(_is_redelivery(row, each) for each in earlier) else "conflict"
+    outcomes, rekeyed = _judge(statements, connection, taken)
+    if refused := _insert_rekeyed(database, connection, rekeyed, now):  # Another event has just taken that key.
+        outcomes |= _judge(statements, connection, refused)[0]
+    # An event that is refused with no rival in sight was refused by one that is the same.
+    outcomes = {row: outcomes.get(row, "duplicate") for row in taken}
     _keep_conflicts(statements, connection, [row for row in taken if outcomes[row] == "conflict"], now)
     return outcomes
+
+
+def foresee(database: Database, connection: Connection, rows: Sequence[Row]) -> dict[Row, DeliveryOutcome]:
+    """What storing the rows would come to. It writes nothing."""
+    return {**dict.fromkeys(rows, "accepted"), **_judge(database.cached(_DeliveryStatements), connection, rows)[0]}
+
+
+def _judge(
+    statements: _DeliveryStatements, connection: Connection, rows: Sequence[Row]
+) -> tuple[dict[Row, DeliveryOutcome], dict[Row, str]]:
+    """The outcome of each row that has a rival in the ledger, and the new key of each that is accepted all the same."""
+    keys = list({key for row in rows for key in _possible_keys(row)})
+    stored = {_key(row): row for row in map(to_row, statements.by_key(connection, keys))} if keys else {}
+    rivals = {row: earlier for row in rows if (earlier := [stored[k] for k in _possible_keys(row) if k in stored])}
+    outcomes: dict[Row, DeliveryOutcome] = {row: "duplicate" for row in rivals if _has_come(row, rivals[row])}
+    unlike = [row for row in rivals if row not in outcomes]
+    prefixes = list({(row.correlation_id, row.saga, rerun_prefix(row.name)) for row in unlike})
+    reruns: dict[RowKey, list[Row]] = {}
+    for each in map(to_row, statements.by_prefix(connection, prefixes) if prefixes else ()):
+        reruns.setdefault((each.correlation_id, each.saga, each.name), []).append(each)
+    rekeyed = {}
+    for row in unlike:
+        later = reruns.get((row.correlation_id, row.saga, row.name), [])
+        earlier = [*rivals[row], *later]
+        has_new_id = row.event_id is None or all(each.event_id != row.event_id for each in earlier)
+        if _has_come(row, later):
+            outcomes[row] = "duplicate"
+        elif row.key == row.name and has_new_id and all(each.detail.superseded_by for each in earlier):
+            outcomes[row], rekeyed[row] = "accepted", rerun_key(row.name, len(earlier))
+        else:
+            outcomes[row] = "conflict"
+    return outcomes, rekeyed
+
+
+def _insert_rekeyed(database: Database, connection: Connection, keys: dict[Row, str], now: Micros | None) -> list[Row]:
+    """Returns those that it did not store. It stores copies, since a publisher may try the same rows again."""
+    copies = {replace(row, key=key): row for row, key in keys.items()}
+    new = [copy for copy in copies if copy.id is None]
+    refused = insert(database, connection, new, now) if new else []
+    if placed := [copy for copy in copies if copy.id is not None]:
+        refused += _insert_in_place(database.cached(_DeliveryStatements), connection, placed, now)
+    return [copies[copy] for copy in refused]
+
+
+def _has_come(row: Row, earlier: Sequence[Row]) -> bool:
+    """An earlier run's event with no event_id does not stand for one that has an id, or the new run could get none."""
+    candidates = (each for each in earlier if not (each.detail.superseded_by and row.event_id and not each.event_id))
+    return any(_is_redelivery(row, each) for each in candidates)
 
 
 def _is_redelivery(row: Row, earlier: Row) -> bool:

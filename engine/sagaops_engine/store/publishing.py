@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from msgspec import Struct
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions.publications import Publication
@@ -16,6 +17,14 @@ from sagaops_engine.values.times import Micros
 
 Delivered: TypeAlias = list[tuple[Row, DeliveryOutcome]]
 """What became of one event, for each of its consumers."""
+
+
+class Receipt(Struct, frozen=True, gc=False):
+    saga: str
+    correlation_id: str
+    """Empty if only the saga's `correlate_by` function can find it, and the publisher lacks that."""
+    outcome: DeliveryOutcome
+    event: str
 
 
 def publish(
@@ -48,6 +57,12 @@ def publish(
     return [[(row, outcomes.get(row, "accepted")) for row in rows] for rows in routed]
 
 
+def foresee(database: Database, connection: Connection, rows: Sequence[Row]) -> Delivered:
+    """What would become of one event's rows. It writes nothing."""
+    aliases.address_if_bound(database, connection, rows)
+    return list(deliveries.foresee(database, connection, rows).items())
+
+
 def is_one_statement(publications: Sequence[Publication]) -> bool:
     """Whether `publish` inserts them all at once. What follows, for duplicates, loses nothing if it is cut short."""
     return len(publications) == 1 or _end_of_chunk(publications, 0) == len(publications)
@@ -59,3 +74,12 @@ def _end_of_chunk(publications: Sequence[Publication], start: int) -> int:
         size += len(publications[end].payload) * (len(publications[end].rows) or 1)
         end += 1
     return end
+
+
+def receipts_of(delivered: list[Delivered]) -> list[Receipt]:
+    return [
+        Receipt(row.saga, row.correlation_id, outcome, row.detail.event or row.name)
+        for event in delivered
+        for row, outcome in event
+        if row.reason is None
+    ]

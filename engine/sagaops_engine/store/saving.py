@@ -100,7 +100,7 @@ def _save_instances(
         if (
             instance.state is None
             and instance.finished_at is None
-            and not (instance.open_rows or instance.progress.parent)
+            and not (instance.open_rows or instance.progress.parent or instance.progress.run)
         ):
             # It never started, and neither an event nor a parent waits for it to.
             empty += [instance.id] if instance.id else []

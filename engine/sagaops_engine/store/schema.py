@@ -220,6 +220,7 @@ INDEXES = (
     (instances, "state", "saga state id", "pruned_at IS NULL"),
     (instances, "trouble", "trouble id saga state", "trouble IS NOT NULL"),
     (instances, "stalled", "id stalls_at", "stalls_at IS NOT NULL"),
+    (instances, "deadline", "deadline id", "deadline IS NOT NULL"),
     (instances, "finished", "finished_at id", "finished_at IS NOT NULL AND pruned_at IS NULL"),
     # A saga's state says whether it has finished. A process manager's does not.
     (instances, "processes", "saga id", "finished_at IS NULL AND kind = 'process_manager'"),

@@ -6,6 +6,7 @@ imitate. They mirror the part of the context that has any: `{"price": "decimal",
 
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -54,7 +55,41 @@ def with_types(document: Document, types: str | None) -> Document:
     return context
 
 
-class _TypedString(Struct, frozen=True, gc=False):
+def decode_typed_strings(stored: StoredContext) -> Document:
+    """For editing: each typed value is a TypedString, which goes back exactly as it came."""
+    document: Document = documents.decode(stored.text)
+    _give_types(document, documents.decode(stored.types or "{}"))
+    return document
+
+
+def with_typed_strings(values: object, what: str) -> Document:
+    """A copy in that form. Raises UnstorableError as `encode` does, and for a mask."""
+    copier = _ContextCopier()
+    copier.allow_mask = False
+    return copier.document(values, what)
+
+
+def encode_typed_strings(document: Document) -> StoredContext:
+    plain = deepcopy(document)
+    types = _take_types(plain)
+    return StoredContext(documents.to_text(plain, "context"), json.encode(types).decode() if types else None)
+
+
+def typed_string(text: str, stored_type: str) -> "TypedString":
+    """Raises what the type's own parser does."""
+    return TypedString(as_string(_TYPES[stored_type.partition(" ")[0]][1](text)), stored_type)
+
+
+def _give_types(container: Any, types: dict[str, Any]) -> None:
+    for key, inner in types.items():
+        place = int(key) if isinstance(container, list) else key
+        if isinstance(inner, str):
+            container[place] = TypedString(container[place], inner)
+        else:
+            _give_types(container[place], inner)
+
+
+class TypedString(Struct, frozen=True, gc=False):
     text: str
     type: str
     """A name in _TYPES, and after a space the name of the time zone if there is one."""
@@ -63,7 +98,7 @@ class _TypedString(Struct, frozen=True, gc=False):
 class _ContextCopier(Copier):
     has_types = False
 
-    def copy_text_type(self, value: Any) -> _TypedString:
+    def copy_text_type(self, value: Any) -> TypedString:
         self.has_types, text = True, as_string(value)
         self.size += len(text)
         name, (kind, parse) = next(entry for entry in _TYPES.items() if isinstance(value, entry[1][0]))
@@ -71,7 +106,7 @@ class _ContextCopier(Copier):
             raise Refusal(f"is of type {type(value).__name__}, and does not fit a plain {kind.__name__}. Convert it.")
         # An offset alone would put the value an hour out as soon as a step adds days across a change of the clocks.
         zone = getattr(value, "tzinfo", None)
-        return _TypedString(text, f"{name} {zone.key}" if isinstance(zone, ZoneInfo) and zone.key else name)
+        return TypedString(text, f"{name} {zone.key}" if isinstance(zone, ZoneInfo) and zone.key else name)
 
 
 def _reads_back(text: str, parse: Callable[[str], Any]) -> bool:
@@ -82,10 +117,10 @@ def _reads_back(text: str, parse: Callable[[str], Any]) -> bool:
 
 
 def _take_types(container: Any) -> dict[str, Any]:
-    """Replaces each _TypedString in a dict or list with its text, and returns their types."""
+    """Replaces each TypedString in a dict or list with its text, and returns their types."""
     types: dict[str, Any] = {}
     for key, item in container.items() if isinstance(container, dict) else enumerate(container):
-        if isinstance(item, _TypedString):
+        if isinstance(item, TypedString):
             container[key], types[str(key)] = item.text, item.type
         elif isinstance(item, dict | list) and (inner := _take_types(item)):
             types[str(key)] = inner

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from sagaops.cli import inputs
+from sagaops.cli.act import corrections
 from sagaops.cli.act.operation import act
 from sagaops.cli.act.options import ActionOptions, BulkOptions
 from sagaops.cli.act.sagas import SagaArgument, act_on_saga
@@ -44,9 +45,12 @@ def _resume(
     payload: Annotated[
         str | None, Option(metavar="JSON", help="Replace the failed event's payload. @FILE reads it from a file.")
     ] = None,
+    payload_of: Annotated[
+        int | None, Option(metavar="ROW", min=1, help="Replace it with that of a conflicting event.")
+    ] = None,
 ) -> Code:
     replacement = None if payload is None else inputs.json_object(payload, "--payload")
-    return act(session, "resume", named, selection, options, payload=replacement)
+    return act(session, "resume", named, selection, options, payload=replacement, payload_of=payload_of)
 
 
 def _replay(session: Session, named: NamedTargets, selection: InstanceFilter, options: BulkOptions) -> Code:
@@ -79,6 +83,18 @@ def _resolve(
     return act(session, "resolve", named, selection, options, answer=given[0], events=events)
 
 
+def _unpause(
+    session: Session,
+    options: ActionOptions,
+    given: SagaArgument = None,
+    saga: SagaAsOption = None,
+    shift_deadlines: Annotated[
+        bool, Option("--shift-deadlines", help="Give each instance back the time that the pause took.")
+    ] = False,
+) -> Code:
+    return act_on_saga(session, "unpause", one_saga(given, saga), options, shift_deadlines=shift_deadlines)
+
+
 def _event(given: str) -> tuple[str, dict[str, Any]]:
     name, _, payload = given.partition("=")
     if not payload:
@@ -86,4 +102,13 @@ def _event(given: str) -> tuple[str, dict[str, Any]]:
     return name, inputs.json_object(payload, "--emit")
 
 
-_WITH_OWN_OPTIONS: "dict[ActionName, Callable[..., Code]]" = {"resume": _resume, "replay": _replay, "resolve": _resolve}
+_WITH_OWN_OPTIONS: "dict[ActionName, Callable[..., Code]]" = {
+    "resume": _resume,
+    "replay": _replay,
+    "resolve": _resolve,
+    "unpause": _unpause,
+    "extend": corrections.extend,
+    "edit": corrections.edit,
+    "restart": corrections.restart,
+    "withdraw": corrections.withdraw,
+}

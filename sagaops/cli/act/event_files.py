@@ -16,7 +16,7 @@ from sagaops.cli.output.streams import Stream
 from sagaops_engine.errors import InputError, suggestion
 
 if TYPE_CHECKING:
-    from sagaops_engine.app import App
+    from sagaops_engine.operating import EventChecker
 
 FileEvent: TypeAlias = tuple[str, Any, Any, Any]
 
@@ -27,10 +27,10 @@ _NAMES_KEPT = 20
 
 
 class CheckedEvents:
-    """The events of a file that the app accepts, kept on disk in chunks."""
+    """The events of a file that their consumers accept, kept on disk in chunks."""
 
-    def __init__(self, app: "App", spool: IO[bytes]) -> None:
-        self._app, self._spool = app, spool
+    def __init__(self, checker: "EventChecker", spool: IO[bytes]) -> None:
+        self._checker, self._spool = checker, spool
         self._offsets: list[int] = []
         self._export = ExportedRows()
         self.count = self.unrouted = 0
@@ -89,12 +89,12 @@ class CheckedEvents:
         if event is None:
             return None
         try:
-            recipients = self._app.recipients(*event)
+            recipients = self._checker.recipients(*event)
         except InputError as error:
             raise _bad_line(f"{place.rstrip(',')}: {error}") from None
         self.count += 1
         self.recipients.update(recipients)
-        if event[0] not in self._app.catalog.recipients:
+        if event[0] not in self._checker.handled:
             self.unrouted += 1
             if event[0] not in self.unrouted_names and len(self.unrouted_names) < _NAMES_KEPT:
                 self.unrouted_names.append(event[0])
@@ -102,9 +102,9 @@ class CheckedEvents:
 
 
 @contextmanager
-def checked_events(app: "App", name: str, stderr: Stream) -> Iterator[CheckedEvents]:
+def checked_events(checker: "EventChecker", name: str, stderr: Stream) -> Iterator[CheckedEvents]:
     with tempfile.TemporaryFile() as spool:
-        events, read = CheckedEvents(app, spool), 0
+        events, read = CheckedEvents(checker, spool), 0
         with opened(name) as file, progress_bar(stderr, "Checking", _size(name)) as show:
 
             def tell(characters: int) -> None:

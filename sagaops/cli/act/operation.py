@@ -40,6 +40,10 @@ def act(
     is_one = isinstance(target, list) and len(target) == 1 and "-" not in (named.ids or ())
     if not is_one and (single := action.on_targets.option_for_one()):
         raise UsageError(f"--{single} is for one event. Give one id, or one --row.")
+    return carry_out(session, action, target, is_one, options)
+
+
+def carry_out(session: Session, action: "Action", target: Targets, is_one: bool, options: BulkOptions) -> Code:
     # A batch leaves no cycles, but lives long enough to set off collections that walk every imported module.
     session.callback(gc.set_threshold, *gc.get_threshold())
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -23,8 +24,7 @@ from sagaops_engine.errors import LedgerError, suggestion
 
 if TYPE_CHECKING:
     from sagaops_engine.app import App
-    from sagaops_engine.operating import RowSet
-    from sagaops_engine.runtime.publisher import Receipt
+    from sagaops_engine.operating import Receipt, RowSet
 
 _RECEIPTS: "ResultLayout[Receipt]" = ResultLayout(
     ("saga", "correlation_id", "outcome", "event"),
@@ -34,7 +34,6 @@ _RECEIPTS: "ResultLayout[Receipt]" = ResultLayout(
         OutputColumn("OUTCOME", lambda each: toned(each.outcome)),
     ],
 )
-_CONFLICT = "An event with the same name and id came first, with another payload or event_id. The first one counts."
 
 
 def publish_command(
@@ -52,7 +51,7 @@ def publish_command(
 ) -> Code:
     """Publish an event, or a file of them.
 
-    A file is checked whole before any of it is stored.
+    It needs only the database. A file is checked whole before any of it is stored.
 
     Examples:
       sagaops publish order_placed --data '{"order_id": 42, "total": 40}'
@@ -66,35 +65,44 @@ def publish_command(
     payload = {} if data is None else inputs.json_object(data, "--data")
     if not options.dry_run:
         session.require_writable()
-    app = session.load_app()
+    app = session.load_app() if session.app_name else None
     session.operator = session.operator_for(app)
     session.operator.sagas()  # A wrong address is reported before a long file is read.
     if file is None:
         return _publish_one(session, app, (event or "", payload, event_id, inputs.headers(header)), options)
-    with checked_events(app, file, session.stderr) as events:
+    with checked_events(session.operator.event_checker(), file, session.stderr) as events:
         if skip > events.count:
             raise UsageError(f"--skip {skip} goes past the file's {counted(events.count, 'event')}.")
-        return _publish_file(session, app, events, file, skip, options)
+        return _publish_file(session, app or _app_without_code(session), events, file, skip, options)
 
 
-def _publish_one(session: Session, app: "App", event: FileEvent, options: ActionOptions) -> Code:
+def _app_without_code(session: Session) -> "App":
+    """The ledger routes its events."""
+    from sagaops_engine.app import App
+
+    app = App(session.required_db())
+    session.callback(app.close)
+    return app
+
+
+def _publish_one(session: Session, app: "App | None", event: FileEvent, options: ActionOptions) -> Code:
     name, payload, event_id, headers = event
-    sagas = app.recipients(*event)
-    if options.dry_run:
-        if not session.results.one({"event": name, "recipients": sagas, "dry_run": True}):
-            session.stdout.prose(f"{name} would go to {', '.join(sagas) or 'nobody'}. Nothing was stored.")
+    before, dry_run = newest_row(session), options.dry_run
+    with app.publishing_by_hand(name, headers) if app and not dry_run else nullcontext(headers) as sent:
+        result = session.operator.publish(
+            name, payload, event_id=event_id, headers=sent, reason=options.reason, dry_run=dry_run
+        )
+    receipts = result.receipts
+    if not dry_run:
+        session.results.many(_RECEIPTS, receipts)
+    elif not session.results.one({"event": name, "recipients": [each.saga for each in receipts], "dry_run": True}):
+        session.stdout.prose(
+            f"{name} would go to {', '.join(map(_foreseen, receipts)) or 'nobody'}. Nothing was stored."
+        )
+    for warning in result.warnings:
+        session.stderr.warning(warning)
+    if dry_run:
         return Code.DONE
-    before = newest_row(session)
-    receipts = app.publish(name, payload, event_id=event_id, headers=headers)
-    whom = ", ".join(f"{each.saga} {each.correlation_id}" for each in receipts)
-    _record(session, f"{name} to {whom or 'nobody'}", options)
-    session.results.many(_RECEIPTS, receipts)
-    if name not in app.catalog.recipients:
-        _warn_of_unrouted(session, app, [name], "It is")
-    elif not receipts:
-        session.stderr.warning(f"{name} carries no id that its recipients look for, so it is kept as ignored.")
-    if any(each.outcome == "conflict" for each in receipts):
-        session.stderr.warning(_CONFLICT)
     # With --wait, 0 means that the event has had its effect. So a duplicate waits for the delivery that it repeats.
     outcomes = {each.outcome for each in receipts}
     code = Code.PARTLY_DONE if options.wait and (not receipts or "conflict" in outcomes) else Code.DONE
@@ -106,13 +114,18 @@ def _publish_one(session: Session, app: "App", event: FileEvent, options: Action
     if "accepted" in outcomes:
         rows = rows.having("row:>", before)
     else:
-        rows = rows.having("name", name, *_commands_of(app, awaited)).where("-reason:conflict")
+        rows = rows.having("name", name, *_commands_of(session, awaited)).where("-reason:conflict")
     return max(code, _await_outcome(session, rows, {each.saga for each in awaited}, options))
 
 
-def _commands_of(app: "App", receipts: "list[Receipt]") -> list[str]:
+def _foreseen(receipt: "Receipt") -> str:
+    return receipt.saga if receipt.outcome == "accepted" else f"{receipt.saga} (as a {receipt.outcome})"
+
+
+def _commands_of(session: Session, receipts: "list[Receipt]") -> list[str]:
     """A policy's row is named after its command."""
-    return [trigger for each in app.catalog.recipients.get(receipts[0].event, ()) if (trigger := each.trigger)]
+    outlines = session.operator.outlines()
+    return [trigger for each in receipts if (trigger := outlines[each.saga].trigger)]
 
 
 def _publish_file(
@@ -136,7 +149,7 @@ def _publish_file(
     if events.left_out:
         session.stderr.prose(f"Left out: {counted(events.left_out, 'exported row')} with no event of its own.")
     if events.unrouted:
-        _warn_of_unrouted(session, app, events.unrouted_names, "Such events are")
+        _warn_of_unrouted(session, events.unrouted_names)
     if outcomes["conflict"]:
         session.suggest("A conflict differs from an earlier event, which counts. See", "events", "--reason", "conflict")
     if options.wait and not options.dry_run and (outcomes["conflict"] or events.unrouted):
@@ -191,9 +204,9 @@ def _suggest_rest(session: Session, file: str, skip: int, purpose: str) -> None:
     session.suggest(purpose + (", with the same input" if file == "-" else ""), "publish", *options)
 
 
-def _warn_of_unrouted(session: Session, app: "App", names: list[str], subject: str) -> None:
-    hint = suggestion(names[0], app.catalog.recipients)
-    session.stderr.warning(f"Nothing in this app handles {', '.join(names)}. {subject} kept as unrouted. {hint}")
+def _warn_of_unrouted(session: Session, names: list[str]) -> None:
+    hint = suggestion(names[0], session.operator.event_checker().handled)
+    session.stderr.warning(f"Nothing handles {', '.join(names)}. Such events are kept as unrouted. {hint}")
 
 
 def _await_outcome(session: Session, rows: "RowSet", sagas: Collection[str], options: ActionOptions) -> Code:

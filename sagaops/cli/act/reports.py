@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 _COUNTS = ("total", "queued", "done", "failed", "ineligible", "pending", "remaining")
 _SAMPLES, _SENTENCES = 4, 8
-_GO_ON = "Run the same command to finish the rest."
 
 
 class Report:
@@ -40,6 +39,8 @@ class Report:
         return ", ".join(f"{count:,} {words}" for words, count in counts.items() if count) or "none taken"
 
     def _subject(self) -> str:
+        if operation := self._preview.action.options.get("operation"):
+            return f"{len(self._preview.targets):,} of the {self._preview.matched:,} in operation {operation}"
         if self._one:
             return _name(self._one)
         aim = self._aim
@@ -131,7 +132,7 @@ class Report:
     def _afterword(self, progress: "Progress") -> None:
         session, stderr = self._session, self._session.stderr
         if progress.halted:
-            go_on = f" {_GO_ON}" if progress.remaining and not progress.failed else ""
+            go_on = f" {self._how_to_go_on(progress)}" if progress.remaining and not progress.failed else ""
             stderr.prose(progress.halted + go_on, "", ("Halted: ", "bad"))
         if progress.pending:
             self.obstacles(progress.obstacle)
@@ -146,7 +147,14 @@ class Report:
     def cut_short(self, progress: "Progress", error: Exception) -> None:
         self._for_programs(progress, halted=str(error))
         done = f"{progress.queued:,} of {progress.total:,} were taken, as operation {progress.operation_id}."
-        self._session.stderr.error(f"{error}\n{done} {_GO_ON}")
+        self._session.stderr.error(f"{error}\n{done} {self._how_to_go_on(progress)}")
+
+    def _how_to_go_on(self, progress: "Progress") -> str:
+        if self._preview.action.on_targets.adds_up:
+            return (
+                f"The same command would act again on those that are done. `audit {progress.operation_id}` lists them."
+            )
+        return "Run the same command to finish the rest."
 
     def _for_programs(self, progress: "Progress | None", **others: Any) -> bool:
         preview, one = self._preview, self._one

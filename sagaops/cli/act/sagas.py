@@ -1,6 +1,6 @@
 """Carries out an action on a whole saga: previews it, asks, runs it and reports."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from typer import Argument
 
@@ -23,13 +23,15 @@ SagaArgument: TypeAlias = Annotated[
 ]
 
 
-def act_on_saga(session: Session, name: "operating.ActionName", saga: str | None, options: ActionOptions) -> Code:
+def act_on_saga(
+    session: Session, name: "operating.ActionName", saga: str | None, options: ActionOptions, **details: Any
+) -> Code:
     results, operator, timeout = session.results, session.operator, options.timeout_seconds
     if saga is None:
         raise UsageError(f"Name the saga. Choose from: {', '.join(operator.sagas())}.")
     if not options.dry_run:
         session.require_writable()
-    action = operating.Action(name, options.reason)
+    action = operating.Action(name, options.reason, **details)
     result = operator.act(action, saga, dry_run=True)
     for warning in result.warnings:
         session.stderr.warning(warning)

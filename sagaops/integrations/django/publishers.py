@@ -10,7 +10,8 @@ from django.utils.asyncio import async_unsafe
 from sagaops.integrations.django.transactions import is_in_application_block, is_in_transaction
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.errors import InputError, LedgerError
-from sagaops_engine.runtime.publisher import Publisher, Receipt
+from sagaops_engine.runtime.publisher import Publisher
+from sagaops_engine.store.publishing import Receipt
 
 _USE_ASYNC = "In async code, use: await app.publish_async(...)"
 

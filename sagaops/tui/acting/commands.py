@@ -12,7 +12,9 @@ Redirect: TypeAlias = Callable[[CommandLine], str]
 
 def key_for(step: NextStep, instance: SagaInstance) -> str | None:
     """A key is aimed at the instance, so it stands for a step on one row only if the engine would choose that row."""
-    if step.action is None:
+    if step.draft:
+        return VERBS["publish"].key
+    if step.action is None or step.action.options.keys() & {"payload", "payload_of"}:
         return None
     row_id = step.target and step.target.row_id
     if row_id and instance.act(step.action, dry_run=True).row_id != row_id:

@@ -10,14 +10,32 @@ from sagaops.presenting.actions import ACTION_TEXTS
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.confirm import ConfirmDialog
 from sagaops.tui.acting.forms import LONGEST_EDITED, DoubtForm, FormDialog, PayloadForm
-from sagaops.tui.acting.plans import ActionPlan, Plan, SagaPlan
+from sagaops.tui.acting.instance_forms import (
+    ContextForm,
+    EventForm,
+    ExtendForm,
+    RestartForm,
+    UnpauseForm,
+    event_drafts,
+    replayable_events,
+)
+from sagaops.tui.acting.plans import ActionPlan, Plan, PublishPlan, SagaPlan
 from sagaops.tui.acting.selection import Selection
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.background import BackgroundRunner, explained
 from sagaops.tui.pages.transcripts import as_json
 from sagaops.tui.widgets.toasts import toast
 from sagaops_engine.errors import InputError
-from sagaops_engine.operating import Action, ActionName, LedgerRow, Operator, Target
+from sagaops_engine.operating import (
+    Action,
+    ActionName,
+    ActionResult,
+    EventDraft,
+    LedgerRow,
+    Operator,
+    SagaInstance,
+    Target,
+)
 
 
 class FormVerb(NamedTuple):
@@ -53,16 +71,81 @@ class ActionFlow(NamedTuple):
     def begin(self, runner: BackgroundRunner) -> Awaitable[object] | None:
         """Returns what to await until the dialog takes keys, if it opens at once."""
         name, saga = cast(ActionName, self.verb), self.selection.saga
-        if self.verb in _FORMS:
-            runner.ask(self._pin, self._fill_in, lambda error: toast(self.app, explained(error), "warning"))
+        operation_id = self.selection.operation_id
+        if (self.verb == "withdraw") != (operation_id is not None):
+            toast(self.app, "An operation can only be withdrawn, and that is done in the Audit view.", "warning")
+        elif self.verb == "withdraw":
+            return self._confirm(Action("withdraw", operation=operation_id), self.selection)
+        elif self.verb in _FORMS:
+            runner.ask(self._pin, self._fill_in, self._warn)
+        elif self.verb == "extend":
+            return self._open(ExtendForm(self.selection.name))
+        elif self.verb == "restart":
+            runner.ask(partial(replayable_events, self.operator, self.selection), self._choose_replays, self._warn)
+        elif self.verb == "edit":
+            runner.ask(self._one_instance, self._edit_context, self._warn)
+        elif self.verb == "publish":
+            runner.ask(lambda: event_drafts(self._one_instance()), self._draft_event, self._warn)
         elif not ACTION_TEXTS[name].on_saga:
             return self._confirm(Action(name), self.selection)
+        elif saga and name == "unpause":
+            runner.ask(partial(self.operator.unpause, saga, dry_run=True), self._choose_shift, self._warn)
         elif saga:
-            action = Action(name)
-            return self._ask(f"{name.capitalize()} {saga}", action, partial(SagaPlan, self.operator, action, saga))
+            return self._confirm_on_saga(Action(name), saga)
         else:
             toast(self.app, "Put the cursor on something that belongs to one saga.", "warning")
         return None
+
+    def _warn(self, error: Exception) -> None:
+        toast(self.app, explained(error), "warning")
+
+    def _open(self, form: FormDialog[Action], selection: Selection | None = None) -> Awaitable[object]:
+        def when_filled_in(action: Action | None) -> None:
+            if action:
+                self._confirm(action, selection or self.selection)
+
+        return self.app.push_screen(form, when_filled_in)
+
+    def _one_instance(self) -> SagaInstance:
+        targets = self.selection.targets() if self.selection.is_single else None
+        if not (isinstance(targets, list) and targets and targets[0].correlation_id):
+            raise InputError("This is for one instance. Put the cursor on one, with none marked.")
+        return self.operator.find(targets[0].correlation_id, targets[0].saga)
+
+    def _edit_context(self, instance: SagaInstance) -> None:
+        if len(document := as_json(instance.json_context)) <= LONGEST_EDITED:
+            self._open(ContextForm(self.selection.name, instance.json_context, document))
+        else:
+            toast(self.app, "This context is too long to edit here. Use: sagaops edit", "warning")
+
+    def _choose_replays(self, events: list[str]) -> None:
+        if events:
+            self._open(RestartForm(self.selection.name, events))
+        else:
+            self._confirm(Action("restart"), self.selection)
+
+    def _draft_event(self, drafts: list[EventDraft]) -> None:
+        def when_filled_in(draft: EventDraft | None) -> None:
+            if draft:
+                self._ask(f"Publish {draft.name}", False, partial(PublishPlan, self.operator, draft))
+
+        self.app.push_screen(EventForm(self.selection.name, drafts), when_filled_in)
+
+    def _choose_shift(self, rehearsal: ActionResult) -> None:
+        """It asks about the deadlines only if some have passed."""
+
+        def when_filled_in(action: Action | None) -> None:
+            if action:
+                self._confirm_on_saga(action, rehearsal.saga)
+
+        if rehearsal.warnings:
+            self.app.push_screen(UnpauseForm(rehearsal.saga, rehearsal.warnings), when_filled_in)
+        else:
+            when_filled_in(Action("unpause"))
+
+    def _confirm_on_saga(self, action: Action, saga: str) -> Awaitable[object]:
+        make_plan = partial(SagaPlan, self.operator, action, saga)
+        return self._ask(f"{action.name.capitalize()} {saga}", action.handler.is_final, make_plan)
 
     def _pin(self) -> Pinned:
         probe = _FORMS[self.verb].probe
@@ -86,23 +169,19 @@ class ActionFlow(NamedTuple):
         name = self.selection.name if self.selection.is_single else f"row {pinned.row.id}"
         selection = self.selection._replace(name=name, targets=lambda: [pinned.target], is_single=True, marked=0)
         if self.verb == "resolve":
-            form: FormDialog = DoubtForm(name, pinned.row, pinned.emits)
+            form: FormDialog[Action] = DoubtForm(name, pinned.row, pinned.emits)
         elif len(document := as_json(pinned.row.payload)) <= LONGEST_EDITED:
             form = PayloadForm(name, pinned.row, document)
         else:
             toast(self.app, "This payload is too long to edit here. Use: sagaops resume --payload", "warning")
             return
-
-        def when_filled_in(action: Action | None) -> None:
-            if action:
-                self._confirm(action, selection)
-
-        self.app.push_screen(form, when_filled_in)
+        self._open(form, selection)
 
     def _confirm(self, action: Action, selection: Selection) -> Awaitable[object]:
         title = _FORMS[self.verb].title if self.verb in _FORMS else VERBS[self.verb].title
-        return self._ask(f"{title} {selection.name}", action, partial(ActionPlan, self.operator, action, selection))
+        make_plan = partial(ActionPlan, self.operator, action, selection)
+        return self._ask(f"{title}{' of' * (self.verb == 'edit')} {selection.name}", action.handler.is_final, make_plan)
 
-    def _ask(self, title: str, action: Action, make_plan: Callable[[], Plan]) -> Awaitable[object]:
-        dialog = ConfirmDialog(title, make_plan, self.to_this_ledger, is_final=action.handler.is_final)
+    def _ask(self, title: str, is_final: bool, make_plan: Callable[[], Plan]) -> Awaitable[object]:
+        dialog = ConfirmDialog(title, make_plan, self.to_this_ledger, is_final=is_final)
         return self.app.push_screen(dialog, lambda changed: self.when_changed() if changed else None)

@@ -1,7 +1,7 @@
-"""The two actions that need more than a yes: a new payload, and the answer to a doubt."""
+"""The base of all forms, and the two that are about one row: a new payload, and the answer to a doubt."""
 
 import json
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -10,6 +10,7 @@ from textual.containers import Horizontal
 from textual.widget import Widget
 from textual.widgets import Button, OptionList, Static, TextArea
 
+from sagaops.presenting.typed_values import exact_float
 from sagaops.tui.pages.transcripts import as_json
 from sagaops.tui.styled_text import MUTED, prose
 from sagaops.tui.widgets.dialog import Dialog, frame
@@ -25,7 +26,10 @@ _ANSWERS: dict[DoubtAnswer, tuple[str, str]] = {
 }
 
 
-class FormDialog(Dialog[Action]):
+FilledIn = TypeVar("FilledIn")
+
+
+class FormDialog(Dialog[FilledIn], Generic[FilledIn]):
     """Leads on to the confirmation. Nothing is changed here."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "submit")]
@@ -39,7 +43,7 @@ class FormDialog(Dialog[Action]):
     def introduction(self) -> list[Widget]:
         raise NotImplementedError
 
-    def to_action(self) -> Action:
+    def filled_in(self) -> FilledIn:
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
@@ -52,10 +56,12 @@ class FormDialog(Dialog[Action]):
 
     def document(self) -> Any:
         try:
-            return json.loads(self.editor.text)
+            return json.loads(self.editor.text, parse_float=exact_float)
         except json.JSONDecodeError as error:
             self.editor.move_cursor((error.lineno - 1, error.colno - 1))
             raise InputError(f"Line {error.lineno} is not JSON: {error.msg}.") from None
+        except InputError as error:
+            raise InputError(f"The JSON {error}") from None
         except (ValueError, RecursionError):
             raise InputError("This JSON is too deep, or has a number that is too long.") from None
 
@@ -67,16 +73,17 @@ class FormDialog(Dialog[Action]):
 
     def action_submit(self) -> None:
         try:
-            action = self.to_action()
+            answer = self.filled_in()
         except InputError as error:
             self._mistake.update(prose(f"✗ {error}", limit=300))
             self._mistake.display = True
-            self.editor.focus()
+            if self.editor.display:
+                self.editor.focus()
         else:
-            self.end(action)
+            self.end(answer)
 
 
-class PayloadForm(FormDialog):
+class PayloadForm(FormDialog[Action]):
     AUTO_FOCUS = "TextArea"
 
     def __init__(self, name: str, row: LedgerRow, document: str) -> None:
@@ -89,13 +96,13 @@ class PayloadForm(FormDialog):
             lines.append(Text(f"Type the real value over each {MASK}, or start with --reveal.", MUTED))
         return [Static(line) for line in lines]
 
-    def to_action(self) -> Action:
+    def filled_in(self) -> Action:
         if not isinstance(payload := self.document(), dict):
             raise InputError("A payload is a JSON object.")
         return Action("resume", payload=payload)
 
 
-class DoubtForm(FormDialog):
+class DoubtForm(FormDialog[Action]):
     AUTO_FOCUS = "OptionList"
 
     def __init__(self, name: str, row: LedgerRow, emits: tuple[str, ...]) -> None:
@@ -120,7 +127,7 @@ class DoubtForm(FormDialog):
     def on_option_list_option_selected(self) -> None:
         self.action_submit()
 
-    def to_action(self) -> Action:
+    def filled_in(self) -> Action:
         events = self.document() if self._answer == "happened" else {}
         if not isinstance(events, dict):
             raise InputError('Write the events as {"Name": {payload}}, or {} for none.')

@@ -1,6 +1,7 @@
 """Previews an action for the confirmation dialog, and runs it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from threading import Event
 from typing import NamedTuple, Protocol
 
@@ -11,7 +12,16 @@ from sagaops.presenting.labels import counted, shown_id
 from sagaops.tui.acting.selection import Selection
 from sagaops.tui.pages.layout import hanging
 from sagaops.tui.styled_text import MUTED, cut_inside, one_line, prose, words
-from sagaops_engine.operating import Action, CommandLine, Operator, Progress, command_for
+from sagaops_engine.operating import (
+    Action,
+    CommandLine,
+    EventDraft,
+    Operator,
+    Progress,
+    PublishResult,
+    command_for,
+    option,
+)
 
 _NAMED = 12
 
@@ -133,3 +143,36 @@ class SagaPlan:
     def run(self, terms: RunOptions, report: Callable[[Progress], None], stop: Event) -> SingleResult:
         result = self._operator.act(self._action.because(terms.reason), self._saga)
         return SingleResult(result.taken, result.reason or f"{self._saga} is {result.action}d.", result.obstacle)
+
+
+class PublishPlan:
+    count_to_confirm, needs_reason = None, False
+
+    def __init__(self, operator: Operator, draft: EventDraft) -> None:
+        self._publish = partial(operator.publish, draft.name, draft.payload, event_id=draft.event_id)
+        self._rehearsal = self._publish(dry_run=True)
+
+    @property
+    def size(self) -> int:
+        return int(bool(self._rehearsal))
+
+    def forecast(self) -> RenderableType:
+        result = self._rehearsal
+        said = [("›", "bold" if result else "red", text) for text in _deliveries(result)]
+        said += [("!", "yellow", text) for text in (*result.warnings, *result.obstacles)]
+        return Group(*(hanging(Text(sign, style), prose(text, style)) for sign, style, text in said))
+
+    def command(self, terms: RunOptions) -> CommandLine:
+        (arguments,) = self._rehearsal.command_line.commands
+        return CommandLine(((*arguments, *option("--reason", terms.reason)),))
+
+    def run(self, terms: RunOptions, report: Callable[[Progress], None], stop: Event) -> SingleResult:
+        result = self._publish(reason=terms.reason)
+        return SingleResult(bool(result), " ".join(_deliveries(result)), next(iter(result.obstacles), None))
+
+
+def _deliveries(result: PublishResult) -> Iterator[str]:
+    for each in result.receipts:
+        whom = f"{each.saga} {shown_id(each.correlation_id)}".strip()
+        fate = "goes to" if each.outcome == "accepted" else f"is a {each.outcome} for"
+        yield f"{result.event} {fate} {whom}."

@@ -1,6 +1,7 @@
 """The targets of an action. They are fixed when the key is pressed, so no refresh can change them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from sagaops.display import visible
@@ -20,6 +21,8 @@ class Selection(NamedTuple):
     noun: str = "instance"
     marked: int = 0
     """How many are marked. The targets leave out those that have since left the list."""
+    operation_id: int | None = None
+    """Set if the targets are those of an entry in the audit trail."""
 
 
 def of_items(items: Sequence[SagaInstance | LedgerRow]) -> Selection:
@@ -39,6 +42,11 @@ def of_failure_group(operator: Operator, group: FailureGroup) -> Selection:
     return Selection(
         f"all that fail in {short_name(group.name)} with {group.error_type}", lambda: rows, group.saga, noun="row"
     )
+
+
+def of_operation(operator: Operator, operation_id: int) -> Selection:
+    targets = partial(operator.targets_of, operation_id)
+    return Selection(f"operation {operation_id}", targets, None, noun="row", operation_id=operation_id)
 
 
 def of_place(operator: Operator, place: Place | None) -> Selection | None:

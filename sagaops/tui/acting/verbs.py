@@ -14,6 +14,13 @@ VERBS["replace"] = Verb(  # It is `resume` with a payload.
     for_instance=lambda it: it.suspended and not (it.rolling_back or it.in_doubt),
     for_row=lambda row: row.status == "failed" and row.kind in ("event", "scheduled") and not row.settled_at,
 )
+VERBS["publish"] = Verb(  # It is no action, since an event goes to all its consumers.
+    "I",
+    "Publish its event",
+    "publish",
+    "Publish the event that it waits for",
+    for_instance=lambda it: it.condition in ("stalled", "waiting", "unstarted"),
+)
 
 
 def verbs_for_instance(instance: SagaInstance) -> list[str]:

@@ -8,7 +8,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sagaops_engine.decisions.rows import Row
+from sagaops_engine.decisions.restarts import RESTART
+from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.errors import InputError, NotFoundError
 from sagaops_engine.operating.actions.registry import recorded_as
 from sagaops_engine.operating.shared.paging import Page, Window
@@ -23,6 +24,7 @@ from sagaops_engine.values.times import to_datetime
 _AT_ONCE = 1000
 _LONGEST_SEARCH = 500
 _DETAILS = {
+    Ending.WITHDRAWN: "It was taken back before a worker began it.",
     Ending.STALLED: "It stalled again.",
     Ending.TOO_LATE: "The instance had finished, or was rolling back already.",
     Ending.OVERTAKEN: "The row was closed before it ran.",
@@ -114,4 +116,6 @@ def _outcomes(
 def _failure(row: Row | None, ending: str) -> str | None:
     if row is None or ending != Ending.FAILED:
         return None
+    if row.kind == Kind.REQUEST and row.name == RESTART:
+        return "The new run was rolled back too."
     return f"{row.name}: {row.reason if row.status == 'refused' else last_error(row) or 'it was refused again'}"

@@ -41,6 +41,8 @@ class Verdict(Struct, gc=False):
     queued: bool = False
     obstacle: str | None = None
     needs_reason: bool = False
+    particulars: str | None = None
+    """A sentence that differs from target to target, so that a preview shows it only if there is one."""
 
     @property
     def row_id(self) -> int | None:
@@ -97,6 +99,10 @@ class BaseAction(ABC):
         """Its own options as arguments of its command."""
         return []
 
+    def audit_detail(self) -> str | None:
+        """A few words on its options, for the audit trail."""
+        return None
+
 
 class TargetAction(BaseAction):
     """An action on instances or rows, which takes one or a set."""
@@ -114,9 +120,10 @@ class TargetAction(BaseAction):
     ) -> list[Verdict]:
         """Returns a verdict for each target, in order. With `for_real`, it also writes the changes."""
 
-    def audit_detail(self) -> str | None:
-        """A few words on its options, for the audit trail."""
-        return None
+    @property
+    def adds_up(self) -> bool:
+        """Whether a second run would act again on the targets of the first."""
+        return False
 
     def option_for_one(self) -> str | None:
         """The name of a given option that makes sense for one target only."""

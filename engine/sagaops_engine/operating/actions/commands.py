@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sagaops_engine.operating.actions.registry import Action
+from sagaops_engine.operating.actions.withdraw import Withdraw
 from sagaops_engine.operating.shared.command_lines import CommandLine, about, command_line, option
 from sagaops_engine.operating.shared.targets import Target, TargetSet
 from sagaops_engine.values.masking import Masker
@@ -14,6 +15,8 @@ def command_for(
     """`targets` may be a saga's name, and `others` are more options. Instances of several sagas take a command each."""
     name, own = action.name.replace("_", "-"), action.handler.command_options(masker or Masker(()))
     options = [*own, *option("--reason", action.reason or None), *others]
+    if isinstance(action.handler, Withdraw):
+        return command_line(name, action.handler.operation, *options)
     if isinstance(targets, str):
         return command_line(name, targets, *options)
     if isinstance(targets, TargetSet):

@@ -1,6 +1,7 @@
 """The actions as methods of instances and rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from sagaops_engine.operating.actions.base import ActionResult
@@ -9,6 +10,7 @@ from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.actions.resolve import DoubtAnswer
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
+from sagaops_engine.values.times import Duration
 
 
 class Actable:
@@ -59,3 +61,19 @@ class Actable:
         """Answers a doubt. `events` are those that a command that happened should have emitted."""
         pairs = tuple(events.items() if isinstance(events, Mapping) else events)
         return self.act(Action("resolve", reason, answer=answer, events=pairs))
+
+    def extend(
+        self, by: Duration | None = None, *, until: datetime | None = None, reason: str | None = None
+    ) -> ActionResult:
+        """Moves its deadline. One that has passed and not fired moves to `by` from now."""
+        return self.act(Action("extend", reason, by=by, until=until))
+
+    def edit(
+        self, values: Mapping[str, Any] | None = None, *, unset: Sequence[str] = (), reason: str | None = None
+    ) -> ActionResult:
+        """Changes values in its context, by paths such as `address.postcode`. Its history keeps the old ones."""
+        return self.act(Action("edit", reason, values={} if values is None else values, unset=unset))
+
+    def restart(self, replay: Sequence[str] = (), *, reason: str | None = None) -> ActionResult:
+        """Runs a rolled-back instance again from its start. It also gets the recorded events named in `replay`."""
+        return self.act(Action("restart", reason, replay=replay))

@@ -39,6 +39,7 @@ class InstanceAction(TargetAction):
                 if (instance := instances.get((target.saga, target.correlation_id))) is None:
                     raise NotApplicable(_NO_INSTANCE if target.correlation_id else "It belongs to no instance.")
                 verdict = self.intervene(snapshot, target, instance, settled.get(target.row_id))
+                self.check_with_code(session, instance)
                 verdict.obstacle = obstacle_to(instance.saga) if verdict.queued else None
                 changed[instance] = True
             except NotApplicable as refusal:
@@ -49,6 +50,9 @@ class InstanceAction(TargetAction):
         if for_real and changed:
             save(session.database, snapshot.connection, list(changed), snapshot.now)
         return verdicts
+
+    def check_with_code(self, session: OperatorSession, instance: Instance) -> None:
+        """Raises NotApplicable if the session has the application's code, and that refuses the changed instance."""
 
     def settled_row_ids(self, targets: Sequence[Target]) -> list[int]:
         """An instance is loaded with its open rows. These are read as well."""

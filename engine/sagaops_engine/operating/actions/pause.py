@@ -1,15 +1,23 @@
 """The actions `pause` and `unpause`, for a saga and for a service."""
 
 from collections import Counter
+from dataclasses import dataclass
 
 from sagaops_engine.decisions.awaiting import will_time_out
 from sagaops_engine.decisions.deploys import apply_renames
 from sagaops_engine.decisions.service_rows import pause_name
+from sagaops_engine.decisions.timers import move_deadline
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.operating.actions.base import Forecast, SagaAction
-from sagaops_engine.operating.shared.wording import counted
+from sagaops_engine.operating.shared.wording import counted, span
+from sagaops_engine.store import loading
 from sagaops_engine.store.operating import services, timers, writing
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.store.saving import save
+from sagaops_engine.values.masking import Masker
+from sagaops_engine.values.times import Micros
+
+_SHIFTED_AT_ONCE = 1000
 
 
 class PauseService(SagaAction):
@@ -65,17 +73,46 @@ class Pause(SagaAction):
         writing.begin_pause(snapshot, saga)
 
 
+@dataclass(frozen=True)
 class Unpause(SagaAction):
+    shift_deadlines: bool = False
+    """Gives each instance back the time that the pause took from it."""
+
     is_final, frees_work, waits_for, for_service = False, True, "is:due", UnpauseService
 
     def refusal(self, snapshot: Snapshot, saga: str) -> str | None:
         return None if saga in snapshot.pauses else _if_command(snapshot, saga) or f"{saga} is not paused."
 
     def forecast(self, snapshot: Snapshot, saga: str) -> Forecast:
-        return Forecast("Its held steps and timers are free to run.", _timeouts_ahead(snapshot, saga))
+        effect, since = "Its held steps and timers are free to run.", snapshot.pauses[saga]
+        if not self.shift_deadlines:
+            return Forecast(effect, _timeouts_ahead(snapshot, saga, snapshot.now))
+        shifted = counted(len(timers.with_deadlines_after(snapshot, saga, since)), "deadline")
+        effect += f" It shifts {shifted} by the pause, which has lasted {span(snapshot.now - since)}."
+        return Forecast(effect, _timeouts_ahead(snapshot, saga, since))
 
     def apply(self, snapshot: Snapshot, saga: str) -> None:
+        if self.shift_deadlines:
+            _shift_deadlines(snapshot, saga)
         writing.end_pause(snapshot, saga)
+
+    def command_options(self, masker: Masker) -> list[str]:
+        return ["--shift-deadlines"] if self.shift_deadlines else []
+
+    def audit_detail(self) -> str | None:
+        return "shifting deadlines" if self.shift_deadlines else None
+
+
+def _shift_deadlines(snapshot: Snapshot, saga: str) -> None:
+    """One that had passed before the pause stays. One that was set during the pause gains only the rest of it."""
+    since, now = snapshot.pauses[saga], snapshot.now
+    ids = timers.with_deadlines_after(snapshot, saga, since)
+    for start in range(0, len(ids), _SHIFTED_AT_ONCE):
+        batch = loading.load(snapshot.database, snapshot.connection, ids[start : start + _SHIFTED_AT_ONCE])
+        for instance in batch:
+            if (timer := instance.timer) and timer.detail.deadline is not None:
+                move_deadline(instance, timer.detail.deadline + max(0, now - max(since, timer.recorded_at)), now)
+        save(snapshot.database, snapshot.connection, batch, now)
 
 
 def _if_command(snapshot: Snapshot, name: str) -> str | None:
@@ -83,13 +120,13 @@ def _if_command(snapshot: Snapshot, name: str) -> str | None:
     return f"{name} is a command. Pause the policy or process manager that asks for it." if is_command else None
 
 
-def _timeouts_ahead(snapshot: Snapshot, saga: str) -> tuple[str, ...]:
-    """A sentence for each state in which deadlines have passed with no event to beat them."""
+def _timeouts_ahead(snapshot: Snapshot, saga: str, passed_by: Micros) -> tuple[str, ...]:
+    """A sentence for each state in which deadlines had passed by then, with no event to beat them."""
     outline, pauses = snapshot.outline(saga), {saga: timers.pauses_of(snapshot, saga)}
     counts: Counter[tuple[str | None, str | None]] = Counter()
     for instance in timers.with_due_timers(snapshot, saga):
         apply_renames(instance, outline)
-        if instance.timer and will_time_out(instance, outline, snapshot.now, pauses):
+        if instance.timer and will_time_out(instance, outline, passed_by, pauses):
             counts[instance.state, instance.timer.detail.target] += 1
     return tuple(
         f"Past the deadline in {state}, {counted(count, 'instance')} will time out at once, "

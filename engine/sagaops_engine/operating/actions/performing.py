@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from sagaops_engine.definitions.service import Service
-from sagaops_engine.errors import LedgerLockedError
+from sagaops_engine.errors import InputError, LedgerLockedError
 from sagaops_engine.operating.actions.base import ActionResult, TargetAction, Verdict
 from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.shared.prospects import lack_of_workers
@@ -63,6 +63,8 @@ def act_on_saga(
     with session.reading() as snapshot:
         name = saga.name if isinstance(saga, Service) else name_of(saga)
         if handler.for_service and name in snapshot.services and name not in snapshot.outlines:
+            if options := handler.command_options(session.masker):
+                raise InputError(f"{options[0]} is for a saga, and {name} is a service.")
             handler = handler.for_service(action.name, action.reason)
             sagas = [each.name for each in snapshot.outlines.values() if name in each.services]
         else:
@@ -78,7 +80,8 @@ def act_on_saga(
             if refusal := handler.refusal(snapshot, name):  # Someone else may have acted meanwhile.
                 return _result(action, Verdict(target, refusal), None)
             handler.apply(snapshot, name)
-            operation_id = writing.record_operation(snapshot, session.actor, action.name, handler.stored_reason, name)
+            reason = _with_detail(handler.stored_reason, handler.audit_detail())
+            operation_id = writing.record_operation(snapshot, session.actor, action.name, reason, name)
             session.database.dialect.wake_workers(snapshot.connection)
         # A claim that began before a pause may yet lease an instance, which `--wait` must find running.
         if not (handler.frees_work or session.database.wait_for_open_claims()):
@@ -87,6 +90,11 @@ def act_on_saga(
                 "It may start steps when it wakes, so stop it."
             )
     return _result(action, Verdict(target, effect=effect, warnings=warnings, obstacle=held_up), operation_id)
+
+
+def _with_detail(reason: str | None, detail: str | None) -> str | None:
+    """For an action on a saga, whose entry is found by the bare name in its target."""
+    return f"{reason or ''} ({detail})".lstrip() if detail else reason
 
 
 def _result(action: Action, verdict: Verdict, operation_id: int | None) -> ActionResult:

@@ -42,6 +42,7 @@ class Preview:
         """Whether `run` refuses to go without a reason, as it does for the skip of a compensation."""
         self.obstacles: list[str] = []
         self._effects: Counter[str] = Counter()
+        self._particulars: str | None = None
         self._warnings: Counter[str] = Counter()
         self._refusals: Counter[str] = Counter()
         for verdicts in _rehearsals(session, action.on_targets, chosen):
@@ -71,6 +72,7 @@ class Preview:
             return
         self.targets.append(replace(verdict.target, expected=verdict.condition))
         self.needs_reason |= verdict.needs_reason
+        self._particulars = verdict.particulars
         self._effects[verdict.effect or ""] += 1
         for warning in verdict.warnings:
             self._warnings[warning] += 1
@@ -87,6 +89,8 @@ class Preview:
 
     @property
     def effects(self) -> list[tuple[str, int]]:
+        if len(self.targets) == 1 and self._particulars:
+            return [(f"{effect} {self._particulars}", 1) for effect in self._effects]
         return self._effects.most_common()
 
     @property

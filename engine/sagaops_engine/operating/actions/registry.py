@@ -6,18 +6,36 @@ from typing import Any, Final, Generic, Literal, TypeAlias, TypedDict, TypeVar, 
 from sagaops_engine.errors import InputError, suggestion
 from sagaops_engine.operating.actions.acknowledge import Acknowledge
 from sagaops_engine.operating.actions.base import BaseAction, SagaAction, TargetAction
+from sagaops_engine.operating.actions.edit import Edit
+from sagaops_engine.operating.actions.extend import Extend
 from sagaops_engine.operating.actions.pause import Pause, Unpause
 from sagaops_engine.operating.actions.replay import Replay
 from sagaops_engine.operating.actions.resolve import Resolve
+from sagaops_engine.operating.actions.restart import Restart
 from sagaops_engine.operating.actions.resume import Resume, RetryStalled
 from sagaops_engine.operating.actions.retire import Retire
 from sagaops_engine.operating.actions.rollback import Cancel, Compensate
 from sagaops_engine.operating.actions.skip import Skip
+from sagaops_engine.operating.actions.withdraw import Withdraw
 from sagaops_engine.operating.shared.wording import listed
 
 Entry = TypeVar("Entry")
 ActionName: TypeAlias = Literal[
-    "resume", "retry_stalled", "compensate", "cancel", "skip", "replay", "resolve", "ack", "pause", "unpause", "retire"
+    "resume",
+    "retry_stalled",
+    "compensate",
+    "cancel",
+    "skip",
+    "replay",
+    "resolve",
+    "ack",
+    "pause",
+    "unpause",
+    "retire",
+    "extend",
+    "edit",
+    "restart",
+    "withdraw",
 ]
 
 
@@ -35,6 +53,10 @@ class PerAction(TypedDict, Generic[Entry]):
     pause: Entry
     unpause: Entry
     retire: Entry
+    extend: Entry
+    edit: Entry
+    restart: Entry
+    withdraw: Entry
 
 
 def _complete(action: type[BaseAction]) -> type[BaseAction]:
@@ -54,6 +76,10 @@ ACTIONS: Final = PerAction[type[BaseAction]](
     pause=_complete(Pause),
     unpause=_complete(Unpause),
     retire=_complete(Retire),
+    extend=_complete(Extend),
+    edit=_complete(Edit),
+    restart=_complete(Restart),
+    withdraw=_complete(Withdraw),
 )
 
 

@@ -1,6 +1,6 @@
 """The actions `resume` and `retry_stalled`, which offer an open row to the workers again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sagaops_engine.decisions import interventions
@@ -9,11 +9,15 @@ from sagaops_engine.decisions.deploys import as_renamed
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.decisions.service_rows import awaited_service
-from sagaops_engine.operating.actions.base import Forecast
+from sagaops_engine.errors import InputError
+from sagaops_engine.operating.actions.base import Forecast, NotApplicable, Verdict
 from sagaops_engine.operating.actions.on_instances import RowAction, require_no_forced_work
 from sagaops_engine.operating.shared.command_lines import option
 from sagaops_engine.operating.shared.prospects import awaited_states
+from sagaops_engine.operating.shared.session import is_id
+from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import listed
+from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.audit_trail import OutcomeRule
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import documents
@@ -25,6 +29,8 @@ from sagaops_engine.values.times import Micros
 class Resume(RowAction):
     payload: Any = None
     """Replaces the failed row's."""
+    payload_of: int | None = None
+    """The row whose payload replaces it, such as a conflict. Its secrets need not pass through the operator."""
 
     is_final, is_retry = False, True
     outcome_rule = OutcomeRule(runs_row_again=True)
@@ -32,6 +38,19 @@ class Resume(RowAction):
 
     def __post_init__(self) -> None:
         self._stored_payload()  # One that cannot be stored is refused before any target is read.
+        if self.payload_of is not None and (self.payload is not None or not is_id(self.payload_of)):
+            raise InputError("payload_of takes a row's id, in place of a payload.")
+
+    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance, settled: Row | None) -> Verdict:
+        if self.payload_of is None:
+            return super().intervene(snapshot, target, instance, settled)
+        source = reading.bare_rows(snapshot, [self.payload_of]).get(self.payload_of)
+        if (row := self.row_meant(instance, target.row_id, settled)) is None:
+            raise NotApplicable(self.no_row)
+        if not (source and source.payload and _event_of(source) == _event_of(row)):
+            raise NotApplicable(f"Row {self.payload_of} is no {row.name} of this instance.")
+        with_payload = replace(self, payload=documents.decode(source.payload), payload_of=None)
+        return with_payload.intervene(snapshot, target, instance, settled)
 
     def _stored_payload(self) -> str | None:
         return None if self.payload is None else documents.encode(self.payload, "payload")
@@ -66,13 +85,19 @@ class Resume(RowAction):
         interventions.resume(instance, row, now, self._stored_payload())
 
     def command_options(self, masker: Masker) -> list[str]:
-        return option("--payload", masker.text(self._stored_payload()))
+        return [*option("--payload", masker.text(self._stored_payload())), *option("--payload-of", self.payload_of)]
 
     def audit_detail(self) -> str | None:
+        if self.payload_of:
+            return f"with the payload of row {self.payload_of}"
         return None if self.payload is None else "with a new payload"
 
     def option_for_one(self) -> str | None:
-        return None if self.payload is None else "payload"
+        return None if self.payload is None and self.payload_of is None else "payload"
+
+
+def _event_of(row: Row) -> tuple[str, str, str]:
+    return row.saga, row.correlation_id, row.name
 
 
 class RetryStalled(RowAction):

@@ -20,6 +20,14 @@ from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.values import documents
 
 
+class EventDraft(Struct, frozen=True):
+    """An awaited event, with as much of its payload as the ledger knows: the id."""
+
+    name: str
+    payload: dict[str, Any]
+    event_id: str | None
+
+
 class NextStep(Struct, dict=True):
     """Calling one that is `runnable` does what its command does."""
 
@@ -28,6 +36,8 @@ class NextStep(Struct, dict=True):
     action: Action | None = None
     target: Target | None = None
     runnable: bool = False
+    draft: EventDraft | None = None
+    """The event that it publishes."""
 
     @property
     def command(self) -> str:
@@ -69,12 +79,13 @@ def action_step(session: OperatorSession, text: str, action: Action, target: Tar
     return step
 
 
-def publish_step(outline: Outline, event: str, address: str, newest_row: int) -> NextStep:
+def publish_step(outline: Outline, event: str, address: str, newest_row: int, *, needs_id: bool = False) -> NextStep:
     """`address` is the instance's id, or its alias's value. Its newest row's id gives each repeat its own event_id."""
     path = outline.correlations[event].path if event in outline.correlations else outline.correlate_by
     payload: Any = address if path else {}
     for key in reversed(path.split(".") if path else ()):
         payload = {key: payload}
-    identity = ("--event-id", f"by-hand-{newest_row}") if event in outline.repeating_events else ()
+    identity = ("--event-id", f"by-hand-{newest_row}") if needs_id or event in outline.repeating_events else ()
     command = command_line("publish", event, "--data", documents.to_text(payload), *identity)
-    return NextStep(f"If {event} did happen and was never sent, publish it, with the rest of its payload.", command)
+    text = f"If {event} did happen and was never sent, publish it, with the rest of its payload."
+    return NextStep(text, command, draft=EventDraft(event, payload, identity[1] if identity else None))

@@ -3,6 +3,7 @@
 from sagaops_engine.decisions.awaiting import fitting_events
 from sagaops_engine.decisions.deploys import as_renamed
 from sagaops_engine.decisions.kinds.base import Direction
+from sagaops_engine.decisions.restarts import holds_its_name
 from sagaops_engine.decisions.rows import Discard, Kind, Row
 from sagaops_engine.definitions.model import CHILDREN
 from sagaops_engine.operating.explain.advice import publish_step
@@ -18,7 +19,7 @@ _MOST_ALIASES = 100
 
 def tell_of_missing_start(draft: Draft) -> None:
     start = draft.outline.start_event or "its start event"
-    if any(row.name == start and row.reason == Discard.SKIPPED for row in draft.rows):
+    if any(row.name == start and row.reason == Discard.SKIPPED for row in draft.rows if not row.detail.superseded_by):
         draft.say(f"It never started: {start} was skipped, and would now count as a duplicate.")
     else:
         draft.say(f"It has not started: {start} has not come for this id.")
@@ -26,7 +27,7 @@ def tell_of_missing_start(draft: Draft) -> None:
 
 
 def tell_what_it_awaits(draft: Draft) -> None:
-    used = {row.key: row for row in draft.rows}
+    used = {row.name: row for row in draft.rows if holds_its_name(row) and not row.detail.superseded_by}
     accepted = fitting_events(as_renamed(draft.instance, draft.outline), draft.outline)
     if draft.refused_leg:  # An end event would fit, but it tells of a success that did not happen.
         accepted = {event: way for event, way in accepted.items() if way is not Direction.ENDS_IN_PLACE}
@@ -82,7 +83,9 @@ def _offer_publishing(draft: Draft, event: str) -> None:
             draft.say(f"{event} finds an instance by its {rule.alias}, and no step has given this one any.")
     if address is not None:
         newest = max((row.id or 0 for row in draft.rows), default=0)
-        draft.steps.append(publish_step(draft.outline, event, address, newest))
+        # With no event_id, it could be taken for a redelivery to the earlier run.
+        came_before = any(row.name == event and row.detail.superseded_by for row in draft.rows)
+        draft.steps.append(publish_step(draft.outline, event, address, newest, needs_id=came_before))
 
 
 def _scheduled_rows(draft: Draft) -> list[Row]:

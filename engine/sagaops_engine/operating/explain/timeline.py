@@ -12,6 +12,7 @@ from sagaops_engine.decisions.rows import Discard, Kind, Row, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, RESERVED_STATES, DefinitionKind
 from sagaops_engine.operating.actions.registry import recorded_as
 from sagaops_engine.operating.explain.rollbacks import run_starts, was_abandoned
+from sagaops_engine.operating.shared.context_changes import context_changes
 from sagaops_engine.operating.shared.prospects import awaited_by
 from sagaops_engine.operating.shared.row_text import (
     name_in_words,
@@ -104,7 +105,8 @@ def _run_boundaries(snapshot: Snapshot, key: tuple[str, str], rows: Iterable[Row
 
 def _operator_moment(snapshot: Snapshot, item: Any, row: Row | None) -> Moment:
     action = item.action.replace("_", "-")
-    text = f"{item.actor} ran {action}{f' on {name_in_words(row)}' if row and row.kind != Kind.REQUEST else ''}"
+    on_row = f" on {name_in_words(row)}" if row and row.kind not in (Kind.REQUEST, Kind.EDIT) else ""
+    text = f"{item.actor} ran {action}{on_row}"
     text += f": {snapshot.masker.free_text(item.reason)}" if item.reason else ""
     text += f" (not taken: {snapshot.masker.free_text(item.refusal)})" if item.refusal else ""
     return Moment(at=to_datetime(item.at), kind="operator", name=action, text=text, row_id=item.row_id)
@@ -162,6 +164,12 @@ class _RowMoments:
         row = self._row
         if row.kind == Kind.TIMER:
             return "the deadline passed"
+        if row.kind == Kind.EDIT:
+            contexts = self._snapshot.masker.decode(row.payload)
+            changes = context_changes(contexts["before"], contexts["after"])
+            return f"the context was edited: {'; '.join(changes) or 'a masked value or a type'}"
+        if row.detail.replayed:
+            return f"{self._title} was replayed"
         if row.kind == Kind.CATCH_UP:
             return "a deploy or a skip had left it with nothing to wait for"
         if row.kind == Kind.NOTICE:

@@ -7,6 +7,7 @@ from sagaops_engine.decisions.deploys import as_renamed
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.kinds import fit_of
 from sagaops_engine.decisions.missing import Part
+from sagaops_engine.decisions.restarts import RESTART
 from sagaops_engine.decisions.rows import REFUSED_LEG, Discard, Kind, Row, Status
 from sagaops_engine.decisions.service_rows import awaited_service
 from sagaops_engine.decisions.timing import Fit
@@ -14,6 +15,7 @@ from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
 from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.explain.advice import Explanation, NextStep, action_step
 from sagaops_engine.operating.explain.awaited import tell_of_missing_start, tell_of_schedule, tell_what_it_awaits
+from sagaops_engine.operating.explain.conflicting import offer_conflicting_payloads
 from sagaops_engine.operating.explain.depth_refusals import depth_refusals
 from sagaops_engine.operating.explain.draft import MOST_ROWS, Draft
 from sagaops_engine.operating.explain.families import count_children
@@ -76,6 +78,10 @@ class _Explainer(Draft):
             self.say(f"It was rolled back, and finished as {self.state} at {self.at(at)}.")
         else:
             self.say(f"It finished as {self.state} at {self.at(at)}.")
+        if (request := self.instance.request) and request.name == RESTART:
+            self.say("A request to restart it is queued.")
+            self._workers()
+            return
         fates: dict[str, list[str]] = {}
         for row in self.instance.open_rows:
             fates.setdefault(self._fate_after_end(row), []).append(name_in_words(row))
@@ -165,6 +171,7 @@ class _Explainer(Draft):
         after = f" after {counted(row.attempts, 'attempt')}" if row.attempts else ""
         self.say(f"It is suspended {self.where}: {row.name} failed{after} with {last_error(row)}")
         self.say(f"The last try was at {self.at(row.detail.tries[-1].at)}. Its failure group is {row.failure}.")
+        offer_conflicting_payloads(self, row)
         if not row.detail.unroutable and row.kind != Kind.TIMER:  # These two carry their fault, so no deploy fixes it.
             self.offer(f"Once the cause is mended, run {row.name} again.", "resume")
         if row.kind == Kind.COMPENSATION:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from sagaops_engine.decisions.restarts import holds_its_name
 from sagaops_engine.decisions.rows import Discard, Row
 from sagaops_engine.operating.queries.records import LedgerRow
 from sagaops_engine.store.operating import reading
@@ -55,8 +56,9 @@ def _distance(conflict: Row, earlier: Row) -> tuple[bool, ...]:
 
     No row has that key if the step has since begun or ceased to repeat. The event_id or the payload tells then.
     """
-    has_key = digest(earlier.key) in conflict.key.split(SEPARATOR)
-    return not has_key, earlier.event_id != conflict.event_id, earlier.payload != conflict.payload
+    has_key = digest(earlier.name if holds_its_name(earlier) else earlier.key) in conflict.key.split(SEPARATOR)
+    other_id = earlier.event_id != conflict.event_id
+    return not has_key, other_id, bool(earlier.detail.superseded_by), earlier.payload != conflict.payload
 
 
 def _differences(path: str, first: Any, second: Any) -> Iterator[Difference]:

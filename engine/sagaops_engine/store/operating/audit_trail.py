@@ -4,9 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, Final, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, case, exists, false, func, literal, select, true
+from sqlalchemy import ColumnElement, Select, case, false, func, literal, select, true
 
 from sagaops_engine.decisions.rows import Kind, Status
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING
+from sagaops_engine.store.batches import Lookup
+from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -26,6 +29,7 @@ class Ending:
     TOO_LATE: Final = "too_late"
     OVERTAKEN: Final = "overtaken"
     """A rollback or another operator closed the row before it ran."""
+    WITHDRAWN: Final = "withdrawn"
     INELIGIBLE: Final = "ineligible"
 
 
@@ -38,6 +42,8 @@ class OutcomeRule(NamedTuple):
     refusal_is_failure: bool = False
     if_discarded: str | None = Ending.OVERTAKEN
     """The ending if the row was discarded. None for an action that itself discards it."""
+    follows_run: bool = False
+    """Whether it began a run, whose outcome is known once that has nothing due, and is a failure if it rolls back."""
 
 
 class AuditFilter(NamedTuple):
@@ -115,36 +121,76 @@ def actions_on(snapshot: Snapshot, saga: str, correlation_id: str) -> Sequence[A
     return snapshot.all(query.where(operations.c.id == items.c.operation_id).order_by(items.c.id))
 
 
-def _behind(*tests: Test) -> Select[Any]:
-    """The open rows that were there when the row that was acted on settled."""
+def action_of(snapshot: Snapshot, operation_id: int) -> str | None:
+    action: str | None = snapshot.scalar(select(operations.c.action).where(operations.c.id == operation_id))
+    return action
+
+
+def taken_rows(snapshot: Snapshot, operation_id: int) -> Sequence[tuple[str, str, int]]:
+    """The saga, correlation id and id of each row that an operation was taken on."""
+    tests = (items.c.operation_id == operation_id, items.c.refusal.is_(None), items.c.row_id.is_not(None))
+    return snapshot.all(select(*items.c["saga", "correlation_id", "row_id"]).where(*tests).order_by(items.c.id))
+
+
+def _taken_by_instance(database: Database) -> Lookup:
+    return Lookup(database, items, ("saga", "correlation_id"), ("id", "row_id", "operation_id"), "t.refusal IS NULL")
+
+
+def operations_on_rows(snapshot: Snapshot, keys: Sequence[tuple[str, str]]) -> dict[int | None, list[int]]:
+    """For each row of some instances, the operations that were taken on it, in order."""
+    found: dict[int | None, list[int]] = {}
+    for _, row_id, operation_id in sorted(
+        snapshot.database.cached(_taken_by_instance)(snapshot.connection, [*{*keys}])
+    ):
+        found.setdefault(row_id, []).append(operation_id)
+    return found
+
+
+def _of_same_instance(*tests: Test) -> ColumnElement[int]:
     same = (_other.c.correlation_id == _row.c.correlation_id, _other.c.saga == _row.c.saga)
-    earlier = (_other.c.settled_at.is_(None), _other.c.recorded_at <= _row.c.settled_at)
-    return select(_other.c.id).where(*same, *earlier, *tests).limit(1).correlate(_row)
+    return select(_other.c.id).where(*same, *tests).limit(1).correlate(_row).scalar_subquery()
 
 
-_FAILING_BEHIND = _behind(unindexed(_other.c.failure).is_not(None)).scalar_subquery()
+def _behind(rule: OutcomeRule, *tests: Test) -> ColumnElement[int]:
+    """One of the open rows that were there when the row that was acted on settled, or of all in the run it began."""
+    earlier = true() if rule.follows_run else _other.c.recorded_at <= _row.c.settled_at
+    return _of_same_instance(_other.c.settled_at.is_(None), earlier, *tests)
+
+
+def _failing_behind(rule: OutcomeRule) -> ColumnElement[int]:
+    return _behind(rule, unindexed(_other.c.failure).is_not(None))
+
+
+def _next_action() -> ColumnElement[str]:
+    """The name of the next action that was taken on the same row."""
+    later = items.alias()
+    same_row = (later.c[name] == items.c[name] for name in ("saga", "correlation_id", "row_id"))
+    its_action = select(operations.c.action).where(operations.c.id == later.c.operation_id).scalar_subquery()
+    following = (
+        select(its_action).select_from(later).where(*same_row, later.c.id > items.c.id, later.c.refusal.is_(None))
+    )
+    return following.order_by(unindexed(later.c.id)).limit(1).correlate(items).scalar_subquery()
 
 
 def _ending(snapshot: Snapshot, rule: OutcomeRule) -> ColumnElement[str]:
-    later, is_open = items.alias(), _row.c.settled_at.is_(None)
-    acted_on_again = exists().where(
-        *(later.c[name] == items.c[name] for name in ("saga", "correlation_id", "row_id")),
-        later.c.id > items.c.id,
-        later.c.refusal.is_(None),
-    )
+    is_open, next_action = _row.c.settled_at.is_(None), _next_action()
+    began_rollback = _other.c.target.in_((COMPENSATING, COMPENSATED, CANCELLED))
+    rolled_back_again = _of_same_instance(_other.c.sequence > _row.c.sequence, began_rollback).is_not(None)
     is_parked, is_discarded = _row.c.due_at.is_(None), _row.c.status == Status.DISCARDED
-    due_behind = _behind(unindexed(_other.c.due_at) <= snapshot.now, _other.c.kind != Kind.TIMER).scalar_subquery()
+    due_behind = _behind(rule, unindexed(_other.c.due_at) <= snapshot.now, _other.c.kind != Kind.TIMER)
     needs_no_worker = {"always": false(), "never": true(), "for_compensation": _row.c.kind != Kind.COMPENSATION}
     unsuccessful = (Status.FAILED, Status.REFUSED) if rule.refusal_is_failure else (Status.FAILED,)
     rules: list[tuple[Test, str]] = [
         (items.c.refusal.is_not(None), Ending.INELIGIBLE),
+        (next_action == "withdraw", Ending.WITHDRAWN),
         (_row.c.id.is_(None) | (_row.c.saga == "") | needs_no_worker[rule.needs_worker], Ending.DONE),
-        (acted_on_again if rule.runs_row_again else false(), Ending.FAILED),
+        (next_action.is_not(None) if rule.runs_row_again else false(), Ending.FAILED),
+        (rolled_back_again if rule.follows_run else false(), Ending.FAILED),
         (is_open & _row.c.failure.is_not(None) & (is_parked | (_row.c.due_at > items.c.at)), Ending.FAILED),
         (is_open & is_parked & _row.c.stalls_at.is_not(None), Ending.STALLED),
         (is_open, Ending.PENDING),
         *([(is_discarded, rule.if_discarded)] if rule.if_discarded else []),
-        (_row.c.status.in_(unsuccessful) | _FAILING_BEHIND.is_not(None), Ending.FAILED),
+        (_row.c.status.in_(unsuccessful) | _failing_behind(rule).is_not(None), Ending.FAILED),
         (due_behind.is_not(None), Ending.PENDING),
     ]
     return case(*((test, literal(ending)) for test, ending in rules), else_=literal(Ending.DONE))
@@ -157,7 +203,7 @@ def _with_endings(snapshot: Snapshot, rule: OutcomeRule, *columns: Any) -> Selec
 
 def endings(snapshot: Snapshot, operation_id: int, rule: OutcomeRule, after: int, limit: int) -> Sequence[Any]:
     """Each item with its `ending`, and the id of the row that says most about that: `telling`."""
-    query = _with_endings(snapshot, rule, items, func.coalesce(_FAILING_BEHIND, _row.c.id).label("telling"))
+    query = _with_endings(snapshot, rule, items, func.coalesce(_failing_behind(rule), _row.c.id).label("telling"))
     query = query.where(items.c.operation_id == operation_id, items.c.id > after)
     return snapshot.all(query.order_by(items.c.id).limit(limit))
 

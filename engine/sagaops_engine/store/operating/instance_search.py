@@ -25,6 +25,7 @@ from sagaops_engine.store.operating.searching import (
     Search,
     Term,
     Test,
+    compare,
     elapsed,
     mentions,
     with_id,
@@ -66,6 +67,8 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
             return _with_failing_row(snapshot, unindexed(ledger.c.failure) == value, value)
         case "error":
             return _with_failing_row(snapshot, mentions(snapshot, ledger.c.error, value))
+        case "deadline":
+            return _with_deadline(term.comparison, snapshot.now + value)
         case "reason":
             return Condition(mentions(snapshot, instances.c.reason, value))
         case "event":
@@ -91,6 +94,8 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
         case "running":
             due = ledger.c.saga.in_(snapshot.workflows) & (ledger.c.due_at <= snapshot.now)  # A running row stays due.
             return Condition(instances.c.running_key.is_not(None), lambda: [Lane(_owns(snapshot, due))], 8)
+        case "overdue":
+            return _with_deadline("<=", snapshot.now)
         case "stranded":
             return Condition(or_(false(), *(_stranded(snapshot, saga) for saga in snapshot.workflows)))
     return Condition(
@@ -100,9 +105,13 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
             "unstarted": _state.is_(None),
             "rolling_back": _state == COMPENSATING,
             "rolled_back": _state.in_((COMPENSATED, CANCELLED)),
-            "overdue": instances.c.deadline <= snapshot.now,
         }[condition]
     )
+
+
+def _with_deadline(comparison: str, time: int) -> Condition:
+    lane = Lane(compare(instances.c.deadline, comparison, time))
+    return Condition(compare(unindexed(instances.c.deadline), comparison, time), lambda: [lane], 7)
 
 
 def _in_trouble(trouble: str) -> Lane:

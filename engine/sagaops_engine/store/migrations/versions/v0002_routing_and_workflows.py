@@ -70,6 +70,7 @@ def upgrade(op: Operations, schema: str | None) -> None:
         schema=schema,
     )
 
+    index("instances", "deadline", "deadline id", "deadline IS NOT NULL")
     add("instances", sa.BigInteger, "root_id")
     alias_key = [sa.Column(name, Name, primary_key=True) for name in ("value", "saga", "name")]
     op.create_table("sagaops_aliases", *alias_key, sa.Column("correlation_id", Name), schema=schema)

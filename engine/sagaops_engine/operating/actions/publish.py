@@ -1,0 +1,124 @@
+"""Publishing by hand. It routes by the stored definitions, and writes its audit entry in the same transaction."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from sagaops_engine.decisions.publications import Publication
+from sagaops_engine.decisions.recipients import published
+from sagaops_engine.decisions.routing import rows_for
+from sagaops_engine.definitions.catalog import Catalog
+from sagaops_engine.errors import InputError, suggestion
+from sagaops_engine.operating.shared.command_lines import CommandLine, command_line, option
+from sagaops_engine.operating.shared.prospects import obstacle
+from sagaops_engine.operating.shared.session import OperatorSession
+from sagaops_engine.store import publishing, versions
+from sagaops_engine.store.operating import stored_rows, writing
+from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.store.publishing import Delivered, Receipt, receipts_of
+from sagaops_engine.values import headers as header_values
+from sagaops_engine.values.text import storable
+
+_NO_CODE = Catalog()
+_CONFLICT = "An event with the same name and id came first, with another payload or event_id. The first one counts."
+
+
+class PublishResult(Struct, frozen=True):
+    """True if some consumer accepted the event."""
+
+    event: str
+    receipts: list[Receipt]
+    warnings: tuple[str, ...]
+    obstacles: tuple[str, ...]
+    """Why no live worker can take it."""
+    command_line: CommandLine
+    operation_id: int | None = None
+    """Its entry in the audit trail. A dry run has none."""
+
+    def __bool__(self) -> bool:
+        return any(receipt.outcome == "accepted" for receipt in self.receipts)
+
+
+class EventChecker:
+    """Checks events against the consumers that there were when it was made, without the database."""
+
+    def __init__(self, session: OperatorSession) -> None:
+        self._session = session
+        with session.reading() as snapshot:
+            self._routes = versions.current_routes(snapshot.database, snapshot.connection)
+        self.handled = dict.fromkeys(
+            (*self._routes.consumers, *(session.catalog.recipients if session.catalog else ()))
+        )
+        """The names of the events that have a consumer."""
+
+    def recipients(self, event: str, payload: object, event_id: object = None, headers: object = None) -> list[str]:
+        """Raises what publishing would for bad input."""
+        rows = rows_for(self._routes, _publication(self._session, event, payload, event_id, headers))
+        return [row.saga for row in rows if row.reason is None]
+
+
+def _publication(
+    session: OperatorSession, event: str, payload: object, event_id: object, headers: object
+) -> Publication:
+    publication = published(session.catalog or _NO_CODE, event, payload, event_id)
+    if headers is not None:
+        publication.headers = header_values.encode(header_values.checked(headers))
+    return publication
+
+
+def publish_by_hand(
+    session: OperatorSession,
+    event: str,
+    payload: object,
+    event_id: object,
+    headers: object,
+    reason: str | None,
+    dry_run: bool,
+) -> PublishResult:
+    if not isinstance(reason, str | None):
+        raise InputError(f"A reason is text, not {type(reason).__name__}.")
+    publication, operation_id = _publication(session, event, payload, event_id, headers), None
+    with session.reading() if dry_run else session.writing() as snapshot:
+        database, connection = snapshot.database, snapshot.connection
+        routes = versions.current_routes(database, connection)
+        if dry_run:
+            delivered = publishing.foresee(database, connection, rows_for(routes, publication))
+        else:
+            (delivered,) = publishing.publish(database, connection, [publication], snapshot.now)
+            operation_id = _record(session, snapshot, publication, delivered, reason)
+        receipts = receipts_of([delivered])
+        takers = dict.fromkeys(receipt.saga for receipt in receipts if receipt.outcome != "conflict")
+        obstacles = tuple(dict.fromkeys(filter(None, (obstacle(snapshot, saga) for saga in takers))))
+        warnings = tuple(_warnings(snapshot, publication, delivered))
+    options = (*option("--event-id", publication.event_id), *option("--reason", reason or None))
+    line = command_line("publish", event, *option("--data", session.masker.text(publication.payload)), *options)
+    return PublishResult(publication.name, receipts, warnings, obstacles, line, operation_id)
+
+
+def _record(
+    session: OperatorSession, snapshot: Snapshot, publication: Publication, delivered: Delivered, reason: str | None
+) -> int:
+    rows = [(row, outcome) for row, outcome in delivered if row.reason is None]
+    whom = ", ".join(f"{row.saga} {row.correlation_id}".strip() for row, _ in rows)
+    description, stored_reason = storable(f"{publication.name} to {whom or 'nobody'}"), reason and storable(reason)
+    operation_id = writing.record_operation(snapshot, session.actor, "publish", stored_reason or None, description)
+    items = [
+        (row.saga, row.correlation_id, stored_rows.id_of_event(snapshot, row), None)
+        if outcome == "accepted"
+        else (row.saga, row.correlation_id, None, f"It was a {outcome}.")
+        for row, outcome in rows
+    ]
+    writing.record_items(snapshot, operation_id, items)
+    return operation_id
+
+
+def _warnings(snapshot: Snapshot, publication: Publication, delivered: Delivered) -> Iterator[str]:
+    name = publication.name
+    if not any(row.saga for row, _ in delivered):
+        heard = {event for outline in snapshot.outlines.values() for event in outline.steps_for}
+        yield f"Nothing handles {name}. It is kept as unrouted. {suggestion(name, sorted(heard))}".strip()
+    elif all(row.reason for row, _ in delivered):
+        yield f"{name} carries no id that its recipients look for, so it is kept as ignored."
+    if any(outcome == "conflict" for _, outcome in delivered):
+        yield _CONFLICT
+    yield from (row.detail.unroutable for row, _ in delivered if row.detail.unroutable)

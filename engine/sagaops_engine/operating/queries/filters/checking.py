@@ -31,6 +31,7 @@ FIELDS: Final[dict[Subject, dict[str, str]]] = {
         "age": "time since it began",
         "entered": "time since it entered its state",
         "finished": "time since it finished",
+        "deadline": "time until its deadline",
         "failure": "a failure group's id",
         "error": "text in its current error",
         "reason": "text in the reason for its rollback",
@@ -72,6 +73,7 @@ CHOICES: Final[dict[tuple[Subject, str], tuple[str, ...]]] = {
         "compensation",
         "timer",
         "request",
+        "edit",
         "entry",
         "scheduled",
         "children",
@@ -80,7 +82,7 @@ CHOICES: Final[dict[tuple[Subject, str], tuple[str, ...]]] = {
     ),
     ("rows", "attention"): tuple(ATTENTION_REASONS),
 }
-DURATIONS: Final = ("idle", "age", "entered", "finished")
+DURATIONS: Final = ("idle", "age", "entered", "finished", "deadline")
 DOCUMENTS: Final = ("context", "payload")
 
 _PATH_STEP = r"\.([^.\[\]\\\x00-\x1f]+)|\[([0-9]{1,6})\]"

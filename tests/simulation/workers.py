@@ -33,9 +33,14 @@ class WitnessedSession(WorkerSession):
         with self.world.acting(self.id, "commit", leases), super().committing(results, **options) as parts:
             yield parts
 
+    @contextmanager
+    def leaving(self):
+        with self.world.acting(self.id, "leave"), super().leaving() as connection:
+            yield connection
+
     def sign_off(self):
-        with suppress(LedgerUnavailableError), self.world.acting(self.id, "leave"), self.database.write() as connection:
-            registry.deregister(connection, self.id)
+        with suppress(LedgerUnavailableError), self.leaving():
+            pass
 
 
 class WitnessedExecutor(JobExecutor):

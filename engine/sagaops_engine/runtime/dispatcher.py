@@ -33,7 +33,7 @@ from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.settings import Settings
-from sagaops_engine.store import cascades, deliveries, loading, registry
+from sagaops_engine.store import cascades, deliveries, loading
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.dialects import LOCK_TIMEOUT
 from sagaops_engine.store.saving import save
@@ -156,10 +156,8 @@ class _DispatchRun:
 
     def _read_rows_and_leave(self) -> list[Row]:
         """Most commands have no reactions, so the caller's record goes in the round trip that finds that out."""
-        with self._database.write() as connection:
+        with self._session.leaving() as connection:
             wait_for_rows = cascades.send_for_rows(self._database, connection, self._row.cascade_id or "")
-            registry.send_deregistration(self._database, connection, self._session.id)
-        self._session.has_left = True
         return wait_for_rows()
 
     def _offer_again(self, connection: Connection) -> None:

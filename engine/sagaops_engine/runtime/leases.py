@@ -122,8 +122,8 @@ def heartbeat(
         while is_busy():
             time.sleep(min(beat(), 0.1))
         if has_beaten or not session.has_left:
-            with suppress(LedgerError), database.write() as connection:
-                registry.deregister(connection, session.id)
+            with suppress(LedgerError), session.leaving():
+                pass
 
     thread = threading.Thread(target=keep_beating, name="sagaops-heartbeat", daemon=True)
     thread.start()

@@ -6,7 +6,7 @@ import random
 import socket
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -22,7 +22,6 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.occurrences import step_time
 from sagaops_engine.decisions.outcomes import Done, NotStarted, Plans
 from sagaops_engine.decisions.parking import park_crowd
-from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.decisions.service_rows import report_of
 from sagaops_engine.decisions.settling import settle
@@ -30,22 +29,24 @@ from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.errors import LedgerDeadlockError, LedgerUnavailableError
-from sagaops_engine.runtime.fairness import FairShare, Room
+from sagaops_engine.runtime.fairness import Room
 from sagaops_engine.runtime.jobs import Job, Result, job_for
 from sagaops_engine.runtime.memory import MemoryBudget
 from sagaops_engine.runtime.reporting import Reporter
+from sagaops_engine.runtime.work_finder import WorkFinder
 from sagaops_engine.settings import Settings
-from sagaops_engine.store import addressing, aliases, children, claims, loading, queues, registry, tallies, versions
+from sagaops_engine.store import addressing, aliases, children, loading, registry, tallies, versions
 from sagaops_engine.store.catching_up import hand_over
 from sagaops_engine.store.conditions import Conditions, read_conditions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import replace_unaddressed
 from sagaops_engine.store.dispatching import send_leased
+from sagaops_engine.store.queues import Taker
 from sagaops_engine.store.saving import save
 from sagaops_engine.store.services import add_reports
 from sagaops_engine.store.unloaded import LedgerUnloaded
 from sagaops_engine.values.text import storable
-from sagaops_engine.values.times import SECOND, Micros, to_micros
+from sagaops_engine.values.times import Micros, to_micros
 
 _WITHDRAWN = NotStarted()
 _CLAIM_TRIES = 4
@@ -88,16 +89,12 @@ class WorkerSession:
         self.rivals = 0
         """How many other workers run the same definitions, as of the last heartbeat."""
         self.has_left = False
-        """Set by a caller that has deleted the worker's record itself. A claim stores that again."""
+        """Whether `leaving` has deleted the worker's record. A claim stores that again."""
         self._shard = self._random.getrandbits(16) % tallies.SHARDS
         self._local_shards, self._of_this_thread = itertools.count(self._shard), threading.local()
-        starts = {(name, catalog.definitions[name].start_event or "") for name in self.fingerprints}
-        self._fair_share, self._local_fair_share = FairShare(starts), FairShare(starts)
         self.memory = MemoryBudget()
-        self._local_sagas: set[str] = set()
-        """The definitions that have been seen to run `local` commands."""
-        self._routes: Routes | None = None
-        self._signatures: dict[str, str] = {}
+        taker = Taker(self.id, {}, cascade_id)
+        self._finder = WorkFinder(database, catalog, self.fingerprints, taker, self.memory)
         self._clock_offset: Micros = 0
         self._unconfirmed: list[tuple[int, list[loading.InstanceKey]]] = []
 
@@ -110,13 +107,14 @@ class WorkerSession:
 
     @property
     def runs_local_commands(self) -> bool:
-        return bool(self._local_sagas)
+        return bool(self._finder.local_sagas)
 
     def renew_if_forked(self) -> None:
         """Children that shared an id would keep each other's leases alive."""
         if self._pid != os.getpid():
             self._random.seed()
             self._take_identity(self.registration.concurrency)
+            self._finder.taker = self._finder.taker._replace(worker=self.id)
 
     def claim(
         self, limit: int | Room, first: Callable[[Connection], None] | None = None, *, offered: Row | None = None
@@ -152,13 +150,13 @@ class WorkerSession:
         with self.leasing() as (connection, lease):
             if first:
                 first(connection)
-            conditions, first_due = self._look(connection, leased_too=True)
+            conditions, first_due = self._finder.look(connection, leased_too=True)
             env = self._registered_environment(connection, conditions)
             addressed, backlogged = self._address(connection, env) if conditions.has_unaddressed else (0, ())
             if addressed:
-                first_due = self._send_for_queues(connection, leased_too=True)()
+                first_due = self._finder.send_for_queues(connection, leased_too=True)()
             due = {queue: at for queue, at in first_due.items() if at <= env.now and queue.saga not in backlogged}
-            batch, may_be_more = self._lock_due(connection, due, env.now, limit) if due else ([], False)
+            batch, may_be_more = self._finder.lock_due(connection, due, env.now, limit) if due else ([], False)
             jobs = lease(batch, env, True)
         return Claim(jobs, bool(batch or addressed), may_be_more or bool(backlogged))
 
@@ -247,13 +245,7 @@ class WorkerSession:
 
         With `room`, only the work counts for which there is some.
         """
-        with self.database.autocommit() as connection:
-            conditions, first_due = self._look(connection, leased_too=leased_too)
-        if room:
-            first_due = {
-                q: at for q, at in first_due.items() if (room.local if q.saga in self._local_sagas else room.steps)
-            }
-        return (min(first_due.values()) - conditions.now) / SECOND if first_due else None
+        return self._finder.seconds_until_due(leased_too=leased_too, room=room)
 
     def park_crowds(self, jobs: Sequence[Job]) -> None:
         """Parks the events that have piled up behind running jobs, over each of which every claim would step.
@@ -271,6 +263,14 @@ class WorkerSession:
                 if running and instance.lease_token == by_key[instance.saga, instance.correlation_id].lease_token:
                     park_crowd(instance, running)
                     save(self.database, connection, [instance], self.database.now(connection), self._shard)
+
+    @contextmanager
+    def leaving(self) -> Iterator[Connection]:
+        """A transaction that deletes the worker's record, which frees whatever it still holds."""
+        with self.database.write() as connection:
+            yield connection
+            registry.send_deregistration(self.database, connection, self.id)
+        self.has_left = True
 
     def announce(self) -> None:
         """Stores its definitions as the current ones."""
@@ -294,30 +294,6 @@ class WorkerSession:
         """By the ledger's clock. Where that is the server's, this goes on from its last reading."""
         return self.database.given_time() or time.monotonic_ns() // 1000 + self._clock_offset
 
-    def _look(self, connection: Connection, *, leased_too: bool) -> tuple[Conditions, dict[queues.Queue, Micros]]:
-        """Reads the ledger's conditions, and when each queue's first row is due, in one round trip."""
-        signatures = self._signatures
-        wait_for_queues = self._send_for_queues(connection, leased_too=leased_too)
-        conditions = read_conditions(self.database, connection, self.id)
-        self._follow_routes(connection, conditions)
-        if self._signatures != signatures:  # A deploy has changed what this code passes over.
-            wait_for_queues = self._send_for_queues(connection, leased_too=leased_too)
-        return conditions, wait_for_queues()
-
-    def _send_for_queues(self, connection: Connection, *, leased_too: bool) -> Callable[[], dict[queues.Queue, Micros]]:
-        return queues.send_for_queues(self.database, connection, self._taker, leased_too=leased_too)
-
-    @property
-    def _taker(self) -> queues.Taker:
-        return queues.Taker(self.id, self._signatures, self._cascade_id)
-
-    def _follow_routes(self, connection: Connection, conditions: Conditions) -> Routes:
-        routes = versions.known_routes(self.database, connection, conditions.routing_stamp)
-        if routes is not self._routes:
-            self._signatures = {name: routes.signature(name, each) for name, each in self.fingerprints.items()}
-            self._routes = routes
-        return routes
-
     def _registered_environment(self, connection: Connection, conditions: Conditions) -> Environment:
         """A lease is void unless its worker has a row."""
         if not conditions.is_registered:
@@ -325,7 +301,7 @@ class WorkerSession:
         return self._environment(connection, conditions)
 
     def _environment(self, connection: Connection, conditions: Conditions) -> Environment:
-        now, routes, draw = conditions.now, self._follow_routes(connection, conditions), self._random.random
+        now, routes, draw = conditions.now, self._finder.follow_routes(connection, conditions), self._random.random
         self._clock_offset = now - time.monotonic_ns() // 1000
         unloaded, pauses = LedgerUnloaded(self.database, connection), conditions.pauses
         return Environment(now, self.catalog, self.settings, self.id, draw, routes, unloaded, pauses, self._cascade_id)
@@ -335,47 +311,23 @@ class WorkerSession:
 
         Returns how many it looked at, and the sagas that have more, whose other rows must not overtake them.
         """
-        database = self.database
-        taken = addressing.take(database, connection, self._signatures)
+        database, signatures = self.database, self._finder.taker.signatures
+        taken = addressing.take(database, connection, signatures)
         env.alias_holders = aliases.lock(database, connection, [key for row, _ in taken if (key := awaited_alias(row))])
         replacements, waiting = address(taken, env)
         replace_unaddressed(database, connection, replacements, env.now)
         addressing.save_waiting(database, connection, waiting)
-        backlogged, env.unaddressed = addressing.sagas_left(database, connection, self._signatures, env.now)
+        backlogged, env.unaddressed = addressing.sagas_left(database, connection, signatures, env.now)
         return len(taken), backlogged
-
-    def _lock_due(
-        self, connection: Connection, due: Mapping[queues.Queue, Micros], now: Micros, limit: int | Room
-    ) -> tuple[list[Instance], bool]:
-        """The instances that it could lock, with their open rows, and whether more may be due."""
-        if isinstance(limit, Room):
-            local = {queue: at for queue, at in due.items() if queue.saga in self._local_sagas}
-            others = {queue: at for queue, at in due.items() if queue not in local}
-            shares = [(self._fair_share, others, limit.steps), (self._local_fair_share, local, limit.local)]
-        else:
-            shares = [(self._fair_share, dict(due), limit)]
-        found: list[claims.Found] = []
-        may_be_more = False
-        for fair_share, its_queues, wanted in shares:
-            room = min(wanted, self.memory.claim_limit)
-            if self._cascade_id is not None:
-                found += claims.lock_in_cascade(self.database, connection, self._taker, now, room)
-                may_be_more = len(found) == room
-            elif its_queues and room:
-                plan = fair_share.plan(its_queues, room)
-                rows = claims.lock_in_queues(self.database, connection, self._taker, plan, now, room)
-                may_be_more |= fair_share.note(plan, rows, room)
-                found += rows
-
-        def new_instance(key: loading.InstanceKey) -> Instance:
-            return Instance(*key, self.catalog.definitions[key[0]].kind, active_at=now)
-
-        batch = claims.load_locked(self.database, connection, self.memory.affordable(found), new_instance)
-        return batch, may_be_more or self.memory.has_left_some
 
     def _write(
         self, connection: Connection, results: Sequence[Result], for_user_code: bool
     ) -> tuple[list[Job], list[Row]]:
+        """The commit itself. One round trip locks the instances, and a second writes them, with the COMMIT.
+
+        Returns the jobs that follow, and the rows to report once all this is on disk.
+        """
+        # Once locked, no claim can take an instance over and no operator can change it, so the checks below hold.
         wait_for_leases = loading.send_for_leases(self.database, connection, {r.job.instance.id or 0 for r in results})
         # After the locks, so that the time is not older than anything that the instances have been through.
         conditions = read_conditions(self.database, connection, self.id)
@@ -386,12 +338,13 @@ class WorkerSession:
         for result in results:
             instance_id = result.job.instance.id or 0
             lease_token, version = leases.get(instance_id, (None, None))
-            if lease_token != result.job.lease_token:
+            if lease_token != result.job.lease_token:  # Another worker has taken it over, and runs the row again.
                 self.reporter.lease_lost(result.job.row)
                 if for_user_code:
                     raise LeaseLost
                 continue
             by_id[instance_id] = result
+            # The copy in memory will do, unless an operator has changed the instance or a failed commit has spoilt it.
             if version == result.job.version:
                 current.append(result.job.instance)
             else:
@@ -405,6 +358,7 @@ class WorkerSession:
         ]
         env.alias_holders = aliases.lock(self.database, connection, bound)
         jobs = []
+        # A timer may fire only if the rows were read just now, since an event may have come in time during the step.
         # An event that has no id yet may be for any of these instances, so their timers are left to the next claim.
         # So they are after a local command, whose transaction may not see the events that came while it ran.
         for all_seen, instances in ((False, current), (not (conditions.has_unaddressed or for_user_code), reloaded)):
@@ -422,9 +376,10 @@ class WorkerSession:
         return tallies.local_shard(self._of_this_thread.shard)
 
     def _apply(self, instance: Instance, result: Result, env: Environment, all_seen: bool) -> Job | None:
+        """Settles the job's row in memory, and gives the instance's next job if this worker keeps the lease."""
         job, outcome = result.job, result.outcome
         row = job.row if instance is job.instance else next((r for r in instance.open_rows if r.id == job.row.id), None)
-        # Otherwise an earlier try at this commit did go through.
+        # If the row is gone or its count has moved, an earlier try at this commit went through unacknowledged.
         if row and row.attempts == job.attempts:
             settle(instance, job.definition, row, outcome, env)
             if job.seconds is not None:
@@ -437,7 +392,7 @@ class WorkerSession:
         gives_back = gives_back or bool(instance.changes.aliases or instance.changes.child_starts)
         report = job.permit and report_of(job.permit, row or job.row, outcome, env.now)
         following = self._go_on(instance, job.definition, env, all_seen and not gives_back, gives_back)
-        if following and about_to and following.row is row:
+        if following and about_to and following.row is row:  # Its start is now on disk, so it may run.
             row.status, following.needs_start_mark = Status.RUNNING, False
             instance.touch(row)
         elif job.permit and report:
@@ -455,7 +410,7 @@ class WorkerSession:
         job = job_for(instance, row, definition, self.catalog, self.now)
         self.memory.hold(job)
         if job.is_local:
-            self._local_sagas.add(instance.saga)
+            self._finder.local_sagas.add(instance.saga)
         if env.permits:
             job.permit = env.permits.get(row.id)
         return job

@@ -16,6 +16,7 @@ from sqlalchemy import Connection, event
 
 from sagaops_engine.app import App
 from sagaops_engine.errors import ConfigurationError, WorkerStuckError
+from sagaops_engine.runtime.admission import Admitter
 from sagaops_engine.runtime.leases import heartbeat
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.session import WorkerSession
@@ -124,7 +125,7 @@ class _Fleet:
                     # Celery replaces a prefork child. With another pool it shuts down, for its supervisor to restart.
                     os.kill(os.getpid(), SIGTERM)
                     raise
-        seconds = session.seconds_until_due() if was_due or is_from_beat else None
+        seconds = Admitter(session).seconds_until_due() if was_due or is_from_beat else None
         if seconds is not None and seconds < self._poll:
             self._hint(max(seconds, 0))
 
@@ -167,7 +168,7 @@ class _Fleet:
 
 
 def _is_due(session: WorkerSession) -> bool:
-    seconds = session.seconds_until_due()
+    seconds = Admitter(session).seconds_until_due()
     return seconds is not None and seconds <= 0
 
 

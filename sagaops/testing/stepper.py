@@ -1,6 +1,5 @@
 """A worker without threads: it runs one step at a time on the caller's, and can die after one."""
 
-import math
 import random
 from collections.abc import Callable
 
@@ -70,10 +69,7 @@ class Stepper:
                 self.restart()
 
     def seconds_until_due(self) -> float | None:
-        """None if nothing is scheduled. A service's next call or probe counts too."""
-        times = [min(each.review_in, each.admit_in) for each in self._admitter.look()]
-        claim_in = self.session.seconds_until_due()
-        return None if (first := min([math.inf if claim_in is None else claim_in, *times])) == math.inf else first
+        return self._admitter.seconds_until_due()
 
     def _claim(self) -> Claim:
         for prospect in self._admitter.look():

@@ -1,7 +1,9 @@
 """A service's limits among several workers, and what its waiting rows cost other work."""
 
 import asyncio
+import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,6 +14,7 @@ from sagaops_engine.runtime.admission import Admitter
 from sagaops_engine.runtime.jobs import Result
 from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.store import registry, services
+from sagaops_engine.values.contexts import StoredContext
 from tests.effort import Meter, analyze, clone
 from tests.engine.shop import listener
 from tests.support import running, wait_until
@@ -139,6 +142,28 @@ def test_real_workers_fill_the_limit_and_never_pass_it(make_app, is_async):
     with running(app.worker(2)), running(app.worker(2)):
         wait_until(lambda: app.instances().where("state:done").count() == 12)
     assert (max(counts), len(counts)) == (3, 25)
+
+
+def test_a_worker_that_admits_ahead_still_runs_the_oldest_first(make_app):
+    calls = []
+
+    def call(self):
+        calls.append(int(self.correlation_id))
+        time.sleep(0.003)  # Long enough for the next ones to queue up behind it.
+
+    app = make_app(caller(service := Service("stripe"), call=call))
+    Member(app, service).queue_up(app, [("Caller", number) for number in range(60)])
+    app.worker(1).run(drain=True)
+    assert calls == list(range(60))
+
+
+def test_a_worker_admits_no_more_large_instances_than_its_memory_allows(make_app, clock):
+    app = make_app(caller(service := Service("stripe")), clock=clock)
+    member = Member(app, service)
+    app.publish_many([("Caller", {"id": number}) for number in range(6)])
+    large = StoredContext(json.dumps({"text": "x" * 3 * 2**20}), None)
+    member.session.commit([Result(job, Done([], large)) for job in member.session.claim(6).jobs])
+    assert len(member.admit()) == 3
 
 
 def test_a_drain_waits_for_the_rate_but_not_for_a_paused_service(make_app):

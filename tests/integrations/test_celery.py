@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 import redis
-from celery import Celery
+from celery import Celery, signals
 from sqlalchemy import create_engine
 
-from sagaops import App, ConfigurationError
+from sagaops import App, ConfigurationError, Service
 from sagaops.integrations.celery import install
+from tests.engine.test_service_limits import caller
 from tests.integrations import celery_fleet
 from tests.postgres import free_port
 from tests.support import require, wait_until
@@ -140,6 +141,19 @@ def test_a_publish_succeeds_while_the_broker_is_down(fleet, broker, caplog):
     broker.shutdown(nosave=True)
     assert fleet[0].publish("sent", {"id": 1})[0].outcome == "accepted"
     wait_until(lambda: "did not take a hint" in caplog.text)
+
+
+def test_a_task_takes_work_that_waits_only_for_a_service(sqlite_url, clock):
+    app = App(sqlite_url, [caller(Service("stripe", per_second=0.1))], clock=clock)
+    celery = Celery(broker="memory://", set_as_current=False)
+    app.publish_many([("Caller", {"id": id}) for id in "ab"])
+    app.drain()
+    assert app.operator.find("b").state == "calling"
+    install(celery, app)
+    clock.advance(10)
+    celery.tasks["sagaops.work"].apply().get()
+    signals.worker_shutdown.send(None)
+    assert app.operator.find("b").state == "done"
 
 
 def test_maintenance_has_its_own_queue_and_beat_entries(sqlite_url, clock, tmp_path, monkeypatch):

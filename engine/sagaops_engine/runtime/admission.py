@@ -84,6 +84,13 @@ class Admitter:
                 services.create(database, service.name)
         return prospects
 
+    def seconds_until_due(self) -> float | None:
+        """As the session's, but a service's next call, probe or review counts too."""
+        times = [min(each.review_in, each.admit_in) for each in self.look()]
+        claim_in = self._session.seconds_until_due()
+        first = min([math.inf if claim_in is None else claim_in, *times])
+        return None if first == math.inf else first
+
     def admit(self, service: Service, limit: int) -> Admission:
         """Reviews the calls that have ended, and leases up to `limit` instances."""
         database, timing = self._database, self._timing()
@@ -96,6 +103,7 @@ class Admitter:
             self._apply_verdicts(connection, service, state, env)
             times = start_times(state, service, len(running), 0 if _is_paused(service, env) else limit, env.now, timing)
             rows = self._next_rows(connection, service, state, len(times), env) if times else []
+            rows = self._session.memory.fitting(rows)
             env.permits = {row.id: Permit(service) for row in rows}
             batch = self._lock_waiting(connection, rows)
             jobs = lease(batch, env, False)

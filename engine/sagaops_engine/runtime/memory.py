@@ -4,10 +4,14 @@ Each is copied several times on its way from or to the database. So a worker wit
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from sagaops_engine.decisions.outcomes import Done
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.store.claims import Found
+from sagaops_engine.store.services import WaitingRow
+
+Sized = TypeVar("Sized", Found, WaitingRow)
 
 BUDGET = 32 * 2**20
 _BATCH = BUDGET // 4
@@ -24,7 +28,13 @@ class MemoryBudget:
         """After a claim that had to leave some, the next does not lock and measure many more than fitted."""
 
     def affordable(self, found: Sequence[Found]) -> Sequence[Found]:
-        """The due rows whose instances fit. With nothing large held, the first always does."""
+        """As `fitting`, for a claim."""
+        kept = self.fitting(found)
+        self.claim_limit = _NO_LIMIT if len(kept) == len(found) else 2 * len(kept) + 8
+        return kept
+
+    def fitting(self, found: Sequence[Sized]) -> list[Sized]:
+        """The rows whose instances fit. With nothing large held, the first always does."""
         room, kept = min(_BATCH, BUDGET - sum(self._large.copy().values())), []
         for row in found:
             if (size := row[-1]) <= _SMALL:
@@ -32,7 +42,6 @@ class MemoryBudget:
             elif room > 0:
                 room -= size
                 kept.append(row)
-        self.claim_limit = _NO_LIMIT if len(kept) == len(found) else 2 * len(kept) + 8
         return kept
 
     @property

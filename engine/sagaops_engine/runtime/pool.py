@@ -27,6 +27,7 @@ class _Queued(Struct, gc=False):
     is_async: bool
     since: float
     task: Task
+    goes_first: bool
 
 
 class Pool:
@@ -58,13 +59,18 @@ class Pool:
         """Held because the event loop keeps only weak references to its tasks."""
 
     def submit(self, tasks: Iterable[Task], *, first: bool = False) -> None:
-        """With `first`, they go ahead of those that are queued."""
+        """With `first`, they go ahead of all that were queued without it."""
         now = time.monotonic()
         # Grouped by kind, since a runner stops at the first task that is not of its kind.
-        entries = sorted((_Queued(_is_async(task), now, task) for task in tasks), key=lambda entry: entry.is_async)
+        entries = sorted(
+            (_Queued(_is_async(task), now, task, first) for task in tasks), key=lambda entry: entry.is_async
+        )
         with self._lock:
             if first:
-                self._queue.extendleft(reversed(entries))
+                earlier = []
+                while self._queue and self._queue[0].goes_first:
+                    earlier.append(self._queue.popleft())
+                self._queue.extendleft(reversed(earlier + entries))
             else:
                 self._queue += entries
             self._add_runner()

@@ -3,6 +3,7 @@
 import math
 import time
 
+from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.runtime.admission import Admission, Admitter
 from sagaops_engine.runtime.session import WorkerSession
 
@@ -14,6 +15,8 @@ _LOCKED_SECONDS = 0.005
 class ServicePoller:
     def __init__(self, session: WorkerSession) -> None:
         self._session, self._admitter = session, Admitter(session)
+        commands = session.catalog.commands.values()
+        self.has_local_commands = any(each.service and each.effect is Effect.LOCAL for each in commands)
         self._next_poll = 0.0
         self._lacked_room = self._gets_odd_place = False
         self._served_at: dict[str, float] = {}

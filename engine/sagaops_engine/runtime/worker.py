@@ -223,6 +223,10 @@ class Worker:
         takes_local = not (self._session.is_ending or self._pacing.is_overbooked(self._held_steps))
         return Room(self._room(), self._locals.room() if takes_local and self._session.runs_local_commands else 0)
 
+    def _room_for_services(self) -> int:
+        """Which kind of slot a waiting row needs is known only once it has been admitted."""
+        return min(self._room(), self._locals.room()) if self._services.has_local_commands else self._room()
+
     def _commit_time(self) -> float:
         """A commit waits a moment for more results, unless no more can come."""
         return 0 if len(self._inbox) >= self._held else self._pacing.next_commit
@@ -273,7 +277,7 @@ class Worker:
 
     def _admit_waiting(self) -> None:
         """Takes work that waits for a service. Even with no room it looks, since a service may have gone down."""
-        now, room = time.monotonic(), self._room()
+        now, room = time.monotonic(), self._room_for_services()
         if now < self._services.next_poll(room):
             return
         has_other_work = self._is_due or self._may_be_due or now >= self._pacing.next_look
@@ -366,7 +370,7 @@ class Worker:
             until = max(0 if self._is_due or self._may_be_due else self._pacing.next_look, self._pacing.next_claim)
         if self._inbox:
             until = min(until, self._commit_time())
-        self._alarm.wait(min(until, self._services.next_poll(self._room())) - now)
+        self._alarm.wait(min(until, self._services.next_poll(self._room_for_services())) - now)
 
 
 def _start(name: str, target: Callable[..., None], *arguments: object) -> None:

@@ -38,6 +38,8 @@ class StoredService(NamedTuple):
 class WaitingRow(NamedTuple):
     id: int
     instance_id: int
+    size: int
+    """Of its payload and its instance's context."""
 
 
 class _Statements:
@@ -65,15 +67,16 @@ class _Statements:
 
         def waiting(direction: str) -> Query:
             its = "i.correlation_id = t.correlation_id AND i.saga = t.saga"
-            owner = f"SELECT i.id FROM {table(instances)} AS i WHERE {its}"
+            owner, length = f"FROM {table(instances)} AS i WHERE {its}", dialect.length
+            size = f"COALESCE({length}(t.payload), 0) + (SELECT {length}(i.context) {owner})"
             sql = dialect.for_each(
                 batch_of(database, ledger, ("service", "saga")),
                 f"{rows} AS t",
-                ["t.id AS id", f"({owner}) AS instance_id"],
+                ["t.id AS id", f"(SELECT i.id {owner}) AS instance_id", f"{size} AS size"],
                 "t.service = r.service AND t.saga >= r.saga AND t.saga <= r.saga",
                 f"ORDER BY t.saga {direction}, t.id {direction} LIMIT :limit",
             )
-            return Query(database, sql, ("id", "instance_id"))
+            return Query(database, sql, WaitingRow._fields)
 
         self.waiting = {False: waiting("ASC"), True: waiting("DESC")}
         self.rows = Lookup(database, ledger, ["id"], OPEN_ROW_COLUMNS)

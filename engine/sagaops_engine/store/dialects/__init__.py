@@ -41,6 +41,8 @@ class Dialect(ABC):
     """SQL for the time, unless the parameter `now` gives it."""
     position: ClassVar[str]
     """The function that finds a text in another."""
+    length: ClassVar[str]
+    """The cheapest function for the size of a text."""
     for_update: ClassVar[str]
     skip_locked: ClassVar[str]
     positional_style: ClassVar[SqlStyle]

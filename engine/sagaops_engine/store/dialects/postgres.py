@@ -64,6 +64,7 @@ class Postgres(Dialect):
     has_row_locks = returns_inserted_rows = True
     now = "COALESCE(CAST(:now AS bigint), (SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS bigint)))"
     position = "strpos"
+    length = "octet_length"
     for_update = "FOR NO KEY UPDATE"
     skip_locked = "FOR NO KEY UPDATE SKIP LOCKED"
     positional_style = DefaultDialect(paramstyle="numeric_dollar")

@@ -50,6 +50,7 @@ class Sqlite(Dialect):
     positional_style = DefaultDialect(paramstyle="qmark")
     now = ":now"
     position = "instr"
+    length = "length"
     for_update = skip_locked = ""
     _writing_since = _committed_at = 0.0
 

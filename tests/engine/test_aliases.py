@@ -117,3 +117,30 @@ def test_every_event_arrives_however_it_races_with_the_commit_that_binds_its_ali
     with running(apps[1].worker(4)), running(apps[2].worker(4)), ThreadPoolExecutor(4) as pool:
         list(pool.map(send, range(200)))
         wait_until(lambda: apps[0].instances().in_state("paid").count() == 200)
+
+
+@pytest.mark.parametrize(
+    ("second_intent", "state", "its_fate"), [("pi_2", "paying", "late"), ("pi_1", "paid", "processed")]
+)
+@pytest.mark.parametrize("lags", [False, True])
+def test_an_alias_belongs_to_the_run_that_bound_it(drive, second_intent, state, its_fate, lags):
+    class Renewal(Saga):
+        correlate_by, finish_with = "id", "paid"
+
+        @start_with("requested", again=True)
+        def request(self, payload):
+            self.context["intent"] = payload["intent"]
+
+        @on_entry("paying", timeout=100, on_timeout=FAIL)
+        def create_intent(self):
+            self.alias("intent", self.context["intent"])
+
+        @during("paying", on="succeeded", correlate_by=Alias("intent", "intent"))
+        def succeed(self, payload): ...
+
+    renewals = drive(Renewal)
+    renewals.send("requested", event_id=1, intent="pi_1")
+    renewals.wait(100)
+    (renewals.publish if lags else renewals.send)("requested", event_id=2, intent=second_intent)
+    renewals.send("succeeded", event_id=3, intent="pi_1")
+    assert (renewals.state(), renewals.fate("succeeded")) == (state, its_fate)

@@ -261,6 +261,22 @@ class TestNewRuns:
         with pytest.raises(MissingEventIdError):
             member.publish(event)
 
+    @pytest.mark.parametrize("lags", [False, True])
+    def test_a_start_before_the_end_of_a_run_is_a_conflict_however_far_workers_lag(self, member, lags):
+        member.send("joined", event_id=1)
+        (member.publish if lags else member.send)("joined", event_id=2)
+        member.send("quit", event_id=1)
+        assert (member.state(), [fate(row) for row in member.rows("joined")]) == ("left", ["processed", "conflict"])
+
+    def test_a_start_after_the_end_of_a_run_waits_with_it_behind_a_failed_step(self, member, script):
+        script.breaks("tip")
+        member.send("joined", "tipped", "quit", event_id=1)
+        member.send("joined", event_id=2)
+        script.mend()
+        member.find().resume()
+        member.app.drain()
+        assert (member.state(), [fate(row) for row in member.rows("joined")]) == ("member", ["processed"] * 2)
+
     def test_a_backlog_gives_each_run_its_own_events(self, member, script):
         for run in (1, 2):
             member.publish("joined", "quit", event_id=run)

@@ -16,7 +16,7 @@ def address(unaddressed: Sequence[tuple[Row, Row | None]], env: Environment) -> 
     for row, cause in unaddressed:
         definition = env.catalog.definitions[row.saga]
         if (alias := awaited_alias(row)) in env.alias_holders:
-            replacements.append(address_to(row, env.alias_holders[alias].correlation_id))
+            replacements.append(address_to(row, env.alias_holders[alias]))
         elif alias:
             row.due_at, row.stalls_at = None, row.recorded_at + max(STALLED_AFTER, to_micros(env.settings.stall_after))
             waiting.append(row)

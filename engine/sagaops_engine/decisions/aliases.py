@@ -1,6 +1,11 @@
 """Events that name their instance by an alias. Until one is bound to that value, they wait with no instance."""
 
-from sagaops_engine.decisions.environment import AliasKey
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from sagaops_engine.decisions.environment import AliasHolder, AliasKey, Environment
+from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.publications import Publication, discarded, event_row
 from sagaops_engine.decisions.rows import NOBODY, UNADDRESSED, AliasUse, Discard, Row, own_key
 from sagaops_engine.values import documents
@@ -30,10 +35,30 @@ def awaited_alias(row: Row) -> AliasKey | None:
     return (row.saga, alias.name, alias.value) if alias and row.correlation_id == UNADDRESSED else None
 
 
-def address_to(row: Row, correlation_id: str) -> Row:
+def address_to(row: Row, holder: AliasHolder) -> Row:
     assert row.detail.alias
-    row.correlation_id, row.key = correlation_id, row.detail.alias.key
+    row.correlation_id, row.key = holder.correlation_id, row.detail.alias.key
+    row.detail.alias = replace(row.detail.alias, run=holder.run)
     return row
+
+
+def holder_for(instance: Instance) -> AliasHolder:
+    return AliasHolder(instance.correlation_id, instance.progress.run, is_open=True)
+
+
+def bind_aliases(instance: Instance, bound: Sequence[tuple[str, str]], env: Environment) -> None:
+    """A run that binds an earlier run's alias again also takes over the events that wait under it."""
+    holder = holder_for(instance)
+    env.alias_holders.update({(instance.saga, *alias): holder for alias in bound})
+    instance.changes.aliases += tuple(bound)
+    for row in instance.waiting if holder.run else ():
+        if (alias := row.detail.alias) and (alias.name, alias.value) in bound:
+            row.detail.alias = replace(alias, run=holder.run)
+            instance.touch(row)
+
+
+def is_for_earlier_run(instance: Instance, event: Row) -> bool:
+    return event.detail.alias is not None and event.detail.alias.run < instance.progress.run
 
 
 def as_unrouted(row: Row) -> Row:

@@ -19,7 +19,7 @@ from sagaops_engine.decisions.kinds import rules_for
 from sagaops_engine.decisions.missing import Missing, Part, missing_for_row, missing_way_on
 from sagaops_engine.decisions.moves import fire_timer, open_new_run
 from sagaops_engine.decisions.outcomes import Declined, Done, Outcome, Raised
-from sagaops_engine.decisions.parking import discard_useless_events, park_crowd, rest
+from sagaops_engine.decisions.parking import discard_if_useless, discard_useless_events, park_crowd, rest
 from sagaops_engine.decisions.recipients import emitted
 from sagaops_engine.decisions.restarts import RESTART
 from sagaops_engine.decisions.rollback import begin_rollback
@@ -116,14 +116,23 @@ def _head_if_ready(row: Row, env: Environment) -> Row | None:
 def _next_event(instance: Instance, definition: Definition, env: Environment) -> tuple[Row | None, Fit]:
     """The first event that can run, unless it was recorded after the time of a timed row that is due."""
     expired, its_fit = _first_expired(instance, definition, env)
-    for position in range(instance.ruled_out, len(instance.waiting)):
+    position = instance.ruled_out
+    while position < len(instance.waiting):
         row = instance.waiting[position]
         fit = fit_among_versions(instance, definition, row, env)
-        if fit not in _TAKES_ITS_TURN:
-            if position == instance.ruled_out:
-                instance.ruled_out += 1
-        elif not expired or beat_deadline(row, expired, env.pauses):
-            return row, fit
+        is_in_time = not expired or beat_deadline(row, expired, env.pauses)
+        if fit in _TAKES_ITS_TURN:
+            if is_in_time:
+                return row, fit
+        elif fit is Fit.LATE and definition.again:
+            # Left waiting, it would be judged again after a later event had ended the run, and count for the next.
+            if is_in_time and discard_if_useless(instance, definition, row, fit, env):
+                restock(instance, env)
+                position = instance.ruled_out
+                continue
+        elif position == instance.ruled_out and not (definition.again and row.name == definition.start_event):
+            instance.ruled_out += 1
+        position += 1
     return expired, its_fit
 
 

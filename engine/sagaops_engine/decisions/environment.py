@@ -19,6 +19,7 @@ AliasKey: TypeAlias = tuple[str, str, str]
 
 class AliasHolder(NamedTuple):
     correlation_id: str
+    run: int
     is_open: bool
 
 

@@ -50,13 +50,13 @@ def discard_useless_events(instance: Instance, outline: Outline, env: Environmen
         left = []
         for row in list(instance.waiting):
             fit = fit_among_versions(instance, outline, row, env)
-            if not _discard_if_useless(instance, outline, row, fit, env):
+            if not discard_if_useless(instance, outline, row, fit, env):
                 left.append((row, fit))
         if not (instance.progress.shelves and restock(instance, env)):
             return left
 
 
-def _discard_if_useless(instance: Instance, outline: Outline, row: Row, fit: Fit, env: Environment) -> bool:
+def discard_if_useless(instance: Instance, outline: Outline, row: Row, fit: Fit, env: Environment) -> bool:
     if fit is Fit.IGNORED:
         instance.close(row, Status.DISCARDED, env.now, Discard.IGNORED)
     elif fit is not Fit.LATE:

@@ -141,6 +141,8 @@ class AliasUse(Struct, frozen=True):
     name: str
     value: str
     key: str
+    run: int = 0
+    """The instance's run that bound it."""
 
 
 class BeforeOffer(Struct, frozen=True, omit_defaults=True):

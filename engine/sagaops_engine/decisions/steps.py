@@ -1,7 +1,8 @@
 """What a saga's step changes when it commits. Its verbs take effect together, or the step fails and none does."""
 
+from sagaops_engine.decisions.aliases import bind_aliases
 from sagaops_engine.decisions.children import start_children
-from sagaops_engine.decisions.environment import AliasHolder, Environment
+from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.moves import bad_move, enter, open_new_run
@@ -89,8 +90,7 @@ def _remember(instance: Instance, outline: Outline, step: Step, row: Row) -> Non
 def _carry_out(instance: Instance, row: Row, plans: Plans, env: Environment) -> None:
     for name, event in plans.schedule.items():
         schedule_event(instance, row, name, event, env.now)
-    for name, value in plans.aliases:
-        env.alias_holders[instance.saga, name, value] = AliasHolder(instance.correlation_id, is_open=True)
-    instance.changes.aliases += tuple(plans.aliases)
+    if plans.aliases:
+        bind_aliases(instance, plans.aliases, env)
     if plans.children:
         start_children(instance, row, list(plans.children.values()))

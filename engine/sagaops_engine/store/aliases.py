@@ -8,7 +8,14 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import Connection, delete
 
-from sagaops_engine.decisions.aliases import UNCLAIMED_AFTER, address_to, as_unrouted, awaited_alias, key_prefix
+from sagaops_engine.decisions.aliases import (
+    UNCLAIMED_AFTER,
+    address_to,
+    as_unrouted,
+    awaited_alias,
+    holder_for,
+    key_prefix,
+)
 from sagaops_engine.decisions.environment import AliasHolder, AliasKey
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import UNADDRESSED, Row
@@ -27,13 +34,14 @@ _EXPIRY_BATCH = 200
 class _AliasStatements:
     def __init__(self, database: Database) -> None:
         dialect, table = database.dialect, database.table
-        columns = (*_KEY, "correlation_id")
+        columns = (*_KEY, "correlation_id", "run")
         # With no id it only locks the record, and leaves any holder as it is.
         self.upsert = Statement(
             database,
             f"INSERT INTO {table(aliases)} AS t ({', '.join(columns)}) "
             f"SELECT * FROM {batch_of(database, aliases, columns)} WHERE true ON CONFLICT (value, saga, name) "
-            "DO UPDATE SET correlation_id = COALESCE(excluded.correlation_id, t.correlation_id)",
+            "DO UPDATE SET correlation_id = COALESCE(excluded.correlation_id, t.correlation_id), "
+            "run = COALESCE(excluded.run, t.run)",
         )
         its = "i.correlation_id = t.correlation_id AND i.saga = t.saga"
         is_open = f"(SELECT count(*) FROM {table(instances)} AS i WHERE {its} AND i.finished_at IS NULL) AS is_open"
@@ -61,13 +69,15 @@ def lock(database: Database, connection: Connection, keys: Collection[AliasKey])
     """Locks the aliases in one order, whether or not they exist. Returns the holders of those that are bound."""
     if not keys:
         return {}
-    database.cached(_AliasStatements).upsert(connection, {"rows": to_json([(*key, None) for key in sorted(set(keys))])})
+    database.cached(_AliasStatements).upsert(
+        connection, {"rows": to_json([(*key, None, None) for key in sorted(set(keys))])}
+    )
     return _holders(database, connection, keys)
 
 
 def _holders(database: Database, connection: Connection, keys: Collection[AliasKey]) -> dict[AliasKey, AliasHolder]:
     found = database.cached(_AliasStatements).holders(connection, list(set(keys)))
-    return {(saga, name, value): AliasHolder(holder, bool(is_open)) for saga, name, value, holder, is_open in found}
+    return {(saga, name, value): AliasHolder(by, run, bool(is_open)) for saga, name, value, by, run, is_open in found}
 
 
 def address_if_bound(database: Database, connection: Connection, rows: Sequence[Row]) -> None:
@@ -76,14 +86,14 @@ def address_if_bound(database: Database, connection: Connection, rows: Sequence[
         holders = _holders(database, connection, awaited.values())
         for row, key in awaited.items():
             if key in holders:
-                address_to(row, holders[key].correlation_id)
+                address_to(row, holders[key])
 
 
 def bind(database: Database, connection: Connection, batch: Sequence[Instance], now: Micros) -> None:
     """Stores the aliases that the instances have bound, which are locked, and delivers the events that waited."""
-    bound = {(each.saga, *alias): each.correlation_id for each in batch for alias in each.changes.aliases}
+    bound = {(each.saga, *alias): holder_for(each) for each in batch for alias in each.changes.aliases}
     statements = database.cached(_AliasStatements)
-    statements.upsert(connection, {"rows": to_json([(*key, holder) for key, holder in bound.items()])})
+    statements.upsert(connection, {"rows": to_json([(*key, by.correlation_id, by.run) for key, by in bound.items()])})
     prefixes = [(UNADDRESSED, saga, key_prefix(name, value)) for saga, name, value in bound]
     rows = sorted(map(to_row, statements.waiting(connection, prefixes)), key=lambda row: row.id or 0)
     addressed = [address_to(row, bound[key]) for row in rows if (key := awaited_alias(row))]

@@ -89,6 +89,7 @@ aliases = _table(
     Column("saga", Name, primary_key=True),
     Column("name", Name, primary_key=True),
     Column("correlation_id", Name),  # Null until an instance binds it.
+    Column("run", Integer),
 )
 
 children = _table(

@@ -1,5 +1,8 @@
 """Sagas: each row runs a step or a compensation, which is the user's code."""
 
+from itertools import takewhile
+
+from sagaops_engine.decisions.aliases import is_for_earlier_run
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import block, give_up
 from sagaops_engine.decisions.instances import Instance
@@ -27,6 +30,8 @@ class SagaRules(Rules):
         has_run = outline.again and event.kind == Kind.EVENT and name in progress.fired
         if instance.finished_at is not None or instance.is_rolling_back or has_run:
             return _late(instance, outline, event)
+        if progress.run and is_for_earlier_run(instance, event):
+            return Fit.EARLY if state is None or instance.run_first else _late(instance, outline, event)
         if (state, name) in outline.step_at:
             return Fit.NOW
         if (steps := outline.steps_for.get(name)) is None:
@@ -77,12 +82,21 @@ def _late(instance: Instance, outline: Outline, event: Row) -> Fit:
     return Fit.STRAGGLER if has_step and instance.pruned_at is None else Fit.LATE
 
 
+def _has_work_before(instance: Instance, outline: Outline, start: Row) -> bool:
+    """That work may end the run. Judging the start only after it keeps the result the same however far workers lag."""
+    earlier = takewhile(lambda row: row is not start, instance.waiting)
+    return bool(instance.run_first) or any((instance.state, row.name) in outline.step_at for row in earlier)
+
+
 def _fit_between_runs(instance: Instance, outline: Outline, event: Row) -> Fit | None:
     """For a saga with `again`. Once a run is over or rolling back, a start and all after it are the next run's."""
     if instance.had_before_pruning(event):
         return Fit.IGNORED
-    if event.kind != Kind.EVENT or not (instance.finished_at is not None or instance.is_rolling_back):
+    if event.kind != Kind.EVENT:
         return None
+    if instance.finished_at is None and not instance.is_rolling_back:
+        is_another_start = event.name == outline.start_event and instance.state is not None
+        return Fit.EARLY if is_another_start and _has_work_before(instance, outline, event) else None
     for row in (*instance.run_first, *instance.waiting, event):
         if row.kind == Kind.EVENT and row.name == outline.start_event and not (row.detail.parent or row.detail.late):
             return Fit.NOW if row is event and instance.finished_at is not None else Fit.EARLY

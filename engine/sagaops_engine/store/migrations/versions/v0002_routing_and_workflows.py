@@ -73,7 +73,8 @@ def upgrade(op: Operations, schema: str | None) -> None:
     index("instances", "deadline", "deadline id", "deadline IS NOT NULL")
     add("instances", sa.BigInteger, "root_id")
     alias_key = [sa.Column(name, Name, primary_key=True) for name in ("value", "saga", "name")]
-    op.create_table("sagaops_aliases", *alias_key, sa.Column("correlation_id", Name), schema=schema)
+    holder = (sa.Column("correlation_id", Name), sa.Column("run", sa.Integer))
+    op.create_table("sagaops_aliases", *alias_key, *holder, schema=schema)
     index("aliases", "holder", "correlation_id saga")
     op.create_table(
         "sagaops_children",

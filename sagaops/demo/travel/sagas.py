@@ -8,7 +8,7 @@ from sagaops.demo.travel.providers import cards, needs_visa, partners
 
 Payload = dict[str, Any]
 
-payments = Service("payments", concurrency=5, per_second=10)
+payments = Service("payments", concurrency=5)
 
 
 class Traveller(Saga):

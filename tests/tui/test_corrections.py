@@ -79,3 +79,17 @@ async def test_a_restart_replays_the_events_that_are_marked(ledger):
         await console.press("ctrl+y")
     ledger.app.drain()
     assert ledger.order("A1").state == "awaiting_shipment"
+
+
+async def test_an_operation_is_withdrawn_in_the_audit_view(ledger):
+    ledger.paid("A1")
+    operation = ledger.order("A1").cancel().operation_id
+    async with ledger.console("2", "W") as console:
+        assert "Audit view" in console.prose and not console.has_dialog
+        await console.press("7", "X")
+        assert not console.has_dialog
+        await console.press("W")
+        assert f"sagaops withdraw {operation}" in console.prose
+        await console.press("ctrl+y")
+    ledger.app.drain()
+    assert (ledger.order("A1").state, last_operation(ledger).action) == ("awaiting_shipment", "withdraw")

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from sagaops.presenting.times import relative
+from sagaops.tui.acting.selection import Selection, of_operation
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.operation import describe_operation
 from sagaops.tui.pages.transcripts import operation_transcript
@@ -69,4 +70,7 @@ class AuditView(ListingView[OperationRecord]):
         return Operations(self.operator, self.place.key)
 
     def own_hints(self) -> list[Hint]:
-        return [Hint("enter", "details")] * (self.selected is not None)
+        return [Hint("enter", "details"), *self.verb_hints(["withdraw"])] * (self.selected is not None)
+
+    def selection(self) -> Selection | str:
+        return super().selection() if self.selected is None else of_operation(self.operator, self.selected.id)

@@ -51,6 +51,8 @@ def test_status_why_health_and_metrics_tell_of_an_outage(outage):
     assert "charge has been waiting for the service stripe since" in why and error in why
     assert "It goes on by itself once stripe is back" in why
     assert "waits for the service stripe" in sagaops("resume a", code=None).err
+    assert sagaops("events --where is:awaiting_service --count").out == "5\n"
+    assert "charge was queued, and waits for the service stripe" in sagaops("show e").out
     metrics = sagaops("metrics").out
     assert (
         'sagaops_service_up{service="stripe"} 0' in metrics and 'sagaops_service_waiting{service="stripe"} 5' in metrics
@@ -95,6 +97,16 @@ def test_a_service_that_only_once_commands_wait_for_asks_for_an_operator(open_ap
     (problem,) = [each for each in open_app.operator.health() if each.kind == "service_down"]
     assert problem.command == "sagaops unpause swift"
     assert "1 waiting, all once commands, so it gets no probe" in problem.message
+
+
+def test_a_resumed_row_that_waits_for_its_service_has_not_failed_again(open_app, gateway):
+    gateway.error = KeyError("sku")
+    open_app.publish("placed", {"id": "a"})
+    open_app.drain()
+    open_app.operator.pause("stripe")
+    result = open_app.operator.find("a").resume()
+    open_app.drain()
+    assert [each.outcome for each in open_app.operator.outcomes(result.operation_id)] == ["pending"]
 
 
 def test_why_tells_of_a_retry_after_with_no_service(make_app, clock, gateway):

@@ -25,6 +25,7 @@ from sagaops import (
 from sagaops.testing import Harness
 
 ONE_TRY = RetryPolicy(max_attempts=1)
+on_both_databases = pytest.mark.parametrize("open_harness", ["sqlite", "postgres"], indirect=True)
 
 
 class Gateway:
@@ -96,11 +97,12 @@ def gateway():
 
 
 @pytest.fixture
-def open_harness(database_url):
-    opened = []
+def open_harness(request):
+    """On SQLite, unless the test is marked `on_both_databases`."""
+    opened, is_postgres = [], getattr(request, "param", None) == "postgres"
+    database = request.getfixturevalue("postgres_url") if is_postgres else None
 
     def make(*parts, raise_on="nothing"):
-        database = database_url if database_url.startswith("postgres") else None
         opened.append(Harness(*parts, raise_on=raise_on, database=database))
         return opened[-1]
 
@@ -140,6 +142,7 @@ def test_an_outage_costs_no_attempt_and_no_timeout(open_shop, gateway, retries):
     assert [(each.state, each.context["attempt"]) for each in shop.app.instances()] == [("charging", 1)] * 8
 
 
+@on_both_databases
 def test_probes_take_a_different_instance_each_time_at_growing_gaps(open_shop, gateway):
     shop = open_shop()
     gateway.go_down()
@@ -228,6 +231,7 @@ def test_a_run_of_bugs_at_one_end_of_the_queue_does_not_delay_the_return(open_sh
     assert charged(shop) == "abcdef"
 
 
+@on_both_databases
 def test_orders_that_a_slow_start_of_an_outage_suspended_are_taken_up_again(open_shop, gateway):
     shop = open_shop()
     gateway.go_down()
@@ -298,6 +302,7 @@ def test_retry_after_without_a_service_delays_only_its_row_which_keeps_its_turn(
     assert (gateway.orders[3:], shop.instance("a").state) == (["label a"], "done")
 
 
+@on_both_databases
 def test_a_cancel_does_not_wait_for_the_service_but_its_compensation_and_stragglers_do(open_shop, gateway):
     shop = open_shop(per_second=0.1)
     place(shop, "ab")
@@ -330,6 +335,7 @@ def statuses(bank):
 
 
 @pytest.mark.parametrize("effect", ["local", "idempotent"])
+@on_both_databases
 def test_commands_wait_out_an_outage_too(open_harness, gateway, effect):
     bank = open_harness(wires(gateway, Service("swift"), effect))
     gateway.go_down()
@@ -340,6 +346,7 @@ def test_commands_wait_out_an_outage_too(open_harness, gateway, effect):
     assert statuses(bank) == ["processed"] * 5
 
 
+@on_both_databases
 def test_once_commands_that_raised_are_in_doubt_and_the_rest_wait_for_an_operator(open_harness, gateway):
     bank = open_harness(wires(gateway, Service("swift"), "once"))
     gateway.go_down()
@@ -373,6 +380,7 @@ def test_dispatch_keeps_to_the_limits_and_leaves_nothing_behind_if_it_cannot(ope
     assert gateway.orders == ["a", "b"]
 
 
+@on_both_databases
 def test_dispatch_fails_at_once_while_the_service_is_down_and_may_be_the_probe(open_harness, gateway):
     bank = open_harness(wires(gateway, Service("swift"), "idempotent"))
     gateway.go_down()

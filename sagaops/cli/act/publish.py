@@ -219,7 +219,7 @@ def _await_outcome(session: Session, rows: "RowSet", sagas: Collection[str], opt
     if not options.wait:
         return Code.DONE
     own = rows.having("row:<=", newest_row(session)).having("saga", *sagas).having("kind", "event", "command")
-    if not wait_until_none(session, own.having("is", "due"), options.timeout_seconds, sagas):
+    if not wait_until_none(session, own.having("is", "due", "awaiting_service"), options.timeout_seconds, sagas):
         return Code.PARTLY_DONE
     statuses = ("processed", "pending", "stalled", "discarded", "refused", "failed", "in_doubt")
     counts = {status: own.having("status", status).count() for status in statuses}

@@ -65,9 +65,12 @@ def rollback_warnings(snapshot: Snapshot, instance: Instance) -> tuple[str, ...]
     elif head and head.detail.tries and head.kind not in (Kind.TIMER, Kind.NOTICE) and not head.detail.late:
         warnings.append(
             f"{head.name} was tried and never committed, so it may have had effects that will not be undone. "
-            f"If it is resumed first and commits, {_after_commit(instance, outline, head)}."
+            f"If it {'runs' if head.service else 'is resumed'} first and commits, {_after_commit(instance, outline, head)}."
         )
-    waiting = dict.fromkeys(row.name for row in instance.waiting if row is not running and not row.detail.parent)
+    untried = [head] if head and head.kind == Kind.EVENT and not head.detail.tries else []  # It waits for a service.
+    waiting = dict.fromkeys(
+        row.name for row in (*untried, *instance.waiting) if row is not running and not row.detail.parent
+    )
     if discarded := [name for name in waiting if name not in outline.late_steps]:
         warnings.append(f"Its waiting events are discarded as late: {listed(discarded)}.")
     if stragglers := [name for name in waiting if name in outline.late_steps]:

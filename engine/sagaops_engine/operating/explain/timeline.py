@@ -156,9 +156,10 @@ class _RowMoments:
             return f"{text}, and waits for {awaited}" if awaited else text
         if row.kind == Kind.NOTICE:
             return notice_text(row)
-        if awaited:
+        if awaited and not row.service:
             return f"{self._title} {'began' if undoes_children(row) else 'arrived early'}, and waits for {awaited}"
-        return f"{self._title} {'arrived' if row.kind == Kind.EVENT else 'was queued'}"
+        text = f"{self._title} {'arrived' if row.kind == Kind.EVENT else 'was queued'}"
+        return f"{text}, and waits for {awaited}" if awaited else text
 
     def _processed_text(self) -> str:
         row = self._row

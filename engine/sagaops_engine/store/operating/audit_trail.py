@@ -176,7 +176,7 @@ def _ending(snapshot: Snapshot, rule: OutcomeRule) -> ColumnElement[str]:
     is_open, next_action = _row.c.settled_at.is_(None), _next_action()
     began_rollback = _other.c.target.in_((COMPENSATING, COMPENSATED, CANCELLED))
     rolled_back_again = _of_same_instance(_other.c.sequence > _row.c.sequence, began_rollback).is_not(None)
-    is_parked, is_discarded = _row.c.due_at.is_(None), _row.c.status == Status.DISCARDED
+    is_parked, is_discarded = _row.c.due_at.is_(None) & _row.c.service.is_(None), _row.c.status == Status.DISCARDED
     due_behind = _behind(rule, unindexed(_other.c.due_at) <= snapshot.now, _other.c.kind != Kind.TIMER)
     needs_no_worker = {"always": false(), "never": true(), "for_compensation": _row.c.kind != Kind.COMPENSATION}
     unsuccessful = (Status.FAILED, Status.REFUSED) if rule.refusal_is_failure else (Status.FAILED,)

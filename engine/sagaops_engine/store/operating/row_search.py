@@ -128,6 +128,8 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
             return Condition(ledger.c.passed_over_by.is_not(None), partial(_due, snapshot), 4)
         case "unclaimed":
             return Condition(aliases.IS_UNCLAIMED, lambda: [Lane(aliases.IS_UNCLAIMED)], 3)
+        case "awaiting_service":
+            return Condition(unindexed(ledger.c.service).is_not(None), lambda: [Lane(ledger.c.service > "")], 4)
         case "reaction":
             return _reactions(snapshot)
         case "outbox":

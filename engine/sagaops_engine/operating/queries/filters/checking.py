@@ -64,7 +64,8 @@ CHOICES: Final[dict[tuple[Subject, str], tuple[str, ...]]] = {
         *("active", "running", "unstarted", "rolling_back", "rolled_back", "finished"),
     ),
     ("rows", "is"): (
-        *("unacknowledged", "failing", "retrying", "open", "due", "passed_over", "unclaimed", "reaction", "outbox"),
+        *("unacknowledged", "failing", "retrying", "open", "due", "passed_over", "unclaimed"),
+        *("awaiting_service", "reaction", "outbox"),
     ),
     ("rows", "status"): ("pending", "running", "stalled", "processed", "failed", "refused", "in_doubt", "discarded"),
     ("rows", "kind"): (

@@ -17,7 +17,7 @@ from tests.engine.processes import started
 from tests.faults.provider import Provider, make_shop, serve, work
 from tests.support import wait_until
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 
 SCALE = float(os.environ.get("SAGAOPS_TEST_SCALE", "0.05"))
 WORKERS, BUGS, LEASE = 4, 50, 6

@@ -63,9 +63,10 @@ def rollback_warnings(snapshot: Snapshot, instance: Instance) -> tuple[str, ...]
     if running := next((row for row in instance.open_rows if row.key == instance.running_key), None):
         warnings.append(f"{running.name} is running. If it commits, {_after_commit(instance, outline, running)}.")
     elif head and head.detail.tries and head.kind not in (Kind.TIMER, Kind.NOTICE) and not head.detail.late:
+        runs = "runs" if head.service else "is resumed"
         warnings.append(
             f"{head.name} was tried and never committed, so it may have had effects that will not be undone. "
-            f"If it {'runs' if head.service else 'is resumed'} first and commits, {_after_commit(instance, outline, head)}."
+            f"If it {runs} first and commits, {_after_commit(instance, outline, head)}."
         )
     untried = [head] if head and head.kind == Kind.EVENT and not head.detail.tries else []  # It waits for a service.
     waiting = dict.fromkeys(

@@ -185,6 +185,24 @@ operation_items = _table(
     Column("refusal", Text),
 )
 
+mutes = _table(
+    "mutes",
+    Column("failure", Name, primary_key=True),
+    Column("until", BigInteger, nullable=False),
+)
+
+group_operations = _table(
+    "group_operations",
+    Column("failure", Name, primary_key=True),
+    Column("operation_id", BigInteger, primary_key=True),
+)
+
+erasures = _table(
+    "erasures",
+    Column("digest", Name, primary_key=True),  # See `decisions.erasure`.
+    Column("erased_at", BigInteger, nullable=False),
+)
+
 IS_UNADDRESSED = "correlation_id = '' AND settled_at IS NULL AND stalls_at IS NULL"
 _HAS_IDENTITY = (
     "event_id IS NOT NULL AND kind = 'event' AND correlation_id <> '' AND COALESCE(reason, '') <> 'conflict'"

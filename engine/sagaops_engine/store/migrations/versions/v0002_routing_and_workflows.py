@@ -84,6 +84,13 @@ def upgrade(op: Operations, schema: str | None) -> None:
         schema=schema,
     )
 
+    group = [sa.Column("failure", Name, primary_key=True), sa.Column("until", sa.BigInteger, nullable=False)]
+    op.create_table("sagaops_mutes", *group, schema=schema)
+    link = [sa.Column("failure", Name, primary_key=True), sa.Column("operation_id", sa.BigInteger, primary_key=True)]
+    op.create_table("sagaops_group_operations", *link, schema=schema)
+    erasure = [sa.Column("digest", Name, primary_key=True), sa.Column("erased_at", sa.BigInteger, nullable=False)]
+    op.create_table("sagaops_erasures", *erasure, schema=schema)
+
 
 def _retire_earlier_versions(op: Operations, prefix: str) -> None:
     newest = f"SELECT max(other.loaded_at) FROM {prefix}definitions AS other WHERE other.name = this.name"

@@ -89,6 +89,11 @@ class Session(ExitStack):
         return given or configured
 
     @property
+    def profile(self) -> str | None:
+        """The profile whose ledger this is. None if an option or a variable has named another database."""
+        return self._given("profile") if self.configuration.db in (None, self.db) else None
+
+    @property
     def app_name(self) -> str | None:
         if self._hosting and self.shared.app is None:
             return self._hosting.app

@@ -92,6 +92,8 @@ class Edge:
     actions: tuple[NodeAction, ...] = ()
     is_join: bool = False
     count: int = 0
+    timing: str = ""
+    """How long its step takes, in words."""
     on_path: bool = False
 
     @property

@@ -145,6 +145,7 @@ class Column:
             pen(f"→ {target}" if says_target else "", "note" if aside else self._role(edge, "jump")),
             pen(f"({edge.note})" if edge.note and edge.kind is not EdgeKind.FAIL else "", "note"),
             pen(edge.badge, "path" if edge.on_path else "count"),
+            pen(edge.timing, "note"),
         ]
         lines = self._with_undo(pieces, edge.undo)
         for action in edge.actions:

@@ -4,18 +4,21 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from sagaops.tui.acting.commands import Redirect
-from sagaops.tui.app import ConsoleApp
+from sagaops.tui.app import ConsoleApp, Profiles
 from sagaops_engine.operating import Operator
 
 __all__ = ["ConsoleApp", "run_tui"]
 
 
-def run_tui(operator: Operator, *, to_this_ledger: Redirect = str) -> None:
-    """Returns when the user quits."""
+def run_tui(
+    operator: Operator, *, to_this_ledger: Redirect = str, profile: str | None = None, profiles: Profiles | None = None
+) -> Any:
+    """Returns None when the user quits, or what one of `profiles` gave when they switch to it."""
     with _tuned_for_keys():
-        ConsoleApp(operator, to_this_ledger=to_this_ledger).run()
+        return ConsoleApp(operator, to_this_ledger=to_this_ledger, profile=profile, profiles=profiles).run()
 
 
 @contextmanager

@@ -2,28 +2,35 @@
 
 import time
 from collections import deque
-from typing import ClassVar
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, ClassVar, TypeAlias
 
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Input
 
+from sagaops.display import visible
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.flows import ActionFlow
 from sagaops.tui.acting.verbs import VERBS
-from sagaops.tui.background import BackgroundRunner, runners_within
-from sagaops.tui.chrome.header import Banner, TopBar, ViewTabs
+from sagaops.tui.background import BackgroundRunner, explained, runners_within
+from sagaops.tui.chrome.header import Banner, ViewTabs
 from sagaops.tui.chrome.help import HelpDialog
 from sagaops.tui.chrome.key_bar import KeyBar
 from sagaops.tui.chrome.palette import Palette
+from sagaops.tui.chrome.top_bar import TopBar
 from sagaops.tui.keys import EVERYWHERE, FIND, bindings
 from sagaops.tui.places import Go, Place
 from sagaops.tui.theme import DARK, LIGHT
 from sagaops.tui.views.base import View
-from sagaops.tui.views.catalog import VIEWS
+from sagaops.tui.views.catalog import VIEW_KEYS, VIEWS
 from sagaops.tui.widgets.toasts import toast
 from sagaops_engine.operating import Operator
+
+Profiles: TypeAlias = Mapping[str, Callable[[], Any]]
+"""By name, what opens another profile's ledger. It runs on a thread, and the console exits with what it returns."""
 
 _STEPS_BACK = 50
 _LONGEST_SILENCE = 10
@@ -35,21 +42,24 @@ class MainScreen(Screen[None]):
         # A priority binding ends before the next key is read, so what is typed ahead reaches the new view, filter
         # or dialog.
         *bindings([FIND], priority=True),
-        *(Binding(str(number), f"view('{name}')", priority=True) for number, name in enumerate(VIEWS, 1)),
+        *(Binding(key, f"view('{name}')", priority=True) for name, key in VIEW_KEYS.items()),
         *(Binding(verb.key, f"act('{name}')", priority=True) for name, verb in VERBS.items()),
         *bindings(EVERYWHERE),
     ]
 
-    def __init__(self, operator: Operator, to_this_ledger: Redirect, refresh_seconds: float) -> None:
+    def __init__(
+        self, operator: Operator, to_this_ledger: Redirect, refresh_seconds: float, profile: str | None
+    ) -> None:
         super().__init__()
         self.operator, self._to_this_ledger, self._refresh_seconds = operator, to_this_ledger, refresh_seconds
         self.view = VIEWS["overview"](operator, to_this_ledger)
         self._views = {self.view.NAME: self.view}
-        self._acting = BackgroundRunner(self)
+        self._acting, self._copying = BackgroundRunner(self), BackgroundRunner(self)
+        self._switching = BackgroundRunner(self)
         self._trouble: str | None = None
         self._switched_at = 0.0
         self._way_back: deque[Place] = deque(maxlen=_STEPS_BACK)
-        self._top, self._tabs, self._banner, self._keys = TopBar(operator), ViewTabs(), Banner(), KeyBar()
+        self._top, self._tabs, self._banner, self._keys = TopBar(operator, profile), ViewTabs(), Banner(), KeyBar()
 
     def compose(self) -> ComposeResult:
         yield from (self._top, self._tabs, self._banner, self.view, self._keys)
@@ -61,12 +71,19 @@ class MainScreen(Screen[None]):
 
     def _tick(self) -> None:
         self.view.reload()
+        self._reload_header()
         self.on_view_changed()
+
+    def _reload_header(self, *, now: bool = False) -> None:
+        if self.view.NAME != "overview":
+            self._top.reload(now=now)
 
     def on_view_changed(self) -> None:
         self._trouble = self._current_trouble()
         self._banner.show(self._trouble)
         self.view.set_stale(self._trouble is not None)
+        if self.view.overview:
+            self._top.show_overview(self.view.overview)
         self._top.show(self.view.runner.answered_at, self._banner.display)
         self._keys.show(self.view.hints(can_go_back=bool(self._way_back)))
 
@@ -102,7 +119,9 @@ class MainScreen(Screen[None]):
     def _arrive(self) -> None:
         self._tabs.show(self.view.NAME)
         self.view.take_focus()
+        self._reload_header()
         self.on_view_changed()
+        self._keys.reset_height()
 
     async def _visit(self, place: Place) -> None:
         (await self._switch(place.view)).open(place)
@@ -115,6 +134,7 @@ class MainScreen(Screen[None]):
     async def action_view(self, name: str) -> None:
         self._way_back.clear()
         await self._visit(self._views[name].place if name in self._views else Place(name))
+        self.view.seek_rows()
 
     async def action_back(self) -> None:
         if self.view.step_back():
@@ -131,6 +151,26 @@ class MainScreen(Screen[None]):
 
     def action_reload(self) -> None:
         self.view.reload(now=True)
+        self._reload_header(now=True)
+
+    def action_copy(self, what: str) -> None:
+        if (found := self.view.copyable()) is None:
+            toast(self.app, "Put the cursor on an instance, a row, a failure group or an operation first.", "warning")
+        elif what == "id":
+            self._copy(found.id)
+        else:
+            self._copying.ask(lambda: self._to_this_ledger(found.command()), self._copy, self._complain)
+
+    def _copy(self, text: str) -> None:
+        self.app.copy_to_clipboard(text)
+        toast(self.app, f"Sent to the terminal's clipboard: {visible(text, limit=200)}")
+
+    def _complain(self, error: Exception) -> None:
+        toast(self.app, explained(error), "error")
+
+    def switch_profile(self, open_it: Callable[[], Any]) -> None:
+        """The console stays as it is unless the other ledger answers."""
+        self._switching.ask(open_it, self.app.exit, self._complain)
 
     async def action_act(self, verb: str) -> None:
         if not self.is_active:
@@ -148,14 +188,24 @@ class MainScreen(Screen[None]):
         self.app.push_screen(HelpDialog(self.view))
 
 
-class ConsoleApp(App[None]):
+class ConsoleApp(App[Any]):
     TITLE = "sagaops"
     CSS_PATH = "console.tcss"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]  # noqa: RUF012
 
-    def __init__(self, operator: Operator, *, to_this_ledger: Redirect = str, refresh_seconds: float = 1) -> None:
+    def __init__(
+        self,
+        operator: Operator,
+        *,
+        to_this_ledger: Redirect = str,
+        refresh_seconds: float = 1,
+        profile: str | None = None,
+        profiles: Profiles | None = None,
+    ) -> None:
         super().__init__()
-        self.main = MainScreen(operator, to_this_ledger, refresh_seconds)
+        self.main = MainScreen(operator, to_this_ledger, refresh_seconds, profile)
+        others = (profiles or {}).items()
+        self._switches = {name: partial(self.main.switch_profile, open_it) for name, open_it in others}
         self.animation_level = "none"
         self.ansi_theme_dark, self.ansi_theme_light = DARK.ansi(), LIGHT.ansi()
         for palette in (DARK, LIGHT):
@@ -167,7 +217,7 @@ class ConsoleApp(App[None]):
 
     def action_command_palette(self) -> None:
         if self.screen is self.main:
-            self.push_screen(Palette(read_only=self.main.operator.read_only))
+            self.push_screen(Palette(self._switches, read_only=self.main.operator.read_only))
 
     def action_light_or_dark(self) -> None:
         self.theme = LIGHT.name if self.current_theme.dark else DARK.name

@@ -25,9 +25,15 @@ _TABS = {"right_square_bracket": "next_tab(1)", "left_square_bracket": "next_tab
 FIND = Key("/", "Filter this list, or find an instance", {"slash": "find"}, "Find")
 EVERYWHERE = (
     Key("↑ ↓ j k", "Move. PgUp and PgDn go by the page, g and G to the ends"),
-    Key("1 … 9", "Go to a view"),
+    Key("1 … 9 0", "Go to a view"),
     Key("esc", "Go back", {"escape": "back"}),
-    Key(": ctrl+p", "Find any view or action by its name", {"colon": "app.command_palette"}),
+    Key(
+        ": ctrl+p",
+        "Go to an id, switch profile, or find any view or action by its name",
+        {"colon": "app.command_palette"},
+    ),
+    Key("y", "Copy the id of what the cursor is on", {"y": "copy('id')"}, "Copy the id"),
+    Key("Y", "Copy the command that is suggested for it", {"Y": "copy('command')"}, "Copy the command"),
     Key("^r", "Refresh now. Every view also refreshes by itself", {"ctrl+r,f5": "reload"}, "Refresh"),
     Key("T", "Switch between light and dark", {"T": "app.light_or_dark"}, "Light or dark"),
     Key("?", "Explain this view", {"question_mark": "help"}, "Help"),
@@ -59,6 +65,12 @@ ROWS = (
     Key("f", "Follow: stay on the newest row as more arrive", {"f": "follow"}),
     Key("i", "Open the row's instance", {"i": "instance"}),
 )
+SORT = Key("o", "Sort by the nearest deadline, the longest idle, or the newest", {"o": "next_order"})
+AUDIT_SEARCH = Key("/", "Search who, what and why, or for an id")
+REPORT = (
+    Key("enter", "Open what is behind this line"),
+    Key("[ ]", "Go to a shorter or a longer period", _TABS),
+)
 GRAPH = (
     Key("enter", "Open the instances in this state"),
     Key("[ ]", "Go to the saga before or after", _TABS),
@@ -75,8 +87,15 @@ class Hint(NamedTuple):
     key: str
     meaning: str
     while_typing: bool = False
+    is_action: bool = False
 
     @property
     def pressed(self) -> str:
         """The key that a click on the hint stands for."""
         return _NAMES.get(self.key, self.key)
+
+
+TYPING = [
+    Hint(*each, while_typing=True)
+    for each in (("enter", "apply"), ("tab", "complete"), ("↑↓", "choose"), ("esc", "cancel"))
+]

@@ -4,14 +4,15 @@ from typing import Final, NamedTuple
 
 from textual.message import Message
 
-from sagaops_engine.operating import quote
+from sagaops_engine.operating import RollbackReason, quote
 
 STALLED_SCOPES: Final = {
     "Early": "status:stalled",
     "Late": "attention:late",
     "Conflicts": "attention:conflict",
     "Unrouted": "status:discarded reason:unrouted",
-    "To check": "attention:uncommitted,abandoned,defect,child,depth",
+    "Unwound": "attention:defect",
+    "To check": "attention:uncommitted,abandoned,child,depth",
 }
 
 
@@ -41,6 +42,12 @@ def rows_of(saga: str | None, *terms: str) -> Place:
 
 def in_state(saga: str, state: str | None, *terms: str) -> Place:
     return instances_of(saga, f"state:{quote(state)}" if state else "is:unstarted", *terms)
+
+
+def rolled_back_for(reason: RollbackReason, minutes: int) -> Place:
+    """The totals name no instance, so this is the nearest filter. It may also match those of a similar reason."""
+    mention = [f"reason:{quote(reason.mention)}"] if reason.mention else []
+    return instances_of(reason.saga, "is:rolled_back,rolling_back", f"entered:<{minutes}m", *mention)
 
 
 def exactly(correlation_id: str) -> str:

@@ -80,9 +80,9 @@ def test_rollbacks_are_grouped_by_what_the_code_spells_out_and_totals_hold_no_da
         check_out(app, answer, count)
     report = app.operator.report()
     assert reasons(report.rollbacks) == {
-        "failed on submitted: it looks like fraud": 3,
-        "failed on submitted: no stock for …": 2,
-        "failed on submitted": 1,
+        "fail() on submitted: it looks like fraud": 3,
+        "fail() on submitted: no stock for …": 2,
+        "fail() on submitted": 1,
     }
     assert (report.completed, report.failed_tries) == (1, 1)
     with app.database.read() as connection:

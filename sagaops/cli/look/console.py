@@ -1,9 +1,13 @@
 """The command `tui`."""
 
+import os
 import sys
+from functools import partial
+from pathlib import Path
 
+from sagaops.cli import configuration
 from sagaops.cli.exits import UsageError
-from sagaops.cli.session import Session
+from sagaops.cli.session import Session, Shared
 
 
 def tui_command(session: Session) -> None:
@@ -28,4 +32,23 @@ def has_screen(session: Session) -> bool:
 def open_console(session: Session) -> None:
     from sagaops.tui import run_tui
 
-    run_tui(session.operator, to_this_ledger=session.next_command)
+    current: Session | None = session
+    while current:
+        with current:
+            profile = current.profile
+            others = [name for name in configuration.profile_names(Path.cwd()) if name != profile]
+            profiles = {name: partial(open_profile, session.shared, name) for name in others}
+            current = run_tui(current.operator, to_this_ledger=current.next_command, profile=profile, profiles=profiles)
+
+
+def open_profile(first: Shared, name: str) -> Session:
+    """A session whose ledger has answered. Of the first command line it keeps only --read-only."""
+    # SAGAOPS_DB would otherwise win over the profile's own db, and the switch would go nowhere.
+    db = configuration.load(Path.cwd(), name).db if os.environ.get("SAGAOPS_DB") else None
+    session = Session(Shared(db=db, profile=name, read_only=first.read_only))
+    try:
+        session.operator.sagas()
+    except BaseException:
+        session.close()
+        raise
+    return session

@@ -12,9 +12,10 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from sagaops.tui.acting.verbs import VERBS
+from sagaops.tui.chrome.glossary import CONDITIONS
 from sagaops.tui.keys import EVERYWHERE
 from sagaops.tui.pages.layout import grid
-from sagaops.tui.styled_text import KEY, MUTED
+from sagaops.tui.styled_text import KEY, MUTED, badge
 from sagaops.tui.views.base import View
 from sagaops.tui.widgets.dialog import Dialog, frame
 from sagaops_engine.operating import FIELDS
@@ -46,6 +47,8 @@ class HelpDialog(Dialog[None]):
             actions = ((f"{verb.key} {verb.word}", verb.help) for verb in VERBS.values())
             yield from _section("Actions, which all ask first", actions)
         yield from _section("Everywhere", ((key.label, key.help) for key in EVERYWHERE))
+        yield Text("\nWords", "bold")
+        yield grid((badge(word), Text(meaning)) for word, meaning in CONDITIONS.items())
         if view.SUBJECT:
             yield from _section("Filters", ((f"{name}:", text) for name, text in FIELDS[view.SUBJECT].items()))
             yield Text(_SYNTAX, MUTED)

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative
+from sagaops.presenting.trends import trend_line
 from sagaops.tui.acting.verbs import VERBS, verbs_for_group
 from sagaops.tui.pages.layout import Facts, and_more, facts, grid, key_line, spaced, together
 from sagaops.tui.pages.row import status_of
@@ -22,7 +23,7 @@ _STATUSES = ("in_doubt", "failed", "retrying", "unwound")
 _ADVICE = {
     "resume": "Once the cause is fixed, resume the whole group.",
     "resolve": "Find out whether the command happened, and say so.",
-    "ack": "They were unwound. Once the defect is fixed, acknowledge them.",
+    "ack": "They were unwound. Once the cause is fixed, acknowledge them.",
 }
 
 
@@ -53,6 +54,9 @@ def _cause(group: FailureGroup, now: datetime, can_act: bool) -> RenderableType:
         "Rows": dotted(counts) if group.count else Text("✓ None is failing in this way any more", "green"),
         "Fails in": dotted([words(group.title), group.saga]),
         "Raised at": group.frame,
+        "Last hour": dotted(
+            [Text(trend_line(group.trend), "red"), counted(sum(group.trend), "failed try", "failed tries")]
+        ),
         "Seen": f"first {relative(group.first_seen, now)}, last {relative(group.last_seen, now)}",
     }
     advice = (key_line(VERBS[name].key, _ADVICE[name]) for name in verbs_for_group(group)[:1] if can_act)

@@ -10,6 +10,7 @@ from rich.text import Text
 from textual.geometry import Size
 
 from sagaops.diagrams import Diagram, counted_diagram, draw, instance_diagram, to_dot, to_mermaid
+from sagaops.diagrams.timings import add_step_times
 from sagaops.display import visible
 from sagaops.presenting.times import age
 from sagaops.tui.acting.commands import Redirect
@@ -68,7 +69,9 @@ def read_picture(operator: Operator, saga: str | None, correlation_id: str | Non
     saga = saga or sagas[0]
     if instance := correlation_id and operator.instances(saga).find_by_correlation(correlation_id):
         return Picture(instance_diagram(operator, instance), sagas, saga, instance)
-    return Picture(counted_diagram(operator, saga), sagas, saga)
+    diagram = counted_diagram(operator, saga)
+    add_step_times(diagram, operator.step_times(saga))
+    return Picture(diagram, sagas, saga)
 
 
 def draw_picture(picture: Picture, size: Size) -> RenderableType:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import groupby
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from sagaops.presenting.labels import label, shown_id
-from sagaops.presenting.outlook import listed_aliases
-from sagaops.presenting.times import relative
+from sagaops.presenting.outlook import condition_for_people, listed_aliases
+from sagaops.presenting.timelines import folded
+from sagaops.presenting.times import age
 from sagaops.tui.acting.commands import Redirect, key_for
 from sagaops.tui.pages.layout import VIEW_ALL, and_more, command_line, facts, grid, hanging, key_line, spaced, together
 from sagaops.tui.pages.tracebacks import error_line, highlighted
@@ -66,11 +68,12 @@ def traceback_of(row: LedgerRow) -> RenderableType:
 def _why(instance: SagaInstance, to_this_ledger: Redirect, can_act: bool) -> Iterator[RenderableType | None]:
     """The keys come straight after the headline, unless the likeliest step is one that has no key."""
     why = instance.why()
-    tone = label(why.condition).tone
+    condition = condition_for_people(instance)
+    tone = label(condition).tone
     headline = prose(why.headline, "bold" if tone == "quiet" else f"bold {TONES[tone]}")
     steps = [(step, key_for(step, instance) if can_act else None) for step in why.steps]
     first = [(step, key) for step, key in steps if key and steps[0][1]]
-    yield hanging(sign(why.condition), headline)
+    yield hanging(sign(condition), headline)
     yield together(_step(*each, to_this_ledger) for each in first)
     yield _identity_and_family(instance, why.children)
     yield together(hanging(Text("·", MUTED), prose(each, limit=600)) for each in why.sentences[1:])
@@ -120,10 +123,16 @@ def _rollback(rollback: Rollback) -> RenderableType:
 
 
 def _timeline(moments: Sequence[Moment], is_shortened: bool, now: datetime) -> RenderableType:
+    moments = list(folded(moments))
     shown = moments[-_MOST_MOMENTS:]
-    lines = ((words(relative(each.at, now), MUTED), _mark(each), _moment(each)) for each in shown)
+    lines = []
+    for day, of_day in groupby(shown, lambda each: each.at.date()):
+        lines.append((Text(), Text(), Text(), Text(f"{day} UTC", MUTED)))
+        for each in of_day:
+            times = Text(f"{each.at:%H:%M:%S}", MUTED), Text(age(each.at, now), MUTED)
+            lines.append((*times, _mark(each), _moment(each)))
     more = [Text(f"… and more. {VIEW_ALL}", MUTED)] if is_shortened else and_more(len(moments) - len(shown))
-    return Group(*more, grid(lines, gap=1, right=[0]))
+    return Group(*more, grid(lines, gap=1, right=[1]))
 
 
 def _mark(moment: Moment) -> Text:

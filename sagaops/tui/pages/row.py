@@ -9,7 +9,7 @@ from rich.text import Text
 
 from sagaops.presenting.conflicts import difference_lines
 from sagaops.presenting.labels import counted
-from sagaops.presenting.outlook import row_outlook
+from sagaops.presenting.outlook import row_outlook, status_for_people
 from sagaops.presenting.times import relative, stamp
 from sagaops.tui.pages.instance import traceback_of
 from sagaops.tui.pages.layout import facts, spaced
@@ -47,7 +47,7 @@ def status_of(row: LedgerRow) -> str:
         return row.reason
     if row.status == "pending" and row.failure:
         return "retrying"
-    return "delivered" if row.delivered and (row.kind == "command" or row.is_undo) else row.status
+    return "delivered" if row.delivered and (row.kind == "command" or row.is_undo) else status_for_people(row)
 
 
 def remark_on(row: LedgerRow, now: datetime) -> tuple[str, str]:

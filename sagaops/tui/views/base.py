@@ -1,7 +1,7 @@
 """The base class of the views."""
 
-from collections.abc import Iterable
-from typing import ClassVar
+from collections.abc import Callable, Iterable
+from typing import ClassVar, NamedTuple
 
 from textual.containers import Vertical
 from textual.message import Message
@@ -12,9 +12,15 @@ from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.background import BackgroundRunner
 from sagaops.tui.keys import Hint, Key
 from sagaops.tui.places import Place
-from sagaops_engine.operating import Operator, Subject
+from sagaops_engine.operating import CommandLine, Operator, Overview, Subject
 
 UNKNOWN = "Not known until the ledger answers."
+
+
+class Copyable(NamedTuple):
+    id: str
+    command: Callable[[], CommandLine]
+    """It may read the ledger."""
 
 
 class View(Vertical):
@@ -77,11 +83,27 @@ class View(Vertical):
         raise NotImplementedError
 
     def verb_hints(self, verbs: Iterable[str]) -> list[Hint]:
-        return [] if self.operator.read_only else [Hint(VERBS[name].key, VERBS[name].word) for name in verbs]
+        return (
+            []
+            if self.operator.read_only
+            else [Hint(VERBS[name].key, VERBS[name].word, is_action=True) for name in verbs]
+        )
 
     def selection(self) -> Selection | str:
         """What an action applies to, or else a sentence that says why there is nothing."""
         return "There is nothing to act on here. Choose an instance, a row or a failure group."
+
+    def copyable(self) -> Copyable | None:
+        """What the cursor is on, if that has an id."""
+        return None
+
+    @property
+    def overview(self) -> Overview | None:
+        """One that the view has read anyway, which spares the header its own."""
+        return None
+
+    def seek_rows(self) -> None:
+        """Leaves an empty tab for the first one that has rows, once that is known."""
 
     def acted(self) -> None:
         self.reload(now=True)

@@ -8,6 +8,7 @@ from textual.content import Content
 
 from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative
+from sagaops.presenting.trends import trend_line
 from sagaops.tui import keys
 from sagaops.tui.acting.selection import Selection, of_failure_group
 from sagaops.tui.acting.verbs import verbs_for_group
@@ -48,6 +49,7 @@ class Groups(ItemSource[FailureGroup]):
         return (
             (f"{item.count:,}", f"bold {status[1]}"),
             status,
+            (trend_line(item.trend), status[1]),
             cell(item.saga, MUTED),
             cell(item.title),
             (relative(item.last_seen, now), MUTED),
@@ -85,10 +87,11 @@ class FailuresView(ListingView[FailureGroup]):
     COLUMNS = (
         TableColumn("ROWS", right=True),
         TableColumn("STATUS"),
-        TableColumn("SAGA", 28, needs=96),
+        TableColumn("LAST HOUR"),
+        TableColumn("SAGA", 28, needs=110),
         TableColumn("FAILS IN", 28),
-        TableColumn("LAST SEEN", right=True, needs=110),
-        TableColumn("GROUP", needs=140),
+        TableColumn("LAST SEEN", right=True, needs=124),
+        TableColumn("GROUP", needs=150),
         TableColumn("ERROR", 0),
     )
 

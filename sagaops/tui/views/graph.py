@@ -15,11 +15,12 @@ from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection, of_items, of_place
 from sagaops.tui.acting.verbs import verbs_for_instance
 from sagaops.tui.background import BackgroundRunner
+from sagaops.tui.copying import copyable_for
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.graph import SOURCES, Picture, describe_place, draw_picture, draw_source, read_picture
 from sagaops.tui.pages.transcripts import instance_transcript
 from sagaops.tui.places import Place
-from sagaops.tui.views.base import View
+from sagaops.tui.views.base import Copyable, View
 from sagaops.tui.widgets.detail import DetailPane
 from sagaops.tui.widgets.reader import ReaderDialog
 from sagaops.tui.widgets.sheet import Sheet, reading
@@ -40,7 +41,8 @@ class GraphView(View):
     NAME, TITLE = "graph", "Graph"
     PURPOSE = "Each saga as a diagram, with live counts"
     HELP = """States go down the page, with branches on the left and what undoes each step on the right. The number
-        beside a state counts the instances in it, and × counts how often a move was made. The last tab draws the whole
+        beside a state counts the instances in it, and × counts how often a move was made. A step's p50 and p95 are
+        those of the last hour. The last tab draws the whole
         system: events, commands, policies and sagas. For the path of one instance, press p on it in a list."""
     KEYS = keys.GRAPH
     BINDINGS = keys.bindings(KEYS)
@@ -107,7 +109,7 @@ class GraphView(View):
         instance = self._picture and self._picture.instance
         following = _FORMS[(_FORMS.index(self._form) + 1) % len(_FORMS)]
         return [
-            *self.verb_hints(verbs_for_instance(instance)[:1] if instance else ()),
+            *self.verb_hints(verbs_for_instance(instance) if instance else ()),
             *[Hint("enter", "open")] * bool(self.sheet.place),
             *[Hint("esc", "back")] * can_go_back,
             Hint("[ ]", "sagas"),
@@ -120,6 +122,9 @@ class GraphView(View):
         if self._picture and self._picture.instance:
             return of_items([self._picture.instance])
         return self.sheet.cursor_warning() or of_place(self.operator, self.sheet.place) or super().selection()
+
+    def copyable(self) -> Copyable | None:
+        return copyable_for(self._picture and self._picture.instance)
 
     def widen(self) -> None:
         self.open(self._place._replace(key=None))

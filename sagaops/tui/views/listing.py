@@ -13,10 +13,11 @@ from sagaops.tui import keys
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.background import BackgroundRunner, explained
+from sagaops.tui.copying import copyable_for
 from sagaops.tui.keys import Hint
 from sagaops.tui.places import Place
 from sagaops.tui.styled_text import MUTED
-from sagaops.tui.views.base import UNKNOWN, View
+from sagaops.tui.views.base import UNKNOWN, Copyable, View
 from sagaops.tui.views.sources import ItemSource, Landing, Reading, read_description, read_stretch
 from sagaops.tui.widgets.detail import DetailPane
 from sagaops.tui.widgets.reader import ReaderDialog
@@ -60,6 +61,9 @@ class ListingView(View, Generic[Item]):
     def selected(self) -> Item | None:
         entry = self.table.window.selected
         return entry.item if entry else None
+
+    def copyable(self) -> Copyable | None:
+        return copyable_for(self.selected)
 
     def open(self, place: Place) -> None:
         if place != self._place:

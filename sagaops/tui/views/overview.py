@@ -10,12 +10,13 @@ from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.selection import Selection, of_failure_group, of_place
 from sagaops.tui.acting.verbs import verbs_for_group
 from sagaops.tui.background import BackgroundRunner
+from sagaops.tui.copying import copyable_for
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.attention import UNGROUPED
 from sagaops.tui.pages.overview import OverviewData, draw_overview, read_overview_data
-from sagaops.tui.views.base import UNKNOWN, View
+from sagaops.tui.views.base import UNKNOWN, Copyable, View
 from sagaops.tui.widgets.sheet import Sheet, reading
-from sagaops_engine.operating import FailureGroup, Operator
+from sagaops_engine.operating import FailureGroup, Operator, Overview
 
 
 class OverviewView(View):
@@ -74,10 +75,17 @@ class OverviewView(View):
         place, groups = self.sheet.place, self._groups or []
         return next((each for each in groups if place and (place.view, place.key) == ("failures", each.id)), None)
 
+    @property
+    def overview(self) -> Overview | None:
+        return self._data.overview if self._data else None
+
+    def copyable(self) -> Copyable | None:
+        return copyable_for(self._group)
+
     def hints(self, can_go_back: bool) -> list[Hint]:
         group = self._group
         opening = [Hint("enter", "see the cause" if group else "open"), Hint("↑↓", "move")] * bool(self.sheet.place)
-        return [*opening, *self.verb_hints(verbs_for_group(group)[:1] if group else ()), Hint("/", "find an instance")]
+        return [*opening, *self.verb_hints(verbs_for_group(group) if group else ()), Hint("/", "find an instance")]
 
     def selection(self) -> Selection | str:
         if cursor_warning := self.sheet.cursor_warning():

@@ -119,8 +119,8 @@ class StalledView(RowsView):
     PURPOSE = "Early, late, conflicting and unrouted events"
     HELP = """Events that could not simply run. An early one waits for its state and runs by itself when that comes; an
         orphan's saga has not started. A late one came after its state was left. A conflict is a second copy with
-        another payload. Nobody handles an unrouted one. To check: steps that were rolled back past and may have had
-        effects, defects that were unwound, and commands that lay too deep.
+        another payload. Nobody handles an unrouted one. An unwound command raised an error, so its process undid
+        its work. To check: steps that were rolled back past and may have had effects, and commands that lay too deep.
         Acknowledge a row once you have dealt with it."""
     EMPTY = "No event is waiting for its state.\nPress ] for the late, conflicting and unrouted ones."
     COUNTS_EVERY_SCOPE = True

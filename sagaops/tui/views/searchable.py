@@ -21,11 +21,13 @@ from sagaops.tui.widgets.toasts import toast
 from sagaops_engine.operating import MAX_VALUES, Count, Item, LazySet, Operator, Page, Target
 
 _MOST_MARKS = 1000
-_TYPING = [
-    Hint(*each, while_typing=True)
-    for each in (("enter", "apply"), ("tab", "complete"), ("↑↓", "choose"), ("esc", "cancel"))
+_ON_A_ROW = [
+    Hint("space", "mark"),
+    Hint("a", "mark all"),
+    Hint("y", "copy id"),
+    Hint("p", "path"),
+    Hint("v", "view all"),
 ]
-_ON_A_ROW = [Hint("space", "mark"), Hint("a", "mark all"), Hint("p", "path"), Hint("v", "view all")]
 
 
 class Matches(ItemSource[Item]):
@@ -69,6 +71,7 @@ class SearchableView(ListingView[Item], Generic[Item]):
         self._bar = FilterBar(lambda: self.matches("").found(), self.EXAMPLE)
         self._counting = BackgroundRunner(self)
         self._counts: dict[str, Count] = {}
+        self._is_seeking_rows = False
 
     def compose(self) -> ComposeResult:
         yield self._bar
@@ -86,7 +89,7 @@ class SearchableView(ListingView[Item], Generic[Item]):
 
     def open(self, place: Place) -> None:
         if place != self.place:
-            self._counts = {}
+            self._counts, self._is_seeking_rows = {}, False
         self._bar.show(place.filter)
         super().open(place)
 
@@ -99,6 +102,14 @@ class SearchableView(ListingView[Item], Generic[Item]):
     def _take_counts(self, counts: dict[str, Count]) -> None:
         self._counts = counts
         self.update_title()
+        if self._is_seeking_rows and counts:
+            self._is_seeking_rows = False
+            with_rows = [name for name, count in counts.items() if count.value]
+            if with_rows and self.scope not in with_rows and self.display and not self._bar.is_editing:
+                self._open_scope(list(self.SCOPES).index(with_rows[0]))
+
+    def seek_rows(self) -> None:
+        self._is_seeking_rows = self.COUNTS_EVERY_SCOPE
 
     def titles(self) -> tuple[list[str], int]:
         counts = self._counts if self.COUNTS_EVERY_SCOPE and not self.is_stale else {}
@@ -121,7 +132,7 @@ class SearchableView(ListingView[Item], Generic[Item]):
 
     def hints(self, can_go_back: bool) -> list[Hint]:
         if self._bar.is_editing and self._bar.has_focus_within:
-            return _TYPING
+            return keys.TYPING
         if self._has_marks:
             marked = self.table.marks.values() or [entry.item for entry in self.table.window.entries]
             verbs: list[Hint] = self.verb_hints(dict.fromkeys(verb for item in marked for verb in self.verbs(item)))

@@ -1,7 +1,7 @@
 """The line in which a filter is typed, with its completions and its mistakes beneath it."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar, Protocol
 
 from rich.highlighter import Highlighter
 from rich.text import Text
@@ -14,9 +14,16 @@ from textual.widgets import Input, Label, OptionList, Static
 
 from sagaops.display import visible
 from sagaops.tui.background import BackgroundRunner, explained
-from sagaops_engine.operating import MAX_LENGTH, Completion, FilterError, LazySet
+from sagaops_engine.operating import MAX_LENGTH, Completion, FilterError
 
 _PAUSE = 0.04
+
+
+class Filterable(Protocol):
+    def complete(self, text: str, cursor: int | None = None) -> list[Completion]: ...
+
+    def where(self, text: str) -> object:
+        """Raises if the text cannot be used."""
 
 
 class MistakeMarker(Highlighter):
@@ -40,7 +47,7 @@ class FilterBar(Vertical):
             super().__init__()
             self.text = text
 
-    def __init__(self, everything: Callable[[], LazySet[Any]], example: str) -> None:
+    def __init__(self, everything: Callable[[], Filterable], example: str) -> None:
         super().__init__()
         self._everything, self._applied = everything, ""
         self._marker = MistakeMarker()

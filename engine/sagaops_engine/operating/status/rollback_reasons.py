@@ -18,7 +18,7 @@ from sagaops_engine.store.operating.snapshot import Snapshot
 WAVE_MINUTES: Final = 15
 _SENTENCES = {
     "timeout": "timed out in {state}",
-    "fail": "failed on {name}",
+    "fail": "fail() on {name}",
     "error": "gave up on {name}",
     "refusal": "{name} was refused",
     "child": "a child rolled back",

@@ -9,7 +9,18 @@ Tone: TypeAlias = Literal["good", "busy", "warning", "bad", "undone", "quiet"]
 _TONES: Final[dict[Tone, tuple[str, ...]]] = {
     "good": ("processed", "finished", "recovered", "accepted", "delivered", "done", "committed", "up"),
     "busy": ("running", "rolling_back", "pending", "queued", "recovering"),
-    "warning": ("stalled", "retrying", "refused", "late", "conflict", "unrouted", "paused", "warning", "too_late"),
+    "warning": (
+        "stalled",
+        "retrying",
+        "refused",
+        "late",
+        "conflict",
+        "unrouted",
+        "paused",
+        "warning",
+        "too_late",
+        "to_check",
+    ),
     "undone": ("rolled_back", "unwound"),
     "bad": ("failed", "failing", "failed_again", "suspended", "in_doubt", "stranded", "error", "down"),
 }

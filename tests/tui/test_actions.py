@@ -182,7 +182,7 @@ async def test_a_target_that_changes_under_the_dialog_is_left_alone(ledger):
 async def test_a_conflict_shows_what_differs_and_is_acknowledged(ledger):
     ledger.paid("A1")
     ledger.publish("paid", "A1", amount=6)
-    async with ledger.console("4", "]", "]") as console:
+    async with ledger.console("4") as console:
         assert "payload.amount: 5 → 6" in console.screen
         await console.press("A", "ctrl+y")
         assert "Conflicts 0" in console.screen
@@ -237,7 +237,7 @@ async def test_an_unrouted_event_is_replayed_once_somebody_handles_it(ledger):
     earlier_release = App(ledger.url, [Other], clock=ledger.clock)
     earlier_release.publish("placed", {"id": "A1"})
     earlier_release.close()
-    async with ledger.console("4", "[", "[", "R", "ctrl+y") as console:
+    async with ledger.console("4", "R", "ctrl+y") as console:
         assert "Unrouted 0" in console.screen
     ledger.app.drain()
     assert ledger.order("A1").state == "awaiting_payment"

@@ -117,8 +117,8 @@ async def test_the_tabs_of_a_list_go_by_key_and_by_mouse(ledger):
         assert console.cursor.startswith("A1") and "B1" not in console.screen
         await console.click("Stalled · Active")
         assert console.cursor.startswith("B1") and "A1" not in console.screen
-        await console.click("3Events")
-        assert console.lines[1].startswith("1Overview") and console.lines[1].endswith("8Reactions 9Outbox")
+        await console.click("3 Events")
+        assert console.lines[1].startswith(" 1 Overview  2 Instances") and console.lines[1].endswith("7  8  9  0")
         await console.click("A1", times=2)
         assert "STATUS" not in console.screen and "Order A1" in console.screen
 

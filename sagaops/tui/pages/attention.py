@@ -8,19 +8,27 @@ from rich.text import Text
 
 from sagaops.presenting.labels import counted, label
 from sagaops.presenting.times import age, relative
+from sagaops.presenting.trends import trend_line
 from sagaops.tui.pages.failure import worst_of
 from sagaops.tui.pages.layout import WrappedRow
 from sagaops.tui.places import Place, instances_of, rows_of
 from sagaops.tui.styled_text import LINE, MUTED, TONES, link, one_line, prose, short_name, tally, words
-from sagaops_engine.operating import FailureGroup, Overview, Thresholds, problems
+from sagaops_engine.operating import FailureGroup, Overview, Thresholds, problems, rollback_waves
 
 TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying")
 UNGROUPED = Place("failures", scope="unread")
 """Holds the cursor for the largest group while the groups are being read."""
 _ONLY_FLOW = Thresholds(
-    suspended=None, in_doubt=None, stranded=None, depth_refusals=None, unacknowledged_age=None, service_down=None
+    suspended=None,
+    in_doubt=None,
+    stranded=None,
+    depth_refusals=None,
+    unacknowledged_age=None,
+    rollback_wave=None,
+    service_down=None,
 )
 _MOST_PROBLEMS = 2
+_NAMED = ("late", "conflict", "defect")
 
 
 def needs_attention(
@@ -34,6 +42,7 @@ def needs_attention(
     lines: list[RenderableType] = [
         *service_lines(overview, holding_work=True),
         *_groups(ranked[:most], overview, width),
+        *_waves(overview),
         *_holdups(overview),
     ]
     if groups is None and (overview.suspended or overview.retrying):
@@ -66,11 +75,21 @@ def _groups(groups: Sequence[FailureGroup], overview: Overview, width: int) -> I
 def _group_cells(group: FailureGroup, overview: Overview, width: int) -> list[Text]:
     status = worst_of(group)
     cells = [tally(group.count, status, "failing" if getattr(group, status) < group.count else None)]
+    if width >= 100:
+        cells.append(Text(trend_line(group.trend), TONES[label(status).tone]))
     if width >= 130:
         cells.append(words(relative(group.last_seen, overview.at), MUTED))
     if width >= 100:
         cells.append(words(group.saga, MUTED, 28))
     return [*cells, words(short_name(group.name), "bold", 28 if width >= 100 else 20)]
+
+
+def _waves(overview: Overview) -> Iterator[Text]:
+    for problem in rollback_waves(overview, Thresholds()):
+        yield link(
+            Text.assemble(("✗ ", "bold red"), prose(problem.message)),
+            Place("report", saga=problem.saga, scope="Last hour"),
+        )
 
 
 def _holdups(overview: Overview) -> Iterator[RenderableType]:
@@ -97,11 +116,12 @@ def _counts(overview: Overview) -> Iterator[Text]:
     for count, noun, scope in (
         (waiting.get("late"), "late", "Late"),
         (waiting.get("conflict"), "conflicting", "Conflicts"),
+        (waiting.get("defect"), "unwound", "Unwound"),
         (overview.unrouted.value and overview.unrouted, "unrouted", "Unrouted"),
-        (sum(count for reason, count in waiting.items() if reason not in ("late", "conflict")), "to check", "To check"),
+        (sum(count for reason, count in waiting.items() if reason not in _NAMED), "to check", "To check"),
     ):
         if count:
-            yield link(tally(count, "warning", noun), Place("stalled", scope=scope))
+            yield link(tally(count, "unwound" if noun == "unwound" else "warning", noun), Place("stalled", scope=scope))
 
 
 def trouble_place(saga: str | None, trouble: str, *, of_rows: bool) -> Place:

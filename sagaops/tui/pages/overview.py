@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 from rich import box
@@ -17,14 +16,24 @@ from sagaops.presenting.times import age, brief, relative
 from sagaops.tui.pages.attention import needs_attention, service_lines
 from sagaops.tui.pages.charts import Sparkline
 from sagaops.tui.pages.layout import Filled, and_more, grid
+from sagaops.tui.pages.report import rollback_cells
 from sagaops.tui.pages.row import remark_on, status_of
 from sagaops.tui.pages.saga_counts import saga_card, saga_lines, saga_name
 from sagaops.tui.places import Place, rows_of, the_row
 from sagaops.tui.styled_text import LINE, MUTED, badge, dotted, link, one_line, prose, words
-from sagaops_engine.operating import FailureGroup, LedgerRow, OperationRecord, Operator, Overview, SagaStatus, Series
+from sagaops_engine.operating import (
+    FailureGroup,
+    LedgerRow,
+    OperationRecord,
+    Operator,
+    Overview,
+    Series,
+    Thresholds,
+    rollback_waves,
+)
 
 _MINUTES, _RECENT, _LATEST = 60, 6, 30
-_FRAME = 4
+_FRAME, _CARD_WIDTH = 4, 48
 _NO_SAGAS = "The ledger knows no saga yet. It learns of them when a worker starts: sagaops worker"
 
 
@@ -42,14 +51,15 @@ def read_overview_data(operator: Operator) -> OverviewData:
 
 def draw_overview(data: OverviewData, groups: Sequence[FailureGroup] | None, size: Size) -> RenderableType:
     overview, is_roomy, is_tall = data.overview, size.width >= 100 and size.height >= 30, size.height >= 48
-    attention: RenderableType = _attention(overview, groups, 8 if is_tall else 4, size.width)
+    attention: RenderableType = _attention(overview, groups, max(4, size.height // 3 if is_roomy else 0), size.width)
     working = list(service_lines(overview, holding_work=False))
     attention = Group(attention, _panel("Services", working)) if working else attention
     if not is_roomy:
         sagas = [line for saga in overview.sagas for line in saga_lines(saga)] or [Text(_NO_SAGAS, MUTED)]
-        return Group(attention, _panel("Last hour", _activity(data)), _panel("Sagas", sagas))
+        last_hour = [*_activity(data), *_rollbacks(overview, 2, is_wide=False)]
+        return Group(attention, _panel("Last hour", last_hour), _panel("Sagas", sagas))
     charts = _across([_chart(*each, 6 if is_tall else 4) for each in _series(data.series)])
-    cards = _cards([saga for saga in overview.sagas if saga.is_workflow], size.width // 52)
+    cards = _cards(overview, size.width // _CARD_WIDTH)
     operations = _operations(data, _RECENT if is_tall else 3)
     page = Group(
         attention, charts, *cards, _across([("Workers", [*_workers(overview)]), ("Recent operations", operations)])
@@ -59,7 +69,8 @@ def draw_overview(data: OverviewData, groups: Sequence[FailureGroup] | None, siz
 
 def _attention(overview: Overview, groups: Sequence[FailureGroup] | None, most_groups: int, width: int) -> Panel:
     if lines := needs_attention(overview, groups, most_groups, width - _FRAME):
-        return _panel("Needs attention", lines, "red" if overview.suspended else "yellow")
+        is_grave = overview.suspended or any(rollback_waves(overview, Thresholds()))
+        return _panel("Needs attention", lines, "red" if is_grave else "yellow")
     return _panel("All is well", [Text("✓ Nothing needs attention.", "green")])
 
 
@@ -84,11 +95,11 @@ def _panel(title: str | Text, lines: Sequence[RenderableType], edge: str = LINE)
     return Panel(Group(*lines), box.ROUNDED, title=heading, title_align="left", border_style=edge)
 
 
-def _across(panels: Sequence[tuple[str | Text, list[RenderableType]]]) -> Table:
+def _across(panels: Sequence[tuple[str | Text, list[RenderableType]]], last_share: int = 1) -> Table:
     """Lays out panels side by side, equally tall."""
     table, height = Table.grid(expand=True), max(len(lines) for _, lines in panels)
-    for _ in panels:
-        table.add_column(ratio=1)
+    for share in (*[1] * (len(panels) - 1), last_share):
+        table.add_column(ratio=share)
     table.add_row(*(_panel(title, [*lines, *[Text()] * (height - len(lines))]) for title, lines in panels))
     return table
 
@@ -153,9 +164,34 @@ def _operations(data: OverviewData, most: int) -> list[RenderableType]:
     return lines or [Text("Nobody has acted yet.", MUTED)]
 
 
-def _cards(sagas: Sequence[SagaStatus], abreast: int) -> Iterator[RenderableType]:
-    if not sagas:
+def _rollbacks(overview: Overview, most: int, *, is_wide: bool) -> list[RenderableType]:
+    reasons = overview.rollbacks
+    rows = [rollback_cells(each, _MINUTES, is_wide) for each in reasons[:most]]
+    if len(reasons) > most:
+        rest = Text(f"+ {counted(len(reasons) - most, 'more reason')}", MUTED)
+        rows.append([*[Text()] * (len(rows[0]) - 1), link(rest, Place("report", scope="Last hour"))])
+    return [grid([row]) for row in _aligned(rows)]
+
+
+def _aligned(rows: list[list[Text]]) -> list[list[Text]]:
+    """Pads the first cells alike. Each row is a line of its own, since panels side by side count their lines."""
+    width = max((row[0].cell_len for row in rows), default=0)
+    return [[first + " " * (width - first.cell_len), *others] for first, *others in rows]
+
+
+def _cards(overview: Overview, abreast: int) -> Iterator[RenderableType]:
+    """The rollbacks take the room that the last row of sagas leaves, or else a row of their own above them."""
+    cards: list[tuple[str | Text, list[RenderableType]]]
+    cards = [(saga_name(saga), list(saga_card(saga))) for saga in overview.sagas if saga.is_workflow]
+    if not cards:
         yield _panel("Sagas", [Text(_NO_SAGAS, MUTED)])
-    waiting = iter(sagas)
-    while row := list(islice(waiting, abreast)):
-        yield _across([(saga_name(saga), list(saga_card(saga))) for saga in row])
+    title, spare = "Rolled back in the last hour", -len(cards) % abreast
+    rollbacks = _rollbacks(overview, _RECENT, is_wide=spare != 1)
+    if rollbacks and not spare:
+        yield _panel(title, rollbacks)
+    for start in range(0, len(cards), abreast):
+        row = cards[start : start + abreast]
+        if len(row) == abreast:
+            yield _across(row)
+        else:
+            yield _across([*row, (title, rollbacks or [Text("None.", MUTED)])], last_share=spare)

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from sagaops.display import visible
 from sagaops.presenting.labels import shown_id
-from sagaops.presenting.outlook import instance_outlook
+from sagaops.presenting.outlook import condition_for_people, instance_outlook
 from sagaops.presenting.times import age
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.verbs import verbs_for_instance
@@ -35,7 +35,7 @@ class Instances(Matches[SagaInstance]):
             (shown_id(item.correlation_id), ""),
             (visible(item.saga), MUTED),
             cell(item.state) if item.state else ("not started", MUTED),
-            status_words(item.condition),
+            status_words(condition_for_people(item)),
             (age(item.active_at, now), MUTED),
             _remark(item, now),
         )

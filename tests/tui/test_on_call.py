@@ -174,10 +174,10 @@ async def test_a_view_opens_on_a_tab_that_has_rows_and_an_unwound_command_has_on
     for _ in range(10):
         bank.app.drain()
         bank.clock.advance(60)
-    async with bank.console(size=(160, 40)) as console:
+    async with bank.console(size=(160, 50)) as console:
         assert console.screen.count("↩ 1 unwound") == 2 and "to check" not in console.screen
         await console.press("4")
         assert "Unwound 1" in console.screen and "↩ unwound" in console.screen
         await console.press("?")
         await console.press("end")
-        assert "It cannot be resumed, only acknowledged" in console.prose
+        await console.sees("↩ unwound A command that raised an error")

@@ -117,8 +117,8 @@ class AuditView(ListingView[OperationRecord]):
         return super().hints(can_go_back)
 
     def own_hints(self) -> list[Hint]:
-        return [Hint("enter", "details"), *self.verb_hints(["withdraw"])] * (self.selected is not None)
+        on_a_row = [Hint("enter", "details"), *self.verb_hints(["withdraw"])]
+        return [Hint("/", "search"), *on_a_row * (self.selected is not None)]
 
     def selection(self) -> Selection | str:
         return super().selection() if self.selected is None else of_operation(self.operator, self.selected.id)
-        return [Hint("/", "search"), *[Hint("enter", "details")] * (self.selected is not None)]

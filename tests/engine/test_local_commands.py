@@ -128,3 +128,22 @@ def test_a_command_that_hangs_costs_the_others_in_its_transaction_no_attempt(boo
         gate.open()
     assert entries(engine) == list(range(6))
     assert sorted(row.attempts for row in app.operator.rows("Entries")) == [1, 1, 1, 1, 1, 2]
+
+
+@on_postgres
+def test_a_command_that_drops_the_prepared_statements_still_takes_effect_once(books, engine):
+    app = books([1], lambda command, _: command.connection.execute(text("DEALLOCATE ALL")))
+    app.drain()
+    assert (entries(engine), statuses(app)) == ([1], {"processed": 1})
+
+
+@on_postgres
+def test_a_slow_command_gets_through_beside_quick_ones_at_repeatable_read(books, engine, database_url, script):
+    gate = Gate()
+    app = books(range(20), lambda _, number: number == 0 and gate.pass_through())
+    app.use_database(f"{database_url}?options=-cdefault_transaction_isolation%3Drepeatable%5C%20read")
+    with running(app.worker()):
+        wait_until(lambda: entries(engine) == list(range(1, 20)))
+        gate.open()
+        wait_until(lambda: statuses(app) == {"processed": 20})
+    assert len(script.calls) == 20

@@ -1,4 +1,4 @@
-"""`report`, times as ages and timestamps, and rollbacks in `status` and `health`."""
+"""`report`, times as ages and timestamps, rollbacks in `status`, and sorted lists."""
 
 import time
 from datetime import UTC, datetime, timedelta
@@ -47,3 +47,14 @@ def test_times_are_ages_or_timestamps(ledger, command):
 @pytest.mark.parametrize("given", ["yesterday", "2026-13-01", ""])
 def test_a_time_that_is_neither_is_refused(shared_ledger, command, given):
     assert "an age such as 2h, or a timestamp" in " ".join(sagaops(f"{command} --since", given, code=2).err.split())
+
+
+def test_list_sorts_by_deadline_and_by_idleness(each_ledger):
+    send("A", "placed")
+    send("B", "placed")
+    send("C", "placed")
+    send("A", "paid")
+    listed = {order: sagaops(f"list --ids --sort {order}").out.split() for order in ("newest", "deadline", "idle")}
+    assert listed == {"newest": ["C", "B", "A"], "deadline": ["B", "C", "A"], "idle": ["B", "C", "A"]}
+    assert "DEADLINE" in sagaops("list --sort deadline").out
+    assert "deadline" in sagaops("list --sort size", code=2).err

@@ -45,6 +45,7 @@ def first_pages(operator):
         ),
         **{f"instances {text}": operator.instances().where(text).page for text in PAGED_INSTANCES},
         **{f"rows {text}": operator.rows().where(text).page for text in PAGED_ROWS},
+        **{f"by {order}": operator.instances().sorted_by(order).page for order in ("deadline", "idle")},
     }
 
 
@@ -54,6 +55,8 @@ def counts(operator):
     return {
         "status": operator.overview,
         "failures": operator.failures,
+        "report": operator.report,
+        "suspended, by deadline": operator.instances().suspended().sorted_by("deadline").page,
         "reactions": operator.rows().where("is:reaction").page,
         "graph": lambda: operator.graph_counts("Order"),
         **{f"page of {each}": each.page for each in sets},

@@ -96,6 +96,23 @@ def test_a_profile_that_is_switched_to_has_its_own_ledger_and_stays_read_only(le
         assert session.operator.read_only
 
 
+async def test_o_sorts_by_deadline_then_by_idleness_and_pages_to_the_end(make_app, clock):
+    app = make_app(order_saga(World()), clock=clock)
+    for event, keys in (("placed", ["paid"]), ("paid", ["paid"]), ("placed", numbered(90)), ("placed", ["newest"])):
+        clock.advance(5)
+        app.publish_many([(event, {"id": key}) for key in keys])
+        app.drain()
+    async with opened(app.operator) as console:
+        await console.press("2", "o")
+        assert "DEADLINE ▲" in console.screen and console.cursor.startswith("A001") and "in 29m" in console.cursor
+        await console.press(*["pagedown"] * 16)
+        assert console.cursor.startswith("paid")
+        await console.press("o")
+        assert "IDLE ▼" in console.screen and console.cursor.startswith("paid")
+        await console.press("G")
+        assert console.cursor.startswith("newest")
+
+
 async def test_the_report_has_recovered_groups_rollbacks_operations_and_step_times(ledger):
     ledger.suspended("A1", "A2")
     ledger.order("A1").resume()

@@ -32,6 +32,7 @@ from sagaops_engine.operating.queries.filters.syntax import (
 from sagaops_engine.operating.queries.following import Follower
 from sagaops_engine.operating.queries.records import AliasValue, LedgerRow, SagaInstance, Try
 from sagaops_engine.operating.queries.sets import InstanceSet, Item, LazySet, RowSet
+from sagaops_engine.operating.queries.sorting import SortedInstances, SortOrder, sorted_cursor
 from sagaops_engine.operating.shared.command_lines import CommandLine, about, command_line, option
 from sagaops_engine.operating.shared.lookup import Found, NearMiss
 from sagaops_engine.operating.shared.paging import Count, Page

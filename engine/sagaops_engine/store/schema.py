@@ -208,6 +208,7 @@ _HAS_IDENTITY = (
     "event_id IS NOT NULL AND kind = 'event' AND correlation_id <> '' AND COALESCE(reason, '') <> 'conflict'"
 )
 
+IS_UNFINISHED_WORKFLOW = "finished_at IS NULL AND kind IN ('saga', 'process_manager')"
 IS_UNDO = "kind = 'compensation' AND name LIKE '%::%'"
 """`Row.is_undo`, as SQL."""
 
@@ -241,6 +242,7 @@ INDEXES = (
     (instances, "stalled", "id stalls_at", "stalls_at IS NOT NULL"),
     (instances, "deadline", "deadline id", "deadline IS NOT NULL"),
     (instances, "finished", "finished_at id", "finished_at IS NOT NULL AND pruned_at IS NULL"),
+    (instances, "idle", "active_at id", IS_UNFINISHED_WORKFLOW),
     # A saga's state says whether it has finished. A process manager's does not.
     (instances, "processes", "saga id", "finished_at IS NULL AND kind = 'process_manager'"),
     (aliases, "holder", "correlation_id saga", None),

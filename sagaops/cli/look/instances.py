@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from itertools import groupby, islice
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -31,12 +31,17 @@ def list_command(
     selection: InstanceFilter,
     count: CountOption = False,
     ids: Annotated[bool, Option("--ids", help="Print only the ids, one a line.")] = False,
+    sort: Annotated[
+        Literal["newest", "deadline", "idle"],
+        Option(metavar="ORDER", help="What comes first: newest, the nearest deadline, or the longest idle."),
+    ] = "newest",
     limit: LimitOption = None,
 ) -> None:
     """List instances, newest first.
 
     Examples:
       sagaops list --suspended
+      sagaops list --active --sort deadline
       sagaops list --saga OrderSaga --state awaiting_payment --count
       sagaops list --where 'idle:>2h context.customer_id:881' --format csv
     """
@@ -44,16 +49,18 @@ def list_command(
     if ids and (count or not results.is_for_people):
         raise UsageError("--ids prints plain lines, so it goes with neither --count nor a format.")
     found = selection.instances(operator)
+    listed = found if sort == "newest" else found.sorted_by(sort)
     if count:
         session.stdout.line(str(found.capped_count(limit).value if limit else found.count()))
     elif ids:
-        for instance in islice(found, limit):
+        for instance in islice(listed, limit):
             session.stdout.line(instance.correlation_id)
             if session.stdout.is_closed:
                 break
     else:
         nothing = f"No instance matches {found.filter}" if found.filter else _NO_INSTANCES
-        results.many(instances_view(operator.now()), found, limit=limit, total=found.capped_count, if_none=nothing)
+        view = instances_view(operator.now(), with_deadlines=sort == "deadline")
+        results.many(view, listed, limit=limit, total=found.capped_count, if_none=nothing)
     _mention_what_no_list_holds(session, found, selection)
 
 

@@ -9,7 +9,7 @@ from sagaops.cli.output.streams import StyledPart, toned
 from sagaops.cli.output.tables import OutputColumn
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.outlook import condition_for_people, instance_outlook, row_outlook, status_for_people
-from sagaops.presenting.times import age
+from sagaops.presenting.times import age, relative
 
 if TYPE_CHECKING:
     from sagaops_engine.operating import LedgerRow, SagaInstance
@@ -28,7 +28,12 @@ ROW_FIELDS = (
 )
 
 
-def instances_view(now: datetime) -> "ResultLayout[SagaInstance]":
+def instances_view(now: datetime, *, with_deadlines: bool = False) -> "ResultLayout[SagaInstance]":
+    time: OutputColumn[SagaInstance] = (
+        OutputColumn("DEADLINE", lambda each: relative(each.deadline, now))
+        if with_deadlines
+        else OutputColumn("IDLE", lambda each: age(each.active_at, now), spare=3)
+    )
     return ResultLayout(
         INSTANCE_FIELDS,
         [
@@ -36,7 +41,7 @@ def instances_view(now: datetime) -> "ResultLayout[SagaInstance]":
             OutputColumn("SAGA", lambda each: each.saga, spare=1),
             OutputColumn("STATE", lambda each: each.state or ("-", "quiet")),
             OutputColumn("CONDITION", lambda each: toned(condition_for_people(each))),
-            OutputColumn("IDLE", lambda each: age(each.active_at, now), spare=3),
+            time,
             OutputColumn("DETAIL", lambda each: _detail(each, now), shrinks_to=14, spare=2),
         ],
     )

@@ -7,9 +7,11 @@ from typing import ClassVar
 from sagaops.display import visible
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.outlook import condition_for_people, instance_outlook
-from sagaops.presenting.times import age
+from sagaops.presenting.times import age, relative
+from sagaops.tui import keys
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.verbs import verbs_for_instance
+from sagaops.tui.keys import Hint
 from sagaops.tui.pages.instance import describe_instance
 from sagaops.tui.pages.transcripts import instance_transcript
 from sagaops.tui.styled_text import MUTED, cell, status_words
@@ -18,13 +20,25 @@ from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.window import Cell
-from sagaops_engine.operating import LazySet, Operator, SagaInstance, parse
+from sagaops_engine.operating import InstanceSet, LazySet, Operator, Page, SagaInstance, SortOrder, parse, sorted_cursor
+
+_ORDERS: dict[SortOrder | None, str] = {None: "IDLE", "deadline": "DEADLINE ▲", "idle": "IDLE ▼"}
+"""In the order that `o` goes through them, each with the title of the column of times."""
 
 
 class Instances(Matches[SagaInstance]):
-    def __init__(self, operator: Operator, text: str, to_this_ledger: Redirect) -> None:
+    def __init__(self, operator: Operator, text: str, to_this_ledger: Redirect, order: SortOrder | None) -> None:
         super().__init__(operator, operator.instances(), text)
-        self._to_this_ledger = to_this_ledger
+        self._to_this_ledger, self._order = to_this_ledger, order
+
+    def rank(self, item: SagaInstance) -> int:
+        return -(sorted_cursor(item, self._order) if self._order else item.cursor)
+
+    def page(self, limit: int, *, older_than: int | None = None, newer_than: int | None = None) -> Page[SagaInstance]:
+        found = self.found()
+        assert isinstance(found, InstanceSet)
+        listed = found.sorted_by(self._order) if self._order else found
+        return listed.page(limit, older_than=older_than, newer_than=newer_than)
 
     def key(self, item: SagaInstance) -> Hashable:
         """Its rank changes when a worker first takes it."""
@@ -36,7 +50,7 @@ class Instances(Matches[SagaInstance]):
             (visible(item.saga), MUTED),
             cell(item.state) if item.state else ("not started", MUTED),
             status_words(condition_for_people(item)),
-            (age(item.active_at, now), MUTED),
+            (relative(item.deadline, now) if self._order == "deadline" else age(item.active_at, now), MUTED),
             _remark(item, now),
         )
 
@@ -83,6 +97,8 @@ class InstancesView(SearchableView[SagaInstance]):
         "Active": "is:active",
         "Finished": "is:finished",
     }
+    KEYS = (*SearchableView.KEYS, keys.SORT)
+    BINDINGS = keys.bindings(KEYS)
     COLUMNS = (
         TableColumn("ID", 36, keeps_end=True),
         TableColumn("SAGA", 24, needs=96),
@@ -92,8 +108,23 @@ class InstancesView(SearchableView[SagaInstance]):
         TableColumn("DETAIL", 0),
     )
 
+    _order: SortOrder | None = None
+
     def matches(self, text: str) -> Instances:
-        return Instances(self.operator, text, self.to_this_ledger)
+        return Instances(self.operator, text, self.to_this_ledger, self._order)
+
+    def own_hints(self) -> list[Hint]:
+        return [*super().own_hints(), Hint("o", "sort")]
+
+    def action_next_order(self) -> None:
+        orders = list(_ORDERS)
+        self._order = orders[(orders.index(self._order) + 1) % len(orders)]
+        title = _ORDERS[self._order]
+        self.table.columns = [each._replace(title=title) if each.title == "IDLE" else each for each in self.COLUMNS]
+        marks = self.table.marks, self.table.all_marked
+        self.table.clear()
+        self.table.marks, self.table.all_marked = marks
+        self.action_jump("first")
 
     def verbs(self, item: SagaInstance) -> Sequence[str]:
         return verbs_for_instance(item)

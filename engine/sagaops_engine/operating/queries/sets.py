@@ -14,6 +14,7 @@ from sagaops_engine.operating.queries.filters.completion import Completion, comp
 from sagaops_engine.operating.queries.filters.syntax import Clause, Word, clause_for, parse, to_text
 from sagaops_engine.operating.queries.following import Follower
 from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, to_ledger_row, to_saga_instance
+from sagaops_engine.operating.queries.sorting import SortedInstances, SortOrder
 from sagaops_engine.operating.shared.paging import Count, Page, Window, require_count
 from sagaops_engine.operating.shared.session import AmbiguousError, OperatorSession, name_of
 from sagaops_engine.operating.shared.targets import Target, TargetSet, Used
@@ -184,6 +185,10 @@ class InstanceSet(LazySet[SagaInstance]):
             if is_arrival(ids[0]):
                 arrived.update(instance.aim for instance in found)
             yield from found
+
+    def sorted_by(self, order: SortOrder) -> SortedInstances:
+        """The same instances, with the nearest `deadline` or the longest `idle` first."""
+        return SortedInstances(self._session, self._terms, self.read, order)
 
     def in_state(self, state: str, *others: str) -> Self:
         return self.having("state", state, *others)

@@ -63,6 +63,8 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
             return children.with_parent(snapshot, value)
         case "is":
             return _being(snapshot, value)
+        case "ordered_by":  # No filter can name it. See `instance_order`.
+            return Condition(_IS_OPEN if value == "idle" else unindexed(instances.c.deadline).is_not(None))
         case "failure":
             return _with_failing_row(snapshot, unindexed(ledger.c.failure) == value, value)
         case "error":

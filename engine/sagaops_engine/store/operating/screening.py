@@ -42,8 +42,7 @@ class Screened(Generic[Found]):
     ) -> None:
         on_text = [term for term in terms if snapshot.masker.is_on and _searches_free_text(term)]
         self._mentioning = [(term, listing(snapshot, [replace(term, negated=False)])) for term in on_text]
-        # In SQL, a negated term would drop those whose secret holds the words, and so give them away.
-        self._candidates = listing(snapshot, [term for term in terms if not (term.negated and term in on_text)])
+        self._candidates = listing(snapshot, candidate_terms(snapshot, terms))
 
     def ids(self, limit: int, beyond: int | None = None, newest_first: bool = True) -> list[int]:
         if not self._mentioning:
@@ -83,6 +82,11 @@ class Screened(Generic[Found]):
             matching = {cursor for cursor, text in texts if text and any(words in text.lower() for words in sought)}
             cursors = [cursor for cursor in cursors if (cursor in matching) != term.negated]
         return cursors
+
+
+def candidate_terms(snapshot: Snapshot, terms: Sequence[Term]) -> list[Term]:
+    """In SQL, a negated term on free text would drop those whose secret holds the words, and so give them away."""
+    return [term for term in terms if not (term.negated and snapshot.masker.is_on and _searches_free_text(term))]
 
 
 def _searches_free_text(term: Term) -> bool:

@@ -32,6 +32,7 @@ LAST_CHARACTER = "\U0010ffff"
 LAST_ID = 2**63 - 1
 _GLANCE = 1000
 """How far along a shortcut a search looks for a full page."""
+_MOST_TO_SORT = 50_000
 
 
 class Term(Struct, frozen=True):
@@ -190,6 +191,23 @@ class Search:
             if total == limit:
                 break
         return total
+
+    def for_sorting(self, ordered: Lane) -> list[tuple[Select[Any], bool]]:
+        """Queries that together find every match, each with whether it goes along the `ordered` lane.
+
+        A few matches are quicker to read and sort than to come upon along that lane.
+        """
+        if self._narrowest and self._is_narrow():
+            return [(self._in_lane(lane), False) for lane in self._lanes]
+        return [(self._entries(ordered).where(*self.tests), True)]
+
+    def _is_narrow(self) -> bool:
+        left = _MOST_TO_SORT
+        for lane in self._lanes:
+            entries = self._entries(lane).limit(left).subquery()
+            if not (left := left - self._snapshot.scalar(select(func.count()).select_from(entries))):
+                return False
+        return True
 
     def among(self, ids: Sequence[int]) -> list[Test]:
         """Tests for those of the ids that match."""

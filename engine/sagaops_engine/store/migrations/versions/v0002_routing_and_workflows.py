@@ -71,6 +71,8 @@ def upgrade(op: Operations, schema: str | None) -> None:
     )
 
     index("instances", "deadline", "deadline id", "deadline IS NOT NULL")
+    index("instances", "idle", "active_at id", "finished_at IS NULL AND kind IN ('saga', 'process_manager')")
+
     add("instances", sa.BigInteger, "root_id")
     alias_key = [sa.Column(name, Name, primary_key=True) for name in ("value", "saga", "name")]
     holder = (sa.Column("correlation_id", Name), sa.Column("run", sa.Integer))

@@ -1,9 +1,12 @@
+import threading
 from operator import attrgetter
 
 import pytest
 
 from sagaops import Action, InputError, NotFoundError
+from tests import orders
 from tests.operating.shop import send
+from tests.support import running, wait_until
 
 
 def outcomes(operator, operation_id):
@@ -39,6 +42,20 @@ def test_a_request_that_a_worker_takes_after_the_preview_is_left(app, operator):
     preview = operator.preview(Action("withdraw", operation=operation), operator.targets_of(operation))
     app.drain()
     assert preview.run().ineligible == 1 and operator.find("a").state == "cancelled"
+
+
+def test_beside_a_running_step_a_cancel_is_withdrawn_and_that_step_s_own_event_is_not(make_app):
+    may_end = threading.Event()
+    app = make_app(orders.order_saga(lambda name, saga, payload: name == "charge" or may_end.wait(30)))
+    order, operator = send(app, "a", "placed"), app.operator
+    published = operator.publish("paid", {"id": "a"}).operation_id
+    with running(app.worker()):
+        wait_until(lambda: order.refresh().running)
+        withdrawals = [operator.withdraw(each) for each in (order.cancel().operation_id, published)]
+        may_end.set()
+        wait_until(lambda: not order.refresh().running)
+    assert [each.withdrawn for each in withdrawals] == [1, 0]
+    assert order.refresh().state == "awaiting_shipment"
 
 
 def test_a_resumed_row_is_failed_again_as_it_was(app, operator, world):

@@ -74,7 +74,11 @@ async def test_a_restart_replays_the_events_that_are_marked(ledger):
     ledger.app.drain()
     async with ledger.console("2") as console:
         assert "N restart" in console.prose
-        await console.press("N", "space", "ctrl+s")
+        await console.press("N")
+        assert "[ ] paid" in console.screen
+        await console.press("space")
+        assert "[x] paid" in console.screen
+        await console.press("ctrl+s")
         assert "restart A1 --saga Order --replay paid" in console.prose
         await console.press("ctrl+y")
     ledger.app.drain()

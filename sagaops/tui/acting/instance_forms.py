@@ -1,12 +1,13 @@
 """The forms of `extend`, `edit`, `restart`, `publish` and `unpause`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from rich.text import Text
+from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widget import Widget
-from textual.widgets import Input, Label, OptionList, SelectionList, Static
+from textual.widgets import Input, Label, OptionList, Static
 
 from sagaops.tui.acting.forms import FormDialog
 from sagaops.tui.acting.selection import Selection
@@ -85,18 +86,33 @@ def replayable_events(operator: Operator, selection: Selection) -> list[str]:
 
 
 class RestartForm(FormDialog[Action]):
-    AUTO_FOCUS = "SelectionList"
+    """Textual's own SelectionList tells what is marked by colour alone."""
+
+    AUTO_FOCUS = "OptionList"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("space", "mark")]
 
     def __init__(self, name: str, events: list[str]) -> None:
         super().__init__(f"Restart {name}", "")
-        self._events = SelectionList[str](*((words(event), event) for event in events), compact=True)
+        self._events, self._marked = events, set[str]()
+        self._list = OptionList(*map(self._line, events), compact=True)
         self.editor.display = False
 
     def introduction(self) -> list[Widget]:
-        return [Static("The new run gets its start again. Mark with Space what else it gets again."), self._events]
+        return [Static("The new run gets its start again. Mark with Space what else it gets again."), self._list]
+
+    def _line(self, event: str) -> Text:
+        return Text.assemble("[x] " if event in self._marked else "[ ] ", words(event))
+
+    def action_mark(self) -> None:
+        if (index := self._list.highlighted) is not None:
+            self._marked ^= {self._events[index]}
+            self._list.replace_option_prompt_at_index(index, self._line(self._events[index]))
+
+    def on_option_list_option_selected(self) -> None:
+        self.action_mark()
 
     def filled_in(self) -> Action:
-        return Action("restart", replay=self._events.selected)
+        return Action("restart", replay=[event for event in self._events if event in self._marked])
 
 
 def event_drafts(instance: SagaInstance) -> list[EventDraft]:

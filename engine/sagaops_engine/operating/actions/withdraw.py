@@ -93,7 +93,7 @@ class Withdraw(InstanceAction):
         elif not row.keeps_turn and _action_of(snapshot, self.operation) == "publish":
             interventions.withdraw_row(instance, row, snapshot.now)
             effect = f"{row.name} is taken out of the ledger, and can be published again."
-            warnings = ("If the real event came meanwhile and counted as a duplicate, it must be sent again.",)
+            warnings = ("If the real event came meanwhile, it was a duplicate or a conflict, and must be sent again.",)
         else:
             raise NotApplicable(_BEGUN)
         return Verdict(target, None, "open", row, effect, warnings)

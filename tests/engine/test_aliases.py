@@ -72,6 +72,17 @@ def test_an_event_that_beats_its_alias_waits_in_sight_and_keeps_its_time(payment
     assert (payments.state(), payments.row("succeeded").recorded_at.timestamp()) == ("paid", sent_at)
 
 
+def test_an_event_that_was_skipped_while_it_waited_is_a_duplicate_once_its_alias_is_bound(payments):
+    payments.webhook()
+    payments.wait(15 * 60)
+    (waiting,) = payments.app.operator.rows().where("status:stalled")
+    assert waiting.skip("a forgery")
+    payments.send("requested")
+    assert payments.webhook().outcome == "duplicate"
+    payments.app.drain()
+    assert payments.state() == "paying"
+
+
 def test_an_event_that_nobody_claims_for_a_week_becomes_unrouted_and_can_be_replayed_or_pruned(payments):
     for intent in ("pi_a", "pi_b"):
         payments.webhook(intent)

@@ -19,7 +19,7 @@ from sagaops_engine.decisions.aliases import (
 from sagaops_engine.decisions.environment import AliasHolder, AliasKey
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import UNADDRESSED, Row
-from sagaops_engine.store.batches import Query, batch_of, to_json
+from sagaops_engine.store.batches import Lookup, Query, batch_of, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import KEY_HAS_PREFIX, replace_unaddressed
 from sagaops_engine.store.records import OPEN_ROW_COLUMNS, to_row
@@ -56,6 +56,7 @@ class _AliasStatements:
         is_waiting = f"{KEY_HAS_PREFIX} AND COALESCE(t.settled_at, 0) = 0"
         waiting = dialect.for_each(batch, f"{table(ledger)} AS t", whole_row, is_waiting, dialect.skip_locked)
         self.waiting = Query(database, waiting, OPEN_ROW_COLUMNS)
+        self.stored = Lookup(database, ledger, ("correlation_id", "saga", "key"), ("saga", "key"))
         self.unclaimed = Query(
             database,
             f"SELECT {', '.join(whole_row)} FROM {table(ledger)} AS t {dialect.through(ledger, 'open')} "
@@ -84,9 +85,14 @@ def address_if_bound(database: Database, connection: Connection, rows: Sequence[
     """For a publisher. It takes no lock, because a row that it leaves unaddressed is due, and a worker looks again."""
     if awaited := {row: key for row in rows if row.detail.alias and (key := awaited_alias(row))}:
         holders = _holders(database, connection, awaited.values())
-        for row, key in awaited.items():
-            if key in holders:
-                address_to(row, holders[key])
+        if not (bound := [row for row, key in awaited.items() if key in holders]):
+            return
+        # An event that was skipped while it waited keeps its unaddressed key, and a redelivery must clash with that.
+        found = database.cached(_AliasStatements).stored(connection, [(UNADDRESSED, r.saga, r.key) for r in bound])
+        taken = {(saga, key) for saga, key in found}
+        for row in bound:
+            if (row.saga, row.key) not in taken:
+                address_to(row, holders[awaited[row]])
 
 
 def bind(database: Database, connection: Connection, batch: Sequence[Instance], now: Micros) -> None:

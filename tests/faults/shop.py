@@ -8,6 +8,7 @@ from contextlib import suppress
 from sqlalchemy import text
 
 from sagaops import FAIL, App, Domain, LedgerUnavailableError, RetryPolicy, Saga, compensation, during, start_with
+from tests.faults import trips
 from tests.faults.gateway import Line
 
 STEPS = ("charge", "reserve", "ship", "release", "refund")
@@ -65,14 +66,17 @@ def office(line):
     return domain
 
 
-def make(url, line=None, *, patience=3600, flakiness=0, step_seconds=0, **settings):
+def make(url, line=None, *, patience=3600, flakiness=0, step_seconds=0, release=None, **settings):
+    """With a `release`, "old" or "new", it also sells trips."""
+
     def call(name, saga):
         if random.random() < flakiness:
             raise ConnectionError("the gateway is busy")
         line.call(name, saga.correlation_id, saga.idempotency_key)
         time.sleep(step_seconds)
 
-    return App(url, [order_saga(call, patience)], [office(line)], **settings)
+    more = trips.sagas(call, is_new=release == "new") if release else []
+    return App(url, [order_saga(call, patience), *more], [office(line)], **settings)
 
 
 def events_of(order, **packing):

@@ -1,4 +1,7 @@
-"""Orders on four worker processes that are killed, frozen and cut off. The gateway's record judges the result."""
+"""Orders and trips on four worker processes that are killed, frozen, cut off and replaced by a new release.
+
+The gateway's record judges the result.
+"""
 
 import os
 import resource
@@ -12,7 +15,7 @@ from typing import NamedTuple
 import pytest
 from sqlalchemy import text
 
-from tests.faults import shop
+from tests.faults import shop, trips
 from tests.support import require, wait_until
 
 LEASE = 1
@@ -39,6 +42,12 @@ def announcements(order):
     return ["sold"] * (order % 10 == 3) + ["commission_earned"] * (order % 50 == 4)
 
 
+def trips_among(orders):
+    """One customer in twenty also books a trip. By id, each with its fate."""
+    fates = ("travels", "returns", "declined", "overbooked")
+    return {f"trip-{order}": fates[order // 20 % len(fates)] for order in orders if order % 20 == 5}
+
+
 def events_of(orders, chance):
     """Shuffled, and some twice. They are stored together, so only an abandoned order may time out."""
     events = [
@@ -47,6 +56,7 @@ def events_of(orders, chance):
         for event in shop.events_of(order, is_damaged=is_damaged(order), announce=announcements(order))
         if not (is_abandoned(order) and event[0] == "packed")
     ]
+    events += [event for trip in trips_among(orders).items() for event in trips.events_of(*trip)]
     events += chance.sample(events, len(events) // 20)
     chance.shuffle(events)
     return events
@@ -55,12 +65,15 @@ def events_of(orders, chance):
 class Storm:
     def __init__(self, app, gateway, hire, server):
         self.app, self.gateway, self.hire, self.server = app, gateway, hire, server
-        self.chance, self.workers, self.thaws = Random(1), [hire() for _ in range(4)], {}
+        self.chance, self.workers, self.thaws = Random(1), [hire("old") for _ in range(4)], {}
+        self.release, self._outdated = "old", []
 
     def run(self, size):
         faults = [self.kill] * size.kills + [self.freeze] * size.freezes
         faults += [self.restart_the_server if self.server else self.fill_the_disk] * size.outages
         self.chance.shuffle(faults)
+        for worker in range(4):  # Other faults come between these, so they meet both releases at work.
+            faults.insert(len(faults) // 3 + 2 * worker, self.roll_the_deploy)
         wait_until(lambda: len(self.gateway.called("ready")) == 4)
         for number, fault in enumerate(faults):
             *orders, self._straggler = range(number, size.orders, len(faults))
@@ -101,7 +114,19 @@ class Storm:
         victim = self._victim()
         victim.kill()
         victim.join()
-        self.workers[self.workers.index(victim)] = self.hire()
+        self._replace(victim)
+
+    def _replace(self, worker):
+        self.workers[self.workers.index(worker)] = self.hire(self.release)
+
+    def roll_the_deploy(self):
+        """Stops one worker of the old release politely, if one is left, and starts one of the new."""
+        if self.release == "old":
+            self.release, self._outdated = "new", list(self.workers)
+        if worker := next((each for each in self._outdated if each in self.workers), None):
+            worker.terminate()
+            worker.join()
+            self._replace(worker)
 
     def freeze(self):
         victim = self._victim()
@@ -136,7 +161,7 @@ def settle(storm, seconds):
         time.sleep(0.1)
         if operator.rows().where("status:pending,running"):
             return False
-        stuck = list(operator.rows().where("status:in_doubt,failed,stalled"))
+        stuck = [row for row in operator.rows().where("status:in_doubt,failed,stalled") if not row.settled_at]
         wired = {call.key for call in storm.gateway.called("wire")}
         for row in stuck:
             assert row.status == "in_doubt", row
@@ -158,18 +183,23 @@ def test_no_order_is_lost_stuck_or_wrongly_undone(request, database, size, gatew
     require(hasattr(resource, "prlimit"), "prlimit")
     server = request.getfixturevalue("own_server") if database == "postgres" else None
     url = server.url() if server else request.getfixturevalue("sqlite_url")
-    app, began = open_shop(url, patience=OPTIONS["patience"]), time.monotonic()
+    app, began = open_shop(url, patience=OPTIONS["patience"], release="old"), time.monotonic()
     with app.database.write() as connection:
         connection.execute(text(shop.BOOKS))
-    storm = Storm(app, gateway, lambda: start(shop.work, url, OPTIONS), server)
+    storm = Storm(app, gateway, lambda release: start(shop.work, url, OPTIONS | {"release": release}), server)
     storm.run(size)
     doubts = settle(storm, size.seconds_to_settle)
 
     orders = range(size.orders)
     reasons = {str(n): "timeout" if is_abandoned(n) else "damaged" if is_damaged(n) else None for n in orders}
     assert gateway.effects(*shop.STEPS) == {id: shop.UNDONE if why else shop.SHIPPED for id, why in reasons.items()}
-    assert {order.correlation_id: (order.state, order.reason) for order in app.instances()} == {
+    assert {order.correlation_id: (order.state, order.reason) for order in app.instances("Order")} == {
         id: ("compensated" if why else "shipped", why) for id, why in reasons.items()
+    }
+    ends = {id: end for trip in trips_among(orders).items() for id, end in trips.expected(*trip).items()}
+    assert gateway.effects(*trips.STEPS) == {id: effects for id, (_, effects) in ends.items()}
+    assert {each.correlation_id: each.state for saga in ("Trip", "Ticket") for each in app.instances(saga)} == {
+        id: state for id, (state, _) in ends.items()
     }
     with app.database.read(silence_limit=600) as connection:
         booked = sorted(map(int, connection.execute(text("SELECT id FROM books")).scalars()))
@@ -182,7 +212,7 @@ def test_no_order_is_lost_stuck_or_wrongly_undone(request, database, size, gatew
     assert not app.operator.rows().where("is:unacknowledged")
     assert taken_over, "no fault hit a worker that held anything"
 
-    calls = [call for call in gateway.calls if call.name in shop.STEPS]
+    calls = [call for call in gateway.calls if call.name in (*shop.STEPS, *trips.STEPS)]
     print(
         f"\n{database}, {size}: {len(calls):,} gateway calls, {len(calls) - len(set(calls)):,} of them repeats; "
         f"{taken_over:,} rows taken over; {len(gateway.called('fenced')):,} stale results dropped; "

@@ -105,6 +105,7 @@ def test_the_limits_hold_across_the_fleet_and_are_used(open_fleet, provider, cal
     orders = int(possible * max(15, 60 * SCALE))
     provider.set(seconds=call_seconds)
     place(app, range(orders))
+    time.sleep(orders / possible)  # It cannot be done sooner, and polling would compete with the workers.
     poll(lambda: status_of(app, "Order").states.get("done") == orders, 300)
     calls = provider.calls()
     rate = (orders - 5) / (calls[-1].at - calls[4].at)

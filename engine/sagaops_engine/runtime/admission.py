@@ -31,6 +31,7 @@ from sagaops_engine.values.times import SECOND, Micros
 _MILLISECOND = SECOND // 1000
 _AHEAD, _MARGIN, _TOLERANCE = 100 * _MILLISECOND, 50 * _MILLISECOND, 30 * _MILLISECOND
 """A call may begin up to the tolerance late. The rest of the margin is left for its way to the service."""
+_FURTHEST_AHEAD = 500 * _MILLISECOND
 _ROUNDS_AT_FULL_PRECISION = 5
 _BUSY_INSTANCE_PAUSE = 50 * _MILLISECOND
 _PROBE_CANDIDATES = 50
@@ -62,6 +63,8 @@ class Admitter:
         self._is_clock_real = session.settings.clock is None
         self._latency: Micros = 5 * _MILLISECOND
         """How long its recent transactions have taken."""
+        self._worst_latency: Micros = 0
+        """It fades. A worker that was lately held up admits further ahead, so that the next stall loses no turn."""
         self._permits: deque[Permit] = deque(maxlen=32)
         self._late_rounds = 0
 
@@ -112,7 +115,8 @@ class Admitter:
             ended = set(stored.calls) - set(running)
             if has_changed := bool(ended or calls or state != stored.state):
                 services.write(database, connection, service.name, state, ended, calls)
-        self._latency = (3 * self._latency + self._session.now() - env.now) // 4
+        took = self._session.now() - env.now
+        self._latency, self._worst_latency = (3 * self._latency + took) // 4, max(took, self._worst_latency * 63 // 64)
         _log_change(service, stored.state, state)
         return Admission(jobs, has_changed or bool(batch))
 
@@ -229,7 +233,7 @@ class Admitter:
             self._late_rounds = 0 if any(each.was_on_time for each in known) else min(self._late_rounds + 1, 16)
             self._permits = deque((each for each in self._permits if each.was_on_time is None), maxlen=32)
         lead = min(self._latency, SECOND) + (2 * _MILLISECOND << min(self._late_rounds, _ROUNDS_AT_FULL_PRECISION))
-        return Timing(lead, _AHEAD, _MARGIN)
+        return Timing(lead, min(_AHEAD + 4 * self._worst_latency, _FURTHEST_AHEAD), _MARGIN)
 
 
 def _reviewed(stored: StoredService, now: Micros) -> ServiceState:

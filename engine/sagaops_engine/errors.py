@@ -1,4 +1,4 @@
-"""Every error that sagaops raises on purpose. A message names the cause and the mend."""
+"""Every error that sagaops raises on purpose. A message names the cause and the fix."""
 
 from collections.abc import Iterable
 from datetime import timedelta

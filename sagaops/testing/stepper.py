@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable
 
 from sagaops_engine.app import App
-from sagaops_engine.decisions.outcomes import Outcome
+from sagaops_engine.decisions.outcomes import RowOutcome
 from sagaops_engine.runtime.admission import Admitter
 from sagaops_engine.runtime.calls import UserCall
 from sagaops_engine.runtime.executor import Executed, JobExecutor, OnAbandoned
@@ -31,7 +31,7 @@ class _CrashingExecutor(JobExecutor):
         self._dies = not (detail.once or detail.crashes) and self._stepper.dies_after(step)
         return super().execute(job, on_abandoned)
 
-    def _outcome_of(self, call: UserCall, error: BaseException | None) -> Outcome:
+    def _outcome_of(self, call: UserCall, error: BaseException | None) -> RowOutcome:
         outcome = super()._outcome_of(call, error)  # It raises for an abandoned try, which has no commit to lose.
         if self._dies:
             raise _Crash

@@ -18,7 +18,7 @@ from sagaops_engine.decisions.interventions import CANCEL
 from sagaops_engine.decisions.kinds import rules_for
 from sagaops_engine.decisions.missing import Missing, Part, missing_for_row, missing_way_on
 from sagaops_engine.decisions.moves import fire_timer, open_new_run
-from sagaops_engine.decisions.outcomes import Declined, Done, Outcome, Raised
+from sagaops_engine.decisions.outcomes import Declined, Done, Raised, RowOutcome
 from sagaops_engine.decisions.parking import discard_if_useless, discard_useless_events, park_crowd, rest
 from sagaops_engine.decisions.recipients import emitted
 from sagaops_engine.decisions.restarts import RESTART
@@ -192,7 +192,7 @@ def _settle_command(instance: Instance, definition: Definition, row: Row, env: E
         settle(instance, definition, row, Raised(error), env)
     elif resolution := row.detail.resolution:
         row.detail.resolution = None
-        outcome: Outcome = Declined(resolution.reason or "an operator found that it did not happen")
+        outcome: RowOutcome = Declined(resolution.reason or "an operator found that it did not happen")
         if resolution.happened:
             events = [(name, documents.decode(payload)) for name, payload in resolution.events]
             outcome = Done([emitted(catalog, row, *event, number) for number, event in enumerate(events)])

@@ -8,7 +8,7 @@ from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.decisions.service_limits import Permit
-from sagaops_engine.decisions.service_state import Report
+from sagaops_engine.decisions.service_state import CallReport
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.settings import Settings
 from sagaops_engine.values.times import Micros
@@ -54,7 +54,7 @@ class Environment:
     """Of the aliases that this transaction has locked, those that are bound."""
     permits: dict[int | None, Permit] = field(default_factory=dict)
     """By row: those that may call their service."""
-    reports: list[tuple[str, int, int, Report]] = field(default_factory=list)
+    reports: list[tuple[str, int, int, CallReport]] = field(default_factory=list)
     """Of the calls that this transaction ends, each after its service, row id and lease token."""
 
     def is_dispatching(self, row: Row) -> bool:

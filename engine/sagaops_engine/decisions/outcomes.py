@@ -74,4 +74,4 @@ class NotStarted(Struct, frozen=True):
     about_to: bool = False
 
 
-Outcome: TypeAlias = Done | GaveUp | Declined | Raised | NotStarted
+RowOutcome: TypeAlias = Done | GaveUp | Declined | Raised | NotStarted

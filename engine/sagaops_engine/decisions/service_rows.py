@@ -6,10 +6,10 @@ from typing import Final
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.error_groups import errors_inside, policy_position
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.outcomes import NotStarted, Outcome, Raised
+from sagaops_engine.decisions.outcomes import NotStarted, Raised, RowOutcome
 from sagaops_engine.decisions.rows import Kind, Row, Status, own_key
 from sagaops_engine.decisions.service_limits import Permit
-from sagaops_engine.decisions.service_state import Ending, Report, Suspect
+from sagaops_engine.decisions.service_state import CallEnding, CallReport, Suspect
 from sagaops_engine.decisions.steps import step_for
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.definition import Definition
@@ -109,18 +109,18 @@ def await_verdict(instance: Instance, row: Row, now: Micros, *, rolls_back: bool
     instance.schedule(row, now + _LONGEST_WAIT_FOR_VERDICT)
 
 
-def report_of(permit: Permit, row: Row, outcome: Outcome, now: Micros) -> Report:
+def report_of(permit: Permit, row: Row, outcome: RowOutcome, now: Micros) -> CallReport:
     """Call it once the outcome has been settled."""
     ended_at = permit.ended_at or now
     if not isinstance(outcome, Raised):
-        return Report(Ending.OTHER if isinstance(outcome, NotStarted) else Ending.ANSWERED, ended_at)
+        return CallReport(CallEnding.OTHER if isinstance(outcome, NotStarted) else CallEnding.ANSWERED, ended_at)
     if (delay := requested_delay(outcome.error)) is not None:
-        return Report(Ending.OTHER, ended_at, wait_until=ended_at + delay)
+        return CallReport(CallEnding.OTHER, ended_at, wait_until=ended_at + delay)
     if not permit.service.is_down_error(outcome.error):
-        return Report(Ending.OTHER, ended_at)
+        return CallReport(CallEnding.OTHER, ended_at)
     tries, fate = row.detail.tries, row.detail.out_of_tries
-    return Report(
-        Ending.UNREACHABLE,
+    return CallReport(
+        CallEnding.UNREACHABLE,
         ended_at,
         attempts=row.attempts,
         policy=policy_position(outcome.error, outcome.retries),

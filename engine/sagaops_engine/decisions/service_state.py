@@ -29,7 +29,7 @@ _WAIT_FOR_OTHER_CALLS: Final = 5 * SECOND
 """Bad rows often fail sooner than good ones succeed, so the calls that are under way get this long to show that."""
 
 
-class Ending(StrEnum):
+class CallEnding(StrEnum):
     ANSWERED = "answered"
     """The code returned, refused or called `fail`."""
     UNREACHABLE = "unreachable"
@@ -38,10 +38,10 @@ class Ending(StrEnum):
     """It did not run, or raised an error that says nothing about the service."""
 
 
-class Report(Struct, frozen=True, omit_defaults=True):
+class CallReport(Struct, frozen=True, omit_defaults=True):
     """How a call ended."""
 
-    ending: Ending
+    ending: CallEnding
     ended_at: Micros
     wait_until: Micros = 0
     """From a RetryAfter."""
@@ -65,7 +65,7 @@ class ServiceCall(Struct, frozen=True):
     instance_id: int
     started_at: Micros
     is_leased: bool = True
-    report: Report | None = None
+    report: CallReport | None = None
 
 
 class Suspect(Struct):
@@ -73,7 +73,7 @@ class Suspect(Struct):
     instance_id: int
     started_at: Micros
     """Of the first try that is in question."""
-    last: Report
+    last: CallReport
     tries: dict[int, int]
     """How many are in question, by the position of their retry policy. -1 stands for none."""
     is_evidence: bool
@@ -145,7 +145,7 @@ def review(state: ServiceState, calls: Sequence[ServiceCall], is_work_waiting: b
     for call, report in sorted(ended, key=lambda each: (each[1].ended_at, each[0].row_id)):
         _take_report(state, call, report)
     if is_work_waiting and 2 * len(calls) >= state.window:
-        state.window += sum(report.ending is Ending.ANSWERED for _, report in ended)
+        state.window += sum(report.ending is CallEnding.ANSWERED for _, report in ended)
     if all(call.row_id != state.probe_row for call in running):
         state.probe_row = None
     if (evidence := state.evidence) and (not running or now >= _goes_down_at(evidence)):
@@ -172,20 +172,20 @@ def bring_up(state: ServiceState, now: Micros) -> None:
     state.ramp = Ramp(0, now)
 
 
-def _take_report(state: ServiceState, call: ServiceCall, report: Report) -> None:
+def _take_report(state: ServiceState, call: ServiceCall, report: CallReport) -> None:
     state.wait_until = max(state.wait_until, report.wait_until)
-    if report.ending is Ending.ANSWERED:
+    if report.ending is CallEnding.ANSWERED:
         _take_success(state, call, report)
-    elif report.ending is Ending.UNREACHABLE:
+    elif report.ending is CallEnding.UNREACHABLE:
         _take_failure(state, call, report)
     if state.down_since is not None and call.row_id == state.probe_row:
-        state.probes += report.ending is Ending.UNREACHABLE
+        state.probes += report.ending is CallEnding.UNREACHABLE
         state.probes_newest = not state.probes_newest
         gap = min(FIRST_PROBE_GAP << min(state.probes, 8), LONGEST_PROBE_GAP)
         state.next_probe_at = call.started_at + gap
 
 
-def _take_success(state: ServiceState, call: ServiceCall, report: Report) -> None:
+def _take_success(state: ServiceState, call: ServiceCall, report: CallReport) -> None:
     state.last_success_at = max(state.last_success_at or 0, report.ended_at)
     if state.ramp:
         state.ramp.has_success = True
@@ -202,7 +202,7 @@ def _take_success(state: ServiceState, call: ServiceCall, report: Report) -> Non
             suspect.is_evidence = False
 
 
-def _take_failure(state: ServiceState, call: ServiceCall, report: Report) -> None:
+def _take_failure(state: ServiceState, call: ServiceCall, report: CallReport) -> None:
     state.last_failure = call.row_id, report.ended_at
     is_in_outage = state.down_since is not None or call.started_at < (state.up_since or 0)
     suspects = state.excused if is_in_outage else state.suspects
@@ -215,7 +215,7 @@ def _take_failure(state: ServiceState, call: ServiceCall, report: Report) -> Non
         suspect.is_evidence = True
 
 
-def _fails_among_successes(report: Report, last_success_at: Micros | None) -> bool:
+def _fails_among_successes(report: CallReport, last_success_at: Micros | None) -> bool:
     if last_success_at is None:
         return False
     has_kept_failing = report.failing_since is not None and report.failing_since <= last_success_at

@@ -5,7 +5,7 @@ from sagaops_engine.decisions.failures import block, defect_reason, record_try, 
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.kinds import rules_for
 from sagaops_engine.decisions.moves import open_new_run
-from sagaops_engine.decisions.outcomes import Declined, Done, GaveUp, NotStarted, Outcome, Raised
+from sagaops_engine.decisions.outcomes import Declined, Done, GaveUp, NotStarted, Raised, RowOutcome
 from sagaops_engine.decisions.rollback import begin_rollback, conclude
 from sagaops_engine.decisions.rows import Row, Status
 from sagaops_engine.decisions.service_rows import await_verdict, postpone, requested_delay, service_for
@@ -13,7 +13,7 @@ from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.errors import Refused
 
 
-def settle(instance: Instance, definition: Definition, row: Row, outcome: Outcome, env: Environment) -> None:
+def settle(instance: Instance, definition: Definition, row: Row, outcome: RowOutcome, env: Environment) -> None:
     if isinstance(outcome, NotStarted):
         if row.status == Status.RUNNING:
             row.status = Status.PENDING

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions.error_groups import errors_inside
-from sagaops_engine.decisions.outcomes import Declined, Done, Outcome
+from sagaops_engine.decisions.outcomes import Declined, Done, RowOutcome
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.recipients import emitted, reactions_for
 from sagaops_engine.decisions.rows import Row
@@ -58,7 +58,7 @@ class RunningAttempt:
     def start(self) -> Any:
         raise NotImplementedError
 
-    def end(self, error: BaseException | None) -> Outcome:
+    def end(self, error: BaseException | None) -> RowOutcome:
         with self._verb_lock:
             self._has_ended = True
         return raised(error, self.job.retries) if error is not None and self.is_overruled else self._outcome(error)
@@ -88,7 +88,7 @@ class RunningAttempt:
             publication.headers = documents.to_text(staged)
         self._publications.append(publication)
 
-    def _outcome(self, error: BaseException | None) -> Outcome:
+    def _outcome(self, error: BaseException | None) -> RowOutcome:
         if error is not None:
             return raised(error, self.job.retries)
         return Done(self._publications, reactions=self._reactions)
@@ -129,7 +129,7 @@ class CommandRun(RunningAttempt):
         self.bind()
         return self.job.function.call(self, **self._arguments)
 
-    def _outcome(self, error: BaseException | None) -> Outcome:
+    def _outcome(self, error: BaseException | None) -> RowOutcome:
         errors = [] if error is None else errors_inside(error)
         if errors and all(isinstance(each, Refused) for each in errors):
             refusal = errors[0]

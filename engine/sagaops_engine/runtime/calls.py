@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
-from sagaops_engine.decisions.outcomes import Outcome
+from sagaops_engine.decisions.outcomes import RowOutcome
 from sagaops_engine.errors import DefinitionError, InterruptedTryError
 from sagaops_engine.runtime.attempts import RunningAttempt, current_attempt
 from sagaops_engine.runtime.event_loop import EventLoop
@@ -66,7 +66,7 @@ class UserCall:
         if isinstance(returned, GeneratorType | AsyncGeneratorType):
             raise DefinitionError(f"{returned.__name__} yields, so calling it ran none of its code. Remove the yield.")
 
-    def report(self, outcome: Outcome) -> None:
+    def report(self, outcome: RowOutcome) -> None:
         """Told the outcome once, on whichever thread settles it."""
 
     def run_on_this_thread(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from sqlalchemy import Connection
 
-from sagaops_engine.decisions.outcomes import Done, NotStarted, Outcome, Raised
+from sagaops_engine.decisions.outcomes import Done, NotStarted, Raised, RowOutcome
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import LedgerError, LedgerUnavailableError, PayloadError
 from sagaops_engine.runtime.attempts import CommandRun, QueryAttempt, RunningAttempt, note_offloaded
@@ -141,7 +141,7 @@ class JobExecutor:
         call.use(self.hooks, self.settings.deps, self._lifespan)
         return call
 
-    def _call(self, call: UserCall) -> Outcome:
+    def _call(self, call: UserCall) -> RowOutcome:
         call.thread, error = threading.current_thread(), None
         self.timekeeper.running[call] = True
         try:
@@ -153,14 +153,14 @@ class JobExecutor:
             error = caught
         return self._outcome_of(call, error)
 
-    def _outcome_of(self, call: UserCall, error: BaseException | None) -> Outcome:
+    def _outcome_of(self, call: UserCall, error: BaseException | None) -> RowOutcome:
         call.has_returned = True
         if permit := call.attempt.job.permit:
             permit.ended_at = call.attempt.job.clock()
         if not self.timekeeper.running.pop(call, False):
             raise Abandoned
         call.attempt.job.seconds = time.monotonic() - call.started
-        outcome: Outcome
+        outcome: RowOutcome
         if call.interruption is None:
             outcome = call.attempt.end(error)
         else:
@@ -204,7 +204,7 @@ class JobExecutor:
         except LedgerError as error:  # Such as a deferred constraint, or an error that the command swallowed.
             return Result(job, raised(error, job.retries))
 
-    def call_on_connection(self, job: Job, on_abandoned: OnAbandoned, connection: Connection) -> Outcome:
+    def call_on_connection(self, job: Job, on_abandoned: OnAbandoned, connection: Connection) -> RowOutcome:
         """Calls a local job's function in the open transaction. If it is abandoned, that is rolled back."""
         call = self._new_call(job, on_abandoned, connection)
         call.transaction = transaction = AbortableTransaction(self._session.database.dialect, connection)

@@ -9,7 +9,7 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any
 
-from sagaops_engine.decisions.outcomes import Outcome, Raised
+from sagaops_engine.decisions.outcomes import Raised, RowOutcome
 from sagaops_engine.decisions.rows import Kind
 from sagaops_engine.errors import DefinitionError
 from sagaops_engine.runtime.attempts import RunningAttempt, current_attempt
@@ -49,7 +49,7 @@ class HookedCall(UserCall):
             self.attempt.is_overruled = self._has_answered and error is not self._function_error
             raise
 
-    def report(self, outcome: Outcome) -> None:
+    def report(self, outcome: RowOutcome) -> None:
         for callback in self._done_callbacks:
             try:
                 callback(outcome.error if isinstance(outcome, Raised) else None)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sagaops_engine.decisions.failures import needs_start_mark
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.outcomes import Outcome
+from sagaops_engine.decisions.outcomes import RowOutcome
 from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.decisions.service_limits import Permit
 from sagaops_engine.decisions.steps import step_for
@@ -48,7 +48,7 @@ class Job(Struct, eq=False, gc=False):
 
 class Result(Struct, eq=False):
     job: Job
-    outcome: Outcome
+    outcome: RowOutcome
 
 
 def job_for(instance: Instance, row: Row, definition: Definition, catalog: Catalog, clock: Callable[[], Micros]) -> Job:

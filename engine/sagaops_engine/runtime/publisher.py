@@ -94,8 +94,8 @@ class Publisher:
 
     def check(self, event: str, payload: object, event_id: object = None, own_headers: object = None) -> Publication:
         if (attempt := current_attempt.get()) is not None:
-            mend = "command.emit" if isinstance(attempt, CommandRun) else "self.publish"
-            raise UnstagedPublishError(f"app.publish({event!r}) would repeat if this step did. Use {mend} instead.")
+            verb = "command.emit" if isinstance(attempt, CommandRun) else "self.publish"
+            raise UnstagedPublishError(f"app.publish({event!r}) would repeat if this step did. Use {verb} instead.")
         if self._pid != os.getpid():
             self._reset()
         publication = published(self._catalog, event, payload, event_id)

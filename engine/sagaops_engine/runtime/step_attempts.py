@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from sagaops_engine.decisions.children import MAX_CHILDREN
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.outcomes import Done, GaveUp, NewChild, Outcome, Plans, Scheduled
+from sagaops_engine.decisions.outcomes import Done, GaveUp, NewChild, Plans, RowOutcome, Scheduled
 from sagaops_engine.decisions.publications import staged_id
 from sagaops_engine.decisions.recipients import child_start, published
 from sagaops_engine.decisions.rows import Kind
@@ -54,7 +54,7 @@ class StepAttempt(RunningAttempt):
             return job.function.call(saga, [self._as_child(each) for each in job.children])
         return job.function.call(saga)
 
-    def end(self, error: BaseException | None) -> Outcome:
+    def end(self, error: BaseException | None) -> RowOutcome:
         outcome = super().end(error)
         # The saga refers to this attempt. Left as a cycle, its context would stay in memory until the next collection.
         vars(self).pop("_saga", None)
@@ -183,7 +183,7 @@ class StepAttempt(RunningAttempt):
             context = contexts.decode(text, progress.context_types)
         return Child(child.saga, child.correlation_id, child.state or "", context)
 
-    def _outcome(self, error: BaseException | None) -> Outcome:
+    def _outcome(self, error: BaseException | None) -> RowOutcome:
         if error is not None and self._failure is None:
             return raised(error, self.job.retries)
         try:

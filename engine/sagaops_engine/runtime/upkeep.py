@@ -19,7 +19,7 @@ def keep_listening(database: Database, stop: threading.Event, wake: Callable[[bo
             with database.translating_errors():
                 database.dialect.listen(database.engine, stop, wake)
         except LedgerError:
-            stop.wait(0.25)  # The worker polls meanwhile, and reports the trouble.
+            stop.wait(0.25)  # The worker polls meanwhile, and reports the error.
 
 
 def keep_pruning(session: WorkerSession, connections: ConnectionLimit, stop: threading.Event) -> None:

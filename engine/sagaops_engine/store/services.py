@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select, update
 
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.decisions.service_rows import queue_name
-from sagaops_engine.decisions.service_state import Report, ServiceCall, ServiceState
+from sagaops_engine.decisions.service_state import CallReport, ServiceCall, ServiceState
 from sagaops_engine.store.batches import Lookup, Query, batch_of, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.records import OPEN_ROW_COLUMNS, to_row
@@ -24,7 +24,7 @@ Queue: TypeAlias = tuple[str, str]
 
 _CALL = ("row_id", "lease_token", "instance_id", "started_at")
 _decode_state = msgspec.json.Decoder(ServiceState).decode
-_decode_report = msgspec.json.Decoder(Report).decode
+_decode_report = msgspec.json.Decoder(CallReport).decode
 
 
 class StoredService(NamedTuple):
@@ -42,7 +42,7 @@ class WaitingRow(NamedTuple):
     """Of its payload and its instance's context."""
 
 
-class _Statements:
+class _ServiceStatements:
     def __init__(self, database: Database) -> None:
         dialect, table = database.dialect, database.table
         states, calls, rows = table(services), table(service_calls), table(ledger)
@@ -92,18 +92,18 @@ class _Statements:
 
 def create(database: Database, name: str) -> None:
     with database.write() as connection:
-        database.cached(_Statements).create.send(connection, {"name": name})
+        database.cached(_ServiceStatements).create.send(connection, {"name": name})
 
 
 def lock(database: Database, connection: Connection, name: str, *, wait: bool = False) -> bool:
     """Says whether it got the lock. Workers never wait for it, since their other work would wait with them."""
-    statements = database.cached(_Statements)
+    statements = database.cached(_ServiceStatements)
     return bool((statements.lock if wait else statements.try_lock)(connection, name=name))
 
 
 def send_for_service(database: Database, connection: Connection, name: str) -> Callable[[], StoredService]:
     """The function waits for the answer."""
-    wait = database.cached(_Statements).read.send(connection, name=name, once=queue_name(name, once=True))
+    wait = database.cached(_ServiceStatements).read.send(connection, name=name, once=queue_name(name, once=True))
 
     def parse() -> StoredService:
         rows = wait()
@@ -122,19 +122,20 @@ def read_waiting(
     database: Database, connection: Connection, queues: Sequence[Queue], limit: int, *, newest_first: bool = False
 ) -> list[WaitingRow]:
     """Up to `limit` rows of each queue, in one order."""
-    found = database.cached(_Statements).waiting[newest_first](connection, queues, limit=limit)
+    found = database.cached(_ServiceStatements).waiting[newest_first](connection, queues, limit=limit)
     return sorted((WaitingRow(*row) for row in found), reverse=newest_first)
 
 
 def existing_instances(database: Database, connection: Connection, ids: Collection[int]) -> set[int]:
-    found = database.cached(_Statements).instance_ids(connection, [(each,) for each in ids]) if ids else ()
+    found = database.cached(_ServiceStatements).instance_ids(connection, [(each,) for each in ids]) if ids else ()
     return {instance_id for (instance_id,) in found}
 
 
 def read_rows(database: Database, connection: Connection, ids: Sequence[int]) -> list[Row]:
     """In the order of `ids`."""
     found = {
-        row.id: row for row in map(to_row, database.cached(_Statements).rows(connection, [(each,) for each in ids]))
+        row.id: row
+        for row in map(to_row, database.cached(_ServiceStatements).rows(connection, [(each,) for each in ids]))
     }
     return [found[each] for each in ids if each in found]
 
@@ -148,7 +149,7 @@ def write(
     admitted: Collection[ServiceCall] = (),
 ) -> None:
     """Needs the lock."""
-    statements = database.cached(_Statements)
+    statements = database.cached(_ServiceStatements)
     statements.write.send(connection, {"name": name, "state": to_json(state)})
     if ended:
         rows = to_json([(call.row_id, call.lease_token) for call in ended])
@@ -158,10 +159,12 @@ def write(
         statements.add_calls.send(connection, {"name": name, "rows": rows})
 
 
-def add_reports(database: Database, connection: Connection, reports: Sequence[tuple[str, int, int, Report]]) -> None:
+def add_reports(
+    database: Database, connection: Connection, reports: Sequence[tuple[str, int, int, CallReport]]
+) -> None:
     """Each comes after its service, row id and lease token. It takes no lock that others need, and no round trip."""
     rows = to_json([(*call, to_json(report)) for *call, report in reports])
-    database.cached(_Statements).report.send(connection, {"rows": rows})
+    database.cached(_ServiceStatements).report.send(connection, {"rows": rows})
 
 
 def release_waiting(connection: Connection, dropped: Collection[tuple[str, str]], now: Micros) -> None:

@@ -14,7 +14,7 @@ from sagaops_engine.store.schema import ledger
 _KEY = ("saga", "correlation_id")
 
 
-class _Statements:
+class _UnloadedStatements:
     def __init__(self, database: Database) -> None:
         is_open, oldest = "t.settled_at IS NULL", "ORDER BY t.id LIMIT :limit"
         self.shelved = Lookup(database, ledger, (*_KEY, "shelf"), OPEN_ROW_COLUMNS, is_open, oldest)
@@ -30,13 +30,13 @@ class LedgerUnloaded:
         self._database, self._connection = database, connection
 
     def shelved_events(self, instance: Instance, name: str, limit: int) -> list[Row]:
-        statements = self._database.cached(_Statements)
+        statements = self._database.cached(_UnloadedStatements)
         found = statements.shelved(self._connection, [(instance.saga, instance.correlation_id, name)], limit=limit)
         rows = sorted(map(to_row, found), key=attrgetter("id"))
         statements.set_shelf(self._connection, [(row.id, None) for row in rows])
         return rows
 
     def committed_debts(self, instance: Instance) -> list[Debt]:
-        statements = self._database.cached(_Statements)
+        statements = self._database.cached(_UnloadedStatements)
         rows = map(to_row, statements.commands(self._connection, [(instance.saga, instance.correlation_id)]))
         return [Debt(row.key, row.detail.undo) for row in sorted(rows, key=attrgetter("sequence")) if row.detail.undo]

@@ -85,11 +85,11 @@ class DeferringPublisher(JoiningPublisher):
 
     def _publish_in_transaction(self, publications: list[Publication], connection: Any) -> list[Receipt]:
         receipts: list[Receipt] = []
-        with suppress(_RollBack), self._database.write() as rehearsal:
+        with suppress(_EndRehearsal), self._database.write() as rehearsal:
             for earlier in self._held_back():
                 self.publish(earlier.publications, rehearsal)
             receipts = self.publish(publications, rehearsal)
-            raise _RollBack
+            raise _EndRehearsal
         transaction.on_commit(_HeldBack(self, publications), self.alias)
         return receipts
 
@@ -128,5 +128,5 @@ class _HeldBack:
         Publisher.publish(self.publisher, publications)
 
 
-class _RollBack(Exception):
+class _EndRehearsal(Exception):
     pass

@@ -165,7 +165,7 @@ class Search:
         return sorted(found, reverse=newest_first)[:limit]
 
     def _by_shortcut(self, limit: int, beyond: int | None, newest_first: bool) -> set[int] | None:
-        """None unless a glance along each of its lanes fills the page or reaches the lane's end."""
+        """None unless a short read along each of its lanes fills the page or reaches the lane's end."""
         if not (self._narrowest and all(option.shortcut for option in self._narrowest)):
             return None
         found: set[int] = set()

@@ -155,3 +155,29 @@ def test_an_alias_belongs_to_the_run_that_bound_it(drive, second_intent, state, 
     (renewals.publish if lags else renewals.send)("requested", event_id=2, intent=second_intent)
     renewals.send("succeeded", event_id=3, intent="pi_1")
     assert (renewals.state(), renewals.fate("succeeded")) == (state, its_fate)
+
+
+def test_a_run_that_binds_an_earlier_runs_alias_takes_over_its_events_however_many_wait(drive):
+    class Meter(Saga):
+        correlate_by, finish_with = "id", "removed"
+
+        @start_with("installed", again=True)
+        def install(self, payload):
+            if payload.get("is_slow") and self.attempt == 1:
+                raise ConnectionError  # The readings wait behind it.
+            self.alias("serial", "s")
+            self.context["readings"] = 0
+
+        @during("metering", on="read", repeats=True, correlate_by=Alias("serial", "serial"))
+        def read(self, payload):
+            self.context["readings"] += 1
+
+    meters = drive(Meter)
+    meters.send("installed", event_id="first")
+    meters.find().cancel()
+    meters.wait(1)
+    meters.send("installed", event_id="second", is_slow=True)
+    meters.app.publish_many(("read", {"serial": "s"}, number) for number in range(40))
+    meters.app.drain()
+    meters.wait(3600)
+    assert meters.find().context["readings"] == 40

@@ -127,18 +127,15 @@ def test_a_new_run_gets_every_event_that_was_parked_for_it(drive):
         @start_with("made", again=True)
         def make(self, payload):
             self.context["seen"] = []
-            if payload["is_broken"]:
-                raise ValueError("broken")
+            if payload.get("is_slow") and self.attempt == 1:
+                raise ConnectionError  # The letters wait behind it.
 
     inbox = drive(Reopened)
-    inbox.send("made", event_id="first", is_broken=False)
+    inbox.send("made", event_id="first")
     inbox.find().cancel()
     inbox.app.drain()
-    inbox.send("made", event_id="second", is_broken=True)
+    inbox.send("made", event_id="second", is_slow=True)
     post(inbox, range(40), "letter")
     inbox.wait(3600)
-    inbox.wait(3600)
-    assert inbox.find().resume(payload={"id": "a", "is_broken": False})
-    inbox.app.drain()
     inbox.send("opened", event_id="opened")
     assert inbox.find().context["seen"] == list(range(40))

@@ -8,6 +8,7 @@ from sagaops_engine.decisions.environment import AliasHolder, AliasKey, Environm
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.publications import Publication, discarded, event_row
 from sagaops_engine.decisions.rows import NOBODY, UNADDRESSED, AliasUse, Discard, Row, own_key
+from sagaops_engine.decisions.shelves import empty_shelves
 from sagaops_engine.values import documents
 from sagaops_engine.values.text import digest
 from sagaops_engine.values.times import MINUTE, Micros
@@ -51,6 +52,8 @@ def bind_aliases(instance: Instance, bound: Sequence[tuple[str, str]], env: Envi
     holder = holder_for(instance)
     env.alias_holders.update({(instance.saga, *alias): holder for alias in bound})
     instance.changes.aliases += tuple(bound)
+    if instance.progress.shelves:
+        empty_shelves(instance, {row.name for row in instance.waiting if is_for_earlier_run(instance, row)}, env)
     for row in instance.waiting if holder.run else ():
         if (alias := row.detail.alias) and (alias.name, alias.value) in bound:
             row.detail.alias = replace(alias, run=holder.run)

@@ -1,7 +1,5 @@
 """Builds a release of the planned application. Its code tells the world of every call, and ends as the world says."""
 
-from contextlib import suppress
-
 from sqlalchemy import text
 
 from sagaops import (
@@ -12,52 +10,25 @@ from sagaops import (
     Domain,
     Leg,
     Ref,
-    Refused,
     RetryPolicy,
     Saga,
-    StepEndedError,
     after_rollback,
     compensation,
     during,
     start_with,
 )
 from sagaops_engine.definitions.catalog import Catalog
-from tests.simulation.plans import EFFECTS, ENDS, NEW, PROCESS, UNDOS
+from tests.simulation.calls import RECEIPT, end_as_told, hang_if_told, service_of, stage_events
+from tests.simulation.names import ENDS, NEW, UNDOS
+from tests.simulation.plans import EFFECTS, PROCESS
+from tests.simulation.workflows.application import build_workflows
 
-RECEIPT = "receipt"
-"""An event that every run stages and nobody handles, so that no recipient's key can hide a second copy."""
 RECORD_EFFECT = text("INSERT INTO effects VALUES (:run)")
 
 
 def build_release(world, is_new):
     sagas = [_saga(world, plan, is_new) for plan in world.plan.sagas if is_new or not plan.is_new]
-    return Catalog(sagas, [_domain(world, is_new)])
-
-
-def _stage(world, run, publish, id, event):
-    for name in filter(None, (RECEIPT, event)):
-        token = f"run {run.number}" if name == RECEIPT or world.plan.repeats(name) else "-"
-        publish(name, {"id": id, "token": token})
-        run.staged.append((name, id))
-
-
-def _end(run, saga=None):
-    if run.outcome == "raised":
-        raise ConnectionError(f"run {run.number}")
-    if run.outcome == "refused":
-        raise Refused(f"run {run.number}")
-    if run.outcome == "gave_up":
-        saga.fail(f"run {run.number}")
-
-
-def _hang(world, run, **verbs):
-    """Outlasts the time limit, then tries each verb, and returns as if all had gone well."""
-    if run.outcome == "hung":
-        world.pass_time_limit()
-        for name, verb in verbs.items():
-            with suppress(StepEndedError):
-                verb()
-                run.late_verbs.append(name)
+    return Catalog([*sagas, *build_workflows(world, is_new)], [_domain(world, is_new)])
 
 
 def _saga(world, plan, is_new):
@@ -70,19 +41,19 @@ def _saga(world, plan, is_new):
     def play(saga, name, step, owes):
         run = world.begin_run(name, saga.idempotency_key, declining=step and "gave_up", owes=owes)
         saga.context.setdefault("runs", []).append(run.number)
-        _stage(world, run, saga.publish, saga.correlation_id, step and step.publishes)
+        stage_events(world, run, saga.publish, saga.correlation_id, step and step.publishes)
         if step and step.jump and world.happens(world.weather.jumping):
             saga.transition_to(named(step.jump))
         if step and world.is_mended(run):
             saga.transition_to(ENDS[0])
-        _hang(
+        hang_if_told(
             world,
             run,
-            publish=lambda: saga.publish(RECEIPT, {"token": f"run {run.number}"}),
+            publish=lambda: saga.publish(RECEIPT, {"token": run.token}),
             transition_to=lambda: saga.transition_to(ENDS[0]),
             fail=saga.fail,
         )
-        _end(run, saga)
+        end_as_told(run, saga)
 
     def method(name, step=None, owes=None):
         # Behind a list, so that no seed spends time on having these verbs read from the source.
@@ -124,7 +95,9 @@ def _domain(world, is_new):
     events = [RECEIPT, *dict.fromkeys(event for name in plan.consumers for event in plan.events_of(name))]
     for effect in EFFECTS:
         retries = RetryPolicy(2, base=2) if effect == "idempotent" else None
-        domain.command(effect, effect=effect, emits=events, retry_policy=retries)(_command(world, effect))
+        uses = None if effect == "local" else service_of(world)
+        declare = domain.command(effect, effect=effect, emits=events, retry_policy=retries, uses=uses)
+        declare(_command(world, effect, bool(uses)))
     for policy in plan.policies:
         rows = (lambda connection, payload: [{"id": "0"}, {"id": "1"}]) if policy.for_each else None
         domain.policy(policy.name, on=policy.event, trigger=policy.call.effect, args=_args(policy.call), for_each=rows)
@@ -137,14 +110,16 @@ def _domain(world, is_new):
     return domain
 
 
-def _command(world, effect):
+def _command(world, effect, uses_service):
     def perform(command, id, tag, emits, token):
-        run = world.begin_run(tag, command.idempotency_key, declining="refused", effect=effect)
+        run = world.begin_run(
+            tag, command.idempotency_key, declining="refused", effect=effect, uses_service=uses_service
+        )
         if effect == "local":
             command.connection.execute(RECORD_EFFECT, {"run": run.number})
-        _stage(world, run, command.emit, id, emits)
-        _hang(world, run, emit=lambda: command.emit(RECEIPT, {"token": f"run {run.number}"}))
-        _end(run)
+        stage_events(world, run, command.emit, id, emits)
+        hang_if_told(world, run, emit=lambda: command.emit(RECEIPT, {"token": run.token}))
+        end_as_told(run)
 
     return perform
 

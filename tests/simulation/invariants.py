@@ -6,13 +6,16 @@ They go by the plans and by the world's record of what ran, and use none of the 
 import json
 from collections import Counter, defaultdict
 
-from tests.simulation.application import RECEIPT
+from sagaops import CHILDREN
+from tests.simulation.calls import RECEIPT
+from tests.simulation.corrections import CORRECTION_INVARIANTS
 from tests.simulation.history import payload_of
+from tests.simulation.names import ROLLED_BACK, plain
 from tests.simulation.operators import is_stuck
-from tests.simulation.plans import PROCESS, plain
+from tests.simulation.plans import PROCESS
+from tests.simulation.services import SERVICE_INVARIANTS
+from tests.simulation.workflows.invariants import WORKFLOW_INVARIANTS
 from tests.simulation.world import LEASE, SECOND
-
-ROLLED_BACK = ("compensated", "cancelled")
 
 
 def every_event_reaches_every_known_consumer(history):
@@ -35,16 +38,24 @@ def every_event_reaches_every_known_consumer(history):
                 continue  # Only so many conflicts are kept.
             elif first_stored.get(delivery, number + 1) > number:
                 yield f"{event} was not stored for {consumer} in transaction {number}"
-            elif delivery not in addressed and history.tables_at("clear_up"):
+            elif (
+                delivery not in addressed
+                and history.tables_at("clear_up")
+                and not history.plan.goes_by_alias(event.name)
+            ):
                 yield f"{event} never found its instance of {consumer}"
 
 
 def every_event_is_accounted_for(history):
     for transaction, before, after in history.changes:
+        if after is None and transaction.activity.verb == "withdraw":
+            continue
         if after is None or after.status == "pruned":
-            if before.attention or (before.is_open and before.kind != "timer" and before.correlation_id):
+            if before.attention or (
+                before.is_open and before.kind not in ("timer", "scheduled", "children") and before.correlation_id
+            ):
                 yield f"{before} vanished in transaction {transaction.number}"
-        elif after.reason == "late" and (before is None or before.is_open):
+        elif after.reason == "late" and after.kind != "notice" and (before is None or before.is_open):
             if not after.attention:
                 yield f"{after} is late and nobody is told"
             if _could_still_run(history, transaction, after):
@@ -70,15 +81,31 @@ def _left_behind(history, tables):
     is_deployed = history.is_deployed(history.world.marks["clear_up"])
     for row in (row for row in tables.rows.values() if row.is_open):
         instance, saga = tables.instances.get(row.instance), history.plan.saga(row.saga)
+        workflow = history.plan.workflow(row.saga)
+        if workflow and (row.instance in blocked or _waits_by_rule(history, tables, row)):
+            continue
         if instance is None or instance.finished_at:
             yield f"{row} is open, and its instance is {instance}"
         elif row.instance in blocked:
             continue
         elif not row.stalls_at:
             yield f"{row} is parked for no reason"
-        elif saga and plain(instance.state) in saga.step(row.name).states_in(is_deployed):
-            yield f"{row} was not woken in {instance.state}"
+        elif saga or workflow:
+            states = saga.step(row.name).states_in(is_deployed) if saga else workflow.step(row.name).states
+            if plain(instance.state) in states:
+                yield f"{row} was not woken in {instance.state}"
     yield from (f"{each} is leased with nothing to do" for each in tables.instances.values() if each.worker)
+
+
+def _waits_by_rule(history, tables, row):
+    """For its alias, for the state of a scheduled event, or behind the undoing of children."""
+    if not row.correlation_id:
+        return True
+    if row.kind == "scheduled":
+        return plain(tables.instances[row.instance].state) not in history.plan.workflow(row.saga).reminder.states
+    return any(
+        each.instance == row.instance and each.name == CHILDREN and each.is_open for each in tables.rows.values()
+    )
 
 
 def only_the_live_lease_writes(history):
@@ -118,8 +145,13 @@ def a_rollback_undoes_everything_in_reverse(history):
     for instance, settled in history.settlements.items():
         if saga := history.plan.saga(instance[0]):
             yield from _saga_rollback(history, saga, instance, settled)
+            if len(set(moves := [plain(row.target) for _, row in settled if row.target])) < len(moves):
+                yield f"{instance} went back: {moves}"
         elif instance[0] == PROCESS:
             yield from _process_rollbacks(history, instance, settled)
+    for life in history.lives:
+        settled = [(each.transaction, each.row) for each in life.moments]
+        yield from _saga_rollback(history, life.plan, life.instance, settled)
     for run in history.runs:
         rows = history.transactions[run.after - 1].after.rows
         if (row := rows.get(run.row_id)) and row.kind == "compensation":
@@ -135,15 +167,15 @@ def _is_undone(history, row):
 def _saga_rollback(history, saga, instance, settled):
     runs = [history.run_behind[row.id] for _, row in settled if row.id in history.run_behind]
     owed = [*reversed(dict.fromkeys(run.owes for run in runs if run.outcome == "done" and run.owes))]
-    owed += ["tidy"] * (saga.after_rollback and bool(runs))
+    has_started = any(row.kind == "event" and row.target for _, row in settled)
+    owed += ["tidy"] * (saga.after_rollback and has_started)
     undone = [plain(row.name) for _, row in settled if row.kind == "compensation" and _is_undone(history, row)]
+    undone = [name for name in undone if name != CHILDREN]
     moves = [plain(row.target) for _, row in settled if row.target]
     if "compensating" not in moves and not set(moves) & set(ROLLED_BACK):
         owed = []
     if undone != (owed if set(moves) & set(ROLLED_BACK) else owed[: len(undone)]):
         yield f"{instance} owed {owed}, and undid {undone}"
-    if len(set(moves)) < len(moves):
-        yield f"{instance} went back: {moves}"
 
 
 def _process_rollbacks(history, instance, settled):
@@ -170,9 +202,10 @@ def nothing_tried_is_forgotten(history):
         dropped = next((row for _, row in history.versions[row_id] if row.status == "discarded"), None)
         # A local command whose transaction was rolled back has left nothing to mark.
         tried = [run for run in runs if run.effect != "local" or run.number in history.world.local_effects]
+        tried = [run for run in tried if run.outcome != "postponed"]  # It was turned away.
         if tried and dropped and dropped.attention != "uncommitted" and not history.was_answered(row_id, "skip"):
             yield f"{dropped} ran as run {tried[0].number}, and was dropped without a mark"
-    not_refused = {f"run {run.number}" for run in history.runs if run.outcome != "refused"}
+    not_refused = {run.token for run in history.runs if run.outcome != "refused"}
     for _, _, row in history.changes:
         if row and row.status == "refused" and row.reason in not_refused:
             yield f"{row} shows a defect as a refusal"
@@ -182,7 +215,7 @@ def an_event_in_time_beats_its_timer(history):
     for instance, settled in history.settlements.items():
         saga, entered_at = history.plan.saga(instance[0]), None
         for position, (transaction, row) in enumerate(settled):
-            if row.kind == "timer" and row.status == "processed":
+            if saga and row.kind == "timer" and row.status == "processed":
                 state = plain(row.source)
                 deadline = entered_at + saga.timeout(state) * SECOND
                 if transaction.time < deadline - 1 or instance[0] in transaction.before.paused:
@@ -211,6 +244,18 @@ def _came_in_time(history, event, timer, deadline):
     return recording.time < deadline or is_held
 
 
+def events_of_one_name_run_in_order(history):
+    """Also where most of them were shelved. One that is still finding its instance is not yet in the line."""
+    for run in history.runs:
+        rows = history.transactions[run.after - 1].after.rows
+        if run in history.committed and (row := rows[run.row_id]).kind == "event" and run.name == row.name:
+            chosen_at = history.versions[row.id][0][0].after.rows
+            for earlier in chosen_at.values():
+                is_alike = (earlier.instance, earlier.kind, earlier.name) == (row.instance, row.kind, row.name)
+                if is_alike and earlier.id < row.id and earlier.id in rows and rows[earlier.id].is_open:
+                    yield f"{row} overtook {earlier}"
+
+
 def staged_events_appear_exactly_once(history):
     appearances = defaultdict(list)
     for transaction, before, row in history.changes:
@@ -218,8 +263,8 @@ def staged_events_appear_exactly_once(history):
             appearances[payload_of(row)["token"]].append(transaction.number)
     for run in history.runs:
         transaction = history.committed.get(run) if run.outcome == "done" else None
-        if appearances[f"run {run.number}"] != ([transaction.number] if transaction else []):
-            yield f"the events of run {run.number} ({run.outcome}) appeared in {appearances[f'run {run.number}']}"
+        if appearances[run.token] != ([transaction.number] if transaction else []):
+            yield f"the events of run {run.number} ({run.outcome}) appeared in {appearances[run.token]}"
         for event, id in run.staged if transaction else ():
             for saga in history.plan.recipients(event, history.is_deployed(transaction.number)):
                 if not any(_delivers(row, saga, event, id, run) for row in transaction.after.rows.values()):
@@ -228,9 +273,9 @@ def staged_events_appear_exactly_once(history):
 
 def _delivers(row, saga, event, id, run):
     if saga.startswith("On_"):
-        return row.saga == saga and payload_of(row).get("token") == f"run {run.number}"
+        return row.saga == saga and payload_of(row).get("token") == run.token
     if row.saga == saga and row.name == event:
-        return id == (row.correlation_id or payload_of(row)["id"])
+        return id == (row.correlation_id or payload_of(row).get("id"))
     return False
 
 
@@ -239,7 +284,8 @@ def commands_keep_to_their_effect(history):
     if sorted(history.world.local_effects) != sorted(run.number for run in committed):
         yield f"the local runs {history.world.local_effects} took effect, and {[r.number for r in committed]} committed"
     yield from (f"{key} took effect {n} times" for key, n in Counter(run.key for run in committed).items() if n > 1)
-    for row_id, runs in history.runs_of.items():
+    for row_id, all_runs in history.runs_of.items():
+        runs = [run for run in all_runs if run.outcome != "postponed"]
         if runs and runs[0].effect == "once":
             allowed = 1 + sum(
                 _is_permission(*change) for change in history.changes if change[1] and change[1].id == row_id
@@ -280,7 +326,9 @@ def a_replay_changes_no_saga(history):
 
 def why_frees_every_stuck_instance(history):
     if tables := history.tables_at("replay"):
-        yield from (f"{row} is still open" for row in tables.rows.values() if row.is_open)
+        for row in tables.rows.values():
+            if row.is_open and not (row.kind == "scheduled" and _waits_by_rule(history, tables, row)):
+                yield f"{row} is still open"
 
 
 def each_filter_agrees_with_its_attribute(history):
@@ -296,10 +344,14 @@ INVARIANTS = (
     a_rollback_undoes_everything_in_reverse,
     nothing_tried_is_forgotten,
     an_event_in_time_beats_its_timer,
+    events_of_one_name_run_in_order,
     staged_events_appear_exactly_once,
     commands_keep_to_their_effect,
     a_late_thread_is_told_so,
     a_replay_changes_no_saga,
     why_frees_every_stuck_instance,
     each_filter_agrees_with_its_attribute,
+    *WORKFLOW_INVARIANTS,
+    *SERVICE_INVARIANTS,
+    *CORRECTION_INVARIANTS,
 )

@@ -11,6 +11,7 @@ from sagaops import LedgerUnavailableError
 from sagaops_engine.store.address import Address
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import metadata
+from tests.simulation.names import SERVICE
 from tests.simulation.world import SECOND, Activity, Crash
 
 
@@ -18,7 +19,7 @@ class StoredRow(
     namedtuple(
         "Row",
         "id saga correlation_id key kind name status reason attention failure passed_over_by "
-        "due_at stalls_at settled_at sequence source target payload recorded_at",
+        "due_at stalls_at settled_at sequence source target payload recorded_at event_id shelf service attempts",
     )
 ):
     @property
@@ -30,7 +31,9 @@ class StoredRow(
         return self.settled_at is None
 
 
-StoredInstance = namedtuple("Instance", "saga correlation_id state worker lease version finished_at pruned_at context")
+StoredInstance = namedtuple(
+    "Instance", "saga correlation_id state worker lease version finished_at pruned_at context deadline running_key"
+)
 
 
 class Tables(NamedTuple):
@@ -38,6 +41,7 @@ class Tables(NamedTuple):
     instances: dict
     workers: frozenset
     paused: frozenset
+    is_service_down: bool = False
 
 
 class Transaction(NamedTuple):
@@ -55,7 +59,8 @@ EMPTY = Tables({}, {}, frozenset(), frozenset())
 _QUERIES = (
     f"SELECT {', '.join(StoredRow._fields)} FROM sagaops_ledger",
     f"SELECT {', '.join(StoredInstance._fields).replace('lease', 'lease_token')} FROM sagaops_instances",
-    "SELECT id, 'worker' FROM sagaops_workers UNION ALL SELECT saga, 'pause' FROM sagaops_pauses WHERE until IS NULL",
+    "SELECT id, 'worker' FROM sagaops_workers UNION ALL SELECT saga, 'pause' FROM sagaops_pauses WHERE until IS NULL "
+    "UNION ALL SELECT name, 'down' FROM sagaops_services WHERE state LIKE '%\"down_since\"%'",
 )
 
 
@@ -126,7 +131,10 @@ class SimulatedLedger(Database):
         all_rows, changed_rows = _updated(before.rows, self._raw[0], rows, StoredRow, lambda row: row[0])
         all_instances, changed = _updated(before.instances, self._raw[1], instances, StoredInstance, lambda i: i[:2])
         workers, paused = (frozenset(name for name, kind in others if kind == each) for each in ("worker", "pause"))
-        self.tables, self._raw = Tables(all_rows, all_instances, workers, paused), (rows, instances)
+        self.tables, self._raw = (
+            Tables(all_rows, all_instances, workers, paused, (SERVICE, "down") in others),
+            (rows, instances),
+        )
         if has_committed or changed_rows or changed:
             changed_rows.sort(key=lambda pair: (pair[1] and pair[1].sequence) or 0)
             when = (len(world.transactions), round(world.seconds * SECOND))

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from sagaops import Action, LedgerUnavailableError, NotFoundError, Operator
+from tests.simulation.names import SERVICE
 from tests.simulation.plans import PROCESS
 
 ANSWERS = ("happened", "not_happened", "run_again")
@@ -19,8 +20,8 @@ class Operators:
 
     def __init__(self, ledger):
         self.ledger, self.world, self.api = ledger, ledger.world, Operator(ledger, actor="simulation")
-        self._intentions = []
-        self._workflows = {PROCESS, *(saga.name for saga in self.world.plan.sagas)}
+        self._intentions, self.withdrawable = [], []
+        self._workflows = {PROCESS, *(saga.name for saga in (*self.world.plan.sagas, *self.world.plan.workflows))}
 
     def look(self):
         """Picks a row, a troubled one if there is any, and means to act on it later. Sometimes two operators do."""
@@ -47,17 +48,28 @@ class Operators:
         if self._intentions:
             row, action = self._intentions.pop(self.world.chance.randrange(len(self._intentions)))
             with suppress(LedgerUnavailableError, NotFoundError), self._acting(action):
-                row.act(action)
+                self.may_withdraw(row.act(action))
+
+    def may_withdraw(self, result):
+        if result and result.operation_id:
+            self.withdrawable.append(result.operation_id)
 
     def toggle_pause(self, name):
-        with suppress(LedgerUnavailableError), self.world.acting(self._someone(), "pause"):
+        with suppress(LedgerUnavailableError), self.acting("pause"):
             (self.api.unpause if name in self.ledger.tables.paused else self.api.pause)(name)
+
+    def declare_the_service_back(self):
+        with self.acting("unpause"):
+            return self.api.unpause(SERVICE)
 
     def _someone(self):
         return f"operator {self.world.seconds}"
 
     def _acting(self, action):
-        return self.world.acting(self._someone(), action.options.get("answer") or action.name)
+        return self.acting(action.options.get("answer") or action.name)
+
+    def acting(self, verb):
+        return self.world.acting(self._someone(), verb)
 
     def read_the_lists(self):
         """Complains of whatever needs an operator and is in none of their lists."""
@@ -65,22 +77,22 @@ class Operators:
         wanted = [row for row in rows if is_stuck(row) or row.attention]
         if not wanted:
             return
-        views = ("status:failed,in_doubt,stalled", "is:passed_over", "is:unacknowledged")
+        views = ("status:failed,in_doubt,stalled", "is:passed_over", "is:unacknowledged", "is:unclaimed")
         listed = {target.row_id for view in views for target in self.api.rows().where(view).targets()}
         missing = [f"row {row.id}" for row in wanted if row.id not in listed]
         for view, is_wanted in (
             ("suspended", lambda row: row.status in ("failed", "in_doubt")),
-            ("stalled", lambda row: row.stalls_at),
+            ("stalled", lambda row: row.stalls_at and not row.shelf),  # It goes by the events in front of a shelf.
         ):
-            if due := {
-                row.instance for row in wanted if row.is_open and row.saga in self._workflows and is_wanted(row)
-            }:
+            rows = (row for row in wanted if row.is_open and row.correlation_id and row.saga in self._workflows)
+            if due := {row.instance for row in rows if is_wanted(row)}:
                 found = {(each.saga, each.correlation_id) for each in self.api.instances().having("is", view).targets()}
                 missing += [f"the {view} instance {each}" for each in sorted(due - found)]
         self.world.complaints += [("every_event_is_accounted_for", f"no list shows {each}") for each in missing]
 
     def stuck(self):
-        return {row.instance: row for row in reversed(self.ledger.tables.rows.values()) if is_stuck(row)}
+        rows = reversed(self.ledger.tables.rows.values())
+        return {row.instance: row for row in rows if is_stuck(row) and row.correlation_id}
 
     def follow_advice(self):
         """Takes one suggested step for everything that is stuck."""

@@ -2,17 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from tests.simulation.names import ENDS, UNDOS
+from tests.simulation.workflows.plans import draw_workflows
+
 EFFECTS = ("local", "idempotent", "once")
-ENDS = ("done", "declined")
-UNDOS = ("undo0", "undo1", "undo2", "undo3")
 PROCESS = "Flow"
-NEW = "_v2"
-"""What the second release adds to the names that it changes."""
-
-
-def plain(name):
-    """The name that both releases mean."""
-    return name and name.removesuffix(NEW)
 
 
 @dataclass(frozen=True)
@@ -85,11 +79,27 @@ class PolicyPlan:
 
 
 @dataclass(frozen=True)
+class ServicePlan:
+    """All commands but the local ones use it. So do most of the workflows' steps, and some compensations."""
+
+    concurrency: int | None
+    per_second: float | None
+
+
+@dataclass(frozen=True)
 class Plan:
     sagas: tuple
     legs: tuple
     renamed_states: frozenset
     policies: tuple
+    workflows: tuple = ()
+    service: ServicePlan | None = None
+
+    def workflow(self, name):
+        return next((each for each in self.workflows if each.name == name), None)
+
+    def goes_by_alias(self, event):
+        return any(step.name == event and step.by_alias for each in self.workflows for step in each.steps)
 
     def saga(self, name):
         return next((saga for saga in self.sagas if saga.name == name), None)
@@ -99,11 +109,13 @@ class Plan:
             return [*dict.fromkeys(leg.event for leg in self.legs if leg.event), "Closed"] if self.legs else []
         if saga := self.saga(consumer):
             return [step.event for step in saga.steps]
+        if workflow := self.workflow(consumer):
+            return workflow.events
         return [policy.event for policy in self.policies if policy.name == consumer]
 
     @property
     def consumers(self):
-        return [each.name for each in (*self.sagas, *self.policies)] + [PROCESS] * bool(self.legs)
+        return [each.name for each in (*self.sagas, *self.workflows, *self.policies)] + [PROCESS] * bool(self.legs)
 
     def recipients(self, event, is_new):
         """In the second release, or in the first."""
@@ -111,11 +123,22 @@ class Plan:
         return [n for n in known if is_new or not ((saga := self.saga(n)) and (saga.is_new or saga.step(event).is_new))]
 
     def repeats(self, event):
+        """Whether each one needs an event_id."""
+        if self.workflows:
+            return any(event in each.events and each.needs_event_id(event) for each in self.workflows)
         parts = (*self.legs, *(step for saga in self.sagas for step in saga.steps))
         return event.startswith("rung") or any(part.event == event and part.repeats for part in parts)
 
 
-def draw_plan(chance):
+def draw_plan(chance, *, of_workflows):
+    """Either workflows, or all else. That keeps a seed cheap, and its story short enough to read."""
+    plan = Plan((), (), frozenset(), (), draw_workflows(chance)) if of_workflows else _all_else(chance)
+    if chance.random() < (0.3 if of_workflows else 0.15):
+        return replace(plan, service=ServicePlan(chance.choice((None, 1, 2)), chance.choice((None, None, 0.5, 100))))
+    return plan
+
+
+def _all_else(chance):
     sagas = [_saga(chance, name) for name in ("A", "B")[: chance.choice((1, 1, 2))]]
     legs = _legs(chance) if chance.random() < 0.6 else []
     bells = [f"rung{number}" for number in range(chance.choice((0, 1, 1, 2)))]

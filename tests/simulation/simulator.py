@@ -3,10 +3,12 @@
 import logging
 import tempfile
 import traceback
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
+from sagaops_engine.decisions import debts, parking, shelves
 from tests.simulation.history import History
 from tests.simulation.invariants import INVARIANTS
 from tests.simulation.ledger import SimulatedLedger
@@ -36,10 +38,21 @@ def opened(postgres_url=None):
         logging.disable(logging.NOTSET)
 
 
+@contextmanager
+def _low_thresholds():
+    with (
+        patch.multiple(shelves, IN_FRONT=1, _PAGE=2),
+        patch.object(parking, "_CROWD", 2),
+        patch.object(debts, "_LONG_LIST", 1),
+    ):
+        yield
+
+
 def simulate(ledger, seed):
     world, breaches = World(seed), []
     try:
-        Workload(ledger, world).run()
+        with _low_thresholds() if world.has_low_thresholds else nullcontext():
+            Workload(ledger, world).run()
     except NeverSettles:
         breaches.append(("everything_settles", f"still due: {[r for r in ledger.tables.rows.values() if r.due_at]}"))
     except Exception:

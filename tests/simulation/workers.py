@@ -1,13 +1,15 @@
 """The engine's own session, executor and watch, taken one move at a time in place of a worker's threads."""
 
+import math
 from contextlib import contextmanager, suppress
 from random import Random
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from sagaops import DispatchError, LedgerUnavailableError, Refused, StepTimeout
+from sagaops import DispatchError, LedgerUnavailableError, Refused, RetryAfter, ServiceUnavailableError, StepTimeout
 from sagaops_engine.decisions.outcomes import NotStarted
 from sagaops_engine.runtime import dispatcher
+from sagaops_engine.runtime.admission import Admitter
 from sagaops_engine.runtime.executor import Abandoned, JobExecutor
 from sagaops_engine.runtime.jobs import Result
 from sagaops_engine.runtime.leases import LeaseMonitor
@@ -70,6 +72,7 @@ class SimulatedWorker:
             LeaseMonitor(monotonic=self.world.clock),
         )
         self.executor.while_hung = lambda: self.world.happens(0.5) and self.commit()
+        self._admitter = Admitter(self.session)
         self.jobs, self.results = [], []
         self.frozen_until = 0.0
         self._has_erred = False
@@ -88,12 +91,26 @@ class SimulatedWorker:
                 with self.world.acting(self.session.id, "release"):
                     self.session.release_unconfirmed(forget=True)
                 self._has_erred = False
+            has_admitted = self._admit(limit)
             claim = self.session.claim(limit)
         except LedgerUnavailableError:
             self._has_erred = True
             return False
         self.jobs += claim.jobs
-        return claim.found_any
+        return claim.found_any or has_admitted
+
+    def _admit(self, limit):
+        if self.seconds_until_admission() > 0:
+            return False
+        with self.world.acting(self.session.id, "admit"):
+            admission = self._admitter.admit(*self.catalog.services.values(), limit)
+        self.jobs += admission.jobs
+        return admission.has_changed
+
+    def seconds_until_admission(self):
+        """Or until the service must be reviewed."""
+        with self.world.acting(self.session.id, "look"):
+            return min((min(each.review_in, each.admit_in) for each in self._admitter.look()), default=math.inf)
 
     def perform(self):
         job = self.jobs.pop(self.world.chance.randrange(len(self.jobs)))
@@ -174,6 +191,8 @@ def dispatch(ledger, catalog, settings, command, arguments, key):
     parts = {"WorkerSession": WitnessedSession, "JobExecutor": WitnessedExecutor, "heartbeat": heartbeat}
     with (
         patch.multiple(dispatcher, time=SimpleNamespace(sleep=die), **parts),
-        suppress(Refused, ConnectionError, StepTimeout, DispatchError, LedgerUnavailableError),
+        suppress(Refused, RetryAfter, ConnectionError, StepTimeout, DispatchError),
+        suppress(LedgerUnavailableError, ServiceUnavailableError),
+        ledger.world.acting(f"caller {len(ledger.world.transactions)}", "dispatch"),
     ):
         dispatcher.dispatch(ledger, catalog, settings, command, arguments, key, {})

@@ -10,12 +10,14 @@ from sagaops_engine.settings import Settings
 from sagaops_engine.store import retention, versions
 from tests.simulation import workers
 from tests.simulation.application import build_release
+from tests.simulation.corrections import Corrections
+from tests.simulation.events import draw_events
 from tests.simulation.filters import list_both_ways
 from tests.simulation.operators import Operators
 from tests.simulation.plans import EFFECTS
-from tests.simulation.world import LEASE, RETENTION, SECOND, Crash, Event, Weather
+from tests.simulation.world import LEASE, RETENTION, SECOND, WEEK, Crash, Weather
 
-MOST_ROUNDS = 60
+MOST_ROUNDS = 150
 
 
 class NeverSettles(Exception):
@@ -26,41 +28,29 @@ class Workload:
     def __init__(self, ledger, world):
         ledger.begin(world)
         self.ledger, self.world, self.chance = ledger, world, world.chance
-        self.settings = Settings(lease=LEASE, retention=RETENTION, stall_after=3, max_depth=3, time_limit=math.inf)
+        self.settings = Settings(
+            lease=LEASE, retention=RETENTION, stall_after=3, max_depth=3, time_limit=math.inf, clock=world.clock
+        )
         self.release = self.old_release = build_release(world, is_new=False)
         self.is_deployed = self._has_tried_deploy = False
         self.publishers = [Publisher(ledger, code, self.settings) for code in (self.release, Catalog())]
         self.operators = Operators(ledger)
-        self.unsent, self.sent, self.workers, self._busy = self._draw_events(), {}, [], []
+        self.corrections = Corrections(self.operators) if world.plan.workflows else None
+        self.unsent, self.sent, self.workers, self._busy = draw_events(world), {}, [], []
         self._headcount = self.chance.randint(1, 3)
 
     def run(self):
         storm, self.world.weather = self.world.weather, Weather()
         self.publishers[0].store_outlines()
         self.world.weather = storm
-        for _ in range(self.chance.randint(5, 10) * len(self.unsent)):
+        # A workflow does much without any event from outside.
+        for _ in range(self.chance.randint(5, 10) * (len(self.unsent) + 6 * len(self.world.plan.workflows))):
             self._move()
         if len(self.world.transactions) % 2:  # It takes a quarter as long as a seed, so half of them are spared it.
             self.world.listings += list_both_ways(self.operators.api, self.ledger.tables)
         for phase in (self._calm, self._clear_up, self._replay):
             self.world.marks[phase.__name__.strip("_")] = len(self.world.transactions)
             phase()
-
-    def _draw_events(self):
-        """Each instance's events, interleaved and as far out of order as this seed likes. A few never come."""
-        plan, chance, placed = self.world.plan, self.chance, []
-        disorder = chance.choice((0, 2, 10))
-        for consumer in plan.consumers:
-            for id in map(str, range(chance.randint(1, 3))):
-                start = chance.uniform(0, 5)
-                for position, name in enumerate(plan.events_of(consumer)):
-                    tokens = [f"{name}-{id}-{n}" for n in range(chance.randint(1, 2))] if plan.repeats(name) else [None]
-                    for token in tokens * (chance.random() < (0.4 if name.endswith("other") else 0.87)):
-                        is_aside = name.endswith(("part", "aside", "novelty"))
-                        rank = 1.5 if name.endswith("widened") else chance.uniform(1, 4) if is_aside else position
-                        place = start + rank + chance.uniform(0, disorder)
-                        placed.append((place, Event(name, id, token or "-", token)))
-        return [event for _, event in sorted(placed)]
 
     def _move(self):
         world, weather = self.world, self.world.weather
@@ -72,6 +62,7 @@ class Workload:
             self._wait: 5,
             self._dispatch: 1,
             self._prune: 0.7,
+            self._change_the_service: 1.2 * bool(world.plan.service),
             self._freeze: 4 * weather.freezing,
             self._lose_a_worker: 20 * weather.crashing + weather.deploying,
             self._deploy: 3 * weather.deploying,
@@ -79,8 +70,14 @@ class Workload:
             self.operators.act: 5 * weather.meddling,
             self._pause: 1.5 * weather.meddling + 3 * bool(self.ledger.tables.paused),
         }
+        if self.corrections:
+            moves[self.corrections.make_one] = 4 * weather.meddling
+            moves[self.corrections.withdraw] = 8 * weather.meddling * bool(self.operators.withdrawable)
         with suppress(Crash):
             self.chance.choices(list(moves), list(moves.values()))[0]()
+
+    def _change_the_service(self):
+        self.world.is_service_out = not self.world.is_service_out
 
     def _meanwhile(self):
         for _ in range(self.chance.randint(0, 3) if len(self._busy) < 3 else 0):
@@ -120,7 +117,8 @@ class Workload:
         """Spares the seed most of the claims that would find nothing."""
         tables, now = self.ledger.tables, self.world.seconds * SECOND
         held = {key for key, instance in tables.instances.items() if instance.worker in tables.workers}
-        return any(row.due_at and row.due_at <= now and row.instance not in held for row in tables.rows.values())
+        wanted = (row for row in tables.rows.values() if row.service or (row.due_at and row.due_at <= now))
+        return any(row.instance not in held for row in wanted)
 
     def _freeze(self):
         """As SIGSTOP does. The worker comes back with all that it held."""
@@ -208,7 +206,7 @@ class Workload:
 
     def _calm(self):
         """Faults end. Workers of the last release live on, so that a lease which one has forgotten stays stuck."""
-        self.world.weather = Weather()
+        self.world.weather, self.world.is_service_out = Weather(), False
         self.world.seconds += 0.001
         if self._has_tried_deploy:
             self._deploy()
@@ -232,12 +230,15 @@ class Workload:
             self._hire()
             for worker in self.workers:
                 worker.finish_held_work()
-            if not self._is_work_left():
-                return
-            if not any([worker.claim(10) for worker in self.workers]):  # noqa: C419 - each must get its turn
-                self._wait(
-                    max(min(self._due_times()) / SECOND - self.world.seconds, 0) + 0.01 + LEASE * self._is_leased()
-                )
+            times = [due_at / SECOND - self.world.seconds for due_at in self._due_times()]
+            seconds = min([*times, self.workers[0].seconds_until_admission()])
+            if seconds == math.inf:
+                # With only `once` commands to probe it with, it takes an operator to find the service back.
+                is_awaited = any(row.service for row in self.ledger.tables.rows.values())
+                if not (is_awaited and self.operators.declare_the_service_back()):
+                    return
+            elif not any([worker.claim(10) for worker in self.workers]):  # noqa: C419 - each must get its turn
+                self._wait(max(seconds, 0) + 0.01 + LEASE * self._is_leased())
         raise NeverSettles
 
     def _due_times(self):
@@ -249,19 +250,21 @@ class Workload:
     def _is_leased(self):
         return any(instance.worker for instance in self.ledger.tables.instances.values())
 
-    def _is_work_left(self):
-        return bool(self._due_times())
-
     def _clear_up(self):
-        for _ in range(MOST_ROUNDS // 2):
+        for _ in range(MOST_ROUNDS // 3):
             if self.world.complaints or not self.operators.stuck():
-                return
+                break
             self.world.seconds += self.settings.stall_after
             self.operators.follow_advice()
             self._settle()
+        if any(row.is_open and not row.correlation_id for row in self.ledger.tables.rows.values()):
+            self.world.seconds += WEEK  # For the events whose alias nobody has bound.
+            self.workers[0].sweep()
 
     def _replay(self):
-        events = list(self.sent)
+        """It leaves out events whose alias has changed hands, since they are news to its last holder."""
+        bound = {(run.verbs.alias, run.instance) for run in self.world.runs if run.verbs}
+        events = [event for event in self.sent if sum(alias == event.id for alias, _ in bound) < 2]
         self._send(events)
         self._settle()
         self.operators.acknowledge_everything()

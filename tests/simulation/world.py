@@ -10,6 +10,11 @@ from tests.simulation.plans import draw_plan
 
 LEASE = 6
 RETENTION = 40
+RETRY_AFTER = 3
+EXTENSION = 7
+EDITED_RUNS = [-1]
+"""What an operator's `edit` puts in a workflow's context."""
+WEEK = 7 * 24 * 3600
 SECOND = 1_000_000
 
 
@@ -36,14 +41,27 @@ class Run:
     name: str
     key: str
     outcome: str
-    """done, gave_up, refused, raised or hung"""
+    """done, gave_up, refused, raised, unreachable, postponed, hung or spoiled its context"""
     after: int
     """How many transactions had been seen when it ran."""
+    seconds: float
     effect: str | None = None
+    uses_service: bool = False
     owes: str | None = None
     staged: list = field(default_factory=list)
     late_verbs: list = field(default_factory=list)
     """The verbs that did not raise, although the run had passed its time limit."""
+    saw: list | None = None
+    """In a workflow, the numbers of the runs that it found in the context."""
+    verbs: object = None
+    """For a workflow's step, what it asked for."""
+    gathered: list | None = None
+    """For a CHILDREN step, the id and state of each child that it was given."""
+
+    @property
+    def token(self):
+        """Stands for it in payloads and errors."""
+        return f"run {self.number}"
 
 
 class Event(NamedTuple):
@@ -66,17 +84,24 @@ class Weather:
     meddling: float = 0
     deploying: float = 0
     hanging: float = 0
+    postponing: float = 0
 
     @classmethod
     def draw(cls, chance):
-        most = cls(0.35, 0.3, 1, 0.06, 0.2, 1, 1, 1, 0.1)
+        most = cls(0.35, 0.3, 1, 0.06, 0.2, 1, 1, 1, 0.1, 0.06)
         return cls(**{name: limit * chance.choice((0, 0.4, 0.4, 1, 1)) for name, limit in vars(most).items()})
 
 
 class World:
     def __init__(self, seed):
         self.chance = Random(seed)
-        self.plan, self.weather = draw_plan(self.chance), Weather.draw(self.chance)
+        self.plan, self.weather = draw_plan(self.chance, of_workflows=bool(seed % 2)), Weather.draw(self.chance)
+        if self.plan.workflows:  # Or few of them would get as far as a second visit or a reminder.
+            self.weather.giving_up /= 3
+        self.has_low_thresholds = self.happens(0.4)
+        """Whether the engine shelves events and abridges debts at sizes that a seed can reach."""
+        self.is_service_out = bool(self.plan.service) and self.happens(0.5)
+        self.children_drawn = Counter()
         self.seconds = 1_800_000_000.0
         self.activity = Activity("nobody", "set up")
         self.running = None
@@ -92,7 +117,16 @@ class World:
         """What the simulated operator could not find or mend: an invariant's name and a sentence."""
         self.listings = []
         """What each `is:` filter found in the midst of the storm, beside the instances with that attribute."""
+        self.replays = {}
+        """By the number of a restart's transaction, the events that it named."""
         self.local_effects, self.faults = [], Counter()
+
+    @property
+    def features(self):
+        """Words for what the seed has drawn. They are known before it is run, which spares a search most seeds."""
+        has = {"service": self.plan.service, "low thresholds": self.has_low_thresholds, "legs": self.plan.legs}
+        drawn = {name for name, is_there in (has | vars(self.weather)).items() if is_there}
+        return drawn.union(*(each.features for each in self.plan.workflows[:1]))
 
     def clock(self):
         return self.seconds
@@ -116,7 +150,11 @@ class World:
     def begin_run(self, name, key, *, declining=None, **facts):
         """Records a call of user code, and decides how it ends. `declining` is its way of saying no, if it has one."""
         outcome = "done"
-        if self.happens(self.weather.raising):
+        if facts.get("uses_service") and self.is_service_out:
+            outcome = "unreachable"
+        elif self.happens(self.weather.postponing * (3 if facts.get("uses_service") else 0.5)):
+            outcome = "postponed"
+        elif self.happens(self.weather.raising):
             outcome = "raised"
         elif self.happens(self.weather.hanging):
             outcome = "hung"
@@ -124,5 +162,5 @@ class World:
             outcome = declining
         actor, job = self.running
         where = (actor, job.lease_token, job.row.id, (job.row.saga, job.row.correlation_id))
-        self.runs.append(Run(len(self.runs), *where, name, key, outcome, len(self.transactions), **facts))
+        self.runs.append(Run(len(self.runs), *where, name, key, outcome, len(self.transactions), self.seconds, **facts))
         return self.runs[-1]

@@ -38,6 +38,7 @@ _MODULES: Final = {
     "run.demo": ("demo",),
     "run.init": ("init",),
     "run.upkeep": ("migrate", "sweep", "prune"),
+    "run.copy": ("copy",),
     "run.worker": ("worker",),
     "run.check": ("check",),
     "run.monitoring": ("health", "metrics"),

@@ -201,6 +201,25 @@ _TEXTS: "PerAction[ActionText]" = {
         examples=("17 --reason 'wrong filter'",),
         verb=Verb("W", "Withdraw", "withdraw", "In the Audit view, take back what no worker has begun"),
     ),
+    "mute": ActionText(
+        help="Keep a known failure group out of health for a while.\n\n"
+        "It no longer needs attention in status or the console, and is still listed.",
+        examples=("3fa85c01 --for 4h --reason 'the carrier is down until noon'", "3fa85c01 --off"),
+        verb=Verb("M", "Mute the group", "mute", "Keep a failure group out of health", for_group=lambda it: it.count),
+    ),
+    "note": ActionText(
+        help="Leave a note on an instance or a failure group.\n\n"
+        "The last argument is its text, unless --reason gives that. With --failure alone, it goes on the group.",
+        examples=("ORDER-42 'the customer will call back'", "--failure 3fa85c01 'ticket 881 at the carrier'"),
+        verb=Verb("n", "Note on", "note", "Leave a note on an instance or group", for_group=lambda it: it.count),
+    ),
+    "erase": ActionText(
+        help="Remove a finished instance's id and data from every table.\n\n"
+        "It also takes one that never started, or was pruned. A digest stays, by which the ledger refuses its events "
+        "for good. It says what other instances still hold.",
+        examples=("ORDER-42 --reason 'privacy request 7'", "--where 'context.customer_id:881' --dry-run"),
+        verb=Verb("F", "Erase", "erase", "Forget a finished instance: remove it from every table"),
+    ),
     "pause": ActionText(
         help="Hold a saga's steps and timers, and keep accepting its events.\n\n"
         "Given a service, it holds all the work that uses that.\n"

@@ -40,6 +40,11 @@ def first_pages(operator):
         "extend": lambda: operator.find("waiting-7").extend(60),
         "edit": lambda: operator.find("waiting-7").edit({"note": str(uuid4())}),
         "restart, and withdraw that": lambda: operator.withdraw(operator.find("cancelled").restart().operation_id),
+        "note": lambda: operator.find("failed-7").add_note("seen") and operator.find("failed-7").notes(),
+        "mute": lambda: operator.mute(group.id, 60) and operator.mute(group.id, None),
+        "erase": lambda: operator.erase(
+            operator.instances("Order").where("state:completed").page(1).items[0].correlation_id
+        ),
         "publish, and withdraw that": lambda: operator.withdraw(
             operator.publish("paid", {"id": "waiting-8"}).operation_id
         ),

@@ -19,7 +19,8 @@ from sagaops_engine.operating.actions.audit import (
 )
 from sagaops_engine.operating.actions.base import ActionResult
 from sagaops_engine.operating.actions.bulk import Pace, await_outcome
-from sagaops_engine.operating.actions.performing import act_on_saga, record
+from sagaops_engine.operating.actions.copy import CopyResult, copy_ledger
+from sagaops_engine.operating.actions.performing import act_on_group, act_on_one, act_on_saga, record
 from sagaops_engine.operating.actions.previews import Preview, PreviewInput, preview
 from sagaops_engine.operating.actions.publish import EventChecker, PublishResult, publish_by_hand
 from sagaops_engine.operating.actions.registry import Action
@@ -30,7 +31,7 @@ from sagaops_engine.operating.queries.sets import InstanceSet, RowSet
 from sagaops_engine.operating.shared.lookup import Found, find_many, find_rows, not_found
 from sagaops_engine.operating.shared.paging import Page, Window
 from sagaops_engine.operating.shared.prospects import obstacle
-from sagaops_engine.operating.shared.session import OperatorSession, is_id, known_name
+from sagaops_engine.operating.shared.session import AmbiguousError, OperatorSession, is_id, known_name
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.status.charts import GraphCounts, Series, graph_counts, series
 from sagaops_engine.operating.status.failures import FailureGroup, failures
@@ -41,6 +42,7 @@ from sagaops_engine.operating.status.report import Report, report
 from sagaops_engine.operating.status.step_times import StepTime, step_times
 from sagaops_engine.settings import Settings
 from sagaops_engine.store.address import Address, DatabaseArgument
+from sagaops_engine.store.copying import OnProgress
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.audit_trail import AuditFilter
@@ -142,11 +144,11 @@ class Operator:
         with self._session.reading() as snapshot:
             raise not_found(snapshot, to_id(correlation_id), _known(snapshot, saga))
 
-    def find_many(self, ids: Iterable[object], saga: Named | None = None) -> Found:
+    def find_many(self, ids: Iterable[object], saga: Named | None = None, *, with_pruned: bool = False) -> Found:
         """The targets for a preview, and the ids that name no instance or more than one."""
         wanted = ids if isinstance(ids, str) else list(ids)  # They may come slowly, from a pipe.
         with self._session.reading() as snapshot:
-            return find_many(snapshot, wanted, _known(snapshot, saga))
+            return find_many(snapshot, wanted, _known(snapshot, saga), with_pruned=with_pruned)
 
     def find_rows(self, ids: Iterable[int]) -> Found:
         wanted = list(ids)
@@ -291,6 +293,41 @@ class Operator:
         progress = chosen.run()
         changed = [("It changed after the preview.", progress.ineligible)] * bool(progress.ineligible)
         return Withdrawal(progress.queued, [*chosen.refusals, *changed], progress.operation_id)
+
+    def erase(
+        self, correlation_id: object, saga: Named | None = None, reason: str | None = None, *, dry_run: bool = False
+    ) -> ActionResult:
+        """As an instance's own `erase`, but it also finds a pruned one."""
+        found, wanted = self.find_many([correlation_id], saga, with_pruned=True), to_id(correlation_id)
+        if found.ambiguous:
+            raise AmbiguousError(wanted, found.ambiguous[wanted])
+        if not found.targets:
+            with self._session.reading() as snapshot:
+                raise not_found(snapshot, wanted, _known(snapshot, saga))
+        return act_on_one(self._session, Action("erase", reason), found.targets[0], dry_run=dry_run)
+
+    def act_on_group(self, action: Action, group: str, *, dry_run: bool = False) -> ActionResult:
+        """Takes an action on a failure group as such. For one on its rows, preview those."""
+        return act_on_group(self._session, action, group, dry_run=dry_run)
+
+    def mute(self, group: str, duration: Duration | None, reason: str | None = None) -> ActionResult:
+        """Keeps a failure group out of `health` for so long. None ends its mute."""
+        return self.act_on_group(Action("mute", reason, duration=duration), group)
+
+    def add_note(self, group: str, text: str) -> ActionResult:
+        """Leaves a note on a failure group."""
+        return self.act_on_group(Action("note", text), group)
+
+    def copy(
+        self,
+        to: DatabaseArgument,
+        reason: str | None = None,
+        *,
+        dry_run: bool = False,
+        on_progress: OnProgress | None = None,
+    ) -> CopyResult:
+        """Copies the ledger as it is at one moment, unmasked, into an empty one. If it raises, no copy is left."""
+        return copy_ledger(self._session, to, reason, dry_run, on_progress)
 
     def act(self, action: Action, saga: Named | Service, *, dry_run: bool = False) -> ActionResult:
         """Takes an action on a whole saga."""

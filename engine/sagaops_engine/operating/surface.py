@@ -7,6 +7,7 @@ from sagaops_engine.operating.actions.audit import OperationRecord, Outcome
 from sagaops_engine.operating.actions.base import ActionResult
 from sagaops_engine.operating.actions.bulk import PATIENCE, Progress
 from sagaops_engine.operating.actions.commands import command_for
+from sagaops_engine.operating.actions.copy import CopyResult
 from sagaops_engine.operating.actions.previews import Preview
 from sagaops_engine.operating.actions.publish import EventChecker, PublishResult
 from sagaops_engine.operating.actions.registry import Action, ActionName, PerAction
@@ -35,6 +36,7 @@ from sagaops_engine.operating.queries.sets import InstanceSet, Item, LazySet, Ro
 from sagaops_engine.operating.queries.sorting import SortedInstances, SortOrder, sorted_cursor
 from sagaops_engine.operating.shared.command_lines import CommandLine, about, command_line, option
 from sagaops_engine.operating.shared.lookup import Found, NearMiss
+from sagaops_engine.operating.shared.notes import Mute, Note
 from sagaops_engine.operating.shared.paging import Count, Page
 from sagaops_engine.operating.shared.row_text import row_title
 from sagaops_engine.operating.shared.services import ServiceStatus

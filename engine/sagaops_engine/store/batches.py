@@ -20,7 +20,7 @@ def to_json(value: object) -> str:
 
 
 def _sql_type(table: Table, column: str) -> str:
-    return "bigint" if isinstance(table.c[column].type, Integer) else "text"
+    return "bigint" if column in table.c and isinstance(table.c[column].type, Integer) else "text"
 
 
 def batch_of(database: Database, table: Table, columns: Sequence[str]) -> str:
@@ -145,8 +145,8 @@ class Insert(_Write):
     """Inserts in order, and passes over a row that a unique index refuses. Its first `key_length` columns identify it.
 
     Neither database promises to keep the batch's order, but both do, as the query has no join and nothing to sort.
-    `computed` columns are SQL, in which `{name}` stands for a column of the batch. `only_if` is SQL too.
-    With `must_be_new`, a refused row is an error instead.
+    `computed` columns are SQL, in which `{name}` stands for a column of the batch. `only_if` is such SQL too.
+    A column that the table lacks is only for that SQL. With `must_be_new`, a refused row is an error instead.
     """
 
     def __init__(
@@ -171,10 +171,11 @@ class Insert(_Write):
 
     def _sql(self, values: Mapping[str, str], batch: str) -> str:
         everything = {**values, **{name: sql.format_map(values) for name, sql in self._computed.items()}}
-        key = ", ".join(self._key)
+        everything = {name: sql for name, sql in everything.items() if name in self._table.c}
+        key, only_if = ", ".join(self._key), self._only_if.format_map(values)
         return (
             f"INSERT INTO {self._database.table(self._table)} ({', '.join(everything)}) "
-            f"SELECT {', '.join(everything.values())} FROM {batch} WHERE {self._only_if}{self._on_conflict}"
+            f"SELECT {', '.join(everything.values())} FROM {batch} WHERE {only_if}{self._on_conflict}"
             + ("" if self._newest else f" RETURNING id, {key}, {self._database.dialect.waking}")
         )
 

@@ -127,6 +127,10 @@ class Database:
             return to_micros(self._clock())
         return time.time_ns() // 1000 if self.dialect.is_embedded else None
 
+    @property
+    def clock(self) -> Clock | None:
+        return self._clock
+
     def now(self, connection: Connection) -> Micros:
         if (given := self.given_time()) is not None:
             return given
@@ -175,10 +179,22 @@ class Database:
 
         Any later claim sees all that was committed before this call.
         """
-        deadline, earlier = time.monotonic() + _LONGEST_CLAIM_SECONDS, None
+        return self._outwait(self.dialect.open_claims, _LONGEST_CLAIM_SECONDS)
+
+    def wait_for_open_writers(self) -> None:
+        """As `wait_for_open_claims`, for the transactions that are writing rows. It does not outwait a long one."""
+        self._outwait(self.dialect.open_writers, LOCK_TIMEOUT)
+
+    def overwrite_log(self) -> None:
+        """Rids an embedded database's log of what has been deleted, unless a long reader still needs it."""
+        with self.dialect.fork_gate, self.translating_errors():
+            self.dialect.overwrite_log(self.engine)
+
+    def _outwait(self, find_open: Callable[[Connection], set[str]], seconds: float) -> bool:
+        deadline, earlier = time.monotonic() + seconds, None
         while time.monotonic() < deadline:
             with self.autocommit() as connection:
-                open_now = self.dialect.open_claims(connection)
+                open_now = find_open(connection)
             if not (earlier := open_now if earlier is None else earlier & open_now):
                 return True
             time.sleep(0.005)
@@ -263,6 +279,15 @@ class Database:
         changed = self.revision() != migrations.HEAD and self._upgrade()
         self._check_format()
         return changed
+
+    @contextmanager
+    def creating(self) -> Iterator[Connection]:
+        """A transaction with no time limit that has the tables to itself. If it fails, new tables go too."""
+        self._require_writable()
+        begin = partial(self.dialect.begin_upgrade, lock_timeout=LOCK_TIMEOUT)
+        with self._transaction(begin, writes=True, check_format=False) as connection:
+            migrations.upgrade(connection, self.dialect)
+            yield connection.execution_options(schema_translate_map=self.dialect.schema_map)
 
     def _upgrade(self) -> bool:
         for lock_timeout in _UPGRADE_LOCK_TIMEOUTS:

@@ -7,9 +7,11 @@ from typing import Final, Literal, TypeAlias
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
+from sagaops_engine.decisions.erasure import erasure_digest
 from sagaops_engine.decisions.identity import Identity, identity_of
 from sagaops_engine.decisions.restarts import rerun_key, rerun_prefix
 from sagaops_engine.decisions.rows import UNADDRESSED, Attention, Detail, Discard, Kind, Row, Status, event_key, own_key
+from sagaops_engine.store import erasures
 from sagaops_engine.store.batches import Delete, Insert, Lookup, Query, Update, batch_of
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.records import ROW_COLUMNS, detail_text, to_row
@@ -18,7 +20,7 @@ from sagaops_engine.store.versions import stamp_sql
 from sagaops_engine.values.text import SEPARATOR, digest
 from sagaops_engine.values.times import Micros
 
-DeliveryOutcome: TypeAlias = Literal["accepted", "duplicate", "conflict"]
+DeliveryOutcome: TypeAlias = Literal["accepted", "duplicate", "conflict", "erased"]
 RowKey: TypeAlias = tuple[str, str, str]
 
 MAX_CONFLICTS: Final = 10
@@ -40,11 +42,11 @@ class _DeliveryStatements:
         # Checking the routes in the insert itself is what keeps a publish to one statement.
         routes_are_current = f"COALESCE(CAST(:stamp AS text) = {stamp_sql(database)}, true)"
         computed = {"recorded_at": now, **_first_status(now)}
-        self.insert = Insert(
-            database, ledger, (*_COLUMNS, "detail"), len(_KEY) + 1, computed, only_if=routes_are_current
+        columns, is_kept = (*_COLUMNS, "detail", "erasure"), erasures.is_not_erased_sql(database, "{erasure}")
+        self.insert = Insert(database, ledger, columns, len(_KEY) + 1, computed, f"{routes_are_current} AND {is_kept}")
+        self.insert_in_place = Insert(
+            database, ledger, (*columns, "id", "recorded_at"), len(_KEY) + 1, _first_status("{recorded_at}"), is_kept
         )
-        with_place = (*_COLUMNS, "detail", "id", "recorded_at")
-        self.insert_in_place = Insert(database, ledger, with_place, len(_KEY) + 1, _first_status("{recorded_at}"))
         self.delete = Delete(database, ledger)
         self.by_key = Lookup(database, ledger, _KEY, ROW_COLUMNS)
         self.set_event_id = Update(database, ledger, ["event_id"])
@@ -122,7 +124,8 @@ def sort_out(
     outcomes, rekeyed = _judge(statements, connection, taken)
     if refused := _insert_rekeyed(database, connection, rekeyed, now):  # Another event has just taken that key.
         outcomes |= _judge(statements, connection, refused)[0]
-    # An event that is refused with no rival in sight was refused by one that is the same.
+    # An event that is refused with no rival in sight is for an erased instance, or was refused by one that is the same.
+    outcomes |= _erased(database, connection, [row for row in taken if row not in outcomes])
     outcomes = {row: outcomes.get(row, "duplicate") for row in taken}
     _keep_conflicts(statements, connection, [row for row in taken if outcomes[row] == "conflict"], now)
     return outcomes
@@ -130,7 +133,14 @@ def sort_out(
 
 def foresee(database: Database, connection: Connection, rows: Sequence[Row]) -> dict[Row, DeliveryOutcome]:
     """What storing the rows would come to. It writes nothing."""
-    return {**dict.fromkeys(rows, "accepted"), **_judge(database.cached(_DeliveryStatements), connection, rows)[0]}
+    judged, _ = _judge(database.cached(_DeliveryStatements), connection, rows)
+    return {**dict.fromkeys(rows, "accepted"), **judged, **_erased(database, connection, rows)}
+
+
+def _erased(database: Database, connection: Connection, rows: Sequence[Row]) -> dict[Row, DeliveryOutcome]:
+    digests = {row: erasure_digest(row) for row in rows}
+    found = erasures.find(database, connection, digests.values())
+    return {row: "erased" for row in rows if digests[row] in found}
 
 
 def _judge(
@@ -215,7 +225,7 @@ def hold_back_lookalikes(
 
 
 def _values(row: Row) -> tuple[object, ...]:
-    return (*_plain_values(row), detail_text(row))
+    return (*_plain_values(row), detail_text(row), erasure_digest(row))
 
 
 def chunks(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:

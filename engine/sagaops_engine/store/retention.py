@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Table, delete, exists, literal_column, select, tuple_
 
+from sagaops_engine.decisions.erasure import ERASED
 from sagaops_engine.decisions.identity import Identity
 from sagaops_engine.decisions.instances import Instance, InstanceProgress
 from sagaops_engine.decisions.rows import Discard, Kind, Status
@@ -51,11 +52,11 @@ class _RetentionStatements:
         self.delete_rows = Delete(database, ledger)
         self.delete_items = Delete(database, operation_items)
         self.delete_instances = Delete(database, instances)
-        self.delete_aliases = _deleting(database, schema.aliases, _KEY)
-        self.delete_children = _deleting(database, schema.children, ["parent_id"])
+        self.delete_aliases = deleting(database, schema.aliases, _KEY)
+        self.delete_children = deleting(database, schema.children, ["parent_id"])
 
 
-def _deleting(database: Database, table: Table, key: Sequence[str]) -> Statement:
+def deleting(database: Database, table: Table, key: Sequence[str]) -> Statement:
     among = f"({', '.join(key)}) IN (SELECT * FROM {batch_of(database, table, key)})"
     return Statement(database, f"DELETE FROM {database.table(table)} WHERE {among}")
 
@@ -180,7 +181,15 @@ def _prune_bookkeeping(connection: Connection, cutoff: Micros, now: Micros, *, i
     # A timer that is still open may need to know of an old pause.
     overdue = exists(select(literal_column("1")).where(ledger.c.saga == pauses.c.saga, ledger.c.due_at <= cutoff))
     connection.execute(delete(pauses).where(pauses.c.until <= cutoff, ~overdue))
+    connection.execute(delete(schema.mutes).where(schema.mutes.c.until <= now))
+    of_erased = (
+        operation_items.c.saga.in_(select(schema.definitions.c.name)),
+        operation_items.c.correlation_id == ERASED,
+    )
+    connection.execute(delete(operation_items).where(*of_erased, operation_items.c.at <= cutoff))
     in_use = exists(select(literal_column("1")).where(operation_items.c.operation_id == operations.c.id))
     unused = delete(operations).where(operations.c.at <= cutoff, ~in_use)
     # A pruning by a given age must not erase the record of itself, or of an earlier one.
     connection.execute(unused if is_routine else unused.where(operations.c.action != PRUNE))
+    is_kept = exists(select(literal_column("1")).where(operations.c.id == schema.group_operations.c.operation_id))
+    connection.execute(delete(schema.group_operations).where(~is_kept))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from sagaops.cli import inputs
-from sagaops.cli.act import corrections
+from sagaops.cli.act import corrections, handover
 from sagaops.cli.act.operation import act
 from sagaops.cli.act.options import ActionOptions, BulkOptions
 from sagaops.cli.act.sagas import SagaArgument, act_on_saga
@@ -111,4 +111,6 @@ _WITH_OWN_OPTIONS: "dict[ActionName, Callable[..., Code]]" = {
     "edit": corrections.edit,
     "restart": corrections.restart,
     "withdraw": corrections.withdraw,
+    "mute": handover.mute,
+    "note": handover.note,
 }

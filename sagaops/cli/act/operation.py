@@ -36,7 +36,7 @@ def act(
     action = operating.Action(name, options.reason, **details)
     if not options.dry_run:
         session.require_writable()
-    target = choose_targets(session.operator, named, selection)
+    target = choose_targets(session.operator, named, selection, with_pruned=action.on_targets.takes_pruned)
     is_one = isinstance(target, list) and len(target) == 1 and "-" not in (named.ids or ())
     if not is_one and (single := action.on_targets.option_for_one()):
         raise UsageError(f"--{single} is for one event. Give one id, or one --row.")

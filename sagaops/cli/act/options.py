@@ -13,16 +13,22 @@ def _how(*names: str, help: str, metavar: str | None = None, **details: Any) -> 
 
 
 @dataclass(frozen=True)
-class ActionOptions:
+class BriefOptions:
     """The options of every action."""
 
     dry_run: Annotated[bool, _how("--dry-run", help="Say what would happen, and change nothing.")] = False
     reason: Annotated[str | None, _how("--reason", help="Why, for the audit trail.", metavar="TEXT")] = None
+    yes: Annotated[bool, _how("--yes", "-y", help="Do not ask.")] = False
+
+
+@dataclass(frozen=True)
+class ActionOptions(BriefOptions):
+    """The options of an action whose outcome can be waited for."""
+
     wait: Annotated[bool, _how("--wait", help="Wait for the outcome.")] = False
     timeout: Annotated[str, _how("--timeout", help="Stop waiting if nothing moves for this long.", metavar="TIME")] = (
         "5m"
     )
-    yes: Annotated[bool, _how("--yes", "-y", help="Do not ask.")] = False
 
     @property
     def timeout_seconds(self) -> float:

@@ -105,7 +105,7 @@ def _publish_one(session: Session, app: "App | None", event: FileEvent, options:
         return Code.DONE
     # With --wait, 0 means that the event has had its effect. So a duplicate waits for the delivery that it repeats.
     outcomes = {each.outcome for each in receipts}
-    code = Code.PARTLY_DONE if options.wait and (not receipts or "conflict" in outcomes) else Code.DONE
+    code = Code.PARTLY_DONE if options.wait and (not receipts or outcomes & {"conflict", "erased"}) else Code.DONE
     wanted = ("accepted", "duplicate") if options.wait else ("accepted",)
     awaited = [each for each in receipts if each.outcome in wanted]
     if not awaited:
@@ -119,6 +119,8 @@ def _publish_one(session: Session, app: "App | None", event: FileEvent, options:
 
 
 def _foreseen(receipt: "Receipt") -> str:
+    if receipt.outcome == "erased":
+        return f"{receipt.saga} (which has erased that id)"
     return receipt.saga if receipt.outcome == "accepted" else f"{receipt.saga} (as a {receipt.outcome})"
 
 
@@ -152,7 +154,7 @@ def _publish_file(
         _warn_of_unrouted(session, events.unrouted_names)
     if outcomes["conflict"]:
         session.suggest("A conflict differs from an earlier event, which counts. See", "events", "--reason", "conflict")
-    if options.wait and not options.dry_run and (outcomes["conflict"] or events.unrouted):
+    if options.wait and not options.dry_run and (outcomes["conflict"] or outcomes["erased"] or events.unrouted):
         code = Code.PARTLY_DONE
     if not outcomes["accepted"]:
         return code

@@ -9,6 +9,7 @@ from typer import Argument
 from sagaops.cli import inputs
 from sagaops.cli.exits import UsageError
 from sagaops.cli.selection import InstanceFilter, which
+from sagaops_engine import operating
 from sagaops_engine.errors import InputError, NotFoundError
 from sagaops_engine.values.text import MAX_ID_LENGTH
 
@@ -33,14 +34,16 @@ class NamedTargets:
     all: Annotated[bool, which("--all", "Every instance of --saga, or of all sagas.")] = False
 
 
-def choose_targets(operator: "Operator", named: NamedTargets, selection: InstanceFilter) -> Targets:
+def choose_targets(
+    operator: "Operator", named: NamedTargets, selection: InstanceFilter, *, with_pruned: bool = False
+) -> Targets:
     by_filter = selection.looks_at_instances or (selection.failure is not None and named.rows is None)
     if sum((bool(named.ids), bool(named.row), named.rows is not None, by_filter)) > 1:
         raise UsageError("Choose in one way: by ids, by --row, by --rows, or by filters such as --suspended.")
     if named.all and (named.ids or named.row):
         raise UsageError("Give --all, or name the instances or rows, but not both.")
     if named.ids:
-        return _instances_called(operator, _with_stdin(named.ids), selection.saga)
+        return _instances_called(operator, _with_stdin(named.ids), selection.saga, with_pruned)
     if named.row:
         return _rows_numbered(operator, named.row, selection.saga)
     for group in selection.failure or ():
@@ -92,11 +95,13 @@ def _ids_on_stdin() -> Iterator[str]:
                 yield given
 
 
-def _instances_called(operator: "Operator", ids: list[str], saga: str | None) -> "list[Target]":
-    found = operator.find_many(ids, saga)
+def _instances_called(operator: "Operator", ids: list[str], saga: str | None, with_pruned: bool) -> "list[Target]":
+    found = operator.find_many(ids, saga, with_pruned=with_pruned)
     wrong = [*found.unknown, *found.ambiguous]
     if not wrong:
         return list(found.targets)
+    if with_pruned and wrong[0] in found.ambiguous:  # `find` would overlook the pruned ones.
+        raise operating.AmbiguousError(wrong[0], found.ambiguous[wrong[0]])
     try:
         instance = operator.find(wrong[0], saga)
     except NotFoundError as error:

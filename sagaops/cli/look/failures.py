@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _FIELDS = (
     *("id", "saga", "name", "is_undo", "error_type", "frame", "count", "failed", "retrying", "in_doubt", "unwound"),
-    *("first_seen", "last_seen", "trend", "message", "traceback", "sample_id", "sample_row_id"),
+    *("first_seen", "last_seen", "trend", "message", "traceback", "sample_id", "sample_row_id", "mute", "notes"),
 )
 _CANARY = 10
 
@@ -45,6 +45,9 @@ def failures_command(
     groups, nothing = operator.failures(saga), "Nothing has failed, and nothing is retrying."
     results.many(_view(operator.now()), groups, limit=limit, total=lambda: f"{len(groups):,}", if_none=nothing)
     if groups and results.is_for_people:
+        for each in groups[:limit]:
+            for remark in filter(None, (each.mute, *each.notes[-1:])):
+                session.stdout.prose(str(remark), "", (f"{each.id}  ", "quiet"))
         session.stderr.line()
         session.suggest("For a group's traceback and what to do", "failures", groups[0].id)
     return None
@@ -75,6 +78,8 @@ def _parts(group: "FailureGroup") -> dict[str, int]:
 
 
 def _status(group: "FailureGroup") -> tuple[str, str]:
+    if group.mute:
+        return f"{'+'.join(_parts(group))}, muted", "quiet"
     return "+".join(_parts(group)), "bad" if group.failed or group.in_doubt else "warning"
 
 
@@ -88,8 +93,10 @@ def _show_group(session: Session, group: "FailureGroup") -> None:
         "Raised in": group.frame,
         "First seen": dated(group.first_seen, now),
         "Last seen": dated(group.last_seen, now),
+        "Mute": str(group.mute or ""),
     }
     details.facts(out, known)
+    details.notes(out, group.notes)
     details.heading(out, f"A sample: {shown_id(group.sample_id)}, row {group.sample_row_id}")
     out.text(group.traceback or group.message, indent=2)
     session.stderr.line()

@@ -99,10 +99,11 @@ def show_command(
         rows = [record_of(row, ROW_FIELDS) for row in history]
         parts = {"context": instance.json_context, "history": rows, "timeline": timeline, "trace_ids": trace_ids}
         others = {"aliases": instance.aliases(_ALL_ALIASES), "child_counts": instance.count_children()}
-        results.one(record_of(instance, INSTANCE_FIELDS) | parts | others)
+        results.one(record_of(instance, INSTANCE_FIELDS) | parts | others | {"notes": instance.notes()})
         return
     _title(out, instance)
     _facts(out, instance, session.operator.now(), trace_ids, history)
+    details.notes(out, instance.notes())
     details.heading(out, "Context")
     details.document(out, instance.json_context)
     details.heading(out, "Timeline")
@@ -194,17 +195,18 @@ def why_command(session: Session, correlation_id: IdArgument, saga: SagaOption =
     """
     results, out = session.results, session.stdout
     instance = session.operator.find(correlation_id, saga)
-    why = instance.why()
+    why, notes = instance.why(), instance.notes()
     sentences = [without_passwords(sentence) for sentence in why.sentences]
     steps = [{"text": step.text, "command": session.next_command(step.command_line)} for step in why.steps]
     explained = {"condition": why.condition, "sentences": sentences, "steps": steps, "near_misses": why.near_misses}
-    if results.one(record_of(instance, INSTANCE_FIELDS) | explained):
+    if results.one(record_of(instance, INSTANCE_FIELDS) | explained | {"notes": notes}):
         return
     _title(out, instance)
     out.line()
     out.prose(sentences[0], "strong")
     for sentence in sentences[1:]:
         out.prose(sentence, "", ("- ", "quiet"))
+    details.notes(out, notes)
     for step in steps:
         out.line()
         out.command(step["command"], step["text"])

@@ -42,6 +42,10 @@ def status_command(session: Session) -> None:
         facts = {"Ledger": ledger, "Workers": _workers(overview), "Due work": _due(overview)}
         details.facts(out, facts | ({"Running": _running(overview)} if overview.running else {}))
         _attention(session, overview)
+        if overview.mutes:
+            details.heading(out, "Muted failure groups")
+            for mute in overview.mutes:
+                out.prose(f"{mute.group} is {mute}", "quiet", "  ")
         _rollbacks(out, overview)
         if working := [each for each in overview.services if not each.is_holding_work]:
             details.heading(out, "Services")
@@ -72,7 +76,7 @@ def _record(overview: "Overview", address: str) -> dict[str, Any]:
         **record_of(overview, ("unclaimed", "unclaimed_stalled")),
         "live_workers": overview.live_workers,
         "blocked": [_counted(record_of(each), "count") for each in overview.blocked],
-        **record_of(overview, ("rollbacks", "waves")),
+        **record_of(overview, ("rollbacks", "waves", "mutes")),
         "services": [service_record(each) for each in overview.services],
         "sagas": [_saga_record(saga) for saga in overview.sagas],
     }
@@ -132,7 +136,7 @@ def _concerns(overview: "Overview") -> Iterator[tuple[str, str, "operating.Comma
 
 
 def _attention(session: Session, overview: "Overview") -> None:
-    out, concerns = session.stdout, list(_concerns(overview))
+    out, concerns = session.stdout, list(_concerns(overview.without_muted()))
     waves = list(operating.rollback_waves(overview, operating.Thresholds()))
     held = [each for each in overview.services if each.is_holding_work]
     if not (concerns or overview.blocked or waves or held):

@@ -1,6 +1,6 @@
 """The parts of a page about one thing: facts, headings and documents."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sagaops.cli.output.records import to_json
 from sagaops.cli.output.streams import Stream, StyledPart, split
@@ -15,6 +15,11 @@ def facts(stream: Stream, values: Mapping[str, StyledPart | None]) -> None:
     width = max(map(len, given), default=0) + 2
     for name, (text, tone) in given.items():
         stream.prose(text, tone, (name.ljust(width), "quiet"), limit=_LONGEST_VALUE)
+
+
+def notes(stream: Stream, left: Iterable[object]) -> None:
+    for note in left:
+        stream.prose(str(note), "", ("Note: ", "busy"))
 
 
 def heading(stream: Stream, title: str) -> None:

@@ -110,8 +110,8 @@ class ConfirmDialog(Dialog[bool]):
         self._plan, self._yes.display, self._pace.display = plan, True, plan.size > 1
         self._count_field.display = plan.count_to_confirm is not None
         self._count_note.update(f"This cannot be undone. Type {plan.count_to_confirm} to allow it.")
-        if plan.needs_reason:
-            self._reason.placeholder = "required: how it was done by hand"
+        if plan.needed_reason:
+            self._reason.placeholder = f"required: {plan.needed_reason}"
         self._keys.update(_WHILE_ASKING)
         self.on_input_changed()
 
@@ -147,8 +147,8 @@ class ConfirmDialog(Dialog[bool]):
     def _is_filled_in(self, plan: Plan) -> bool:
         """Points to the field that is still needed, if there is one."""
         count = plan.count_to_confirm
-        if plan.needs_reason and not self._reason.value.strip():
-            field, request = self._reason, "A skipped compensation needs a reason."
+        if plan.needed_reason and not self._reason.value.strip():
+            field, request = self._reason, f"It needs a reason: {plan.needed_reason}."
         elif count is not None and self._count.value.strip() not in (str(count), f"{count:,}"):
             field, request = self._count, f"Type the count, {count}, first."
         else:

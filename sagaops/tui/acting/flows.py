@@ -10,6 +10,7 @@ from sagaops.presenting.actions import ACTION_TEXTS
 from sagaops.tui.acting.commands import Redirect
 from sagaops.tui.acting.confirm import ConfirmDialog
 from sagaops.tui.acting.forms import LONGEST_EDITED, DoubtForm, FormDialog, PayloadForm
+from sagaops.tui.acting.group_forms import MuteForm
 from sagaops.tui.acting.instance_forms import (
     ContextForm,
     EventForm,
@@ -19,7 +20,7 @@ from sagaops.tui.acting.instance_forms import (
     event_drafts,
     replayable_events,
 )
-from sagaops.tui.acting.plans import ActionPlan, Plan, PublishPlan, SagaPlan
+from sagaops.tui.acting.plans import ActionPlan, GroupPlan, Plan, PublishPlan, SagaPlan
 from sagaops.tui.acting.selection import Selection
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.background import BackgroundRunner, explained
@@ -76,6 +77,12 @@ class ActionFlow(NamedTuple):
             toast(self.app, "An operation can only be withdrawn, and that is done in the Audit view.", "warning")
         elif self.verb == "withdraw":
             return self._confirm(Action("withdraw", operation=operation_id), self.selection)
+        elif self.verb == "note" and self.selection.group:
+            return self._confirm_on_group(self.selection.group, Action("note"))
+        elif self.verb == "mute" and (group := self.selection.group):
+            return self._choose_mute(group)
+        elif self.verb == "mute":
+            toast(self.app, "Only a failure group can be muted. Put the cursor on one, in Failures.", "warning")
         elif self.verb in _FORMS:
             runner.ask(self._pin, self._fill_in, self._warn)
         elif self.verb == "extend":
@@ -142,6 +149,17 @@ class ActionFlow(NamedTuple):
             self.app.push_screen(UnpauseForm(rehearsal.saga, rehearsal.warnings), when_filled_in)
         else:
             when_filled_in(Action("unpause"))
+
+    def _choose_mute(self, group: str) -> Awaitable[object]:
+        def when_filled_in(action: Action | None) -> None:
+            if action:
+                self._confirm_on_group(group, action)
+
+        return self.app.push_screen(MuteForm(group), when_filled_in)
+
+    def _confirm_on_group(self, group: str, action: Action) -> Awaitable[object]:
+        title = f"{'Note on' if action.name == 'note' else 'Mute'} the failure group {group}"
+        return self._ask(title, False, partial(GroupPlan, self.operator, action, group))
 
     def _confirm_on_saga(self, action: Action, saga: str) -> Awaitable[object]:
         make_plan = partial(SagaPlan, self.operator, action, saga)

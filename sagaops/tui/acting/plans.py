@@ -48,7 +48,9 @@ class Plan(Protocol):
     @property
     def count_to_confirm(self) -> int | None: ...
     @property
-    def needs_reason(self) -> bool: ...
+    def needed_reason(self) -> str | None:
+        """What the reason must say, if one is required."""
+
     def forecast(self) -> RenderableType: ...
     def command(self, terms: RunOptions) -> CommandLine: ...
     def run(self, terms: RunOptions, report: Callable[[Progress], None], stop: Event) -> Progress | SingleResult: ...
@@ -59,7 +61,8 @@ class ActionPlan:
         self._operator, self._selection = operator, selection
         chosen = selection.targets()
         self._preview, self._can_grow = operator.preview(action, chosen), not isinstance(chosen, list)
-        self.count_to_confirm, self.needs_reason = self._preview.count_to_confirm, self._preview.needs_reason
+        self.count_to_confirm = self._preview.count_to_confirm
+        self.needed_reason = action.handler.needed_reason if self._preview.needs_reason else None
         self._marks_gone = selection.marked - len(chosen) if selection.marked and isinstance(chosen, list) else 0
 
     @property
@@ -121,7 +124,7 @@ class ActionPlan:
 
 
 class SagaPlan:
-    count_to_confirm, needs_reason = None, False
+    count_to_confirm, needed_reason = None, None
 
     def __init__(self, operator: Operator, action: Action, saga: str) -> None:
         self._operator, self._action, self._saga = operator, action, saga
@@ -145,8 +148,29 @@ class SagaPlan:
         return SingleResult(result.taken, result.reason or f"{self._saga} is {result.action}d.", result.obstacle)
 
 
+class GroupPlan:
+    count_to_confirm = None
+
+    def __init__(self, operator: Operator, action: Action, group: str) -> None:
+        self._operator, self._action, self._group = operator, action, group
+        self._rehearsal = operator.act_on_group(action, group, dry_run=True)
+        self.size, self.needed_reason = int(self._rehearsal.taken), action.on_group.needed_reason
+
+    def forecast(self) -> RenderableType:
+        result = self._rehearsal
+        sign, style = ("›", "bold") if result else ("✗", "red")
+        return hanging(Text(sign, style), prose(result.effect or result.reason, style))
+
+    def command(self, terms: RunOptions) -> CommandLine:
+        return command_for(self._action.because(terms.reason), self._group)
+
+    def run(self, terms: RunOptions, report: Callable[[Progress], None], stop: Event) -> SingleResult:
+        result = self._operator.act_on_group(self._action.because(terms.reason), self._group)
+        return SingleResult(result.taken, result.reason or f"Done for {self._group}: {result.effect}")
+
+
 class PublishPlan:
-    count_to_confirm, needs_reason = None, False
+    count_to_confirm, needed_reason = None, None
 
     def __init__(self, operator: Operator, draft: EventDraft) -> None:
         self._publish = partial(operator.publish, draft.name, draft.payload, event_id=draft.event_id)

@@ -23,6 +23,8 @@ class Selection(NamedTuple):
     """How many are marked. The targets leave out those that have since left the list."""
     operation_id: int | None = None
     """Set if the targets are those of an entry in the audit trail."""
+    group: str | None = None
+    """Set if the targets are the rows of a failure group."""
 
 
 def of_items(items: Sequence[SagaInstance | LedgerRow]) -> Selection:
@@ -40,7 +42,11 @@ def of_items(items: Sequence[SagaInstance | LedgerRow]) -> Selection:
 def of_failure_group(operator: Operator, group: FailureGroup) -> Selection:
     rows = operator.rows().having("failure", group.id)
     return Selection(
-        f"all that fail in {short_name(group.name)} with {group.error_type}", lambda: rows, group.saga, noun="row"
+        f"all that fail in {short_name(group.name)} with {group.error_type}",
+        lambda: rows,
+        group.saga,
+        noun="row",
+        group=group.id,
     )
 
 

@@ -35,7 +35,8 @@ def needs_attention(
     overview: Overview, groups: Sequence[FailureGroup] | None, most: int, width: int
 ) -> list[RenderableType]:
     """`groups` is None while they are being read, which takes longer than the rest."""
-    ranked = sorted(groups or (), key=lambda group: not (group.failed or group.in_doubt))
+    overview, unmuted = overview.without_muted(), [group for group in groups or () if not group.mute]
+    ranked = sorted(unmuted, key=lambda group: not (group.failed or group.in_doubt))
     counts = list(_counts(overview))
     if len(ranked) > most:
         counts.append(link(Text(f"+ {counted(len(ranked) - most, 'more failure group')}", MUTED), Place("failures")))

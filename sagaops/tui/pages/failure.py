@@ -10,11 +10,11 @@ from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative
 from sagaops.presenting.trends import trend_line
 from sagaops.tui.acting.verbs import VERBS, verbs_for_group
-from sagaops.tui.pages.layout import Facts, and_more, facts, grid, key_line, spaced, together
+from sagaops.tui.pages.layout import Facts, and_more, facts, grid, key_line, note_lines, spaced, together
 from sagaops.tui.pages.row import status_of
 from sagaops.tui.pages.tracebacks import error_line, highlighted
 from sagaops.tui.places import Place, instances_of, rows_of
-from sagaops.tui.styled_text import badge, dotted, instance_link, one_line, row_link, tally, words
+from sagaops.tui.styled_text import badge, dotted, instance_link, one_line, prose, row_link, tally, words
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.operating import FailureGroup, LedgerRow, Operator
 
@@ -58,9 +58,10 @@ def _cause(group: FailureGroup, now: datetime, can_act: bool) -> RenderableType:
             [Text(trend_line(group.trend), "red"), counted(sum(group.trend), "failed try", "failed tries")]
         ),
         "Seen": f"first {relative(group.first_seen, now)}, last {relative(group.last_seen, now)}",
+        "Mute": prose(str(group.mute)) if group.mute else None,
     }
     advice = (key_line(VERBS[name].key, _ADVICE[name]) for name in verbs_for_group(group)[:1] if can_act)
-    return spaced(error_line(group.error_type, group.message), together(advice), facts(known))
+    return spaced(error_line(group.error_type, group.message), note_lines(group.notes), together(advice), facts(known))
 
 
 def _member(row: LedgerRow, now: datetime, has_instance: bool) -> tuple[Text, ...]:

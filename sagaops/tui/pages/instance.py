@@ -12,7 +12,18 @@ from sagaops.presenting.outlook import condition_for_people, listed_aliases
 from sagaops.presenting.timelines import folded
 from sagaops.presenting.times import age
 from sagaops.tui.acting.commands import Redirect, key_for
-from sagaops.tui.pages.layout import VIEW_ALL, and_more, command_line, facts, grid, hanging, key_line, spaced, together
+from sagaops.tui.pages.layout import (
+    VIEW_ALL,
+    and_more,
+    command_line,
+    facts,
+    grid,
+    hanging,
+    key_line,
+    note_lines,
+    spaced,
+    together,
+)
 from sagaops.tui.pages.tracebacks import error_line, highlighted
 from sagaops.tui.pages.trees import document_tree
 from sagaops.tui.places import instances_of
@@ -74,6 +85,7 @@ def _why(instance: SagaInstance, to_this_ledger: Redirect, can_act: bool) -> Ite
     steps = [(step, key_for(step, instance) if can_act else None) for step in why.steps]
     first = [(step, key) for step, key in steps if key and steps[0][1]]
     yield hanging(sign(condition), headline)
+    yield note_lines(instance.notes())
     yield together(_step(*each, to_this_ledger) for each in first)
     yield _identity_and_family(instance, why.children)
     yield together(hanging(Text("·", MUTED), prose(each, limit=600)) for each in why.sentences[1:])

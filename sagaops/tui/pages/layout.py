@@ -50,6 +50,10 @@ def together(parts: Iterable[RenderableType]) -> Group | None:
     return Group(*listed) if listed else None
 
 
+def note_lines(notes: Iterable[object]) -> Group | None:
+    return together(hanging(Text("Note:", "magenta"), prose(str(note), limit=2200)) for note in notes)
+
+
 def command_line(command: str, limit: int = 600) -> Table:
     return hanging(Text("$", MUTED), words(command, "cyan", limit))
 

@@ -71,7 +71,8 @@ def _attention(overview: Overview, groups: Sequence[FailureGroup] | None, most_g
     if lines := needs_attention(overview, groups, most_groups, width - _FRAME):
         is_grave = overview.suspended or any(rollback_waves(overview, Thresholds()))
         return _panel("Needs attention", lines, "red" if is_grave else "yellow")
-    return _panel("All is well", [Text("✓ Nothing needs attention.", "green")])
+    muted = Text(f" {counted(len(overview.mutes), 'failure group')} muted." * bool(overview.mutes), MUTED)
+    return _panel("All is well", [Text.assemble(("✓ Nothing needs attention.", "green"), muted)])
 
 
 def _latest(data: OverviewData, height: int) -> RenderableType | None:

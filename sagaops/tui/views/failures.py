@@ -45,7 +45,8 @@ class Groups(ItemSource[FailureGroup]):
         return -item.count
 
     def cells(self, item: FailureGroup, now: datetime) -> tuple[Cell, ...]:
-        status = status_words(worst_of(item))
+        status = ("muted", MUTED) if item.mute and item.count else status_words(worst_of(item))
+        note = "".join(f"[{each.text}] " for each in item.notes[-1:])
         return (
             (f"{item.count:,}", f"bold {status[1]}"),
             status,
@@ -54,7 +55,7 @@ class Groups(ItemSource[FailureGroup]):
             cell(item.title),
             (relative(item.last_seen, now), MUTED),
             (item.id, MUTED),
-            cell(f"{item.error_type}: {item.message}"),
+            cell(f"{note}{item.error_type}: {item.message}"),
         )
 
     def page(self, limit: int, *, older_than: int | None = None, newer_than: int | None = None) -> Page[FailureGroup]:

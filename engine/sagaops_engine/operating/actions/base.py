@@ -1,7 +1,7 @@
 """The kinds of action, and what each must say about itself. `registry` lists the actions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
@@ -43,10 +43,19 @@ class Verdict(Struct, gc=False):
     needs_reason: bool = False
     particulars: str | None = None
     """A sentence that differs from target to target, so that a preview shows it only if there is one."""
+    erased: Collection[str] = ()
+    """The id and aliases that the audit trail must not name."""
 
     @property
     def row_id(self) -> int | None:
         return (self.row and self.row.id) or self.target.row_id
+
+
+class AuditEntry(NamedTuple):
+    target: str
+    reason: str | None
+    items: Sequence[tuple[str, str, int | None, str | None]]
+    """For each target, its saga, its id, a row's id and a refusal."""
 
 
 class ActionResult(Struct, frozen=True, kw_only=True):
@@ -81,6 +90,8 @@ class BaseAction(ABC):
 
     asks_first: ClassVar[bool] = False
     """Whether the command line asks even for one target."""
+    needed_reason: ClassVar[str | None] = None
+    """What its reason must say, where one is required."""
     outcome_rule: ClassVar[OutcomeRule] = OutcomeRule()
     """How the audit trail tells from the ledger what became of it."""
     comes: ClassVar[Literal["before_row", "during_row", "after_row"]] = "during_row"
@@ -113,6 +124,21 @@ class TargetAction(BaseAction):
     """Whether it takes an instance once, however many of its rows were chosen."""
     why_reason_is_needed: ClassVar[str] = ""
     """The start of a sentence, for an action whose verdicts can have `needs_reason`."""
+    takes_pruned: ClassVar[bool] = False
+    """Whether the id of a pruned instance can name its target."""
+    for_group: ClassVar["type[GroupAction] | None"] = None
+    """The class that takes its place for a failure group as such."""
+
+    def prepare(self, session: OperatorSession, targets: Sequence[Target]) -> None:
+        """Runs before each batch's transaction."""
+
+    def finish(self, session: OperatorSession) -> None:
+        """Runs after each batch's commit."""
+
+    def audit_entry(self, description: str, verdicts: Sequence[Verdict]) -> AuditEntry:
+        detail = self.audit_detail()
+        items = [(each.target.saga, each.target.correlation_id, each.row_id, each.refusal) for each in verdicts]
+        return AuditEntry(storable(f"{description} ({detail})" if detail else description), self.stored_reason, items)
 
     @abstractmethod
     def decide(
@@ -132,6 +158,24 @@ class TargetAction(BaseAction):
     def require_reason(self) -> None:
         if not (self.reason or "").strip():
             raise InputError(f"{self.why_reason_is_needed}, so it needs a reason.")
+
+
+class GroupAction(BaseAction):
+    """An action on a failure group as such, whichever rows are in it."""
+
+    @property
+    def needs_failing_rows(self) -> bool:
+        """If so, a group with none is taken for a mistyped one."""
+        return True
+
+    def refusal(self, snapshot: Snapshot, group: str) -> str | None:
+        return None
+
+    @abstractmethod
+    def forecast(self, snapshot: Snapshot, group: str) -> Forecast: ...
+
+    @abstractmethod
+    def apply(self, snapshot: Snapshot, group: str) -> None: ...
 
 
 class SagaAction(BaseAction):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sagaops_engine.operating.actions.base import TargetAction
 from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.actions.withdraw import Withdraw
 from sagaops_engine.operating.shared.command_lines import CommandLine, about, command_line, option
@@ -12,11 +13,16 @@ from sagaops_engine.values.masking import Masker
 def command_for(
     action: Action, targets: TargetSet | Sequence[Target] | str, *others: str, masker: Masker | None = None
 ) -> CommandLine:
-    """`targets` may be a saga's name, and `others` are more options. Instances of several sagas take a command each."""
+    """`targets` may name a saga or a failure group, and `others` are more options.
+
+    Instances of several sagas take a command each.
+    """
     name, own = action.name.replace("_", "-"), action.handler.command_options(masker or Masker(()))
     options = [*own, *option("--reason", action.reason or None), *others]
     if isinstance(action.handler, Withdraw):
         return command_line(name, action.handler.operation, *options)
+    if isinstance(targets, str) and isinstance(action.handler, TargetAction):
+        return command_line(name, "--failure", targets, *options)
     if isinstance(targets, str):
         return command_line(name, targets, *options)
     if isinstance(targets, TargetSet):

@@ -77,3 +77,11 @@ class Actable:
     def restart(self, replay: Sequence[str] = (), *, reason: str | None = None) -> ActionResult:
         """Runs a rolled-back instance again from its start. It also gets the recorded events named in `replay`."""
         return self.act(Action("restart", reason, replay=replay))
+
+    def add_note(self, text: str) -> ActionResult:
+        """Leaves a note on the instance, for whoever looks at it next."""
+        return self.act(Action("note", text))
+
+    def erase(self, reason: str | None = None) -> ActionResult:
+        """Removes a finished or never-started instance from every table. `warnings` say what others still hold."""
+        return self.act(Action("erase", reason))

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from sagaops_engine.definitions.service import Service
-from sagaops_engine.errors import InputError, LedgerLockedError
+from sagaops_engine.errors import InputError, LedgerLockedError, NotFoundError
 from sagaops_engine.operating.actions.base import ActionResult, TargetAction, Verdict
 from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.shared.prospects import lack_of_workers
 from sagaops_engine.operating.shared.session import OperatorSession, known_name, name_of
 from sagaops_engine.operating.shared.targets import Target
-from sagaops_engine.store.operating import writing
+from sagaops_engine.store.operating import failure_groups, handover, writing
 from sagaops_engine.values.text import storable, to_name
 
 
@@ -26,6 +26,7 @@ class Operation(Struct):
 def perform(session: OperatorSession, operation: Operation, targets: Sequence[Target]) -> list[Verdict]:
     """Acts on a batch, in one transaction."""
     action, operation_id = operation.action, operation.id
+    action.prepare(session, targets)
     if action.comes == "before_row" and session.database.dialect.has_row_locks:
         # Committed first. A claim that creates the same instance then conflicts only with this short transaction.
         with session.writing() as snapshot:
@@ -33,16 +34,15 @@ def perform(session: OperatorSession, operation: Operation, targets: Sequence[Ta
     with session.writing() as snapshot:
         verdicts = action.decide(session, snapshot, targets, for_real=True)
         if any(verdict.refusal is None or verdict.target.expected for verdict in verdicts):
-            detail = action.audit_detail()
-            description = storable(f"{operation.description} ({detail})" if detail else operation.description)
+            entry = action.audit_entry(operation.description, verdicts)
             operation_id = operation_id or writing.record_operation(
-                snapshot, session.actor, action.name, action.stored_reason, description
+                snapshot, session.actor, action.name, entry.reason, entry.target
             )
-            items = [(each.target.saga, each.target.correlation_id, each.row_id, each.refusal) for each in verdicts]
-            writing.record_items(snapshot, operation_id, items)
+            writing.record_items(snapshot, operation_id, entry.items)
         if any(verdict.queued for verdict in verdicts):
             session.database.dialect.wake_workers(snapshot.connection)
     operation.id = operation_id  # Not sooner: a failed commit leaves no entry.
+    action.finish(session)
     return verdicts
 
 
@@ -90,6 +90,24 @@ def act_on_saga(
                 "It may start steps when it wakes, so stop it."
             )
     return _result(action, Verdict(target, effect=effect, warnings=warnings, obstacle=held_up), operation_id)
+
+
+def act_on_group(session: OperatorSession, action: Action, group: str, *, dry_run: bool = False) -> ActionResult:
+    handler, operation_id = action.on_group, None
+    with session.reading() if dry_run else session.writing() as snapshot:
+        saga = failure_groups.saga_of(snapshot, group) if group.isalnum() else None
+        if saga is None and (handler.needs_failing_rows or not group.isalnum()):
+            raise NotFoundError(f"No row is failing in a group {group!r:.40}. See: sagaops failures")
+        target = Target(saga or "", "")
+        if refusal := handler.refusal(snapshot, group):
+            return _result(action, Verdict(target, refusal), None)
+        effect, warnings = handler.forecast(snapshot, group)
+        if not dry_run:
+            handler.apply(snapshot, group)
+            named = _with_detail(f"failure group {group}", handler.audit_detail()) or ""
+            operation_id = writing.record_operation(snapshot, session.actor, action.name, handler.stored_reason, named)
+            handover.link_to_group(snapshot, operation_id, group)
+    return _result(action, Verdict(target, effect=effect, warnings=warnings), operation_id)
 
 
 def _with_detail(reason: str | None, detail: str | None) -> str | None:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from sagaops_engine.decisions.erasure import ERASED, without_words
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.recipients import published
 from sagaops_engine.decisions.routing import rows_for
@@ -87,7 +89,7 @@ def publish_by_hand(
             (delivered,) = publishing.publish(database, connection, [publication], snapshot.now)
             operation_id = _record(session, snapshot, publication, delivered, reason)
         receipts = receipts_of([delivered])
-        takers = dict.fromkeys(receipt.saga for receipt in receipts if receipt.outcome != "conflict")
+        takers = dict.fromkeys(receipt.saga for receipt in receipts if receipt.outcome in ("accepted", "duplicate"))
         obstacles = tuple(dict.fromkeys(filter(None, (obstacle(snapshot, saga) for saga in takers))))
         warnings = tuple(_warnings(snapshot, publication, delivered))
     options = (*option("--event-id", publication.event_id), *option("--reason", reason or None))
@@ -99,13 +101,16 @@ def _record(
     session: OperatorSession, snapshot: Snapshot, publication: Publication, delivered: Delivered, reason: str | None
 ) -> int:
     rows = [(row, outcome) for row, outcome in delivered if row.reason is None]
+    erased = [row.correlation_id for row, outcome in rows if outcome == "erased" and row.correlation_id]
+    reason = reason and without_words(reason, erased)
+    rows = [(replace(row, correlation_id=ERASED) if outcome == "erased" else row, outcome) for row, outcome in rows]
     whom = ", ".join(f"{row.saga} {row.correlation_id}".strip() for row, _ in rows)
     description, stored_reason = storable(f"{publication.name} to {whom or 'nobody'}"), reason and storable(reason)
     operation_id = writing.record_operation(snapshot, session.actor, "publish", stored_reason or None, description)
     items = [
         (row.saga, row.correlation_id, stored_rows.id_of_event(snapshot, row), None)
         if outcome == "accepted"
-        else (row.saga, row.correlation_id, None, f"It was a {outcome}.")
+        else (row.saga, row.correlation_id, None, ERASED if outcome == "erased" else f"It was a {outcome}.")
         for row, outcome in rows
     ]
     writing.record_items(snapshot, operation_id, items)
@@ -114,7 +119,9 @@ def _record(
 
 def _warnings(snapshot: Snapshot, publication: Publication, delivered: Delivered) -> Iterator[str]:
     name = publication.name
-    if not any(row.saga for row, _ in delivered):
+    if any(outcome == "erased" for _, outcome in delivered):
+        yield f"{name} is for an instance that was erased, so it is not stored for that one."
+    elif not any(row.saga for row, _ in delivered):
         heard = {event for outline in snapshot.outlines.values() for event in outline.steps_for}
         yield f"Nothing handles {name}. It is kept as unrouted. {suggestion(name, sorted(heard))}".strip()
     elif all(row.reason for row, _ in delivered):

@@ -5,9 +5,11 @@ from typing import Any, Final, Generic, Literal, TypeAlias, TypedDict, TypeVar, 
 
 from sagaops_engine.errors import InputError, suggestion
 from sagaops_engine.operating.actions.acknowledge import Acknowledge
-from sagaops_engine.operating.actions.base import BaseAction, SagaAction, TargetAction
+from sagaops_engine.operating.actions.base import BaseAction, GroupAction, SagaAction, TargetAction
 from sagaops_engine.operating.actions.edit import Edit
+from sagaops_engine.operating.actions.erase import Erase
 from sagaops_engine.operating.actions.extend import Extend
+from sagaops_engine.operating.actions.handover import MuteGroup, NoteOnInstance
 from sagaops_engine.operating.actions.pause import Pause, Unpause
 from sagaops_engine.operating.actions.replay import Replay
 from sagaops_engine.operating.actions.resolve import Resolve
@@ -36,6 +38,9 @@ ActionName: TypeAlias = Literal[
     "edit",
     "restart",
     "withdraw",
+    "erase",
+    "mute",
+    "note",
 ]
 
 
@@ -57,6 +62,9 @@ class PerAction(TypedDict, Generic[Entry]):
     edit: Entry
     restart: Entry
     withdraw: Entry
+    erase: Entry
+    mute: Entry
+    note: Entry
 
 
 def _complete(action: type[BaseAction]) -> type[BaseAction]:
@@ -80,6 +88,9 @@ ACTIONS: Final = PerAction[type[BaseAction]](
     edit=_complete(Edit),
     restart=_complete(Restart),
     withdraw=_complete(Withdraw),
+    erase=_complete(Erase),
+    mute=_complete(MuteGroup),
+    note=_complete(NoteOnInstance),
 )
 
 
@@ -104,14 +115,28 @@ class Action:
     @property
     def on_targets(self) -> TargetAction:
         if not isinstance(self.handler, TargetAction):
-            raise InputError(f"{self.name} is for a whole saga, not for instances or rows.")
+            raise InputError(f"{self.name} is for {self._subject}, not for instances or rows.")
         return self.handler
 
     @property
     def on_saga(self) -> SagaAction:
         if not isinstance(self.handler, SagaAction):
-            raise InputError(f"{self.name} is for instances or rows, not for a whole saga.")
+            raise InputError(f"{self.name} is for {self._subject}, not for a whole saga.")
         return self.handler
+
+    @property
+    def on_group(self) -> GroupAction:
+        if isinstance(self.handler, TargetAction) and self.handler.for_group:
+            return self.handler.for_group(self.name, self.reason)
+        if not isinstance(self.handler, GroupAction):
+            raise InputError(f"{self.name} is for {self._subject}, not for a failure group as such.")
+        return self.handler
+
+    @property
+    def _subject(self) -> str:
+        if isinstance(self.handler, GroupAction):
+            return "a failure group"
+        return "a whole saga" if isinstance(self.handler, SagaAction) else "instances or rows"
 
     def because(self, reason: str | None) -> "Action":
         return Action(self.name, reason, **self.options) if reason else self

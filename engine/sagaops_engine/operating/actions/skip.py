@@ -22,6 +22,7 @@ class Skip(RowAction):
     is_final, asks_first = True, True
     outcome_rule = OutcomeRule(needs_worker="for_compensation", if_discarded=None)
     no_row = "It has no failed or stalled row."
+    needed_reason = "how it was done by hand"
     why_reason_is_needed = "Skipping a compensation records that it was done by hand"
 
     def decide(

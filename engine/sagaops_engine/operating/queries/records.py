@@ -15,6 +15,7 @@ from sagaops_engine.operating.explain.families import ChildCounts, Relative, cou
 from sagaops_engine.operating.explain.rollbacks import Rollback, rollback_of
 from sagaops_engine.operating.explain.timeline import Moment, Move, path, timeline
 from sagaops_engine.operating.explain.why import explain
+from sagaops_engine.operating.shared.notes import Note, notes_on_instance
 from sagaops_engine.operating.shared.paging import require_count
 from sagaops_engine.operating.shared.prospects import awaited_by, stranded_because
 from sagaops_engine.operating.shared.row_text import last_error, notice_text, row_title, shown_status, when
@@ -219,6 +220,11 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
         with self._session.reading() as snapshot:
             return [AliasValue(*each) for each in aliases.aliases_of(snapshot, *self._key, limit)]
 
+    def notes(self) -> list[Note]:
+        """Its own, oldest first, and then those on the failure group that it is in."""
+        with self._session.reading() as snapshot:
+            return notes_on_instance(snapshot, *self._key, self.failure)
+
     def count_children(self) -> ChildCounts:
         """To list them, filter instances by `parent`."""
         if not self.children:
@@ -259,7 +265,7 @@ def stored_instance(snapshot: Snapshot, saga: str, correlation_id: str) -> readi
     for stored in reading.instances_called(snapshot, correlation_id):
         if stored.instance.saga == saga and stored.instance.pruned_at is None:
             return stored
-    raise NotFoundError(f"{saga} no longer has an instance {correlation_id!r}. It has been pruned.")
+    raise NotFoundError(f"{saga} no longer has an instance {correlation_id!r}. It has been pruned or erased.")
 
 
 def to_ledger_row(session: OperatorSession, snapshot: Snapshot, placed: reading.Placed) -> LedgerRow:

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from sagaops_engine.decisions.erasure import id_digest
 from sagaops_engine.errors import InputError, NotFoundError
 from sagaops_engine.operating.shared.session import is_id
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import listed, moment
+from sagaops_engine.store import erasures
 from sagaops_engine.store.operating import aliases, reading
 from sagaops_engine.store.operating.near_ids import near_ids
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -58,6 +60,9 @@ def not_found(snapshot: Snapshot, correlation_id: str, saga: str | None) -> NotF
             message += f" {instance.saga} has one."
         else:
             message += f" {instance.saga} has rows with that id. See: sagaops events --saga {instance.saga}"
+    sagas: dict[str | None, str] = {id_digest(name, correlation_id): name for name in snapshot.workflows}
+    for digest, erased_at in erasures.find(snapshot.database, snapshot.connection, sagas).items():
+        message += f" One of {sagas[digest]} was erased at {moment(erased_at, snapshot.now)}."
     for row in reading.bare_rows(snapshot, aliases.ids_awaiting(snapshot, correlation_id, 3)).values():
         assert row.detail.alias
         message += (
@@ -69,11 +74,14 @@ def not_found(snapshot: Snapshot, correlation_id: str, saga: str | None) -> NotF
     return NotFoundError(message)
 
 
-def find_many(snapshot: Snapshot, ids: Iterable[object], saga: str | None) -> Found:
+def find_many(snapshot: Snapshot, ids: Iterable[object], saga: str | None, *, with_pruned: bool = False) -> Found:
     if isinstance(ids, str):
         raise InputError("find_many takes a list of ids. For one, use find.")
     wanted, found = [*dict.fromkeys(map(to_id, ids))], Found()
-    owners, sagas = reading.sagas_with_ids(snapshot, wanted), [saga] if saga else snapshot.workflows
+    owners, sagas = (
+        reading.sagas_with_ids(snapshot, wanted, with_pruned=with_pruned),
+        [saga] if saga else snapshot.workflows,
+    )
     for correlation_id in wanted:
         names = [name for name in owners.get(correlation_id, ()) if name in sagas]
         if len(names) > 1:

@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from sagaops_engine.decisions.occurrences import FAILED_TRY
+from sagaops_engine.operating.shared.notes import Mute, Note, current_mutes, notes_on_groups
 from sagaops_engine.operating.shared.row_text import row_title
 from sagaops_engine.operating.status.periods import Period
 from sagaops_engine.store.operating import failure_groups, reading
@@ -37,6 +38,9 @@ class FailureGroup(Struct, frozen=True, kw_only=True):
     traceback: str
     sample_id: str
     sample_row_id: int
+    mute: Mute | None
+    notes: list[Note]
+    """Oldest first."""
 
     @property
     def title(self) -> str:
@@ -51,6 +55,7 @@ def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]
     tries: dict[str, Counter[int]] = {}
     for total in totals_of(snapshot, FAILED_TRY, sagas, *last_hour, over_time=True) if found else ():
         tries.setdefault(total.parts[0], Counter())[total.at] += total.times
+    mutes, notes = current_mutes(snapshot) if found else {}, notes_on_groups(snapshot, [part[0] for part in found])
     groups = []
     for group_id, count, failed, in_doubt, unwound, first, last, newest in found:
         row = samples[newest]
@@ -74,6 +79,8 @@ def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]
                 traceback=row.error or "",
                 sample_id=row.correlation_id,
                 sample_row_id=newest,
+                mute=mutes.get(group_id),
+                notes=[each for each in notes if each.group == group_id],
             )
         )
     return sorted(groups, key=lambda each: (-each.count, each.id))

@@ -73,6 +73,7 @@ _COUNTED = {
 
 
 def problems(overview: Overview, thresholds: Thresholds) -> list[Problem]:
+    overview = overview.without_muted()
     found = [
         _too_many(kind, saga)
         for kind in _COUNTED

@@ -1,15 +1,17 @@
 """The state of the whole ledger, in numbers."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sagaops_engine.decisions.instances import Trouble
 from sagaops_engine.decisions.rows import Attention, Discard
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
+from sagaops_engine.operating.shared.notes import Mute, current_mutes
 from sagaops_engine.operating.shared.paging import Count
 from sagaops_engine.operating.shared.prospects import lack_of_workers, obstacle
 from sagaops_engine.operating.shared.row_text import when
@@ -17,7 +19,7 @@ from sagaops_engine.operating.shared.services import WAITING_CAP, ServiceStatus,
 from sagaops_engine.operating.status.charts import by_state
 from sagaops_engine.operating.status.periods import Period
 from sagaops_engine.operating.status.rollback_reasons import RollbackReason, RollbackWave, rollback_reasons, waves
-from sagaops_engine.store.operating import aliases, counting, reading, services
+from sagaops_engine.store.operating import aliases, counting, handover, reading, services
 from sagaops_engine.store.operating.instance_search import count_stranded
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import SECOND, to_datetime
@@ -109,6 +111,12 @@ class Overview(Struct, frozen=True):
     rollbacks: list[RollbackReason]
     """Those of the last hour, the most common reason first."""
     waves: list[RollbackWave]
+    mutes: list[Mute] = []
+    _unmuted: "Overview | None" = None
+
+    def without_muted(self) -> "Overview":
+        """As it would be if the rows of muted failure groups were in no trouble."""
+        return self._unmuted or self
 
     def _sum(self, field: str) -> int:
         return sum(getattr(saga, field) for saga in self.sagas)
@@ -198,7 +206,18 @@ def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
     used = [service_status(snapshot, name, _NO_CAP if exact else WAITING_CAP) for name in snapshot.services]
     blocked += [work for service in used for work in _waiting_without_worker(snapshot, service, cap)]
     at = to_datetime(snapshot.now)
-    return Overview(at, shown, workers, blocked, attention, unrouted, running, used, rollbacks, sudden)
+    whole = Overview(at, shown, workers, blocked, attention, unrouted, running, used, rollbacks, sudden)
+    return _with_mutes(snapshot, whole)
+
+
+def _with_mutes(snapshot: Snapshot, whole: Overview) -> Overview:
+    if not (mutes := current_mutes(snapshot)):
+        return whole
+    cleared = {"suspended": 0, "retrying": 0, "in_doubt": 0, "unacknowledged": 0, "unacknowledged_since": None}
+    statuses = {each.name: replace(each, **cleared) for each in whole.sagas}
+    attention = _count_trouble(snapshot, statuses, list(mutes))
+    unmuted = replace(whole, sagas=list(statuses.values()), attention=attention)
+    return replace(whole, mutes=list(mutes.values()), _unmuted=unmuted)
 
 
 def _waiting_without_worker(snapshot: Snapshot, service: ServiceStatus, cap: int) -> Iterator[BlockedWork]:
@@ -257,7 +276,7 @@ def _count_states(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> None:
         status.stranded = count_stranded(snapshot, name, +unfinished)
 
 
-def _count_trouble(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> dict[str, int]:
+def _count_trouble(snapshot: Snapshot, statuses: dict[str, SagaStatus], muted: Collection[str] = ()) -> dict[str, int]:
     """Returns the rows that wait for `ack`, by their reason."""
     counts: Counter[tuple[str, str]] = Counter()
     attention: Counter[str] = Counter()
@@ -266,7 +285,7 @@ def _count_trouble(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> dict[
     for saga, _, count in counting.stalled(snapshot):
         counts[saga, "stalled"] += count
     # The oldest come last, so that each saga is left with its own oldest.
-    for saga, reason, count, since in sorted(counting.marked(snapshot), key=lambda group: -group[-1]):
+    for saga, reason, count, since in sorted(counting.marked(snapshot, muted), key=lambda group: -group[-1]):
         if saga in statuses:
             statuses[saga].unacknowledged_since = to_datetime(since)
         if reason == Attention.DEPTH:
@@ -277,6 +296,9 @@ def _count_trouble(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> dict[
     with_commands = statuses.keys() - snapshot.named(DefinitionKind.SAGA)
     if runs_once and any(counts[name, Trouble.SUSPENDED] for name in with_commands):
         counts.update({(saga, "in_doubt"): count for saga, count in counting.in_doubt(snapshot).items()})
+    for saga, trouble, count, in_doubt in handover.count_troubled(snapshot, muted) if muted else ():
+        counts[saga, trouble] -= count
+        counts[saga, "in_doubt"] -= in_doubt
     for (saga, field), count in counts.items():
         if saga in statuses:
             setattr(statuses[saga], field, count)

@@ -1,7 +1,7 @@
 """What differs between the two databases. Code outside this package asks a `Dialect`, and never which one it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from threading import Event
 from typing import Any, ClassVar, Protocol, TypeAlias
@@ -17,6 +17,10 @@ LOCK_TIMEOUT = 5.0
 
 OnRows: TypeAlias = Callable[[Sequence[Any]], object]
 """Is given a statement's rows when they arrive."""
+
+
+def column_list(table: Table) -> str:
+    return ", ".join(f'"{column.name}"' for column in table.c)
 
 
 class Pipeline(Protocol):
@@ -115,6 +119,10 @@ class Dialect(ABC):
     def open_claims(self, connection: Connection) -> set[str]:
         """A name for each open claim that may have missed the caller's last write."""
 
+    def open_writers(self, connection: Connection) -> set[str]:
+        """A name for each other open transaction that has written rows, or is about to."""
+        return set()
+
     def begin_user_code(self, connection: Connection, time_limit: float | None) -> None:
         """Begins a transaction in which a `local` command runs as it would on a connection of the application."""
         self.begin_write(connection)
@@ -159,6 +167,30 @@ class Dialect(ABC):
 
     @abstractmethod
     def after_commit(self, engine: Engine) -> None: ...
+
+    @abstractmethod
+    def overwrite_log(self, engine: Engine) -> None: ...
+
+    # Whole tables
+
+    @abstractmethod
+    def allow_long_statements(self, connection: Connection) -> None:
+        """Lifts the server's time limits for the rest of the transaction."""
+
+    @abstractmethod
+    def streaming(self, connection: Connection, table: Table) -> AbstractContextManager[Iterable[Sequence[Any]]]:
+        """All of a table's records, one in memory at a time."""
+
+    @abstractmethod
+    def load(self, connection: Connection, table: Table, records: Iterable[Sequence[Any]]) -> None:
+        """Inserts records as `streaming` gives them."""
+
+    @abstractmethod
+    def last_id(self, connection: Connection, table: Table) -> int:
+        """The last that the table's counter has given out, or 0."""
+
+    @abstractmethod
+    def set_last_id(self, connection: Connection, table: Table, last: int) -> None: ...
 
     # Errors
 

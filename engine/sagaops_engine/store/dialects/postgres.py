@@ -2,15 +2,15 @@
 
 import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache
 from threading import Event
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import Connection, Engine, Table, TwoPhaseTransaction, text
+from sqlalchemy import Connection, Engine, Integer, Table, TwoPhaseTransaction, text
 from sqlalchemy.engine.default import DefaultDialect
 
 from sagaops_engine.errors import (
@@ -20,11 +20,12 @@ from sagaops_engine.errors import (
     LedgerLockedError,
     LedgerUnavailableError,
 )
-from sagaops_engine.store.dialects import LOCK_TIMEOUT, Dialect, Pipeline, host_engines
+from sagaops_engine.store.dialects import LOCK_TIMEOUT, Dialect, Pipeline, column_list, host_engines
 from sagaops_engine.store.dialects.postgres_sessions import (
     BEGIN,
     ENGINE_SETTINGS,
     IDENTITY,
+    NO_TIME_LIMITS,
     READER_SETTINGS,
     SHORT_LOCK_TIMEOUT,
     UPGRADE_SETTINGS,
@@ -159,6 +160,14 @@ class Postgres(Dialect):
         )
         return set(connection.exec_driver_sql(holders).scalars())
 
+    def open_writers(self, connection: Connection) -> set[str]:
+        holders = (
+            "SELECT virtualtransaction FROM pg_catalog.pg_locks WHERE relation = CAST(:table AS regclass) "
+            "AND mode = 'RowExclusiveLock' "
+            "AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())"
+        )
+        return set(connection.execute(text(holders), {"table": self.table(ledger.name)}).scalars())
+
     def begin_user_code(self, connection: Connection, time_limit: float | None) -> None:
         # The margin lets the time limit strike first, so that the try fails as a timeout and not as an outage.
         limit = None if time_limit is None else time_limit + SILENCE_SECONDS
@@ -217,6 +226,48 @@ class Postgres(Dialect):
 
     def after_commit(self, engine: Engine) -> None:
         """The server does its own upkeep."""
+
+    def overwrite_log(self, engine: Engine) -> None:
+        """The server's log is out of a client's reach."""
+
+    # Whole tables
+
+    def allow_long_statements(self, connection: Connection) -> None:
+        _session(connection).driver.execute(NO_TIME_LIMITS, prepare=False)
+
+    @contextmanager
+    def streaming(self, connection: Connection, table: Table) -> Iterator[Iterable[Sequence[Any]]]:
+        session = _session(connection)
+        kinds = ["bigint" if isinstance(column.type, Integer) else "text" for column in table.c]
+
+        def records(copy: Any) -> Iterator[Sequence[Any]]:
+            for record in copy.rows():
+                session.watch.count_statement()  # The server is not silent, however long the table is.
+                yield record
+
+        statement = f"COPY {self.table(table.name)} ({column_list(table)}) TO STDOUT"
+        with session.driver.cursor() as cursor, cursor.copy(statement) as copy:
+            copy.set_types(kinds)
+            yield records(copy)
+
+    def load(self, connection: Connection, table: Table, records: Iterable[Sequence[Any]]) -> None:
+        statement = f"COPY {self.table(table.name)} ({column_list(table)}) FROM STDIN"
+        with _session(connection).driver.cursor() as cursor, cursor.copy(statement) as copy:
+            for record in records:
+                copy.write_row(record)
+
+    def last_id(self, connection: Connection, table: Table) -> int:
+        """A role that may only read tables is not shown it."""
+        counter = (
+            "SELECT last_value FROM pg_catalog.pg_sequences "
+            "WHERE format('%I.%I', schemaname, sequencename) = pg_get_serial_sequence(:table, 'id')"
+        )
+        return int(connection.execute(text(counter), {"table": self.table(table.name)}).scalar() or 0)
+
+    def set_last_id(self, connection: Connection, table: Table, last: int) -> None:
+        if last > self.last_id(connection, table):
+            statement = text("SELECT setval(pg_get_serial_sequence(:table, 'id'), :last)")
+            connection.execute(statement, {"table": self.table(table.name), "last": last})
 
     # Errors
 

@@ -56,11 +56,12 @@ def to_statement(settings: Mapping[str, str]) -> str:
     return "SELECT " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items())
 
 
-UPGRADE_SETTINGS = (
-    to_sql(READER_SETTINGS | {"lock_timeout": "0", "statement_timeout": "0", _IDLE_TIMEOUT: "'1min'"})
+NO_TIME_LIMITS = (
+    to_sql({"statement_timeout": "0"})
     # PostgreSQL has this one from version 17.
     + "SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout';"
 )
+UPGRADE_SETTINGS = to_sql(READER_SETTINGS | {"lock_timeout": "0", _IDLE_TIMEOUT: "'1min'"}) + NO_TIME_LIMITS
 
 _FIRST_QUERY = (
     f"SELECT pg_backend_pid(), {IDENTITY}, current_setting('transaction_read_only'), "

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ from sqlalchemy.engine.default import DefaultDialect
 
 from sagaops_engine.errors import ConfigurationError, LedgerError, LedgerUnavailableError
 from sagaops_engine.store import forks
-from sagaops_engine.store.dialects import LOCK_TIMEOUT, Dialect
+from sagaops_engine.store.dialects import LOCK_TIMEOUT, Dialect, column_list
 from sagaops_engine.store.dialects.host_engines import connect_like
 from sagaops_engine.store.schema import PREFIX, PRIMARY
 from sagaops_engine.values import documents
@@ -84,6 +84,7 @@ class Sqlite(Dialect):
             "PRAGMA fullfsync = ON",  # On macOS a plain fsync leaves the data in the drive's cache.
             "PRAGMA cache_size = -16000",
             "PRAGMA temp_store = MEMORY",
+            "PRAGMA secure_delete = ON",  # For all writes, or `erase` would leave a row's earlier versions in the file.
             _NO_AUTOMATIC_CHECKPOINTS,
             f"PRAGMA journal_size_limit = {_WAL_LIMIT}",
             f"PRAGMA query_only = {self.read_only}",
@@ -180,13 +181,52 @@ class Sqlite(Dialect):
         """
         with suppress(OSError, sqlite3.OperationalError):  # The commit stands, and the next one tries again.
             if Path(f"{self._file}-wal").stat().st_size > _WAL_LIMIT:
-                with engine.connect() as lock, engine.connect() as checkpointer:
-                    _execute_when_free(_driver(lock), "BEGIN IMMEDIATE", timeout=0.05)
-                    try:
-                        _driver(checkpointer).execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-                    finally:
-                        _driver(lock).rollback()
+                _checkpoint(engine, timeout=0.05)
         self._committed_at = time.monotonic()
+
+    def overwrite_log(self, engine: Engine) -> None:
+        """The first write after a whole checkpoint starts the WAL anew, and cuts it to the writer's size limit.
+
+        It takes a few turns if another writer or a reader gets in between. A TRUNCATE checkpoint would be simpler,
+        but one that cannot get the write lock goes on without it, which `after_commit` must rule out.
+        """
+        deadline = time.monotonic() + LOCK_TIMEOUT
+        with engine.connect() as writer, suppress(OSError, sqlite3.OperationalError):  # The deletion stands.
+            driver = _driver(writer)
+            ((page_size,),) = driver.execute("PRAGMA page_size")
+            driver.execute("PRAGMA journal_size_limit = 0")
+            try:
+                while time.monotonic() < deadline:
+                    _checkpoint(engine, LOCK_TIMEOUT)
+                    _execute_when_free(driver, "BEGIN IMMEDIATE")
+                    ((version,),) = driver.execute("PRAGMA user_version")
+                    driver.execute(f"PRAGMA user_version = {version}")  # It writes one page, and changes nothing.
+                    driver.commit()
+                    if Path(f"{self._file}-wal").stat().st_size < 2 * page_size:
+                        return
+                    time.sleep(_POLL_SECONDS)
+            finally:
+                driver.rollback()
+                driver.execute(f"PRAGMA journal_size_limit = {_WAL_LIMIT}")
+
+    def allow_long_statements(self, connection: Connection) -> None:
+        """It has no time limits."""
+
+    def streaming(self, connection: Connection, table: Table) -> AbstractContextManager[Iterable[Sequence[Any]]]:
+        return closing(_driver(connection).execute(f"SELECT {column_list(table)} FROM {table.name}"))
+
+    def load(self, connection: Connection, table: Table, records: Iterable[Sequence[Any]]) -> None:
+        values = ", ".join("?" * len(table.c))
+        _driver(connection).executemany(f"INSERT INTO {table.name} ({column_list(table)}) VALUES ({values})", records)
+
+    def last_id(self, connection: Connection, table: Table) -> int:
+        counter = "SELECT seq FROM sqlite_sequence WHERE name = ?"
+        return int(connection.exec_driver_sql(counter, (table.name,)).scalar() or 0)
+
+    def set_last_id(self, connection: Connection, table: Table, last: int) -> None:
+        if table.dialect_options["sqlite"]["autoincrement"] and last > self.last_id(connection, table):
+            connection.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = ?", (table.name,))
+            connection.exec_driver_sql("INSERT INTO sqlite_sequence VALUES (?, ?)", (table.name, last))
 
     def classify(self, error: BaseException) -> type[LedgerError]:
         return LedgerUnavailableError if _code(error) in _UNAVAILABLE else LedgerError
@@ -253,6 +293,15 @@ class Sqlite(Dialect):
 def _driver(connection: Connection) -> sqlite3.Connection:
     driver: Any = connection.connection.driver_connection
     return driver  # type: ignore[no-any-return]
+
+
+def _checkpoint(engine: Engine, timeout: float) -> None:
+    with engine.connect() as lock, engine.connect() as checkpointer:
+        _execute_when_free(_driver(lock), "BEGIN IMMEDIATE", timeout)
+        try:
+            _driver(checkpointer).execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        finally:
+            _driver(lock).rollback()
 
 
 def _all_but_commit(action: int, what: str | None, *_: str | None) -> int:

@@ -1,7 +1,7 @@
 """The numbers behind the overview and the graphs. None of them reads a finished instance or a processed row."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
 from sqlalchemy import BigInteger, Executable, bindparam, func, literal, select
@@ -67,10 +67,12 @@ def unstarted(snapshot: Snapshot, sagas: Sequence[str]) -> dict[str, int]:
     return dict(_grouped(snapshot, "state", [instances.c.saga], *where)) if sagas else {}
 
 
-def marked(snapshot: Snapshot) -> Sequence[tuple[str, str, int, Micros]]:
-    """Saga, attention, count, and when the oldest was marked."""
+def marked(snapshot: Snapshot, muted: Collection[str] = ()) -> Sequence[tuple[str, str, int, Micros]]:
+    """Saga, attention, count, and when the oldest was marked. It leaves out the rows of the `muted` groups."""
     keys = [unindexed(column) for column in ledger.c["saga", "attention"]]
     query = along(select(*keys, func.count(), func.min(unindexed(ledger.c.settled_at))), ledger, "attention")
+    if muted:
+        query = query.where(func.coalesce(ledger.c.failure, "").not_in(muted))
     return snapshot.all(query.where(ledger.c.attention > "").group_by(*keys))
 
 

@@ -27,3 +27,10 @@ def groups(snapshot: Snapshot, group: str | None) -> Sequence[tuple[str, int, in
 
 def group_ids(snapshot: Snapshot) -> Sequence[str]:
     return snapshot.column(select(ledger.c.failure).where(ledger.c.failure > "").distinct().order_by(ledger.c.failure))
+
+
+def saga_of(snapshot: Snapshot, group: str) -> str | None:
+    """None if no row is in the group."""
+    first = select(ledger.c.saga).where(ledger.c.failure >= group, ledger.c.failure <= group)
+    saga: str | None = snapshot.scalar(first.order_by(ledger.c.failure, ledger.c.id).limit(1))
+    return saga

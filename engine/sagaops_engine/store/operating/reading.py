@@ -215,11 +215,12 @@ def effects_of(snapshot: Snapshot, ids: Sequence[int], limit: int) -> list[Place
     return rows_with_ids(snapshot, snapshot.column(select(ledger.c.id).where(ledger.c.cause_id.in_(ids)).limit(limit)))
 
 
-def sagas_with_ids(snapshot: Snapshot, ids: Sequence[str]) -> dict[str, list[str]]:
+def sagas_with_ids(snapshot: Snapshot, ids: Sequence[str], *, with_pruned: bool = False) -> dict[str, list[str]]:
     """For each correlation id, the definitions that have an instance or rows with it, and have not pruned it."""
     statements, batch = snapshot.database.cached(_ReadStatements), [(each,) for each in ids]
     pruned = {tuple(key) for key in statements.pruned(snapshot.connection, batch)}
     found: dict[str, list[str]] = {}
-    for saga, correlation_id in sorted({tuple(key) for key in statements.owners(snapshot.connection, batch)} - pruned):
+    owners = {tuple(key) for key in statements.owners(snapshot.connection, batch)}
+    for saga, correlation_id in sorted(owners | pruned if with_pruned else owners - pruned):
         found.setdefault(correlation_id, []).append(saga)
     return found

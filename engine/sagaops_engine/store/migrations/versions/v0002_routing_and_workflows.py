@@ -86,11 +86,17 @@ def upgrade(op: Operations, schema: str | None) -> None:
         schema=schema,
     )
 
-    group = [sa.Column("failure", Name, primary_key=True), sa.Column("until", sa.BigInteger, nullable=False)]
+    group: list[Any] = [sa.Column("failure", Name, primary_key=True), sa.Column("until", sa.BigInteger, nullable=False)]
     op.create_table("sagaops_mutes", *group, schema=schema)
-    link = [sa.Column("failure", Name, primary_key=True), sa.Column("operation_id", sa.BigInteger, primary_key=True)]
+    link: list[Any] = [
+        sa.Column("failure", Name, primary_key=True),
+        sa.Column("operation_id", sa.BigInteger, primary_key=True),
+    ]
     op.create_table("sagaops_group_operations", *link, schema=schema)
-    erasure = [sa.Column("digest", Name, primary_key=True), sa.Column("erased_at", sa.BigInteger, nullable=False)]
+    erasure: list[Any] = [
+        sa.Column("digest", Name, primary_key=True),
+        sa.Column("erased_at", sa.BigInteger, nullable=False),
+    ]
     op.create_table("sagaops_erasures", *erasure, schema=schema)
 
 

@@ -1,0 +1,63 @@
+"""`mute` and `note`."""
+
+import pytest
+
+from sagaops import InputError, NotFoundError, Operator
+from tests.operating.shop import send
+
+
+def kinds(operator):
+    return sorted((problem.kind, problem.message) for problem in operator.health())
+
+
+def test_a_muted_group_is_out_of_health_until_its_time_and_still_listed(app, operator, world, clock):
+    world.down.add("charge")
+    noisy = send(app, "A1", "placed").failure
+    world.down.clear()
+    send(app, "B1", "placed", "paid", parts=0)
+    assert operator.mute(noisy, 3600, "known")
+    assert kinds(operator) == [("suspended", "Order has 1 instance suspended.")]
+    world.down.add("charge")
+    send(app, "A2", "placed")
+    operator.find("B1").cancel()
+    app.drain()
+    assert kinds(operator) == [] and operator.overview().suspended == 2
+    (group,) = operator.failures()
+    assert (group.count, group.mute.reason) == (2, "known")
+    clock.advance(3600)
+    assert ("suspended", "Order has 2 instances suspended.") in kinds(operator) and not operator.failure(noisy).mute
+
+
+def test_a_mute_covers_a_doubt_and_can_be_ended(app, operator, world):
+    world.down.add("send")
+    app.publish("Requested", {"ref": "P1"})
+    app.drain()
+    (group,), before = operator.failures(), kinds(operator)
+    assert "is not muted" in operator.mute(group.id, None).reason
+    assert operator.mute(group.id, 60) and kinds(operator) == []
+    assert operator.mute(group.id, None) and kinds(operator) == before and len(before) == 2
+
+
+def test_a_mistaken_mute_or_note_is_refused_and_leaves_no_entry(app, operator):
+    order = send(app, "B1", "placed", "paid", parts=0)
+    for mistake, words in (
+        (lambda: operator.mute(order.failure, 0), "from one second"),
+        (lambda: operator.mute(order.failure, "4h"), "must be seconds"),
+        (lambda: operator.mute("ffffffff", 60), "No row is failing"),
+        (lambda: operator.add_note(order.failure, " "), "needs its text"),
+        (lambda: order.add_note(""), "needs a reason"),
+        (lambda: order.add_note("x" * 2001), "at most 2,000"),
+    ):
+        with pytest.raises((InputError, NotFoundError), match=words):
+            mistake()
+    assert operator.audit().items == []
+
+
+def test_an_instance_has_its_own_notes_and_those_of_its_group_masked(app, operator, database_url):
+    order = send(app, "B1", "placed", "paid", parts=0)
+    operator.add_note(order.failure, "log in with password=hunter22")
+    order.add_note("called the customer")
+    with Operator(database_url, mask=True) as masked:
+        own, of_group = masked.find("B1").notes()
+        assert (own.text, own.group, of_group.group) == ("called the customer", None, order.failure)
+        assert "hunter22" not in of_group.text and masked.failures()[0].notes == [of_group]

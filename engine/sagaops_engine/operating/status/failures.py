@@ -53,7 +53,9 @@ def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]
     samples = reading.shown_rows(snapshot, [part[-1] for part in found])
     last_hour, sagas = Period.last(snapshot, 60), list({row.saga for row in samples.values()})
     tries: dict[str, Counter[int]] = {}
-    for total in totals_of(snapshot, FAILED_TRY, sagas, *last_hour, over_time=True) if found else ():
+    for total in (
+        totals_of(snapshot, FAILED_TRY, sagas, last_hour.since, last_hour.until, over_time=True) if found else ()
+    ):
         tries.setdefault(total.parts[0], Counter())[total.at] += total.times
     mutes, notes = current_mutes(snapshot) if found else {}, notes_on_groups(snapshot, [part[0] for part in found])
     groups = []

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from sagaops import InputError, Refused
-from sagaops_engine.runtime import session as session_module
+from sagaops_engine.runtime import claiming, session_state
 from sagaops_engine.runtime.executor import JobExecutor
 from sagaops_engine.runtime.inline import InlineRunner
 from sagaops_engine.runtime.session import WorkerSession
@@ -34,7 +34,7 @@ def finish(session, claim):
 
 
 @contextmanager
-def held(call, owner=session_module, name="save", after=False):
+def held(call, owner=session_state, name="save", after=False):
     """Runs `call` on a thread, which stops at the function `owner.name` for the length of the block.
 
     With `after`, it stops once that function's statements have run. The block gets the call's future.
@@ -140,7 +140,7 @@ def test_a_cancel_that_races_with_an_instances_first_claim_is_not_lost(shop, scr
 def test_commits_do_not_wait_for_each_others_totals(shop):
     place(shop, "ab")
     slow, quick = new_session(shop.app), new_session(shop.app)
-    quick._shard = slow._shard
+    quick.shard = slow.shard
     first, second = slow.claim(1), quick.claim(1)
     with held(lambda: finish_here(slow, first), after=True):
         finish_here(quick, second)
@@ -172,7 +172,7 @@ def test_only_one_worker_at_a_time_finds_the_ids_of_a_sagas_events(make_app):
     publisher = make_app()
     publisher.publish("told", {"id": "a", "turn": 1})
     slow_session = new_session(app)
-    with held(lambda: slow_session.claim(9), session_module, "replace_unaddressed") as slow:
+    with held(lambda: slow_session.claim(9), claiming, "replace_unaddressed") as slow:
         publisher.publish("told", {"id": "a", "turn": 2})
         assert not new_session(app).claim(9).found_any
     finish(slow_session, slow.result())
@@ -213,7 +213,7 @@ def test_a_dispatch_that_races_with_one_of_other_arguments_is_refused(make_app, 
     def debit(amount):
         return app.dispatch("Debit", {"amount": amount}, idempotency_key="k")
 
-    with ThreadPoolExecutor() as pool, held(lambda: debit(1), name="send_leased", after=True) as first:
+    with ThreadPoolExecutor() as pool, held(lambda: debit(1), claiming, "send_leased", after=True) as first:
         second = pool.submit(debit, 2)
         with app.database.read() as watcher:
             wait_until(lambda: watcher.exec_driver_sql("SELECT 1 FROM pg_locks WHERE NOT granted").all())

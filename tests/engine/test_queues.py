@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from sagaops_engine.runtime.crowds import park_crowds
 from sagaops_engine.runtime.executor import JobExecutor
 from sagaops_engine.runtime.inline import InlineRunner
 from sagaops_engine.runtime.pacing import WorkerPacing
@@ -72,7 +73,7 @@ def test_a_claim_does_not_read_the_rows_that_it_cannot_take(make_app, reason):
         running = session.claim(1).jobs
         with app.database.write() as connection:
             _copy_the_only_row(connection)
-        session.park_crowds(running)
+        park_crowds(session, running)
     other = new_session(app)
 
     def claim_one(id):

@@ -66,7 +66,7 @@ BREAKAGES = {
         needs=("deploying",),
     ),
     "a commit skips the lease check": Breakage(
-        "runtime.session:WorkerSession._write",
+        "runtime.committing:write_results",
         "lease_token != result.job.lease_token",
         "False",
         "only_the_live_lease_writes",
@@ -126,7 +126,7 @@ BREAKAGES = {
         seed=12,
     ),
     "a local command commits without its lease": Breakage(
-        "runtime.session:WorkerSession._write",
+        "runtime.committing:write_results",
         "raise LeaseLost",
         "pass",
         "commands_keep_to_their_effect",

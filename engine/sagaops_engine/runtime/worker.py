@@ -11,6 +11,7 @@ from sagaops_engine.decisions.outcomes import NotStarted
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.errors import LedgerError, LedgerLockedError, LedgerUnavailableError, WorkerStuckError
 from sagaops_engine.runtime.alarm import Alarm
+from sagaops_engine.runtime.crowds import park_crowds
 from sagaops_engine.runtime.database_retry import DatabaseRetry
 from sagaops_engine.runtime.executor import Executed, JobExecutor
 from sagaops_engine.runtime.fairness import Room
@@ -318,7 +319,7 @@ class Worker:
         # Above READ COMMITTED, a change to its instance would make a local command run again.
         if jobs := [job for call in self._executor.timekeeper.calls() if not (job := call.attempt.job).is_local]:
             with suppress(LedgerUnavailableError):
-                self._session.park_crowds(jobs)
+                park_crowds(self._session, jobs)
 
     def _look(self, room: Room) -> None:
         self._may_be_due = False

@@ -1,0 +1,101 @@
+"""What a commit does: checks each result's lease, settles its row, and chooses the instance's next job."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from sagaops_engine.decisions.environment import Environment
+from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.occurrences import step_time
+from sagaops_engine.decisions.outcomes import Done, NotStarted, Plans
+from sagaops_engine.decisions.rows import Row, Status
+from sagaops_engine.decisions.service_rows import report_of
+from sagaops_engine.decisions.settling import settle
+from sagaops_engine.runtime.jobs import Job, Result
+from sagaops_engine.runtime.session_state import SessionState
+from sagaops_engine.store import aliases, loading
+from sagaops_engine.store.conditions import read_conditions
+from sagaops_engine.store.services import add_reports
+
+_WITHDRAWN = NotStarted()
+
+
+class LeaseLost(Exception):
+    """Rolls back a local command's writes, since the lease's new holder will run it."""
+
+
+def write_results(
+    session: SessionState, connection: Connection, results: Sequence[Result], for_user_code: bool
+) -> tuple[list[Job], list[Row]]:
+    """Settles and saves the results. One round trip locks the instances, and a second writes them, with the COMMIT.
+
+    Returns the jobs that follow, and the rows to report once all this is on disk.
+    """
+    # Once locked, no claim can take an instance over and no operator can change it, so the checks below hold.
+    wait_for_leases = loading.send_for_leases(session.database, connection, {r.job.instance.id or 0 for r in results})
+    # After the locks, so that the time is not older than anything that the instances have been through.
+    conditions = read_conditions(session.database, connection, session.id)
+    leases = wait_for_leases()
+    env = session.environment(connection, conditions)
+    session.memory.release(result.job for result in results)
+    by_id, current, outdated = {}, [], []
+    for result in results:
+        instance_id = result.job.instance.id or 0
+        lease_token, version = leases.get(instance_id, (None, None))
+        if lease_token != result.job.lease_token:  # Another worker has taken it over, and runs the row again.
+            session.reporter.lease_lost(result.job.row)
+            if for_user_code:
+                raise LeaseLost
+            continue
+        by_id[instance_id] = result
+        # The copy in memory will do, unless an operator or a failed commit has changed the instance.
+        if version == result.job.version:
+            current.append(result.job.instance)
+        else:
+            outdated.append(instance_id)
+    reloaded = loading.load(session.database, connection, outdated, lock=False, whole=False) if outdated else []
+    bound = [
+        (each.job.row.saga, *alias) for each in by_id.values() if (plans := _plans_of(each)) for alias in plans.aliases
+    ]
+    env.alias_holders = aliases.lock(session.database, connection, bound)
+    jobs = []
+    # A timer may fire only if the rows were read just now, since an event may have come in time during the step.
+    # An event that has no id yet may be for any of these instances, so their timers are left to the next claim.
+    # So they are after a local command, whose transaction may not see the events that came while it ran.
+    for all_seen, instances in ((False, current), (not (conditions.has_unaddressed or for_user_code), reloaded)):
+        for instance in instances:
+            if job := _apply(session, instance, by_id[instance.id or 0], env, all_seen):
+                jobs.append(job)
+    if env.reports:
+        add_reports(session.database, connection, env.reports)
+    shard = session.local_shard() if for_user_code else session.shard
+    return jobs, session.save_batch(connection, current + reloaded, jobs, env, shard)
+
+
+def _apply(session: SessionState, instance: Instance, result: Result, env: Environment, all_seen: bool) -> Job | None:
+    """Settles the job's row in memory, and gives the instance's next job if this worker keeps the lease."""
+    job, outcome = result.job, result.outcome
+    row = job.row if instance is job.instance else next((r for r in instance.open_rows if r.id == job.row.id), None)
+    # If the row is gone or its count has moved, an earlier try at this commit went through unacknowledged.
+    if row and row.attempts == job.attempts:
+        settle(instance, job.definition, row, outcome, env)
+        if job.seconds is not None:
+            instance.changes.occurrences += (step_time(job.step, job.seconds),)
+    about_to = isinstance(outcome, NotStarted) and outcome.about_to
+    if job.permit and about_to:
+        env.permits[job.row.id] = job.permit
+    gives_back = session.is_ending or env.is_paused(instance.saga) or outcome == _WITHDRAWN
+    # This very commit may add rows for it, which must not be overtaken: events for an alias, or a child's notice.
+    gives_back = gives_back or bool(instance.changes.aliases or instance.changes.child_starts)
+    report = job.permit and report_of(job.permit, row or job.row, outcome, env.now)
+    following = session.next_job(instance, job.definition, env, all_seen and not gives_back, gives_back)
+    if following and about_to and following.row is row:  # Its start is now on disk, so it may run.
+        row.status, following.needs_start_mark = Status.RUNNING, False
+        instance.touch(row)
+    elif job.permit and report:
+        env.reports.append((job.permit.service.name, job.row.id or 0, job.lease_token, report))
+    return following
+
+
+def _plans_of(result: Result) -> Plans | None:
+    return result.outcome.plans if isinstance(result.outcome, Done) else None

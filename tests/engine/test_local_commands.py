@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import event, text
 
 from sagaops import App, ConfigurationError, Refused
-from sagaops_engine.runtime import local_lane
+from sagaops_engine.runtime.loop import local_lane
 from tests.engine.shop import Gate, domain_of, listener
 from tests.support import running, wait_until
 

@@ -4,10 +4,10 @@ from collections import Counter
 
 import pytest
 
-from sagaops_engine.runtime.crowds import park_crowds
 from sagaops_engine.runtime.executor import JobExecutor
 from sagaops_engine.runtime.inline import InlineRunner
-from sagaops_engine.runtime.pacing import WorkerPacing
+from sagaops_engine.runtime.loop.crowds import park_crowds
+from sagaops_engine.runtime.loop.pacing import WorkerPacing
 from sagaops_engine.runtime.session import WorkerSession
 from tests.effort import Meter
 from tests.engine.shop import listener

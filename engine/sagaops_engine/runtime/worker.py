@@ -10,24 +10,24 @@ from sagaops_engine.decisions.failures import CRASHES_TO_ISOLATE
 from sagaops_engine.decisions.outcomes import NotStarted
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.errors import LedgerError, LedgerLockedError, LedgerUnavailableError, WorkerStuckError
-from sagaops_engine.runtime.alarm import Alarm
-from sagaops_engine.runtime.crowds import park_crowds
 from sagaops_engine.runtime.database_retry import DatabaseRetry
 from sagaops_engine.runtime.executor import Executed, JobExecutor
 from sagaops_engine.runtime.fairness import Room
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.leases import beat_seconds, heartbeat
-from sagaops_engine.runtime.local_lane import LocalLane
+from sagaops_engine.runtime.loop.alarm import Alarm
+from sagaops_engine.runtime.loop.crowds import park_crowds
+from sagaops_engine.runtime.loop.local_lane import LocalLane
+from sagaops_engine.runtime.loop.pacing import WorkerPacing
+from sagaops_engine.runtime.loop.pool import Pool
+from sagaops_engine.runtime.loop.process import owning_process
+from sagaops_engine.runtime.loop.service_poller import ServicePoller
+from sagaops_engine.runtime.loop.shutdown import Shutdown
+from sagaops_engine.runtime.loop.upkeep import keep_listening, keep_pruning
 from sagaops_engine.runtime.memory import in_batches
-from sagaops_engine.runtime.pacing import WorkerPacing
-from sagaops_engine.runtime.pool import Pool
-from sagaops_engine.runtime.process import owning_process
 from sagaops_engine.runtime.reporting import log
-from sagaops_engine.runtime.service_poller import ServicePoller
 from sagaops_engine.runtime.session import WorkerSession
-from sagaops_engine.runtime.shutdown import Shutdown
 from sagaops_engine.runtime.timekeeper import count_abandoned
-from sagaops_engine.runtime.upkeep import keep_listening, keep_pruning
 from sagaops_engine.settings import StepHook
 from sagaops_engine.store import registry
 

@@ -16,8 +16,8 @@ from sagaops_engine.errors import LedgerError
 from sagaops_engine.runtime.committing import LeaseLost
 from sagaops_engine.runtime.executor import Executed, JobExecutor, OnAbandoned
 from sagaops_engine.runtime.jobs import Job, Result
-from sagaops_engine.runtime.pacing import WorkerPacing
-from sagaops_engine.runtime.pool import Pool
+from sagaops_engine.runtime.loop.pacing import WorkerPacing
+from sagaops_engine.runtime.loop.pool import Pool
 from sagaops_engine.runtime.session import WorkerSession
 
 _SHARED_SECONDS = 0.008

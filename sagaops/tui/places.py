@@ -46,6 +46,9 @@ def in_state(saga: str, state: str | None, *terms: str) -> Place:
 
 def rolled_back_for(reason: RollbackReason, minutes: int) -> Place:
     """The totals name no instance, so this is the nearest filter. It may also match those of a similar reason."""
+    if reason.command:  # A process may go on to a state of its own after it has unwound, so only the row tells.
+        status = "status:refused" if reason.trigger == "refusal" else "status:failed"
+        return rows_of(reason.saga, f"name:{quote(reason.command)}", status)
     mention = [f"reason:{quote(reason.mention)}"] if reason.mention else []
     return instances_of(reason.saga, "is:rolled_back,rolling_back", f"entered:<{minutes}m", *mention)
 

@@ -95,6 +95,25 @@ def test_a_bucket_of_step_times_is_within_a_tenth_of_the_time(seconds):
     assert seconds_in(int(step_time("charge", seconds)[-1])) == pytest.approx(seconds, rel=0.1)
 
 
+def test_percentiles_are_those_of_the_tries(make_app, clock, monkeypatch):
+    durations = iter([0.01] * 90 + [2] * 10)
+    monkeypatch.setattr("sagaops_engine.runtime.committing.step_time", lambda step, _: step_time(step, next(durations)))
+    app = make_app(Checkout, clock=clock)
+    app.publish_many([("opened", {"id": number}) for number in range(100)])
+    app.drain()
+    (step,) = app.operator.step_times(Checkout)
+    assert (step.step, step.tries) == ("open_cart", 100)
+    assert (step.p50, step.p95) == pytest.approx((0.01, 2), rel=0.1)
+
+
+def test_a_refusal_is_counted_under_its_command(app, operator, world):
+    world.refusing = {"send"}
+    app.publish("Requested", {"ref": "p"})
+    app.drain()
+    (rollback,) = operator.report().rollbacks
+    assert (rollback.trigger, rollback.command, rollback.count) == ("refusal", "Bank::Wire.Send", 1)
+
+
 def test_totals_are_merged_into_hours_after_a_day_and_deleted_after_ninety(make_app, clock):
     app = make_app(Checkout, clock=clock)
     clock.advance(-clock() % HOUR)
@@ -113,6 +132,7 @@ def test_totals_are_merged_into_hours_after_a_day_and_deleted_after_ninety(make_
         report = app.operator.report(began + timedelta(minutes=5), began + timedelta(minutes=10))
         assert (stored(), report.rolled_back) == (expected, 3)
         assert (report.since, report.until) == (began, began + timedelta(hours=1))
+        assert report.rollbacks[0].trend == [3]
         app.prune()
     clock.advance(89 * DAY)
     app.prune()

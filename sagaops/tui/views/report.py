@@ -56,7 +56,9 @@ class ReportView(View):
         self.reload(now=True)
 
     def read(self) -> None:
-        self.runner.ask(partial(self.operator.report, timedelta(minutes=_PERIODS[self._period])), self._take)
+        # The minute that is going on counts as one, as it does in the overview, so that the two agree.
+        since = timedelta(minutes=_PERIODS[self._period] - 1)
+        self.runner.ask(partial(self.operator.report, since), self._take)
 
     def _take(self, report: Report) -> None:
         self.sheet.show(partial(draw_report, report, _PERIODS[self._period]), anew=self._is_new)

@@ -44,7 +44,7 @@ def failure_history(snapshot: Snapshot, sagas: Sequence[str], period: Period) ->
     """Those that are still failing come first, and then those with the most tries."""
     tries: dict[str, Counter[int]] = {}
     causes = {}
-    for each in totals_of(snapshot, FAILED_TRY, sagas, *period, over_time=True):
+    for each in totals_of(snapshot, FAILED_TRY, sagas, period.since, period.until, over_time=True):
         group_id, name, undo, error_type, frame = each.parts
         tries.setdefault(group_id, Counter())[each.at] += each.times
         causes[group_id] = (each.saga, name, bool(undo), error_type, frame)

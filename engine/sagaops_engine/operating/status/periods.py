@@ -29,6 +29,8 @@ def to_time(given: PointInTime, name: str, now: Micros) -> Micros:
 class Period(NamedTuple):
     since: Micros
     until: Micros
+    resolution: Micros = MINUTE
+    """An hour where it starts among the totals that are kept by the hour."""
 
     @classmethod
     def last(cls, snapshot: Snapshot, minutes: int) -> Self:
@@ -47,12 +49,12 @@ class Period(NamedTuple):
             raise InputError(f"Totals are kept for {history.KEPT_DAYS} days, and that period is older.")
         start, end = max(start, history.first_hour(now)), min(end, now + 1)
         start_unit, end_unit = (history.HOUR if time < history.first_minute(now) else MINUTE for time in (start, end))
-        return cls(start - start % start_unit, end + -end % end_unit)
+        return cls(start - start % start_unit, end + -end % end_unit, start_unit)
 
     def trend(self, counts: Mapping[Micros, int]) -> list[int]:
-        """Adds up counts by their time into equal parts, oldest first. No part is shorter than a minute."""
+        """Adds up counts by their time into equal parts, oldest first. No part is shorter than the resolution."""
         length = self.until - self.since
-        parts = [0] * min(_TREND_PARTS, length // MINUTE)
+        parts = [0] * min(_TREND_PARTS, length // self.resolution)
         for time, count in counts.items():
             parts[(time - self.since) * len(parts) // length] += count
         return parts

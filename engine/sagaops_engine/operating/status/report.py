@@ -48,7 +48,7 @@ def report(snapshot: Snapshot, saga: str | None, period: Period) -> Report:
     return Report(
         since=to_datetime(period.since),
         until=to_datetime(period.until),
-        completed=sum(each.times for each in totals_of(snapshot, COMPLETION, sagas, *period)),
+        completed=sum(each.times for each in totals_of(snapshot, COMPLETION, sagas, period.since, period.until)),
         failures=failure_history(snapshot, sagas, period),
         rollbacks=rollback_reasons(snapshot, sagas, period),
         steps=step_times(snapshot, sagas, period),

@@ -8,6 +8,7 @@ from typing import Final
 from msgspec import Struct
 
 from sagaops_engine.decisions.occurrences import COMPLETION, ROLLBACK, RollbackCause
+from sagaops_engine.decisions.rows import is_command_name
 from sagaops_engine.decisions.timers import TIMEOUT
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING
 from sagaops_engine.operating.status.periods import Period
@@ -43,6 +44,8 @@ class RollbackReason(Struct, frozen=True, kw_only=True):
     trigger: str
     """One of timeout, fail, error, refusal, child, parent and operator."""
     reason: str
+    command: str
+    """The command that was refused or given up on, if that began them."""
     count: int
     mention: str
     """Words that the `reason` of each of these instances has, for a filter. Empty if they need share none."""
@@ -63,18 +66,25 @@ class RollbackWave(Struct, frozen=True, kw_only=True):
 
 def rollback_reasons(snapshot: Snapshot, sagas: Sequence[str], period: Period) -> list[RollbackReason]:
     """The most common first."""
-    counts: dict[tuple[str, str, str, str], Counter[int]] = {}
-    for each in totals_of(snapshot, ROLLBACK, sagas, *period, over_time=True):
+    counts: dict[tuple[str, str, str, str, str], Counter[int]] = {}
+    for each in totals_of(snapshot, ROLLBACK, sagas, period.since, period.until, over_time=True):
         cause = RollbackCause(*each.parts)
         cause = cause._replace(detail=snapshot.masker.free_text(cause.detail))
         mention = _MENTIONS.get(cause.trigger, "").format(detail=cause.detail.removesuffix("…").strip())
-        key = (each.saga, cause.trigger, _in_words(snapshot, each.saga, cause), mention)
+        command = cause.name if is_command_name(cause.name) else ""
+        key = (each.saga, cause.trigger, _in_words(snapshot, each.saga, cause), mention, command)
         counts.setdefault(key, Counter())[each.at] += each.times
     found = [
         RollbackReason(
-            saga=saga, trigger=trigger, reason=reason, count=times.total(), mention=mention, trend=period.trend(times)
+            saga=saga,
+            trigger=trigger,
+            reason=reason,
+            command=command,
+            count=times.total(),
+            mention=mention,
+            trend=period.trend(times),
         )
-        for (saga, trigger, reason, mention), times in counts.items()
+        for (saga, trigger, reason, mention, command), times in counts.items()
     ]
     return sorted(found, key=lambda each: (-each.count, each.saga, each.reason))
 
@@ -92,7 +102,9 @@ def waves(snapshot: Snapshot, sagas: Sequence[str]) -> list[RollbackWave]:
             by_saga.setdefault(each.saga, []).append(each)
     if not by_saga:
         return []
-    completed = {each.saga: each.times for each in totals_of(snapshot, COMPLETION, [*by_saga], *period)}
+    completed = {
+        each.saga: each.times for each in totals_of(snapshot, COMPLETION, [*by_saga], period.since, period.until)
+    }
     moves, finished = counting.moves(snapshot, [*by_saga]), counting.finished(snapshot, [*by_saga])
     found = []
     for saga, reasons in by_saga.items():

@@ -26,7 +26,7 @@ class StepTime(Struct, frozen=True, kw_only=True):
 def step_times(snapshot: Snapshot, sagas: Sequence[str], period: Period) -> list[StepTime]:
     """The slowest first."""
     histograms: dict[tuple[str, str], Counter[int]] = {}
-    for each in totals_of(snapshot, STEP_TIME, sagas, *period):
+    for each in totals_of(snapshot, STEP_TIME, sagas, period.since, period.until):
         step, bucket = each.parts
         histograms.setdefault((each.saga, step), Counter())[int(bucket)] += each.times
     found = [

@@ -55,7 +55,7 @@ class _ActionRun:
         self._session, self._options, self._is_one = session, options, is_one
         self._is_named, self._handler = isinstance(target, list), action.on_targets
         self._preview: Preview = session.operator.preview(action, target, limit=options.limit)
-        self._report = reports.Report(session, self._preview, target, is_one, options)
+        self._report = reports.ActionReport(session, self._preview, target, is_one, options)
         self._progress: Progress | None = None
         if (
             isinstance(target, list)

@@ -16,7 +16,9 @@ _COUNTS = ("total", "queued", "done", "failed", "ineligible", "pending", "remain
 _SAMPLES, _SENTENCES = 4, 8
 
 
-class Report:
+class ActionReport:
+    """What the command line says before and after an action."""
+
     def __init__(
         self, session: Session, preview: "Preview", aim: Targets, is_one: bool, options: ActionOptions
     ) -> None:

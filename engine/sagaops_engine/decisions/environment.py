@@ -18,6 +18,8 @@ AliasKey: TypeAlias = tuple[str, str, str]
 
 
 class AliasHolder(NamedTuple):
+    """The instance that an alias is bound to."""
+
     correlation_id: str
     run: int
     is_open: bool
@@ -35,6 +37,8 @@ class Unloaded(Protocol):
 
 @dataclass(slots=True)
 class Environment:
+    """The time, the code and the state of the ledger, as one transaction sees them."""
+
     now: Micros
     catalog: Catalog
     settings: Settings

@@ -8,7 +8,7 @@ from sagaops_engine.values.text import digest
 
 
 class Identity(Struct, frozen=True, array_like=True, gc=False):
-    """All that the ledger must remember of an event, and all that it keeps after a pruning."""
+    """The name, id and digest of an event. It is all that the ledger keeps of one after a pruning."""
 
     name: str
     event_id: str | None

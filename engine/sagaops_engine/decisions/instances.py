@@ -14,6 +14,8 @@ from sagaops_engine.values.times import Micros
 
 
 class Trouble:
+    """The values of `Instance.trouble`: its first row waits for an operator, or for another try."""
+
     SUSPENDED: Final = "suspended"
     RETRYING: Final = "retrying"
 
@@ -26,6 +28,8 @@ class Debt(Struct, frozen=True, array_like=True, gc=False):
 
 
 class InstanceProgress(Struct, omit_defaults=True, gc=False):
+    """What an instance has done and owes, beyond its state and context. It is stored as JSON."""
+
     visited: list[str] = []
     owed: list[Debt] = []
     """In commit order. A rollback turns these into rows."""
@@ -96,6 +100,8 @@ class Changes(Struct, gc=False):
 
 
 class Instance(Struct, eq=False, gc=False):
+    """One saga or process manager for one correlation id, as loaded from the ledger, with its open rows."""
+
     saga: str
     correlation_id: str
     kind: str

@@ -34,6 +34,8 @@ class Plans(Struct, gc=False):
 
 
 class Done(Struct, frozen=True, gc=False):
+    """The function returned. The fields are what it asked for, which takes effect at the commit."""
+
     publications: list[Publication]
     context: StoredContext | None = None
     target: str | None = None
@@ -61,6 +63,8 @@ class Declined(Struct, frozen=True):
 
 
 class Raised(Struct, frozen=True):
+    """The function raised an error."""
+
     error: BaseException
     retries: Retries = ()
     """Empty where another try cannot help."""

@@ -30,6 +30,8 @@ _WAIT_FOR_OTHER_CALLS: Final = 5 * SECOND
 
 
 class CallEnding(StrEnum):
+    """What the end of a call shows about its service."""
+
     ANSWERED = "answered"
     """The code returned, refused or called `fail`."""
     UNREACHABLE = "unreachable"
@@ -69,6 +71,8 @@ class ServiceCall(Struct, frozen=True):
 
 
 class Suspect(Struct):
+    """A row whose failed tries may be its own fault or the service's."""
+
     row_id: int
     instance_id: int
     started_at: Micros
@@ -98,6 +102,8 @@ class Ramp(Struct):
 
 
 class ServiceState(Struct, omit_defaults=True):
+    """Whether a service is up, and how fast its rows may be admitted. It is stored as JSON."""
+
     down_since: Micros | None = None
     last_down_since: Micros = 0
     up_since: Micros | None = None

@@ -12,6 +12,8 @@ Pauses: TypeAlias = Mapping[str, Sequence[tuple[Micros, Micros | None]]]
 
 
 class Fit(Enum):
+    """How an event relates to its instance's present state."""
+
     NOW = auto()
     EARLY = auto()
     LATE = auto()

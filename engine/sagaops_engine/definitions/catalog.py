@@ -18,6 +18,8 @@ from sagaops_engine.errors import DefinitionError, NotFoundError, suggestion
 
 
 class Catalog:
+    """All the definitions, commands and services of one app, by name."""
+
     def __init__(self, sagas: Iterable[type[Saga]] = (), domains: Iterable[Domain] = ()) -> None:
         self.definitions: dict[str, Definition] = {}
         self.domains: dict[str, Domain] = {}

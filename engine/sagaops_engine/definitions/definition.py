@@ -34,7 +34,10 @@ class Method:
 
 
 class Definition(Outline, frozen=True, eq=False, kw_only=True):
-    """Its own `verbs` are blank, because reading them is slow and needs the whole module imported: see `outline`."""
+    """An outline together with the user's code.
+
+    Its own `verbs` are blank, because reading them is slow and needs the whole module imported: see `outline`.
+    """
 
     source: Source
     saga_class: Callable[..., Any] | None = None

@@ -35,7 +35,10 @@ class Watcher(Protocol):
 
 
 class Domain:
-    """`external` names the events that come from outside the app, so that `check` expects no command to emit them."""
+    """A named group of commands, policies and process managers.
+
+    `external` names the events that come from outside the app, so that `check` expects no command to emit them.
+    """
 
     def __init__(self, name: str, *, external: Sequence[str] = ()) -> None:
         with declaring("Domain"):

@@ -53,6 +53,8 @@ class Timeout(Struct, frozen=True):
 
 
 class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
+    """The structure of a definition without its code, as the ledger stores it."""
+
     name: str
     kind: DefinitionKind
     domain: str | None = None

@@ -54,6 +54,8 @@ class Admission(NamedTuple):
 
 
 class Admitter:
+    """Reviews how each service's calls ended, and leases the waiting rows that it can take."""
+
     def __init__(self, session: WorkerSession) -> None:
         self._session, self._database, catalog = session, session.database, session.catalog
         self._sagas: dict[Service, list[str]] = {}

@@ -28,7 +28,10 @@ current_attempt: ContextVar["RunningAttempt | None"] = ContextVar("sagaops_attem
 
 
 class RunningAttempt:
-    """`start` calls the function. `end` turns its return or its error into an outcome, and never raises."""
+    """One try of a job.
+
+    `start` calls the function. `end` turns its return or its error into an outcome, and never raises.
+    """
 
     offloaded: tuple[Future[Any], ...] = ()
     """What it has given to `asyncio.to_thread`, which a cancellation does not stop."""

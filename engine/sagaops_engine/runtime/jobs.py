@@ -19,6 +19,8 @@ from sagaops_engine.values.times import Micros
 
 
 class Job(Struct, eq=False, gc=False):
+    """A leased instance, the row to run next, and the function that runs it."""
+
     instance: Instance
     row: Row
     definition: Definition
@@ -47,6 +49,8 @@ class Job(Struct, eq=False, gc=False):
 
 
 class Result(Struct, eq=False):
+    """A job that has run and is not yet committed."""
+
     job: Job
     outcome: RowOutcome
 

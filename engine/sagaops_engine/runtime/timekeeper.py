@@ -47,7 +47,10 @@ def count_abandoned() -> int:
 
 
 class Timekeeper:
-    """`on_loop_replaced` is told of a blocked loop's retirement."""
+    """Watches the calls that are under way, and abandons those that pass their time limit.
+
+    It calls `on_loop_replaced` when it replaces an event loop that a step has blocked.
+    """
 
     def __init__(self, loops: EventLoop) -> None:
         self.running: dict[UserCall, bool] = {}

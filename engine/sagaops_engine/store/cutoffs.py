@@ -11,7 +11,10 @@ from sagaops_engine.values.times import Micros
 
 
 class Cutoffs:
-    """With `own`, `retention` holds only for the definitions of those names. The rest keep what their apps stored."""
+    """For each definition, the time before which a finished instance may be pruned.
+
+    With `own`, `retention` holds only for the definitions of those names. The rest keep what their apps stored.
+    """
 
     def __init__(self, connection: Connection, now: Micros, retention: Micros, own: Collection[str] | None) -> None:
         periods = {} if own is None else versions.stored_retentions(connection) | dict.fromkeys(own, retention)

@@ -18,6 +18,8 @@ from sagaops_engine.values.times import Micros
 
 
 class Queue(NamedTuple):
+    """The due rows of one saga that have the same name, and that the same code has passed over."""
+
     saga: str
     key: str
 
@@ -28,6 +30,8 @@ class Queue(NamedTuple):
 
 
 class Taker(NamedTuple):
+    """A worker, as the queries that find its work need to know it."""
+
     worker: str
     signatures: Mapping[str, str]
     """For each saga that it runs, what it writes on the rows that it passes over."""

@@ -36,7 +36,10 @@ Rank: TypeAlias = tuple[Direction, tuple[int, ...]]
 
 
 class Rules:
-    """Its own answers are for an instance that is one row: a policy's reaction, or a dispatched command."""
+    """The decisions that differ between kinds of definition.
+
+    Its own answers are for an instance that is one row: a policy's reaction, or a dispatched command.
+    """
 
     def fit(self, instance: Instance, outline: Outline, event: Row) -> Fit:
         """Whether a waiting event can run now, later or never."""

@@ -27,7 +27,10 @@ _TIME_FOR_STEPS = 2
 
 
 class LocalLane:
-    """`deliver` is called once for each job, on any thread. All but the running is for the worker's own thread."""
+    """The slots in which a worker runs `local` commands.
+
+    `deliver` is called once for each job, on any thread. All but the running is for the worker's own thread.
+    """
 
     def __init__(
         self,

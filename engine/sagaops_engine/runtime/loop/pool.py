@@ -31,8 +31,9 @@ class _Queued(Struct, gc=False):
 
 
 class Pool:
-    """`deliver` is called once for each task, on any thread, with what came of it.
+    """A queue of jobs, and the slots that run them.
 
+    `deliver` is called once for each task, on any thread, with what came of it.
     `execute` stands in for the executor's own way to run a job on a thread.
     """
 

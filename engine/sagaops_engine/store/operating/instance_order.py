@@ -45,7 +45,10 @@ def usual_cursor(cursor: int) -> int:
 
 
 class OrderedList:
-    """It finds candidates, which `Screened.read` still has to check against terms on masked text."""
+    """The instances that match a filter, in a chosen order.
+
+    It finds candidates, which `Screened.read` still has to check against terms on masked text.
+    """
 
     def __init__(self, snapshot: Snapshot, terms: Sequence[Term], order: str) -> None:
         terms = candidate_terms(snapshot, terms)

@@ -62,6 +62,8 @@ class Lane(Struct, frozen=True):
 
 
 class Condition(Struct, frozen=True):
+    """One term of a filter as SQL: a test, and the index ranges in which to look for what passes it."""
+
     test: Test
     lanes: Callable[[], list[Lane]] | None = None
     """Ranges that do not overlap, and together hold all that passes the test."""
@@ -108,6 +110,8 @@ def elapsed(snapshot: Snapshot, column: ColumnElement[int], term: Term, duration
 
 
 class Search:
+    """Finds the records of a table that match a filter, by way of its narrowest condition."""
+
     def __init__(
         self,
         snapshot: Snapshot,

@@ -36,7 +36,10 @@ class WorkerRecord(Struct, frozen=True):
 
 
 class Snapshot:
-    """Each part is read at its first use. `declared` stands in for definitions that are not stored yet."""
+    """One consistent read of the ledger.
+
+    Each part is read at its first use. `declared` stands in for definitions that are not stored yet.
+    """
 
     def __init__(
         self, database: Database, connection: Connection, declared: Mapping[str, Outline], masker: Masker

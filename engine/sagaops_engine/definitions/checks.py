@@ -21,6 +21,10 @@ def declaring(where: str) -> Iterator[None]:
         raise DefinitionError(f"{where}: {message}{'' if message.endswith(('.', '?', '…')) else '.'}") from None
 
 
+def is_exception_class(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, BaseException)
+
+
 def to_state(value: object) -> str:
     if value in RESERVED_STATES:
         raise ValueError(f"the state {value!r} is reserved for rollbacks. Choose another name")

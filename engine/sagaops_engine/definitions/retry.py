@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from sagaops_engine.definitions.checks import is_exception_class
 from sagaops_engine.definitions.model import FAIL, Keyword
 from sagaops_engine.errors import DefinitionError
 from sagaops_engine.values.times import Duration, to_seconds
@@ -36,7 +37,7 @@ class RetryPolicy:
         if max_attempts is not None and (type(max_attempts) is not int or max_attempts < 1):
             raise DefinitionError(f"RetryPolicy: max_attempts is 1 or more, or None, not {max_attempts!r}.")
         errors = (Exception,) if retry_on is None else retry_on
-        if not isinstance(errors, Sequence) or not all(map(_is_exception_class, errors)):
+        if not isinstance(errors, Sequence) or not all(map(is_exception_class, errors)):
             raise DefinitionError(f"RetryPolicy: retry_on is a list of exception classes, not {retry_on!r}.")
         try:
             vars(self).update(base=to_seconds(base), cap=to_seconds(cap))
@@ -48,10 +49,6 @@ class RetryPolicy:
         """Seconds to wait after the given attempt, with `jitter` drawn from 0 to 1."""
         ceiling = min(self.cap, self.base * 2.0 ** min(attempt - 1, 128))
         return ceiling * (1 + jitter) / 2
-
-
-def _is_exception_class(value: object) -> bool:
-    return isinstance(value, type) and issubclass(value, BaseException)
 
 
 Retries: TypeAlias = tuple[RetryPolicy, ...]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec import Struct
 
-from sagaops_engine.definitions.checks import declaring
+from sagaops_engine.definitions.checks import declaring, is_exception_class
 from sagaops_engine.errors import StepTimeout
 from sagaops_engine.values.text import to_name
 
@@ -47,7 +47,7 @@ class Service:
                 raise ValueError(f"concurrency is a whole number from 1 up, or None, not {concurrency!r}")
             if per_second is not None and not (type(per_second) in (int, float) and _SLOWEST <= per_second <= _FASTEST):
                 raise ValueError(f"per_second is a number from 0.000001 to 1,000,000, or None, not {per_second!r}")
-            if not isinstance(down_on, list | tuple) or not all(map(_is_error_class, down_on)):
+            if not isinstance(down_on, list | tuple) or not all(map(is_exception_class, down_on)):
                 raise ValueError(f"down_on is a list of exception classes, not {down_on!r}")
         vars(self).update(name=name, concurrency=concurrency, per_second=per_second, down_on=tuple(down_on))
 
@@ -58,10 +58,6 @@ class Service:
     def is_down_error(self, error: BaseException) -> bool:
         """HTTP clients raise errors of their own, with the socket's as the cause, so causes count too."""
         return any(isinstance(each, self.down_on) for each in _with_causes(error))
-
-
-def _is_error_class(value: object) -> bool:
-    return isinstance(value, type) and issubclass(value, BaseException)
 
 
 def _with_causes(error: BaseException) -> Iterator[BaseException]:

@@ -64,10 +64,9 @@ class InstanceFilter:
         for condition in ("suspended", "stalled", "active"):
             if getattr(self, condition):
                 found = found.having("is", condition)
-        if self.parent is not None:
-            found = found.having("parent", self.parent)
         if self.failure:
             found = found.having("failure", *self.failure)
         for text in self.where or ():
             found = found.where(text)
-        return found
+        # Last, since `where` checks the filter at once, and a later one may say which saga the parent is of.
+        return found if self.parent is None else found.having("parent", self.parent)

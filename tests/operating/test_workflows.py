@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from sagaops import Domain, Leg, NotFoundError, Operator
+from sagaops import Domain, Leg, NotFoundError, Operator, start_with
 from sagaops_engine.operating import Relative, Thresholds
 from tests.effort import Meter, clone
 from tests.operating.workflows import DAY, workflows
@@ -294,3 +294,34 @@ def test_why_explains_a_process_manager_with_a_waiting_event_in_a_state_that_a_d
     new = deploy("posted")
     new.publish("Paid", {"id": "a"})
     assert "It is stranded" in str(new.operator.find("a").why())
+
+
+def test_the_start_of_a_child_cannot_be_skipped_since_its_parent_would_wait_for_ever(app, operator, send, broken):
+    broken.add("reserve x")
+    send("filled", "a", lines=["x"])
+    line = operator.find("x")
+    assert "cancel the child" in line.skip().reason
+    assert not any("skip" in command for command in commands(line))
+    assert line.cancel()
+    app.drain()
+    assert operator.find("a").state == "compensated"
+
+
+def test_the_parent_filter_refuses_an_id_that_two_parents_have_until_it_is_given_the_saga(make_app):
+    *_, line, basket = workflows(set())
+
+    class Crate(basket):
+        @start_with("crated")
+        def split(self, payload):
+            self.start_child(line, {"id": "of the crate"})
+
+    app = make_app(line, basket, Crate)
+    app.publish("filled", {"id": "a", "lines": ["of the basket"]})
+    app.publish("crated", {"id": "a"})
+    app.worker(sagas=["Basket", "Crate"]).work(drain=True)
+    for _ in range(2):  # Before and after a worker has looked at the children.
+        with pytest.raises(NotFoundError, match="'a' is a parent in Basket and in Crate"):
+            app.operator.instances().having("parent", "a").preview("cancel")
+        assert ids(app.operator.instances().where("parent:a parent_saga:Crate")) == ["of the crate"]
+        app.drain()
+    assert "sagaops list --parent a --where parent_saga:Crate" in commands(app.operator.find("a", "Crate"))

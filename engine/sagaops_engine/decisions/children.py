@@ -46,6 +46,10 @@ def start_children(instance: Instance, step: Row, children: list[NewChild]) -> N
     progress.owed.append(Debt(f"children {first}{own_key(step.name)}", Call(CHILDREN, positions)))
 
 
+def starts_a_child(row: Row) -> bool:
+    return row.kind == Kind.EVENT and row.detail.parent is not None
+
+
 def is_for_children(undo: Call | None) -> bool:
     return undo is not None and undo.name == CHILDREN
 

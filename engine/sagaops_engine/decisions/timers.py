@@ -24,10 +24,19 @@ def set_timer(instance: Instance, outline: Outline, cause: Row, deadline: Micros
     return _add(instance, timer, cause, deadline, now)
 
 
+def wait_to_make_up(instance: Instance, now: Micros) -> Micros:
+    """How long a row has waited for a service so far, if the deadline will move by that when the wait ends."""
+    since = instance.run_first[0].detail.waiting_since if instance.run_first else None
+    return 0 if since is None or instance.timer is None or instance.timer.detail.is_fixed else max(0, now - since)
+
+
 def move_deadline(instance: Instance, deadline: Micros, now: Micros) -> None:
-    """For an operator. The timer keeps its row and its target."""
+    """For an operator. The timer keeps its row and its target. `deadline` must allow for `wait_to_make_up`."""
     timer = instance.timer
     assert timer
+    if wait_to_make_up(instance, now):  # From here on, only the rest of the wait is added.
+        instance.run_first[0].detail.waiting_since = now
+        instance.touch(instance.run_first[0])
     # One that is held stays parked, and one that waits for other code stays due, since rows are parked behind it.
     due_at, keeps_due_time = timer.due_at, timer.due_at is None or timer.passed_over_by
     _set_time(timer, deadline, now)

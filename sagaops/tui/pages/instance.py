@@ -99,7 +99,7 @@ def _why(instance: SagaInstance, to_this_ledger: Redirect, can_act: bool) -> Ite
 def _identity_and_family(instance: SagaInstance, children: ChildCounts) -> RenderableType | None:
     """The links lead from a parent to its children, and back."""
     parent, child = instance.parent, children.holding_up
-    own = f"parent:={quote(instance.correlation_id)}"
+    own = f"parent:={quote(instance.correlation_id)} parent_saga:{quote(instance.saga)}"
     known = {
         "Waits for": dotted([_link_to(child), badge(children.holding_up_condition or "")]) if child else None,
         "Children": link(words(str(children), "blue"), instances_of(None, own)) if children.counts else None,

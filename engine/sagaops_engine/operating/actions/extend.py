@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Row
-from sagaops_engine.decisions.timers import move_deadline
+from sagaops_engine.decisions.timers import move_deadline, wait_to_make_up
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions.base import NotApplicable, Verdict
 from sagaops_engine.operating.actions.on_instances import InstanceAction, require_unchanged, require_unfinished
@@ -64,6 +64,7 @@ class Extend(InstanceAction):
         if (timer := instance.timer) is None or (old := timer.detail.deadline) is None:
             raise NotApplicable("It has no deadline.")
         condition, now = require_unchanged(target, f"{timer.id} {old}"), snapshot.now
+        old += wait_to_make_up(instance, now)
         new = from_datetime(self.until) if self.until else max(old, now) + self._extra_time
         _require_later(old, new, now)
         move_deadline(instance, new, now)

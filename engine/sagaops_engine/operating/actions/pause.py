@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sagaops_engine.decisions.awaiting import will_time_out
 from sagaops_engine.decisions.deploys import apply_renames
 from sagaops_engine.decisions.service_rows import pause_name
-from sagaops_engine.decisions.timers import move_deadline
+from sagaops_engine.decisions.timers import move_deadline, wait_to_make_up
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.operating.actions.base import Forecast, SagaAction
 from sagaops_engine.operating.shared.wording import counted, span
@@ -111,7 +111,9 @@ def _shift_deadlines(snapshot: Snapshot, saga: str) -> None:
         batch = loading.load(snapshot.database, snapshot.connection, ids[start : start + _SHIFTED_AT_ONCE])
         for instance in batch:
             if (timer := instance.timer) and timer.detail.deadline is not None:
-                move_deadline(instance, timer.detail.deadline + max(0, now - max(since, timer.recorded_at)), now)
+                # The pause and a wait for a service both run until now, so the longer one covers the other.
+                lost = max(now - max(since, timer.recorded_at), wait_to_make_up(instance, now))
+                move_deadline(instance, timer.detail.deadline + lost, now)
         save(snapshot.database, snapshot.connection, batch, now)
 
 

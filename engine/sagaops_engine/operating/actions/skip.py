@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sagaops_engine.decisions import interventions
 from sagaops_engine.decisions.aliases import awaited_alias
+from sagaops_engine.decisions.children import starts_a_child
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.definitions.model import DefinitionKind
@@ -50,6 +51,8 @@ class Skip(RowAction):
     def default_row(self, instance: Instance) -> Row | None:
         if (head := super().default_row(instance)) and (head.failure or head.passed_over_by or head.detail.awaited):
             return head
+        if head and head.kind == Kind.COMPENSATION and head.service:
+            raise NotApplicable(f"{head.name} waits for its service. If it has been done by hand, name the row.")
         candidates = [row for row in instance.open_rows if row.stalls_at is not None or row.passed_over_by]
         if len(candidates) > 1:
             raise NotApplicable("It has more than one row that could be skipped. Name the row.")
@@ -60,6 +63,10 @@ class Skip(RowAction):
             return f"{row.name} is running."
         if row.detail.awaited:
             return "It waits for its children to be undone. Act on the child that holds it up."
+        if starts_a_child(row):
+            return f"{row.name} starts a child, and its parent would wait for ever. Resume it, or cancel the child."
+        if row.kind == Kind.COMPENSATION and row.service:  # Done by hand in an outage, it must not run again after it.
+            return None
         is_stuck = row.status == Status.FAILED or row.stalls_at is not None or row.passed_over_by
         return None if is_stuck and row.kind != Kind.REQUEST else f"{name_in_words(row)} is neither failed nor stalled."
 

@@ -46,6 +46,10 @@ def tell_what_it_awaits(draft: Draft) -> None:
             draft.say(f"Meanwhile it also takes {listed(events, 'or')}.")
         for event in [event for event in missing if event not in (*used, *scheduled)][:MOST_ROWS]:
             _offer_publishing(draft, event)
+        # With a deadline, what is scheduled is only a reminder, and the event that leads onwards is still missing.
+        is_reminder = draft.instance.timer and not (missing or _open_children(draft))
+        if is_reminder and events and accepted[events[0]] is Direction.FORWARD:
+            _offer_publishing(draft, events[0])
     elif events:
         draft.say(f"It has been waiting in {draft.state} for {listed(events, 'or')} since {since}.")
         if accepted[events[0]] is not Direction.BACK:

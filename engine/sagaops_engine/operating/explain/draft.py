@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sagaops_engine.decisions.children import starts_a_child
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.operating.actions.registry import Action, ActionName
 from sagaops_engine.operating.explain.advice import NextStep, action_step
@@ -42,6 +43,8 @@ class Draft:
         self.sentences.append(sentence)
 
     def offer(self, text: str, name: ActionName, row: Row | None = None, **options: Any) -> None:
+        if name == "skip" and row and starts_a_child(row):  # It would be refused.
+            return
         target = Target(self.instance.saga, self.instance.correlation_id, row.id if row else None)
         if name == "skip" and row and row.kind == Kind.COMPENSATION:
             options["reason"] = "done by hand"

@@ -6,6 +6,7 @@ from sagaops_engine.operating.explain.draft import Draft
 from sagaops_engine.operating.explain.families import ChildCounts, parent_of
 from sagaops_engine.operating.shared.command_lines import about, command_line, option
 from sagaops_engine.operating.shared.row_text import counted_children, notice_text
+from sagaops_engine.store.operating.children import sagas_of_parents_called
 
 
 def tell_of_children(draft: Draft, children: ChildCounts) -> None:
@@ -18,7 +19,9 @@ def tell_of_children(draft: Draft, children: ChildCounts) -> None:
         condition = (children.holding_up_condition or "").replace("_", " ")
         draft.say(f"The child to look at first is {child}, which is {condition}.")
         steps.append(NextStep("Look at that child.", about("why", child.saga, [child.correlation_id])))
-    listing = command_line("list", *option("--parent", instance.correlation_id))
+    is_shared = len(sagas_of_parents_called(draft.snapshot, instance.correlation_id)) > 1
+    which = option("--where", f"parent_saga:{instance.saga}") if is_shared else []
+    listing = command_line("list", *option("--parent", instance.correlation_id), *which)
     draft.steps += [*steps, NextStep("List its children.", listing)]
 
 

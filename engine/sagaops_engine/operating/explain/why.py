@@ -191,6 +191,8 @@ class _Explainer(Draft):
         else:
             event = f"once {name} is back" if service.is_down else "when its turn comes"
             self.say(f"It goes on by itself {event}, and the wait costs it no attempt.")
+        if row.kind == Kind.COMPENSATION and service.condition in ("down", "paused"):
+            self.offer(f"If {row.name} has been done by hand, record that, or it runs again.", "skip", row)
 
     def _retrying(self, row: Row) -> None:
         self.say(f"It is retrying {self.where}: attempt {row.attempts} of {row.name} raised {last_error(row)}")

@@ -18,8 +18,12 @@ def awaited_states(outline: Outline, state: str | None, event: str) -> str:
     """What an early event waits for, in words."""
     if state is None:
         return f"the start event {outline.start_event}"
+    if outline.again and event == outline.start_event:
+        return "the end of this run"
     if outline.again and state in (*RESERVED_STATES, *outline.end_states):
-        return "the end of this run" if event == outline.start_event else "the next run"
+        return "the next run"
+    if (rule := outline.correlations.get(event)) and rule.alias and (state, event) in outline.step_at:
+        return f"this run to bind its {rule.alias}"
     states = [each for step in outline.steps if step.event == event for each in step.states if each]
     return f"the state {listed(dict.fromkeys(states), 'or')}" if states else "a definition that handles it"
 

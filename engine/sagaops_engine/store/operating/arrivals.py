@@ -103,6 +103,8 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
             return Condition(true())
         case "parent":
             return Condition(children.is_child_of(snapshot, ledger.c.detail, value))
+        case "parent_saga":
+            return children.has_parent_of_saga(snapshot, ledger.c.detail, value)
         case "event":
             return Condition(_has_sibling(_sibling.c.name == value))
         case "payload":

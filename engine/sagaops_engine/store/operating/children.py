@@ -22,6 +22,10 @@ def _parents_called(snapshot: Snapshot, correlation_id: str) -> list[Instance]:
     return [each for each in map(to_instance, snapshot.all(query)) if each.progress.children]
 
 
+def sagas_of_parents_called(snapshot: Snapshot, correlation_id: str) -> list[str]:
+    return sorted(each.saga for each in _parents_called(snapshot, correlation_id))
+
+
 def _names_parent(snapshot: Snapshot, document: ColumnElement[Any], **parts: Any) -> Test:
     """`document` is an instance's progress or the detail of its start. An id that was taken names another parent."""
     return and_(*(snapshot.dialect.json_text(document, ("parent", key)) == value for key, value in parts.items()))
@@ -36,6 +40,10 @@ def is_child_of(snapshot: Snapshot, document: ColumnElement[Any], parent_id: str
     parents = _parents_called(snapshot, parent_id)
     places = ({"correlation_id": parent_id, "saga": each.saga, "run": str(each.progress.run)} for each in parents)
     return or_(false(), *(_names_parent(snapshot, document, **place) for place in places))
+
+
+def has_parent_of_saga(snapshot: Snapshot, document: ColumnElement[Any], saga: str) -> Condition:
+    return Condition(_names_parent(snapshot, document, saga=saga))
 
 
 def with_parent(snapshot: Snapshot, parent_id: str) -> Condition:

@@ -61,6 +61,8 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
             return aliases.instances_with_alias(snapshot, value)
         case "parent":
             return children.with_parent(snapshot, value)
+        case "parent_saga":
+            return children.has_parent_of_saga(snapshot, instances.c.progress, value)
         case "is":
             return _being(snapshot, value)
         case "ordered_by":  # No filter can name it. See `instance_order`.

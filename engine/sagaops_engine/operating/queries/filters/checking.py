@@ -11,6 +11,7 @@ from sagaops_engine.definitions.model import RESERVED_STATES
 from sagaops_engine.errors import InputError, NotFoundError, suggestion
 from sagaops_engine.operating.queries.filters.syntax import Clause, FilterError, Word, require_storable, to_duration
 from sagaops_engine.operating.shared.targets import Subject
+from sagaops_engine.store.operating.children import sagas_of_parents_called
 from sagaops_engine.store.operating.instance_search import stored_states
 from sagaops_engine.store.operating.search_dialects import NUMBER
 from sagaops_engine.store.operating.searching import Term
@@ -27,6 +28,7 @@ FIELDS: Final[dict[Subject, dict[str, str]]] = {
         "id": "the start of its id; id:=X for the whole",
         "alias": "the value of one of its aliases",
         "parent": "the whole id of its parent",
+        "parent_saga": "the saga of its parent",
         "idle": "time since it last did anything",
         "age": "time since it began",
         "entered": "time since it entered its state",
@@ -92,7 +94,7 @@ _AMONG_CARD_NUMBERS = re.compile(r"[2-6][0-9]{12,15}|[46][0-9]{18}")
 
 
 class UnknownNameError(FilterError, NotFoundError):
-    """A filter names a saga or a state that the ledger does not know."""
+    """A filter names a saga or a state that the ledger does not know, or a parent that could be either of two."""
 
 
 def check(snapshot: Snapshot, masker: Masker, subject: Subject, clauses: Sequence[Clause]) -> list[Term]:
@@ -108,8 +110,10 @@ def _term(snapshot: Snapshot, masker: Masker, subject: Subject, clause: Clause, 
         raise clause.field.error(f"There is no field {clause.field.text!r:.60} for {subject}. {hint}")
     _check_comparison(name, clause)
     path = _path(name, clause.field) if name in DOCUMENTS else ()
-    if name in ("saga", "state"):
-        _check_names(snapshot, subject, name, clause, clauses)
+    if name in ("saga", "parent_saga", "state"):
+        _check_names(snapshot, subject, name.removeprefix("parent_"), clause, clauses)
+    if name == "parent" and not any(each.field.text == "parent_saga" for each in clauses):
+        _require_one_parent(snapshot, clause)
     values = tuple(_value(subject, name, clause.comparison, word) for word in clause.values)
     if path and masker.is_on:
         _refuse_probes(masker, clause, path)
@@ -162,6 +166,14 @@ def _check_names(snapshot: Snapshot, subject: Subject, name: str, clause: Clause
     for word in clause.values:
         if word.text not in known and not (name == "state" and _is_former_state(snapshot, word.text)):
             message = f"There is no {name} {word.text!r:.60}. {suggestion(word.text, known)}"
+            raise UnknownNameError(message, word.start, word.end)
+
+
+def _require_one_parent(snapshot: Snapshot, clause: Clause) -> None:
+    """Otherwise an action on one parent's children would reach those of another saga's instance with the same id."""
+    for word in clause.values:
+        if len(sagas := sagas_of_parents_called(snapshot, word.text)) > 1:
+            message = f"{word.text!r:.60} is a parent in {' and in '.join(sagas)}. Add parent_saga:NAME to the filter."
             raise UnknownNameError(message, word.start, word.end)
 
 

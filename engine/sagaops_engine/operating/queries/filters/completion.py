@@ -57,7 +57,7 @@ def _values(snapshot: Snapshot, subject: Subject, head: re.Match[str], earlier: 
     if field in DURATIONS:
         return [sign + each for sign in ([""] if head["comparison"] else "><") for each in _DURATIONS]
     match field:
-        case "saga":
+        case "saga" | "parent_saga":
             values = checking.sagas_for(snapshot, subject)
         case "state":
             values = checking.states_for(snapshot, earlier)

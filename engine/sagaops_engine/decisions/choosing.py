@@ -88,10 +88,12 @@ def _next_row(instance: Instance, definition: Definition, env: Environment, all_
         chosen, fit = _head_if_ready(instance.run_first[0], env), Fit.NOW
     else:
         chosen, fit = _next_event(instance, definition, env)
-    if chosen is None or (not all_seen and chosen in instance.timed_rows):
+    if chosen is None or (not all_seen and (chosen is instance.timer or chosen in instance.scheduled)):
         rest(instance, definition, env)
         return None
-    if missing := _missing(instance, definition, chosen, fit, env):
+    # The usual case needs no further look: an untried event fits now only if this code has a step for it.
+    has_step = fit is Fit.NOW and chosen.kind == Kind.EVENT and not (instance.run_first or chosen.detail.unroutable)
+    if not has_step and (missing := _missing(instance, definition, chosen, fit, env)):
         rest(instance, definition, env, behind=chosen)
         pass_over(instance, chosen, str(missing), env)
         return None
@@ -115,7 +117,8 @@ def _head_if_ready(row: Row, env: Environment) -> Row | None:
 
 def _next_event(instance: Instance, definition: Definition, env: Environment) -> tuple[Row | None, Fit]:
     """The first event that can run, unless it was recorded after the time of a timed row that is due."""
-    expired, its_fit = _first_expired(instance, definition, env)
+    has_timed_rows = instance.timer or instance.scheduled
+    expired, its_fit = _first_expired(instance, definition, env) if has_timed_rows else (None, Fit.NOW)
     position = instance.ruled_out
     while position < len(instance.waiting):
         row = instance.waiting[position]
@@ -159,7 +162,7 @@ def _settle_unaided(instance: Instance, definition: Definition, row: Row, env: E
     """Settles a row that needs no user code, and says whether it did."""
     if row.detail.out_of_tries:
         settle_last_try(instance, definition, row, env)
-    elif row.calls_command:
+    elif row.kind != Kind.EVENT and row.calls_command:
         return _settle_command(instance, definition, row, env)
     elif row.kind == Kind.REQUEST and row.name == RESTART:
         instance.close(row, Status.PROCESSED, env.now)

@@ -24,7 +24,7 @@ class LegCommand(Struct, frozen=True, omit_defaults=True):
     undo: str | None = None
 
 
-class Step(Struct, frozen=True, omit_defaults=True):
+class Step(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """A saga's step, or a process manager's leg."""
 
     name: str

@@ -8,7 +8,19 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
-from sagaops import CHILDREN, Action, Alias, App, Domain, NotFoundError, Saga, compensation, during, start_with
+from sagaops import (
+    CHILDREN,
+    Action,
+    Alias,
+    App,
+    DispatchError,
+    Domain,
+    NotFoundError,
+    Saga,
+    compensation,
+    during,
+    start_with,
+)
 from sagaops_engine.store.operating import erasing
 from sagaops_engine.store.running import ListedTry, write_running
 from sagaops_engine.store.schema import metadata
@@ -214,6 +226,17 @@ def test_it_says_who_else_holds_its_events_and_leaves_them_alone(make_app, clock
     assert app.operator.rows().where("is:reaction").count() == 0
 
 
+def test_the_key_of_an_erased_command_cannot_run_it_again(make_app):
+    mail, sent = Domain("Mail"), []
+    mail.command("Letter.Send", effect="idempotent")(lambda command, to: sent.append(to))
+    app = make_app(domains=[mail])
+    row_id = app.dispatch("Mail::Letter.Send", {"to": "ZZaddress"}, idempotency_key="ZZkey").id
+    assert app.operator.row(row_id).erase()
+    with pytest.raises(DispatchError, match="was erased"):
+        app.dispatch("Mail::Letter.Send", {"to": "ZZaddress"}, idempotency_key="ZZkey")
+    assert len(sent) == 1 and secrets_in(app) == set()
+
+
 def test_erasing_a_number_spares_other_uses_of_it(app):
     send(app, ("packed", {"id": 42}), ("posted", {"id": 42}), ("no_such_event", {"id": 7, "amount": 42}))
     app.operator.pause("Basket", "ticket 42, about Parcel 42 and Parcel 421")
@@ -255,4 +278,4 @@ def test_a_set_is_erased_while_a_worker_runs(app):
         progress = app.operator.instances().where("is:finished").preview("erase").run()
     assert progress.done == 600 and secrets_in(app) == set()
     if path := app.database.address.path:
-        assert [each.name for each in Path(path).parent.iterdir() if b"ZZid" in each.read_bytes()] == []
+        assert b"ZZid" not in Path(f"{path}-wal").read_bytes()

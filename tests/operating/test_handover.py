@@ -4,6 +4,7 @@ import pytest
 
 from sagaops import InputError, NotFoundError, Operator
 from tests.operating.shop import send
+from tests.tui.ledgers import bank_domain
 
 
 def kinds(operator):
@@ -36,6 +37,17 @@ def test_a_mute_covers_a_doubt_and_can_be_ended(app, operator, world):
     assert "is not muted" in operator.mute(group.id, None).reason
     assert operator.mute(group.id, 60) and kinds(operator) == []
     assert operator.mute(group.id, None) and kinds(operator) == before and len(before) == 2
+
+
+def test_a_mute_covers_unwound_defects_however_long_they_wait_for_ack(make_app, clock):
+    app = make_app(domains=[bank_domain(None)], clock=clock)
+    app.publish("Asked", {"reference": "T1", "number": ""})
+    while not app.operator.overview().attention:
+        app.drain()
+        clock.advance(3600)
+    (group,) = app.operator.failures()
+    assert [problem.kind for problem in app.operator.health()] == ["unacknowledged_age"]
+    assert app.operator.mute(group.id, 60) and app.operator.health() == []
 
 
 def test_a_mistaken_mute_or_note_is_refused_and_leaves_no_entry(app, operator):

@@ -10,8 +10,12 @@ from sagaops_engine.values.text import digest
 class Routes:
     """What the stored versions of all definitions hear, as of one `stamp`. Both lists are newest first."""
 
-    def __init__(self, stamp: str, active: Sequence[Outline], retired: Sequence[Outline] = ()) -> None:
+    def __init__(
+        self, stamp: str, active: Sequence[Outline], retired: Sequence[Outline] = (), has_erasures: bool = True
+    ) -> None:
         self.stamp = stamp
+        self.has_erasures = has_erasures
+        """If not, a publisher need not look for the digests of erased ids."""
         self.versions: dict[str, list[Outline]] = {}
         """By name, the versions that are in use. During a rolling deploy there are several."""
         self.consumers: dict[str, dict[str, list[Outline]]] = {}

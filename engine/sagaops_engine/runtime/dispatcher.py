@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions import interventions
+from sagaops_engine.decisions.erasure import erasure_digest
 from sagaops_engine.decisions.outcomes import Declined, Raised
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.definitions.catalog import Catalog
@@ -33,7 +34,7 @@ from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.settings import Settings
-from sagaops_engine.store import cascades, deliveries, loading
+from sagaops_engine.store import cascades, deliveries, erasures, loading
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.dialects import LOCK_TIMEOUT
 from sagaops_engine.store.saving import save
@@ -169,6 +170,8 @@ class _DispatchRun:
         ids = loading.find_ids(database, connection, [(row.saga, row.correlation_id)])
         locked = loading.load(database, connection, ids.values())
         earlier = cascades.send_for_rows(database, connection, row.cascade_id or "")()[:1]
+        if not earlier and erasures.find(database, connection, [erasure_digest(row)]):
+            raise DispatchError(f"The call of {row.name} with this idempotency key was erased, and cannot run again.")
         if not earlier:  # It has just been pruned.
             deliveries.deliver(database, connection, [row], database.given_time())
         elif not documents.same(earlier[0].payload or "{}", row.payload or "{}"):

@@ -44,6 +44,7 @@ class _DeliveryStatements:
         computed = {"recorded_at": now, **_first_status(now)}
         columns, is_kept = (*_COLUMNS, "detail", "erasure"), erasures.is_not_erased_sql(database, "{erasure}")
         self.insert = Insert(database, ledger, columns, len(_KEY) + 1, computed, f"{routes_are_current} AND {is_kept}")
+        self.insert_plainly = Insert(database, ledger, columns[:-1], len(_KEY) + 1, computed, routes_are_current)
         self.insert_in_place = Insert(
             database, ledger, (*columns, "id", "recorded_at"), len(_KEY) + 1, _first_status("{recorded_at}"), is_kept
         )
@@ -86,6 +87,18 @@ def insert(
     ids = database.cached(_DeliveryStatements).insert(
         connection, [_values(row) for row in rows], now, wake, stamp=stamp
     )
+    return [row for row, new_id in zip(rows, ids, strict=True) if new_id is None]
+
+
+def insert_plainly(
+    database: Database, connection: Connection, rows: Sequence[Row], now: Micros | None, stamp: str | None
+) -> list[Row]:
+    """As `insert`, but it looks for no digests. It is for a `stamp` under which nothing has been erased."""
+    values, wake = (
+        [(*_plain_values(row), detail_text(row)) for row in rows],
+        database.dialect.is_time_to_wake(connection),
+    )
+    ids = database.cached(_DeliveryStatements).insert_plainly(connection, values, now, wake, stamp=stamp)
     return [row for row, new_id in zip(rows, ids, strict=True) if new_id is None]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection
 
+from sagaops_engine.store import versions
 from sagaops_engine.store.batches import Lookup, batch_of, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import erasures
@@ -33,8 +34,9 @@ def find(database: Database, connection: Connection, digests: Iterable[str | Non
 
 
 def add(database: Database, connection: Connection, digests: Iterable[str], now: Micros) -> None:
-    rows = to_json([(each,) for each in sorted(digests)])
-    database.cached(_ErasureStatements).add(connection, {"rows": rows, "now": now})
+    if rows := [(each,) for each in sorted(digests)]:
+        versions.outdate_routes(database, connection)  # Publishers look for digests only once they know of any.
+        database.cached(_ErasureStatements).add(connection, {"rows": to_json(rows), "now": now})
 
 
 def remove(database: Database, connection: Connection, digests: Iterable[str]) -> None:

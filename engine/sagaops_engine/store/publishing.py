@@ -46,7 +46,8 @@ def publish(
         if routes.changed_repeats:
             outcomes |= deliveries.hold_back_lookalikes(database, connection, rows, routes.changed_repeats, now)
             rows = [row for row in rows if row not in outcomes]
-        left_out = deliveries.insert(database, connection, rows, now, routes.stamp)
+        insert = deliveries.insert if routes.has_erasures else deliveries.insert_plainly
+        left_out = insert(database, connection, rows, now, routes.stamp)
         if len(left_out) == len(rows) and (stamp := versions.read_stamp(database, connection)) != routes.stamp:
             routes = versions.known_routes(database, connection, stamp)
             routed[start:] = [rows_for(routes, each) for each in publications[start:]]

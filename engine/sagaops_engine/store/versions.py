@@ -16,7 +16,7 @@ from sagaops_engine.decisions.versions import Version, events_with_other_states,
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store import registry, services
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.schema import definitions, ledger, routing
+from sagaops_engine.store.schema import definitions, erasures, ledger, routing
 from sagaops_engine.store.statement import Statement
 from sagaops_engine.values.times import Micros, to_micros
 
@@ -50,7 +50,8 @@ def known_routes(database: Database, connection: Connection, stamp: str | None =
         stored = connection.execute(newest_first).all()
         active = [parse_outline(text) for text, retired_at in stored if retired_at is None]
         retired = [parse_outline(text) for text, retired_at in stored if retired_at is not None]
-        routes = cache.routes = Routes(stamp, active, retired)
+        has_erasures = connection.execute(select(erasures.c.digest).limit(1)).first() is not None
+        routes = cache.routes = Routes(stamp, active, retired, has_erasures)
     return routes
 
 
@@ -146,6 +147,12 @@ def retire(database: Database, connection: Connection, name: str, now: Micros) -
     _take_turn(database, connection)
     in_use = (definitions.c.name == name, definitions.c.retired_at.is_(None))
     connection.execute(update(definitions).where(*in_use).values(retired_at=now))
+    _renew_stamp(connection)
+
+
+def outdate_routes(database: Database, connection: Connection) -> None:
+    """Has every process read its routes again before it stores another event."""
+    _take_turn(database, connection)
     _renew_stamp(connection)
 
 

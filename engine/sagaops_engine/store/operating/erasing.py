@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import delete, func, select, tuple_, update
 
 from sagaops_engine.decisions.erasure import (
     ERASED,
@@ -14,6 +13,7 @@ from sagaops_engine.decisions.erasure import (
     id_digest,
     without_words,
 )
+from sagaops_engine.decisions.rows import Row
 from sagaops_engine.definitions.model import WORKFLOW_KINDS
 from sagaops_engine.store import erasures, tallies
 from sagaops_engine.store.batches import Delete, Lookup, Update, to_json
@@ -29,6 +29,7 @@ from sagaops_engine.values import documents
 _KEY = ("saga", "correlation_id")
 _SHORTEST_VALUE = 6
 """A shorter value in a context or payload is more likely an ordinary word than something about a person."""
+_IS_UNBOUND = func.coalesce(aliases.c.correlation_id, "") == ""
 
 
 class _ErasingStatements:
@@ -58,13 +59,10 @@ def erase(snapshot: Snapshot, going: Sequence[Traces]) -> None:
     statements.delete_children(connection, {"rows": to_json([(each.id,) for each in stored])})
     statements.delete_aliases(connection, {"rows": to_json([each.key for each in going])})
     for value in {value for each in going for _, value in each.aliases}:  # A record that only served as a lock.
-        connection.execute(delete(aliases).where(aliases.c.value == value, _is_unbound))
+        connection.execute(delete(aliases).where(aliases.c.value == value, _IS_UNBOUND))
     counted = (each for each in stored if each.state and each.pruned_at is None and each.kind in WORKFLOW_KINDS)
     departures = Counter((tallies.MOVES, each.saga, tallies.move_label(each.state, None, "")) for each in counted)
     tallies.add(database, connection, departures, shard=0)
-
-
-_is_unbound = func.coalesce(aliases.c.correlation_id, "") == ""
 
 
 def _digests(traces: Traces) -> Iterator[str]:
@@ -77,17 +75,17 @@ def _clean_relatives(snapshot: Snapshot, going: Sequence[Traces]) -> None:
     statements, connection = snapshot.database.cached(_ErasingStatements), snapshot.connection
     erased = {each.key for each in going}
     staying = {key: other for each in going for key, other in each.relatives.items() if other and key not in erased}
-    rows: dict[tuple[str, str], list[Any]] = {key: [] for key in staying}
+    rows: dict[tuple[str, str], list[Row]] = {key: [] for key in staying}
     for row in rows_of(snapshot, list(staying)):
         rows[row.saga, row.correlation_id].append(row)
     for key, relative in staying.items():
         its = {each.key for each in going if key in each.relatives}
         changed = forget_relatives(relative, rows[key], its)
         statements.update_rows(connection, [(row.id, row.error, detail_text(row)) for row in changed])
-        for saga, correlation_id in its if relative.progress.children or relative.progress.run else ():
-            is_it = (children.c.saga == saga, children.c.correlation_id == correlation_id)
-            record = update(children).where(children.c.parent_id == relative.id, *is_it)
-            connection.execute(record.values(correlation_id=ERASED))
+        if relative.progress.children or relative.progress.run:
+            are_erased = tuple_(children.c.saga, children.c.correlation_id).in_(its)
+            records = update(children).where(children.c.parent_id == relative.id, are_erased)
+            connection.execute(records.values(correlation_id=ERASED))
     changes = [(each.id, each.reason, to_json(each.progress)) for each in staying.values()]
     statements.update_instances(connection, changes)
 

@@ -325,3 +325,17 @@ def test_the_parent_filter_refuses_an_id_that_two_parents_have_until_it_is_given
         assert ids(app.operator.instances().where("parent:a parent_saga:Crate")) == ["of the crate"]
         app.drain()
     assert "sagaops list --parent a --where parent_saga:Crate" in commands(app.operator.find("a", "Crate"))
+
+
+@pytest.mark.parametrize("erased", ["before the start", "before the rollback"])
+def test_a_rollback_does_not_wait_for_a_child_whose_id_was_taken_and_erased(app, operator, send, erased):
+    send("filled", "first", lines=["picked"])
+    if erased == "before the start":
+        assert operator.find("picked").erase()
+    send("filled", "second", lines=["picked", "x"])
+    if erased == "before the rollback":
+        assert operator.find("picked").erase()
+    assert operator.find("second").cancel()
+    app.drain()
+    assert [operator.find(id).state for id in ("second", "x")] == ["cancelled", "compensated"]
+    assert operator.find("first").count_children().counts == {"erased": 1}

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions.children import Notice, is_same_place, notice_to_parent, undo_request
+from sagaops_engine.decisions.erasure import ERASED, erasure_digest
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Parent, Row
-from sagaops_engine.store import deliveries
+from sagaops_engine.store import deliveries, erasures
 from sagaops_engine.store.batches import Lookup, Query, batch_of, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.records import INSTANCE_COLUMNS, to_instance
@@ -43,7 +44,16 @@ def start(database: Database, connection: Connection, parent: Instance, now: Mic
 
 
 def undo_requests(database: Database, connection: Connection, parent: Instance, positions: range) -> list[Row]:
-    return [undo_request(parent, *child) for child in places(database, connection, parent, positions)]
+    """The ledger takes no row for an erased id, so the parent gets the answer in place of that request."""
+    requests = [undo_request(parent, *child) for child in places(database, connection, parent, positions)]
+    digests = {row: erasure_digest(row) for row in requests}
+    erased = erasures.find(database, connection, digests.values())
+    return [_answer_to(row) if digests[row] in erased else row for row in requests]
+
+
+def _answer_to(request: Row) -> Row:
+    assert request.detail.parent
+    return notice_to_parent(request.detail.parent, Notice.UNDONE, request.saga, ERASED)
 
 
 def places(

@@ -10,7 +10,7 @@ from sagaops_engine.store.operating import children
 from sagaops_engine.store.operating.snapshot import Snapshot
 
 _UNFINISHED = ("suspended", "retrying", "stalled", "rolling_back", "unstarted", "active")
-_CONDITIONS = (*_UNFINISHED, "finished", "rolled_back", "id_taken", "pruned")
+_CONDITIONS = (*_UNFINISHED, "finished", "rolled_back", "id_taken", "pruned", "erased")
 """The worst first."""
 
 

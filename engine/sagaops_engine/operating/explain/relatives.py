@@ -1,5 +1,6 @@
 """Sentences that lead from a parent to its children, and back."""
 
+from sagaops_engine.decisions.erasure import ERASED
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.operating.explain.advice import NextStep
 from sagaops_engine.operating.explain.draft import Draft
@@ -43,4 +44,5 @@ def tell_of_parent(draft: Draft) -> None:
     elif place and instance.finished_at is None:
         fate = "so does its parent, unless that has finished" if place.required else "its parent goes on"
         draft.say(f"If it rolls back, {fate}.")
-    draft.steps.append(NextStep("Look at its parent.", about("why", parent.saga, [parent.correlation_id])))
+    if parent.correlation_id != ERASED:
+        draft.steps.append(NextStep("Look at its parent.", about("why", parent.saga, [parent.correlation_id])))

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Text, and_, case, cast, false, func, or_, select
 
+from sagaops_engine.decisions.erasure import ERASED
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING
 from sagaops_engine.store.operating.planning import unindexed
@@ -71,7 +72,8 @@ def count_by_condition(snapshot: Snapshot, parent: Instance, positions: range) -
         else_="active",
     )
     of_child = select(condition).where(*_IS_THE_CHILD).correlate(children).scalar_subquery()
-    each = select(func.coalesce(of_child, "unstarted").label("condition"), children.c.position)
+    without_record = case((children.c.correlation_id == ERASED, "erased"), else_="unstarted")
+    each = select(func.coalesce(of_child, without_record).label("condition"), children.c.position)
     among = each.where(_places_of(parent), children.c.position.between(positions.start, positions.stop - 1))
     # The limit keeps planners from copying the lookup into the grouping, and so running it twice.
     found = among.limit(len(positions)).subquery()

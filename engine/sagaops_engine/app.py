@@ -17,7 +17,7 @@ from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.queries.records import SagaInstance
 from sagaops_engine.operating.queries.sets import InstanceSet
 from sagaops_engine.operating.queries.waiting import DEFAULT_TIMEOUT, Until, Waiters
-from sagaops_engine.operating.shared.wording import counted, span
+from sagaops_engine.operating.shared.wording import span
 from sagaops_engine.runtime import leases
 from sagaops_engine.runtime.dispatcher import DispatchResult, dispatch
 from sagaops_engine.runtime.log_masking import log_masking
@@ -36,6 +36,7 @@ from sagaops_engine.store import retention, versions
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.publishing import Receipt
+from sagaops_engine.values.text import counted
 from sagaops_engine.values.times import Duration, to_micros, to_seconds
 
 if TYPE_CHECKING:

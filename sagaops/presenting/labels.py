@@ -44,7 +44,3 @@ def shown_id(correlation_id: str) -> str:
     """In quotes if it has spaces at either end, which a table would hide."""
     text = visible(correlation_id)
     return text if text == text.strip() else f'"{text}"'
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from sagaops.presenting.labels import counted, shown_id
+from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import relative, stamp
+from sagaops_engine.values.text import counted
 
 if TYPE_CHECKING:
     from sagaops_engine.operating import LedgerRow, SagaInstance

@@ -28,9 +28,9 @@ from sagaops_engine.operating.actions.withdraw import Withdrawal, targets_of
 from sagaops_engine.operating.queries.causes import CauseTree, cause_tree
 from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, to_ledger_row
 from sagaops_engine.operating.queries.sets import InstanceSet, RowSet
+from sagaops_engine.operating.shared.blockers import obstacle
 from sagaops_engine.operating.shared.lookup import Found, find_many, find_rows, not_found
 from sagaops_engine.operating.shared.paging import Page, Window
-from sagaops_engine.operating.shared.prospects import obstacle
 from sagaops_engine.operating.shared.session import AmbiguousError, OperatorSession, is_id, known_name
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.status.charts import GraphCounts, Series, graph_counts, series

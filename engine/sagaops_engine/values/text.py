@@ -49,3 +49,7 @@ def storable(text: str, limit: int = 2000) -> str:
 
 def digest(*parts: str, length: int = 32) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:length]
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

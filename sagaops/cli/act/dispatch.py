@@ -15,9 +15,9 @@ from sagaops.cli.look.causes import show_causes
 from sagaops.cli.output.records import record_of
 from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.session import Session
-from sagaops.presenting.labels import counted
 from sagaops_engine.errors import LedgerError, Refused, SagaopsError
 from sagaops_engine.values import documents
+from sagaops_engine.values.text import counted
 
 if TYPE_CHECKING:
     from sagaops_engine.operating import LedgerRow

@@ -18,9 +18,10 @@ from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.streams import toned
 from sagaops.cli.output.tables import OutputColumn
 from sagaops.cli.session import Session
-from sagaops.presenting.labels import counted, label, shown_id
+from sagaops.presenting.labels import label, shown_id
 from sagaops_engine import operating
 from sagaops_engine.errors import LedgerError, suggestion
+from sagaops_engine.values.text import counted
 
 if TYPE_CHECKING:
     from sagaops_engine.app import App

@@ -7,7 +7,8 @@ from sagaops.cli.act.targets import Targets
 from sagaops.cli.output.records import record_of
 from sagaops.cli.output.streams import Stream, StyledPart
 from sagaops.cli.session import Session
-from sagaops.presenting.labels import counted, shown_id
+from sagaops.presenting.labels import shown_id
+from sagaops_engine.values.text import counted
 
 if TYPE_CHECKING:
     from sagaops_engine.operating import Preview, Progress, Target

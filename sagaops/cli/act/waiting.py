@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from sagaops.cli.output.progress import progress_bar
 from sagaops.cli.session import Session
-from sagaops.presenting.labels import counted
 from sagaops_engine import operating
+from sagaops_engine.values.text import counted
 
 if TYPE_CHECKING:
     from sagaops_engine.operating import RowSet

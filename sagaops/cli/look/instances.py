@@ -13,11 +13,12 @@ from sagaops.cli.output.records import record_of
 from sagaops.cli.output.streams import Stream, toned
 from sagaops.cli.selection import CountOption, IdArgument, InstanceFilter, LimitOption, SagaOption
 from sagaops.cli.session import Session
-from sagaops.presenting.labels import counted, label, shown_id
+from sagaops.presenting.labels import label, shown_id
 from sagaops.presenting.outlook import condition_for_people, listed_aliases
 from sagaops.presenting.passwords import without_passwords
 from sagaops.presenting.timelines import folded
 from sagaops.presenting.times import dated
+from sagaops_engine.values.text import counted
 
 if TYPE_CHECKING:
     from sagaops_engine.operating import InstanceSet, LedgerRow, Moment, SagaInstance

@@ -11,9 +11,9 @@ from sagaops.cli.output.streams import Stream, toned
 from sagaops.cli.output.tables import OutputColumn, write_table
 from sagaops.cli.selection import SagaOption, which
 from sagaops.cli.session import Session
-from sagaops.presenting.labels import counted
 from sagaops.presenting.times import step_time
 from sagaops.presenting.trends import trend_line
+from sagaops_engine.values.text import counted
 
 if TYPE_CHECKING:
     from sagaops_engine.operating import FailureHistory, RollbackReason, StepTime

@@ -11,9 +11,10 @@ from sagaops.cli.output.services import service_line, service_record
 from sagaops.cli.output.streams import Stream, StyledPart
 from sagaops.cli.output.tables import OutputColumn, OutputTable, write_table
 from sagaops.cli.session import Session
-from sagaops.presenting.labels import counted, label
+from sagaops.presenting.labels import label
 from sagaops.presenting.times import age, brief
 from sagaops_engine import operating
+from sagaops_engine.values.text import counted
 
 if TYPE_CHECKING:
     from sagaops_engine.operating import Overview, SagaStatus

@@ -9,7 +9,7 @@ from sagaops.cli.exits import Code
 from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.streams import Stream, toned
 from sagaops.cli.session import Session
-from sagaops.presenting.labels import counted
+from sagaops_engine.values.text import counted
 
 if TYPE_CHECKING:
     from sagaops_engine.checking.findings import Finding

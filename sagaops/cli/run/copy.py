@@ -11,7 +11,7 @@ from sagaops.cli.interrupts import stopping_on_interrupt
 from sagaops.cli.output.progress import progress_bar
 from sagaops.cli.output.records import record_of
 from sagaops.cli.session import Session
-from sagaops.presenting.labels import counted
+from sagaops_engine.values.text import counted
 
 
 def copy_command(

@@ -8,8 +8,8 @@ from sagaops.cli import inputs
 from sagaops.cli.act import consent
 from sagaops.cli.exits import Code, UsageError
 from sagaops.cli.session import Session
-from sagaops.presenting.labels import counted
 from sagaops.presenting.times import brief
+from sagaops_engine.values.text import counted
 
 if TYPE_CHECKING:
     from sagaops_engine.app import App

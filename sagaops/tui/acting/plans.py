@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from sagaops.presenting.labels import counted, shown_id
+from sagaops.presenting.labels import shown_id
 from sagaops.tui.acting.selection import Selection
 from sagaops.tui.pages.layout import hanging
 from sagaops.tui.styled_text import MUTED, cut_inside, one_line, prose, words
@@ -22,6 +22,7 @@ from sagaops_engine.operating import (
     command_for,
     option,
 )
+from sagaops_engine.values.text import counted
 
 _NAMED = 12
 

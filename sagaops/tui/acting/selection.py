@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from sagaops.display import visible
-from sagaops.presenting.labels import counted, shown_id
+from sagaops.presenting.labels import shown_id
 from sagaops.tui.places import STALLED_SCOPES, Place
 from sagaops.tui.styled_text import cut_inside, short_name
 from sagaops_engine.operating import FailureGroup, LazySet, LedgerRow, Operator, SagaInstance, Target
+from sagaops_engine.values.text import counted
 
 
 class Selection(NamedTuple):

@@ -9,11 +9,12 @@ from textual.content import Content
 from textual.widget import Widget
 
 from sagaops.display import visible
-from sagaops.presenting.labels import counted, label
+from sagaops.presenting.labels import label
 from sagaops.presenting.times import brief
 from sagaops.tui.background import BackgroundRunner
 from sagaops.tui.pages.attention import TROUBLES
 from sagaops_engine.operating import Operator, Overview, Thresholds, rollback_waves
+from sagaops_engine.values.text import counted
 
 _STALE_SECONDS = 10
 _SHORTEST_ADDRESS = 16

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.rule import Rule
 from rich.text import Text
 
-from sagaops.presenting.labels import counted, label
+from sagaops.presenting.labels import label
 from sagaops.presenting.times import age, relative
 from sagaops.presenting.trends import trend_line
 from sagaops.tui.pages.failure import worst_of
@@ -14,6 +14,7 @@ from sagaops.tui.pages.layout import WrappedRow
 from sagaops.tui.places import Place, instances_of, rows_of
 from sagaops.tui.styled_text import LINE, MUTED, TONES, link, one_line, prose, short_name, tally, words
 from sagaops_engine.operating import FailureGroup, Overview, Thresholds, problems, rollback_waves
+from sagaops_engine.values.text import counted
 
 TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying")
 UNGROUPED = Place("failures", scope="unread")

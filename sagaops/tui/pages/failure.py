@@ -6,7 +6,6 @@ from datetime import datetime
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative
 from sagaops.presenting.trends import trend_line
 from sagaops.tui.acting.verbs import VERBS, verbs_for_group
@@ -17,6 +16,7 @@ from sagaops.tui.places import Place, instances_of, rows_of
 from sagaops.tui.styled_text import badge, dotted, instance_link, one_line, prose, row_link, tally, words
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.operating import FailureGroup, LedgerRow, Operator
+from sagaops_engine.values.text import counted
 
 _MOST_MEMBERS = 30
 _STATUSES = ("in_doubt", "failed", "retrying", "unwound")

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 from textual.geometry import Size
 
-from sagaops.presenting.labels import counted, shown_id
+from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age, brief, relative
 from sagaops.tui.pages.attention import needs_attention, service_lines
 from sagaops.tui.pages.charts import Sparkline
@@ -31,6 +31,7 @@ from sagaops_engine.operating import (
     Thresholds,
     rollback_waves,
 )
+from sagaops_engine.values.text import counted
 
 _MINUTES, _RECENT, _LATEST = 60, 6, 30
 _FRAME, _CARD_WIDTH = 4, 48

@@ -8,13 +8,14 @@ from rich.rule import Rule
 from rich.text import Text
 from textual.geometry import Size
 
-from sagaops.presenting.labels import counted, label
+from sagaops.presenting.labels import label
 from sagaops.presenting.times import step_time
 from sagaops.presenting.trends import trend_line
 from sagaops.tui.pages.layout import and_more, grid
 from sagaops.tui.places import Place, rolled_back_for
 from sagaops.tui.styled_text import LINE, MUTED, TONES, badge, dotted, link, one_line, prose, short_name, tally, words
 from sagaops_engine.operating import FailureHistory, OperationRecord, Report, RollbackReason, StepTime
+from sagaops_engine.values.text import counted
 
 _MOST_OPERATIONS = 10
 

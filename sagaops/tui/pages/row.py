@@ -8,7 +8,6 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from sagaops.presenting.conflicts import difference_lines
-from sagaops.presenting.labels import counted
 from sagaops.presenting.outlook import row_outlook, status_for_people
 from sagaops.presenting.times import relative, stamp
 from sagaops.tui.pages.instance import traceback_of
@@ -31,6 +30,7 @@ from sagaops.tui.styled_text import (
 )
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.operating import ATTENTION_REASONS, CauseTree, Conflict, LedgerRow, Operator, conflict_of
+from sagaops_engine.values.text import counted
 
 _MOST_CAUSES = 200
 _MEANINGS = {

@@ -6,7 +6,6 @@ from datetime import datetime
 from msgspec.structs import replace
 from textual.content import Content
 
-from sagaops.presenting.labels import counted
 from sagaops.presenting.times import relative
 from sagaops.presenting.trends import trend_line
 from sagaops.tui import keys
@@ -24,6 +23,7 @@ from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating import FailureGroup, Operator, Page
+from sagaops_engine.values.text import counted
 
 
 class Groups(ItemSource[FailureGroup]):

@@ -13,8 +13,8 @@ from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions.audit import Outcome, outcomes
 from sagaops_engine.operating.actions.base import ActionResult
 from sagaops_engine.operating.actions.performing import Operation, perform
+from sagaops_engine.operating.shared.blockers import obstacle
 from sagaops_engine.operating.shared.paging import require_count
-from sagaops_engine.operating.shared.prospects import obstacle
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import span

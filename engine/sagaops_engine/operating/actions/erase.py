@@ -9,13 +9,13 @@ from sagaops_engine.definitions.model import WORKFLOW_KINDS
 from sagaops_engine.operating.actions.base import AuditEntry, TargetAction, Verdict
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
-from sagaops_engine.operating.shared.wording import counted
 from sagaops_engine.store import erasures
 from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating import erasing, traces, writing
 from sagaops_engine.store.operating.audit_trail import OutcomeRule
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.operating.traces import Traces
+from sagaops_engine.values.text import counted
 
 _EFFECT = "Its id, aliases, payloads, context and error texts leave the ledger, and events for it are refused for good."
 _MOST_HOLDERS = 20

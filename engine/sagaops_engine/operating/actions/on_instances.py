@@ -8,7 +8,7 @@ from typing import ClassVar
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Row, Status
 from sagaops_engine.operating.actions.base import Forecast, NotApplicable, TargetAction, Verdict
-from sagaops_engine.operating.shared.prospects import obstacle
+from sagaops_engine.operating.shared.blockers import obstacle
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.store import loading

@@ -9,12 +9,13 @@ from sagaops_engine.decisions.service_rows import pause_name
 from sagaops_engine.decisions.timers import move_deadline, wait_to_make_up
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.operating.actions.base import Forecast, SagaAction
-from sagaops_engine.operating.shared.wording import counted, span
+from sagaops_engine.operating.shared.wording import span
 from sagaops_engine.store import loading
 from sagaops_engine.store.operating import services, timers, writing
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.saving import save
 from sagaops_engine.values.masking import Masker
+from sagaops_engine.values.text import counted
 from sagaops_engine.values.times import Micros
 
 _SHIFTED_AT_ONCE = 1000

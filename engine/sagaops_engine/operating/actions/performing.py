@@ -8,7 +8,7 @@ from sagaops_engine.definitions.service import Service
 from sagaops_engine.errors import InputError, LedgerLockedError, NotFoundError
 from sagaops_engine.operating.actions.base import ActionResult, TargetAction, Verdict
 from sagaops_engine.operating.actions.registry import Action
-from sagaops_engine.operating.shared.prospects import lack_of_workers
+from sagaops_engine.operating.shared.blockers import lack_of_workers
 from sagaops_engine.operating.shared.session import OperatorSession, known_name, name_of
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.store.operating import failure_groups, handover, writing

@@ -18,8 +18,8 @@ from sagaops_engine.operating.shared.command_lines import CommandLine, option
 from sagaops_engine.operating.shared.paging import require_count
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target, TargetSet
-from sagaops_engine.operating.shared.wording import counted
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.text import counted
 
 PreviewInput: TypeAlias = TargetSet | Iterable[Actable | Target]
 

@@ -11,8 +11,8 @@ from sagaops_engine.decisions.recipients import published
 from sagaops_engine.decisions.routing import rows_for
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import InputError, suggestion
+from sagaops_engine.operating.shared.blockers import obstacle
 from sagaops_engine.operating.shared.command_lines import CommandLine, command_line, option
-from sagaops_engine.operating.shared.prospects import obstacle
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.store import publishing, versions
 from sagaops_engine.store.operating import stored_rows, writing

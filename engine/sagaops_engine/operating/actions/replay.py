@@ -14,7 +14,7 @@ from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions.base import Forecast, NotApplicable, Verdict
 from sagaops_engine.operating.actions.on_instances import RowAction
-from sagaops_engine.operating.shared.prospects import obstacle
+from sagaops_engine.operating.shared.blockers import obstacle
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import listed

@@ -12,8 +12,8 @@ from sagaops_engine.decisions.service_rows import awaited_service
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions.base import Forecast, NotApplicable, Verdict
 from sagaops_engine.operating.actions.on_instances import RowAction, require_no_forced_work
+from sagaops_engine.operating.shared.blockers import awaited_states
 from sagaops_engine.operating.shared.command_lines import option
-from sagaops_engine.operating.shared.prospects import awaited_states
 from sagaops_engine.operating.shared.session import is_id
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import listed

@@ -1,12 +1,12 @@
 """`retire`: ends the routing of events to a saga, process manager or policy that is gone for good."""
 
 from sagaops_engine.operating.actions.base import Forecast, SagaAction
-from sagaops_engine.operating.shared.wording import counted
 from sagaops_engine.store import versions
 from sagaops_engine.store.operating import writing
 from sagaops_engine.store.operating.instance_search import search_instances
 from sagaops_engine.store.operating.searching import Term
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values.text import counted
 
 
 class Retire(SagaAction):

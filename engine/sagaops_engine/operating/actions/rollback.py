@@ -13,7 +13,7 @@ from sagaops_engine.operating.actions.on_instances import (
     require_unchanged,
     require_unfinished,
 )
-from sagaops_engine.operating.shared.prospects import lost_undo, owed_names
+from sagaops_engine.operating.shared.blockers import lost_undo, owed_names
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import listed
 from sagaops_engine.store.operating.audit_trail import Ending, OutcomeRule

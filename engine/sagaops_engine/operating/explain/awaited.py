@@ -8,7 +8,7 @@ from sagaops_engine.decisions.rows import Discard, Kind, Row
 from sagaops_engine.definitions.model import CHILDREN
 from sagaops_engine.operating.explain.advice import publish_step
 from sagaops_engine.operating.explain.draft import MOST_ROWS, Draft
-from sagaops_engine.operating.shared.prospects import awaited_by
+from sagaops_engine.operating.shared.blockers import awaited_by
 from sagaops_engine.operating.shared.row_text import counted_children
 from sagaops_engine.operating.shared.wording import listed
 from sagaops_engine.store.operating import aliases

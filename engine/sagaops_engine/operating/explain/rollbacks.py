@@ -9,7 +9,7 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Attention, Discard, Kind, Row, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
 from sagaops_engine.operating.actions.rollback import rollback_warnings
-from sagaops_engine.operating.shared.prospects import owed_names
+from sagaops_engine.operating.shared.blockers import owed_names
 from sagaops_engine.operating.shared.row_text import last_error, name_in_words
 from sagaops_engine.store import loading
 from sagaops_engine.store.operating.children import can_be_undone_by_parent

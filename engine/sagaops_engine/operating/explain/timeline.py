@@ -12,8 +12,8 @@ from sagaops_engine.decisions.rows import Discard, Kind, Row, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, RESERVED_STATES, DefinitionKind
 from sagaops_engine.operating.actions.registry import recorded_as
 from sagaops_engine.operating.explain.rollbacks import run_starts, was_abandoned
+from sagaops_engine.operating.shared.blockers import awaited_by
 from sagaops_engine.operating.shared.context_changes import context_changes
-from sagaops_engine.operating.shared.prospects import awaited_by
 from sagaops_engine.operating.shared.row_text import (
     name_in_words,
     notice_text,

@@ -21,17 +21,18 @@ from sagaops_engine.operating.explain.draft import MOST_ROWS, Draft
 from sagaops_engine.operating.explain.families import count_children
 from sagaops_engine.operating.explain.relatives import tell_of_children, tell_of_parent, tell_of_taken_id
 from sagaops_engine.operating.explain.rollbacks import Undo, latest_undos, rollback_of
+from sagaops_engine.operating.shared.blockers import awaited_by, awaited_states, obstacle, stranded_because
 from sagaops_engine.operating.shared.command_lines import about, command_line
 from sagaops_engine.operating.shared.lookup import NearMiss, near_misses
-from sagaops_engine.operating.shared.prospects import awaited_by, awaited_states, obstacle, stranded_because
 from sagaops_engine.operating.shared.row_text import last_error, name_in_words, notice_text
 from sagaops_engine.operating.shared.services import service_status
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
-from sagaops_engine.operating.shared.wording import counted, listed, span
+from sagaops_engine.operating.shared.wording import listed, span
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import documents
+from sagaops_engine.values.text import counted
 from sagaops_engine.values.times import Micros, to_datetime
 
 _PROGRESS = {"done": "done", "skipped": "done by hand", "in_doubt": "in doubt", "owed": "still owed"}

@@ -15,9 +15,9 @@ from sagaops_engine.operating.explain.families import ChildCounts, Relative, cou
 from sagaops_engine.operating.explain.rollbacks import Rollback, rollback_of
 from sagaops_engine.operating.explain.timeline import Moment, Move, path, timeline
 from sagaops_engine.operating.explain.why import explain
+from sagaops_engine.operating.shared.blockers import awaited_by, stranded_because
 from sagaops_engine.operating.shared.notes import Note, notes_on_instance
 from sagaops_engine.operating.shared.paging import require_count
-from sagaops_engine.operating.shared.prospects import awaited_by, stranded_because
 from sagaops_engine.operating.shared.row_text import last_error, notice_text, row_title, shown_status, when
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target

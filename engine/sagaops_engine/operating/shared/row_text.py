@@ -5,9 +5,9 @@ from datetime import datetime
 from sagaops_engine.decisions.children import Notice, positions_of
 from sagaops_engine.decisions.rows import Call, Kind, Row, Status
 from sagaops_engine.definitions.model import CHILDREN
-from sagaops_engine.operating.shared.wording import counted
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.row_search import STALLED
+from sagaops_engine.values.text import counted
 from sagaops_engine.values.times import Micros, to_datetime
 
 _NOTICES = {

@@ -12,10 +12,6 @@ def listed(words: Iterable[str], last: str = "and") -> str:
     return f"{', '.join(others)} {last} {final}" if others else final
 
 
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
 def span(duration: Micros) -> str:
     """Its largest unit, and the next one if that is not zero."""
     seconds = abs(duration) // SECOND

@@ -6,9 +6,10 @@ from msgspec import Struct
 
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.shared.command_lines import CommandLine, command_line
-from sagaops_engine.operating.shared.wording import counted, span
+from sagaops_engine.operating.shared.wording import span
 from sagaops_engine.operating.status.overview import Overview, RunningTry, SagaStatus
 from sagaops_engine.operating.status.rollback_reasons import WAVE_MINUTES
+from sagaops_engine.values.text import counted
 from sagaops_engine.values.times import to_micros
 
 

@@ -11,9 +11,9 @@ from sagaops_engine.decisions.instances import Trouble
 from sagaops_engine.decisions.rows import Attention, Discard
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
+from sagaops_engine.operating.shared.blockers import lack_of_workers, obstacle
 from sagaops_engine.operating.shared.notes import Mute, current_mutes
 from sagaops_engine.operating.shared.paging import Count
-from sagaops_engine.operating.shared.prospects import lack_of_workers, obstacle
 from sagaops_engine.operating.shared.row_text import when
 from sagaops_engine.operating.shared.services import WAITING_CAP, ServiceStatus, service_status
 from sagaops_engine.operating.status.charts import by_state

@@ -1,4 +1,4 @@
-"""What lies ahead of an instance, as far as its stored outline and the live workers tell."""
+"""What an instance or a row waits for, what holds it up and what it owes, going by its outline and the workers."""
 
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.missing import Missing, missing_undo, missing_way_on

@@ -181,3 +181,33 @@ def test_a_run_that_binds_an_earlier_runs_alias_takes_over_its_events_however_ma
     meters.app.drain()
     meters.wait(3600)
     assert meters.find().context["readings"] == 40
+
+
+def test_an_event_that_comes_while_a_new_run_binds_its_alias_again_is_that_runs(drive, script):
+    class Payment(payment_saga(script)):
+        @start_with("requested", again=True)
+        def request(self, payload):
+            self.context["intent"] = "pi_a"
+
+    payments = drive(Payment)
+    payments.send("requested", event_id=1)
+    payments.wait(100)
+    webhook = ("succeeded", {"data": {"id": "pi_a"}}, "paid")
+    script.on("create_intent", lambda saga: ThreadPoolExecutor(1).submit(payments.app.publish_many, [webhook]).result())
+    payments.send("requested", event_id=2)
+    assert payments.state() == "paid"
+
+
+def test_stalled_events_can_be_offered_again_while_a_new_runs_start_is_failing(drive, script):
+    class Payment(payment_saga(script)):
+        @start_with("requested", again=True)
+        def request(self, payload):
+            self.context["intent"] = payload["intent"]
+
+    payments = drive(Payment)
+    payments.send("requested", event_id=1, intent="pi_a")
+    payments.wait(100)
+    payments.send("requested", event_id=2)
+    payments.send("noted", event_id=3, note={"about": "a"})
+    payments.wait(3600)
+    assert payments.find().retry_stalled()

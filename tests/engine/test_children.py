@@ -183,3 +183,38 @@ def test_workers_that_race_finish_or_undo_every_family(make_app, script):
     reserved = {call.split()[1] for call in script.calls if call.startswith("reserve")}
     owed = sorted(f"restock {line}" for line in reserved if int(line.split("-")[0]) % 2)
     assert sorted(call for call in script.calls if call.startswith("restock")) == owed
+
+
+def test_a_grandchild_is_kept_for_an_open_parent_although_the_topmost_has_finished(drive, script, clock):
+    _, line = family(script)
+
+    class Brief(Saga):
+        correlate_by, finish_with = "id", "done"
+
+        @start_with("begun")
+        def begin(self, payload):
+            self.start_child(line, {"id": "kit", "parts": ["bolt"]})
+
+    briefs = drive(Brief, line)
+    briefs.send("begun")
+    briefs.send("picked", id="bolt")
+    clock.advance(400 * 86400)
+    briefs.app.prune()
+    briefs.send("missing", id="kit")
+    assert undone(script) == ["restock bolt", "restock kit"]
+
+
+def test_old_code_leaves_a_childs_report_to_the_code_that_knows_the_parents_state(drive, script):
+    order, line = family(script)
+
+    class Order(order):
+        renamed = {"picking": "collecting"}
+
+        @during("collecting", on=CHILDREN)
+        def gather(self, children): ...
+
+    old, new = drive(order, line), drive(Order, line)
+    new.send("placed", lines=["x"])
+    old.send("picked", id="x")
+    new.app.drain()
+    assert new.state() == "packed"

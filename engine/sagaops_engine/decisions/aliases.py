@@ -8,7 +8,6 @@ from sagaops_engine.decisions.environment import AliasHolder, AliasKey, Environm
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.publications import Publication, discarded, event_row
 from sagaops_engine.decisions.rows import NOBODY, UNADDRESSED, AliasUse, Discard, Row, own_key
-from sagaops_engine.decisions.shelves import empty_shelves
 from sagaops_engine.values import documents
 from sagaops_engine.values.text import digest
 from sagaops_engine.values.times import MINUTE, Micros
@@ -48,20 +47,29 @@ def holder_for(instance: Instance) -> AliasHolder:
 
 
 def bind_aliases(instance: Instance, bound: Sequence[tuple[str, str]], env: Environment) -> None:
-    """A run that binds an earlier run's alias again also takes over the events that wait under it."""
-    holder = holder_for(instance)
-    env.alias_holders.update({(instance.saga, *alias): holder for alias in bound})
+    """A run that binds an earlier run's alias again also takes over the events that were addressed by it."""
+    holder, progress = holder_for(instance), instance.progress
+    for alias in bound:
+        earlier = env.alias_holders.get((instance.saga, *alias))
+        was_its_own = earlier and earlier.correlation_id == holder.correlation_id and earlier.run < holder.run
+        is_awaited = holder.run and any(_stale_alias(instance, row) == alias for row in instance.waiting)
+        if was_its_own or is_awaited:
+            # Noted on the instance, since some of those events may be shelved, or have come while this step ran.
+            progress.rebound_aliases += (alias,)
+        env.alias_holders[(instance.saga, *alias)] = holder
     instance.changes.aliases += tuple(bound)
-    if instance.progress.shelves:
-        empty_shelves(instance, {row.name for row in instance.waiting if is_for_earlier_run(instance, row)}, env)
-    for row in instance.waiting if holder.run else ():
-        if (alias := row.detail.alias) and (alias.name, alias.value) in bound:
-            row.detail.alias = replace(alias, run=holder.run)
-            instance.touch(row)
 
 
 def is_for_earlier_run(instance: Instance, event: Row) -> bool:
-    return event.detail.alias is not None and event.detail.alias.run < instance.progress.run
+    return _stale_alias(instance, event) is not None
+
+
+def _stale_alias(instance: Instance, event: Row) -> tuple[str, str] | None:
+    """The name and value of the event's alias, if only an earlier run has bound that."""
+    alias, progress = event.detail.alias, instance.progress
+    if alias is None or alias.run >= progress.run or (alias.name, alias.value) in progress.rebound_aliases:
+        return None
+    return alias.name, alias.value
 
 
 def as_unrouted(row: Row) -> Row:

@@ -16,7 +16,8 @@ def fitting_events(instance: Instance, outline: Outline) -> dict[str, Direction]
     for event in outline.steps_for:
         row = Row(instance.saga, instance.correlation_id, event, Kind.EVENT, event)
         if event != REFUSED and fit_of(instance, outline, row) is Fit.NOW:
-            rank = rules_for(outline).rank(instance, outline, event) if instance.state else (Direction.FORWARD, ())
+            is_start = instance.state is None or instance.finished_at is not None  # Of the first run, or a new one.
+            rank = (Direction.FORWARD, ()) if is_start else rules_for(outline).rank(instance, outline, event)
             ranked.append((rank, event))
     return {event: rank[0] for rank, event in sorted(ranked, key=lambda each: each[0])}
 

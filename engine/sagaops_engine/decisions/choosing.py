@@ -9,7 +9,7 @@
 """
 
 from sagaops_engine.decisions.catching_up import catch_up
-from sagaops_engine.decisions.children import adopt
+from sagaops_engine.decisions.children import REPORTS, adopt
 from sagaops_engine.decisions.deploys import fit_among_versions, pass_over, take_up
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import fail_at_once
@@ -72,8 +72,8 @@ def _next_row(instance: Instance, definition: Definition, env: Environment, all_
             instance.schedule(request, None)
         else:
             return request
-    if instance.notices:
-        return instance.notices[0]
+    if instance.notices and (notice := _next_notice(instance, definition)):
+        return notice
     if instance.waiting and (is_over or (instance.is_rolling_back and instance.changes.moves)):
         # Now, so that operators see them during a long rollback, and so that none is left for a new run to find.
         discard_useless_events(instance, definition, env)
@@ -103,6 +103,15 @@ def _next_row(instance: Instance, definition: Definition, env: Environment, all_
         chosen.detail.late = True
         instance.touch(chosen)
     return chosen
+
+
+def _next_notice(instance: Instance, definition: Definition) -> Row | None:
+    """Code that lacks the instance's state leaves a child's report alone, as it would miss the CHILDREN step."""
+    is_stranded = instance.finished_at is None and missing_way_on(definition, instance.state)
+    notice = next((each for each in instance.notices if not (is_stranded and each.name in REPORTS)), None)
+    if notice and notice.passed_over_by:
+        take_up(instance, notice)
+    return notice
 
 
 def _is_open_question(row: Row) -> bool:

@@ -41,6 +41,8 @@ class InstanceProgress(Struct, omit_defaults=True, gc=False):
     """Legs that fire once and stay in their state. In a saga with `again`, the events that have run in this run."""
     run: int = 0
     """How many runs came before this one."""
+    rebound_aliases: tuple[tuple[str, str], ...] = ()
+    """The names and values that this run has taken over from an earlier one."""
     reentries: int = 0
     """How often it has entered a state that it had been in."""
     stayed: tuple[str, ...] = ()

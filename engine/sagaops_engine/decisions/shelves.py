@@ -6,7 +6,6 @@ When that one runs or is discarded, the next few come off the shelf.
 """
 
 from collections import Counter
-from collections.abc import Set
 from operator import attrgetter
 
 from sagaops_engine.decisions.environment import Environment
@@ -55,10 +54,3 @@ def restock(instance: Instance, env: Environment) -> bool:
         else:
             del shelves[name]
     return bool(exposed)
-
-
-def empty_shelves(instance: Instance, names: Set[str], env: Environment) -> None:
-    """Loads every event of these names, for a decision that must change them all."""
-    while left := names & instance.progress.shelves.keys():
-        instance.progress.shelves.update(dict.fromkeys(left))
-        restock(instance, env)

@@ -17,6 +17,7 @@ from sagaops_engine.store.batches import Delete, Lookup, Update, batch_of, to_js
 from sagaops_engine.store.cutoffs import Cutoffs
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.identities import read_identities
+from sagaops_engine.store.records import INSTANCE_COLUMNS, to_instance
 from sagaops_engine.store.schema import instances, ledger, operation_items, operations, pauses
 from sagaops_engine.store.statement import Statement
 from sagaops_engine.values.times import MINUTE, Micros
@@ -46,6 +47,7 @@ class _Stored(NamedTuple):
 class _RetentionStatements:
     def __init__(self, database: Database) -> None:
         self.rows = Lookup(database, ledger, _KEY, (*_KEY, *_Stored._fields))
+        self.instances = Lookup(database, instances, _KEY, INSTANCE_COLUMNS)
         self.items = Lookup(database, operation_items, _KEY, ["id"])
         self.strip_rows = Update(database, ledger, ("digest", "status", *_STRIPPED))
         self.strip_instances = Update(database, instances, ("pruned_at", "progress", "context", "reason"))
@@ -93,15 +95,36 @@ def _prune_instances(
     rows: dict[tuple[str, str], list[_Stored]] = {(each.saga, each.correlation_id): [] for each in batch}
     for saga, correlation_id, *row in statements.rows(connection, list(rows)):
         rows[saga, correlation_id].append(_Stored(*row))
+    still_undoable = _under_an_open_ancestor(database, connection, batch)
     going = {
         instance: its_rows
         for instance in batch
         for its_rows in [rows[instance.saga, instance.correlation_id]]
-        if cutoffs.is_old(instance)
+        if cutoffs.is_old(instance) and instance not in still_undoable
         if all(row.attention is None and row.settled_at is not None for row in its_rows)
     }
     _remove(database, connection, going, now)
     return len(going), tuple(found[-1]) if len(found) == _BATCH else None
+
+
+def _under_an_open_ancestor(database: Database, connection: Connection, batch: Sequence[Instance]) -> set[Instance]:
+    """The query has looked only at the topmost one, which can finish without waiting for those in between."""
+    found: set[Instance] = set()
+    ancestors = {each: parent for each in batch if (parent := each.progress.parent)}
+    while ancestors:
+        keys = list({(parent.saga, parent.correlation_id) for parent in ancestors.values()})
+        records = database.cached(_RetentionStatements).instances(connection, keys)
+        stored = {(each.saga, each.correlation_id): each for each in map(to_instance, records)}
+        level, ancestors = ancestors, {}
+        for descendant, place in level.items():
+            ancestor = stored.get((place.saga, place.correlation_id))
+            if ancestor is None or ancestor.progress.run != place.run:
+                continue
+            if ancestor.finished_at is None:
+                found.add(descendant)
+            elif ancestor.progress.parent:
+                ancestors[descendant] = ancestor.progress.parent
+    return found
 
 
 def _remove(database: Database, connection: Connection, going: dict[Instance, list[_Stored]], now: Micros) -> None:

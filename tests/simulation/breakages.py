@@ -423,4 +423,11 @@ BREAKAGES = {
         seed=81,
         needs=("meddling",),
     ),
+    "an erasure leaves nothing to refuse events by": Breakage(
+        "store.erasures:add",
+        "sorted(digests)",
+        "()",
+        "an_erased_instance_never_comes_back",
+        seed=1,
+    ),
 }

@@ -1,4 +1,4 @@
-"""An operator who corrects workflows with publish, extend, edit, restart and withdraw, and what must then hold."""
+"""An operator who uses publish, extend, edit, restart, withdraw and erase on workflows, and what must then hold."""
 
 from contextlib import suppress
 
@@ -29,6 +29,14 @@ class Corrections:
         if self.operators.withdrawable:
             with suppress(LedgerUnavailableError, NotFoundError), self.operators.acting("withdraw"):
                 self.api.withdraw(self.operators.withdrawable.pop())
+
+    def erase_one(self):
+        instances = self.ledger.tables.instances.values()
+        if finished := [each for each in instances if each.finished_at and self.world.plan.workflow(each.saga)]:
+            instance = self.world.chance.choice(finished)
+            with self.operators.acting("erase"):
+                if self.api.erase(instance.correlation_id, instance.saga):
+                    self.world.erased = instance[:2], len(self.world.transactions) - 1
 
     def _publish(self, instance):
         step, id = self.plan.step(self.world.chance.choice(self.plan.events)), instance.correlation_id
@@ -76,4 +84,16 @@ def a_withdrawal_takes_back_only_what_has_not_begun(history):
                 yield f"{before} was withdrawn in transaction {transaction.number}, though a worker had begun it"
 
 
-CORRECTION_INVARIANTS = (a_restart_repeats_only_what_it_was_asked_to, a_withdrawal_takes_back_only_what_has_not_begun)
+def an_erased_instance_never_comes_back(history):
+    """Every event is delivered again after the erasure."""
+    instance, number = history.world.erased or (None, len(history.transactions))
+    for each in history.transactions[number:]:
+        if instance in each.after.instances or any(row.instance == instance for row in each.after.rows.values()):
+            yield f"{instance} was erased, and is in the ledger after transaction {each.number}"
+
+
+CORRECTION_INVARIANTS = (
+    a_restart_repeats_only_what_it_was_asked_to,
+    a_withdrawal_takes_back_only_what_has_not_begun,
+    an_erased_instance_never_comes_back,
+)

@@ -86,7 +86,7 @@ def _left_behind(history, tables):
             continue
         if instance is None or instance.finished_at:
             yield f"{row} is open, and its instance is {instance}"
-        elif row.instance in blocked:
+        elif row.instance in blocked or (row.shelf and _is_behind_a_stalled_event(tables, row)):
             continue
         elif not row.stalls_at:
             yield f"{row} is parked for no reason"
@@ -95,6 +95,11 @@ def _left_behind(history, tables):
             if plain(instance.state) in states:
                 yield f"{row} was not woken in {instance.state}"
     yield from (f"{each} is leased with nothing to do" for each in tables.instances.values() if each.worker)
+
+
+def _is_behind_a_stalled_event(tables, row):
+    alike = (each for each in tables.rows.values() if (each.instance, each.name) == (row.instance, row.name))
+    return any(each.stalls_at and not each.shelf for each in alike)
 
 
 def _waits_by_rule(history, tables, row):

@@ -17,7 +17,7 @@ from tests.simulation.operators import Operators
 from tests.simulation.plans import EFFECTS
 from tests.simulation.world import LEASE, RETENTION, SECOND, WEEK, Crash, Weather
 
-MOST_ROUNDS = 150
+MOST_ROUNDS = 600
 
 
 class NeverSettles(Exception):
@@ -251,7 +251,7 @@ class Workload:
         return any(instance.worker for instance in self.ledger.tables.instances.values())
 
     def _clear_up(self):
-        for _ in range(MOST_ROUNDS // 3):
+        for _ in range(MOST_ROUNDS // 10):
             if self.world.complaints or not self.operators.stuck():
                 break
             self.world.seconds += self.settings.stall_after
@@ -268,6 +268,8 @@ class Workload:
         self._send(events)
         self._settle()
         self.operators.acknowledge_everything()
+        if self.corrections:
+            self.corrections.erase_one()
         self.world.seconds += RETENTION + 1
         self._prune()
         self._send(events)

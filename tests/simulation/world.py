@@ -117,6 +117,8 @@ class World:
         """What the simulated operator could not find or mend: an invariant's name and a sentence."""
         self.listings = []
         """What each `is:` filter found in the midst of the storm, beside the instances with that attribute."""
+        self.erased = None
+        """An instance that an operator erased, and the number of that transaction."""
         self.replays = {}
         """By the number of a restart's transaction, the events that it named."""
         self.local_effects, self.faults = [], Counter()

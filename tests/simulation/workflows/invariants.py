@@ -234,7 +234,8 @@ def every_aliased_event_arrives(history):
             if earlier is not life and was_open:
                 yield f"{life} took the alias {value} from {earlier}, which was open"
     for transaction, before, row in history.changes:
-        if row and history.plan.goes_by_alias(row.name) and row.kind == EVENT and row.saga and row.payload:
+        is_aliased = row and history.plan.goes_by_alias(row.name) and row.kind == EVENT and row.saga and row.payload
+        if is_aliased and transaction.activity.verb != "restart":  # Its copies stay with their instance.
             bound = bindings[payload_of(row)["id"]]
             earlier = [life.instance for number, life in bound if number < transaction.number][-1:]
             holders = earlier + [life.instance for number, life in bound if number == transaction.number]

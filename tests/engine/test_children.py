@@ -1,5 +1,7 @@
 """Parents and their children."""
 
+from decimal import Decimal
+
 import pytest
 
 from sagaops import ANY, CHILDREN, FAIL, Saga, compensation, during, start_with
@@ -218,3 +220,35 @@ def test_old_code_leaves_a_childs_report_to_the_code_that_knows_the_parents_stat
     old.send("picked", id="x")
     new.app.drain()
     assert new.state() == "packed"
+
+
+def test_a_child_is_gathered_as_it_ended_although_it_has_had_new_runs_since(make_app):
+    class Seat(Saga):
+        correlate_by, finish_with = "id", "freed"
+
+        @start_with("taken", again=True)
+        def take(self, payload):
+            self.context["price"] = Decimal(payload["price"])
+
+        @during("held", on="left")
+        def leave(self, payload): ...
+
+    class Party(Saga):
+        correlate_by, finish_with = "id", "billed"
+
+        @start_with("arrived")
+        def seat(self, payload):
+            for seat in "xy":
+                self.start_child(Seat, {"id": seat, "price": "1.50"})
+
+        @during("dining", on=CHILDREN)
+        def bill(self, children):
+            self.context["seats"] = [[each.correlation_id, each.state, each.context["price"]] for each in children]
+
+    app = make_app(Seat, Party)
+    for number, event in enumerate(["arrived a", "left x", "taken x", "left x", "taken x", "left y"]):
+        name, id = event.split()
+        app.publish(name, {"id": id, "price": "9"}, event_id=number)
+        app.drain()
+    assert app.operator.find("x").run == 3
+    assert app.operator.find("a").context["seats"] == [[seat, "freed", Decimal("1.50")] for seat in "xy"]

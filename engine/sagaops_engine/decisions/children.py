@@ -5,7 +5,9 @@ So each child costs its parent one row at its end and one at a rollback, and nei
 
 from typing import Final
 
-from sagaops_engine.decisions.instances import Debt, Instance
+from msgspec.structs import replace
+
+from sagaops_engine.decisions.instances import Debt, Instance, InstanceProgress, RunAsChild
 from sagaops_engine.decisions.outcomes import NewChild
 from sagaops_engine.decisions.rows import Call, Detail, Kind, Parent, Row, own_key
 from sagaops_engine.definitions.model import CANCELLED, CHILDREN, COMPENSATED
@@ -93,9 +95,32 @@ def notice_to_parent(parent: Parent, name: str, saga: str, correlation_id: str) 
 def undo_request(instance: Instance, position: int, saga: str, correlation_id: str) -> Row:
     """The notice that asks one of an instance's children to roll back."""
     parent = Parent(instance.saga, instance.correlation_id, instance.progress.run, position, instance.id or 0)
-    key = own_key("parent", digest(parent.saga, parent.correlation_id, str(parent.run), str(position)))
+    key = own_key("parent", _place_digest(parent))
     request = Row(saga, correlation_id, key, Kind.NOTICE, Notice.UNDO, detail=Detail(parent=parent))
     return request.caused_by(instance.run_first[0])
+
+
+def run_as_child(instance: Instance) -> RunAsChild | None:
+    """What a finished instance must keep for its parent when it begins a new run."""
+    progress = instance.progress
+    if progress.parent is None:
+        return progress.run_as_child
+    place = _place_digest(progress.parent)
+    return RunAsChild(place, instance.state, instance.context, progress.context_types, progress.visited)
+
+
+def as_child_at(instance: Instance, place: Parent) -> Instance | None:
+    """The instance as the run that was started at that place has left it. None if it never was that child."""
+    if is_same_place(instance.progress.parent, place):
+        return instance
+    if (run := instance.progress.run_as_child) is None or run.place != _place_digest(place):
+        return None
+    progress = InstanceProgress(visited=run.visited, context_types=run.context_types)
+    return replace(instance, state=run.state, context=run.context, progress=progress)
+
+
+def _place_digest(parent: Parent) -> str:
+    return digest(*map(str, _place(parent)))
 
 
 def is_same_place(first: Parent | None, second: Parent) -> bool:

@@ -27,6 +27,17 @@ class Debt(Struct, frozen=True, array_like=True, gc=False):
     undo: Call | None
 
 
+class RunAsChild(Struct, frozen=True, gc=False):
+    """How a child's run ended. It outlives that run, since a new one may begin before the parent gathers it."""
+
+    place: str
+    """A digest of its place under its parent, so that it holds no id that `erase` would have to find."""
+    state: str | None
+    context: str
+    context_types: str | None
+    visited: list[str]
+
+
 class InstanceProgress(Struct, omit_defaults=True, gc=False):
     """What an instance has done and owes, beyond its state and context. It is stored as JSON."""
 
@@ -53,6 +64,8 @@ class InstanceProgress(Struct, omit_defaults=True, gc=False):
     gathered: int = 0
     """How many of them have been given to a CHILDREN step."""
     parent: Parent | None = None
+    run_as_child: RunAsChild | None = None
+    """Once a new run has replaced the one that a parent started."""
     undo_requested: bool = False
     """Its parent waits to hear that it has rolled back."""
     rollback_ends: str | None = None

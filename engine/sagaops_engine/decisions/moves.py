@@ -1,5 +1,6 @@
 """How a saga moves between states."""
 
+from sagaops_engine.decisions.children import run_as_child
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Instance, InstanceProgress
@@ -55,7 +56,9 @@ def open_new_run(instance: Instance) -> None:
     if instance.pruned_at is None:  # Otherwise the pruning has taken it out of its state's count.
         instance.changes.moves += ((instance.state, None, ""),)
     # The shelves hold events that wait for this very run, and nothing else records that they exist.
-    instance.progress = InstanceProgress(run=earlier.run + 1, pruned_events=remembered, shelves=earlier.shelves)
+    instance.progress = InstanceProgress(
+        run=earlier.run + 1, pruned_events=remembered, shelves=earlier.shelves, run_as_child=run_as_child(instance)
+    )
     instance.state = instance.reason = instance.finished_at = instance.pruned_at = instance.root_id = None
     instance.set_context("{}")
 

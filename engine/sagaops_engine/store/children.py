@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from sagaops_engine.decisions.children import Notice, is_same_place, notice_to_parent, undo_request
+from sagaops_engine.decisions.children import Notice, as_child_at, notice_to_parent, undo_request
 from sagaops_engine.decisions.erasure import ERASED, erasure_digest
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Parent, Row
@@ -76,6 +76,6 @@ def read(database: Database, connection: Connection, parent: Instance, positions
     its = []
     for position, saga, correlation_id in found:
         place = Parent(parent.saga, parent.correlation_id, parent.progress.run, position, 0)
-        if (child := by_key.get((saga, correlation_id))) and is_same_place(child.progress.parent, place):
+        if (stored := by_key.get((saga, correlation_id))) and (child := as_child_at(stored, place)):
             its.append(child)
     return its

@@ -85,7 +85,7 @@ from sagaops_engine.operating import (
     Undo,
     WorkerStatus,
 )
-from sagaops_engine.runtime.attempts import CommandRun
+from sagaops_engine.runtime.calling.attempts import CommandRun
 from sagaops_engine.runtime.dispatcher import DispatchResult, Reaction
 from sagaops_engine.runtime.worker import Worker
 from sagaops_engine.settings import ActiveAttempt, FailedAttempt

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sagaops_engine.app import App
 from sagaops_engine.decisions.outcomes import RowOutcome
 from sagaops_engine.runtime.admission import Admitter
-from sagaops_engine.runtime.calls import UserCall
+from sagaops_engine.runtime.calling.calls import UserCall
 from sagaops_engine.runtime.executor import Executed, JobExecutor, OnAbandoned
 from sagaops_engine.runtime.inline import InlineRunner
 from sagaops_engine.runtime.jobs import Job

@@ -9,7 +9,7 @@ import pytest
 
 from sagaops import App, ConfigurationError, Refused, RetryPolicy, StepTimeout
 from sagaops.testing import Harness
-from sagaops_engine.runtime import timekeeper
+from sagaops_engine.runtime.calling import timekeeper
 from tests.engine.shop import Gate, domain_of
 from tests.support import wait_until
 

@@ -26,7 +26,7 @@ from sagaops import (
     start_with,
 )
 from sagaops.testing import Harness
-from sagaops_engine.runtime import timekeeper
+from sagaops_engine.runtime.calling import timekeeper
 from tests.engine.shop import NO_RETRY, Driver, Gate, domain_of, ledger, order_saga
 from tests.support import running, wait_until
 

@@ -134,7 +134,7 @@ BREAKAGES = {
         needs=("freezing",),
     ),
     "a late thread's verbs seem to work": Breakage(
-        "runtime.attempts:RunningAttempt.require_running",
+        "runtime.calling.attempts:RunningAttempt.require_running",
         "if self.interruption:",
         "if False:",
         "a_late_thread_is_told_so",
@@ -270,7 +270,7 @@ BREAKAGES = {
         seed=1,
     ),
     "a new run keeps the old context": Breakage(
-        "runtime.step_attempts:StepAttempt.start",
+        "runtime.calling.step_attempts:StepAttempt.start",
         "job.instance.finished_at is not None and",
         "False and",
         "runs_share_neither_events_nor_context",
@@ -278,7 +278,7 @@ BREAKAGES = {
         needs=("new runs",),
     ),
     "a context that does not fit its type is mended and stored": Breakage(
-        "runtime.step_attempts:StepAttempt._stored_context",
+        "runtime.calling.step_attempts:StepAttempt._stored_context",
         "commits_start = ",
         "self._saga.context.runs = [n for n in self._saga.context.runs if n != 'no number']; commits_start = ",
         "only_the_live_lease_writes",

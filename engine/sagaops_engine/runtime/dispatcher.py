@@ -24,7 +24,8 @@ from sagaops_engine.errors import (
     ServiceUnavailableError,
 )
 from sagaops_engine.runtime.admission import Admitter
-from sagaops_engine.runtime.attempts import CommandRun, current_attempt
+from sagaops_engine.runtime.calling.attempts import CommandRun, current_attempt
+from sagaops_engine.runtime.calling.tracebacks import raised
 from sagaops_engine.runtime.database_retry import DatabaseRetry
 from sagaops_engine.runtime.executor import JobExecutor
 from sagaops_engine.runtime.inline import CLAIM_LIMIT, InlineRunner
@@ -32,7 +33,6 @@ from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.leases import heartbeat
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.session import WorkerSession
-from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.settings import Settings
 from sagaops_engine.store import cascades, deliveries, erasures, loading
 from sagaops_engine.store.database import Database

@@ -13,19 +13,19 @@ from sqlalchemy import Connection
 from sagaops_engine.decisions.outcomes import Done, NotStarted, Raised, RowOutcome
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import LedgerError, LedgerUnavailableError, PayloadError
-from sagaops_engine.runtime.attempts import CommandRun, QueryAttempt, RunningAttempt, note_offloaded
-from sagaops_engine.runtime.calls import UserCall
+from sagaops_engine.runtime.calling.attempts import CommandRun, QueryAttempt, RunningAttempt, note_offloaded
+from sagaops_engine.runtime.calling.calls import UserCall
+from sagaops_engine.runtime.calling.connection_guard import KEEP_TRANSACTION, lend, take_back
+from sagaops_engine.runtime.calling.event_loop import EventLoop
+from sagaops_engine.runtime.calling.hooks import HookedCall
+from sagaops_engine.runtime.calling.lifespan import Lifespan
+from sagaops_engine.runtime.calling.step_attempts import StepAttempt
+from sagaops_engine.runtime.calling.timekeeper import Timekeeper
+from sagaops_engine.runtime.calling.tracebacks import raised
 from sagaops_engine.runtime.committing import LeaseLost
-from sagaops_engine.runtime.connection_guard import KEEP_TRANSACTION, lend, take_back
 from sagaops_engine.runtime.connection_limit import ConnectionLimit
-from sagaops_engine.runtime.event_loop import EventLoop
-from sagaops_engine.runtime.hooks import HookedCall
 from sagaops_engine.runtime.jobs import Job, Result
-from sagaops_engine.runtime.lifespan import Lifespan
 from sagaops_engine.runtime.session import WorkerSession
-from sagaops_engine.runtime.step_attempts import StepAttempt
-from sagaops_engine.runtime.timekeeper import Timekeeper
-from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.store.aborts import AbortableTransaction
 from sagaops_engine.values.times import SECOND
 

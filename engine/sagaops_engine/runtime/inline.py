@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from types import FrameType
 
 from sagaops_engine.errors import WorkerLostError
-from sagaops_engine.runtime.calls import UserCall
+from sagaops_engine.runtime.calling.calls import UserCall
+from sagaops_engine.runtime.calling.timekeeper import TICK_SECONDS
 from sagaops_engine.runtime.executor import Abandoned, Executed, JobExecutor
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.loop.alarm import Alarm
 from sagaops_engine.runtime.loop.pool import Pool
-from sagaops_engine.runtime.timekeeper import TICK_SECONDS
 
 CLAIM_LIMIT = 100
 

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from sqlalchemy import Connection
 
 from sagaops_engine.errors import LedgerError
+from sagaops_engine.runtime.calling.timekeeper import Timekeeper
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.session import WorkerSession
-from sagaops_engine.runtime.timekeeper import Timekeeper
 from sagaops_engine.store import registry
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.running import ListedTry, write_running

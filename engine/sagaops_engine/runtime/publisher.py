@@ -18,7 +18,7 @@ from sagaops_engine.errors import (
     LedgerDeadlockError,
     UnstagedPublishError,
 )
-from sagaops_engine.runtime.attempts import CommandRun, current_attempt
+from sagaops_engine.runtime.calling.attempts import CommandRun, current_attempt
 from sagaops_engine.runtime.shared_commits import SharedCommits
 from sagaops_engine.settings import Settings
 from sagaops_engine.store import borrowing, versions

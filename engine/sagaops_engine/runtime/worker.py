@@ -10,6 +10,7 @@ from sagaops_engine.decisions.failures import CRASHES_TO_ISOLATE
 from sagaops_engine.decisions.outcomes import NotStarted
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.errors import LedgerError, LedgerLockedError, LedgerUnavailableError, WorkerStuckError
+from sagaops_engine.runtime.calling.timekeeper import count_abandoned
 from sagaops_engine.runtime.database_retry import DatabaseRetry
 from sagaops_engine.runtime.executor import Executed, JobExecutor
 from sagaops_engine.runtime.fairness import Room
@@ -27,7 +28,6 @@ from sagaops_engine.runtime.loop.upkeep import keep_listening, keep_pruning
 from sagaops_engine.runtime.memory import in_batches
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.session import WorkerSession
-from sagaops_engine.runtime.timekeeper import count_abandoned
 from sagaops_engine.settings import StepHook
 from sagaops_engine.store import registry
 

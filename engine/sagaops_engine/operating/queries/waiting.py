@@ -20,7 +20,7 @@ from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import DefinitionError, InputError, LedgerUnavailableError, SagaopsError, suggestion
 from sagaops_engine.operating.queries.records import SagaInstance, to_saga_instance
 from sagaops_engine.operating.shared.session import OperatorSession, known_name, name_of
-from sagaops_engine.runtime.attempts import current_attempt
+from sagaops_engine.runtime.calling.attempts import current_attempt
 from sagaops_engine.store import watching
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey

@@ -4,9 +4,9 @@ import math
 import time
 
 from sagaops_engine.errors import WorkerLostError
-from sagaops_engine.runtime.calls import UserCall
+from sagaops_engine.runtime.calling.calls import UserCall
+from sagaops_engine.runtime.calling.timekeeper import Timekeeper
 from sagaops_engine.runtime.reporting import log
-from sagaops_engine.runtime.timekeeper import Timekeeper
 
 _FIRST_REPORT_SECONDS, _REPORT_GAP_SECONDS = 0.1, 10
 _MOST_NAMED = 5

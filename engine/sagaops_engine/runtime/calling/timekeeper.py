@@ -17,11 +17,11 @@ from types import FrameType, TracebackType
 
 from sagaops_engine.decisions.outcomes import Raised
 from sagaops_engine.errors import InterruptedTryError, StepTimeout
-from sagaops_engine.runtime.calls import UserCall
-from sagaops_engine.runtime.event_loop import EventLoop
+from sagaops_engine.runtime.calling.calls import UserCall
+from sagaops_engine.runtime.calling.event_loop import EventLoop
+from sagaops_engine.runtime.calling.tracebacks import raised
 from sagaops_engine.runtime.jobs import Result
 from sagaops_engine.runtime.reporting import log
-from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.store.running import MOST_LISTED, ListedTry
 from sagaops_engine.values.times import Micros, to_micros
 

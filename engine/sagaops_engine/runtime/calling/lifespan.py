@@ -10,7 +10,7 @@ from contextvars import Context
 from typing import Any
 
 from sagaops_engine.errors import ConfigurationError
-from sagaops_engine.runtime.event_loop import EventLoop
+from sagaops_engine.runtime.calling.event_loop import EventLoop
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.settings import Settings
 

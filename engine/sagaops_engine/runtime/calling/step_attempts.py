@@ -18,8 +18,8 @@ from sagaops_engine.decisions.rows import Kind
 from sagaops_engine.definitions.context_types import has_started
 from sagaops_engine.definitions.saga import Child
 from sagaops_engine.errors import TransitionError, UnstorableError, suggestion
-from sagaops_engine.runtime.attempts import RunningAttempt
-from sagaops_engine.runtime.tracebacks import raised
+from sagaops_engine.runtime.calling.attempts import RunningAttempt
+from sagaops_engine.runtime.calling.tracebacks import raised
 from sagaops_engine.values import contexts, documents
 from sagaops_engine.values.text import storable, to_id, to_name
 from sagaops_engine.values.times import Duration, Micros, from_datetime, to_datetime, to_micros, to_seconds

@@ -11,8 +11,8 @@ from typing import Any
 
 from sagaops_engine.decisions.outcomes import RowOutcome
 from sagaops_engine.errors import DefinitionError, InterruptedTryError
-from sagaops_engine.runtime.attempts import RunningAttempt, current_attempt
-from sagaops_engine.runtime.event_loop import EventLoop
+from sagaops_engine.runtime.calling.attempts import RunningAttempt, current_attempt
+from sagaops_engine.runtime.calling.event_loop import EventLoop
 from sagaops_engine.runtime.jobs import Result
 from sagaops_engine.store.aborts import AbortableTransaction
 from sagaops_engine.values.times import Micros

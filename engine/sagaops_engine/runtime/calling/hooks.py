@@ -12,9 +12,9 @@ from typing import Any
 from sagaops_engine.decisions.outcomes import Raised, RowOutcome
 from sagaops_engine.decisions.rows import Kind
 from sagaops_engine.errors import DefinitionError
-from sagaops_engine.runtime.attempts import RunningAttempt, current_attempt
-from sagaops_engine.runtime.calls import UserCall
-from sagaops_engine.runtime.lifespan import Lifespan
+from sagaops_engine.runtime.calling.attempts import RunningAttempt, current_attempt
+from sagaops_engine.runtime.calling.calls import UserCall
+from sagaops_engine.runtime.calling.lifespan import Lifespan
 from sagaops_engine.runtime.reporting import log, masked
 from sagaops_engine.settings import ActiveAttempt, StepHook
 from sagaops_engine.values import headers

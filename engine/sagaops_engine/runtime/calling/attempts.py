@@ -16,8 +16,8 @@ from sagaops_engine.decisions.recipients import emitted, reactions_for
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import InputError, PayloadError, Refused, StepEndedError, suggestion
+from sagaops_engine.runtime.calling.tracebacks import raised
 from sagaops_engine.runtime.jobs import Job
-from sagaops_engine.runtime.tracebacks import raised
 from sagaops_engine.values import documents, headers
 from sagaops_engine.values.text import storable
 

@@ -6,7 +6,7 @@ from weakref import WeakSet
 from sqlalchemy import Connection, Engine, event
 
 from sagaops_engine.errors import PayloadError
-from sagaops_engine.runtime.attempts import RunningAttempt
+from sagaops_engine.runtime.calling.attempts import RunningAttempt
 
 KEEP_TRANSACTION = "A local command must not commit, roll back or close its connection: the engine does that."
 

@@ -1,0 +1,1 @@
+"""Calls users' functions: their attempts, hooks, event loop, time limits and errors."""

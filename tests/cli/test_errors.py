@@ -130,7 +130,9 @@ def test_only_the_users_own_code_shows_a_traceback_and_that_without_a_password()
 
 
 def test_every_help_has_examples_and_the_manual_names_every_option():
-    manual, overview = (Path(__file__).parents[2] / "docs/cli.md").read_text(), sagaops("--help").out
+    docs = Path(__file__).parents[2] / "docs"
+    manual = "".join((docs / page).read_text() for page in ("cli.md", "monitoring.md", "diagrams.md"))
+    overview = sagaops("--help").out
     for name in COMMANDS:
         ran = sagaops(f"{name} --help")
         assert any(command.startswith(f"sagaops {name}") for command in ran.commands), name

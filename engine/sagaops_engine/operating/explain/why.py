@@ -174,7 +174,7 @@ class _Explainer(Draft):
         self.say(f"The last try was at {self.at(row.detail.tries[-1].at)}. Its failure group is {row.failure}.")
         offer_conflicting_payloads(self, row)
         if not row.detail.unroutable and row.kind != Kind.TIMER:  # These two carry their fault, so no deploy fixes it.
-            self.offer(f"Once the cause is mended, run {row.name} again.", "resume")
+            self.offer(f"Once the cause is fixed, run {row.name} again.", "resume")
         if row.kind == Kind.COMPENSATION:
             self.offer(f"If {row.name} has been done by hand, record that and go on.", "skip", row)
         else:

@@ -20,9 +20,8 @@ def main(arguments: Sequence[str] | None = None, *, is_whole_process: bool = Fal
 
 def _leave_abandoned_code(code: int) -> None:
     """At its exit Python waits for the threads of every pool, even one in which an abandoned step hangs."""
-    timekeeper = sys.modules.get(
-        "sagaops_engine.runtime.calling.timekeeper"
-    )  # If it was never imported, no step has run.
+    # If it was never imported, no step has run.
+    timekeeper = sys.modules.get("sagaops_engine.runtime.calling.timekeeper")
     if timekeeper and timekeeper.count_abandoned():
         sys.stdout.flush()
         timer = threading.Timer(_EXIT_SECONDS, os._exit, [code])

@@ -350,7 +350,7 @@ BREAKAGES = {
         needs=("children",),
     ),
     "a service takes more calls than its concurrency": Breakage(
-        "decisions.service_limits:_free_places",
+        "decisions.services.limits:_free_places",
         "service.concurrency or state.window",
         "state.window",
         "a_services_limits_hold",
@@ -358,7 +358,7 @@ BREAKAGES = {
         needs=("service",),
     ),
     "a service takes calls faster than its rate": Breakage(
-        "decisions.service_limits:note_admitted",
+        "decisions.services.limits:note_admitted",
         "if service.per_second:",
         "if False:",
         "a_services_limits_hold",
@@ -366,7 +366,7 @@ BREAKAGES = {
         needs=("service",),
     ),
     "a RetryAfter holds up only its own row": Breakage(
-        "decisions.service_state:_take_report",
+        "decisions.services.state:_take_report",
         "max(state.wait_until, report.wait_until)",
         "0",
         "a_services_limits_hold",
@@ -374,7 +374,7 @@ BREAKAGES = {
         needs=("service", "postponing"),
     ),
     "an outage keeps the tries that it took": Breakage(
-        "decisions.service_rows:excuse",
+        "decisions.services.rows:excuse",
         "max(0, row.attempts - sum(suspect.tries.values()))",
         "row.attempts",
         "waiting_costs_no_attempt",

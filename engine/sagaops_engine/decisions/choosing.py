@@ -24,7 +24,7 @@ from sagaops_engine.decisions.recipients import emitted
 from sagaops_engine.decisions.restarts import RESTART
 from sagaops_engine.decisions.rollback import begin_rollback
 from sagaops_engine.decisions.rows import Attention, Kind, Row, Status
-from sagaops_engine.decisions.service_rows import must_wait
+from sagaops_engine.decisions.services.rows import must_wait
 from sagaops_engine.decisions.settling import refuse, settle, settle_last_try
 from sagaops_engine.decisions.shelves import restock
 from sagaops_engine.decisions.timing import Fit, beat_deadline

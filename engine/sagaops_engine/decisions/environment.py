@@ -7,8 +7,8 @@ from typing import NamedTuple, Protocol, TypeAlias
 from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.rows import Row
-from sagaops_engine.decisions.service_limits import Permit
-from sagaops_engine.decisions.service_state import CallReport
+from sagaops_engine.decisions.services.limits import Permit
+from sagaops_engine.decisions.services.state import CallReport
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.settings import Settings
 from sagaops_engine.values.times import Micros

@@ -8,7 +8,7 @@ from sagaops_engine.decisions.moves import open_new_run
 from sagaops_engine.decisions.outcomes import Declined, Done, GaveUp, NotStarted, Raised, RowOutcome
 from sagaops_engine.decisions.rollback import begin_rollback, conclude
 from sagaops_engine.decisions.rows import Row, Status
-from sagaops_engine.decisions.service_rows import await_verdict, postpone, requested_delay, service_for
+from sagaops_engine.decisions.services.rows import await_verdict, postpone, requested_delay, service_for
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.errors import Refused
 

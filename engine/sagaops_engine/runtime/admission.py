@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from sagaops_engine.decisions import service_rows
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.service_limits import Permit, Timing, note_admitted, opens_at, start_times
-from sagaops_engine.decisions.service_state import ServiceCall, ServiceState, next_review_at, review, under_way
+from sagaops_engine.decisions.services import rows as service_rows
+from sagaops_engine.decisions.services.limits import Permit, Timing, note_admitted, opens_at, start_times
+from sagaops_engine.decisions.services.state import ServiceCall, ServiceState, next_review_at, review, under_way
 from sagaops_engine.definitions.service import Service
 from sagaops_engine.errors import ServiceUnavailableError
 from sagaops_engine.runtime.jobs import Job

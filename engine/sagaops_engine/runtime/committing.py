@@ -9,7 +9,7 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.occurrences import step_time
 from sagaops_engine.decisions.outcomes import Done, NotStarted, Plans
 from sagaops_engine.decisions.rows import Row, Status
-from sagaops_engine.decisions.service_rows import report_of
+from sagaops_engine.decisions.services.rows import report_of
 from sagaops_engine.decisions.settling import settle
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.session_state import SessionState

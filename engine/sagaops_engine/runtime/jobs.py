@@ -8,7 +8,7 @@ from sagaops_engine.decisions.failures import needs_start_mark
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import RowOutcome
 from sagaops_engine.decisions.rows import Kind, Row
-from sagaops_engine.decisions.service_limits import Permit
+from sagaops_engine.decisions.services.limits import Permit
 from sagaops_engine.decisions.steps import step_for
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.commands import Command, Effect

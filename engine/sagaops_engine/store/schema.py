@@ -141,7 +141,7 @@ pauses = _table(
 services = _table(
     "services",
     Column("name", Name, primary_key=True),
-    Column("state", Text, nullable=False),  # JSON: see `decisions.service_state`
+    Column("state", Text, nullable=False),  # JSON: see `decisions.services.state`
 )
 
 service_calls = _table(

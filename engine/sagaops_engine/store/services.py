@@ -10,8 +10,8 @@ import msgspec
 from sqlalchemy import Connection, select, update
 
 from sagaops_engine.decisions.rows import Row
-from sagaops_engine.decisions.service_rows import queue_name
-from sagaops_engine.decisions.service_state import CallReport, ServiceCall, ServiceState
+from sagaops_engine.decisions.services.rows import queue_name
+from sagaops_engine.decisions.services.state import CallReport, ServiceCall, ServiceState
 from sagaops_engine.store.batches import Lookup, Query, batch_of, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.records import OPEN_ROW_COLUMNS, to_row

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sagaops_engine.decisions.awaiting import will_time_out
 from sagaops_engine.decisions.deploys import apply_renames
-from sagaops_engine.decisions.service_rows import pause_name
+from sagaops_engine.decisions.services.rows import pause_name
 from sagaops_engine.decisions.timers import move_deadline, wait_to_make_up
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.operating.actions.base import Forecast, SagaAction

@@ -8,7 +8,7 @@ from sagaops_engine.decisions.awaiting import fitting_events
 from sagaops_engine.decisions.deploys import as_renamed
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Kind, Row, Status
-from sagaops_engine.decisions.service_rows import awaited_service
+from sagaops_engine.decisions.services.rows import awaited_service
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions.base import Forecast, NotApplicable, Verdict
 from sagaops_engine.operating.actions.on_instances import RowAction, require_no_forced_work

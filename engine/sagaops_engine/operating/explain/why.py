@@ -9,7 +9,7 @@ from sagaops_engine.decisions.kinds import fit_of
 from sagaops_engine.decisions.missing import Part
 from sagaops_engine.decisions.restarts import RESTART
 from sagaops_engine.decisions.rows import REFUSED_LEG, Discard, Kind, Row, Status
-from sagaops_engine.decisions.service_rows import awaited_service
+from sagaops_engine.decisions.services.rows import awaited_service
 from sagaops_engine.decisions.timing import Fit
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
 from sagaops_engine.operating.actions.registry import Action

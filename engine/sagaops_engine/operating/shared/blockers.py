@@ -4,7 +4,7 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.missing import Missing, missing_undo, missing_way_on
 from sagaops_engine.decisions.rollback import planned_compensations
 from sagaops_engine.decisions.rows import Kind, Row
-from sagaops_engine.decisions.service_rows import awaited_service
+from sagaops_engine.decisions.services.rows import awaited_service
 from sagaops_engine.definitions.model import RESERVED_STATES
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.operating.shared.row_text import counted_children, name_in_words

@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sagaops_engine.decisions.service_rows import pause_name
-from sagaops_engine.decisions.service_state import ServiceState
+from sagaops_engine.decisions.services.rows import pause_name
+from sagaops_engine.decisions.services.state import ServiceState
 from sagaops_engine.operating.shared.command_lines import CommandLine, command_line
 from sagaops_engine.operating.shared.paging import Count
 from sagaops_engine.operating.shared.row_text import when

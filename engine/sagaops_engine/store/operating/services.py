@@ -2,8 +2,8 @@
 
 from sqlalchemy import BigInteger, func, literal, select
 
-from sagaops_engine.decisions.service_rows import queue_name
-from sagaops_engine.decisions.service_state import ServiceState, bring_up, review, under_way
+from sagaops_engine.decisions.services.rows import queue_name
+from sagaops_engine.decisions.services.state import ServiceState, bring_up, review, under_way
 from sagaops_engine.store import services
 from sagaops_engine.store.operating.planning import along
 from sagaops_engine.store.operating.snapshot import Snapshot

@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct
 
-from sagaops_engine.decisions.service_state import RAMP_PERIOD, ServiceState
+from sagaops_engine.decisions.services.state import RAMP_PERIOD, ServiceState
 from sagaops_engine.definitions.service import Service
 from sagaops_engine.values.times import SECOND, Micros
 

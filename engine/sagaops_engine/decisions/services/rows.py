@@ -8,8 +8,8 @@ from sagaops_engine.decisions.error_groups import errors_inside, policy_position
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import NotStarted, Raised, RowOutcome
 from sagaops_engine.decisions.rows import Kind, Row, Status, own_key
-from sagaops_engine.decisions.service_limits import Permit
-from sagaops_engine.decisions.service_state import CallEnding, CallReport, Suspect
+from sagaops_engine.decisions.services.limits import Permit
+from sagaops_engine.decisions.services.state import CallEnding, CallReport, Suspect
 from sagaops_engine.decisions.steps import step_for
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.definition import Definition

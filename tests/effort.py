@@ -43,17 +43,22 @@ class Meter:
 
 
 def clone(app, key, numbers):
-    """Copies an instance and its rows, under the ids `<key>-<number>`."""
-    series = f"SELECT {numbers.start} AS n UNION ALL SELECT n + 1 FROM series WHERE n + 1 < {numbers.stop}"
     with app.database.write(for_user_code=True) as connection:
-        for table in (instances, ledger):
-            columns = ", ".join(name for name in table.c.keys() if name not in ("id", "correlation_id"))  # noqa: SIM118
-            copying = (
-                f"INSERT INTO {table.name} (correlation_id, {columns}) WITH RECURSIVE series AS ({series}) "
-                f"SELECT correlation_id || '-' || n, {columns} FROM series CROSS JOIN {table.name} "
-                "WHERE correlation_id = :key ORDER BY n, id"
-            )
-            connection.execute(text(copying), {"key": key})
+        clone_on(connection, key, numbers)
+
+
+def clone_on(connection, key, numbers):
+    """Copies an instance and its rows, under the ids `<key>-<number>`. The ledger may be of any format."""
+    series = f"SELECT {numbers.start} AS n UNION ALL SELECT n + 1 FROM series WHERE n + 1 < {numbers.stop}"
+    for table in (instances.name, ledger.name):
+        names = connection.execute(text(f"SELECT * FROM {table} LIMIT 0")).keys()
+        columns = ", ".join(name for name in names if name not in ("id", "correlation_id"))
+        copying = (
+            f"INSERT INTO {table} (correlation_id, {columns}) WITH RECURSIVE series AS ({series}) "
+            f"SELECT correlation_id || '-' || n, {columns} FROM series CROSS JOIN {table} "
+            "WHERE correlation_id = :key ORDER BY n, id"
+        )
+        connection.execute(text(copying), {"key": key})
 
 
 def analyze(app):

@@ -60,13 +60,13 @@ def pay(app, key, how, **context):
 
 
 @pytest.fixture
-def app(make_app):
-    return make_app(Payment, domains=[bank])
+def app(make_app, clock):
+    return make_app(Payment, domains=[bank], clock=clock)
 
 
 @pytest.fixture
-def masking(app, database_url):
-    with Operator(database_url, mask=True) as operator:
+def masking(app, database_url, clock):
+    with Operator(database_url, mask=True, clock=clock) as operator:
         yield operator
 
 

@@ -198,7 +198,7 @@ def test_an_event_that_comes_while_a_new_run_binds_its_alias_again_is_that_runs(
     assert payments.state() == "paid"
 
 
-def test_stalled_events_can_be_offered_again_while_a_new_runs_start_is_failing(drive, script):
+def test_stalled_events_can_be_offered_again_once_a_new_runs_start_was_skipped(drive, script):
     class Payment(payment_saga(script)):
         @start_with("requested", again=True)
         def request(self, payload):
@@ -210,4 +210,6 @@ def test_stalled_events_can_be_offered_again_while_a_new_runs_start_is_failing(d
     payments.send("requested", event_id=2)
     payments.send("noted", event_id=3, note={"about": "a"})
     payments.wait(3600)
+    assert payments.row("noted").status == "stalled"
+    assert payments.rows("requested")[-1].skip("it has no intent")
     assert payments.find().retry_stalled()

@@ -342,9 +342,9 @@ BREAKAGES = {
         needs=("children",),
     ),
     "a child is pruned before its parent has finished": Breakage(
-        "decisions.children:adopt",
-        "parent, parent.root_id",
-        "parent, None",
+        "store.retention:_prune_instances",
+        "old = select(*order).where(cutoffs.are_old,",
+        "_under_an_open_ancestor = lambda *_: (); old = select(*order).where(instances.c.finished_at <= now,",
         "a_rolled_back_parent_leaves_no_childs_debt",
         seed=27,
         needs=("children",),

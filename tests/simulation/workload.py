@@ -46,7 +46,7 @@ class Workload:
         # A workflow does much without any event from outside.
         for _ in range(self.chance.randint(5, 10) * (len(self.unsent) + 6 * len(self.world.plan.workflows))):
             self._move()
-        if len(self.world.transactions) % 2:  # It takes a quarter as long as a seed, so half of them are spared it.
+        if len(self.world.transactions) % 4 == 1:  # It takes a quarter as long as a seed, so most are spared it.
             self.world.listings += list_both_ways(self.operators.api, self.ledger.tables)
         for phase in (self._calm, self._clear_up, self._replay):
             self.world.marks[phase.__name__.strip("_")] = len(self.world.transactions)

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
@@ -27,6 +28,7 @@ PICTURES = {
         "small-light": (SMALL, ("T", *FIND)),
     },
     "banking": {"reactions": (USUAL, ("8", "]", "]", "j", "right"))},
+    "travel": {"outage": (USUAL, ())},
 }
 
 
@@ -55,11 +57,30 @@ def anonymous(home):
         yield
 
 
+def has_worker(overview):
+    return bool(overview.workers)
+
+
+def has_outage(overview):
+    """The travel demo's payment service goes down by itself, a few seconds after the demo opens."""
+    return any(each.condition == "down" and each.waiting.value >= 10 for each in overview.services)
+
+
+def wait_until(condition, database):
+    deadline = time.monotonic() + 60
+    with Operator(database) as operator:
+        while not condition(operator.overview()):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{condition.__name__} is still false of {database.name}.")
+            time.sleep(0.2)
+
+
 def main():
     for name, pictures in PICTURES.items():
         with tempfile.TemporaryDirectory() as folder, anonymous(folder):
             built = demo.build(name, Path(folder), configuration_in_force=None)
             with built.live():
+                wait_until(has_outage if name == "travel" else has_worker, built.database)
                 for title, (size, keys) in pictures.items():
                     (FOLDER / f"{title}.svg").write_text(asyncio.run(take(built.database, size, keys)), "utf-8")
 

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from sagaops import Dispatch, Domain, FilterError, Leg, Operator, Ref, Refused, Saga, during, start_with
+from sagaops import CHILDREN, Dispatch, Domain, FilterError, Leg, Operator, Ref, Refused, Saga, during, start_with
 from sagaops_engine.runtime.log_masking import log_masking
 from sagaops_engine.values.masking import MASK
 from tests.operating.shop import ids
@@ -177,3 +177,29 @@ def test_the_log_of_an_embedded_worker_masks_what_an_error_or_a_hook_quotes(make
     assert not [secret for secret in SECRETS if secret in caplog.text]
     for shown in (f"declined {MASK} and {MASK}", f"Debit declined {MASK}", f"{MASK} x and y", f"/?token={MASK}"):
         assert shown in caplog.text
+
+
+@pytest.mark.parametrize("required", [True, False])
+def test_a_secret_in_a_childs_reason_is_masked_where_its_ancestors_quote_it(make_app, required):
+    class Node(Saga):
+        correlate_by, finish_with = "id", "done"
+
+        @start_with("planted")
+        def grow(self, payload):
+            if self.correlation_id == "nnn":
+                self.context["token"] = "fromcontext"
+                self.fail("refused fromcontext")
+            self.start_child(Node, {"id": self.correlation_id + "n"}, required=required or self.correlation_id != "n")
+
+        @during("growing", on=CHILDREN)
+        def gather(self, children): ...
+
+    app = make_app(Node)
+    app.publish("planted", {"id": "n"})
+    app.drain()
+    for mask in (False, True):
+        operator = Operator(app.database, mask=mask)
+        root = operator.find("n")
+        shown = repr([root.reason, [row.note for row in root.history()], root.timeline(), root.why()])
+        assert ("fromcontext" in shown) is not mask
+        assert operator.instances().where("reason:fromcontext").count() == (0 if mask else 2 + required)

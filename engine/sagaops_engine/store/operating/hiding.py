@@ -3,13 +3,14 @@
 It happens as they are read, so that no sentence that is built from them later can hold a secret.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from functools import cache, partial
 
+from msgspec import json
 from msgspec.structs import replace
 
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.rows import Discard, Row, Status
+from sagaops_engine.decisions.rows import Detail, Discard, Kind, Row, Status
 from sagaops_engine.definitions.model import COMPENSATED, COMPENSATING
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
@@ -33,7 +34,7 @@ class _HidingStatements:
         # A row that gave up comes first, since the reason for the rollback may quote its payload.
         gave_up = f"t.status IN {Status.FAILED, Status.REFUSED} OR t.target IN {COMPENSATING, COMPENSATED}"
         order = f"ORDER BY ({gave_up}) IS NOT TRUE, t.id LIMIT {_MOST_PAYLOADS}"
-        self.payloads = Lookup(database, ledger, _KEY, (*_KEY, "payload"), tail=order)
+        self.payloads = Lookup(database, ledger, _KEY, (*_KEY, "payload", "kind", "target", "detail"), tail=order)
         self.contexts = Lookup(database, instances, _KEY, (*_KEY, "context"))
 
 
@@ -46,8 +47,10 @@ def hide_secrets(snapshot: Snapshot, rows: Iterable[Row], owners: Iterable[Insta
     for row in filter(_has_free_text, rows):
         with_text.setdefault((row.saga, row.correlation_id), []).append(row)
     with_reason = {(each.saga, each.correlation_id): each for each in owners if each.reason}
-    for key, stored in _documents_of(snapshot, {*with_text, *with_reason}).items():
-        its_rows = with_text.get(key, ())
+    quoted = {key: _quoted_children(with_text.get(key, ())) for key in {*with_text, *with_reason}}
+    sources = _Sources(snapshot, set(quoted).union(*quoted.values()))
+    for key, children in quoted.items():
+        its_rows, stored = with_text.get(key, ()), sources.documents_of({key, *children})
         own = (document for row in its_rows for document in _documents_in(row))
         hide = cache(partial(masker.free_text, known=masker.known_values((*stored, *own), key[1])))
         if instance := with_reason.get(key):
@@ -68,12 +71,39 @@ def _has_free_text(row: Row) -> bool:
     return bool(row.error or row.detail.tries or row.detail.note or (row.reason and row.reason not in OWN_REASONS))
 
 
-def _documents_of(snapshot: Snapshot, keys: Collection[InstanceKey]) -> dict[InstanceKey, list[str | None]]:
-    found: dict[InstanceKey, list[str | None]] = {key: [] for key in keys}
-    # Unrouted events have no instance, and all share one empty key.
-    if wanted := [key for key in keys if key[1]]:
+def _quoted_children(rows: Iterable[Row]) -> set[InstanceKey]:
+    """A child's notice quotes the reason for its rollback."""
+    return {row.detail.child for row in rows if row.detail.child and row.detail.note}
+
+
+class _Sources:
+    """The documents that instances' texts may quote.
+
+    A parent's reason quotes that of the child which rolled it back, so it reads that child's too, and so on downwards.
+    """
+
+    def __init__(self, snapshot: Snapshot, keys: set[InstanceKey]) -> None:
+        self._documents: dict[InstanceKey, list[str | None]] = {}
+        self._rolled_back_by: dict[InstanceKey, set[InstanceKey]] = {}
+        # Unrouted events have no instance, and all share one empty key.
+        while wanted := [key for key in keys if key[1] and key not in self._documents]:
+            self._read(snapshot, wanted)
+            keys = {child for key in wanted for child in self._rolled_back_by.get(key, ())}
+
+    def _read(self, snapshot: Snapshot, keys: list[InstanceKey]) -> None:
         statements = snapshot.database.cached(_HidingStatements)
-        for lookup in (statements.payloads, statements.contexts):
-            for saga, correlation_id, document in lookup(snapshot.connection, wanted):
-                found[saga, correlation_id].append(document)
-    return found
+        self._documents.update({key: [] for key in keys})
+        for saga, correlation_id, context in statements.contexts(snapshot.connection, keys):
+            self._documents[saga, correlation_id].append(context)
+        for saga, correlation_id, payload, kind, target, detail in statements.payloads(snapshot.connection, keys):
+            self._documents[saga, correlation_id].append(payload)
+            is_cause = kind == Kind.NOTICE and target in (COMPENSATING, COMPENSATED)
+            if is_cause and (child := json.decode(detail, type=Detail).child):
+                self._rolled_back_by.setdefault((saga, correlation_id), set()).add(child)
+
+    def documents_of(self, keys: set[InstanceKey]) -> list[str | None]:
+        reached: set[InstanceKey] = set()
+        while keys := keys - reached:
+            reached |= keys
+            keys = {child for key in keys for child in self._rolled_back_by.get(key, ())}
+        return [document for key in reached for document in self._documents.get(key, ())]

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from sagaops import App
@@ -9,6 +11,11 @@ def pytest_collection_modifyitems(config, items):
     if "long" not in config.option.markexpr:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a server or a process, so one worker for each core would leave cores idle."""
+    return os.cpu_count() + 1
 
 
 @pytest.fixture(scope="session")

@@ -66,7 +66,7 @@ class Carrier:
         """Has the parcel sent back, if it has left."""
 
     def _depot_for(self, address: Mapping[str, str]) -> str:
-        # The demo's bug: some addresses have no postcode. Resuming helps only with a mended payload.
+        # The demo's bug: some addresses have no postcode. Resuming helps only with a corrected payload.
         return address["country"] + address["postcode"][:2]
 
 

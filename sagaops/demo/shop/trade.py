@@ -90,8 +90,8 @@ class ShopTrade:
         support = self._support
         if ago == 150:
             for row in support.rows(ShipmentSaga).where("status:failed"):
-                mended = row.payload | {"address": NO_POSTCODE | {"postcode": "H91 E2K3"}}
-                row.resume(payload=mended, reason="the customer sent the postcode")
+                corrected = row.payload | {"address": NO_POSTCODE | {"postcode": "H91 E2K3"}}
+                row.resume(payload=corrected, reason="the customer sent the postcode")
         if ago == 120:
             support.pause(ShipmentSaga, "the carrier's maintenance window")
         if ago == 114:

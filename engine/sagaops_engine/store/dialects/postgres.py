@@ -98,10 +98,12 @@ class Postgres(Dialect):
             return {"creator": lambda: _connect_like_psycopg2(host, defaults)}
         return {"creator": lambda: host_engines.connect_like(host, defaults)}
 
+    _may_prepare = True
+
     def prepare_connection(self, driver: Any, info: dict[str, Any]) -> None:
         if (version := driver.info.server_version // 10_000) < _OLDEST_VERSION:
             raise ConfigurationError(f"{self.address} is PostgreSQL {version}. Upgrade to {_OLDEST_VERSION} or later.")
-        info[SESSION] = session = ServerSession(driver, SILENCE_SECONDS)
+        info[SESSION] = session = ServerSession(driver, SILENCE_SECONDS, may_prepare=self._may_prepare)
         self._identity = session.identity
 
     def prepare_host_engine(self, engine: Engine) -> None:
@@ -295,6 +297,7 @@ class Postgres(Dialect):
         if _state(error) == _READ_ONLY:  # After a failover, the same name may soon lead to the new primary.
             return "is read-only, as a standby is"
         if _state(error) == _NOT_PREPARED:  # A local command has run DEALLOCATE.
+            self._may_prepare = False  # It would do so again on each try.
             return "has lost the connection's prepared statements"
         watch = info[SESSION].watch
         return f"did not answer within {watch.limit:g} seconds" if watch.has_expired else None

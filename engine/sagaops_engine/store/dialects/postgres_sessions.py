@@ -73,7 +73,7 @@ _FIRST_QUERY = (
 class ServerSession:
     """Prepares a new connection, and holds what was learnt about it."""
 
-    def __init__(self, driver: Any, silence_limit: float) -> None:
+    def __init__(self, driver: Any, silence_limit: float, *, may_prepare: bool) -> None:
         self.driver = driver
         self.watch = Watch(driver, silence_limit)
         self._silence_limit, self._begun_at = silence_limit, time.monotonic()
@@ -92,7 +92,7 @@ class ServerSession:
         driver.prepare_threshold = None
         if self.is_direct:
             driver.execute(to_sql(ENGINE_SETTINGS | SHORT_LOCK_TIMEOUT | _SESSION_SETTINGS, "SESSION"))
-        self.pipeline = PostgresPipeline(driver, self.watch, prepares=self.is_direct)
+        self.pipeline = PostgresPipeline(driver, self.watch, prepares=self.is_direct and may_prepare)
         self._see_each_statement()
 
     def _see_each_statement(self) -> None:

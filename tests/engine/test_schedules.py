@@ -277,6 +277,14 @@ class TestNewRuns:
         member.app.drain()
         assert (member.state(), [fate(row) for row in member.rows("joined")]) == ("member", ["processed"] * 2)
 
+    def test_a_cancel_before_the_start_has_run_takes_that_start_with_it(self, member, script):
+        member.publish("joined", event_id=1)
+        assert member.find().cancel()
+        member.app.drain()
+        assert (member.state(), member.fate("joined"), script.calls) == ("cancelled", "late", [])
+        member.send("joined", event_id=2)
+        assert member.state() == "member"
+
     def test_a_backlog_gives_each_run_its_own_events(self, member, script):
         for run in (1, 2):
             member.publish("joined", "quit", event_id=run)

@@ -49,6 +49,8 @@ def begin_rollback(
     now, progress = env.now, instance.progress
     instance.changes.occurrences += ((ROLLBACK, *_rollback_cause(instance, cause, literal_reason)),)
     _mark_if_unsure(instance, cause)
+    if definition.again and instance.state is None and cause.kind == Kind.REQUEST:
+        _discard_own_start(instance, definition, now)
     _close_forward_rows(instance, now)
     instance.drop_scheduled(now)
     if progress.omitted_debts:
@@ -89,6 +91,13 @@ def _mark_if_unsure(instance: Instance, cause: Row) -> None:
     if set(instance.progress.abandoned) - {row.key for row in instance.run_first}:
         cause.attention = cause.attention or Attention.ABANDONED
     instance.progress.abandoned = ()
+
+
+def _discard_own_start(instance: Instance, outline: Outline, now: Micros) -> None:
+    """An operator has cancelled a run before its start was tried. Left waiting, that start would open the next run."""
+    starts = [row for row in instance.waiting if row.name == outline.start_event]
+    if starts and not instance.run_first and not starts[0].detail.parent:
+        instance.discard_late(starts[0], now)
 
 
 def _close_forward_rows(instance: Instance, now: Micros) -> None:

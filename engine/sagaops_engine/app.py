@@ -32,7 +32,7 @@ from sagaops_engine.runtime.publisher import (
 from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY, Worker
 from sagaops_engine.settings import Settings, SettingsArguments, StepHook
-from sagaops_engine.store import retention, versions
+from sagaops_engine.store import retention, secret_words, versions
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.publishing import Receipt
@@ -102,6 +102,7 @@ class App:
     def migrate(self) -> bool:
         """Creates or upgrades the tables and stores the definitions. Says whether the tables changed."""
         changed = self.database.migrate()
+        secret_words.add(self.database, self.settings.secret_keys)
         versions.store_outlines(self.database, self.catalog.outlines.values(), self.settings.retention, as_current=True)
         return changed
 

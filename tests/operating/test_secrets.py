@@ -203,3 +203,10 @@ def test_a_secret_in_a_childs_reason_is_masked_where_its_ancestors_quote_it(make
         shown = repr([root.reason, [row.note for row in root.history()], root.timeline(), root.why()])
         assert ("fromcontext" in shown) is not mask
         assert operator.instances().where("reason:fromcontext").count() == (0 if mask else 2 + required)
+
+
+def test_an_operator_with_only_the_database_masks_the_words_that_an_application_has_declared(masking, make_app):
+    make_app(Payment).publish("unheard_of", {"iban": "DE02120300000000202051"})
+    assert [row.payload for row in masking.rows()] == [{"iban": "DE02120300000000202051"}]
+    make_app(Payment, secret_keys=["iban"])
+    assert [row.payload for row in masking.rows()] == [{"iban": MASK}]

@@ -64,7 +64,7 @@ class Operator:
     """Looks at a ledger and acts on it. It opens nothing until it is used, and threads may share it.
 
     `mask` hides secret-looking values: True for the usual words, or the words themselves. `actor` is the name in the
-    audit trail. `catalog` is an app's, and only the replay of an unrouted event needs it.
+    audit trail. `catalog` is an app's, whose definitions then count before they are stored.
     """
 
     def __init__(

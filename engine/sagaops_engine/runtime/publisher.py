@@ -21,7 +21,7 @@ from sagaops_engine.errors import (
 from sagaops_engine.runtime.calling.attempts import CommandRun, current_attempt
 from sagaops_engine.runtime.shared_commits import SharedCommits
 from sagaops_engine.settings import Settings
-from sagaops_engine.store import borrowing, versions
+from sagaops_engine.store import borrowing, secret_words, versions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.joining import joined, to_async_connection, to_connection
 from sagaops_engine.store.publishing import Delivered, Receipt, is_one_statement, publish, receipts_of
@@ -80,6 +80,7 @@ class Publisher:
     ) -> None:
         self._database, self._catalog, self._listeners = database, catalog, listeners
         self._retention, self._has_stored_outlines = settings.retention, False
+        self._secret_keys = settings.secret_keys
         self._reset()
 
     def _reset(self) -> None:
@@ -89,6 +90,7 @@ class Publisher:
     def store_outlines(self) -> None:
         """So that operators know the sagas even before a worker has run."""
         if not self._has_stored_outlines:
+            secret_words.add(self._database, self._secret_keys)
             versions.store_outlines(self._database, self._catalog.outlines.values(), self._retention, as_current=False)
             self._has_stored_outlines = True
 

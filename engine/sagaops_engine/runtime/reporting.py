@@ -56,7 +56,8 @@ class Reporter:
 
     def _failed(self, row: Row, error: BaseException | None, context: str | None) -> None:
         last, will_retry = row.detail.tries[-1], row.status == Status.PENDING
-        level, fate = (logging.WARNING, "will be tried again") if will_retry else (logging.ERROR, f"is {row.status}")
+        stopped = "has failed" if row.status == Status.FAILED else f"is {row.status}"
+        level, fate = (logging.WARNING, "will be tried again") if will_retry else (logging.ERROR, stopped)
         after = f" after attempt {row.attempts}" if row.attempts else ""
         message = masked(last.message, row, context)
         message = message if message.isprintable() else repr(message)  # No text may forge a log line.

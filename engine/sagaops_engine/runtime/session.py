@@ -16,7 +16,7 @@ from sagaops_engine.runtime.committing import write_results
 from sagaops_engine.runtime.fairness import Room
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.session_state import SessionState
-from sagaops_engine.store import aliases, loading, registry, versions
+from sagaops_engine.store import aliases, loading, registry, secret_words, versions
 from sagaops_engine.store.catching_up import hand_over
 
 _CLAIM_TRIES = 4
@@ -149,6 +149,7 @@ class WorkerSession(SessionState):
     def announce(self) -> None:
         """Stores its definitions as the current ones."""
         outlines = [self.catalog.outlines[name] for name in self.fingerprints]
+        secret_words.add(self.database, self.settings.secret_keys)
         versions.store_outlines(self.database, outlines, self.settings.retention, as_current=True)
 
     def do_upkeep(self, *, forget_unconfirmed: bool) -> None:

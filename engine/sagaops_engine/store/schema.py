@@ -185,6 +185,8 @@ operation_items = _table(
     Column("refusal", Text),
 )
 
+secret_words = _table("secret_words", Column("word", Name, primary_key=True))
+
 mutes = _table(
     "mutes",
     Column("failure", Name, primary_key=True),

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sagaops_engine.errors import InputError, NotFoundError, suggestion
+from sagaops_engine.store import secret_words
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import Masker
@@ -52,6 +53,8 @@ class OperatorSession:
             yield self._snapshot(connection)
 
     def _snapshot(self, connection: "Connection") -> Snapshot:
+        if self.masker.is_on and (declared := secret_words.read(connection).difference(self.masker.keys.words)):
+            self.masker = Masker([*self.masker.keys.words, *sorted(declared)])
         snapshot = Snapshot(self.database, connection, self.catalog.outlines if self.catalog else {}, self.masker)
         snapshot.dialect.keep_to_indexes(connection)
         return snapshot

@@ -86,6 +86,7 @@ def upgrade(op: Operations, schema: str | None) -> None:
         schema=schema,
     )
 
+    op.create_table("sagaops_secret_words", sa.Column("word", Name, primary_key=True), schema=schema)
     group: list[Any] = [sa.Column("failure", Name, primary_key=True), sa.Column("until", sa.BigInteger, nullable=False)]
     op.create_table("sagaops_mutes", *group, schema=schema)
     link: list[Any] = [

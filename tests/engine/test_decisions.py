@@ -6,7 +6,7 @@ from sagaops import ANY, FAIL, RetryPolicy, Saga, compensation, during, on_entry
 from sagaops_engine.decisions.choosing import choose
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Debt, Instance
-from sagaops_engine.decisions.interventions import request_rollback
+from sagaops_engine.decisions.interventions import request_rollback, skip
 from sagaops_engine.decisions.kinds import fit_of
 from sagaops_engine.decisions.outcomes import Done, Plans, Raised
 from sagaops_engine.decisions.rollback import planned_compensations
@@ -154,3 +154,12 @@ def test_a_rollback_plans_the_newest_debt_first():
     instance = order("paying", "packing")
     instance.progress.owed = [Debt(name, Call(name)) for name in ("release", "refund")]
     assert [row.name for row in planned_compensations(instance, DEFINITION, has_started=True)] == ["refund", "release"]
+
+
+def test_skipping_a_row_wakes_one_that_was_retrying_behind_it():
+    retrying, failed = event("noted"), event("paid")
+    for row in (retrying, failed):
+        row.failure, row.due_at, row.detail.has_turn = "a group", None, True
+    failed.status = Status.FAILED
+    skip(order("paying", rows=[retrying, failed]), failed, NOW, "a reason")
+    assert retrying.due_at == NOW

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from sagaops import LedgerUnavailableError, NotFoundError
+from sagaops import InputError, LedgerUnavailableError, NotFoundError
 from tests.simulation.names import ROLLED_BACK
 from tests.simulation.workflows.plans import alias_of
 from tests.simulation.world import EDITED_RUNS, EXTENSION, Event
@@ -27,7 +27,7 @@ class Corrections:
     def withdraw(self):
         """Takes back the latest operation that queued something, however far the workers have got with it."""
         if self.operators.withdrawable:
-            with suppress(LedgerUnavailableError, NotFoundError), self.operators.acting("withdraw"):
+            with suppress(LedgerUnavailableError, NotFoundError, InputError), self.operators.acting("withdraw"):
                 self.api.withdraw(self.operators.withdrawable.pop())
 
     def erase_one(self):
@@ -66,7 +66,8 @@ def a_restart_repeats_only_what_it_was_asked_to(history):
             continue
         instance, plan = transaction.before.instances[added[0].instance], history.plan.workflow(added[0].saga)
         earlier = {(row.name, row.payload) for row in transaction.before.rows.values() if row.instance == instance[:2]}
-        asked = {plan.start, *history.world.replays[transaction.number]}
+        replays = history.world.replays  # By the action's first transaction, which may not be the one that wrote.
+        asked = {plan.start, *replays[max(number for number in replays if number <= transaction.number)]}
         copies = [row for row in added if row.kind == "event"]
         if instance.state not in ROLLED_BACK or [row.name for row in copies].count(plan.start) != 1:
             yield f"{instance} was restarted with {[row.name for row in copies]}"

@@ -130,7 +130,9 @@ def _offer_again(instance: Instance, row: Row, now: Micros, *, clear_counts: boo
 def _wake(instance: Instance, now: Micros) -> None:
     """Makes sure that a worker looks at the instance again, unless a failure or a lease already decides that."""
     for row in instance.open_rows[:1]:
-        if not row.failure and instance.running_key is None:
+        # A row that was retrying behind the skipped one has been parked, and has lost its time.
+        is_parked_retry = row.due_at is None and not (row.is_blocked or row.service)
+        if (not row.failure or is_parked_retry) and instance.running_key is None:
             row.passed_over_by = None
             instance.schedule(row, now, row.stalls_at)
             instance.touch(row)

@@ -163,3 +163,9 @@ def test_skipping_a_row_wakes_one_that_was_retrying_behind_it():
     failed.status = Status.FAILED
     skip(order("paying", rows=[retrying, failed]), failed, NOW, "a reason")
     assert retrying.due_at == NOW
+
+
+def test_an_event_that_came_while_the_timer_was_held_does_not_overtake_one_of_its_name():
+    first, second = event("noted", at=150), event("noted", at=250)
+    instance = order("paying", rows=[timer(100, held=((200, 300),)), first, second])
+    assert choose(instance, DEFINITION, ENV, all_seen=True) is first

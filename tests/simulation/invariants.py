@@ -257,16 +257,8 @@ def events_of_one_name_run_in_order(history):
             chosen_at = history.versions[row.id][0][0].after.rows
             for earlier in chosen_at.values():
                 is_alike = (earlier.instance, earlier.kind, earlier.name) == (row.instance, row.kind, row.name)
-                waits = is_alike and earlier.id < row.id and earlier.id in rows and rows[earlier.id].is_open
-                if waits and not _missed_a_deadline(history, earlier, rows):
+                if is_alike and earlier.id < row.id and earlier.id in rows and rows[earlier.id].is_open:
                     yield f"{row} overtook {earlier}"
-
-
-def _missed_a_deadline(history, event, rows):
-    """Such an event goes after the timer, and a later one that came while the timer was held goes before it."""
-    timers = (row for row in rows.values() if row.instance == event.instance and row.kind == "timer" and row.is_open)
-    deadlines = ((timer, history.versions[timer.id][0][1].due_at) for timer in timers)
-    return any(deadline and not _came_in_time(history, event, timer, deadline) for timer, deadline in deadlines)
 
 
 def staged_events_appear_exactly_once(history):

@@ -129,13 +129,17 @@ def _next_event(instance: Instance, definition: Definition, env: Environment) ->
     has_timed_rows = instance.timer or instance.scheduled
     expired, its_fit = _first_expired(instance, definition, env) if has_timed_rows else (None, Fit.NOW)
     position = instance.ruled_out
+    too_late: dict[str, tuple[Row, Fit]] = {}
     while position < len(instance.waiting):
         row = instance.waiting[position]
         fit = fit_among_versions(instance, definition, row, env)
         is_in_time = not expired or beat_deadline(row, expired, env.pauses)
         if fit in _TAKES_ITS_TURN:
             if is_in_time:
-                return row, fit
+                # It may have come while the timer was held, after one of its name that missed the deadline.
+                # Events of one name keep their order, so that one goes first.
+                return too_late.get(row.name, (row, fit)) if too_late else (row, fit)
+            too_late.setdefault(row.name, (row, fit))
         elif fit is Fit.LATE and definition.again:
             # Left waiting, it would be judged again after a later event had ended the run, and count for the next.
             if is_in_time and discard_if_useless(instance, definition, row, fit, env):

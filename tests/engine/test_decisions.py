@@ -169,3 +169,12 @@ def test_an_event_that_came_while_the_timer_was_held_does_not_overtake_one_of_it
     first, second = event("noted", at=150), event("noted", at=250)
     instance = order("paying", rows=[timer(100, held=((200, 300),)), first, second])
     assert choose(instance, DEFINITION, ENV, all_seen=True) is first
+
+
+def test_a_shelf_is_exposed_when_the_row_in_front_of_it_settles_from_any_place():
+    tried = event("noted")
+    tried.detail.has_turn = True
+    instance = order("paying", rows=[tried])
+    instance.progress.shelves["noted"] = tried.id
+    settle(instance, DEFINITION, tried, Done([]), ENV)
+    assert instance.progress.shelves == {"noted": None}

@@ -234,8 +234,9 @@ class Instance(Struct, eq=False, gc=False):
             del self.waiting[position]
             if position < self.ruled_out:
                 self.ruled_out -= 1
-            if self.progress.shelves and self.progress.shelves.get(row.name) == row.id:
-                self.progress.shelves[row.name] = None
+        # Wherever it was: a straggler that waited out a rollback is in `run_first` when it is loaded again.
+        if self.progress.shelves and self.progress.shelves.get(row.name) == row.id:
+            self.progress.shelves[row.name] = None
 
     def close(self, row: Row, status: str, now: Micros, reason: str | None = None) -> None:
         self._detach(row)

@@ -258,13 +258,19 @@ def _children_of(history, parent):
     for moment in parent.moments:
         for id, is_required in moment.verbs.children.items() if moment.verbs else ():
             lives = history.lives_of.get((parent.plan.child, id), ())
-            yield moment, id, is_required, next((life for life in lives if _was_started_by(life, moment)), None)
+            yield (
+                moment,
+                id,
+                is_required,
+                next((life for life in lives if _was_started_by(history, life, moment)), None),
+            )
 
 
-def _was_started_by(life, moment):
+def _was_started_by(history, life, moment):
     """Otherwise its id was taken: by an earlier start, or by an operator who had rolled it back."""
     starts = [each.row for each in life.moments if each.row.name == life.plan.start and each.row.reason != "conflict"]
     first = life.start.row if life.start else min(starts, key=lambda row: row.id, default=None)
+    first = first and history.versions[first.id][0][1]  # An operator may have replaced its payload since.
     end = life.reached(NO_MORE_STEPS)
     was_free = end is None or end.transaction.number > moment.transaction.number
     return bool(first) and payload_of(first).get("token") == moment.run.token and was_free
@@ -314,7 +320,8 @@ def a_rolled_back_parent_leaves_no_childs_debt(history):
                 yield from _undone_out_of_order(history, parent, started, child)
             last = parent.reached(OVER)
             number = last.transaction.number if last else len(history.transactions)
-            if history.was_pruned(child.instance, number, since=started.transaction.number):
+            is_still_its_child = child is history.lives_of[child.instance][-1]  # A new run is nobody's.
+            if is_still_its_child and history.was_pruned(child.instance, number, since=started.transaction.number):
                 yield f"the child {id} was pruned before {parent} had finished"
 
 

@@ -6,11 +6,25 @@ from sagaops import App
 from tests.postgres import PostgresServer, alone_in, find_programs
 from tests.support import FakeClock, require
 
+SLOW = (
+    *("tests/faults/", "tests/demo/", "tests/tui/test_steadiness.py", "tests/cli/test_hung_steps.py"),
+    *("tests/integrations/test_celery.py", "tests/integrations/test_django.py"),
+    "tests/simulation/test_seeds.py::test_a_broken_engine",
+)
+SLOW_ON_POSTGRES = ("tests/cli/", "tests/tui/", "tests/operating/")
 
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects, so that it sees the marks.
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.nodeid.startswith(SLOW) or (item.nodeid.startswith(SLOW_ON_POSTGRES) and "postgres" in item.name):
+            item.add_marker("slow")
+    is_whole_suite = config.args_source is pytest.Config.ArgsSource.TESTPATHS
+    left_out = {"long", "slow"} if is_whole_suite and not config.option.markexpr else {"long"}
     if "long" not in config.option.markexpr:
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
-        items[:] = [item for item in items if not item.get_closest_marker("long")]
+        dropped = {item for item in items if left_out.intersection(mark.name for mark in item.iter_markers())}
+        config.hook.pytest_deselected(items=list(dropped))
+        items[:] = [item for item in items if item not in dropped]
 
 
 def pytest_xdist_auto_num_workers():

@@ -7,7 +7,8 @@ from tests.postgres import PostgresServer, alone_in, find_programs
 from tests.support import FakeClock, require
 
 SLOW = (
-    *("tests/faults/", "tests/demo/", "tests/tui/test_steadiness.py", "tests/cli/test_hung_steps.py"),
+    *("tests/faults/", "tests/demo/", "tests/cli/test_hung_steps.py"),
+    *(f"tests/tui/test_{topic}.py" for topic in ("steadiness", "views", "on_call", "aim", "workflows")),
     *("tests/integrations/test_celery.py", "tests/integrations/test_django.py"),
     "tests/simulation/test_seeds.py::test_a_broken_engine",
 )

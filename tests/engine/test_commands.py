@@ -151,9 +151,10 @@ def test_a_local_command_that_raises_rolls_back_its_own_writes_alone(bank_with, 
     script.on("Pay", enter)
     app.publish_many(("Asked", {"id": id}) for id in (1, 1, 2))
     app.drain()
-    rows = [row for row in ledger(app) if row.kind == "command"]
-    assert (entries(), [row.status for row in rows]) == ([1, 2], ["processed", "failed", "processed"])
-    assert [attempt.error_type for attempt in rows[1].tries] == ["IntegrityError"] * 4
+    # On PostgreSQL the commands overlap, so either of the first two may lose.
+    rows = sorted((row for row in ledger(app) if row.kind == "command"), key=lambda row: row.status)
+    assert (sorted(entries()), [row.status for row in rows]) == ([1, 2], ["failed", "processed", "processed"])
+    assert [attempt.error_type for attempt in rows[0].tries] == ["IntegrityError"] * 4
 
 
 def test_a_local_command_may_use_a_savepoint(bank_with, script, entries):

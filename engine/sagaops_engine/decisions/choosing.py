@@ -138,7 +138,7 @@ def _next_event(instance: Instance, definition: Definition, env: Environment) ->
             if is_in_time:
                 # It may have come while the timer was held, after one of its name that missed the deadline.
                 # Events of one name keep their order, so that one goes first.
-                return too_late.get(row.name, (row, fit)) if too_late else (row, fit)
+                return too_late.get(row.name, (row, fit))
             too_late.setdefault(row.name, (row, fit))
         elif fit is Fit.LATE and definition.again:
             # Left waiting, it would be judged again after a later event had ended the run, and count for the next.

@@ -65,9 +65,13 @@ def send_for_leases(
     return lambda: {instance_id: (token, version) for instance_id, token, version in wait()}
 
 
-def read_open_rows(database: Database, connection: Connection, keys: Sequence[InstanceKey]) -> list[Row]:
-    """Those that are not shelved, in the order recorded."""
-    return sorted(map(to_row, database.cached(_LoadStatements).rows_off_shelf(connection, keys)), key=attrgetter("id"))
+def read_open_rows(
+    database: Database, connection: Connection, keys: Sequence[InstanceKey], *, shelved_too: bool = False
+) -> list[Row]:
+    """The instances' open rows, in the order recorded."""
+    statements = database.cached(_LoadStatements)
+    query = statements.open_rows if shelved_too else statements.rows_off_shelf
+    return sorted(map(to_row, query(connection, keys)), key=attrgetter("id"))
 
 
 def load(
@@ -90,8 +94,7 @@ def load(
     loaded = [*(map(to_instance, query(connection, batch)) if batch else ()), *new]
     by_key = {(instance.saga, instance.correlation_id): instance for instance in loaded}
     if by_key:
-        open_rows = statements.open_rows if whole else statements.rows_off_shelf
-        for row in sorted(map(to_row, open_rows(connection, list(by_key))), key=attrgetter("id")):
+        for row in read_open_rows(database, connection, list(by_key), shelved_too=whole):
             by_key[row.saga, row.correlation_id].attach(row)
     for instance in loaded if whole else ():
         if instance.progress.shelves:

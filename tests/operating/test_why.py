@@ -48,10 +48,10 @@ def test_the_advice_for_a_failed_step_and_a_failed_compensation_works(app, world
     assert follow(app, order).why().steps == []
 
 
-def test_it_says_when_the_real_trouble_is_no_worker_or_a_pause(app, operator):
+def test_it_says_when_the_real_cause_is_no_worker_or_a_pause(app, operator):
     app.publish("placed", {"id": 1})
     order = operator.find(1)
-    assert "The real trouble: no worker is running" in str(order.why()) and commands(order)[0] == "sagaops worker"
+    assert "The real cause: no worker is running" in str(order.why()) and commands(order)[0] == "sagaops worker"
     operator.pause("Order")
     assert commands(order)[0] == "sagaops unpause Order"
     assert follow(app, order).state == "awaiting_payment"

@@ -13,8 +13,8 @@ from sagaops_engine.definitions.model import COMPENSATING
 from sagaops_engine.values.times import Micros
 
 
-class Trouble:
-    """The values of `Instance.trouble`: its first row waits for an operator, or for another try."""
+class FailureStatus:
+    """The values of `Instance.failure_status`: its first row waits for an operator, or for another try."""
 
     SUSPENDED: Final = "suspended"
     RETRYING: Final = "retrying"
@@ -136,7 +136,7 @@ class Instance(Struct, eq=False, gc=False):
     active_at: Micros = 0
     finished_at: Micros | None = None
     pruned_at: Micros | None = None
-    trouble: str | None = None
+    failure_status: str | None = None
     root_id: int | None = None
     """For a child, its topmost ancestor."""
     deadline: Micros | None = None

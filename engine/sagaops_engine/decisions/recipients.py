@@ -35,12 +35,12 @@ def published(
 
 
 def emitted(catalog: Catalog, cause: Row, event: str, payload: object, number: int) -> Publication:
-    """A command's event. What one consumer cannot take becomes that consumer's trouble, not the command's."""
+    """A command's event. What one consumer cannot take becomes that consumer's failure, not the command's."""
     document = documents.to_document(payload)
     text = documents.to_text(document)
     publication = Publication(event, text, staged_id(cause, number), cause, True, qualified_event(cause.name, event))
     heard_as = {definition: name for name in publication.names for definition in catalog.recipients.get(name, ())}
-    publication.rows = [row_or_trouble([each], name, publication, document) for each, name in heard_as.items()]
+    publication.rows = [row_or_unroutable([each], name, publication, document) for each, name in heard_as.items()]
     return publication
 
 
@@ -56,7 +56,7 @@ def row_for(consumer: Outline, name: str, publication: Publication, document: Do
     return follow(row, publication.cause) if publication.cause else row
 
 
-def row_or_trouble(versions: list[Outline], name: str, publication: Publication, document: Document) -> Row:
+def row_or_unroutable(versions: list[Outline], name: str, publication: Publication, document: Document) -> Row:
     """By the first version of a consumer that can take the event. Else a row that fails, for its operator to see."""
     problems = []
     for consumer in versions:

@@ -1,7 +1,7 @@
 """Who gets an event: every consumer in the publisher's code, and every one that the ledger knows."""
 
 from sagaops_engine.decisions.publications import Publication, discarded, follow
-from sagaops_engine.decisions.recipients import row_for, row_or_trouble
+from sagaops_engine.decisions.recipients import row_for, row_or_unroutable
 from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.rows import NOBODY, UNADDRESSED, Discard, Kind, Row, Status, event_key
 from sagaops_engine.definitions.definition import Definition
@@ -40,7 +40,7 @@ def _rows_for_consumers(routes: Routes, publication: Publication) -> list[Row]:
 def _rows_for_others(routes: Routes, publication: Publication, others: list[tuple[str, list[Outline]]]) -> list[Row]:
     """Another application's deploy must not make this one's publishing fail, so its problems stay with it."""
     document = documents.decode(publication.payload)
-    rows = [row_or_trouble(versions, name, publication, document) for name, versions in others]
+    rows = [row_or_unroutable(versions, name, publication, document) for name, versions in others]
     if not (publication.rows or publication.cause) and all(row.detail.unroutable for row in rows):
         name, versions = others[0]
         row_for(versions[0], name, publication, document)  # It raises, which tells the caller what is missing.
@@ -54,7 +54,7 @@ def addressed_row(routes: Routes, definition: Definition, unaddressed: Row, caus
     """The row that an event would have had if its publisher had known `definition`, with its id and its time."""
     name, payload = unaddressed.name, unaddressed.payload or "{}"
     publication = Publication(name, payload, unaddressed.event_id, cause, unaddressed.detail.origin is not None)
-    row = row_or_trouble([definition], name, publication, documents.decode(payload))
+    row = row_or_unroutable([definition], name, publication, documents.decode(payload))
     row.id, row.recorded_at = unaddressed.id, unaddressed.recorded_at
     row.cause_id, row.cascade_id, row.depth = unaddressed.cause_id, unaddressed.cascade_id, unaddressed.depth
     row.detail.from_ledger, row.detail.headers = True, unaddressed.detail.headers

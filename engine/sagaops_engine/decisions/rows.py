@@ -212,6 +212,8 @@ class Detail(Struct, omit_defaults=True, gc=False):
     """A restart copied this event from its cause."""
     has_turn: bool = False
     """It was chosen, and then had to wait for a service or a RetryAfter. Like a row that was tried, it goes first."""
+    was_postponed: bool = False
+    """Its code has run and raised RetryAfter, which leaves no try."""
     waiting_since: Micros | None = None
     """For a service."""
     outages: tuple[Micros, ...] = ()

@@ -1,7 +1,7 @@
 """Brings what is derived from an instance's open rows up to date, just before it is saved."""
 
 from sagaops_engine.decisions.debts import abridge
-from sagaops_engine.decisions.instances import Instance, Trouble
+from sagaops_engine.decisions.instances import FailureStatus, Instance
 from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.values.times import Micros
@@ -11,9 +11,9 @@ _MAX_HOLDS = 20
 
 def summarize(instance: Instance, now: Micros) -> None:
     head = instance.run_first[0] if instance.run_first else None
-    instance.trouble = None
+    instance.failure_status = None
     if head and head.failure:
-        instance.trouble = Trouble.SUSPENDED if head.is_blocked else Trouble.RETRYING
+        instance.failure_status = FailureStatus.SUSPENDED if head.is_blocked else FailureStatus.RETRYING
     if instance.stalls_at is not None or instance.running_key is None:
         instance.stalls_at = next((row.stalls_at for row in instance.waiting if row.stalls_at is not None), None)
     instance.deadline = instance.timer.detail.deadline if instance.timer else None

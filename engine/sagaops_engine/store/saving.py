@@ -20,7 +20,7 @@ from sagaops_engine.store.schema import instances, ledger
 from sagaops_engine.values.times import Micros
 
 _INSTANCE_CHANGES = (
-    *("state", "reason", "version", "worker", "lease_token", "running_key", "trouble"),
+    *("state", "reason", "version", "worker", "lease_token", "running_key", "failure_status"),
     *("stalls_at", "deadline", "entered_at", "active_at", "finished_at", "pruned_at", "root_id"),
 )
 _ROW_CHANGES = (

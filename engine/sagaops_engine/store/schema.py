@@ -72,7 +72,7 @@ instances = _table(
     Column("correlation_id", Name, nullable=False),
     Column("kind", Name, nullable=False),
     Column("state", Name),
-    Column("trouble", Name),
+    Column("failure_status", Name),
     Column("worker", Name),
     Column("running_key", Name),
     Column("reason", Text),
@@ -171,6 +171,7 @@ operations = _table(
     Column("action", Name, nullable=False),
     Column("reason", Text),
     Column("target", Text, nullable=False),
+    Column("unfinished", Name),  # For `extend --by` on a set: a digest of the command, until a run of it has ended.
     sqlite_autoincrement=True,
 )
 
@@ -240,7 +241,7 @@ INDEXES = (
     (ledger, "identity", "correlation_id saga name event_id", _HAS_IDENTITY),
     # Partial so that no planner can prefer it to the key for finding one instance.
     (instances, "state", "saga state id", "pruned_at IS NULL"),
-    (instances, "trouble", "trouble id saga state", "trouble IS NOT NULL"),
+    (instances, "failure_status", "failure_status id saga state", "failure_status IS NOT NULL"),
     (instances, "stalled", "id stalls_at", "stalls_at IS NOT NULL"),
     (instances, "deadline", "deadline id", "deadline IS NOT NULL"),
     (instances, "finished", "finished_at id", "finished_at IS NOT NULL AND pruned_at IS NULL"),
@@ -249,6 +250,7 @@ INDEXES = (
     (instances, "processes", "saga id", "finished_at IS NULL AND kind = 'process_manager'"),
     (aliases, "holder", "correlation_id saga", None),
     (pauses, "open", "saga", "until IS NULL"),
+    (operations, "unfinished", "unfinished", "unfinished IS NOT NULL"),
     (operation_items, "operation", "operation_id id", None),
     (operation_items, "instance", "saga correlation_id", None),
 )

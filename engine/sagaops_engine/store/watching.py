@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from sagaops_engine.decisions.instances import Trouble
+from sagaops_engine.decisions.instances import FailureStatus
 from sagaops_engine.decisions.rows import UNADDRESSED, Kind
 from sagaops_engine.store.batches import Lookup, Query, batch_of
 from sagaops_engine.store.database import Database
@@ -26,7 +26,7 @@ class Seen(NamedTuple):
 class _WatchStatements:
     def __init__(self, database: Database) -> None:
         # Suspending does not change the version, and an instance that has stopped may only be held back by a row.
-        has_stopped = f"t.finished_at IS NOT NULL OR t.trouble || '' = '{Trouble.SUSPENDED}'"
+        has_stopped = f"t.finished_at IS NOT NULL OR t.failure_status || '' = '{FailureStatus.SUSPENDED}'"
         has_news = f"t.version <> r.version OR COALESCE(t.state, '') <> r.state OR {has_stopped}"
         changed = database.dialect.for_each(
             batch_of(database, instances, (*_KEY, *Seen._fields)),

@@ -96,6 +96,7 @@ def requested_delay(error: BaseException) -> Micros | None:
 def postpone(instance: Instance, definition: Definition, row: Row, delay: Micros, env: Environment) -> None:
     """For a RetryAfter. With a service, the call's report has the whole queue wait."""
     row.status, instance.active_at = Status.PENDING, env.now
+    row.detail.was_postponed = True
     if service := service_for(instance, definition, row, env.catalog):
         _enqueue(instance, row, service.name, env.now)
     else:

@@ -30,7 +30,7 @@ class Compensate(InstanceAction):
     def intervene(self, snapshot: Snapshot, target: Target, instance: Instance, settled: Row | None) -> Verdict:
         _require_reversible(instance)
         owed = len(instance.progress.owed)
-        condition = require_unchanged(target, f"{instance.state} {owed} {instance.trouble is not None}")
+        condition = require_unchanged(target, f"{instance.state} {owed} {instance.failure_status is not None}")
         names = owed_names(instance, snapshot.outline(instance.saga))
         work = f"It runs {', then '.join(names)}" if names else "It has nothing to undo"
         warnings, cancel = rollback_warnings(snapshot, instance), self.ends_as == CANCELLED

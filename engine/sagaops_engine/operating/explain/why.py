@@ -221,7 +221,7 @@ class _Explainer(Draft):
             unpause = action_step(self.session, f"Let {saga} run again.", Action("unpause"), saga)
             self.steps.insert(0 if self.due else len(self.steps), unpause)
         elif held_up and self.due:
-            self.say(held_up if passed else f"The real trouble: {held_up[0].lower()}{held_up[1:]}")
+            self.say(held_up if passed else f"The real cause: {held_up[0].lower()}{held_up[1:]}")
             self.steps.insert(0, NextStep("Start a worker.", command_line("worker")))
         elif held_up:
             self.say(f"No worker is running {saga}, so nothing that is queued for it would run.")

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from sagaops_engine.decisions.instances import Trouble
+from sagaops_engine.decisions.instances import FailureStatus
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.definitions.model import CANCELLED, CHILDREN, COMPENSATED
 from sagaops_engine.errors import NotFoundError
@@ -191,7 +191,7 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
     @property
     def condition(self) -> str:
         """The one word that says most about it."""
-        # A finished instance can be in trouble too, with a straggler or with the start of its next run.
+        # A finished instance can be failing too, with a straggler or with the start of its next run.
         words = ("in_doubt", "suspended", "stranded", "retrying", "finished", "rolling_back", "running", "stalled")
         return next((word for word in words if getattr(self, word)), "waiting" if self.state else "unstarted")
 
@@ -335,9 +335,9 @@ def to_saga_instance(session: OperatorSession, snapshot: Snapshot, stored: readi
         state=instance.state and snapshot.current_name(instance.saga, instance.state),
         context=contexts.with_types(json_context, instance.progress.context_types),
         reason=instance.reason,
-        suspended=instance.trouble == Trouble.SUSPENDED,
+        suspended=instance.failure_status == FailureStatus.SUSPENDED,
         stalled=instance.stalls_at is not None and instance.stalls_at <= snapshot.now,
-        retrying=instance.trouble == Trouble.RETRYING,
+        retrying=instance.failure_status == FailureStatus.RETRYING,
         in_doubt=failing is not None and failing.status == Status.IN_DOUBT,
         running=instance.running_key is not None,
         rolling_back=instance.is_rolling_back,

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 
-from sagaops_engine.decisions.instances import Instance, Trouble
+from sagaops_engine.decisions.instances import FailureStatus, Instance
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.model import RESERVED_STATES
 from sagaops_engine.definitions.outline import Outline
@@ -216,7 +216,7 @@ class Waiters:
                 is_over = not is_held and unaddressed_since.get(waiter.saga, math.inf) > waiter.first_look_at
                 waiter.news = "It has finished, but a worker has yet to take up a new start for it."
             else:
-                is_suspended = instance.trouble == Trouble.SUSPENDED and not is_held
+                is_suspended = instance.failure_status == FailureStatus.SUSPENDED and not is_held
                 is_over = is_suspended or _has_reached(snapshot, instance, waiter.until)
             if is_over:
                 shown = to_saga_instance(self._session, snapshot, stored)
@@ -242,7 +242,9 @@ class Waiters:
 
         A resume needs no such care, as it ends the suspension in its own transaction.
         """
-        suspended = [(each.saga, each.correlation_id) for each in instances if each.trouble == Trouble.SUSPENDED]
+        suspended = [
+            (each.saga, each.correlation_id) for each in instances if each.failure_status == FailureStatus.SUSPENDED
+        ]
         starts = {
             (each.saga, each.correlation_id, outline.start_event)
             for each in instances

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from sagaops_engine.decisions.instances import Trouble
+from sagaops_engine.decisions.instances import FailureStatus
 from sagaops_engine.definitions.model import RESERVED_STATES
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import InputError
@@ -56,8 +56,8 @@ def graph_counts(snapshot: Snapshot, saga: str) -> GraphCounts:
     suspended: Counter[str | None] = Counter()
     stalled: Counter[str | None] = Counter()
     edges: Counter[MoveKey] = Counter()
-    for name, state, trouble, count in counting.troubled(snapshot):
-        suspended[current(state)] += count * (name == saga and trouble == Trouble.SUSPENDED)
+    for name, state, failure_status, count in counting.failing(snapshot):
+        suspended[current(state)] += count * (name == saga and failure_status == FailureStatus.SUSPENDED)
     for name, state, count in counting.stalled(snapshot):
         stalled[current(state)] += count * (name == saga)
     for (source, target, name), times in moves.items():

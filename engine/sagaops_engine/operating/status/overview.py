@@ -7,7 +7,7 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sagaops_engine.decisions.instances import Trouble
+from sagaops_engine.decisions.instances import FailureStatus
 from sagaops_engine.decisions.rows import Attention, Discard
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
@@ -115,7 +115,7 @@ class Overview(Struct, frozen=True):
     _unmuted: "Overview | None" = None
 
     def without_muted(self) -> "Overview":
-        """As it would be if the rows of muted failure groups were in no trouble."""
+        """As it would be if the rows of muted failure groups were not failing."""
         return self._unmuted or self
 
     def _sum(self, field: str) -> int:
@@ -183,7 +183,7 @@ def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
         for name in (*kinds, *counting.sagas_with_work(snapshot))
     }
     _count_states(snapshot, statuses)
-    attention = _count_trouble(snapshot, statuses)
+    attention = _count_problems(snapshot, statuses)
     blocked = [work for status in statuses.values() for work in _count_due(snapshot, status, cap)]
     for status in statuses.values():
         status.unclaimed, status.unclaimed_stalled = aliases.count_unclaimed(snapshot, status.name, cap)
@@ -215,7 +215,7 @@ def _with_mutes(snapshot: Snapshot, whole: Overview) -> Overview:
         return whole
     cleared = {"suspended": 0, "retrying": 0, "in_doubt": 0, "unacknowledged": 0, "unacknowledged_since": None}
     statuses = {each.name: replace(each, **cleared) for each in whole.sagas}
-    attention = _count_trouble(snapshot, statuses, list(mutes))
+    attention = _count_problems(snapshot, statuses, list(mutes))
     unmuted = replace(whole, sagas=list(statuses.values()), attention=attention)
     return replace(whole, mutes=list(mutes.values()), _unmuted=unmuted)
 
@@ -255,8 +255,8 @@ def _capped(found: int, cap: int) -> Count:
 
 
 def _is_notable(status: SagaStatus) -> bool:
-    troubles = (status.suspended, status.retrying, status.unacknowledged)
-    return any((*troubles, status.due.value, status.longest_running, status.paused_since))
+    problems = (status.suspended, status.retrying, status.unacknowledged)
+    return any((*problems, status.due.value, status.longest_running, status.paused_since))
 
 
 def _count_states(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> None:
@@ -276,12 +276,12 @@ def _count_states(snapshot: Snapshot, statuses: dict[str, SagaStatus]) -> None:
         status.stranded = count_stranded(snapshot, name, +unfinished)
 
 
-def _count_trouble(snapshot: Snapshot, statuses: dict[str, SagaStatus], muted: Collection[str] = ()) -> dict[str, int]:
+def _count_problems(snapshot: Snapshot, statuses: dict[str, SagaStatus], muted: Collection[str] = ()) -> dict[str, int]:
     """Returns the rows that wait for `ack`, by their reason."""
     counts: Counter[tuple[str, str]] = Counter()
     attention: Counter[str] = Counter()
-    for saga, _, trouble, count in counting.troubled(snapshot):
-        counts[saga, trouble] += count
+    for saga, _, failure_status, count in counting.failing(snapshot):
+        counts[saga, failure_status] += count
     for saga, _, count in counting.stalled(snapshot):
         counts[saga, "stalled"] += count
     # The oldest come last, so that each saga is left with its own oldest.
@@ -294,10 +294,10 @@ def _count_trouble(snapshot: Snapshot, statuses: dict[str, SagaStatus], muted: C
         attention[reason] += count
     runs_once = any(outline.effect is Effect.ONCE for versions in snapshot.versions.values() for outline in versions)
     with_commands = statuses.keys() - snapshot.named(DefinitionKind.SAGA)
-    if runs_once and any(counts[name, Trouble.SUSPENDED] for name in with_commands):
+    if runs_once and any(counts[name, FailureStatus.SUSPENDED] for name in with_commands):
         counts.update({(saga, "in_doubt"): count for saga, count in counting.in_doubt(snapshot).items()})
-    for saga, trouble, count, in_doubt in handover.count_troubled(snapshot, muted) if muted else ():
-        counts[saga, trouble] -= count
+    for saga, failure_status, count, in_doubt in handover.count_failing(snapshot, muted) if muted else ():
+        counts[saga, failure_status] -= count
         counts[saga, "in_doubt"] -= in_doubt
     for (saga, field), count in counts.items():
         if saga in statuses:

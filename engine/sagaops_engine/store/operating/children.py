@@ -62,9 +62,9 @@ def count_by_condition(snapshot: Snapshot, parent: Instance, positions: range) -
     is_its_own = _names_parent(snapshot, _child.c.progress, **place, position=cast(children.c.position, Text))
     condition = case(
         (_child.c.pruned_at.is_not(None), "pruned"),
-        (_child.c.state.is_(None) & _child.c.trouble.is_(None), "unstarted"),
+        (_child.c.state.is_(None) & _child.c.failure_status.is_(None), "unstarted"),
         (is_its_own.is_not(True), "id_taken"),
-        (_child.c.trouble.is_not(None), _child.c.trouble),
+        (_child.c.failure_status.is_not(None), _child.c.failure_status),
         (_child.c.state == COMPENSATING, "rolling_back"),
         (_child.c.state.in_((COMPENSATED, CANCELLED)), "rolled_back"),
         (_child.c.finished_at.is_not(None), "finished"),

@@ -52,9 +52,11 @@ def _grouped(snapshot: Snapshot, index: str, columns: Sequence[Any], *tests: Any
     return snapshot.all(along(select(*hidden, func.count()), columns[0].table, index).where(*tests).group_by(*hidden))
 
 
-def troubled(snapshot: Snapshot) -> Sequence[tuple[str, str | None, str, int]]:
-    """Saga, state, trouble and count."""
-    return _grouped(snapshot, "trouble", [*instances.c["saga", "state", "trouble"]], instances.c.trouble > "")
+def failing(snapshot: Snapshot) -> Sequence[tuple[str, str | None, str, int]]:
+    """Saga, state, failure status and count."""
+    return _grouped(
+        snapshot, "failure_status", [*instances.c["saga", "state", "failure_status"]], instances.c.failure_status > ""
+    )
 
 
 def stalled(snapshot: Snapshot) -> Sequence[tuple[str, str | None, int]]:

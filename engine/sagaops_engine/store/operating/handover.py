@@ -50,16 +50,18 @@ def notes_on_instance(snapshot: Snapshot, saga: str, correlation_id: str) -> Seq
     return snapshot.all(query) if ids else ()
 
 
-def count_troubled(snapshot: Snapshot, groups: Collection[str]) -> Sequence[tuple[str, str, int, int]]:
-    """Saga, trouble, the instances whose every failing row is in one of the groups, and their rows in doubt."""
+def count_failing(snapshot: Snapshot, groups: Collection[str]) -> Sequence[tuple[str, str, int, int]]:
+    """Saga, failure status, the instances whose every failing row is in one of the groups, and their rows in doubt."""
     other = ledger.alias()
     same = (other.c.correlation_id == ledger.c.correlation_id, other.c.saga == ledger.c.saga)
     is_failing = (other.c.settled_at.is_(None), unindexed(other.c.failure).not_in(groups))
     unmuted = select(other.c.id).where(*same, *is_failing).limit(1).correlate(ledger).scalar_subquery()
-    trouble = select(instances.c.trouble).where(OWNER).correlate(ledger).scalar_subquery()
-    rows = along(select(*ledger.c["saga", "correlation_id", "status"], trouble.label("trouble")), ledger, "failure")
+    failure_status = select(instances.c.failure_status).where(OWNER).correlate(ledger).scalar_subquery()
+    rows = along(
+        select(*ledger.c["saga", "correlation_id", "status"], failure_status.label("failure_status")), ledger, "failure"
+    )
     is_muted = (ledger.c.failure.in_(groups), unindexed(ledger.c.settled_at).is_(None), unmuted.is_(None))
     found = rows.where(*is_muted).subquery()
     counts = (func.count(found.c.correlation_id.distinct()), func.count().filter(found.c.status == Status.IN_DOUBT))
-    keys = found.c["saga", "trouble"]
-    return snapshot.all(select(*keys, *counts).where(found.c.trouble.is_not(None)).group_by(*keys))
+    keys = found.c["saga", "failure_status"]
+    return snapshot.all(select(*keys, *counts).where(found.c.failure_status.is_not(None)).group_by(*keys))

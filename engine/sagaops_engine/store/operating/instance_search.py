@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, and_, bindparam, false, literal_column, or_, select, true
 
-from sagaops_engine.decisions.instances import Trouble
+from sagaops_engine.decisions.instances import FailureStatus
 from sagaops_engine.decisions.missing import missing_undo, missing_way_on
 from sagaops_engine.decisions.rows import Attention, Kind, Status
 from sagaops_engine.definitions.model import (
@@ -85,10 +85,10 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
 
 
 def _being(snapshot: Snapshot, condition: str) -> Condition:
-    trouble, stalls_at = instances.c.trouble, instances.c.stalls_at
+    failure_status, stalls_at = instances.c.failure_status, instances.c.stalls_at
     match condition:
-        case Trouble.SUSPENDED | Trouble.RETRYING:
-            return Condition(unindexed(trouble) == condition, lambda: [_in_trouble(condition)], 2)
+        case FailureStatus.SUSPENDED | FailureStatus.RETRYING:
+            return Condition(unindexed(failure_status) == condition, lambda: [_with_failure_status(condition)], 2)
         case "stalled":
             return Condition(unindexed(stalls_at) <= snapshot.now, lambda: [Lane(stalls_at.is_not(None), "stalled")], 2)
         case "in_doubt":
@@ -118,8 +118,8 @@ def _with_deadline(comparison: str, time: int) -> Condition:
     return Condition(compare(unindexed(instances.c.deadline), comparison, time), lambda: [lane], 7)
 
 
-def _in_trouble(trouble: str) -> Lane:
-    return Lane(true(), "trouble", (instances.c.trouble, trouble))
+def _with_failure_status(failure_status: str) -> Lane:
+    return Lane(true(), "failure_status", (instances.c.failure_status, failure_status))
 
 
 def _in_state(snapshot: Snapshot, state: str) -> Test:
@@ -151,10 +151,10 @@ def _with_indexed_row(
 
 
 def _with_failing_row(snapshot: Snapshot, test: Test, group: str | None = None) -> Condition:
-    """Such a row is why its instance is in trouble, unless it is a defect that was unwound."""
-    troubled = map(_in_trouble, (Trouble.SUSPENDED, Trouble.RETRYING))
+    """Such a row is why its instance is suspended or retrying, unless it is a defect that was unwound."""
+    failing = map(_with_failure_status, (FailureStatus.SUSPENDED, FailureStatus.RETRYING))
     unwound = Lane(_owns(snapshot, ledger.c.attention == Attention.DEFECT))
-    return replace(_with_indexed_row(snapshot, ledger.c.failure, test, group), shortcut=(*troubled, unwound))
+    return replace(_with_indexed_row(snapshot, ledger.c.failure, test, group), shortcut=(*failing, unwound))
 
 
 def _owns(snapshot: Snapshot, *tests: Test) -> Test:

@@ -78,10 +78,12 @@ def _to_stored(snapshot: Snapshot, records: Sequence[Sequence[Any]]) -> list[Sto
     """Each record has the INSTANCE_COLUMNS, and then `created_at`."""
     dated = [(to_instance(values[:-1]), values[-1]) for values in records]
     found = [StoredInstance(instance, created_at, instance.id or 0) for instance, created_at in dated]
-    troubled = {(each.instance.saga, each.instance.correlation_id): each for each in found if each.instance.trouble}
-    if troubled:
-        for row in map(to_row, snapshot.database.cached(_ReadStatements).failing(snapshot.connection, list(troubled))):
-            troubled[row.saga, row.correlation_id].failing = row
+    failing = {
+        (each.instance.saga, each.instance.correlation_id): each for each in found if each.instance.failure_status
+    }
+    if failing:
+        for row in map(to_row, snapshot.database.cached(_ReadStatements).failing(snapshot.connection, list(failing))):
+            failing[row.saga, row.correlation_id].failing = row
     hide_secrets(snapshot, [each.failing for each in found if each.failing], [each.instance for each in found])
     return found
 

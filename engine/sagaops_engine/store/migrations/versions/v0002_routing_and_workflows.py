@@ -30,6 +30,9 @@ def upgrade(op: Operations, schema: str | None) -> None:
     op.execute(f"ALTER TABLE {prefix}ledger RENAME COLUMN root TO cascade_id")
     op.execute(f"ALTER TABLE {prefix}ledger RENAME COLUMN passed_by TO passed_over_by")
     op.execute(f"ALTER TABLE {prefix}instances RENAME COLUMN lease TO lease_token")
+    op.drop_index("sagaops_instances_trouble", schema=schema)
+    op.execute(f"ALTER TABLE {prefix}instances RENAME COLUMN trouble TO failure_status")
+    index("instances", "failure_status", "failure_status id saga state", "failure_status IS NOT NULL")
     index("ledger", "cascade", "cascade_id due_at id", "cascade_id IS NOT NULL")
     op.execute(
         f"CREATE INDEX sagaops_ledger_queue ON {prefix}ledger "
@@ -85,6 +88,9 @@ def upgrade(op: Operations, schema: str | None) -> None:
         *(sa.Column(name, Name, nullable=False) for name in ("saga", "correlation_id")),
         schema=schema,
     )
+
+    add("operations", Name, "unfinished")
+    index("operations", "unfinished", "unfinished", "unfinished IS NOT NULL")
 
     op.create_table("sagaops_secret_words", sa.Column("word", Name, primary_key=True), schema=schema)
     group: list[Any] = [sa.Column("failure", Name, primary_key=True), sa.Column("until", sa.BigInteger, nullable=False)]

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from sagaops_engine.definitions import saga
 from sagaops_engine.definitions.catalog import Catalog
-from sagaops_engine.definitions.saga import ContextT
+from sagaops_engine.definitions.saga import BaseSaga, ContextT
 
 
-class Saga(saga.Saga[ContextT], abstract=True):
+class Saga(BaseSaga[ContextT], abstract=True):
     """A long-running workflow. A subclass is checked when it is defined, unless it says `abstract=True`."""
 
     @classmethod

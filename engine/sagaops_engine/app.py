@@ -11,7 +11,7 @@ from sagaops_engine.checking.registration import registered_sagas
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.domain import Domain
-from sagaops_engine.definitions.saga import Saga
+from sagaops_engine.definitions.saga import BaseSaga
 from sagaops_engine.errors import ConfigurationError, NotFoundError, suggestion
 from sagaops_engine.operating.operator import Operator
 from sagaops_engine.operating.queries.records import SagaInstance
@@ -66,11 +66,12 @@ class App:
 
     publish_hooks: tuple[PublishHook, ...] = ()
     """Integrations wrap these around each publish and dispatch, as tracing does to add its headers."""
+    default_concurrency = DEFAULT_CONCURRENCY
 
     def __init__(
         self,
         database: DatabaseArgument,
-        sagas: Iterable[type[Saga[Any]]] = (),
+        sagas: Iterable[type[BaseSaga[Any]]] = (),
         domains: Iterable[Domain] = (),
         **settings: Unpack[SettingsArguments],
     ) -> None:
@@ -155,7 +156,7 @@ class App:
 
     def wait(
         self,
-        saga: str | type[Saga[Any]],
+        saga: str | type[BaseSaga[Any]],
         correlation_id: object,
         until: Until = None,
         timeout: Duration | None = DEFAULT_TIMEOUT,
@@ -168,7 +169,7 @@ class App:
 
     async def wait_async(
         self,
-        saga: str | type[Saga[Any]],
+        saga: str | type[BaseSaga[Any]],
         correlation_id: object,
         until: Until = None,
         timeout: Duration | None = DEFAULT_TIMEOUT,
@@ -193,9 +194,9 @@ class App:
 
     def worker(
         self,
-        concurrency: int = DEFAULT_CONCURRENCY,
+        concurrency: int | None = None,
         *,
-        sagas: Iterable[str | type[Saga[Any]]] | None = None,
+        sagas: Iterable[str | type[BaseSaga[Any]]] | None = None,
         maintenance: bool = True,
         grace: Duration | None = None,
     ) -> Worker:
@@ -203,6 +204,7 @@ class App:
 
         Once it is asked to stop, it gives up on the steps that are still running after `grace`.
         """
+        concurrency = self.default_concurrency if concurrency is None else concurrency
         if type(concurrency) is not int or concurrency < 1:
             raise ConfigurationError(f"concurrency must be a whole number from 1 up, not {concurrency!r}.")
         try:
@@ -217,7 +219,7 @@ class App:
         """Works in this process until nothing is due or running."""
         self.worker(maintenance=False).work(drain=True)
 
-    def instances(self, saga: str | type[Saga[Any]] | None = None) -> InstanceSet:
+    def instances(self, saga: str | type[BaseSaga[Any]] | None = None) -> InstanceSet:
         """The instances of one saga or process manager, or of all. `operator` has the rest of the operator API."""
         return self.operator.instances(saga)
 
@@ -258,7 +260,7 @@ class App:
             return _NOTHING_TO_ADD
         return with_headers(self.publish_hooks, publications, headers, is_batch=is_batch)
 
-    def _name_of(self, saga: str | type[Saga[Any]]) -> str:
+    def _name_of(self, saga: str | type[BaseSaga[Any]]) -> str:
         name = saga if isinstance(saga, str) else saga.__name__
         if name not in self.catalog.definitions:
             raise NotFoundError(f"This app has no saga {name!r}. {suggestion(name, self.catalog.definitions)}")

@@ -20,7 +20,6 @@ from sagaops_engine.runtime.admission import Admitter
 from sagaops_engine.runtime.leases import heartbeat
 from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.session import WorkerSession
-from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY
 from sagaops_engine.values.times import Duration, to_seconds
 
 try:
@@ -48,7 +47,7 @@ def install(
     queue: str = "sagaops",
     maintenance_queue: str = "sagaops-maintenance",
     poll: Duration = 5,
-    concurrency: int = DEFAULT_CONCURRENCY,
+    concurrency: int | None = None,
 ) -> None:
     """Adds the tasks and beat entries to `celery`, and has every publish of `app` send a hint.
 
@@ -63,7 +62,7 @@ def install(
     if queue in _installed_queues.setdefault(celery, set()):
         raise ConfigurationError(f"This Celery app has sagas on the queue {queue!r} already. Give these another queue.")
     _installed_queues[celery].add(queue)
-    fleet = _Fleet(celery, app, queue, seconds, concurrency)
+    fleet = _Fleet(celery, app, queue, seconds, concurrency or app.default_concurrency)
     # Nothing here may read `celery.tasks`, `celery.conf` or an attribute of a task. That would send the signals
     # `on_after_configure` and `on_after_finalize` before the application has connected to them.
     for name, function, its_queue, every, arguments in (

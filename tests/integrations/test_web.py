@@ -127,6 +127,43 @@ async def test_the_end_of_a_lifespan_lets_a_running_step_commit(sqlite_url):
     assert (may_end.is_set(), app.operator.find(1).state) == (True, "done")
 
 
+STUCK_SERVER = """
+import threading
+from contextlib import asynccontextmanager
+from fastapi import FastAPI
+from sagaops import App, Saga, start_with
+from sagaops.integrations.asgi import running_worker
+
+class Job(Saga):
+    correlate_by, finish_with = "id", "done"
+
+    @start_with("job")
+    def hang(self, payload):
+        threading.Event().wait()
+
+app = App({url!r}, [Job], time_limit=0.01)
+
+@asynccontextmanager
+async def lifespan(api):
+    async with running_worker(app, concurrency=8):
+        yield
+
+api = FastAPI(lifespan=lifespan)
+"""
+
+
+def test_a_worker_with_too_many_hung_steps_has_its_server_shut_down(start, listen, sqlite_url, tmp_path):
+    (tmp_path / "stuck.py").write_text(STUCK_SERVER.format(url=sqlite_url))
+    descriptor, client = listen()
+    command = (sys.executable, "-m", "uvicorn", "stuck:api", "--app-dir", tmp_path, "--fd", descriptor)
+    server = start(*command, pass_fds=[descriptor])
+    assert client.get("/docs").status_code == 200
+    App(sqlite_url, [one_step("Job", print)]).publish_many(("job", {"id": number}) for number in range(20))
+    assert server.wait(30) != 0
+    assert "too many abandoned steps" in server.log.read_text()
+    assert "Waiting for application shutdown" in server.log.read_text()
+
+
 async def test_a_ledger_without_tables_stops_the_start_of_a_lifespan(postgres_url):
     with pytest.raises(SchemaError, match="sagaops migrate"):
         async with running_worker(App(postgres_url)):

@@ -7,14 +7,14 @@ from weakref import WeakSet
 
 from sagaops_engine.checking.findings import Finding, FindingKind, warning
 from sagaops_engine.definitions.catalog import Catalog
-from sagaops_engine.definitions.saga import Saga
+from sagaops_engine.definitions.saga import BaseSaga
 
 registered_sagas: "WeakSet[type]" = WeakSet()
 """The sagas of every App in this process. One program may have several apps, each with its own."""
 
 
 def registration_findings(catalog: Catalog) -> Iterator[Finding]:
-    for saga in _subclasses(Saga):
+    for saga in _subclasses(BaseSaga):
         family = (saga, *_subclasses(saga))
         is_used = any(each in registered_sagas or each.__name__ in catalog.definitions for each in family)
         is_concrete = "definition" in vars(saga)

@@ -12,7 +12,7 @@ from sagaops_engine.definitions.domain import Domain
 from sagaops_engine.definitions.lost_steps import require_no_late_steps
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.definitions.outline import Outline
-from sagaops_engine.definitions.saga import Saga
+from sagaops_engine.definitions.saga import BaseSaga
 from sagaops_engine.definitions.service import Service, by_name, limits_of
 from sagaops_engine.errors import DefinitionError, NotFoundError, suggestion
 
@@ -20,14 +20,14 @@ from sagaops_engine.errors import DefinitionError, NotFoundError, suggestion
 class Catalog:
     """All the definitions, commands and services of one app, by name."""
 
-    def __init__(self, sagas: Iterable[type[Saga]] = (), domains: Iterable[Domain] = ()) -> None:
+    def __init__(self, sagas: Iterable[type[BaseSaga]] = (), domains: Iterable[Domain] = ()) -> None:
         self.definitions: dict[str, Definition] = {}
         self.domains: dict[str, Domain] = {}
         self.commands: dict[str, Command] = {}
         self.recipients: dict[str, list[Definition]] = {}
         self.services: dict[str, Service] = {}
         for saga in sagas:
-            if not (isinstance(saga, type) and issubclass(saga, Saga) and "definition" in vars(saga)):
+            if not (isinstance(saga, type) and issubclass(saga, BaseSaga) and "definition" in vars(saga)):
                 raise DefinitionError(f"{saga!r} is not a saga. Pass the class itself, and not an abstract one.")
             require_no_late_steps(saga, saga.definition)
             self._add(saga.definition)

@@ -64,8 +64,8 @@ class _FromRun(Generic[Value]):
         return value
 
 
-class Saga(Generic[ContextT]):
-    """A long-running workflow. A subclass is checked when it is defined, unless it says `abstract=True`."""
+class BaseSaga(Generic[ContextT]):
+    """All of `sagaops.Saga` but its diagrams, of which the engine knows nothing."""
 
     correlate_by: ClassVar[Any] = None
     """A dotted path into the payload, or a function `(payload, event) -> id`."""
@@ -85,14 +85,14 @@ class Saga(Generic[ContextT]):
     now = _FromRun[datetime]()
     """The time by the ledger's clock, in UTC."""
     attempt = _FromRun[int]()
-    """Which try this is, from 1."""
+    """Which attempt this is, from 1."""
     _run: StepRun
 
     def __init_subclass__(cls, *, abstract: bool = False, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if not abstract:
             ours = (base for base in cls.__mro__ if base.__module__ in ("sagaops.saga", __name__))
-            reserved = {*Saga.__annotations__, *(name for base in ours for name in vars(base))} - _OVERRIDABLE
+            reserved = {*BaseSaga.__annotations__, *(name for base in ours for name in vars(base))} - _OVERRIDABLE
             cls.definition = compile_saga(cls, reserved)
 
     @property
@@ -143,6 +143,6 @@ class Saga(Generic[ContextT]):
         """Let events find this instance by another id, through `correlate_by=Alias(name, path)`."""
         self._run.alias(name, value)
 
-    def start_child(self, saga: "type[Saga[Any]]", payload: object, *, required: bool = True) -> None:
+    def start_child(self, saga: "type[BaseSaga[Any]]", payload: object, *, required: bool = True) -> None:
         """Start a `saga` that is undone with this one. If a `required` child rolls back, so does this one."""
         self._run.start_child(saga, payload, required)

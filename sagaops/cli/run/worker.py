@@ -21,7 +21,10 @@ def worker_command(
     session: Session,
     drain: Annotated[bool, Option("--drain", help="Exit when nothing is due or running.")] = False,
     concurrency: Annotated[
-        int | None, Option(min=1, max=10**6, metavar="N", help="How many steps run at once.", show_default="64")
+        int | None,
+        Option(
+            min=1, max=10**6, metavar="N", help="How many steps run at once.", show_default="64, or fewer in Django"
+        ),
     ] = None,
     saga: Annotated[
         list[str] | None,
@@ -57,14 +60,11 @@ def worker_command(
       sagaops worker --saga OrderSaga --metrics-port 9100 --log-format json
     """
     from sagaops_engine.runtime.log_masking import log_masking
-    from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY
 
     session.require_writable()
     grace_seconds = None if grace is None else inputs.seconds(grace, "--grace")
     app = session.load_app(create=True)
-    worker = app.worker(
-        concurrency or DEFAULT_CONCURRENCY, sagas=saga or None, maintenance=not no_maintenance, grace=grace_seconds
-    )
+    worker = app.worker(concurrency, sagas=saga or None, maintenance=not no_maintenance, grace=grace_seconds)
     session.enter_context(log_masking.using(session.masker_for(app)))
     session.enter_context(_logging(log_format, log_level, log_masking))
     if metrics_port is not None:

@@ -13,7 +13,7 @@ from sqlalchemy import event
 
 from sagaops.integrations.django import local_commands, project
 from sagaops.integrations.django.host_database import HostDatabase
-from sagaops.integrations.django.orm_connections import ConnectionStock, installed
+from sagaops.integrations.django.orm_connections import ConnectionStock, installed, most_steps_on
 from sagaops.integrations.django.publishers import DeferringPublisher, HarnessPublisher, JoiningPublisher
 from sagaops.integrations.django.step_hook import OnOrmThread, retrying_lost_connection
 from sagaops.integrations.django.transactions import is_in_application_block
@@ -79,6 +79,10 @@ class DjangoApp(App):
         sagas, domains = project.find_declarations()
         self.sagas, self.domains = tuple(sagas), tuple(domains)
         return Catalog(sagas, domains)
+
+    @property
+    def default_concurrency(self) -> int:  # type: ignore[override]
+        return min(App.default_concurrency, *map(most_steps_on, connections.all()))
 
     @property
     def uses_test_database(self) -> bool:

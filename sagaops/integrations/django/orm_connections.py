@@ -1,10 +1,11 @@
 """The ORM connections of a worker.
 
-Django keeps a connection for each thread, and a worker has many threads. So a try borrows its connections from a
+Django keeps a connection for each thread, and a worker has many threads. So an attempt borrows its connections from a
 shared stock, and gives them back when it ends.
 """
 
 import os
+import sys
 import threading
 import time
 from collections import deque
@@ -17,6 +18,15 @@ from django import db
 KEPT_WHILE_IDLE = 2
 """How many connections to each database a worker with no work keeps, where `CONN_MAX_AGE` allows any."""
 _IDLE_SECONDS = 1.0
+_STEPS_ON_A_SERVER = 16
+"""With the ledger's 10, two workers then take about half of PostgreSQL's default of 100 connections."""
+
+
+def most_steps_on(connection: Any) -> int:
+    """How many steps a worker should run at once, given that each may hold a connection to this database."""
+    if pool := getattr(connection, "pool", None):  # More would wait for a connection, and could time out.
+        return int(pool.max_size)
+    return sys.maxsize if connection.vendor == "sqlite" else _STEPS_ON_A_SERVER
 
 
 @contextmanager
@@ -36,7 +46,7 @@ def installed(wrappers: Iterable[Any]) -> Iterator[None]:
 
 
 class ConnectionStock:
-    """Sets of Django connections, one to each database. Without `keeps_open`, each is closed after its try."""
+    """Sets of Django connections, one to each database. Without `keeps_open`, each is closed after its attempt."""
 
     def __init__(self, *, keeps_open: bool) -> None:
         self._keeps_open = keeps_open
@@ -50,13 +60,13 @@ class ConnectionStock:
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
-        """Does for a try what Django does at the start and the end of a request."""
+        """Does for an attempt what Django does at the start and the end of a request."""
         wrappers = self._take()
         try:
             with installed(wrappers):
                 db.reset_queries()
                 db.close_old_connections()
-                for wrapper in wrappers:  # Even without CONN_HEALTH_CHECKS, or a stale connection would fail the try.
+                for wrapper in wrappers:  # Even without CONN_HEALTH_CHECKS, or a stale one would fail the attempt.
                     wrapper.health_check_enabled = True
                 try:
                     yield

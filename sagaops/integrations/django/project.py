@@ -11,7 +11,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.utils.module_loading import import_string, module_has_submodule
 
 from sagaops_engine.definitions.domain import Domain
-from sagaops_engine.definitions.saga import Saga
+from sagaops_engine.definitions.saga import BaseSaga
 from sagaops_engine.errors import ConfigurationError, suggestion
 from sagaops_engine.settings import Settings, SettingsArguments
 
@@ -37,14 +37,14 @@ def read_settings() -> Settings:
         raise ImproperlyConfigured(f"In SAGAOPS: {error}") from None
 
 
-def find_declarations() -> tuple[list[type[Saga]], list[Domain]]:
+def find_declarations() -> tuple[list[type[BaseSaga]], list[Domain]]:
     """The sagas and domains that the `sagas` modules define or import. Abstract sagas are left out."""
     apps.check_models_ready()
     with_sagas = [each.name for each in apps.get_app_configs() if module_has_submodule(each.module, "sagas")]
     values = [value for name in with_sagas for value in vars(import_module(f"{name}.sagas")).values()]
     # By `type`, because `isinstance` would evaluate Django's lazy objects.
     classes = [value for value in values if issubclass(type(value), type)]
-    sagas = [each for each in classes if issubclass(each, Saga) and "definition" in vars(each)]
+    sagas = [each for each in classes if issubclass(each, BaseSaga) and "definition" in vars(each)]
     domains = [value for value in values if issubclass(type(value), Domain)]
     return list(dict.fromkeys(sagas)), list(dict.fromkeys(domains))
 

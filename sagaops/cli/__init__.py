@@ -8,11 +8,14 @@ from collections.abc import Sequence
 _EXIT_SECONDS = 2
 
 
-def main(arguments: Sequence[str] | None = None, *, is_whole_process: bool = False) -> int:
-    """Runs one command line, and returns its exit code."""
+def main(arguments: Sequence[str] | None = None, *, is_whole_process: bool = False, host_app: str | None = None) -> int:
+    """Runs one command line, and returns its exit code.
+
+    `host_app`, as module:attribute, is the app of a program such as `manage.py` that offers this command line.
+    """
     from sagaops.cli.application import run
 
-    code = run(arguments)
+    code = run(arguments, host_app)
     if arguments is None or is_whole_process:
         _leave_abandoned_code(code)
     return code

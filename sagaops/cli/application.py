@@ -19,8 +19,9 @@ from sagaops.cli.exits import Code, report
 from sagaops.cli.help import show_help
 from sagaops.cli.option_checks import check_options
 from sagaops.cli.output.streams import Stream
-from sagaops.cli.session import Session, Shared
+from sagaops.cli.session import Session, Shared, host_app
 from sagaops.presenting.actions import ACTION_TEXTS
+from sagaops_engine.values import program
 
 _ACTIONS: Final = {name.replace("_", "-"): name for name in ACTION_TEXTS}
 _MODULES: Final = {
@@ -47,7 +48,8 @@ COMMANDS: Final = {name: module for module, names in _MODULES.items() for name i
 """The function for a command has its name, with `_command` added. Those of the actions are made to order."""
 
 
-def run(arguments: Sequence[str] | None) -> int:
+def run(arguments: Sequence[str] | None, app: str | None) -> int:
+    host_app.set(app)
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # A service may be started with them closed.
             setattr(sys, name, Path(os.devnull).open("r+"))  # noqa: SIM115
@@ -57,7 +59,7 @@ def run(arguments: Sequence[str] | None) -> int:
     application = typer.Typer(cls=_LazyGroup, context_settings={"help_option_names": ["--help", "-h"]})
     application.callback()(_flattened(_root))
     try:
-        code = typer.main.get_command(application).main(words or ["--help"], "sagaops", standalone_mode=False)
+        code = typer.main.get_command(application).main(words or ["--help"], program.name, standalone_mode=False)
     except typer.Abort:
         return Code.INTERRUPTED
     except Exception as error:

@@ -9,6 +9,7 @@ from typer import TyperException
 from sagaops.cli.output.streams import Stream
 from sagaops_engine import operating
 from sagaops_engine.errors import NotFoundError, ReadOnlyError, SagaopsError
+from sagaops_engine.values import program
 
 _OWN_MODULES = ("sagaops.cli", "sagaops_engine.", "importlib", "_frozen_importlib", "contextlib")
 
@@ -55,7 +56,7 @@ def users_traceback(error: BaseException) -> str:
 def _message(error: Exception) -> str:
     if isinstance(error, TyperException):
         context = getattr(error, "ctx", None)
-        return f"{error.format_message()}\nSee: {context.command_path if context else 'sagaops'} --help"
+        return f"{error.format_message()}\nSee: {context.command_path if context else program.name} --help"
     if isinstance(error, SagaopsError):
         return "\n".join([str(error), *getattr(error, "__notes__", ())])
     if isinstance(error, OSError):

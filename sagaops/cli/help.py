@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from sagaops.cli.output.streams import Stream
+from sagaops_engine.values import program
 
 _WIDEST_NAME = 24
 
@@ -21,7 +22,7 @@ def show_help(command: Any, context: Any, commands: list[Any]) -> None:
     out.line()
     out.line(("Examples:", "strong"))
     for example in examples.strip().split("\n"):
-        out.command(example.strip())
+        out.command(example.strip().replace("sagaops ", f"{program.name} ", 1))
     sections = defaultdict(list)
     for each in commands:
         sections[each.rich_help_panel].append((each.name, each.help.partition("\n")[0]))

@@ -2,9 +2,11 @@
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,19 +16,21 @@ from typer import Option
 
 from sagaops.cli import completion, configuration
 from sagaops.cli.exits import UsageError
-from sagaops.cli.hosting import current_hosting
 from sagaops.cli.loading import load_app
 from sagaops.cli.option_checks import given_twice
 from sagaops.cli.output.results import OutputFormat, Results
 from sagaops.cli.output.streams import ErrorStream, Stream
-from sagaops.presenting.commands import spell
 from sagaops_engine import operating
 from sagaops_engine.errors import ReadOnlyError, suggestion
+from sagaops_engine.values import program
 
 if TYPE_CHECKING:
     from sagaops_engine.app import App
     from sagaops_engine.operating import DatabaseArgument, Operator
     from sagaops_engine.values.masking import Masker
+
+host_app: ContextVar[str | None] = ContextVar("sagaops_host_app", default=None)
+"""It wins over the app and the db of the environment and of `sagaops.toml`."""
 
 
 def _shared(name: str, help: str, **details: Any) -> Any:
@@ -63,7 +67,7 @@ class Shared:
 class Session(ExitStack):
     def __init__(self, shared: Shared) -> None:
         super().__init__()
-        self.shared, self._hosting = shared, current_hosting.get()
+        self.shared, self._host_app = shared, host_app.get()
         self.stdout = Stream(sys.stdout)
         self.stderr = ErrorStream(sys.stderr, self.stdout)
         self.callback(self.stdout.flush)
@@ -81,7 +85,7 @@ class Session(ExitStack):
 
     @cached_property
     def db(self) -> str | None:
-        if self._hosting and self.shared.db is None and not self.shared.profile:
+        if self._host_app and self.shared.db is None and not self.shared.profile:
             return None
         given, configured = self._given("db"), self.configuration.db
         if self.shared.profile and not self.shared.db and given and configured not in (None, given):
@@ -95,8 +99,8 @@ class Session(ExitStack):
 
     @property
     def app_name(self) -> str | None:
-        if self._hosting and self.shared.app is None:
-            return self._hosting.app
+        if self._host_app and self.shared.app is None:
+            return self._host_app
         return self._given("app") or self.configuration.app
 
     @property
@@ -170,7 +174,9 @@ class Session(ExitStack):
         shared = self.shared
         given = {"--db": shared.db and _without_password(shared.db), "--app": shared.app, "--profile": shared.profile}
         options = [word for name, value in given.items() for word in operating.option(name, value)]
-        return spell(line, options, self._hosting.program) if self._hosting else spell(line, options)
+        return operating.CommandLine(tuple((*options, *each) for each in line.commands)).spelt(
+            shlex.split(program.name)
+        )
 
     def suggest_why(self, saga: str, correlation_id: str) -> None:
         self.stderr.command(self.next_command(operating.about("why", saga, [correlation_id])), "For what to do next")

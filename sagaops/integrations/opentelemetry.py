@@ -22,7 +22,7 @@ _SYSTEM = MappingProxyType({"messaging.system": "sagaops"})
 
 
 def instrument(app: App, *, tracer_provider: trace.TracerProvider | None = None) -> None:
-    """Gives each publish, dispatch and try a span. Call it in every process, before a worker is made.
+    """Gives each publish, dispatch and attempt a span. Call it in every process, before a worker is made.
 
     It uses the global propagator, and the global provider unless it is given one. A second call changes nothing.
     """

@@ -18,7 +18,7 @@ _STEP_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120)
 _COUNTS = {
     "suspended": "Instances and reactions with a failed or in-doubt row.",
     "stalled": "Instances with an early event that has waited longer than stall_after.",
-    "retrying": "Instances and reactions that are between tries.",
+    "retrying": "Instances and reactions that are between attempts.",
     "rolling_back": "Instances that are being undone.",
     "in_doubt": "Commands that may or may not have happened.",
     "stranded": "Instances whose state or compensation is gone from the code.",
@@ -62,8 +62,8 @@ def serving_metrics(operator: Operator, worker: Worker, port: int, host: str = "
 
 
 def observe_steps(worker: Worker, registry: CollectorRegistry) -> None:
-    """Counts and times every try that the worker makes."""
-    tries = Counter("sagaops_steps", "Tries by this worker.", ("saga", "step", "outcome"), registry=registry)
+    """Counts and times every attempt that the worker makes."""
+    tries = Counter("sagaops_steps", "Attempts by this worker.", ("saga", "step", "outcome"), registry=registry)
     seconds = Histogram(
         "sagaops_step_duration_seconds",
         "Time in user code.",
@@ -121,7 +121,7 @@ class _Read(Collector):
         yield _by_saga("due", "Rows that wait for a worker.", {saga.name: saga.due.value for saga in sagas})
         yield _by_saga("lag_seconds", "The age of the oldest due row.", {saga.name: saga.lag or 0 for saga in sagas})
         longest = {saga.name: saga.longest_running or 0 for saga in sagas}
-        yield _by_saga("running_seconds", "How long the oldest try that is under way has run.", longest)
+        yield _by_saga("running_seconds", "How long the oldest attempt that is under way has run.", longest)
         yield _by_saga("paused", "1 while it is paused.", {saga.name: bool(saga.paused_since) for saga in sagas})
         yield from self._services()
 

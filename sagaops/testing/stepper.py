@@ -32,19 +32,19 @@ class _CrashingExecutor(JobExecutor):
         return super().execute(job, on_abandoned)
 
     def _outcome_of(self, call: UserCall, error: BaseException | None) -> RowOutcome:
-        outcome = super()._outcome_of(call, error)  # It raises for an abandoned try, which has no commit to lose.
+        outcome = super()._outcome_of(call, error)  # It raises for an abandoned attempt, which has no commit to lose.
         if self._dies:
             raise _Crash
         return outcome
 
 
 class Stepper:
-    """`on_step` is called before each try, with the step's name as `Saga.event`."""
+    """`on_step` is called before each attempt, with the step's name as `Saga.event`."""
 
     def __init__(self, app: App, on_step: Callable[[str], None]) -> None:
         self._app, self._random, self.on_step = app, random.Random(0), on_step
         self.dies_after: Callable[[str], bool] = lambda step: False
-        """Asked before the first try of each step. If so, the step runs and its commit is lost."""
+        """Asked before the first attempt of each step. If so, the step runs and its commit is lost."""
         self._start()
 
     def _start(self) -> None:

@@ -27,7 +27,7 @@ def test_report_tells_what_failed_recovered_was_done_and_was_slow(each_ledger, m
     reserve = next(each for each in report["steps"] if each["step"] == "reserve")
     assert reserve["tries"] == 4 and reserve["p95"] >= 0.018
     shown = sagaops("report --since 1h").out
-    assert all(words in shown for words in ("1 rolled back, 2 failed tries", "ConnectionError", "mended", "P95"))
+    assert all(words in shown for words in ("1 rolled back, 2 failed attempts", "ConnectionError", "mended", "P95"))
     assert sagaops("report --since 3h --until 2h").out.count("None.") == 4
     assert "1  " in sagaops("status").out.partition("Rolled back in the last hour")[2]
     assert "rolled back" in sagaops("list").out and "finished" not in sagaops("list").out

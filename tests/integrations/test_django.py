@@ -88,6 +88,10 @@ def test_migrate_is_all_the_set_up_and_suggested_commands_go_through_manage_py(t
     project.manage("sagaops", "worker", "--drain")
     status = project.manage("sagaops", "status", "--settings", "settings")
     assert f"python {PROJECT / 'manage.py'} sagaops --settings=settings " in status
+    program = f"python {PROJECT / 'manage.py'} sagaops "
+    for words in (["resume", "--row", "99"], ["status", "--nothing"], ["why", "--help"]):
+        said = project.attempt(PROJECT / "manage.py", "sagaops", *words)
+        assert (said.stdout + said.stderr).count("sagaops ") == (said.stdout + said.stderr).count(program) > 0
     moved = project.attempt(PROJECT / "manage.py", "sagaops", "worker", "--db", "another.db")
     assert (moved.returncode, "DATABASES['default']" in moved.stderr) == (1, True)
 
@@ -122,6 +126,32 @@ def test_the_ledger_follows_the_alias_and_the_options_of_its_database(tmp_path, 
         print(Charge.objects.count(), *shown, app.database.dialect.schema)
     """
     assert "1 hotel postgres sagas" in project.run(*project.script(code))
+
+
+@pytest.mark.parametrize(("options", "most"), [({}, 16), ({"pool": {"min_size": 1, "max_size": 3}}, 3)], ids=str)
+def test_by_default_a_busy_worker_leaves_room_on_the_server(tmp_path, postgres_url, options, most):
+    project = Project(tmp_path, on_postgres(postgres_url, OPTIONS=options))
+    code = f"""
+        import threading
+        from django.core.management import call_command
+        from django.db import connection
+        from sagaops import SchemaError
+
+        try:
+            app.publish("booked", dict(booking=0))
+        except SchemaError as error:
+            print(error)
+        call_command("migrate", run_syncdb=True)
+        app.publish_many([("booked", dict(booking=Booking.objects.create(guest=n).pk)) for n in range({5 * most})])
+        connection.close()
+        together, threads = threading.Barrier({most}, timeout=30), set()
+        sagas.before_holding += [Booking.objects.count, lambda: threads.add(threading.get_ident()), together.wait]
+        app.drain()
+        print(len(threads), "steps at once,", Booking.objects.filter(status="held").count(), "held")
+    """
+    output = project.run(*project.script(code))
+    assert f"{most} steps at once, {5 * most} held" in output
+    assert "run: python manage.py sagaops migrate" in output
 
 
 def test_celery_and_tracing_work_with_the_projects_app(tmp_path):
@@ -213,6 +243,6 @@ def test_a_worker_passes_through_a_restart_and_then_holds_few_connections(tmp_pa
         worker.send_signal(signal.SIGTERM)
         assert worker.wait() == 0
         assert ask("SELECT count(*) FROM sagaops_instances WHERE saga = 'Stay' AND state <> 'confirmed'") == 0
-        # No step has used up one of its own tries.
+        # No step has used up one of its own attempts.
         assert ask("SELECT count(*) FROM sagaops_ledger WHERE detail LIKE '%ConnectionLostError%'") >= 12
         assert ask("SELECT count(*) FROM sagaops_ledger WHERE detail LIKE '%OperationalError%'") == 0

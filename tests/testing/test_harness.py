@@ -131,7 +131,7 @@ def test_a_forbidden_move_raises_too_unless_nothing_should():
 
 @pytest.mark.parametrize("delay", [0, 1])
 def test_endless_retries_end_the_call(monkeypatch, delay):
-    monkeypatch.setattr(harness, "MAX_FAILED_TRIES", 20)
+    monkeypatch.setattr(harness, "MAX_FAILED_ATTEMPTS", 20)
     with Harness(trial_saga(breaking(30), RetryPolicy(None, delay, delay)), raise_on="failure") as test:
         with pytest.raises(AssertionError, match="Bound the retries"):
             test.publish("signed_up", {"id": 1})

@@ -6,6 +6,7 @@ from sagaops_engine.checking.findings import Finding, FindingKind, warning
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.definitions.model import DefinitionKind
+from sagaops_engine.values import program
 
 
 def service_findings(catalog: Catalog) -> Iterator[Finding]:
@@ -17,6 +18,6 @@ def service_findings(catalog: Catalog) -> Iterator[Finding]:
         if service.down_on and all(each.effect is Effect.ONCE for each in its):
             message = (
                 f"Only once commands use {name}, and none can be a probe. After an outage its work waits until an "
-                f"operator runs: sagaops unpause {name}"
+                f"operator runs: {program.name} unpause {name}"
             )
             yield warning(FindingKind.UNPROBED_SERVICE, name, message, its[0].source)

@@ -24,7 +24,7 @@ ATTENTION_REASONS: Final = {
     ),
     Attention.ABANDONED: AttentionReason(
         "unsure rollback",
-        "began a rollback after a try had been abandoned. That try may still take effect, and nothing would undo it.",
+        "began a rollback after an attempt was abandoned. That may still take effect, and nothing would undo it.",
     ),
     Attention.DEFECT: AttentionReason(
         "unwound command", "failed with an error, so the process unwound as it does for a refusal."

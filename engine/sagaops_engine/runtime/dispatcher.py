@@ -38,7 +38,7 @@ from sagaops_engine.store import cascades, deliveries, erasures, loading
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.dialects import LOCK_TIMEOUT
 from sagaops_engine.store.saving import save
-from sagaops_engine.values import documents, headers
+from sagaops_engine.values import documents, headers, program
 from sagaops_engine.values.documents import Document
 from sagaops_engine.values.text import to_id
 
@@ -139,7 +139,7 @@ class _DispatchRun:
                 raise Refused(own.reason)
             raise DispatchError(
                 f"{own.name} is {own.status} from an earlier call with this idempotency key. "
-                f"See: sagaops events --status {own.status}"
+                f"See: {program.name} events --status {own.status}"
             )
         reactions = [self._reaction(row) for row in others if _is_reaction(row, self._session.catalog)]
         return DispatchResult(own.id or 0, reactions, self._is_duplicate)

@@ -30,6 +30,7 @@ from sagaops_engine.runtime.reporting import log
 from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.settings import StepHook
 from sagaops_engine.store import registry
+from sagaops_engine.values import program
 
 DEFAULT_CONCURRENCY = 64
 _LONGEST_QUEUED = 0.25
@@ -115,7 +116,7 @@ class Worker:
         if self._is_stuck:
             raise WorkerStuckError(
                 "The worker stopped because too many abandoned steps are still running in its process. Restart it, "
-                "and give the calls that hang a timeout of their own. See where they are: sagaops failures"
+                f"and give the calls that hang a timeout of their own. See where they are: {program.name} failures"
             )
 
     def stop(self) -> None:
@@ -193,7 +194,8 @@ class Worker:
     def _warn_of_doubts(self) -> None:
         possible = any(command.effect is Effect.ONCE for command in self._session.catalog.commands.values())
         if possible and (doubts := self._retry.call(lambda: registry.count_doubts(self._session.database))):
-            log.warning("Commands in doubt, waiting for an operator: %d. See: sagaops events --status in_doubt", doubts)
+            command = f"{program.name} events --status in_doubt"
+            log.warning("Commands in doubt, waiting for an operator: %d. See: %s", doubts, command)
 
     def _receive(self, executed: Executed | BaseException) -> None:
         """Wakes the loop for the first result of a batch, so that it sets a time to commit, and for the last."""

@@ -23,6 +23,7 @@ from sagaops_engine.store.address import Address
 from sagaops_engine.store.dialects import LOCK_TIMEOUT, Dialect
 from sagaops_engine.store.dialects.sqlite import Sqlite
 from sagaops_engine.store.driver_errors import driver_error, to_ledger_error
+from sagaops_engine.values import program
 from sagaops_engine.values.times import Clock, Micros, to_micros
 
 Value = TypeVar("Value")
@@ -323,9 +324,13 @@ class Database:
         if revision != migrations.HEAD:
             self.is_checked = False
             if not self.dialect.exists():
-                raise SchemaError(f"There is no database at {self.address}. Check the path, or run: sagaops migrate")
+                raise SchemaError(
+                    f"There is no database at {self.address}. Check the path, or run: {program.name} migrate"
+                )
             lacks = "has no sagaops tables" if revision is None else "has the tables of an older release"
-            raise SchemaError(f"The database at {self.address} {lacks}. Check the address, or run: sagaops migrate")
+            raise SchemaError(
+                f"The database at {self.address} {lacks}. Check the address, or run: {program.name} migrate"
+            )
         if not self.is_checked:  # Only now is it known which schema the tables are in.
             self.engine.update_execution_options(schema_translate_map=self.dialect.schema_map)
             self._cache.clear()

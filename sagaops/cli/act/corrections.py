@@ -94,7 +94,7 @@ def restart(
 
 def withdraw(
     session: Session,
-    operation: Annotated[int, Argument(metavar="OPERATION", help="Its number in `sagaops audit`.")],
+    operation: Annotated[int, Argument(metavar="OPERATION", help="Its number, as `audit` lists it.")],
     options: ActionOptions,
 ) -> Code:
     _ = session.results, options.timeout_seconds

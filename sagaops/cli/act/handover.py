@@ -15,13 +15,12 @@ from sagaops.cli.selection import InstanceFilter
 from sagaops.cli.session import Session
 from sagaops_engine import operating
 from sagaops_engine.errors import InputError
+from sagaops_engine.values import program
 
 
 def mute(
     session: Session,
-    groups: Annotated[
-        list[str], Argument(metavar="GROUP...", help="Failure groups, as `sagaops failures` names them.")
-    ],
+    groups: Annotated[list[str], Argument(metavar="GROUP...", help="Failure groups, as `failures` names them.")],
     options: BriefOptions,
     duration: Annotated[str | None, Option("--for", metavar="DURATION", help="How long, such as 4h.")] = None,
     off: Annotated[bool, Option("--off", help="End the mute now.")] = False,
@@ -41,7 +40,7 @@ def note(session: Session, named: NamedTargets, selection: InstanceFilter, optio
         *ids, text = named.ids
         named, options = replace(named, ids=ids), replace(options, reason=text)
     if not (options.reason or "").strip() or (named == NamedTargets([]) and selection == InstanceFilter()):
-        raise UsageError("Say what the note is on, and then its text: sagaops note ORDER-42 'customer called'")
+        raise UsageError(f"Say what the note is on, and then its text: {program.name} note ORDER-42 'customer called'")
     is_on_groups = replace(selection, failure=None) == InstanceFilter() and not (named.ids or named.row or named.rows)
     if selection.failure and is_on_groups:
         return _act_on_groups(session, operating.Action("note", options.reason), selection.failure, "Note on", options)

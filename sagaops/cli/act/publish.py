@@ -188,7 +188,7 @@ def _store(
         unsure = f"The commit of the next {len(chunk):,} was not confirmed, and none went after it."
         session.stderr.error(f"{str(error) or 'Interrupted.'}\n{_so_far(done, events)} {unsure}")
         _suggest_rest(session, file, done, "For the rest")
-        _suggest_rest(session, file, done + len(chunk), "Or, if `sagaops events` shows that the commit went through")
+        _suggest_rest(session, file, done + len(chunk), "Or, if `events` shows that the commit went through")
         return done - skip, Code.PARTLY_DONE if done else Code.ERROR
     if done < events.count:
         session.stderr.error(f"Interrupted.\n{_so_far(done, events)}")

@@ -11,6 +11,7 @@ from sagaops.cli.exits import UsageError
 from sagaops.cli.selection import InstanceFilter, which
 from sagaops_engine import operating
 from sagaops_engine.errors import InputError, NotFoundError
+from sagaops_engine.values import program
 from sagaops_engine.values.text import MAX_ID_LENGTH
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ def _rows_numbered(operator: "Operator", numbers: list[int], saga: str | None) -
     wrong = [*found.unknown, *(each.row_id for each in found.targets if saga not in (None, each.saga))]
     if wrong:
         place = f"{saga} has" if saga else "There is"
-        raise NotFoundError(f"{place} no row {_some(wrong)}. Nothing was changed. See: sagaops events")
+        raise NotFoundError(f"{place} no row {_some(wrong)}. Nothing was changed. See: {program.name} events")
     return list(found.targets)
 
 

@@ -10,6 +10,7 @@ from sagaops.cli.output.streams import StyledPart, split, toned
 from sagaops.cli.output.tables import OutputColumn, write_table
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import shown_id
+from sagaops_engine.values import program
 
 if TYPE_CHECKING:
     from sagaops_engine.operating import CauseNode, CauseTree, LedgerRow
@@ -32,7 +33,9 @@ def show_causes(session: Session, tree: "CauseTree", marked: int | None = None) 
         placed = (record_of(row, ROW_FIELDS) | {"level": level} for level, row in tree.walk())
         session.results.many(ResultLayout((*ROW_FIELDS, "level"), ()), placed)
     if tree.truncated:
-        session.stderr.warning("The tree is too large to show whole. Go on with: sagaops events --where cause:ROW")
+        session.stderr.warning(
+            f"The tree is too large to show whole. Go on with: {program.name} events --where cause:ROW"
+        )
 
 
 def _branches(root: "CauseNode") -> "Iterator[tuple[str, LedgerRow]]":

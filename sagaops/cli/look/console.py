@@ -8,6 +8,7 @@ from pathlib import Path
 from sagaops.cli import configuration
 from sagaops.cli.exits import UsageError
 from sagaops.cli.session import Session, Shared
+from sagaops_engine.values import program
 
 
 def tui_command(session: Session) -> None:
@@ -21,7 +22,7 @@ def tui_command(session: Session) -> None:
         session.operator = session.operator_for(session.load_app())
     session.operator.sagas()  # A wrong address gets its plain error here, and not a banner.
     if not has_screen(session):
-        raise UsageError("The console needs a terminal. Without one, try: sagaops status")
+        raise UsageError(f"The console needs a terminal. Without one, try: {program.name} status")
     open_console(session)
 
 

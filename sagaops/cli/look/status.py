@@ -14,6 +14,7 @@ from sagaops.cli.session import Session
 from sagaops.presenting.labels import label
 from sagaops.presenting.times import age, brief
 from sagaops_engine import operating
+from sagaops_engine.values import program
 from sagaops_engine.values.text import counted
 
 if TYPE_CHECKING:
@@ -163,7 +164,9 @@ def _rollbacks(out: Stream, overview: "Overview") -> None:
         details.heading(out, "Rolled back in the last hour")
         write_table(out, ROLLBACKS, reasons[:_MOST_REASONS])
         if len(reasons) > _MOST_REASONS:
-            out.line((f"… and {counted(len(reasons) - _MOST_REASONS, 'more reason')}. See: sagaops report", "quiet"))
+            out.line(
+                (f"… and {counted(len(reasons) - _MOST_REASONS, 'more reason')}. See: {program.name} report", "quiet")
+            )
 
 
 def _saga(out: Stream, saga: "SagaStatus", overview: "Overview") -> None:

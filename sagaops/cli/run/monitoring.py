@@ -31,7 +31,7 @@ def health_command(
     max_unacknowledged_age: Annotated[str, Option(metavar="AGE", help="How long a row may wait for ack.")] = "15m",
     max_lag: Annotated[str, Option(metavar="AGE", help="How long due work may wait.")] = "60s",
     max_unattended: Annotated[str, Option(metavar="AGE", help="How long it may wait with no live worker.")] = "10s",
-    max_running: Annotated[str, Option(metavar="AGE", help="How long one try of a step may run.")] = "5m",
+    max_running: Annotated[str, Option(metavar="AGE", help="How long one attempt of a step may run.")] = "5m",
     max_down: Annotated[str, Option(metavar="AGE", help="How long work may wait for a service that is down.")] = "15m",
     max_rollback_wave: Annotated[int, _most("rollbacks in a sudden wave")] = 10,
 ) -> Code:

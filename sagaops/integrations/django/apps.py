@@ -10,6 +10,7 @@ from django.db.models.signals import pre_migrate
 
 from sagaops.integrations.django import app
 from sagaops_engine.store.dialects.sqlite import stop_automatic_checkpoints
+from sagaops_engine.values import program
 
 
 class SagaopsConfig(AppConfig):
@@ -17,6 +18,7 @@ class SagaopsConfig(AppConfig):
     label = "sagaops"
 
     def ready(self) -> None:
+        program.name = "python manage.py sagaops"
         app.load()
         # Before the project's migrations, so that those can publish.
         pre_migrate.connect(_migrate, sender=self)

@@ -16,7 +16,7 @@ class ConnectionLostError(WorkerLostError):
 
 
 class OnOrmThread:
-    """Enters a context manager on the thread where the try's ORM calls run, for a `def` or an `async def`."""
+    """Enters a context manager on the thread where the attempt's ORM calls run, for a `def` or an `async def`."""
 
     def __init__(self, manager: AbstractContextManager[None]) -> None:
         self._manager = manager
@@ -28,7 +28,7 @@ class OnOrmThread:
         self._manager.__exit__(*error)
 
     async def __aenter__(self) -> None:
-        """Gives the try a thread for its `sync_to_async` calls, as Django gives one to each async request."""
+        """Gives the attempt a thread for its `sync_to_async` calls, as Django gives one to each async request."""
         async with AsyncExitStack() as stack:
             # A command inherits the context of the view that dispatched it, whose thread is waiting for it.
             context = ThreadSensitiveContext()
@@ -45,7 +45,7 @@ class OnOrmThread:
 
 @contextmanager
 def retrying_lost_connection(alias: str, attempt: int) -> Iterator[None]:
-    """Has the try run again if the database went away under it, which a worker does once the ledger is back.
+    """Has the attempt run again if the database went away under it, which a worker does once the ledger is back.
 
     It is as bounded as crashes are, since a step may be what ends its connection.
     """

@@ -37,6 +37,7 @@ from sagaops_engine.operating import (
     SagaInstance,
     Target,
 )
+from sagaops_engine.values import program
 
 
 class FormVerb(NamedTuple):
@@ -123,7 +124,7 @@ class ActionFlow(NamedTuple):
         if len(document := as_json(instance.json_context)) <= LONGEST_EDITED:
             self._open(ContextForm(self.selection.name, instance.json_context, document))
         else:
-            toast(self.app, "This context is too long to edit here. Use: sagaops edit", "warning")
+            toast(self.app, f"This context is too long to edit here. Use: {program.name} edit", "warning")
 
     def _choose_replays(self, events: list[str]) -> None:
         if events:
@@ -191,7 +192,7 @@ class ActionFlow(NamedTuple):
         elif len(document := as_json(pinned.row.payload)) <= LONGEST_EDITED:
             form = PayloadForm(name, pinned.row, document)
         else:
-            toast(self.app, "This payload is too long to edit here. Use: sagaops resume --payload", "warning")
+            toast(self.app, f"This payload is too long to edit here. Use: {program.name} resume --payload", "warning")
             return
         self._open(form, selection)
 

@@ -3,7 +3,7 @@
 from typing import Final
 
 CONDITIONS: Final = {
-    "failed": "A row whose tries are used up. It runs again only when you resume it",
+    "failed": "A row whose attempts are used up. It runs again only when you resume it",
     "in_doubt": "A command that may or may not have happened. Find out, and resolve it",
     "suspended": "An instance with a row that has failed or is in doubt",
     "stranded": "An instance that needs a state or a compensation that a deploy has removed",

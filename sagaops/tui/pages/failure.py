@@ -54,9 +54,7 @@ def _cause(group: FailureGroup, now: datetime, can_act: bool) -> RenderableType:
         "Rows": dotted(counts) if group.count else Text("✓ None is failing in this way any more", "green"),
         "Fails in": dotted([words(group.title), group.saga]),
         "Raised at": group.frame,
-        "Last hour": dotted(
-            [Text(trend_line(group.trend), "red"), counted(sum(group.trend), "failed try", "failed tries")]
-        ),
+        "Last hour": dotted([Text(trend_line(group.trend), "red"), counted(sum(group.trend), "failed attempt")]),
         "Seen": f"first {relative(group.first_seen, now)}, last {relative(group.last_seen, now)}",
         "Mute": prose(str(group.mute)) if group.mute else None,
     }

@@ -31,11 +31,12 @@ from sagaops_engine.operating import (
     Thresholds,
     rollback_waves,
 )
+from sagaops_engine.values import program
 from sagaops_engine.values.text import counted
 
 _MINUTES, _RECENT, _LATEST = 60, 6, 30
 _FRAME, _CARD_WIDTH = 4, 48
-_NO_SAGAS = "The ledger knows no saga yet. It learns of them when a worker starts: sagaops worker"
+_NO_SAGAS = f"The ledger knows no saga yet. It learns of them when a worker starts: {program.name} worker"
 
 
 class OverviewData(NamedTuple):
@@ -152,9 +153,9 @@ def _workers(overview: Overview) -> Iterator[RenderableType]:
         silence = None if worker.live else Text(f"! silent for {age(worker.seen_at, overview.at)}", "yellow")
         said = [words(worker.id), silence, f"up {age(worker.started_at, overview.at)}", f"{worker.concurrency} at once"]
         yield one_line(dotted(said))
-    yield from and_more(len(overview.workers) - _RECENT, "See: sagaops status")
+    yield from and_more(len(overview.workers) - _RECENT, f"See: {program.name} status")
     if not overview.workers:
-        yield one_line(Text("Start one with: sagaops worker", MUTED))
+        yield one_line(Text(f"Start one with: {program.name} worker", MUTED))
 
 
 def _operations(data: OverviewData, most: int) -> list[RenderableType]:

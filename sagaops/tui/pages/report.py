@@ -25,7 +25,7 @@ def draw_report(report: Report, minutes: int, size: Size) -> RenderableType:
     totals = [
         tally(report.completed, "finished", "completed"),
         tally(report.rolled_back, "rolled_back"),
-        Text(counted(report.failed_tries, "failed try", "failed tries"), "red" if report.failed_tries else MUTED),
+        Text(counted(report.failed_tries, "failed attempt"), "red" if report.failed_tries else MUTED),
     ]
     hidden = len(report.operations) - _MOST_OPERATIONS
     more = (
@@ -55,7 +55,7 @@ def _failure(group: FailureHistory, is_wide: bool) -> list[Text]:
     status = tally(count, group.status) if count else badge(group.status)
     return [
         link(status, Place("failures", saga=group.saga, key=group.id)) if group.failing else status,
-        Text(counted(group.tries, "try", "tries")),
+        Text(counted(group.tries, "attempt")),
         Text(trend_line(group.trend), TONES[label(group.status).tone]),
         *[words(group.saga, MUTED, 28)] * is_wide,
         one_line(Text.assemble(words(short_name(group.title), "bold", 40), "  ", words(group.error_type))),

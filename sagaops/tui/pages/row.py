@@ -30,7 +30,6 @@ from sagaops.tui.styled_text import (
 )
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.operating import ATTENTION_REASONS, CauseTree, Conflict, LedgerRow, Operator, conflict_of
-from sagaops_engine.values.text import counted
 
 _MOST_CAUSES = 200
 _MEANINGS = {
@@ -109,7 +108,7 @@ def _summary(row: LedgerRow, now: datetime, has_instance: bool) -> RenderableTyp
         "Recorded": dotted([words(relative(row.recorded_at, now)), stamp(row.recorded_at)]),
         "Due": relative(row.due_at or row.scheduled_for, now),
         "Settled": relative(row.settled_at, now),
-        "Ran": (row.attempts and dotted([words(counted(row.attempts, "time")), row.worker])) or None,
+        "Attempts": dotted([words(f"{row.attempts:,}"), row.worker]) if row.attempts else None,
         "Group": group,
         "Note": row.note,
         "Key": words(row.idempotency_key, MUTED),

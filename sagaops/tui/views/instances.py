@@ -21,6 +21,7 @@ from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating import InstanceSet, LazySet, Operator, Page, SagaInstance, SortOrder, parse, sorted_cursor
+from sagaops_engine.values import program
 
 _ORDERS: dict[SortOrder | None, str] = {None: "IDLE", "deadline": "DEADLINE ▲", "idle": "IDLE ▼"}
 """In the order that `o` goes through them, each with the title of the column of times."""
@@ -87,7 +88,7 @@ class InstancesView(SearchableView[SagaInstance]):
     HELP = """Each line is one run of a saga or process manager, newest first. A suspended one has a failed step and
         waits for you. A stalled one holds an event that came too early. The detail pane says why the instance is where
         it is, and what would move it on."""
-    EMPTY = "No saga has started yet.\nPublish a start event, and run: sagaops worker"
+    EMPTY = f"No saga has started yet.\nPublish a start event, and run: {program.name} worker"
     EXAMPLE = "an id or alias, or: is:suspended idle:>2h context.customer_id:881"
     SCOPES: ClassVar = {
         "All": "",

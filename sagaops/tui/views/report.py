@@ -15,6 +15,7 @@ from sagaops.tui.views.base import View
 from sagaops.tui.widgets.sheet import Sheet, reading
 from sagaops.tui.widgets.titles import tabs
 from sagaops_engine.operating import Operator, Report
+from sagaops_engine.values import program
 
 _PERIODS = {"Last hour": 60, "6 hours": 6 * 60, "Day": 24 * 60, "Week": 7 * 24 * 60, "30 days": 30 * 24 * 60}
 """In minutes."""
@@ -28,9 +29,10 @@ class ReportSheet(Sheet):
 class ReportView(View):
     NAME, TITLE = "report", "Report"
     PURPOSE = "What happened, and which step is slow"
-    HELP = """A period in numbers. Each small chart runs from the start of the period until now. A failure group has
+    HELP = f"""A period in numbers. Each small chart runs from the start of the period until now. A failure group has
         recovered once its rows went through, and is closed if they were all skipped or rolled back. Half of a step's
-        tries took at most its p50, and 95 in 100 at most its p95. For any other period, run: sagaops report"""
+        attempts took at most its p50, and 95 in 100 at most its p95. For any other period, run:
+        {program.name} report"""
     KEYS = keys.REPORT
     BINDINGS = keys.bindings(KEYS)
 

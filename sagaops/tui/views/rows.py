@@ -20,6 +20,7 @@ from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.toasts import toast
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating import LazySet, LedgerRow, row_title
+from sagaops_engine.values import program
 
 
 class Rows(Matches[LedgerRow]):
@@ -110,7 +111,7 @@ class EventsView(RowsView):
     PURPOSE = "The ledger itself, with a live tail"
     HELP = """The ledger, newest first. Each row is one piece of work owed to one consumer: an event, a command, a
         compensation, a timer or an operator's request. The detail pane shows what caused the row and what it caused."""
-    EMPTY = "The ledger is empty.\nPublish an event: sagaops publish EVENT --data JSON"
+    EMPTY = f"The ledger is empty.\nPublish an event: {program.name} publish EVENT --data JSON"
     SCOPES: ClassVar = {"All": "", "Open": "is:open", "Failing": "is:failing", "Discarded": "status:discarded"}
 
 

@@ -73,7 +73,7 @@ class RunningAttempt:
     def require_running(self, what: str) -> None:
         """Every verb calls this, with the verb lock held."""
         if self.interruption:
-            raise StepEndedError(f"{what} cannot be used, because this try has been cut off: {self.interruption}")
+            raise StepEndedError(f"{what} cannot be used, because this attempt has been cut off: {self.interruption}")
         if self._has_ended:
             raise StepEndedError(
                 f"{what} cannot be used, because {self.job.row.name} has ended. "

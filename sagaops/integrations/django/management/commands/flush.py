@@ -8,7 +8,7 @@ from django.db.models.signals import post_migrate
 from sagaops.integrations.django import app
 
 
-class Command(flush.Command):
+class FlushWithLedger(flush.Command):
     """Django's own, and then the ledger too. Its instances would otherwise refer to rows that are gone."""
 
     def handle(self, **options: Any) -> None:
@@ -25,3 +25,6 @@ class Command(flush.Command):
             post_migrate.disconnect(note)
         if options["database"] == app.alias and (signals or not options["interactive"]):
             app.empty_ledger()
+
+
+Command = FlushWithLedger  # The name that Django looks for.

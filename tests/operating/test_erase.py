@@ -1,6 +1,7 @@
 """Every secret here begins with ZZ, so that one search of every table finds any that is left."""
 
 import re
+import sqlite3
 import threading
 from contextlib import closing
 from pathlib import Path
@@ -15,12 +16,14 @@ from sagaops import (
     App,
     DispatchError,
     Domain,
+    LedgerError,
     NotFoundError,
     Saga,
     compensation,
     during,
     start_with,
 )
+from sagaops_engine.store.dialects import sqlite
 from sagaops_engine.store.operating import erasing
 from sagaops_engine.store.running import ListedTry, write_running
 from sagaops_engine.store.schema import metadata
@@ -92,6 +95,12 @@ def secrets_in(app):
     return {(name, secret) for name, text in dump.items() for secret in re.findall(r"ZZ[a-z_]*", text)}
 
 
+def files_with_secrets(app):
+    path = app.database.address.path
+    files = (Path(f"{path}{ending}") for ending in ("", "-wal")) if path else ()
+    return [each.name for each in files if re.search(b"ZZ[a-z_]{2}", each.read_bytes())]
+
+
 def send(app, *events):
     receipts = [
         receipt for name, payload, *event_id in events for receipt in app.publish_many([(name, payload, *event_id)])
@@ -135,8 +144,7 @@ def test_nothing_of_an_erased_instance_is_left_in_any_table_or_file(app):
     }
     result = app.operator.erase(ID, reason=f"request 7 from {ID}")
     assert result and secrets_in(app) == set()
-    if path := app.database.address.path:
-        assert [each.name for each in Path(path).parent.iterdir() if b"ZZ" in each.read_bytes()] == []
+    assert files_with_secrets(app) == []
     entry = app.operator.operation(result.operation_id)
     assert (entry.action, entry.reason, entry.outcomes) == ("erase", "request 7 from (erased)", {"done": 1})
     assert [note.text for note in app.operator.find("other").notes()] == ["like (erased)"]
@@ -277,5 +285,32 @@ def test_a_set_is_erased_while_a_worker_runs(app):
     with running(app.worker()):
         progress = app.operator.instances().where("is:finished").preview("erase").run()
     assert progress.done == 600 and secrets_in(app) == set()
-    if path := app.database.address.path:
-        assert b"ZZid" not in Path(f"{path}-wal").read_bytes()
+    assert files_with_secrets(app) == []
+
+
+def test_no_stray_copy_stays_in_the_pages_that_its_rows_were_once_on(sqlite_url):
+    with closing(App(sqlite_url, [Parcel])) as app:
+        ids = [f"ZZid{n}" if n % 3 == 0 else f"kept{n}" for n in range(900)]
+        app.publish_many((name, {"id": each}) for each in ids for name in ("packed", "posted"))
+        app.drain()
+        assert app.operator.instances().where("id:ZZ").preview("erase").run().done == 300
+        assert files_with_secrets(app) == [] and app.operator.instances().count() == 600
+
+
+def test_it_says_so_if_a_reader_keeps_the_erased_text_in_the_file(sqlite_url, monkeypatch):
+    monkeypatch.setattr(sqlite, "LOCK_TIMEOUT", 0.05)
+    with closing(App(sqlite_url, [Parcel])) as app:
+        send(app, *((name, {"id": each}) for each in (ID, "next") for name in ("packed", "posted")))
+        with closing(sqlite3.connect(app.database.address.path)) as reader:
+            reader.execute("BEGIN").execute("SELECT * FROM sagaops_ledger").fetchall()
+            with pytest.raises(LedgerError, match="stray copies may remain"):
+                app.operator.erase(ID)
+        assert secrets_in(app) == set()
+        assert app.operator.erase("next") and files_with_secrets(app) == []
+
+
+def test_a_preview_warns_that_rewriting_a_large_file_holds_up_writers(sqlite_url, monkeypatch):
+    monkeypatch.setattr(sqlite.Sqlite, "bytes_to_purge", lambda _: 250 * 10**6)
+    with closing(App(sqlite_url, [Parcel])) as app:
+        send(app, ("packed", {"id": ID}), ("posted", {"id": ID}))
+        assert "file of 250 MB" in app.operator.erase(ID, dry_run=True).warnings[0]

@@ -1,8 +1,9 @@
 from datetime import datetime, timedelta
+from threading import Event
 
 import pytest
 
-from sagaops import InputError
+from sagaops import Action, InputError
 from tests.operating.shop import ids, send
 
 HOUR = timedelta(hours=1)
@@ -45,6 +46,41 @@ def test_extend_never_shortens_and_needs_a_deadline(app, operator):
     for wrong in ({}, {"by": 0}, {"by": -1}, {"by": "2d"}, {"until": datetime(2040, 1, 1)}, {"by": 1, "until": 1}):
         with pytest.raises(InputError):
             order.extend(**wrong)
+
+
+def extend_all(operator, chosen, by=HOUR, stop_after=None):
+    """Returns the preview's refusals."""
+    stop, preview = Event(), operator.preview(Action("extend", by=by), chosen)
+    preview.run(rate=stop_after and 10, stop=stop, on_progress=lambda now: now.queued == stop_after and stop.set())
+    return preview.refusals
+
+
+def hours_added(orders):
+    return [(order.refresh().deadline - order.deadline) / HOUR for order in orders]
+
+
+@pytest.mark.parametrize("is_by_filter", [True, False])
+def test_the_same_command_finishes_a_run_that_was_cut_short_and_after_that_is_a_new_one(app, operator, is_by_filter):
+    orders = [send(app, key, "placed") for key in "abcd"]
+    chosen = operator.instances().active() if is_by_filter else orders
+    extend_all(operator, chosen, stop_after=1)
+    extend_all(operator, chosen, stop_after=1)
+    assert hours_added(orders) == [1, 1, 0, 0]
+    assert extend_all(operator, chosen) == [
+        (f"Operation {number}, an unfinished run of the same command, has done it already.", 1) for number in (1, 2)
+    ]
+    assert hours_added(orders) == [1, 1, 1, 1]
+    assert extend_all(operator, chosen) == [] and hours_added(orders) == [2, 2, 2, 2]
+
+
+def test_a_run_that_was_cut_short_holds_back_no_other_command_and_none_after_a_day(app, operator, clock):
+    orders, everyone = [send(app, key, "placed") for key in "ab"], operator.instances()
+    extend_all(operator, everyone, 48 * HOUR, stop_after=1)
+    extend_all(operator, everyone, 30 * HOUR)
+    extend_all(operator, everyone.active(), 48 * HOUR)
+    assert hours_added(orders) == [126, 78]
+    clock.advance(86401)
+    assert extend_all(operator, everyone, 48 * HOUR) == []
 
 
 def test_the_filter_goes_by_the_time_that_is_left(app, operator, clock):

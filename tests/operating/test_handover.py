@@ -73,3 +73,18 @@ def test_an_instance_has_its_own_notes_and_those_of_its_group_masked(app, operat
         own, of_group = masked.find("B1").notes()
         assert (own.text, own.group, of_group.group) == ("called the customer", None, order.failure)
         assert "hunter22" not in of_group.text and masked.failures()[0].notes == [of_group]
+
+
+def test_a_listed_instance_has_its_newest_note_or_else_its_group_s(app, operator):
+    noted, other = (send(app, key, "placed", "paid", parts=0) for key in ("B1", "B2"))
+    send(app, "healthy", "placed")
+    app.publish("placed", {"id": "unseen"})
+    operator.find("unseen").add_note("password=hunter22")
+    for text in ("called", "called again", "called again"):
+        noted.add_note(text)
+    operator.add_note(other.failure, "ticket 881")
+    noted.extend(60, reason="not a note")
+    with Operator(app.database, mask=True) as masked:
+        notes = {each.correlation_id: each.note for each in masked.instances()}
+    assert notes == {"B1": "called again", "B2": "ticket 881", "healthy": None, "unseen": "password=***masked***"}
+    assert [note.text for note in noted.notes()] == ["called", "called again", "ticket 881"]

@@ -99,7 +99,9 @@ class Ledger:
 
 
 @pytest.fixture(params=["fresh", "stale"])
-def ledger(request, app):
+def ledger(request, app, monkeypatch):
+    # The one exception: after its deletions, which are measured, `erase` rewrites an SQLite file as a whole.
+    monkeypatch.setattr(app.database, "overwrite_log", lambda: None)
     return Ledger(app, request.param)
 
 

@@ -3,7 +3,7 @@ from operator import attrgetter
 
 import pytest
 
-from sagaops import Action, InputError, NotFoundError
+from sagaops import FAIL, Action, Alias, InputError, NotFoundError, RetryAfter, Saga, Service, during, start_with
 from tests import orders
 from tests.operating.shop import send
 from tests.support import running, wait_until
@@ -88,6 +88,73 @@ def test_an_event_published_by_hand_leaves_no_trace_that_would_refuse_the_real_o
     assert operator.withdraw(operator.publish("placed", {"id": "a", "wrong": True}).operation_id)
     assert not operator.rows()
     assert send(app, "a", "placed").state == "awaiting_payment"
+
+
+class Invoice(Saga):
+    correlate_by, finish_with = "id", "settled"
+
+    @start_with("issued")
+    def issue(self, payload):
+        self.alias("reference", f"ref-{payload['id']}")
+
+    @during(
+        "unpaid",
+        on="transferred",
+        correlate_by=Alias("reference", "reference"),
+        uses=Service("bank"),
+        timeout=3600,
+        on_timeout=FAIL,
+    )
+    def book(self, payload):
+        if payload.get("is_busy"):
+            raise RetryAfter(60)
+
+
+@pytest.fixture
+def billing(make_app, clock):
+    return make_app(Invoice, clock=clock)
+
+
+def issue(billing):
+    billing.publish("issued", {"id": "a"})
+    billing.drain()
+    return billing.operator.find("a")
+
+
+@pytest.mark.parametrize("progress", ["unseen", "waiting for its alias", "waiting for its service"])
+def test_a_published_event_that_only_waits_is_withdrawn(billing, clock, progress):
+    operator = billing.operator
+    operator.pause("bank")
+    published = operator.publish("transferred", {"reference": "ref-a"}).operation_id
+    if progress != "unseen":
+        billing.drain()
+    if progress == "waiting for its service":
+        issue(billing)
+        assert operator.rows().where("is:awaiting_service")
+    assert operator.withdraw(published).withdrawn == 1
+    assert outcomes(operator, published) == ["withdrawn"] and not operator.rows().where("name:transferred")
+    operator.unpause("bank")
+    invoice = issue(billing)
+    assert invoice.state == "unpaid"
+    clock.advance(3600)
+    billing.drain()
+    assert invoice.refresh().state == "compensated"
+
+
+def test_an_event_that_finds_its_alias_after_the_preview_is_left(billing):
+    operator = billing.operator
+    operator.pause("bank")
+    published = operator.publish("transferred", {"reference": "ref-a"}).operation_id
+    preview = operator.preview(Action("withdraw", operation=published), operator.targets_of(published))
+    issue(billing)
+    assert preview.run().ineligible == 1 and operator.rows().where("name:transferred")
+
+
+def test_an_event_whose_step_has_asked_to_wait_has_been_begun(billing):
+    issue(billing)
+    published = billing.operator.publish("transferred", {"reference": "ref-a", "is_busy": True}).operation_id
+    billing.drain()
+    assert billing.operator.withdraw(published).left == [("A worker has begun it, or has done it.", 1)]
 
 
 def test_what_queued_nothing_cannot_be_withdrawn(app, operator):

@@ -91,7 +91,8 @@ def withdraw_row(instance: Instance, row: Row, now: Micros) -> None:
     """Deletes a request or an event that no worker has begun."""
     instance.remove(row)
     # Rows that were parked behind it would otherwise never be due again.
-    if row.passed_over_by or any(each.due_at is None and each.stalls_at is None for each in instance.waiting):
+    is_any_parked = any(each.due_at is None and each.stalls_at is None for each in instance.waiting)
+    if row.passed_over_by or row.keeps_turn or is_any_parked:
         _wake(instance, now)
 
 
@@ -102,7 +103,7 @@ def put_back(instance: Instance, row: Row) -> None:
     instance.schedule(row, before.due_at)
     row.status, row.attempts, row.failure = before.status, before.attempts, before.failure
     detail.counts, detail.crashes, detail.out_of_tries = before.counts, before.crashes, before.out_of_tries
-    detail.resolution = detail.before_offer = None
+    detail.resolution = detail.before_offer = detail.waiting_since = None
     if before.payload is not None:
         row.payload = before.payload
         detail.original_payload = None if detail.original_payload == row.payload else detail.original_payload

@@ -20,7 +20,7 @@ from sagaops_engine.operating.actions.audit import (
 from sagaops_engine.operating.actions.base import ActionResult
 from sagaops_engine.operating.actions.bulk import Pace, await_outcome
 from sagaops_engine.operating.actions.copy import CopyResult, copy_ledger
-from sagaops_engine.operating.actions.performing import act_on_group, act_on_one, act_on_saga, record
+from sagaops_engine.operating.actions.performing import act_on_group, act_on_one, act_on_saga
 from sagaops_engine.operating.actions.previews import Preview, PreviewInput, preview
 from sagaops_engine.operating.actions.publish import EventChecker, PublishResult, publish_by_hand
 from sagaops_engine.operating.actions.registry import Action
@@ -44,12 +44,12 @@ from sagaops_engine.settings import Settings
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.copying import OnProgress
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating import reading, writing
 from sagaops_engine.store.operating.audit_trail import AuditFilter
 from sagaops_engine.store.operating.prunable import count_prunable, is_below_retention
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import SECRET_WORDS, Masker
-from sagaops_engine.values.text import to_id
+from sagaops_engine.values.text import to_id, to_name
 from sagaops_engine.values.times import Clock, Duration, to_datetime, to_micros
 
 Named: TypeAlias = str | type
@@ -83,7 +83,7 @@ class Operator:
         elif read_only:
             raise ConfigurationError("An app's own connections can write. Give a read-only Operator the address.")
         words = (SECRET_WORDS if mask else ()) if isinstance(mask, bool) else mask
-        self._session = OperatorSession(database, Masker(words), catalog, actor)
+        self._session = OperatorSession(database, Masker(words), catalog or Catalog(), actor)
 
     def __enter__(self) -> Self:
         return self
@@ -206,7 +206,7 @@ class Operator:
         """How many instances `App.prune(older_than)` would delete. `retention` is that of the `catalog`'s app."""
         given = retention if older_than is None else older_than
         period = Settings.parse({} if given is None else {"retention": given}).retention
-        own = self._session.catalog.definitions if self._session.catalog and retention is not None else ()
+        own = self._session.catalog.definitions if retention is not None else ()
         with self._session.reading() as snapshot:
             return count_prunable(snapshot, to_micros(period), own if older_than is None else None)
 
@@ -263,7 +263,9 @@ class Operator:
 
     def record(self, action: str, description: str, reason: str | None = None, targets: Iterable[Target] = ()) -> int:
         """Adds to the audit trail something that was done by other means, such as publishing an event by hand."""
-        return record(self._session, action, description, reason, targets)
+        name, items = to_name(action, "An action's name"), [(t.saga, t.correlation_id, t.row_id, None) for t in targets]
+        with self._session.writing() as snapshot:
+            return writing.record_operation(snapshot, self._session.actor, name, reason, description, items)
 
     def publish(
         self,

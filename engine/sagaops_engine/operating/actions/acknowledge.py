@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.operating.actions.base import TargetAction, Verdict
-from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import listed
 from sagaops_engine.store.operating import reading, writing
@@ -16,9 +15,7 @@ class Acknowledge(TargetAction):
     is_final = False
     outcome_rule, comes = OutcomeRule(needs_worker="never"), "after_row"
 
-    def decide(
-        self, session: OperatorSession, snapshot: Snapshot, targets: Sequence[Target], for_real: bool
-    ) -> list[Verdict]:
+    def decide(self, snapshot: Snapshot, targets: Sequence[Target], for_real: bool) -> list[Verdict]:
         marks = _marks(snapshot, targets)
         if for_real:
             cleared = writing.clear_marks(snapshot, [row.id for rows in marks for row in rows])

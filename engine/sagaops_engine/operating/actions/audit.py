@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from sagaops_engine.decisions.restarts import RESTART
 from sagaops_engine.decisions.rows import Kind, Row
-from sagaops_engine.errors import InputError, NotFoundError
+from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions.registry import recorded_as
+from sagaops_engine.operating.shared.lookup import action_of
 from sagaops_engine.operating.shared.paging import Page, Window
 from sagaops_engine.operating.shared.row_text import last_error
-from sagaops_engine.operating.shared.session import OperatorSession, is_id
+from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.store.operating import audit_trail, reading
 from sagaops_engine.store.operating.audit_trail import AuditFilter, Ending, OutcomeRule
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -77,22 +78,18 @@ def operations(snapshot: Snapshot, wanted: AuditFilter, window: Window) -> Page[
     return Page([_record(snapshot, row) for row in page.items], page.has_older, page.has_newer)
 
 
-def _find(snapshot: Snapshot, operation_id: int) -> OperationRecord:
-    for row in audit_trail.operation_with_id(snapshot, operation_id) if is_id(operation_id) else ():
-        return _record(snapshot, row)
-    raise NotFoundError(f"There is no operation {operation_id!r:.40}. See: sagaops audit")
+def _rule_of(snapshot: Snapshot, operation_id: int) -> OutcomeRule:
+    return recorded_as(action_of(snapshot, operation_id)).outcome_rule
 
 
 def operation(snapshot: Snapshot, operation_id: int) -> OperationRecord:
-    record = _find(snapshot, operation_id)
-    return replace(
-        record, outcomes=audit_trail.count_endings(snapshot, operation_id, recorded_as(record.action).outcome_rule)
-    )
+    counts = audit_trail.count_endings(snapshot, operation_id, _rule_of(snapshot, operation_id))
+    return replace(_record(snapshot, audit_trail.operation_with_id(snapshot, operation_id)), outcomes=counts)
 
 
 def outcomes(session: OperatorSession, operation_id: int, after: int, limit: int | None) -> Iterator[Outcome]:
     with session.reading() as snapshot:
-        rule = recorded_as(_find(snapshot, operation_id).action).outcome_rule
+        rule = _rule_of(snapshot, operation_id)
     return _outcomes(session, operation_id, rule, after, 2**62 if limit is None else limit)
 
 
@@ -102,10 +99,10 @@ def _outcomes(
     while left > 0:
         with session.reading() as snapshot:
             items = audit_trail.endings(snapshot, operation_id, rule, after, min(left, _AT_ONCE))
-            rows = reading.shown_rows(snapshot, [item.telling for item in items if item.ending == Ending.FAILED])
+            rows = reading.shown_rows(snapshot, [item.explaining_row for item in items if item.ending == Ending.FAILED])
         for item in items:
             refusal = item.refusal and session.masker.free_text(item.refusal)
-            detail = refusal or _DETAILS.get(item.ending) or _failure(rows.get(item.telling), item.ending)
+            detail = refusal or _DETAILS.get(item.ending) or _failure(rows.get(item.explaining_row), item.ending)
             at = to_datetime(item.at)
             yield Outcome(item.saga, item.correlation_id, item.row_id, at, item.ending, detail, item.id)
         if len(items) < _AT_ONCE:

@@ -13,6 +13,7 @@ from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.store.operating.audit_trail import OutcomeRule
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.store.operating.writing import AuditItem
 from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.text import storable
 
@@ -54,8 +55,7 @@ class Verdict(Struct, gc=False):
 class AuditEntry(NamedTuple):
     target: str
     reason: str | None
-    items: Sequence[tuple[str, str, int | None, str | None]]
-    """For each target, its saga, its id, a row's id and a refusal."""
+    items: Sequence[AuditItem]
 
 
 class ActionResult(Struct, frozen=True, kw_only=True):
@@ -133,22 +133,20 @@ class TargetAction(BaseAction):
         """Runs before each batch's transaction."""
 
     def finish(self, session: OperatorSession) -> None:
-        """Runs after each batch's commit."""
+        """Runs once after the last commit, if the action was taken on any target."""
 
     def audit_entry(self, description: str, verdicts: Sequence[Verdict]) -> AuditEntry:
         detail = self.audit_detail()
         items = [(each.target.saga, each.target.correlation_id, each.row_id, each.refusal) for each in verdicts]
-        return AuditEntry(storable(f"{description} ({detail})" if detail else description), self.stored_reason, items)
+        return AuditEntry(f"{description} ({detail})" if detail else description, self.reason, items)
 
     @abstractmethod
-    def decide(
-        self, session: OperatorSession, snapshot: Snapshot, targets: Sequence[Target], for_real: bool
-    ) -> list[Verdict]:
+    def decide(self, snapshot: Snapshot, targets: Sequence[Target], for_real: bool) -> list[Verdict]:
         """Returns a verdict for each target, in order. With `for_real`, it also writes the changes."""
 
     @property
     def adds_up(self) -> bool:
-        """Whether a second run would act again on the targets of the first."""
+        """Whether taking it twice has twice the effect. If so, a run leaves out what an unfinished one has taken."""
         return False
 
     def option_for_one(self) -> str | None:

@@ -14,7 +14,7 @@ from sagaops_engine.operating.actions.audit import Outcome, outcomes
 from sagaops_engine.operating.actions.base import ActionResult
 from sagaops_engine.operating.actions.performing import Operation, perform
 from sagaops_engine.operating.shared.blockers import obstacle
-from sagaops_engine.operating.shared.paging import require_count
+from sagaops_engine.operating.shared.paging import optional_count
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import span
@@ -47,8 +47,7 @@ class Pace(Struct, frozen=True):
     """The share of the last 100 outcomes that may be failures."""
 
     def __post_init__(self) -> None:
-        if self.canary is not None:
-            require_count(self.canary, "The canary")
+        optional_count(self.canary, "The canary")
         if self.rate is not None and not (isinstance(self.rate, int | float) and 0 < self.rate < math.inf):
             raise InputError(f"The rate is a number of targets a second, above 0, not {self.rate!r}.")
 
@@ -121,6 +120,8 @@ class BulkRun:
         finally:
             progress.phase = "ended"
             self._report()
+            if progress.queued:
+                self._operation.action.finish(self._session)
         return progress
 
     def _try_canary(self, size: int) -> None:
@@ -147,7 +148,8 @@ class BulkRun:
 
     def _take(self, batch: Sequence[Target]) -> int:
         progress = self._progress
-        taken = [verdict for verdict in perform(self._session, self._operation, batch) if verdict.refusal is None]
+        verdicts = perform(self._session, self._operation, batch, is_last=len(batch) == progress.remaining)
+        taken = [verdict for verdict in verdicts if verdict.refusal is None]
         awaited = len(taken) if self._pace.watches else sum(verdict.queued for verdict in taken)
         progress.operation_id = self._operation.id
         progress.remaining -= len(batch)

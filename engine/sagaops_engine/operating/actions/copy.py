@@ -5,15 +5,14 @@ from contextlib import closing
 from msgspec import Struct
 from sqlalchemy import Connection
 
-from sagaops_engine.errors import ConfigurationError, InputError
-from sagaops_engine.operating.shared.session import OperatorSession
+from sagaops_engine.errors import ConfigurationError
+from sagaops_engine.operating.shared.session import OperatorSession, checked_reason
 from sagaops_engine.store import copying
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.copying import OnProgress
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating import writing
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.values.text import storable
 
 
 class CopyResult(Struct, frozen=True):
@@ -28,9 +27,7 @@ class CopyResult(Struct, frozen=True):
 def copy_ledger(
     session: OperatorSession, to: DatabaseArgument, reason: str | None, dry_run: bool, on_progress: OnProgress | None
 ) -> CopyResult:
-    if not isinstance(reason, str | None):
-        raise InputError(f"A reason is text, not {type(reason).__name__}.")
-    source, address, stored_reason = session.database, Address.parse(to), storable(reason) if reason else None
+    source, address, reason = session.database, Address.parse(to), checked_reason(reason)
     if address.path and not address.path.parent.is_dir():
         raise ConfigurationError(f"There is no folder {address.path.parent} for the copy.")
     with session.reading() as snapshot:
@@ -39,8 +36,8 @@ def copy_ledger(
     is_new_file = not target.dialect.exists()
 
     def record_in_copy(connection: Connection) -> None:
-        in_copy = Snapshot(target, connection, {}, session.masker)
-        writing.record_operation(in_copy, session.actor, "copy", stored_reason, description)
+        in_copy = Snapshot(target, connection, session.catalog, session.masker)
+        writing.record_operation(in_copy, session.actor, "copy", reason, description)
 
     try:
         with closing(target):
@@ -54,7 +51,7 @@ def copy_ledger(
         raise
     if not source.read_only:
         with session.writing() as snapshot:
-            writing.record_operation(snapshot, session.actor, "copy", stored_reason, description)
+            writing.record_operation(snapshot, session.actor, "copy", reason, description)
     return CopyResult(str(address), counts, live_workers)
 
 

@@ -7,14 +7,12 @@ from typing import Any
 
 from sagaops_engine.decisions import interventions
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.rows import Row
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.errors import InputError, PayloadError
 from sagaops_engine.operating.actions.base import NotApplicable, Verdict
 from sagaops_engine.operating.actions.on_instances import InstanceAction, require_unchanged, require_unfinished
 from sagaops_engine.operating.shared.command_lines import option
 from sagaops_engine.operating.shared.context_changes import context_changes
-from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import listed
 from sagaops_engine.store.batches import to_json
@@ -52,13 +50,15 @@ class Edit(InstanceAction):
     def _new_values(self) -> dict[Path, Any]:
         return {parse_path(path): value for path, value in contexts.with_typed_strings(self.values, "edit").items()}
 
-    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance, settled: Row | None) -> Verdict:
+    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance) -> Verdict:
         _require_editable(instance)
         old = contexts.StoredContext(instance.context, instance.progress.context_types)
         condition = require_unchanged(target, digest(old.text, length=12))
         try:
             new = self._applied_to(old)
-        except InputError as error:
+            if definition := snapshot.catalog.definitions.get(instance.saga):
+                definition.load_context(new.text, new.types, instance.progress.visited)
+        except (InputError, PayloadError) as error:
             raise NotApplicable(str(error)) from None
         before, after = snapshot.masker.decode(old.text), snapshot.masker.decode(new.text)
         changes = context_changes(before, after) + self._masked_changes(before, after)
@@ -89,13 +89,6 @@ class Edit(InstanceAction):
                 yield f"{path_text(path)} is new in its context. Check its spelling."
         if instance.kind == DefinitionKind.PROCESS_MANAGER and (instance.run_first or instance.progress.owed):
             yield "The commands and undos that its legs have already asked for keep their arguments."
-
-    def check_with_code(self, session: OperatorSession, instance: Instance) -> None:
-        if session.catalog and (definition := session.catalog.definitions.get(instance.saga)):
-            try:
-                definition.load_context(instance.context, instance.progress.context_types, instance.progress.visited)
-            except PayloadError as error:
-                raise NotApplicable(str(error)) from None
 
     def command_options(self, masker: Masker) -> list[str]:
         words = []

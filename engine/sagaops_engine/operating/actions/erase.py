@@ -8,7 +8,7 @@ from sagaops_engine.decisions.rows import Status
 from sagaops_engine.definitions.model import WORKFLOW_KINDS
 from sagaops_engine.operating.actions.base import AuditEntry, TargetAction, Verdict
 from sagaops_engine.operating.shared.session import OperatorSession
-from sagaops_engine.operating.shared.targets import Target
+from sagaops_engine.operating.shared.targets import Target, instance_keys
 from sagaops_engine.store import erasures
 from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating import erasing, traces, writing
@@ -19,6 +19,8 @@ from sagaops_engine.values.text import counted
 
 _EFFECT = "Its id, aliases, payloads, context and error texts leave the ledger, and events for it are refused for good."
 _MOST_HOLDERS = 20
+_LARGE_FILE_MEGABYTES = 100
+_LONG_REWRITE = "It rewrites the database's file of {:,} MB. Workers wait meanwhile, and a publish may time out."
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,14 @@ class Erase(TargetAction):
         if not session.database.dialect.has_row_locks:
             return
         with session.writing() as snapshot:
-            found = traces.find(snapshot, _keys(targets), lock=False)
+            found = traces.find(snapshot, instance_keys(targets), lock=False)
             going = [key for key, each in found.items() if not _refusal(each)]
             writing.create_instances(snapshot, going)  # One that has no record has no lock.
             erasures.add(snapshot.database, snapshot.connection, [id_digest(*key) for key in going], snapshot.now)
         session.database.wait_for_open_writers()
 
-    def decide(
-        self, session: OperatorSession, snapshot: Snapshot, targets: Sequence[Target], for_real: bool
-    ) -> list[Verdict]:
-        found = traces.find(snapshot, _keys(targets), lock=for_real)
+    def decide(self, snapshot: Snapshot, targets: Sequence[Target], for_real: bool) -> list[Verdict]:
+        found = traces.find(snapshot, instance_keys(targets), lock=for_real)
         refusals = {key: _refusal(each) for key, each in found.items()}
         going = {key: each for key, each in found.items() if not refusals[key]}
         if for_real:
@@ -53,11 +53,12 @@ class Erase(TargetAction):
             # One of these may have got work since `prepare` left its digest.
             staying = [id_digest(*key) for key, each in found.items() if key not in going and each.rows]
             erasures.remove(snapshot.database, snapshot.connection, staying)
-        verdicts = []
+        verdicts, megabytes = [], snapshot.database.dialect.bytes_to_purge() // 10**6
+        delay = [_LONG_REWRITE.format(megabytes)] if megabytes >= _LARGE_FILE_MEGABYTES else []
         for target in targets:
             key = target.saga, target.correlation_id
             if each := going.get(key):
-                warnings = (*_risks(snapshot, each), *_holders(snapshot, each, going))
+                warnings = (*_risks(snapshot, each), *_holders(snapshot, each, going), *delay)
                 rows = f"It deletes {counted(len(each.rows) + len(each.loose_rows), 'row')}."
                 verdicts.append(Verdict(target, None, "", None, _EFFECT, warnings, particulars=rows, erased=each.names))
             else:
@@ -72,14 +73,10 @@ class Erase(TargetAction):
             (each.target.saga, ERASED if each.erased else each.target.correlation_id, None, each.refusal)
             for each in verdicts
         ]
-        return AuditEntry(ERASED, self.stored_reason and without_words(self.stored_reason, names), items)
+        return AuditEntry(ERASED, self.reason and without_words(self.reason, names), items)
 
     def finish(self, session: OperatorSession) -> None:
         session.database.overwrite_log()
-
-
-def _keys(targets: Sequence[Target]) -> list[InstanceKey]:
-    return [*dict.fromkeys((each.saga, each.correlation_id) for each in targets if each.correlation_id)]
 
 
 def _refusal(found: Traces) -> str | None:

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.rows import Row
 from sagaops_engine.decisions.timers import move_deadline, wait_to_make_up
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions.base import NotApplicable, Verdict
 from sagaops_engine.operating.actions.on_instances import InstanceAction, require_unchanged, require_unfinished
 from sagaops_engine.operating.shared.command_lines import option
 from sagaops_engine.operating.shared.targets import Target
-from sagaops_engine.operating.shared.wording import moment, span
+from sagaops_engine.operating.shared.wording import exact_span, moment, span
 from sagaops_engine.store.operating.audit_trail import OutcomeRule
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import Masker
@@ -25,8 +24,6 @@ from sagaops_engine.values.times import (
     to_micros,
     to_seconds,
 )
-
-_UNITS = (("d", 86400 * SECOND), ("h", 3600 * SECOND), ("m", 60 * SECOND), ("s", SECOND))
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class Extend(InstanceAction):
     def adds_up(self) -> bool:
         return self.by is not None
 
-    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance, settled: Row | None) -> Verdict:
+    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance) -> Verdict:
         require_unfinished(instance)
         if (timer := instance.timer) is None or (old := timer.detail.deadline) is None:
             raise NotApplicable("It has no deadline.")
@@ -80,10 +77,10 @@ class Extend(InstanceAction):
         return f"moves by {span(new - old)}" if old > now else f"has passed, and moves to {span(new - now)} from now"
 
     def command_options(self, masker: Masker) -> list[str]:
-        return option("--until", self.until.isoformat()) if self.until else option("--by", _spelt(self._extra_time))
+        return option("--until", self.until.isoformat()) if self.until else option("--by", exact_span(self._extra_time))
 
     def audit_detail(self) -> str | None:
-        return f"until {self.until.isoformat()}" if self.until else f"by {_spelt(self._extra_time)}"
+        return f"until {self.until.isoformat()}" if self.until else f"by {exact_span(self._extra_time)}"
 
 
 def _require_later(old: Micros, new: Micros, now: Micros) -> None:
@@ -93,9 +90,3 @@ def _require_later(old: Micros, new: Micros, now: Micros) -> None:
         raise NotApplicable("Its deadline is that late already.")
     if new > now + LONGEST_SECONDS * SECOND:
         raise NotApplicable("That is more than 1,000 years from now.")
-
-
-def _spelt(duration: Micros) -> str:
-    """Exactly, as `--by` takes it."""
-    whole = (f"{duration // size}{unit}" for unit, size in _UNITS if duration % size == 0)
-    return next(whole, f"{duration / SECOND:.6f}".rstrip("0") + "s")

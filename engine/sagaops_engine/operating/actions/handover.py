@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions.base import Forecast, GroupAction, TargetAction, Verdict
 from sagaops_engine.operating.shared.command_lines import option
-from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
-from sagaops_engine.operating.shared.wording import moment, span
+from sagaops_engine.operating.shared.wording import exact_span, moment, span
 from sagaops_engine.store.operating import handover, reading
 from sagaops_engine.store.operating.audit_trail import OutcomeRule
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -61,10 +60,7 @@ class MuteGroup(GroupAction):
             handover.mute(snapshot, group, snapshot.now + self._length)
 
     def command_options(self, masker: Masker) -> list[str]:
-        if self.duration is None:
-            return ["--off"]
-        seconds = self._length // SECOND
-        return option("--for", f"{seconds}s" if seconds % 3600 else f"{seconds // 3600}h")
+        return ["--off"] if self.duration is None else option("--for", exact_span(self._length))
 
     def audit_detail(self) -> str | None:
         return "off" if self.duration is None else f"for {span(self._length)}"
@@ -94,13 +90,7 @@ class NoteOnInstance(TargetAction):
         if len(self.reason or "") > _LONGEST_NOTE:
             raise InputError(f"A note has at most {_LONGEST_NOTE:,} characters.")
 
-    @property
-    def adds_up(self) -> bool:
-        return True
-
-    def decide(
-        self, session: OperatorSession, snapshot: Snapshot, targets: Sequence[Target], for_real: bool
-    ) -> list[Verdict]:
+    def decide(self, snapshot: Snapshot, targets: Sequence[Target], for_real: bool) -> list[Verdict]:
         if for_real:
             self.require_reason()
         owners = reading.sagas_with_ids(snapshot, [each.correlation_id for each in targets if each.correlation_id])

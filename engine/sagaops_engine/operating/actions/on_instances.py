@@ -10,53 +10,54 @@ from sagaops_engine.decisions.rows import Row, Status
 from sagaops_engine.operating.actions.base import Forecast, NotApplicable, TargetAction, Verdict
 from sagaops_engine.operating.shared.blockers import obstacle
 from sagaops_engine.operating.shared.session import OperatorSession
-from sagaops_engine.operating.shared.targets import Target
+from sagaops_engine.operating.shared.targets import Target, instance_keys
 from sagaops_engine.store import loading
-from sagaops_engine.store.operating import reading
+from sagaops_engine.store.loading import InstanceKey
+from sagaops_engine.store.operating import reading, writing
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.saving import save
 from sagaops_engine.values.text import digest
 from sagaops_engine.values.times import Micros
-
-_NO_INSTANCE = "It has no row that a worker has tried or parked."
 
 
 class InstanceAction(TargetAction):
     """A dry run makes the same changes in memory, and only leaves out the saving."""
 
     @abstractmethod
-    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance, settled: Row | None) -> Verdict:
-        """Changes the instance, or raises NotApplicable. `settled` is the target's row, if it was read."""
+    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance) -> Verdict:
+        """Changes the instance, or raises NotApplicable."""
 
-    def decide(
-        self, session: OperatorSession, snapshot: Snapshot, targets: Sequence[Target], for_real: bool
-    ) -> list[Verdict]:
-        instances = _load(snapshot, targets, lock=for_real, create=self.comes == "before_row")
-        settled = reading.bare_rows(snapshot, self.settled_row_ids(targets))
+    def without_instance(self, snapshot: Snapshot, target: Target, for_real: bool) -> Verdict:
+        """For an event that is unrouted, or still waits for its id. It writes its own changes."""
+        raise NotApplicable("It belongs to no instance.")
+
+    def prepare(self, session: OperatorSession, targets: Sequence[Target]) -> None:
+        if self.comes == "before_row" and session.database.dialect.has_row_locks:
+            # Committed first. A claim that creates the same instance then conflicts only with this short transaction.
+            with session.writing() as snapshot:
+                writing.create_instances(snapshot, instance_keys(targets))
+
+    def decide(self, snapshot: Snapshot, targets: Sequence[Target], for_real: bool) -> list[Verdict]:
+        instances = _load(snapshot, instance_keys(targets), lock=for_real, create=self.comes == "before_row")
         verdicts, changed, obstacle_to = [], {}, cache(partial(obstacle, snapshot))
         for target in targets:
             try:
-                if (instance := instances.get((target.saga, target.correlation_id))) is None:
-                    raise NotApplicable(_NO_INSTANCE if target.correlation_id else "It belongs to no instance.")
-                verdict = self.intervene(snapshot, target, instance, settled.get(target.row_id))
-                self.check_with_code(session, instance)
-                verdict.obstacle = obstacle_to(instance.saga) if verdict.queued else None
-                changed[instance] = True
+                if not target.correlation_id:
+                    verdict = self.without_instance(snapshot, target, for_real)
+                elif instance := instances.get((target.saga, target.correlation_id)):
+                    verdict = self.intervene(snapshot, target, instance)
+                    verdict.obstacle = obstacle_to(instance.saga) if verdict.queued else None
+                    changed[instance] = True
+                else:
+                    raise NotApplicable("It has no row that a worker has tried or parked.")
             except NotApplicable as refusal:
                 verdict = Verdict(target, refusal=str(refusal))
             verdicts.append(verdict)
         if for_real and any(verdict.needs_reason for verdict in verdicts):
             self.require_reason()
         if for_real and changed:
-            save(session.database, snapshot.connection, list(changed), snapshot.now)
+            save(snapshot.database, snapshot.connection, list(changed), snapshot.now)
         return verdicts
-
-    def check_with_code(self, session: OperatorSession, instance: Instance) -> None:
-        """Raises NotApplicable if the session has the application's code, and that refuses the changed instance."""
-
-    def settled_row_ids(self, targets: Sequence[Target]) -> list[int]:
-        """An instance is loaded with its open rows. These are read as well."""
-        return []
 
 
 class RowAction(InstanceAction):
@@ -82,7 +83,7 @@ class RowAction(InstanceAction):
     def default_row(self, instance: Instance) -> Row | None:
         return instance.run_first[0] if instance.run_first else None
 
-    def row_meant(self, instance: Instance, row_id: int | None, settled: Row | None) -> Row | None:
+    def row_meant(self, snapshot: Snapshot, instance: Instance, row_id: int | None) -> Row | None:
         if not instance.open_rows:  # A finished instance can have some: a straggler, or the start of its next run.
             require_unfinished(instance)
         if row_id is None:
@@ -95,8 +96,8 @@ class RowAction(InstanceAction):
         """What must stay as a preview found it. A retry that fails in the same way changes nothing that matters."""
         return f"{row.id} {row.failure} {digest(row.payload or '', length=8)}"
 
-    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance, settled: Row | None) -> Verdict:
-        if (row := self.row_meant(instance, target.row_id, settled)) is None:
+    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance) -> Verdict:
+        if (row := self.row_meant(snapshot, instance, target.row_id)) is None:
             raise NotApplicable(self.no_row)
         if row.status == Status.IN_DOUBT and not self.takes_doubts:
             raise NotApplicable(f"{row.name} is in doubt. Answer that with resolve.")
@@ -105,9 +106,8 @@ class RowAction(InstanceAction):
         condition = require_unchanged(target, self.condition(row))
         effect, warnings = self.forecast(snapshot, instance, row)
         self.apply(instance, row, snapshot.now)
-        return Verdict(
-            target, None, condition, row, effect, warnings, queued=bool(instance.open_rows) or not instance.finished_at
-        )
+        queued = bool(instance.open_rows) or not instance.finished_at
+        return Verdict(target, None, condition, row, effect, warnings, queued)
 
 
 def require_unfinished(instance: Instance) -> None:
@@ -127,11 +127,8 @@ def require_unchanged(target: Target, condition: str) -> str:
     return condition
 
 
-def _load(
-    snapshot: Snapshot, targets: Sequence[Target], *, lock: bool, create: bool
-) -> dict[loading.InstanceKey, Instance]:
+def _load(snapshot: Snapshot, keys: list[InstanceKey], *, lock: bool, create: bool) -> dict[InstanceKey, Instance]:
     """With `create`, it includes the instances that no worker has looked at yet."""
-    keys = [*dict.fromkeys((target.saga, target.correlation_id) for target in targets if target.correlation_id)]
     # Locks are taken in the order of ids, so those are found first.
     locks_rows = lock and snapshot.database.dialect.has_row_locks
     ids = loading.find_ids(snapshot.database, snapshot.connection, keys) if locks_rows else {}

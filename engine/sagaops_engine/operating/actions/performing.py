@@ -1,6 +1,6 @@
 """Carries out an action and writes its audit entry in the same transaction."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -12,7 +12,6 @@ from sagaops_engine.operating.shared.blockers import lack_of_workers
 from sagaops_engine.operating.shared.session import OperatorSession, known_name, name_of
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.store.operating import failure_groups, handover, writing
-from sagaops_engine.values.text import storable, to_name
 
 
 class Operation(Struct):
@@ -20,29 +19,32 @@ class Operation(Struct):
 
     action: TargetAction
     description: str
+    command_digest: str | None = None
+    """For an action that `adds_up`. The entry has it until the last batch commits."""
     id: int | None = None
 
 
-def perform(session: OperatorSession, operation: Operation, targets: Sequence[Target]) -> list[Verdict]:
+def perform(
+    session: OperatorSession, operation: Operation, targets: Sequence[Target], *, is_last: bool = True
+) -> list[Verdict]:
     """Acts on a batch, in one transaction."""
     action, operation_id = operation.action, operation.id
     action.prepare(session, targets)
-    if action.comes == "before_row" and session.database.dialect.has_row_locks:
-        # Committed first. A claim that creates the same instance then conflicts only with this short transaction.
-        with session.writing() as snapshot:
-            writing.create_instances(snapshot, [(each.saga, each.correlation_id) for each in targets])
     with session.writing() as snapshot:
-        verdicts = action.decide(session, snapshot, targets, for_real=True)
+        verdicts = action.decide(snapshot, targets, for_real=True)
         if any(verdict.refusal is None or verdict.target.expected for verdict in verdicts):
-            entry = action.audit_entry(operation.description, verdicts)
-            operation_id = operation_id or writing.record_operation(
-                snapshot, session.actor, action.name, entry.reason, entry.target
-            )
-            writing.record_items(snapshot, operation_id, entry.items)
+            target, reason, items = action.audit_entry(operation.description, verdicts)
+            if operation_id:
+                writing.record_items(snapshot, operation_id, items)
+            else:
+                operation_id = writing.record_operation(snapshot, session.actor, action.name, reason, target, items)
+                if operation.command_digest:
+                    writing.mark_unfinished(snapshot, operation_id, operation.command_digest)
+        if operation.command_digest and is_last:
+            writing.mark_finished(snapshot, operation.command_digest)
         if any(verdict.queued for verdict in verdicts):
             session.database.dialect.wake_workers(snapshot.connection)
     operation.id = operation_id  # Not sooner: a failed commit leaves no entry.
-    action.finish(session)
     return verdicts
 
 
@@ -50,9 +52,11 @@ def act_on_one(session: OperatorSession, action: Action, target: Target, *, dry_
     operation = Operation(action.on_targets, describe(target))
     if dry_run:
         with session.reading() as snapshot:
-            (verdict,) = operation.action.decide(session, snapshot, [target], for_real=False)
+            (verdict,) = operation.action.decide(snapshot, [target], for_real=False)
     else:
         (verdict,) = perform(session, operation, [target])
+        if verdict.refusal is None:
+            operation.action.finish(session)
     return _result(action, verdict, operation.id)
 
 
@@ -80,7 +84,7 @@ def act_on_saga(
             if refusal := handler.refusal(snapshot, name):  # Someone else may have acted meanwhile.
                 return _result(action, Verdict(target, refusal), None)
             handler.apply(snapshot, name)
-            reason = _with_detail(handler.stored_reason, handler.audit_detail())
+            reason = _with_detail(handler.reason, handler.audit_detail())
             operation_id = writing.record_operation(snapshot, session.actor, action.name, reason, name)
             session.database.dialect.wake_workers(snapshot.connection)
         # A claim that began before a pause may yet lease an instance, which `--wait` must find running.
@@ -105,7 +109,7 @@ def act_on_group(session: OperatorSession, action: Action, group: str, *, dry_ru
         if not dry_run:
             handler.apply(snapshot, group)
             named = _with_detail(f"failure group {group}", handler.audit_detail()) or ""
-            operation_id = writing.record_operation(snapshot, session.actor, action.name, handler.stored_reason, named)
+            operation_id = writing.record_operation(snapshot, session.actor, action.name, handler.reason, named)
             handover.link_to_group(snapshot, operation_id, group)
     return _result(action, Verdict(target, effect=effect, warnings=warnings), operation_id)
 
@@ -133,16 +137,3 @@ def _result(action: Action, verdict: Verdict, operation_id: int | None) -> Actio
 
 def describe(target: Target) -> str:
     return f"row {target.row_id}" if target.row_id else f"{target.saga} {target.correlation_id}"
-
-
-def record(
-    session: OperatorSession, action: str, description: str, reason: str | None, targets: Iterable[Target]
-) -> int:
-    items = [(target.saga, target.correlation_id, target.row_id, None) for target in targets]
-    with session.writing() as snapshot:
-        name, target = to_name(action, "An action's name"), storable(description)
-        operation_id = writing.record_operation(
-            snapshot, session.actor, name, storable(reason) if reason else None, target
-        )
-        writing.record_items(snapshot, operation_id, items)
-    return operation_id

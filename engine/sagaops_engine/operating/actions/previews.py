@@ -15,13 +15,18 @@ from sagaops_engine.operating.actions.methods import Actable
 from sagaops_engine.operating.actions.performing import Operation, describe
 from sagaops_engine.operating.actions.registry import Action, ActionName
 from sagaops_engine.operating.shared.command_lines import CommandLine, option
-from sagaops_engine.operating.shared.paging import require_count
+from sagaops_engine.operating.shared.paging import optional_count
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target, TargetSet
+from sagaops_engine.store.operating import audit_trail
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.values.text import counted
+from sagaops_engine.values.text import counted, digest
+from sagaops_engine.values.times import MINUTE
 
 PreviewInput: TypeAlias = TargetSet | Iterable[Actable | Target]
+
+_TIME_TO_FINISH = 24 * 60 * MINUTE
+"""After this long, the command of an unfinished run counts as a new one."""
 
 
 class Preview:
@@ -45,6 +50,12 @@ class Preview:
         self._particulars: str | None = None
         self._warnings: Counter[str] = Counter()
         self._refusals: Counter[str] = Counter()
+        self._command_digest = _command_digest(action.on_targets, chosen)
+        self._already_taken: dict[tuple[str, str], int] = {}
+        if self._command_digest:
+            with session.reading() as snapshot:
+                since = snapshot.now - _TIME_TO_FINISH
+                self._already_taken = audit_trail.taken_by_unfinished(snapshot, self._command_digest, since)
         for verdicts in _rehearsals(session, action.on_targets, chosen):
             for verdict in verdicts:
                 self._count(verdict)
@@ -63,6 +74,8 @@ class Preview:
             self._warnings[sentence] = self.matched
 
     def _count(self, verdict: Verdict) -> None:
+        if earlier := self._already_taken.get((verdict.target.saga, verdict.target.correlation_id)):
+            verdict.refusal = f"Operation {earlier}, an unfinished run of the same command, has done it already."
         if len(self.targets) == self._limit:
             self.limited |= verdict.refusal is None
             return
@@ -126,7 +139,7 @@ class Preview:
     ) -> Progress:
         """Acts on the targets, in short transactions. See `Pace` for the options."""
         pace = Pace(canary, rate, wait, timeout, patience, tolerance)
-        operation = Operation(self.action.because(reason).on_targets, self._description())
+        operation = Operation(self.action.because(reason).on_targets, self._description(), self._command_digest)
         if self.needs_reason:
             operation.action.require_reason()
         return BulkRun(self._session, operation, self.targets, pace, on_progress, stop or Event()).run()
@@ -139,13 +152,20 @@ class Preview:
         return counted(len(self._chosen), "chosen row" if self._chosen[0].row_id else "chosen instance")
 
 
+def _command_digest(action: TargetAction, chosen: TargetSet | list[Target]) -> str | None:
+    """It is the same when a command is run again. Ids are left out, since a piped list may be shorter by then."""
+    if not action.adds_up or (isinstance(chosen, list) and len(chosen) == 1):
+        return None
+    return digest(action.name, action.audit_detail() or "", chosen.filter if isinstance(chosen, TargetSet) else "ids")
+
+
 def _rehearsals(
     session: OperatorSession, action: TargetAction, chosen: TargetSet | list[Target]
 ) -> Iterator[list[Verdict]]:
     seen: set[object] = set()
 
     def rehearse_new(snapshot: Snapshot, targets: list[Target]) -> list[Verdict]:
-        return action.decide(session, snapshot, list(_distinct(action, targets, seen)), for_real=False)
+        return action.decide(snapshot, list(_distinct(action, targets, seen)), for_real=False)
 
     if isinstance(chosen, TargetSet):
         yield from chosen.target_batches(BATCH, rehearse_new)
@@ -167,11 +187,9 @@ def _distinct(action: TargetAction, targets: Iterable[Target], seen: set[object]
 
 
 def preview(session: OperatorSession, action: Action | str, chosen: PreviewInput, limit: int | None) -> Preview:
-    if limit is not None:
-        require_count(limit, "The limit")
     if not isinstance(chosen, TargetSet):
         chosen = [each.aim if isinstance(each, Actable) else each for each in chosen]
         if not all(isinstance(each, Target) for each in chosen):
             raise InputError("A preview takes a set, instances, rows or targets. For ids, use find_many(ids).targets.")
     named = action if isinstance(action, Action) else Action(cast(ActionName, action.replace("-", "_")))
-    return Preview(session, named, chosen, limit)
+    return Preview(session, named, chosen, optional_count(limit, "The limit"))

@@ -9,19 +9,16 @@ from sagaops_engine.decisions.erasure import ERASED, without_words
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.recipients import published
 from sagaops_engine.decisions.routing import rows_for
-from sagaops_engine.definitions.catalog import Catalog
-from sagaops_engine.errors import InputError, suggestion
+from sagaops_engine.errors import suggestion
 from sagaops_engine.operating.shared.blockers import obstacle
 from sagaops_engine.operating.shared.command_lines import CommandLine, command_line, option
-from sagaops_engine.operating.shared.session import OperatorSession
+from sagaops_engine.operating.shared.session import OperatorSession, checked_reason
 from sagaops_engine.store import publishing, versions
-from sagaops_engine.store.operating import stored_rows, writing
+from sagaops_engine.store.operating import reading, writing
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.publishing import Delivered, Receipt, receipts_of
 from sagaops_engine.values import headers as header_values
-from sagaops_engine.values.text import storable
 
-_NO_CODE = Catalog()
 _CONFLICT = "An event with the same name and id came first, with another payload or event_id. The first one counts."
 
 
@@ -48,9 +45,7 @@ class EventChecker:
         self._session = session
         with session.reading() as snapshot:
             self._routes = versions.current_routes(snapshot.database, snapshot.connection)
-        self.handled = dict.fromkeys(
-            (*self._routes.consumers, *(session.catalog.recipients if session.catalog else ()))
-        )
+        self.handled = dict.fromkeys((*self._routes.consumers, *session.catalog.recipients))
         """The names of the events that have a consumer."""
 
     def recipients(self, event: str, payload: object, event_id: object = None, headers: object = None) -> list[str]:
@@ -62,7 +57,7 @@ class EventChecker:
 def _publication(
     session: OperatorSession, event: str, payload: object, event_id: object, headers: object
 ) -> Publication:
-    publication = published(session.catalog or _NO_CODE, event, payload, event_id)
+    publication = published(session.catalog, event, payload, event_id)
     if headers is not None:
         publication.headers = header_values.encode(header_values.checked(headers))
     return publication
@@ -77,8 +72,7 @@ def publish_by_hand(
     reason: str | None,
     dry_run: bool,
 ) -> PublishResult:
-    if not isinstance(reason, str | None):
-        raise InputError(f"A reason is text, not {type(reason).__name__}.")
+    reason = checked_reason(reason)
     publication, operation_id = _publication(session, event, payload, event_id, headers), None
     with session.reading() if dry_run else session.writing() as snapshot:
         database, connection = snapshot.database, snapshot.connection
@@ -92,7 +86,7 @@ def publish_by_hand(
         takers = dict.fromkeys(receipt.saga for receipt in receipts if receipt.outcome in ("accepted", "duplicate"))
         obstacles = tuple(dict.fromkeys(filter(None, (obstacle(snapshot, saga) for saga in takers))))
         warnings = tuple(_warnings(snapshot, publication, delivered))
-    options = (*option("--event-id", publication.event_id), *option("--reason", reason or None))
+    options = (*option("--event-id", publication.event_id), *option("--reason", reason))
     line = command_line("publish", event, *option("--data", session.masker.text(publication.payload)), *options)
     return PublishResult(publication.name, receipts, warnings, obstacles, line, operation_id)
 
@@ -105,16 +99,14 @@ def _record(
     reason = reason and without_words(reason, erased)
     rows = [(replace(row, correlation_id=ERASED) if outcome == "erased" else row, outcome) for row, outcome in rows]
     whom = ", ".join(f"{row.saga} {row.correlation_id}".strip() for row, _ in rows)
-    description, stored_reason = storable(f"{publication.name} to {whom or 'nobody'}"), reason and storable(reason)
-    operation_id = writing.record_operation(snapshot, session.actor, "publish", stored_reason or None, description)
+    description = f"{publication.name} to {whom or 'nobody'}"
     items = [
-        (row.saga, row.correlation_id, stored_rows.id_of_event(snapshot, row), None)
+        (row.saga, row.correlation_id, reading.id_of_event(snapshot, row), None)
         if outcome == "accepted"
         else (row.saga, row.correlation_id, None, ERASED if outcome == "erased" else f"It was a {outcome}.")
         for row, outcome in rows
     ]
-    writing.record_items(snapshot, operation_id, items)
-    return operation_id
+    return writing.record_operation(snapshot, session.actor, "publish", reason, description, items)
 
 
 def _warnings(snapshot: Snapshot, publication: Publication, delivered: Delivered) -> Iterator[str]:

@@ -19,6 +19,7 @@ from sagaops_engine.operating.actions.retire import Retire
 from sagaops_engine.operating.actions.rollback import Cancel, Compensate
 from sagaops_engine.operating.actions.skip import Skip
 from sagaops_engine.operating.actions.withdraw import Withdraw
+from sagaops_engine.operating.shared.session import checked_reason
 from sagaops_engine.operating.shared.wording import listed
 
 Entry = TypeVar("Entry")
@@ -105,11 +106,9 @@ class Action:
     def __init__(self, name: ActionName, reason: str | None = None, **options: Any) -> None:
         if name not in ACTIONS:
             raise InputError(f"There is no action {name!r}. {suggestion(name, ACTIONS)}")
-        if not isinstance(reason, str | None):
-            raise InputError(f"A reason is text, not {type(reason).__name__}.")
         if unknown := options.keys() - {field.name for field in fields(ACTIONS[name])}:
             raise InputError(f"{name} takes no {listed(sorted(unknown), 'or')}.")
-        self.name, self.reason, self.options = name, reason, options
+        self.name, self.reason, self.options = name, checked_reason(reason), options
         self.handler = ACTIONS[name](name, reason, **options)
 
     @property

@@ -14,7 +14,7 @@ from sagaops_engine.operating.actions.on_instances import InstanceAction, requir
 from sagaops_engine.operating.shared.command_lines import option
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import listed
-from sagaops_engine.store.operating import stored_rows
+from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.audit_trail import OutcomeRule
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import Masker
@@ -34,14 +34,14 @@ class Restart(InstanceAction):
         if not (isinstance(self.replay, list | tuple) and all(isinstance(name, str) for name in self.replay)):
             raise InputError('replay takes a list of event names, as in replay=["payment_authorized"].')
 
-    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance, settled: Row | None) -> Verdict:
+    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance) -> Verdict:
         _require_restartable(instance)
         outline = snapshot.outline(instance.saga)
         for name in self.replay:
             if name not in outline.steps_for:
                 raise NotApplicable(f"{outline.name} has no step for {name!r}. {suggestion(name, outline.steps_for)}")
         condition = require_unchanged(target, str(instance.progress.run))
-        history = stored_rows.of_instance(snapshot, instance.saga, instance.correlation_id)
+        history = reading.bare_rows_of(snapshot, [(instance.saga, instance.correlation_id)])
         runs = restarts.split_into_runs(history)
         recorded = _recorded_events(outline, runs, {row.id for row in history})
         if not (starts := recorded.pop(outline.start_event or "", None)):

@@ -41,16 +41,16 @@ class Resume(RowAction):
         if self.payload_of is not None and (self.payload is not None or not is_id(self.payload_of)):
             raise InputError("payload_of takes a row's id, in place of a payload.")
 
-    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance, settled: Row | None) -> Verdict:
+    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance) -> Verdict:
         if self.payload_of is None:
-            return super().intervene(snapshot, target, instance, settled)
-        source = reading.bare_rows(snapshot, [self.payload_of]).get(self.payload_of)
-        if (row := self.row_meant(instance, target.row_id, settled)) is None:
+            return super().intervene(snapshot, target, instance)
+        source = reading.bare_row(snapshot, self.payload_of)
+        if (row := self.row_meant(snapshot, instance, target.row_id)) is None:
             raise NotApplicable(self.no_row)
         if not (source and source.payload and _event_of(source) == _event_of(row)):
             raise NotApplicable(f"Row {self.payload_of} is no {row.name} of this instance.")
         with_payload = replace(self, payload=documents.decode(source.payload), payload_of=None)
-        return with_payload.intervene(snapshot, target, instance, settled)
+        return with_payload.intervene(snapshot, target, instance)
 
     def _stored_payload(self) -> str | None:
         return None if self.payload is None else documents.encode(self.payload, "payload")
@@ -107,8 +107,8 @@ class RetryStalled(RowAction):
     def default_row(self, instance: Instance) -> Row | None:
         return next((row for row in instance.waiting if row.stalls_at is not None), None)
 
-    def row_meant(self, instance: Instance, row_id: int | None, settled: Row | None) -> Row | None:
-        row = super().row_meant(instance, row_id, settled)
+    def row_meant(self, snapshot: Snapshot, instance: Instance, row_id: int | None) -> Row | None:
+        row = super().row_meant(snapshot, instance, row_id)
         require_no_forced_work(instance)
         return row
 

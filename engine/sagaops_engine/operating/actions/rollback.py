@@ -27,7 +27,7 @@ class Compensate(InstanceAction):
     outcome_rule, comes = OutcomeRule(if_discarded=Ending.TOO_LATE), "before_row"
     ends_as = COMPENSATED
 
-    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance, settled: Row | None) -> Verdict:
+    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance) -> Verdict:
         _require_reversible(instance)
         owed = len(instance.progress.owed)
         condition = require_unchanged(target, f"{instance.state} {owed} {instance.failure_status is not None}")

@@ -1,7 +1,5 @@
 """The action `skip`."""
 
-from collections.abc import Sequence
-
 from sagaops_engine.decisions import interventions
 from sagaops_engine.decisions.aliases import awaited_alias
 from sagaops_engine.decisions.children import starts_a_child
@@ -11,7 +9,6 @@ from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.operating.actions.base import Forecast, NotApplicable, Verdict
 from sagaops_engine.operating.actions.on_instances import RowAction
 from sagaops_engine.operating.shared.row_text import name_in_words
-from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.store.operating import aliases, reading
 from sagaops_engine.store.operating.audit_trail import OutcomeRule
@@ -26,22 +23,11 @@ class Skip(RowAction):
     needed_reason = "how it was done by hand"
     why_reason_is_needed = "Skipping a compensation records that it was done by hand"
 
-    def decide(
-        self, session: OperatorSession, snapshot: Snapshot, targets: Sequence[Target], for_real: bool
-    ) -> list[Verdict]:
-        """An event that waits for its alias has no instance."""
-        owned = iter(super().decide(session, snapshot, [each for each in targets if each.correlation_id], for_real))
-        loose = reading.bare_rows(snapshot, [t.row_id for t in targets if t.row_id and not t.correlation_id])
-        return [
-            next(owned)
-            if each.correlation_id
-            else self._skip_unclaimed(snapshot, each, loose.get(each.row_id), for_real)
-            for each in targets
-        ]
-
-    def _skip_unclaimed(self, snapshot: Snapshot, target: Target, row: Row | None, for_real: bool) -> Verdict:
+    def without_instance(self, snapshot: Snapshot, target: Target, for_real: bool) -> Verdict:
+        """Sets aside an event that waits for its alias."""
+        row = reading.bare_row(snapshot, target.row_id)
         if row is None or (row.detail.alias is None and not row.correlation_id):
-            return Verdict(target, "It belongs to no instance.")
+            return super().without_instance(snapshot, target, for_real)
         row.detail.note = self.stored_reason
         is_waiting = awaited_alias(row) and row.settled_at is None
         if not is_waiting or (for_real and not aliases.skip_unclaimed(snapshot, row)):
@@ -96,8 +82,8 @@ class Skip(RowAction):
     def apply(self, instance: Instance, row: Row, now: Micros) -> None:
         interventions.skip(instance, row, now, self.stored_reason)
 
-    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance, settled: Row | None) -> Verdict:
-        verdict = super().intervene(snapshot, target, instance, settled)
+    def intervene(self, snapshot: Snapshot, target: Target, instance: Instance) -> Verdict:
+        verdict = super().intervene(snapshot, target, instance)
         verdict.queued &= any(row.due_at is not None and row.stalls_at is None for row in instance.open_rows)
         verdict.needs_reason = verdict.row is not None and verdict.row.kind == Kind.COMPENSATION
         return verdict

@@ -16,7 +16,6 @@ from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.explain.advice import Explanation, NextStep, action_step
 from sagaops_engine.operating.explain.awaited import tell_of_missing_start, tell_of_schedule, tell_what_it_awaits
 from sagaops_engine.operating.explain.conflicting import offer_conflicting_payloads
-from sagaops_engine.operating.explain.depth_refusals import depth_refusals
 from sagaops_engine.operating.explain.draft import MOST_ROWS, Draft
 from sagaops_engine.operating.explain.families import count_children
 from sagaops_engine.operating.explain.relatives import tell_of_children, tell_of_parent, tell_of_taken_id
@@ -30,6 +29,7 @@ from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import listed, span
 from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating.policy_effects import depth_refusals
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import documents
 from sagaops_engine.values.text import counted

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from sagaops_engine.operating.explain.depth_refusals import MAX_LEVELS, MAX_ROWS
 from sagaops_engine.operating.queries.records import LedgerRow, to_ledger_row
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating.policy_effects import MAX_LEVELS, MAX_ROWS
 from sagaops_engine.store.operating.snapshot import Snapshot
 
 
@@ -40,7 +40,8 @@ def cause_tree(session: OperatorSession, snapshot: Snapshot, row: LedgerRow) -> 
         effects = reading.effects_of(snapshot, level, room + 1)
         truncated |= len(effects) > room
         rows |= {placed.row.id or 0: to_ledger_row(session, snapshot, placed) for placed in effects[:room]}
-        if not (level := [each.id for each in rows.values() if each.cause_id in set(level)]):
+        causes_here = set(level)
+        if not (level := [each.id for each in rows.values() if each.cause_id in causes_here]):
             break
     nodes = {row_id: CauseNode(rows[row_id]) for row_id in sorted(rows)}
     for node in nodes.values():

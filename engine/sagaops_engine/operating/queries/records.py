@@ -1,9 +1,11 @@
 """Instances and ledger rows as operators see them. Each is a copy from the moment when it was read."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from sagaops_engine.decisions.instances import FailureStatus
 from sagaops_engine.decisions.rows import Kind, Row, Status
@@ -16,8 +18,8 @@ from sagaops_engine.operating.explain.rollbacks import Rollback, rollback_of
 from sagaops_engine.operating.explain.timeline import Moment, Move, path, timeline
 from sagaops_engine.operating.explain.why import explain
 from sagaops_engine.operating.shared.blockers import awaited_by, stranded_because
-from sagaops_engine.operating.shared.notes import Note, notes_on_instance
-from sagaops_engine.operating.shared.paging import require_count
+from sagaops_engine.operating.shared.notes import Note, notes_on_groups, notes_on_instances
+from sagaops_engine.operating.shared.paging import optional_count, require_count
 from sagaops_engine.operating.shared.row_text import last_error, notice_text, row_title, shown_status, when
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
@@ -28,7 +30,7 @@ from sagaops_engine.values.times import to_datetime
 
 
 class Try(Struct, frozen=True):
-    """An attempt that did not commit."""
+    """An attempt that did not commit. It has the fields of `decisions.rows.Attempt`, in their order."""
 
     at: datetime
     worker: str
@@ -157,6 +159,8 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
     """The name of the row that is failed, in doubt or retrying. `failure` is its group, and `error` its last error."""
     failure: str | None
     error: str | None
+    note: str | None = None
+    """The text of its newest note, or else of its failure group's."""
     created_at: datetime
     active_at: datetime
     entered_at: datetime | None
@@ -198,12 +202,12 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
     def refresh(self) -> "SagaInstance":
         """The instance as it is now."""
         with self._session.reading() as snapshot:
-            return to_saga_instance(self._session, snapshot, stored_instance(snapshot, self.saga, self.correlation_id))
+            return to_saga_instances(self._session, snapshot, [stored_instance(snapshot, *self._key)])[0]
 
     def history(self, limit: int | None = None) -> list[LedgerRow]:
         """The rows of all its runs, oldest first. A `limit` keeps the newest, and those that are open or marked."""
         with self._session.reading() as snapshot:
-            rows = reading.history(snapshot, *self._key, _checked(limit))
+            rows = reading.history(snapshot, *self._key, optional_count(limit, "The limit"))
             return [to_ledger_row(self._session, snapshot, placed) for placed in rows]
 
     def count_rows(self) -> int:
@@ -213,7 +217,7 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
     def timeline(self, limit: int | None = None) -> list[Moment]:
         """What happened to the rows of `history(limit)`, with its moves and what operators did."""
         with self._session.reading() as snapshot:
-            return timeline(snapshot, *self._key, _checked(limit))
+            return timeline(snapshot, *self._key, optional_count(limit, "The limit"))
 
     def aliases(self, limit: int = 100) -> list[AliasValue]:
         require_count(limit, "The limit")
@@ -223,7 +227,8 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
     def notes(self) -> list[Note]:
         """Its own, oldest first, and then those on the failure group that it is in."""
         with self._session.reading() as snapshot:
-            return notes_on_instance(snapshot, *self._key, self.failure)
+            own = notes_on_instances(snapshot, [self._key])[self._key]
+            return own + notes_on_groups(snapshot, [self.failure] if self.failure else [])
 
     def count_children(self) -> ChildCounts:
         """To list them, filter instances by `parent`."""
@@ -248,17 +253,13 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
 
         with self._session.reading() as snapshot:
             stored = stored_instance(snapshot, *self._key)
-            return explain(self._session, snapshot, stored, to_saga_instance(self._session, snapshot, stored).condition)
+            return explain(
+                self._session, snapshot, stored, _to_saga_instance(self._session, snapshot, stored).condition
+            )
 
     @property
     def _key(self) -> tuple[str, str]:
         return self.saga, self.correlation_id
-
-
-def _checked(limit: int | None) -> int | None:
-    if limit is not None:
-        require_count(limit, "The limit")
-    return limit
 
 
 def stored_instance(snapshot: Snapshot, saga: str, correlation_id: str) -> reading.StoredInstance:
@@ -275,18 +276,7 @@ def to_ledger_row(session: OperatorSession, snapshot: Snapshot, placed: reading.
         status=shown_status(placed, snapshot.now),
         payload=decode(row.payload),
         original_payload=decode(detail.original_payload),
-        tries=tuple(
-            Try(
-                to_datetime(each.at),
-                each.worker,
-                each.fingerprint,
-                each.error_type,
-                each.message,
-                each.frame,
-                each.abandoned,
-            )
-            for each in detail.tries
-        ),
+        tries=tuple(Try(to_datetime(each.at), *astuple(each)[1:]) for each in detail.tries),
         recorded_at=to_datetime(row.recorded_at),
         due_at=when(row.due_at),
         settled_at=when(row.settled_at),
@@ -325,7 +315,18 @@ _AS_STORED = (
 )
 
 
-def to_saga_instance(session: OperatorSession, snapshot: Snapshot, stored: reading.StoredInstance) -> SagaInstance:
+def to_saga_instances(
+    session: OperatorSession, snapshot: Snapshot, found: Sequence[reading.StoredInstance]
+) -> list[SagaInstance]:
+    shown = [_to_saga_instance(session, snapshot, stored) for stored in found]
+    own = notes_on_instances(snapshot, [each._key for each in shown])
+    of_group = {note.group: note.text for note in notes_on_groups(snapshot, {e.failure for e in shown if e.failure})}
+    for each in shown:
+        each.note = own[each._key][-1].text if own[each._key] else of_group.get(each.failure)
+    return shown
+
+
+def _to_saga_instance(session: OperatorSession, snapshot: Snapshot, stored: reading.StoredInstance) -> SagaInstance:
     instance, failing = stored.instance, stored.failing
     json_context = session.masker.decode(instance.context)
     shown = SagaInstance(

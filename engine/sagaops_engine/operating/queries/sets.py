@@ -13,7 +13,7 @@ from sagaops_engine.operating.queries.filters.checking import check
 from sagaops_engine.operating.queries.filters.completion import Completion, complete
 from sagaops_engine.operating.queries.filters.syntax import Clause, Word, clause_for, parse, to_text
 from sagaops_engine.operating.queries.following import Follower
-from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, to_ledger_row, to_saga_instance
+from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, to_ledger_row, to_saga_instances
 from sagaops_engine.operating.queries.sorting import SortedInstances, SortOrder
 from sagaops_engine.operating.shared.paging import Count, Page, Window, require_count
 from sagaops_engine.operating.shared.session import AmbiguousError, OperatorSession, name_of
@@ -108,8 +108,7 @@ class LazySet(TargetSet, Generic[Item]):
     def capped_count(self, cap: int = COUNT_CAP) -> Count:
         require_count(cap, "The cap")
         with self._session.reading() as snapshot:
-            found = self.search(snapshot).count(cap + 1)
-        return Count(min(found, cap), found > cap)
+            return Count.up_to(cap, self.search(snapshot).count(cap + 1))
 
     def __bool__(self) -> bool:
         return bool(self.capped_count(1).value)
@@ -227,7 +226,7 @@ class InstanceSet(LazySet[SagaInstance]):
                 found = self.search(snapshot).read([stored.cursor for stored in found])
             if len(found) > 1:
                 raise AmbiguousError(wanted, [stored.instance.saga for stored in found])
-            return to_saga_instance(self._session, snapshot, found[0]) if found else None
+            return to_saga_instances(self._session, snapshot, found)[0] if found else None
 
     def find_by_alias(self, value: Any) -> SagaInstance | None:
         """Raises NotFoundError if more than one instance has an alias with that value."""
@@ -242,7 +241,7 @@ class InstanceSet(LazySet[SagaInstance]):
         return Screened(InstanceList, snapshot, self._terms(snapshot))
 
     def read(self, snapshot: Snapshot, ids: Sequence[int]) -> list[SagaInstance]:
-        return [to_saga_instance(self._session, snapshot, stored) for stored in self.search(snapshot).read(ids)]
+        return to_saga_instances(self._session, snapshot, self.search(snapshot).read(ids))
 
 
 class RowSet(LazySet[LedgerRow]):

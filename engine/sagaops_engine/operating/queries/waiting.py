@@ -18,13 +18,14 @@ from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.model import RESERVED_STATES
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import DefinitionError, InputError, LedgerUnavailableError, SagaopsError, suggestion
-from sagaops_engine.operating.queries.records import SagaInstance, to_saga_instance
+from sagaops_engine.operating.queries.records import SagaInstance, to_saga_instances
 from sagaops_engine.operating.shared.session import OperatorSession, known_name, name_of
 from sagaops_engine.runtime.calling.attempts import current_attempt
 from sagaops_engine.store import watching
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating.reading import StoredInstance
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.text import to_id
@@ -184,11 +185,14 @@ class Waiters:
             due = [waiter for waiter in waiters if waiter.key in changed]
         if due:
             with self._session.reading() as snapshot:
-                answers = list(self._answers(snapshot, due))
-            for waiter, answer in answers:
+                ended = dict(self._ended_waits(snapshot, due))
+                answers = to_saga_instances(self._session, snapshot, list(ended.values()))
+            for (waiter, stored), answer in zip(ended.items(), answers, strict=True):
+                if stored.instance.pruned_at is not None:
+                    answer.context = None  # An empty one would look like a result.
                 waiter.give(answer)
 
-    def _answers(self, snapshot: Snapshot, waiters: list[_Waiter]) -> Iterator[tuple[_Waiter, SagaInstance]]:
+    def _ended_waits(self, snapshot: Snapshot, waiters: list[_Waiter]) -> Iterator[tuple[_Waiter, StoredInstance]]:
         for waiter in waiters:
             if waiter.first_look_at is None:
                 try:
@@ -219,13 +223,10 @@ class Waiters:
                 is_suspended = instance.failure_status == FailureStatus.SUSPENDED and not is_held
                 is_over = is_suspended or _has_reached(snapshot, instance, waiter.until)
             if is_over:
-                shown = to_saga_instance(self._session, snapshot, stored)
-                if instance.pruned_at is not None:
-                    shown.context = None  # An empty one would look like a result.
-                yield waiter, shown
+                yield waiter, stored
 
     def _versions(self, snapshot: Snapshot, saga: str) -> list[Outline]:
-        own = self._session.catalog.outlines.get(saga) if self._session.catalog else None
+        own = snapshot.catalog.outlines.get(saga)
         return [*snapshot.versions.get(saga, ()), *([own] if own else [])]
 
     def _unaddressed_starts(self, snapshot: Snapshot, sagas: set[str]) -> dict[str, Micros]:

@@ -11,7 +11,7 @@ from sagaops_engine.operating.shared.session import is_id
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import listed, moment
 from sagaops_engine.store import erasures
-from sagaops_engine.store.operating import aliases, reading
+from sagaops_engine.store.operating import aliases, audit_trail, reading
 from sagaops_engine.store.operating.near_ids import near_ids
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.text import to_id
@@ -78,10 +78,8 @@ def find_many(snapshot: Snapshot, ids: Iterable[object], saga: str | None, *, wi
     if isinstance(ids, str):
         raise InputError("find_many takes a list of ids. For one, use find.")
     wanted, found = [*dict.fromkeys(map(to_id, ids))], Found()
-    owners, sagas = (
-        reading.sagas_with_ids(snapshot, wanted, with_pruned=with_pruned),
-        [saga] if saga else snapshot.workflows,
-    )
+    owners = reading.sagas_with_ids(snapshot, wanted, with_pruned=with_pruned)
+    sagas = [saga] if saga else snapshot.workflows
     for correlation_id in wanted:
         names = [name for name in owners.get(correlation_id, ()) if name in sagas]
         if len(names) > 1:
@@ -98,3 +96,9 @@ def find_rows(snapshot: Snapshot, ids: Iterable[int]) -> Found:
     keys = reading.row_keys(snapshot, [*filter(is_id, wanted)])
     known = {row_id: Target(saga, correlation_id, row_id) for row_id, saga, correlation_id in keys}
     return Found([known[each] for each in wanted if each in known], [str(each) for each in wanted if each not in known])
+
+
+def action_of(snapshot: Snapshot, operation_id: int) -> str:
+    if is_id(operation_id) and (action := audit_trail.action_of(snapshot, operation_id)):
+        return action
+    raise NotFoundError(f"There is no operation {operation_id!r:.40}. See: sagaops audit")

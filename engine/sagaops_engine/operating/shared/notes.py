@@ -1,11 +1,11 @@
 """What operators have left on instances and failure groups for each other."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import Any
 
 from msgspec import Struct
 
+from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating import handover
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import to_datetime
@@ -35,25 +35,28 @@ class Mute(Struct, frozen=True):
         return f"muted until {self.until:%Y-%m-%d %H:%M} UTC{by or ''}{because or ''}"
 
 
-def _note(snapshot: Snapshot, entry: Any, group: str | None) -> Note:
-    return Note(to_datetime(entry.at), entry.actor, snapshot.masker.free_text(entry.reason or ""), group)
-
-
 def notes_on_groups(snapshot: Snapshot, groups: Collection[str]) -> list[Note]:
     """Oldest first."""
-    entries = handover.operations_on_groups(snapshot, groups) if groups else ()
-    return [_note(snapshot, each, each.failure) for each in entries if each.action == handover.NOTE]
+    return [
+        Note(to_datetime(each.at), each.actor, snapshot.masker.free_text(each.reason or ""), each.failure)
+        for each in handover.operations_on_groups(snapshot, groups)
+        if each.action == handover.NOTE
+    ]
 
 
-def notes_on_instance(snapshot: Snapshot, saga: str, correlation_id: str, failure: str | None) -> list[Note]:
-    """Its own, and then those of the group that it is failing in."""
-    own = [_note(snapshot, each, None) for each in handover.notes_on_instance(snapshot, saga, correlation_id)]
-    return own + notes_on_groups(snapshot, [failure] if failure else [])
+def notes_on_instances(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> dict[InstanceKey, list[Note]]:
+    """Oldest first. One that was left twice, as by a run that was cut short and repeated, comes once."""
+    found: dict[InstanceKey, list[Note]] = {key: [] for key in keys}
+    for saga, correlation_id, at, actor, text in handover.notes_on_instances(snapshot, list(found)) if keys else ():
+        note = Note(to_datetime(at), actor, snapshot.masker.free_text(text or ""))
+        others = [each for each in found[saga, correlation_id] if (each.actor, each.text) != (actor, note.text)]
+        found[saga, correlation_id] = [*others, note]
+    return found
 
 
 def current_mutes(snapshot: Snapshot) -> dict[str, Mute]:
     until = handover.muted_until(snapshot)
-    entries = handover.operations_on_groups(snapshot, list(until)) if until else ()
+    entries = handover.operations_on_groups(snapshot, list(until))
     latest = {each.failure: each for each in entries if each.action == handover.MUTE}
     mutes = {}
     for group, end in sorted(until.items()):

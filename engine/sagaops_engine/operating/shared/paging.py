@@ -46,10 +46,20 @@ def require_count(value: object, what: str) -> None:
         raise InputError(f"{what} must be a whole number from 1 up, not {value!r:.40}.")
 
 
+def optional_count(value: int | None, what: str) -> int | None:
+    if value is not None:
+        require_count(value, what)
+    return value
+
+
 class Count(Struct, frozen=True):
     value: int
     capped: bool = False
     """There are more than `value`."""
+
+    @classmethod
+    def up_to(cls, cap: int, found: int) -> "Count":
+        return cls(min(found, cap), found > cap)
 
     def __str__(self) -> str:
         return f"{self.value:,}{'+' if self.capped else ''}"

@@ -45,14 +45,10 @@ class ServiceStatus(Struct, frozen=True, kw_only=True):
         parts = [f"{self.name} {self.condition}{since}", f"{self.waiting} waiting"]
         if self.needs_operator:
             parts.append("all once commands, so it gets no probe")
+        elif self.next_probe_at and self.next_probe_at > now:
+            parts.append(f"next probe in {_between(now, self.next_probe_at)}")
         elif self.next_probe_at:
-            parts.append(
-                f"next probe in {_between(now, self.next_probe_at)}"
-                if self.next_probe_at > now
-                else "probing"
-                if self.running
-                else "next probe is due"
-            )
+            parts.append("probing" if self.running else "next probe is due")
         elif self.retry_at:
             parts.append(f"it asked for no calls for another {_between(now, self.retry_at)}")
         elif self.running:
@@ -67,11 +63,8 @@ class ServiceStatus(Struct, frozen=True, kw_only=True):
     @property
     def command_line(self) -> CommandLine:
         """What an operator would run next."""
-        return (
-            command_line("unpause", self.name)
-            if self.needs_operator or self.condition == "paused"
-            else command_line("status")
-        )
+        is_for_operator = self.needs_operator or self.condition == "paused"
+        return command_line("unpause", self.name) if is_for_operator else command_line("status")
 
 
 def _between(start: datetime, end: datetime) -> str:
@@ -91,7 +84,7 @@ def service_status(snapshot: Snapshot, name: str, cap: int = WAITING_CAP) -> Ser
         since=when(paused_since or state.down_since or state.up_since),
         is_down=is_down,
         last_error=_last_error(snapshot, state),
-        waiting=Count(min(once + others, cap), once + others > cap),
+        waiting=Count.up_to(cap, once + others),
         running=running,
         next_probe_at=when(max(state.next_probe_at, state.wait_until)) if can_probe else None,
         needs_operator=is_down and bool(once) and not (others or state.probe_row),

@@ -6,19 +6,16 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from sqlalchemy import Connection
+
+from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import InputError, NotFoundError, suggestion
 from sagaops_engine.store import secret_words
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.text import storable
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
-    from sagaops_engine.definitions.catalog import Catalog
 
 
 class AmbiguousError(NotFoundError):
@@ -32,7 +29,7 @@ class AmbiguousError(NotFoundError):
 class OperatorSession:
     """Holds the database, masker and actor, and opens snapshots."""
 
-    def __init__(self, database: Database, masker: Masker, catalog: "Catalog | None", actor: str | None) -> None:
+    def __init__(self, database: Database, masker: Masker, catalog: Catalog, actor: str | None) -> None:
         self.database, self.masker, self.catalog, self._actor = database, masker, catalog, actor
 
     @cached_property
@@ -52,10 +49,10 @@ class OperatorSession:
         with self.database.write() as connection:
             yield self._snapshot(connection)
 
-    def _snapshot(self, connection: "Connection") -> Snapshot:
+    def _snapshot(self, connection: Connection) -> Snapshot:
         if self.masker.is_on and (declared := secret_words.read(connection).difference(self.masker.keys.words)):
             self.masker = Masker([*self.masker.keys.words, *sorted(declared)])
-        snapshot = Snapshot(self.database, connection, self.catalog.outlines if self.catalog else {}, self.masker)
+        snapshot = Snapshot(self.database, connection, self.catalog, self.masker)
         snapshot.dialect.keep_to_indexes(connection)
         return snapshot
 
@@ -63,6 +60,12 @@ class OperatorSession:
 def is_id(value: object) -> bool:
     """Whether a row or an operation could have it."""
     return type(value) is int and 0 < value < 2**63
+
+
+def checked_reason(reason: object) -> str | None:
+    if not isinstance(reason, str | None):
+        raise InputError(f"A reason is text, not {type(reason).__name__}.")
+    return reason or None
 
 
 def name_of(saga: str | type) -> str:

@@ -1,7 +1,7 @@
 """What an action is aimed at."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar, Literal, TypeAlias, TypeVar
 
 from msgspec import Struct
@@ -20,6 +20,11 @@ class Target(Struct, frozen=True, gc=False):
     row_id: int | None = None
     expected: str | None = None
     """The condition that a preview found it in. In any other, the action is refused."""
+
+
+def instance_keys(targets: Iterable[Target]) -> list[tuple[str, str]]:
+    """Of those that belong to an instance, each once."""
+    return [*dict.fromkeys((each.saga, each.correlation_id) for each in targets if each.correlation_id)]
 
 
 class TargetSet(ABC):

@@ -23,6 +23,12 @@ def span(duration: Micros) -> str:
     return " ".join(parts[:2]).strip() or "under 1 s"
 
 
+def exact_span(duration: Micros) -> str:
+    """As an option such as `--by` takes it."""
+    whole = (f"{duration // (size * SECOND)}{unit[0]}" for unit, size in _UNITS if duration % (size * SECOND) == 0)
+    return next(whole, f"{duration / SECOND:.6f}".rstrip("0") + "s")
+
+
 def moment(time: Micros, now: Micros) -> str:
     distance = f"{span(now - time)} ago" if time <= now else f"in {span(time - now)}"
     return f"{to_datetime(time):%Y-%m-%d %H:%M:%S} UTC ({distance})"

@@ -71,9 +71,8 @@ def series(snapshot: Snapshot, sagas: list[str], minutes: int) -> Series:
     if type(minutes) is not int or not 0 < minutes <= KEPT_MINUTES:
         raise InputError(f"Totals by the minute are kept for a day, so ask for 1 to {KEPT_MINUTES:,} minutes.")
     first = snapshot.now // MINUTE - minutes + 1
-    totals = counting.by_minute(snapshot, sagas, first * MINUTE)
-    processed, failures = (
-        [totals.get((kind, minute), 0) for minute in range(first, first + minutes)]
-        for kind in (tallies.PROCESSED, tallies.FAILURES)
+    totals = (
+        counting.by_minute(snapshot, kind, sagas, first * MINUTE) for kind in (tallies.PROCESSED, tallies.FAILURES)
     )
+    processed, failures = ([each[minute] for minute in range(first, first + minutes)] for each in totals)
     return Series(to_datetime(first * MINUTE), processed, failures)

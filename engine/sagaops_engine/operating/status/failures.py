@@ -1,6 +1,7 @@
 """Failed and retrying rows, grouped by cause: the saga, the row's name, the error's type and the frame."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -12,10 +13,12 @@ from sagaops_engine.operating.status.periods import Period
 from sagaops_engine.store.operating import failure_groups, reading
 from sagaops_engine.store.operating.history import totals_of
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.values.times import to_datetime
+from sagaops_engine.values.times import Micros, to_datetime
 
 
-class FailureGroup(Struct, frozen=True, kw_only=True):
+class FailureCause(Struct, frozen=True, kw_only=True):
+    """What the rows of one failure group have in common."""
+
     id: str
     saga: str
     name: str
@@ -23,6 +26,13 @@ class FailureGroup(Struct, frozen=True, kw_only=True):
     error_type: str
     frame: str
     """The innermost frame of application code."""
+
+    @property
+    def title(self) -> str:
+        return row_title(self.name, self.is_undo)
+
+
+class FailureGroup(FailureCause, frozen=True, kw_only=True):
     count: int
     failed: int
     retrying: int
@@ -42,22 +52,27 @@ class FailureGroup(Struct, frozen=True, kw_only=True):
     notes: list[Note]
     """Oldest first."""
 
-    @property
-    def title(self) -> str:
-        return row_title(self.name, self.is_undo)
+
+def failed_tries(snapshot: Snapshot, sagas: Sequence[str], period: Period) -> dict[FailureCause, Counter[Micros]]:
+    """How many each group has had, by the minute or hour."""
+    tries: dict[FailureCause, Counter[Micros]] = {}
+    for each in totals_of(snapshot, FAILED_TRY, sagas, period.since, period.until, over_time=True):
+        group, name, undo, error_type, frame = each.parts
+        cause = FailureCause(
+            id=group, saga=each.saga, name=name, is_undo=bool(undo), error_type=error_type, frame=frame
+        )
+        tries.setdefault(cause, Counter())[each.at] += each.times
+    return tries
 
 
 def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]:
     """The largest first."""
-    found = failure_groups.groups(snapshot, group)
+    if not (found := failure_groups.groups(snapshot, group)):
+        return []
     samples = reading.shown_rows(snapshot, [part[-1] for part in found])
     last_hour, sagas = Period.last(snapshot, 60), list({row.saga for row in samples.values()})
-    tries: dict[str, Counter[int]] = {}
-    for total in (
-        totals_of(snapshot, FAILED_TRY, sagas, last_hour.since, last_hour.until, over_time=True) if found else ()
-    ):
-        tries.setdefault(total.parts[0], Counter())[total.at] += total.times
-    mutes, notes = current_mutes(snapshot) if found else {}, notes_on_groups(snapshot, [part[0] for part in found])
+    tries = {cause.id: times for cause, times in failed_tries(snapshot, sagas, last_hour).items()}
+    mutes, notes = current_mutes(snapshot), notes_on_groups(snapshot, [part[0] for part in found])
     groups = []
     for group_id, count, failed, in_doubt, unwound, first, last, newest in found:
         row = samples[newest]

@@ -171,6 +171,10 @@ class Dialect(ABC):
     @abstractmethod
     def overwrite_log(self, engine: Engine) -> None: ...
 
+    def bytes_to_purge(self) -> int:
+        """How much `overwrite_log` rewrites, while other writers wait."""
+        return 0
+
     # Whole tables
 
     @abstractmethod

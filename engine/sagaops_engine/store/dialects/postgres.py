@@ -230,7 +230,7 @@ class Postgres(Dialect):
         """The server does its own upkeep."""
 
     def overwrite_log(self, engine: Engine) -> None:
-        """The server's log is out of a client's reach."""
+        """The server's files are out of a client's reach."""
 
     # Whole tables
 

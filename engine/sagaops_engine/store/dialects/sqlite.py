@@ -84,7 +84,7 @@ class Sqlite(Dialect):
             "PRAGMA fullfsync = ON",  # On macOS a plain fsync leaves the data in the drive's cache.
             "PRAGMA cache_size = -16000",
             "PRAGMA temp_store = MEMORY",
-            "PRAGMA secure_delete = ON",  # For all writes, or `erase` would leave a row's earlier versions in the file.
+            "PRAGMA secure_delete = ON",  # So that little is left if `erase` is killed before `overwrite_log`.
             _NO_AUTOMATIC_CHECKPOINTS,
             f"PRAGMA journal_size_limit = {_WAL_LIMIT}",
             f"PRAGMA query_only = {self.read_only}",
@@ -184,30 +184,50 @@ class Sqlite(Dialect):
                 _checkpoint(engine, timeout=0.05)
         self._committed_at = time.monotonic()
 
+    def bytes_to_purge(self) -> int:
+        return Path(self._file).stat().st_size
+
     def overwrite_log(self, engine: Engine) -> None:
+        """`secure_delete` is not enough. When SQLite moves rows between pages, it leaves their old bytes in the unused
+        middle of a page, and only VACUUM rewrites that.
+        """
+        with engine.connect() as writer:
+            driver = _driver(writer)
+            try:
+                driver.execute("PRAGMA temp_store = FILE")  # VACUUM makes a temporary copy of the whole database.
+                _execute_when_free(driver, "VACUUM")
+                self._empty_log(engine, driver)
+            except (OSError, sqlite3.OperationalError) as error:
+                raise LedgerError(
+                    f"It has left the tables, but stray copies may remain in {self.address} or its WAL: {error}. "
+                    "The next erase removes them. So does VACUUM, once all connections have closed after it."
+                ) from error
+            finally:
+                driver.rollback()
+                driver.execute("PRAGMA temp_store = MEMORY")
+                driver.execute(f"PRAGMA journal_size_limit = {_WAL_LIMIT}")
+
+    def _empty_log(self, engine: Engine, driver: sqlite3.Connection) -> None:
         """The first write after a whole checkpoint starts the WAL anew, and cuts it to the writer's size limit.
 
         It takes a few turns if another writer or a reader gets in between. A TRUNCATE checkpoint would be simpler,
         but one that cannot get the write lock goes on without it, which `after_commit` must rule out.
         """
+        _checkpoint(engine, LOCK_TIMEOUT)  # The long one, which must not use up the time for waiting.
         deadline = time.monotonic() + LOCK_TIMEOUT
-        with engine.connect() as writer, suppress(OSError, sqlite3.OperationalError):  # The deletion stands.
-            driver = _driver(writer)
-            ((page_size,),) = driver.execute("PRAGMA page_size")
-            driver.execute("PRAGMA journal_size_limit = 0")
-            try:
-                while time.monotonic() < deadline:
-                    _checkpoint(engine, LOCK_TIMEOUT)
-                    _execute_when_free(driver, "BEGIN IMMEDIATE")
-                    ((version,),) = driver.execute("PRAGMA user_version")
-                    driver.execute(f"PRAGMA user_version = {version}")  # It writes one page, and changes nothing.
-                    driver.commit()
-                    if Path(f"{self._file}-wal").stat().st_size < 2 * page_size:
-                        return
-                    time.sleep(_POLL_SECONDS)
-            finally:
-                driver.rollback()
-                driver.execute(f"PRAGMA journal_size_limit = {_WAL_LIMIT}")
+        ((page_size,),) = driver.execute("PRAGMA page_size")
+        driver.execute("PRAGMA journal_size_limit = 0")
+        while True:
+            _checkpoint(engine, LOCK_TIMEOUT)
+            _execute_when_free(driver, "BEGIN IMMEDIATE")
+            ((version,),) = driver.execute("PRAGMA user_version")
+            driver.execute(f"PRAGMA user_version = {version}")  # It writes one page, and changes nothing.
+            driver.commit()
+            if Path(f"{self._file}-wal").stat().st_size < 2 * page_size:
+                return
+            if time.monotonic() > deadline:
+                raise TimeoutError("another connection kept a transaction open")
+            time.sleep(_POLL_SECONDS)
 
     def allow_long_statements(self, connection: Connection) -> None:
         """It has no time limits."""

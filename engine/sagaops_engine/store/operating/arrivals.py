@@ -13,7 +13,7 @@ from sqlalchemy import BigInteger, False_, and_, false, literal, select, true, t
 from sagaops_engine.decisions.rows import UNADDRESSED, Kind
 from sagaops_engine.store.operating import children, json_paths
 from sagaops_engine.store.operating.planning import unindexed
-from sagaops_engine.store.operating.row_search import OWNER
+from sagaops_engine.store.operating.row_search import of_owner
 from sagaops_engine.store.operating.searching import LAST_ID, Condition, Lane, Search, Term, Test, elapsed, with_id
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger
@@ -23,7 +23,7 @@ _IDS = LAST_ID + 1
 _BY_SAGA = 9
 _sibling = ledger.alias("sibling")
 _SIBLINGS = (_sibling.c.correlation_id == ledger.c.correlation_id, _sibling.c.saga == ledger.c.saga)
-_OWNER_ID = select(instances.c.id).where(OWNER).correlate(ledger).scalar_subquery()
+_OWNER_ID = of_owner(instances.c.id)
 _due_at = unindexed(ledger.c.due_at)
 
 

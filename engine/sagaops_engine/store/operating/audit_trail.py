@@ -67,8 +67,8 @@ def list_operations(snapshot: Snapshot, limit: int, *tests: Test, newest_first: 
     return snapshot.all(select(operations, size, refused).where(*tests).order_by(order).limit(limit))
 
 
-def operation_with_id(snapshot: Snapshot, operation_id: int) -> Sequence[Any]:
-    return list_operations(snapshot, 1, operations.c.id == operation_id)
+def operation_with_id(snapshot: Snapshot, operation_id: int) -> Any:
+    return list_operations(snapshot, 1, operations.c.id == operation_id)[0]
 
 
 def operations_beyond(
@@ -130,6 +130,12 @@ def taken_rows(snapshot: Snapshot, operation_id: int) -> Sequence[tuple[str, str
     """The saga, correlation id and id of each row that an operation was taken on."""
     tests = (items.c.operation_id == operation_id, items.c.refusal.is_(None), items.c.row_id.is_not(None))
     return snapshot.all(select(*items.c["saga", "correlation_id", "row_id"]).where(*tests).order_by(items.c.id))
+
+
+def taken_by_unfinished(snapshot: Snapshot, command_digest: str, since: Micros) -> dict[tuple[str, str], int]:
+    """The instances that unfinished runs of a command have acted on, each with that operation's id."""
+    runs = select(operations.c.id).where(operations.c.unfinished == command_digest, operations.c.at >= since)
+    return {(saga, name): run for run in snapshot.column(runs) for saga, name, _ in taken_rows(snapshot, run)}
 
 
 def _taken_by_instance(database: Database) -> Lookup:
@@ -202,8 +208,10 @@ def _with_endings(snapshot: Snapshot, rule: OutcomeRule, *columns: Any) -> Selec
 
 
 def endings(snapshot: Snapshot, operation_id: int, rule: OutcomeRule, after: int, limit: int) -> Sequence[Any]:
-    """Each item with its `ending`, and the id of the row that says most about that: `telling`."""
-    query = _with_endings(snapshot, rule, items, func.coalesce(_failing_behind(rule), _row.c.id).label("telling"))
+    """Each item with its `ending`, and the id of the row that says most about that: `explaining_row`."""
+    query = _with_endings(
+        snapshot, rule, items, func.coalesce(_failing_behind(rule), _row.c.id).label("explaining_row")
+    )
     query = query.where(items.c.operation_id == operation_id, items.c.id > after)
     return snapshot.all(query.order_by(items.c.id).limit(limit))
 

@@ -9,7 +9,8 @@ from sqlalchemy import BigInteger, Executable, bindparam, func, literal, select
 from sagaops_engine.decisions.rows import Status
 from sagaops_engine.store import tallies
 from sagaops_engine.store.operating.planning import along, hopping, unindexed
-from sagaops_engine.store.operating.row_search import OWNER
+from sagaops_engine.store.operating.row_search import of_owner
+from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger
 from sagaops_engine.store.schema import tallies as totals
@@ -19,32 +20,32 @@ from sagaops_engine.values.times import Micros
 MoveKey: TypeAlias = tuple[str | None, str | None, str]
 
 
+def _totals(snapshot: Snapshot, kind: str, sagas: Sequence[str], *tests: Test) -> list[tuple[str, str, int]]:
+    """Saga, label and the sum of its shards."""
+    query = select(totals.c.saga, totals.c.label, func.sum(totals.c.total)).group_by(totals.c.saga, totals.c.label)
+    found = snapshot.all(query.where(totals.c.kind == kind, totals.c.saga.in_(sagas), *tests))
+    return [(saga, label, int(total)) for saga, label, total in found]
+
+
 def moves(snapshot: Snapshot, sagas: Sequence[str]) -> dict[str, Counter[MoveKey]]:
     found: dict[str, Counter[MoveKey]] = {saga: Counter() for saga in sagas}
-    query = select(totals.c.saga, totals.c.label, func.sum(totals.c.total)).group_by(totals.c.saga, totals.c.label)
-    for saga, label, total in snapshot.all(query.where(totals.c.kind == tallies.MOVES, totals.c.saga.in_(sagas))):
+    for saga, label, total in _totals(snapshot, tallies.MOVES, sagas):
         source, target, name = label.split(SEPARATOR)
-        found[saga][source or None, target or None, name] = int(total)
+        found[saga][source or None, target or None, name] = total
     return found
 
 
 def finished(snapshot: Snapshot, sagas: Sequence[str]) -> Sequence[tuple[str, str, int]]:
     """Saga, state and how many have ever finished in it."""
-    query = select(totals.c.saga, totals.c.label, func.sum(totals.c.total)).group_by(totals.c.saga, totals.c.label)
-    found = snapshot.all(query.where(totals.c.kind == tallies.FINISHED, totals.c.saga.in_(sagas)))
-    return [(saga, state, int(total)) for saga, state, total in found]
+    return _totals(snapshot, tallies.FINISHED, sagas)
 
 
-def by_minute(snapshot: Snapshot, sagas: Sequence[str], since: Micros) -> dict[tuple[str, int], int]:
-    """By the kind of tally and the minute since the epoch."""
-    query = select(totals.c.kind, totals.c.label, func.sum(totals.c.total)).where(
-        totals.c.kind.in_((tallies.PROCESSED, tallies.FAILURES)),
-        totals.c.saga.in_(sagas),
-        totals.c.label >= tallies.minute_label(since),
-    )
-    return {
-        (kind, int(label)): int(n) for kind, label, n in snapshot.all(query.group_by(totals.c.kind, totals.c.label))
-    }
+def by_minute(snapshot: Snapshot, kind: str, sagas: Sequence[str], since: Micros) -> Counter[int]:
+    """By the minute since the epoch."""
+    found: Counter[int] = Counter()
+    for _, minute, total in _totals(snapshot, kind, sagas, totals.c.label >= tallies.minute_label(since)):
+        found[int(minute)] += total
+    return found
 
 
 def _grouped(snapshot: Snapshot, index: str, columns: Sequence[Any], *tests: Any) -> Sequence[Any]:
@@ -85,8 +86,7 @@ def in_doubt(snapshot: Snapshot) -> dict[str, int]:
 
 def unrouted(snapshot: Snapshot, reason: str, limit: int) -> int:
     rows = select(ledger.c.id).where(ledger.c.correlation_id == "", unindexed(ledger.c.reason) == reason)
-    rows = rows.limit(literal(limit, BigInteger))
-    return int(snapshot.scalar(select(func.count()).select_from(rows.subquery())))
+    return snapshot.count(rows.limit(literal(limit, BigInteger)))
 
 
 def _next_saga(after: Any) -> Any:
@@ -104,7 +104,7 @@ def sagas_with_work(snapshot: Snapshot) -> Sequence[str]:
 
 
 def _due_statement(_: object) -> Executable:
-    holder = func.coalesce(select(instances.c.worker).where(OWNER).scalar_subquery(), "")
+    holder = func.coalesce(of_owner(instances.c.worker), "")
     due = (
         select(ledger.c.id, ledger.c.due_at, ledger.c.name, ledger.c.passed_over_by)
         .where(ledger.c.saga == bindparam("saga"), ledger.c.due_at <= bindparam("now"))

@@ -18,15 +18,16 @@ from sagaops_engine.definitions.model import WORKFLOW_KINDS
 from sagaops_engine.store import erasures, tallies
 from sagaops_engine.store.batches import Delete, Lookup, Update, to_json
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.operating.reading import bare_rows_of
+from sagaops_engine.store.operating.row_search import KEY
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.store.operating.traces import Traces, containing, rows_of, values_in
+from sagaops_engine.store.operating.traces import Traces, containing, values_in
 from sagaops_engine.store.records import detail_text
 from sagaops_engine.store.retention import deleting
 from sagaops_engine.store.running import write_running
 from sagaops_engine.store.schema import aliases, children, instances, ledger, operation_items, operations
 from sagaops_engine.values import documents
 
-_KEY = ("saga", "correlation_id")
 _SHORTEST_VALUE = 6
 """A shorter value in a context or payload is more likely an ordinary word than something about a person."""
 _IS_UNBOUND = func.coalesce(aliases.c.correlation_id, "") == ""
@@ -35,11 +36,11 @@ _IS_UNBOUND = func.coalesce(aliases.c.correlation_id, "") == ""
 class _ErasingStatements:
     def __init__(self, database: Database) -> None:
         self.delete_rows, self.delete_instances = Delete(database, ledger), Delete(database, instances)
-        self.delete_aliases = deleting(database, aliases, _KEY)
+        self.delete_aliases = deleting(database, aliases, KEY)
         self.delete_children = deleting(database, children, ["parent_id"])
         self.update_rows = Update(database, ledger, ("error", "detail"))
         self.update_instances = Update(database, instances, ("reason", "progress"))
-        self.items = Lookup(database, operation_items, _KEY, ("id", "operation_id", *_KEY, "refusal"))
+        self.items = Lookup(database, operation_items, KEY, ("id", "operation_id", *KEY, "refusal"))
         self.update_items = Update(database, operation_items, ("correlation_id", "row_id", "refusal"))
         self.operations = Lookup(database, operations, ["id"], ("id", "target", "reason"))
         self.update_operations = Update(database, operations, ("target", "reason"))
@@ -76,7 +77,7 @@ def _clean_relatives(snapshot: Snapshot, going: Sequence[Traces]) -> None:
     erased = {each.key for each in going}
     staying = {key: other for each in going for key, other in each.relatives.items() if other and key not in erased}
     rows: dict[tuple[str, str], list[Row]] = {key: [] for key in staying}
-    for row in rows_of(snapshot, list(staying)):
+    for row in bare_rows_of(snapshot, list(staying), with_pruned=True):
         rows[row.saga, row.correlation_id].append(row)
     for key, relative in staying.items():
         its = {each.key for each in going if key in each.relatives}

@@ -6,15 +6,17 @@ from typing import Any, Final
 from sqlalchemy import delete, func, insert, select
 
 from sagaops_engine.decisions.rows import Status
+from sagaops_engine.store.batches import Query, batch_of
+from sagaops_engine.store.database import Database
+from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating.planning import along, unindexed
-from sagaops_engine.store.operating.row_search import OWNER
+from sagaops_engine.store.operating.row_search import KEY, of_owner
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import group_operations, instances, ledger, mutes, operation_items, operations
 from sagaops_engine.values.times import Micros
 
 NOTE: Final = "note"
 MUTE: Final = "mute"
-_ENTRY = operations.c["id", "at", "actor", "action", "reason"]
 
 
 def muted_until(snapshot: Snapshot) -> dict[str, Micros]:
@@ -37,17 +39,26 @@ def link_to_group(snapshot: Snapshot, operation_id: int, group: str) -> None:
 
 def operations_on_groups(snapshot: Snapshot, groups: Collection[str]) -> Sequence[Any]:
     """Each with its `failure`, oldest first."""
-    query = select(group_operations.c.failure, *_ENTRY).where(group_operations.c.failure.in_(groups))
-    return snapshot.all(query.where(operations.c.id == group_operations.c.operation_id).order_by("id"))
+    query = select(group_operations.c.failure, operations).where(group_operations.c.failure.in_(groups))
+    return (
+        snapshot.all(query.where(operations.c.id == group_operations.c.operation_id).order_by("id")) if groups else ()
+    )
 
 
-def notes_on_instance(snapshot: Snapshot, saga: str, correlation_id: str) -> Sequence[Any]:
-    """Oldest first."""
-    items = operation_items.c
-    its = select(items.operation_id).where(items.saga == saga, items.correlation_id == correlation_id)
-    ids = snapshot.column(its.where(items.refusal.is_(None)))
-    query = select(*_ENTRY).where(operations.c.id.in_(ids), operations.c.action == NOTE).order_by(operations.c.id)
-    return snapshot.all(query) if ids else ()
+def _notes_statement(database: Database) -> Query:
+    entry = f"FROM {database.table(operations)} AS o WHERE o.id = t.operation_id"
+    its = "t.saga = r.saga AND t.correlation_id = r.correlation_id AND t.refusal IS NULL"
+    is_note = f"(SELECT o.action {entry}) = '{NOTE}'"
+    picked = [f"t.{name} AS {name}" for name in ("id", *KEY, "at")]
+    picked += [f"(SELECT o.{name} {entry}) AS {name}" for name in ("actor", "reason")]
+    batch, items = batch_of(database, operation_items, KEY), f"{database.table(operation_items)} AS t"
+    sql = database.dialect.for_each(batch, items, picked, f"{its} AND {is_note}")
+    return Query(database, sql, ("id", *KEY, "at", "actor", "reason"))
+
+
+def notes_on_instances(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> list[Sequence[Any]]:
+    """The saga, correlation id, time, actor and text of each, oldest first."""
+    return [each[1:] for each in sorted(snapshot.database.cached(_notes_statement)(snapshot.connection, keys))]
 
 
 def count_failing(snapshot: Snapshot, groups: Collection[str]) -> Sequence[tuple[str, str, int, int]]:
@@ -56,7 +67,7 @@ def count_failing(snapshot: Snapshot, groups: Collection[str]) -> Sequence[tuple
     same = (other.c.correlation_id == ledger.c.correlation_id, other.c.saga == ledger.c.saga)
     is_failing = (other.c.settled_at.is_(None), unindexed(other.c.failure).not_in(groups))
     unmuted = select(other.c.id).where(*same, *is_failing).limit(1).correlate(ledger).scalar_subquery()
-    failure_status = select(instances.c.failure_status).where(OWNER).correlate(ledger).scalar_subquery()
+    failure_status = of_owner(instances.c.failure_status)
     rows = along(
         select(*ledger.c["saga", "correlation_id", "status"], failure_status.label("failure_status")), ledger, "failure"
     )

@@ -15,6 +15,7 @@ from sagaops_engine.definitions.model import COMPENSATED, COMPENSATING
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
+from sagaops_engine.store.operating.row_search import KEY
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger
 
@@ -23,7 +24,6 @@ OWN_REASONS = frozenset(
 )
 """The engine's own words, which quote nothing."""
 
-_KEY = ("saga", "correlation_id")
 _MOST_PAYLOADS = 50
 
 
@@ -34,8 +34,8 @@ class _HidingStatements:
         # A row that gave up comes first, since the reason for the rollback may quote its payload.
         gave_up = f"t.status IN {Status.FAILED, Status.REFUSED} OR t.target IN {COMPENSATING, COMPENSATED}"
         order = f"ORDER BY ({gave_up}) IS NOT TRUE, t.id LIMIT {_MOST_PAYLOADS}"
-        self.payloads = Lookup(database, ledger, _KEY, (*_KEY, "payload", "kind", "target", "detail"), tail=order)
-        self.contexts = Lookup(database, instances, _KEY, (*_KEY, "context"))
+        self.payloads = Lookup(database, ledger, KEY, (*KEY, "payload", "kind", "target", "detail"), tail=order)
+        self.contexts = Lookup(database, instances, KEY, (*KEY, "context"))
 
 
 def hide_secrets(snapshot: Snapshot, rows: Iterable[Row], owners: Iterable[Instance] = ()) -> None:

@@ -50,7 +50,5 @@ class InstanceList:
 
     def _split(self, cursors: Sequence[int]) -> tuple[list[int], list[int]]:
         unseen = [*filter(is_arrival, cursors)]
-        return unseen, [
-            *(each for each in cursors if not is_arrival(each)),
-            *arrivals.taken_since(self._snapshot, unseen),
-        ]
+        stored = [each for each in cursors if not is_arrival(each)]
+        return unseen, [*stored, *arrivals.taken_since(self._snapshot, unseen)]

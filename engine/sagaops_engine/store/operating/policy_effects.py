@@ -8,20 +8,23 @@ from sagaops_engine.decisions.rows import Attention, Row
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.reading import bare_rows
-from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import ledger
 
-
-def caused_by(snapshot: Snapshot, ids: Sequence[int], limit: int, attention: str | None = None) -> list[Row]:
-    """The policies' rows that these rows caused."""
-    tests: list[Test] = [
-        ledger.c.cause_id.in_(ids),
-        unindexed(ledger.c.saga).in_(snapshot.named(DefinitionKind.POLICY)),
-    ]
-    tests += [unindexed(ledger.c.attention) == attention] if attention else []
-    return [*bare_rows(snapshot, snapshot.column(select(ledger.c.id).where(*tests).limit(limit))).values()]
+MAX_ROWS, MAX_LEVELS = 1000, 100
+"""Limits on a walk from causes to their effects."""
 
 
-def has_depth_refusals(snapshot: Snapshot) -> bool:
-    return snapshot.scalar(select(ledger.c.id).where(ledger.c.attention == Attention.DEPTH).limit(1)) is not None
+def depth_refusals(snapshot: Snapshot, rows: list[Row], limit: int) -> list[Row]:
+    """Unacknowledged reactions that these rows led to, directly or through other policies, and that lay too deep."""
+    if snapshot.scalar(select(ledger.c.id).where(ledger.c.attention == Attention.DEPTH).limit(1)) is None:
+        return []
+    of_policies = select(ledger.c.id).where(unindexed(ledger.c.saga).in_(snapshot.named(DefinitionKind.POLICY)))
+    found: list[int] = []
+    level: Sequence[int | None] = [row.id for row in rows]
+    for _ in range(MAX_LEVELS):
+        effects = of_policies.where(ledger.c.cause_id.in_(level[-MAX_ROWS:]))
+        found += snapshot.column(effects.where(unindexed(ledger.c.attention) == Attention.DEPTH).limit(limit))
+        if len(found) >= limit or not (level := snapshot.column(effects.limit(MAX_ROWS))):
+            break
+    return list(bare_rows(snapshot, found[:limit]).values())

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from sagaops_engine.store.cutoffs import Cutoffs
 from sagaops_engine.store.operating.instance_search import has_row
@@ -15,8 +15,7 @@ from sagaops_engine.values.times import Micros
 def count_prunable(snapshot: Snapshot, retention: Micros, own: Collection[str] | None) -> int:
     cutoffs = Cutoffs(snapshot.connection, snapshot.now, retention, own)
     is_held = has_row(unindexed(ledger.c.attention).is_not(None) | unindexed(ledger.c.settled_at).is_(None))
-    query = select(func.count()).select_from(instances).where(cutoffs.are_old, ~is_held)
-    return int(snapshot.scalar(query))
+    return snapshot.count(select(instances.c.id).where(cutoffs.are_old, ~is_held))
 
 
 def is_below_retention(snapshot: Snapshot, age: Micros) -> bool:

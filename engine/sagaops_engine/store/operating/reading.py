@@ -1,12 +1,14 @@
 """Reads instances and rows for display. Their errors, reasons and notes come masked, unless a function says not."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import func, or_, select
 
 from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.restarts import holds_its_name
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
@@ -14,14 +16,13 @@ from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating.arrivals import cursor_of
 from sagaops_engine.store.operating.hiding import hide_secrets
 from sagaops_engine.store.operating.planning import unindexed
-from sagaops_engine.store.operating.row_search import IS_SHOWN, OWNER
+from sagaops_engine.store.operating.row_search import IS_SHOWN, KEY, of_owner
 from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, ROW_COLUMNS, to_instance, to_row
 from sagaops_engine.store.schema import instances, ledger
 from sagaops_engine.values.times import Micros
 
-_KEY = ("saga", "correlation_id")
 _NEWEST_ROWS, _NEWEST_NOTICES = 100, 10
 _kind = unindexed(ledger.c.kind)
 
@@ -51,20 +52,20 @@ class _ReadStatements:
     def __init__(self, database: Database) -> None:
         # The concatenations keep planners to the key, and away from the partial indexes.
         failing = "t.failure || '' IS NOT NULL AND t.settled_at IS NULL"
-        self.failing = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also=failing)
-        self.marked = Lookup(database, ledger, _KEY, ROW_COLUMNS, also="t.attention || '' IS NOT NULL")
+        self.failing = Lookup(database, ledger, KEY, OPEN_ROW_COLUMNS, also=failing)
+        self.marked = Lookup(database, ledger, KEY, ROW_COLUMNS, also="t.attention || '' IS NOT NULL")
+        self.by_instance = Lookup(database, ledger, KEY, ROW_COLUMNS)
         self.by_id = Lookup(database, ledger, ["id"], ROW_COLUMNS)
-        self.instances = Lookup(database, instances, _KEY, INSTANCE_COLUMNS)
-        self.dated_instances = Lookup(database, instances, _KEY, (*INSTANCE_COLUMNS, "created_at"))
+        self.instances = Lookup(database, instances, KEY, INSTANCE_COLUMNS)
+        self.dated_instances = Lookup(database, instances, KEY, (*INSTANCE_COLUMNS, "created_at"))
         is_shown = f"t.status <> '{Status.PRUNED}'"
-        self.row_keys = Lookup(database, ledger, ["id"], ("id", *_KEY), also=is_shown)
-        self.owners = Lookup(database, ledger, ["correlation_id"], _KEY, also=is_shown)
-        self.pruned = Lookup(database, instances, ["correlation_id"], _KEY, also="t.pruned_at IS NOT NULL")
+        self.row_keys = Lookup(database, ledger, ["id"], ("id", *KEY), also=is_shown)
+        self.owners = Lookup(database, ledger, ["correlation_id"], KEY, also=is_shown)
+        self.pruned = Lookup(database, instances, ["correlation_id"], KEY, also="t.pruned_at IS NOT NULL")
 
 
 def read_instances(snapshot: Snapshot, *tests: Test) -> list[StoredInstance]:
-    columns = [instances.c[name] for name in (*INSTANCE_COLUMNS, "created_at")]
-    query = select(*columns).where(*tests)
+    query = select(*instances.c[INSTANCE_COLUMNS], instances.c.created_at).where(*tests)
     return _to_stored(snapshot, snapshot.all(query))
 
 
@@ -111,7 +112,7 @@ def instances_called(snapshot: Snapshot, correlation_id: str) -> list[StoredInst
 
 def read_rows(snapshot: Snapshot, *tests: Test) -> list[Placed]:
     """Oldest first."""
-    owner = [select(column).where(OWNER).scalar_subquery() for column in (instances.c.running_key, instances.c.state)]
+    owner = (of_owner(instances.c.running_key), of_owner(instances.c.state))
     query = select(*(ledger.c[name] for name in ROW_COLUMNS), *owner).where(IS_SHOWN, *tests)
     placed = [Placed(to_row(values[:-2]), values[-2] == values.key, values[-1]) for values in snapshot.all(query)]
     hide_secrets(snapshot, [each.row for each in placed])
@@ -148,8 +149,7 @@ def history(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | Non
 
 
 def count_rows(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | None = None) -> int:
-    rows = select(ledger.c.id).where(_rows_of(saga, correlation_id), IS_SHOWN).limit(limit)
-    return int(snapshot.scalar(select(func.count()).select_from(rows.subquery())))
+    return snapshot.count(select(ledger.c.id).where(_rows_of(saga, correlation_id), IS_SHOWN).limit(limit))
 
 
 def open_rows(snapshot: Snapshot, saga: str, correlation_id: str) -> list[Placed]:
@@ -162,10 +162,32 @@ def rows_with_ids(snapshot: Snapshot, ids: Sequence[int]) -> list[Placed]:
 
 def bare_rows(snapshot: Snapshot, ids: Sequence[int]) -> dict[int | None, Row]:
     """Not masked, since an action may save them. To show their text, use `shown_rows`."""
-    found = (
-        snapshot.database.cached(_ReadStatements).by_id(snapshot.connection, [(each,) for each in ids]) if ids else ()
+    by_id = snapshot.database.cached(_ReadStatements).by_id
+    return {row.id: row for row in map(to_row, by_id(snapshot.connection, [(each,) for each in ids]))} if ids else {}
+
+
+def bare_row(snapshot: Snapshot, row_id: int | None) -> Row | None:
+    return bare_rows(snapshot, [row_id] if row_id else []).get(row_id)
+
+
+def bare_rows_of(snapshot: Snapshot, keys: Sequence[InstanceKey], *, with_pruned: bool = False) -> list[Row]:
+    """All the rows of some instances, oldest first."""
+    found = map(
+        to_row, snapshot.database.cached(_ReadStatements).by_instance(snapshot.connection, keys) if keys else ()
     )
-    return {row.id: row for row in map(to_row, found)}
+    return sorted((row for row in found if with_pruned or row.status != Status.PRUNED), key=attrgetter("id"))
+
+
+def id_of_event(snapshot: Snapshot, event: Row) -> int | None:
+    """Of an event that has just been stored."""
+    its = _rows_of(event.saga, event.correlation_id)
+    row_id: int | None = snapshot.scalar(
+        select(ledger.c.id).where(its, ledger.c.key == event.key, ledger.c.settled_at.is_(None))
+    )
+    if row_id is None:  # Its key belongs to an earlier run, so it was stored under the newest of its own.
+        rows = bare_rows_of(snapshot, [(event.saga, event.correlation_id)])
+        return max((row.id or 0 for row in rows if row.name == event.name and holds_its_name(row)), default=None)
+    return row_id
 
 
 def shown_rows(snapshot: Snapshot, ids: Sequence[int]) -> dict[int | None, Row]:

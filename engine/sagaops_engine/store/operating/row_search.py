@@ -1,10 +1,9 @@
 """What each term of a filter means for a ledger row."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from sqlalchemy import and_, exists, literal_column, select, true, tuple_, union
+from sqlalchemy import ColumnElement, and_, exists, literal_column, select, true, tuple_, union
 
 from sagaops_engine.decisions.rows import Kind, Status
 from sagaops_engine.definitions.model import DefinitionKind
@@ -13,7 +12,6 @@ from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.searching import (
     Condition,
     Lane,
-    Search,
     Term,
     Test,
     compare,
@@ -28,6 +26,7 @@ from sagaops_engine.store.schema import IS_UNDO, PRIMARY, instances, ledger
 STALLED = "stalled"
 
 OWNER = and_(instances.c.correlation_id == ledger.c.correlation_id, instances.c.saga == ledger.c.saga)
+KEY = ("saga", "correlation_id")
 IS_SHOWN = unindexed(ledger.c.status) != Status.PRUNED
 
 _status, _saga, _kind = unindexed(ledger.c.status), unindexed(ledger.c.saga), unindexed(ledger.c.kind)
@@ -43,11 +42,12 @@ _FAILED = [
 ]
 
 
-def search_rows(snapshot: Snapshot, terms: Sequence[Term]) -> Search:
-    return Search(snapshot, ledger, terms, partial(_condition, snapshot), Condition(IS_SHOWN))
+def of_owner(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    """For a query on the ledger: that column of the row's instance, or null if it has none."""
+    return select(column).where(OWNER).correlate(ledger).scalar_subquery()
 
 
-def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
+def row_condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
     match term.field:
         case "id":
             return with_id(ledger.c.correlation_id, term, value)
@@ -71,9 +71,8 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
         case "kind" if value == Kind.COMMAND:
             return Condition(_kind == value, lambda: [_COMMANDS], 8)
         case "error":
-            lanes = _FAILED
             failed = _IS_FAILING | (_status == Status.FAILED)
-            return Condition(failed & mentions(snapshot, ledger.c.error, value), lambda: lanes, 4)
+            return Condition(failed & mentions(snapshot, ledger.c.error, value), lambda: _FAILED, 4)
         case "age":
             return Condition(elapsed(snapshot, ledger.c.recorded_at, term, value))
         case "recorded":

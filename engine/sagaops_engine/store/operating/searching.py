@@ -30,7 +30,7 @@ from sagaops_engine.store.schema import PRIMARY
 
 LAST_CHARACTER = "\U0010ffff"
 LAST_ID = 2**63 - 1
-_GLANCE = 1000
+_SHORTCUT_LENGTH = 1000
 """How far along a shortcut a search looks for a full page."""
 _MOST_TO_SORT = 50_000
 
@@ -162,7 +162,7 @@ class Search:
 
     def ids(self, limit: int | None, beyond: int | None = None, newest_first: bool = True) -> list[int]:
         """The first ones past the id `beyond`, in the order asked for."""
-        found = self._by_shortcut(limit, beyond, newest_first) if limit and limit < _GLANCE else None
+        found = self._by_shortcut(limit, beyond, newest_first) if limit and limit < _SHORTCUT_LENGTH else None
         if found is None:
             queries = (self._onwards(self._in_lane(lane), lane, beyond, newest_first) for lane in self._lanes)
             found = {each for query in queries for each in self._snapshot.column(query.limit(limit))}
@@ -175,7 +175,7 @@ class Search:
         found: set[int] = set()
         for lane in (lane for option in self._narrowest for lane in option.shortcut):
             entries = self._onwards(self._entries(lane), lane, beyond, newest_first)
-            edge = self._snapshot.scalar(entries.offset(_GLANCE).limit(1)) if lane.index else None
+            edge = self._snapshot.scalar(entries.offset(_SHORTCUT_LENGTH).limit(1)) if lane.index else None
             if edge is not None:
                 entries = entries.where(self._id > edge if newest_first else self._id < edge)
             matches = self._snapshot.column(entries.where(*self.tests).limit(limit))
@@ -190,8 +190,7 @@ class Search:
             return len(self.ids(limit))
         total = 0
         for lane in self._lanes:
-            matches = self._in_lane(lane).limit(limit and limit - total)
-            total += self._snapshot.scalar(select(func.count()).select_from(matches.subquery()))
+            total += self._snapshot.count(self._in_lane(lane).limit(limit and limit - total))
             if total == limit:
                 break
         return total
@@ -208,8 +207,8 @@ class Search:
     def _is_narrow(self) -> bool:
         left = _MOST_TO_SORT
         for lane in self._lanes:
-            entries = self._entries(lane).limit(left).subquery()
-            if not (left := left - self._snapshot.scalar(select(func.count()).select_from(entries))):
+            left -= self._snapshot.count(self._entries(lane).limit(left))
+            if not left:
                 return False
         return True
 
@@ -217,7 +216,7 @@ class Search:
         """Tests for those of the ids that match."""
         return [self._id.in_(ids), *self.tests]
 
-    def keys(self, ids: Sequence[int]) -> Sequence[tuple[int, str, str]]:
+    def keys(self, cursors: Sequence[int]) -> Sequence[tuple[int, str, str]]:
         """Id, saga and correlation id of those that match, oldest first."""
         columns = self._table.c["id", "saga", "correlation_id"]
-        return sorted(map(tuple, self._snapshot.all(select(*columns).where(*self.among(ids)))))
+        return sorted(map(tuple, self._snapshot.all(select(*columns).where(*self.among(cursors)))))

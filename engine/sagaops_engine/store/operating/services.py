@@ -21,8 +21,7 @@ def read_state(snapshot: Snapshot, name: str) -> tuple[ServiceState, int]:
 def count_waiting(snapshot: Snapshot, name: str, limit: int, *, once: bool) -> int:
     """Of the `once` commands, or of all other rows."""
     rows = along(select(ledger.c.id), ledger, "service").where(ledger.c.service == queue_name(name, once=once))
-    rows = rows.order_by(ledger.c.saga, ledger.c.id).limit(literal(limit, BigInteger))
-    return int(snapshot.scalar(select(func.count()).select_from(rows.subquery())))
+    return snapshot.count(rows.order_by(ledger.c.saga, ledger.c.id).limit(literal(limit, BigInteger)))
 
 
 def waiting_of_saga(snapshot: Snapshot, name: str, saga: str, limit: int) -> tuple[int, Micros | None]:

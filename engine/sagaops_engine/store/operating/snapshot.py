@@ -1,12 +1,13 @@
 """One transaction's view of the ledger: its time, the stored definitions, the workers and the pauses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Connection, Executable, select
+from sqlalchemy import Connection, Executable, Select, func, select
 
+from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.model import WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.definitions.service import Limits
@@ -38,14 +39,11 @@ class WorkerRecord(Struct, frozen=True):
 class Snapshot:
     """One consistent read of the ledger.
 
-    Each part is read at its first use. `declared` stands in for definitions that are not stored yet.
+    Each part is read at its first use. `catalog` is the app's code, if any, whose outlines count until stored.
     """
 
-    def __init__(
-        self, database: Database, connection: Connection, declared: Mapping[str, Outline], masker: Masker
-    ) -> None:
-        self.masker = masker
-        self.database, self.connection, self._declared = database, connection, declared
+    def __init__(self, database: Database, connection: Connection, catalog: Catalog, masker: Masker) -> None:
+        self.database, self.connection, self.catalog, self.masker = database, connection, catalog, masker
         self.dialect = database.cached(search_dialect)
 
     def all(self, statement: Executable, **parameters: Any) -> Sequence[Any]:
@@ -57,6 +55,9 @@ class Snapshot:
     def scalar(self, statement: Executable, **parameters: Any) -> Any:
         return self.connection.execute(statement, parameters).scalar()
 
+    def count(self, query: Select[Any]) -> int:
+        return int(self.scalar(select(func.count()).select_from(query.subquery())))
+
     @cached_property
     def now(self) -> Micros:
         return self.database.now(self.connection)
@@ -67,7 +68,7 @@ class Snapshot:
         found: dict[str, list[Outline]] = {}
         for outline in map(_parsed, self.column(select(definitions.c.outline).order_by(-definitions.c.loaded_at))):
             found.setdefault(outline.name, []).append(outline)
-        return dict(sorted(({name: [outline] for name, outline in self._declared.items()} | found).items()))
+        return dict(sorted(({name: [outline] for name, outline in self.catalog.outlines.items()} | found).items()))
 
     @cached_property
     def outlines(self) -> dict[str, Outline]:
@@ -81,9 +82,8 @@ class Snapshot:
     @cached_property
     def services(self) -> dict[str, Limits]:
         """Those that the current definitions use."""
-        return dict(
-            sorted({name: its for each in self.outlines.values() for name, its in each.services.items()}.items())
-        )
+        used = {name: limits for each in self.outlines.values() for name, limits in each.services.items()}
+        return dict(sorted(used.items()))
 
     def named(self, *kinds: DefinitionKind) -> list[str]:
         return [name for name, outline in self.outlines.items() if outline.kind in kinds]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Text, func, literal, or_, select
+from sqlalchemy import Text, literal, or_, select
 
 from sagaops_engine.decisions.erasure import ERASED
 from sagaops_engine.decisions.instances import Instance
@@ -15,13 +15,12 @@ from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.planning import unindexed
-from sagaops_engine.store.operating.searching import Test
+from sagaops_engine.store.operating.row_search import KEY
+from sagaops_engine.store.operating.searching import Test, contains
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.store.records import ROW_COLUMNS, to_row
 from sagaops_engine.store.schema import aliases, children, instances, ledger
 from sagaops_engine.values import documents
 
-_KEY = ("saga", "correlation_id")
 _NEIGHBOURS = 64
 """One statement stores an event for all its consumers, so their rows lie no further apart than this."""
 _WORDS_AT_ONCE = 200
@@ -52,16 +51,10 @@ class Traces(Struct):
 
 class _TraceStatements:
     def __init__(self, database: Database) -> None:
-        self.rows = Lookup(database, ledger, _KEY, ROW_COLUMNS)
-        self.aliases = Lookup(database, aliases, _KEY, (*_KEY, "name", "value"), index="holder")
-        self.children = Lookup(database, children, ["parent_id"], ("parent_id", *_KEY))
-        self.effects = Lookup(database, ledger, ["cause_id"], ("cause_id", "id", *_KEY, "reason"), index="cause")
-        self.namesakes = Lookup(database, instances, ["correlation_id"], _KEY)
-
-
-def rows_of(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> list[Row]:
-    """With what pruning has left."""
-    return [*map(to_row, snapshot.database.cached(_TraceStatements).rows(snapshot.connection, keys))] if keys else []
+        self.aliases = Lookup(database, aliases, KEY, (*KEY, "name", "value"), index="holder")
+        self.children = Lookup(database, children, ["parent_id"], ("parent_id", *KEY))
+        self.effects = Lookup(database, ledger, ["cause_id"], ("cause_id", "id", *KEY, "reason"), index="cause")
+        self.namesakes = Lookup(database, instances, ["correlation_id"], KEY)
 
 
 def find(snapshot: Snapshot, keys: Sequence[InstanceKey], *, lock: bool) -> dict[InstanceKey, Traces]:
@@ -69,7 +62,7 @@ def find(snapshot: Snapshot, keys: Sequence[InstanceKey], *, lock: bool) -> dict
     statements, connection = snapshot.database.cached(_TraceStatements), snapshot.connection
     stored = _instances(snapshot, keys, lock)
     found = {key: Traces(key, stored.get(key)) for key in keys}
-    for row in rows_of(snapshot, keys):
+    for row in reading.bare_rows_of(snapshot, keys, with_pruned=True):
         traces = found[row.saga, row.correlation_id]
         traces.rows.append(row)
         if alias := row.detail.alias:
@@ -159,9 +152,8 @@ def _find_loose_rows(snapshot: Snapshot, found: list[Traces]) -> None:
 
 def containing(snapshot: Snapshot, column: Any, words: Sequence[str]) -> Iterator[Test]:
     """Tests, one of which holds if the column has any of the words. SQLite limits the size of each."""
-    position = getattr(func, snapshot.database.dialect.position)
     for start in range(0, len(words), _WORDS_AT_ONCE):
-        yield or_(*(position(column, literal(word, Text)) > 0 for word in words[start : start + _WORDS_AT_ONCE]))
+        yield or_(*(contains(snapshot, column, literal(word, Text)) for word in words[start : start + _WORDS_AT_ONCE]))
 
 
 def values_in(document: object) -> Iterator[object]:

@@ -1,25 +1,47 @@
 """The writes of operators that go past an instance: the audit trail, marks, pauses and retirements."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
-from sqlalchemy import ColumnElement, TextClause, func, insert, select, text, update
+from sqlalchemy import ColumnElement, TextClause, delete, insert, select, text, update
 
-from sagaops_engine.decisions.rows import Discard, Status
+from sagaops_engine.decisions.rows import UNADDRESSED, Discard, Status
 from sagaops_engine.store import loading
 from sagaops_engine.store.batches import batch_of, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.planning import unindexed
-from sagaops_engine.store.operating.row_search import OWNER
+from sagaops_engine.store.operating.row_search import of_owner
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger, operation_items, operations, pauses
+from sagaops_engine.values.text import storable
 
 _NEW_INSTANCE = ("saga", "correlation_id", "kind")
 _ITEM = ("saga", "correlation_id", "row_id", "refusal")
+AuditItem: TypeAlias = tuple[str, str, int | None, str | None]
+"""One target of an operation: its saga, its correlation id, a row's id and a refusal."""
 
 
-def record_operation(snapshot: Snapshot, actor: str, action: str, reason: str | None, target: str) -> int:
-    statement = insert(operations).values(at=snapshot.now, actor=actor, action=action, reason=reason, target=target)
-    return int(snapshot.connection.execute(statement.returning(operations.c.id)).scalar_one())
+def record_operation(
+    snapshot: Snapshot, actor: str, action: str, reason: str | None, target: str, items: Sequence[AuditItem] = ()
+) -> int:
+    texts = {"reason": storable(reason) if reason else None, "target": storable(target)}
+    statement = insert(operations).values(at=snapshot.now, actor=actor, action=action, **texts)
+    operation: int = snapshot.scalar(statement.returning(operations.c.id))
+    record_items(snapshot, operation, items)
+    return operation
+
+
+def mark_unfinished(snapshot: Snapshot, operation: int, command_digest: str) -> None:
+    snapshot.connection.execute(
+        update(operations).where(operations.c.id == operation).values(unfinished=command_digest)
+    )
+
+
+def mark_finished(snapshot: Snapshot, command_digest: str) -> None:
+    """The earlier runs of the command too, since this one has done what they left."""
+    snapshot.connection.execute(
+        update(operations).where(operations.c.unfinished == command_digest).values(unfinished=None)
+    )
 
 
 def _insert_items(database: Database) -> TextClause:
@@ -29,8 +51,7 @@ def _insert_items(database: Database) -> TextClause:
     )
 
 
-def record_items(snapshot: Snapshot, operation: int, items: Sequence[tuple[str, str, int | None, str | None]]) -> None:
-    """Each item is a saga, a correlation id, a row's id and a refusal."""
+def record_items(snapshot: Snapshot, operation: int, items: Sequence[AuditItem]) -> None:
     parameters = {"operation": operation, "at": snapshot.now, "rows": to_json(items)}
     snapshot.connection.execute(snapshot.database.cached(_insert_items), parameters)
 
@@ -64,6 +85,12 @@ def change_reason(snapshot: Snapshot, row_id: int | None, old: str, new: str) ->
     return bool(snapshot.connection.execute(statement.values(reason=new)).rowcount)
 
 
+def delete_unaddressed(snapshot: Snapshot, row_id: int | None) -> bool:
+    """False if the event has reached an instance, or been settled, meanwhile."""
+    still_waits = (unindexed(ledger.c.correlation_id) == UNADDRESSED, unindexed(ledger.c.settled_at).is_(None))
+    return bool(snapshot.connection.execute(delete(ledger).where(ledger.c.id == row_id, *still_waits)).rowcount)
+
+
 def begin_pause(snapshot: Snapshot, saga: str) -> None:
     snapshot.connection.execute(
         snapshot.database.dialect.upsert(pauses).values(saga=saga, since=snapshot.now).on_conflict_do_nothing()
@@ -76,13 +103,12 @@ def end_pause(snapshot: Snapshot, saga: str) -> None:
 
 
 def count_uncollected(snapshot: Snapshot, saga: str) -> int:
-    return int(snapshot.scalar(select(func.count()).select_from(ledger).where(*_uncollected(saga))))
+    return snapshot.count(select(ledger.c.id).where(*_uncollected(saga)))
 
 
 def discard_uncollected(snapshot: Snapshot, saga: str) -> None:
     if snapshot.database.dialect.has_row_locks:  # It waits for any claim that has one, whose instance then shows.
-        rows = select(ledger.c.id).where(*_uncollected(saga)).with_for_update(key_share=True).subquery()
-        snapshot.scalar(select(func.count()).select_from(rows))
+        snapshot.count(select(ledger.c.id).where(*_uncollected(saga)).with_for_update(key_share=True))
     discarded = {"status": Status.DISCARDED, "reason": Discard.RETIRED, "settled_at": snapshot.now}
     statement = update(ledger).where(*_uncollected(saga)).values(**discarded, due_at=None, passed_over_by=None)
     snapshot.connection.execute(statement)
@@ -90,5 +116,4 @@ def discard_uncollected(snapshot: Snapshot, saga: str) -> None:
 
 def _uncollected(saga: str) -> tuple[ColumnElement[bool], ...]:
     """The rows that have no instance, since no worker has looked at their id."""
-    owner = select(instances.c.id).where(OWNER).correlate(ledger).scalar_subquery()
-    return ledger.c.saga == saga, ledger.c.due_at.is_not(None), owner.is_(None)
+    return ledger.c.saga == saga, ledger.c.due_at.is_not(None), of_owner(instances.c.id).is_(None)

@@ -4,14 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sagaops import ANY, FAIL, NOT_MINE, Alias, Saga, during, on_entry, start_with
+from sagaops import ANY, FAIL, NOT_MINE, Alias, Saga, Service, during, on_entry, start_with
 from tests.engine.shop import NO_RETRY, fate, ledger
 from tests.support import running, wait_until
 
 WEEK = 7 * 86400
 
 
-def payment_saga(script):
+def payment_saga(script, service=None):
     class Payment(Saga):
         correlate_by, finish_with, retry_policy = "id", "paid", NO_RETRY
 
@@ -19,7 +19,7 @@ def payment_saga(script):
         def request(self, payload):
             self.context["intent"] = payload.get("intent", f"pi_{self.correlation_id}")
 
-        @on_entry("paying", timeout=100, on_timeout=FAIL)
+        @on_entry("paying", timeout=100, on_timeout=FAIL, uses=service)
         def create_intent(self):
             self.alias("intent", self.context["intent"])
             script("create_intent", self)
@@ -96,6 +96,54 @@ def test_an_event_that_nobody_claims_for_a_week_becomes_unrouted_and_can_be_repl
     assert (payments.state(), len(unrouted)) == ("paid", 2)
     assert (payments.app.prune(older_than=0), ledger(payments.app)) == (1, [])
     assert payments.webhook().correlation_id == ""
+
+
+@pytest.mark.parametrize("hindrance", ["stripe", "Payment", "a bug"])
+def test_an_event_waits_past_its_week_for_work_that_is_held_up_and_may_bind_its_alias(drive, script, hindrance):
+    payments = drive(payment_saga(script, Service("stripe")))
+    operator = payments.app.operator
+    payments.app.publish_many(("succeeded", {"data": {"id": intent}}) for intent in ("pi_a", "of nobody"))
+    payments.wait(60)
+    if hindrance == "a bug":
+        script.breaks("create_intent", KeyError())
+    else:
+        assert operator.pause(hindrance)
+    payments.send("requested")
+    payments.wait(2 * WEEK)
+    assert operator.overview().unrouted.value == 0
+    script.mend()
+    assert payments.find().resume() if hindrance == "a bug" else operator.unpause(hindrance)
+    payments.app.worker().run(drain=True)
+    payments.wait(60)
+    assert (payments.state(), operator.overview().unrouted.value) == ("paid", 1)
+
+
+@pytest.mark.parametrize("first_came", ["after the binding", "before it", "unseen by any worker"])
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_a_redelivery_goes_to_the_instance_that_first_had_it_and_not_to_the_next_holder(
+    payments, script, first_came, is_pruned
+):
+    def webhook(event_id):
+        (receipt,) = payments.app.publish("succeeded", {"data": {"id": "same"}}, event_id=event_id)
+        return receipt.correlation_id, receipt.outcome
+
+    if first_came == "before it":
+        webhook("first")
+        payments.app.drain()
+    elif first_came == "unseen by any worker":
+        script.on("create_intent", lambda saga: ThreadPoolExecutor(1).submit(webhook, "first").result())
+    payments.send("requested", intent="same")
+    script.mend()
+    if first_came == "after the binding":
+        webhook("first")
+    payments.app.drain()
+    if is_pruned:
+        assert payments.app.prune(older_than=0) == 1
+        assert webhook("first") == ("a", "duplicate")
+    payments.send("requested", id="b", intent="same")
+    assert webhook("first") == ("a", "duplicate")
+    payments.app.drain()
+    assert (payments.state("b"), webhook("second")) == ("paying", ("b", "accepted"))
 
 
 def test_a_value_that_an_open_instance_holds_fails_the_step_and_one_of_a_finished_instance_is_free(payments):

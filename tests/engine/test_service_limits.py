@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sagaops import App, Saga, Service, on_entry, start_with
-from sagaops_engine.decisions.outcomes import Done
+from sagaops_engine.decisions.outcomes import Done, Raised
 from sagaops_engine.runtime.admission import Admitter
 from sagaops_engine.runtime.jobs import Result
 from sagaops_engine.runtime.session import WorkerSession
@@ -73,6 +73,43 @@ def test_a_dead_workers_places_come_back_with_its_leases_but_its_calls_still_cou
     assert (alive.session.claim(10).jobs, alive.admit()) == ([], [])
     clock.advance(10)
     assert ids(alive.admit()) == ["a"]
+
+
+def test_a_probe_costs_no_attempt_though_its_worker_was_taken_for_dead_before_it_committed(make_app, clock):
+    app = make_app(caller(service := Service("stripe")), clock=clock)
+    frozen, alive = Member(app, service), Member(app, service)
+    alive.queue_up(app, [("Caller", id) for id in "abc"])
+
+    def fail(member, jobs):
+        member.session.commit([Result(job, Raised(ConnectionError(), retries=job.retries)) for job in jobs])
+
+    fail(alive, alive.admit())
+    assert alive.admit() == []
+    clock.advance(1)
+    probes = frozen.admit()
+    with app.database.write() as connection:
+        registry.deregister(connection, frozen.session.id)
+    alive.admit(0)
+    fail(frozen, probes)
+    alive.admit(0)
+    assert len(probes) == 1
+    assert [row.attempts for row in app.operator.rows().where("is:awaiting_service")] == [0, 0, 0]
+
+
+def test_a_review_keeps_a_report_that_is_committed_after_it_has_read_the_calls(postgres_url, clock):
+    app = App(postgres_url, [caller(service := Service("stripe"))], clock=clock)
+    app.migrate()
+    member, database = Member(app, service), app.database
+    member.queue_up(app, [("Caller", "a")])
+    jobs = member.admit()
+    with database.write() as reviewing, ThreadPoolExecutor(1) as thread:
+        stored = services.send_for_service(database, reviewing, "stripe")()
+        thread.submit(member.finish, jobs).result()
+        services.write(database, reviewing, "stripe", stored.state, stored.calls)
+    with database.autocommit() as connection:
+        (call,) = services.send_for_service(database, connection, "stripe")().calls
+    assert call.report.ending == "answered"
+    app.close()
 
 
 def test_a_service_with_no_concurrency_starts_with_64_calls_and_widens_as_they_succeed(make_app, clock):

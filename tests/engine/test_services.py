@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 from sagaops import (
+    CHILDREN,
     FAIL,
     App,
     DefinitionError,
@@ -189,6 +190,78 @@ def test_a_deadline_that_a_step_has_set_is_held_but_not_moved(open_shop, gateway
     assert shop.instance("a").state == "shipping"
     shop.advance(1)
     assert gateway.orders == ["a", "label a", "label a", "refund a"]
+
+
+def family(gateway, service):
+    """An order has 100 seconds for its parts. A part calls the service, has parts of its own, and awaits `checked`."""
+
+    class Part(Saga):
+        correlate_by, finish_with = "id", "done"
+
+        @start_with("part_added")
+        def add(self, payload):
+            for part in payload.get("parts", ()):
+                self.start_child(Part, part)
+            self.transition_to("gathering" if "parts" in payload else "calling")
+
+        @on_entry("calling", uses=service)
+        def call(self):
+            gateway.call(self.correlation_id)
+
+        @during("gathering", on=CHILDREN)
+        def gather(self, children): ...
+
+        @during("checking", on="checked")
+        def check(self, payload): ...
+
+    class Order(Saga):
+        correlate_by, finish_with = "id", "done"
+
+        @start_with("placed")
+        def place(self, payload):
+            for part in payload["parts"]:
+                self.start_child(Part, part)
+            if "within" in payload:
+                self.set_deadline(after=payload["within"])
+
+        @during("assembling", on=CHILDREN, timeout=100, on_timeout=FAIL)
+        def gather(self, children): ...
+
+    return Order, Part
+
+
+@on_both_databases
+@pytest.mark.parametrize("depth", [1, 2])
+def test_an_outage_that_holds_up_children_does_not_time_their_parent_out(open_harness, gateway, depth):
+    shop, parts = open_harness(*family(gateway, Service("stripe"))), [{"id": id} for id in "xyz"]
+    gateway.go_down()
+    shop.publish("placed", {"id": "a", "parts": parts if depth == 1 else [{"id": "w", "parts": parts}]})
+    shop.advance(320)
+    gateway.come_back()
+    shop.advance(30)
+    for id in "xyzw"[: 2 + depth]:
+        shop.publish("checked", {"id": id})
+    assert shop.instance("a", "Order").state == "done"
+
+
+def test_a_parents_timeout_moves_by_the_time_in_which_any_child_waited_and_no_more(open_harness, gateway):
+    shop = open_harness(*family(gateway, Service("stripe")))
+    shop.app.operator.pause("stripe")
+    shop.publish("placed", {"id": "a", "parts": [{"id": id} for id in "xyz"]})
+    shop.advance(650)
+    shop.app.operator.unpause("stripe")
+    shop.advance(99)
+    assert shop.instance("a", "Order").state == "assembling"
+    shop.advance(1)
+    assert shop.instance("a", "Order").reason == "timeout"
+
+
+def test_a_parents_deadline_that_a_step_has_set_does_not_wait_for_its_childrens_service(open_harness, gateway):
+    shop = open_harness(*family(gateway, Service("stripe")))
+    shop.app.operator.pause("stripe")
+    shop.publish("placed", {"id": "a", "parts": [{"id": "x"}], "within": 50})
+    shop.advance(50)
+    assert shop.instance("a", "Order").reason == "timeout"
 
 
 def test_a_row_that_fails_while_others_succeed_follows_its_retry_policy(open_shop, gateway):

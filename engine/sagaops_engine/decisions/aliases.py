@@ -30,6 +30,12 @@ def aliased_row(saga: str, name: str, publication: Publication, alias: AliasUse)
     return row
 
 
+def delivery_digest(row: Row) -> str | None:
+    """The same for each redelivery of an aliased event. None without an event_id, since only that tells one."""
+    alias = row.detail.alias
+    return digest(row.saga, alias.name, alias.value, row.name, row.event_id) if alias and row.event_id else None
+
+
 def awaited_alias(row: Row) -> AliasKey | None:
     alias = row.detail.alias
     return (row.saga, alias.name, alias.value) if alias and row.correlation_id == UNADDRESSED else None

@@ -8,7 +8,7 @@ from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.decisions.services.limits import Permit
-from sagaops_engine.decisions.services.state import CallReport
+from sagaops_engine.decisions.services.state import ServiceCall
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.settings import Settings
 from sagaops_engine.values.times import Micros
@@ -26,13 +26,18 @@ class AliasHolder(NamedTuple):
 
 
 class Unloaded(Protocol):
-    """The parts of a very large instance that stay in the ledger until a decision needs them."""
+    """What stays in the ledger until a decision needs it: parts of a very large instance, and a parent's children."""
 
     def shelved_events(self, instance: Instance, name: str, limit: int) -> list[Row]:
         """Takes the oldest off the shelf. See `shelves`."""
 
     def committed_debts(self, instance: Instance) -> list[Debt]:
         """See `debts`."""
+
+    def service_waits_of_children(
+        self, parent: Instance, services: Collection[str]
+    ) -> list[tuple[Micros, Micros | None]]:
+        """When its ungathered children and their descendants have waited for one of the services: from, and until."""
 
 
 @dataclass(slots=True)
@@ -58,8 +63,8 @@ class Environment:
     """Of the aliases that this transaction has locked, those that are bound."""
     permits: dict[int | None, Permit] = field(default_factory=dict)
     """By row: those that may call their service."""
-    reports: list[tuple[str, int, int, CallReport]] = field(default_factory=list)
-    """Of the calls that this transaction ends, each after its service, row id and lease token."""
+    reports: list[tuple[str, ServiceCall]] = field(default_factory=list)
+    """The calls that this transaction ends, each after the name of its service."""
 
     def is_dispatching(self, row: Row) -> bool:
         """Whether it is the very command that the caller of `dispatch` waits for."""

@@ -66,6 +66,8 @@ class InstanceProgress(Struct, omit_defaults=True, gc=False):
     parent: Parent | None = None
     run_as_child: RunAsChild | None = None
     """Once a new run has replaced the one that a parent started."""
+    service_waits: tuple[tuple[Micros, Micros], ...] = ()
+    """When a child has waited for a service: from, and until. See `services.families`."""
     undo_requested: bool = False
     """Its parent waits to hear that it has rolled back."""
     rollback_ends: str | None = None

@@ -5,11 +5,8 @@ from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Instance, InstanceProgress
 from sagaops_engine.decisions.rollback import begin_rollback, finish
-from sagaops_engine.decisions.rows import (
-    Kind,
-    Row,
-    Status,
-)
+from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.decisions.services.families import make_up_for_children
 from sagaops_engine.decisions.timers import TIMEOUT, note_state, plan_gathering, set_timer
 from sagaops_engine.definitions.model import CHILDREN, ENTRY
 from sagaops_engine.definitions.outline import Outline
@@ -64,6 +61,8 @@ def open_new_run(instance: Instance) -> None:
 
 
 def fire_timer(instance: Instance, outline: Outline, timer: Row, env: Environment) -> None:
+    if instance.progress.children and make_up_for_children(instance, outline, timer, env):
+        return
     target, now = timer.detail.target, env.now
     if target is not None and (error := bad_move(instance, outline, target)):
         timer.attempts += 1

@@ -222,6 +222,8 @@ class Detail(Struct, omit_defaults=True, gc=False):
     """What becomes of it, unless its service turns out to be down."""
     is_fixed: bool = False
     """A timer whose time a step has set. Waiting for a service does not move it."""
+    made_up: Micros = 0
+    """How far a parent's timer has moved because its children waited for a service."""
     headers: str | None = None
     """As JSON text. A row takes those of its cause."""
 

@@ -79,6 +79,7 @@ def _address_events(session: SessionState, connection: Connection, env: Environm
     taken = addressing.take(database, connection, signatures)
     env.alias_holders = aliases.lock(database, connection, [key for row, _ in taken if (key := awaited_alias(row))])
     replacements, waiting = address(taken, env)
+    aliases.remember_recipients(database, connection, replacements)
     replace_unaddressed(database, connection, replacements, env.now)
     addressing.save_waiting(database, connection, waiting)
     backlogged, env.unaddressed = addressing.sagas_left(database, connection, signatures, env.now)

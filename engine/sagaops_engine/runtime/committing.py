@@ -10,6 +10,7 @@ from sagaops_engine.decisions.occurrences import step_time
 from sagaops_engine.decisions.outcomes import Done, NotStarted, Plans
 from sagaops_engine.decisions.rows import Row, Status
 from sagaops_engine.decisions.services.rows import report_of
+from sagaops_engine.decisions.services.state import ServiceCall
 from sagaops_engine.decisions.settling import settle
 from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.session_state import SessionState
@@ -93,7 +94,8 @@ def _apply(session: SessionState, instance: Instance, result: Result, env: Envir
         row.status, following.needs_start_mark = Status.RUNNING, False
         instance.touch(row)
     elif job.permit and report:
-        env.reports.append((job.permit.service.name, job.row.id or 0, job.lease_token, report))
+        call = ServiceCall(job.row.id or 0, job.lease_token, instance.id or 0, job.permit.starts_at, report=report)
+        env.reports.append((job.permit.service.name, call))
     return following
 
 

@@ -1,6 +1,6 @@
 """Which instances are the children of which, by their position among those that the parent has started."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from sqlalchemy import Connection
 
@@ -11,12 +11,13 @@ from sagaops_engine.decisions.rows import Parent, Row
 from sagaops_engine.store import deliveries, erasures
 from sagaops_engine.store.batches import Lookup, Query, batch_of, to_json
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.records import INSTANCE_COLUMNS, to_instance
-from sagaops_engine.store.schema import children, instances
+from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, to_instance, to_row
+from sagaops_engine.store.schema import children, instances, ledger
 from sagaops_engine.store.statement import Statement
 from sagaops_engine.values.times import Micros
 
-_COLUMNS = ("parent_id", "run", "position", "saga", "correlation_id")
+_KEY = ("saga", "correlation_id")
+_COLUMNS = ("parent_id", "run", "position", *_KEY)
 
 
 class _ChildStatements:
@@ -26,7 +27,9 @@ class _ChildStatements:
         self.insert = Statement(database, f"INSERT INTO {table} ({', '.join(_COLUMNS)}) SELECT * FROM {batch}")
         within = "parent_id = :parent AND run = :run AND position >= :first AND position < :end"
         self.between = Query(database, f"SELECT {', '.join(_COLUMNS[2:])} FROM {table} WHERE {within}", _COLUMNS[2:])
-        self.instances = Lookup(database, instances, ("saga", "correlation_id"), INSTANCE_COLUMNS)
+        self.instances = Lookup(database, instances, _KEY, INSTANCE_COLUMNS)
+        is_queued = "t.settled_at IS NULL AND t.service || '' IS NOT NULL"
+        self.queued_rows = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also=is_queued, index="open")
 
 
 def start(database: Database, connection: Connection, parent: Instance, now: Micros) -> list[Row]:
@@ -79,3 +82,23 @@ def read(database: Database, connection: Connection, parent: Instance, positions
         if (stored := by_key.get((saga, correlation_id))) and (child := as_child_at(stored, place)):
             its.append(child)
     return its
+
+
+def service_waits(
+    database: Database, connection: Connection, parent: Instance, positions: range, probes: Mapping[int, Micros]
+) -> Iterator[tuple[Micros, Micros | None]]:
+    """When these children and their descendants have waited for a service: from, and until.
+
+    `probes` has, by instance id, the start of each call to a service that is down. Such a call is a part of the wait.
+    """
+    keys = [place[1:] for place in places(database, connection, parent, positions)]
+    # Before the instances, so that a wait which ends between the two statements is seen by the second.
+    rows = map(to_row, database.cached(_ChildStatements).queued_rows(connection, keys))
+    waiting_since = {(row.saga, row.correlation_id): row.detail.waiting_since for row in rows}
+    for child in read(database, connection, parent, positions):
+        yield from child.progress.service_waits
+        since = waiting_since.get((child.saga, child.correlation_id)) or probes.get(child.id or 0)
+        if since and child.progress.parent:  # One that has begun a new run has none, and no longer counts.
+            yield since, None
+        if child.progress.children:
+            yield from service_waits(database, connection, child, range(child.progress.children), probes)

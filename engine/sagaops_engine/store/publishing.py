@@ -42,7 +42,8 @@ def publish(
     while start < len(publications):
         end = _end_of_chunk(publications, start)
         rows = [row for its_rows in routed[start:end] for row in its_rows]
-        aliases.address_if_bound(database, connection, rows)
+        if by_alias := aliases.address_if_bound(database, connection, rows):
+            aliases.remember_recipients(database, connection, by_alias)
         if routes.changed_repeats:
             outcomes |= deliveries.hold_back_lookalikes(database, connection, rows, routes.changed_repeats, now)
             rows = [row for row in rows if row not in outcomes]

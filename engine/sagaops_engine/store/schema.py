@@ -92,6 +92,13 @@ aliases = _table(
     Column("run", Integer),
 )
 
+alias_deliveries = _table(
+    "alias_deliveries",
+    Column("digest", Name, primary_key=True),  # See `decisions.aliases.delivery_digest`.
+    Column("instance_id", BigInteger, nullable=False),
+    Column("run", Integer, nullable=False),
+)
+
 children = _table(
     "children",
     Column("parent_id", BigInteger, primary_key=True),

@@ -4,6 +4,7 @@ A waiting row has no `due_at`, so no claim reads it. It is found only through th
 """
 
 from collections.abc import Callable, Collection, Sequence
+from operator import attrgetter
 from typing import NamedTuple, TypeAlias
 
 import msgspec
@@ -23,6 +24,7 @@ Queue: TypeAlias = tuple[str, str]
 """A `queue_name` and a saga."""
 
 _CALL = ("row_id", "lease_token", "instance_id", "started_at")
+_call_values = attrgetter(*_CALL)
 _decode_state = msgspec.json.Decoder(ServiceState).decode
 _decode_report = msgspec.json.Decoder(CallReport).decode
 
@@ -83,11 +85,17 @@ class _ServiceStatements:
         self.instance_ids = Lookup(database, instances, ["id"], ["id"])
         new_calls = f"SELECT :name, r.* FROM {batch_of(database, service_calls, _CALL)}"
         self.add_calls = Statement(database, f"INSERT INTO {calls} (service, {', '.join(_CALL)}) {new_calls}")
-        ended = f"(row_id, lease_token) IN (SELECT * FROM {batch_of(database, service_calls, _CALL[:2])})"
+        # A report that has come since the call was read stays for the next review.
+        as_read = dialect.batch(dict.fromkeys(("row_id", "lease_token", "has_report"), "bigint"))
+        ended = f"(row_id, lease_token, CASE WHEN report IS NULL THEN 0 ELSE 1 END) IN (SELECT * FROM {as_read})"
         self.delete_calls = Statement(database, f"DELETE FROM {calls} WHERE service = :name AND {ended}")
-        reports = batch_of(database, service_calls, ("service", *_CALL[:2], "report"))
-        same = "t.service = r.service AND t.row_id = r.row_id AND t.lease_token = r.lease_token"
-        self.report = Statement(database, f"UPDATE {calls} AS t SET report = r.report FROM {reports} WHERE {same}")
+        # A worker that was taken for dead can still commit, after a review has deleted the record of its call.
+        reported = ("service", *_CALL, "report")
+        self.report = Statement(
+            database,
+            f"INSERT INTO {calls} ({', '.join(reported)}) SELECT * FROM {batch_of(database, service_calls, reported)} "
+            "WHERE true ON CONFLICT (service, row_id, lease_token) DO UPDATE SET report = excluded.report",
+        )
 
 
 def create(database: Database, name: str) -> None:
@@ -152,18 +160,16 @@ def write(
     statements = database.cached(_ServiceStatements)
     statements.write.send(connection, {"name": name, "state": to_json(state)})
     if ended:
-        rows = to_json([(call.row_id, call.lease_token) for call in ended])
+        rows = to_json([(call.row_id, call.lease_token, int(call.report is not None)) for call in ended])
         statements.delete_calls.send(connection, {"name": name, "rows": rows})
     if admitted:
-        rows = to_json([(call.row_id, call.lease_token, call.instance_id, call.started_at) for call in admitted])
+        rows = to_json([_call_values(call) for call in admitted])
         statements.add_calls.send(connection, {"name": name, "rows": rows})
 
 
-def add_reports(
-    database: Database, connection: Connection, reports: Sequence[tuple[str, int, int, CallReport]]
-) -> None:
-    """Each comes after its service, row id and lease token. It takes no lock that others need, and no round trip."""
-    rows = to_json([(*call, to_json(report)) for *call, report in reports])
+def add_reports(database: Database, connection: Connection, ended: Sequence[tuple[str, ServiceCall]]) -> None:
+    """Each call comes after its service. It takes no lock that others need, and no round trip."""
+    rows = to_json([(service, *_call_values(call), to_json(call.report)) for service, call in ended])
     database.cached(_ServiceStatements).report.send(connection, {"rows": rows})
 
 

@@ -1,15 +1,19 @@
-"""Reads the parts of a very large instance that a worker leaves in the ledger: shelved events and old debts."""
+"""Reads what a worker leaves in the ledger until it needs it: shelved events, old debts and children's waits."""
 
+from collections.abc import Collection
 from operator import attrgetter
 
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.store import children
 from sagaops_engine.store.batches import Lookup, Update
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.records import OPEN_ROW_COLUMNS, ROW_COLUMNS, to_row
 from sagaops_engine.store.schema import ledger
+from sagaops_engine.store.services import send_for_service
+from sagaops_engine.values.times import Micros
 
 _KEY = ("saga", "correlation_id")
 
@@ -40,3 +44,13 @@ class LedgerUnloaded:
         statements = self._database.cached(_UnloadedStatements)
         rows = map(to_row, statements.commands(self._connection, [(instance.saga, instance.correlation_id)]))
         return [Debt(row.key, row.detail.undo) for row in sorted(rows, key=attrgetter("sequence")) if row.detail.undo]
+
+    def service_waits_of_children(
+        self, parent: Instance, services: Collection[str]
+    ) -> list[tuple[Micros, Micros | None]]:
+        database, connection = self._database, self._connection
+        stored = [send_for_service(database, connection, name)() for name in services]
+        down = [each for each in stored if each.state.down_since is not None]
+        probes = {call.instance_id: call.started_at for each in down for call in each.calls}
+        ungathered = range(parent.progress.gathered, parent.progress.children)
+        return list(children.service_waits(database, connection, parent, ungathered, probes))

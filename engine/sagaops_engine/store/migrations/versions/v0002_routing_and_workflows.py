@@ -82,6 +82,13 @@ def upgrade(op: Operations, schema: str | None) -> None:
     op.create_table("sagaops_aliases", *alias_key, *holder, schema=schema)
     index("aliases", "holder", "correlation_id saga")
     op.create_table(
+        "sagaops_alias_deliveries",
+        sa.Column("digest", Name, primary_key=True),
+        sa.Column("instance_id", sa.BigInteger, nullable=False),
+        sa.Column("run", sa.Integer, nullable=False),
+        schema=schema,
+    )
+    op.create_table(
         "sagaops_children",
         sa.Column("parent_id", sa.BigInteger, primary_key=True),
         *(sa.Column(name, sa.Integer, primary_key=True) for name in ("run", "position")),

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Final, NoReturn, TextIO
+from typing import Any, Final, TextIO
 
 from sagaops.cli.exits import UsageError
-from sagaops.presenting.typed_values import exact_float
+from sagaops.presenting.typed_values import exact_json
 from sagaops_engine import operating
 from sagaops_engine.errors import InputError
 from sagaops_engine.values.headers import checked as checked_headers
@@ -69,7 +69,7 @@ def parse_json(text: str, shape: str = "Keys and strings take double quotes.", f
     if not text.strip():
         raise InputError("is empty.")
     try:
-        return _decoder.decode(text)
+        return exact_json.decode(text)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         place = f"line {line}, column {error.colno}" if "\n" in text.strip() else f"column {error.pos + 1}"
@@ -80,22 +80,6 @@ def parse_json(text: str, shape: str = "Keys and strings take double quotes.", f
         raise
     except ValueError:
         raise InputError("has a number with more than 4,200 digits. Write it as a string.") from None
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise InputError(f"has {name}, which JSON cannot hold. Write null or a string.")
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(values := dict(pairs)) < len(pairs):
-        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
-        raise InputError(f"has the key {key!r:.40} twice, and one value would be lost. Remove one.")
-    return values
-
-
-_decoder = json.JSONDecoder(
-    parse_float=exact_float, parse_constant=_refuse_constant, object_pairs_hook=_without_repeats
-)
 
 
 def duration(given: str, option: str) -> str:

@@ -56,7 +56,7 @@ def cut(text: Text, width: int) -> Text:
     return shortened
 
 
-def packed(pieces: Iterable[Text], width: int, gap: str = " ") -> Iterator[Text]:
+def packed(pieces: Iterable[Text], width: int, gap: str = " ", indent: str = "  ") -> Iterator[Text]:
     """As few lines as hold the pieces whole, the later ones indented. Only a piece wider than a line is cut."""
     line: Text | None = None
     for piece in filter(None, pieces):
@@ -66,6 +66,6 @@ def packed(pieces: Iterable[Text], width: int, gap: str = " ") -> Iterator[Text]
             line = Text.assemble(line, gap, piece)
         else:
             yield line
-            line = cut(Text.assemble("  ", piece), width)
+            line = cut(Text.assemble(indent, piece), width)
     if line is not None:
         yield line

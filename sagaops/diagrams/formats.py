@@ -1,7 +1,7 @@
 """A diagram in any format."""
 
 from collections.abc import Mapping
-from typing import Final, Literal, TypeAlias, get_args
+from typing import Final
 
 from sagaops.diagrams.dot import to_dot, to_image
 from sagaops.diagrams.drawing import MIN_WIDTH, STYLES, Drawing, Pen
@@ -11,8 +11,7 @@ from sagaops.diagrams.text_system import SystemListing
 from sagaops.diagrams.text_workflow import Column
 from sagaops_engine.errors import InputError, suggestion
 
-Format: TypeAlias = Literal["mermaid", "dot", "svg", "png", "text"]
-FORMATS: Final[tuple[Format, ...]] = get_args(Format)
+FORMATS: Final = ("mermaid", "dot", "svg", "png", "text")
 
 
 def draw(diagram: Diagram, width: int = 100, styles: Mapping[str, str] | None = None) -> Drawing:

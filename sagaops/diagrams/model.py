@@ -61,13 +61,13 @@ class Node:
     def badges(self) -> list[tuple[str, str]]:
         """What an overlay says of it, each with its role."""
         counts = {"suspended": self.suspended, "stalled": self.stalled}
-        troubles = [(label(word).sign, word, count) for word, count in counts.items() if count]
+        found = [(label(word).sign, word, count) for word, count in counts.items() if count]
         if self.is_current:
-            return [("◀ here", "path"), *((f"{sign} {word}", word) for sign, word, _ in troubles)]
+            return [("◀ here", "path"), *((f"{sign} {word}", word) for sign, word, _ in found)]
         if self.on_path:
             return [("✓", "path")]
         counted = [(f"{self.count:,}", "count")] if self.count else []
-        return counted + [(f"{sign} {count:,} {word}", word) for sign, word, count in troubles]
+        return counted + [(f"{sign} {count:,} {word}", word) for sign, word, count in found]
 
 
 @dataclass(frozen=True)

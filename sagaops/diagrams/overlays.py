@@ -1,8 +1,8 @@
 """What the ledger adds to a workflow's diagram: live numbers, or one instance's path."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, TypeAlias
 
 from sagaops.diagrams.model import ANY_STATE, ELSEWHERE, START, Diagram, Edge, EdgeKind, Node
 from sagaops.diagrams.workflow import add_missing_nodes, declared_diagram, node_for, rollback_edge
@@ -13,20 +13,13 @@ from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATIN
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import InputError
 
+if TYPE_CHECKING:
+    from sagaops_engine.operating import GraphCounts
+
 PathMove: TypeAlias = tuple[str | None, str | None, str]
 """Source, target and the name of the row that led there. No source is a start, and no target a pruning."""
 
 _NOTICES = {Notice.UNDO: "its parent rolls back", Notice.ROLLED_BACK: "a child rolls back"}
-
-
-@dataclass(frozen=True)
-class Counts:
-    """Instances by state, where None is before the start, and how often each move was made."""
-
-    states: Mapping[str | None, int] = field(default_factory=dict)
-    suspended: Mapping[str | None, int] = field(default_factory=dict)
-    stalled: Mapping[str | None, int] = field(default_factory=dict)
-    moves: Mapping[PathMove, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -40,14 +33,14 @@ class Trail:
     stalled: bool = False
 
 
-def workflow_diagram(outline: Outline, overlay: Counts | Trail | None = None) -> Diagram:
+def workflow_diagram(outline: Outline, overlay: "GraphCounts | Trail | None" = None) -> Diagram:
     if outline.kind not in WORKFLOW_KINDS:
         raise InputError(f"{outline.name} is a {outline.kind}, which has no states. Draw the whole system to see it.")
     marker = _Marker(outline)
-    if isinstance(overlay, Counts):
-        marker.count(overlay)
-    elif overlay:
+    if isinstance(overlay, Trail):
         marker.trace(overlay)
+    elif overlay:
+        marker.count(overlay)
     add_missing_nodes(marker.diagram)
     return marker.diagram
 
@@ -57,7 +50,7 @@ class _Marker:
         self.outline, self.diagram = outline, declared_diagram(outline)
         self.leaving = self.diagram.edges_from()
 
-    def count(self, counts: Counts) -> None:
+    def count(self, counts: "GraphCounts") -> None:
         for state in {**counts.states, **counts.suspended, **counts.stalled}:
             total, suspended, stalled = (c.get(state, 0) for c in (counts.states, counts.suspended, counts.stalled))
             if total or suspended or stalled:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from sagaops.diagrams.model import Diagram
-from sagaops.diagrams.overlays import Counts, Trail, workflow_diagram
+from sagaops.diagrams.model import Diagram, NodeKind
+from sagaops.diagrams.overlays import Trail, workflow_diagram
 from sagaops.diagrams.system import system_diagram
 from sagaops_engine.definitions.model import WORKFLOW_KINDS
 from sagaops_engine.definitions.outline import Outline
@@ -23,14 +23,14 @@ def counted_diagram(operator: "Operator", name: str | None = None) -> Diagram:
     """As `diagram_of`, with the ledger's live numbers."""
     outlines = operator.outlines()
     if name is not None:
-        return workflow_diagram(_outline(outlines, name), _counts(operator, name))
-    workflows = (each.name for each in outlines.values() if each.kind in WORKFLOW_KINDS)
-    return system_diagram(outlines.values(), {each: _counts(operator, each) for each in workflows})
-
-
-def _counts(operator: "Operator", name: str) -> Counts:
-    live = operator.graph_counts(name)
-    return Counts(live.states, live.suspended, live.stalled, live.moves)
+        return workflow_diagram(_outline(outlines, name), operator.graph_counts(name))
+    diagram = system_diagram(outlines.values())
+    for node in diagram.nodes.values():
+        if node.kind is NodeKind.WORKFLOW:
+            counts = operator.graph_counts(node.key)
+            by_state = (counts.states, counts.suspended, counts.stalled)
+            node.count, node.suspended, node.stalled = (sum(each.values()) for each in by_state)
+    return diagram
 
 
 def instance_diagram(operator: "Operator", instance: "SagaInstance") -> Diagram:

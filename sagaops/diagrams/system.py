@@ -1,28 +1,18 @@
 """The whole system: which events lead to which commands, through which policies and workflows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from sagaops.diagrams.model import PARENT_OF, Diagram, Edge, EdgeKind, Node, NodeKind
-from sagaops.diagrams.overlays import Counts
 from sagaops_engine.definitions.commands import REFUSED, domain_of
 from sagaops_engine.definitions.model import CHILDREN, ENTRY, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.definitions.service import Limits
 
 
-def system_diagram(outlines: Iterable[Outline], counts: Mapping[str, Counts] | None = None) -> Diagram:
-    """A declaration's key is its name. `counts` is by workflow."""
-    system = _System(
-        sorted(
-            outlines, key=lambda outline: (outline.domain or "", outline.kind is DefinitionKind.COMMAND, outline.name)
-        )
-    )
-    for name, each in (counts or {}).items():
-        if node := system.diagram.nodes.get(name):
-            node.count, node.suspended, node.stalled = (
-                sum(by_state.values()) for by_state in (each.states, each.suspended, each.stalled)
-            )
-    return system.diagram
+def system_diagram(outlines: Iterable[Outline]) -> Diagram:
+    """A declaration's key is its name."""
+    in_order = sorted(outlines, key=lambda each: (each.domain or "", each.kind is DefinitionKind.COMMAND, each.name))
+    return _System(in_order).diagram
 
 
 class _System:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Final, NamedTuple, cast
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating import ActionName, FailureGroup, LedgerRow, PerAction, SagaInstance
+    from sagaops_engine.operating import ActionName, FailureGroup, LedgerRow, PerAction, SagaInstance, ServiceStatus
 
 
 class Verb(NamedTuple):
@@ -18,6 +18,7 @@ class Verb(NamedTuple):
     for_instance: "Callable[[SagaInstance], object] | None" = None
     for_row: "Callable[[LedgerRow], object] | None" = None
     for_group: "Callable[[FailureGroup], object] | None" = None
+    for_service: "Callable[[ServiceStatus], object] | None" = None
 
 
 class ActionText(NamedTuple):
@@ -225,7 +226,7 @@ _TEXTS: "PerAction[ActionText]" = {
         "Given a service, it holds all the work that uses that.\n"
         "With --wait, it returns once no step of the saga, or no call to the service, is running.",
         examples=("OrderSaga --reason 'gateway maintenance' --wait", "stripe"),
-        verb=Verb("P", "Pause the saga", "pause", "Hold the saga's steps and timers"),
+        verb=Verb("P", "Pause", "pause", "Hold a saga or a service", for_service=lambda it: it.condition != "paused"),
         on_saga=True,
     ),
     "unpause": ActionText(
@@ -234,7 +235,9 @@ _TEXTS: "PerAction[ActionText]" = {
         "Given a service, it ends its pause, or else marks one that is down as up.\n"
         "With --wait, it returns once the work that was held has run.",
         examples=("OrderSaga", "OrderSaga --shift-deadlines"),
-        verb=Verb("U", "Unpause the saga", "unpause", "Let the saga run again"),
+        verb=Verb(
+            "U", "Unpause", "unpause", "Let a saga or a service go on", for_service=lambda it: it.is_holding_work
+        ),
         on_saga=True,
     ),
     "retire": ActionText(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sagaops.tui.acting.commands import Redirect
+from sagaops.tui.acting.commands import SpellCommand
 from sagaops.tui.app import ConsoleApp, Profiles
 from sagaops_engine.operating import Operator
 
@@ -14,11 +14,15 @@ __all__ = ["ConsoleApp", "run_tui"]
 
 
 def run_tui(
-    operator: Operator, *, to_this_ledger: Redirect = str, profile: str | None = None, profiles: Profiles | None = None
+    operator: Operator,
+    *,
+    spell_command: SpellCommand = str,
+    profile: str | None = None,
+    profiles: Profiles | None = None,
 ) -> Any:
     """Returns None when the user quits, or what one of `profiles` gave when they switch to it."""
     with _tuned_for_keys():
-        return ConsoleApp(operator, to_this_ledger=to_this_ledger, profile=profile, profiles=profiles).run()
+        return ConsoleApp(operator, spell_command=spell_command, profile=profile, profiles=profiles).run()
 
 
 @contextmanager

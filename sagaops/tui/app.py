@@ -12,7 +12,7 @@ from textual.screen import Screen
 from textual.widgets import Input
 
 from sagaops.display import visible
-from sagaops.tui.acting.commands import Redirect
+from sagaops.tui.acting.commands import SpellCommand
 from sagaops.tui.acting.flows import ActionFlow
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.background import BackgroundRunner, explained, runners_within
@@ -21,6 +21,7 @@ from sagaops.tui.chrome.help import HelpDialog
 from sagaops.tui.chrome.key_bar import KeyBar
 from sagaops.tui.chrome.palette import Palette
 from sagaops.tui.chrome.top_bar import TopBar
+from sagaops.tui.copying import id_of, suggested_command
 from sagaops.tui.keys import EVERYWHERE, FIND, bindings
 from sagaops.tui.places import Go, Place
 from sagaops.tui.theme import DARK, LIGHT
@@ -48,15 +49,15 @@ class MainScreen(Screen[None]):
     ]
 
     def __init__(
-        self, operator: Operator, to_this_ledger: Redirect, refresh_seconds: float, profile: str | None
+        self, operator: Operator, spell_command: SpellCommand, refresh_seconds: float, profile: str | None
     ) -> None:
         super().__init__()
-        self.operator, self._to_this_ledger, self._refresh_seconds = operator, to_this_ledger, refresh_seconds
-        self.view = VIEWS["overview"](operator, to_this_ledger)
+        self.operator, self._spell_command, self._refresh_seconds = operator, spell_command, refresh_seconds
+        self.view = VIEWS["overview"](operator, spell_command)
         self._views = {self.view.NAME: self.view}
         self._acting, self._copying = BackgroundRunner(self), BackgroundRunner(self)
         self._switching = BackgroundRunner(self)
-        self._trouble: str | None = None
+        self._error: str | None = None
         self._switched_at = 0.0
         self._way_back: deque[Place] = deque(maxlen=_STEPS_BACK)
         self._top, self._tabs, self._banner, self._keys = TopBar(operator, profile), ViewTabs(), Banner(), KeyBar()
@@ -79,22 +80,22 @@ class MainScreen(Screen[None]):
             self._top.reload(now=now)
 
     def on_view_changed(self) -> None:
-        self._trouble = self._current_trouble()
-        self._banner.show(self._trouble)
-        self.view.set_stale(self._trouble is not None)
+        self._error = self._current_error()
+        self._banner.show(self._error)
+        self.view.set_stale(self._error is not None)
         if self.view.overview:
             self._top.show_overview(self.view.overview)
         self._top.show(self.view.runner.answered_at, self._banner.display)
         self._keys.show(self.view.hints(can_go_back=bool(self._way_back)))
 
-    on_background_runner_trouble_changed = on_descendant_focus = on_view_changed
+    on_background_runner_error_changed = on_descendant_focus = on_sheet_cursor_moved = on_view_changed
 
-    def _current_trouble(self) -> str | None:
-        """Why the view may be out of date. Trouble outlasts a change of view, until the new one has an answer."""
+    def _current_error(self) -> str | None:
+        """Why the view may be out of date. An error outlasts a change of view, until the new one has an answer."""
         runner = self.view.runner
-        failure = next((each.trouble for each in runners_within(self.view) if each.trouble), None)
+        failure = next((each.error for each in runners_within(self.view) if each.error), None)
         silence = f"No answer for {runner.waited:.0f} s." if runner.waited > _LONGEST_SILENCE else None
-        return failure or silence or (self._trouble if (runner.answered_at or 0) <= self._switched_at else None)
+        return failure or silence or (self._error if (runner.answered_at or 0) <= self._switched_at else None)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """A text field gets every printable key. Textual sees to that itself, except for `/`."""
@@ -109,7 +110,7 @@ class MainScreen(Screen[None]):
         self._switched_at = time.monotonic()
         self.view.leave()
         if name not in self._views:
-            self._views[name] = VIEWS[name](self.operator, self._to_this_ledger)
+            self._views[name] = VIEWS[name](self.operator, self._spell_command)
             await self.mount(self._views[name], before=self._keys)
         self.view.display = False
         self.view = self._views[name]
@@ -149,17 +150,20 @@ class MainScreen(Screen[None]):
             await self.on_go(Go(Place("instances")))
             self.view.edit_filter()
 
+    def action_tab(self, number: int) -> None:
+        self.view.choose_tab(number)
+
     def action_reload(self) -> None:
         self.view.reload(now=True)
         self._reload_header(now=True)
 
     def action_copy(self, what: str) -> None:
-        if (found := self.view.copyable()) is None:
+        if (item := self.view.selected) is None:
             toast(self.app, "Put the cursor on an instance, a row, a failure group or an operation first.", "warning")
         elif what == "id":
-            self._copy(found.id)
+            self._copy(id_of(item))
         else:
-            self._copying.ask(lambda: self._to_this_ledger(found.command()), self._copy, self._complain)
+            self._copying.ask(lambda: self._spell_command(suggested_command(item)), self._copy, self._complain)
 
     def _copy(self, text: str) -> None:
         self.app.copy_to_clipboard(text)
@@ -180,7 +184,7 @@ class MainScreen(Screen[None]):
         elif isinstance(selection := self.view.selection(), str):
             toast(self.app, selection, "warning")
         else:
-            flow = ActionFlow(self.app, self.operator, self._to_this_ledger, verb, selection, self.view.acted)
+            flow = ActionFlow(self.app, self.operator, self._spell_command, verb, selection, self.view.acted)
             if opening := flow.begin(self._acting):
                 await opening
 
@@ -197,13 +201,13 @@ class ConsoleApp(App[Any]):
         self,
         operator: Operator,
         *,
-        to_this_ledger: Redirect = str,
+        spell_command: SpellCommand = str,
         refresh_seconds: float = 1,
         profile: str | None = None,
         profiles: Profiles | None = None,
     ) -> None:
         super().__init__()
-        self.main = MainScreen(operator, to_this_ledger, refresh_seconds, profile)
+        self.main = MainScreen(operator, spell_command, refresh_seconds, profile)
         others = (profiles or {}).items()
         self._switches = {name: partial(self.main.switch_profile, open_it) for name, open_it in others}
         self.animation_level = "none"

@@ -21,7 +21,7 @@ from sagaops_engine.errors import SagaopsError
 Answer = TypeVar("Answer")
 
 _MOST_THREADS = 3
-_REST_FACTOR, _LONGEST_REST = 5, 30.0
+_PAUSE_FACTOR, _LONGEST_PAUSE = 5, 30.0
 
 
 class BackgroundRequest(NamedTuple):
@@ -37,18 +37,18 @@ def explained(error: Exception) -> str:
 class BackgroundRunner:
     """Runs requests on threads, and delivers only the latest one's result."""
 
-    class TroubleChanged(Message):
+    class ErrorChanged(Message):
         pass
 
     def __init__(self, owner: Widget) -> None:
         self.owner = owner
-        self.trouble: str | None = None
-        """Why the last question failed, unless it had a handler of its own."""
+        self.error: str | None = None
+        """Why the last request failed, unless it had a handler of its own."""
         self.answered_at: float | None = None
         self._latest: BackgroundRequest | None = None
         self._held: BackgroundRequest | None = None
         self._threads = 0
-        self._rests_until = self._asked_at = 0.0
+        self._due_at = self._asked_at = 0.0
         _RUNNERS.add(self)
 
     @property
@@ -57,13 +57,13 @@ class BackgroundRunner:
 
     @property
     def waited(self) -> float:
-        """The seconds for which the latest question has gone unanswered."""
+        """The seconds for which the latest request has gone unanswered."""
         return time.monotonic() - self._asked_at if self.busy else 0.0
 
     @property
-    def rested(self) -> bool:
-        """Whether to refresh. A costly question is asked less often, to spare the database."""
-        return not self.busy and time.monotonic() >= self._rests_until
+    def is_due(self) -> bool:
+        """Whether to refresh. A costly request is asked less often, to spare the database."""
+        return not self.busy and time.monotonic() >= self._due_at
 
     def ask(
         self,
@@ -73,61 +73,61 @@ class BackgroundRunner:
         *,
         delay: float = 0,
     ) -> None:
-        """Runs `work` on a thread and `then` on the UI's. A question that is replaced within `delay` never starts."""
+        """Runs `work` on a thread and `then` on the UI's. A request that is replaced within `delay` never starts."""
         self._asked_at = time.monotonic()
-        self._latest = question = BackgroundRequest(work, then, failed)
+        self._latest = request = BackgroundRequest(work, then, failed)
         if delay:
-            asyncio.get_running_loop().call_later(delay, self._start, question)
+            asyncio.get_running_loop().call_later(delay, self._start, request)
         else:
-            self._start(question)
+            self._start(request)
 
     def drop(self) -> None:
-        self._latest, self._rests_until = None, 0.0
+        self._latest, self._due_at = None, 0.0
         self._report(None)
 
-    def _start(self, question: BackgroundRequest) -> None:
-        if question is not self._latest:
+    def _start(self, request: BackgroundRequest) -> None:
+        if request is not self._latest:
             return
         if self._threads == _MOST_THREADS:
-            self._held = question
+            self._held = request
             return
         self._threads += 1
-        threading.Thread(target=self._work, args=(question,), name="sagaops-console", daemon=True).start()
+        threading.Thread(target=self._work, args=(request,), name="sagaops-console", daemon=True).start()
 
-    def _work(self, question: BackgroundRequest) -> None:
+    def _work(self, request: BackgroundRequest) -> None:
         began, answer, error = time.monotonic(), None, None
         try:
-            answer = question.work()
+            answer = request.work()
         except Exception as raised:
             error = raised
-        self.tell(partial(self._finish, question, began, answer, error))
+        self.tell(partial(self._finish, request, began, answer, error))
 
     def tell(self, callback: Callable[[], object]) -> None:
         """Calls back on the UI thread, from any other, unless the console has closed."""
         with suppress(RuntimeError):
             self.owner.call_later(callback)
 
-    def _finish(self, question: BackgroundRequest, began: float, answer: object, error: Exception | None) -> None:
+    def _finish(self, request: BackgroundRequest, began: float, answer: object, error: Exception | None) -> None:
         self._threads -= 1
         if held := self._held:
             self._held = None
             self._start(held)
-        if question is not self._latest:
+        if request is not self._latest:
             return
         self._latest, now = None, time.monotonic()
         if error is None:
-            self.answered_at, self._rests_until = now, now + min(_REST_FACTOR * (now - began), _LONGEST_REST)
+            self.answered_at, self._due_at = now, now + min(_PAUSE_FACTOR * (now - began), _LONGEST_PAUSE)
             self._report(None)
-            question.then(answer)
-        elif question.failed:
-            question.failed(error)
+            request.then(answer)
+        elif request.failed:
+            request.failed(error)
         else:
             self._report(explained(error))
 
-    def _report(self, trouble: str | None) -> None:
-        if trouble != self.trouble:
-            self.trouble = trouble
-            self.owner.post_message(self.TroubleChanged())
+    def _report(self, error: str | None) -> None:
+        if error != self.error:
+            self.error = error
+            self.owner.post_message(self.ErrorChanged())
 
 
 _RUNNERS: WeakSet[BackgroundRunner] = WeakSet()

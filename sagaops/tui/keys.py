@@ -86,7 +86,6 @@ class Hint(NamedTuple):
 
     key: str
     meaning: str
-    while_typing: bool = False
     is_action: bool = False
 
     @property
@@ -95,7 +94,4 @@ class Hint(NamedTuple):
         return _NAMES.get(self.key, self.key)
 
 
-TYPING = [
-    Hint(*each, while_typing=True)
-    for each in (("enter", "apply"), ("tab", "complete"), ("↑↓", "choose"), ("esc", "cancel"))
-]
+TYPING = [Hint("enter", "apply"), Hint("tab", "complete"), Hint("↑↓", "choose"), Hint("esc", "cancel")]

@@ -23,7 +23,7 @@ class Place(NamedTuple):
     saga: str | None = None
     """The saga that it is about, if that is one."""
     key: str | None = None
-    """What the cursor lands on: a failure group, an operation, or the instance whose path is drawn."""
+    """What the cursor lands on: a failure group, an operation, a service, or the instance whose path is drawn."""
 
 
 class Go(Message):
@@ -51,6 +51,11 @@ def rolled_back_for(reason: RollbackReason, minutes: int) -> Place:
         return rows_of(reason.saga, f"name:{quote(reason.command)}", status)
     mention = [f"reason:{quote(reason.mention)}"] if reason.mention else []
     return instances_of(reason.saga, "is:rolled_back,rolling_back", f"entered:<{minutes}m", *mention)
+
+
+def waiting_for(service: str) -> Place:
+    """No filter names a service, so it lists the rows that wait for any."""
+    return Place("events", "is:awaiting_service", key=service)
 
 
 def exactly(correlation_id: str) -> str:

@@ -8,6 +8,7 @@ from sagaops import (
     REFUSED,
     Dispatch,
     Domain,
+    GraphCounts,
     Leg,
     Ref,
     Refused,
@@ -165,3 +166,7 @@ AWKWARD_NAMES = [
     *("back\\slash\\", "\\N\\n", "`code`", "**stars**", "_under_", "1. first", "- item", "$$x$$", "fa:fa-car"),
     *("[/x]", "[bold]", "{a}", "(b)", "支払い待ち", "é🙂", "two  spaces", "www.example.org"),
 ]
+
+
+def live_counts(states, suspended=None, stalled=None, moves=None):
+    return GraphCounts(states, suspended or {}, stalled or {}, moves or {})

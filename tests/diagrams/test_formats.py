@@ -7,9 +7,11 @@ from xml.etree import ElementTree
 import pytest
 
 from sagaops import ConfigurationError, Domain, InputError, NotFoundError
-from sagaops.diagrams import Counts, Trail, diagram_of, render, to_mermaid, workflow_diagram
+from sagaops.diagrams import diagram_of, render, workflow_diagram
+from sagaops.diagrams.mermaid import to_mermaid
+from sagaops.diagrams.overlays import Trail
 from sagaops_engine.definitions.catalog import Catalog
-from tests.diagrams.examples import AWKWARD_NAMES, OrderSaga, banking, chain_saga, outline
+from tests.diagrams.examples import AWKWARD_NAMES, OrderSaga, banking, chain_saga, live_counts, outline
 from tests.support import require
 
 MERMAID = Path(__file__).parent / "mermaid"
@@ -28,7 +30,9 @@ DIAGRAMS = {
     "order": diagram_of(OUTLINES, "OrderSaga"),
     "settlement": diagram_of(OUTLINES, "Settlement"),
     "system": diagram_of(OUTLINES),
-    "counts": workflow_diagram(outline(OrderSaga), Counts({"picking": 1200}, {"picking": 4}, {None: 1}, {START: 1200})),
+    "counts": workflow_diagram(
+        outline(OrderSaga), live_counts({"picking": 1200}, {"picking": 4}, {None: 1}, {START: 1200})
+    ),
     "path": workflow_diagram(outline(OrderSaga), Trail('<a> "b"\x1b\n\uffff', "awaiting_payment", [START])),
     "awkward": workflow_diagram(outline(chain_saga(AWKWARD_NAMES))),
     "awkward system": diagram_of(awkward_system()),

@@ -5,9 +5,9 @@ from itertools import pairwise
 import pytest
 
 from sagaops import App
-from sagaops.diagrams import Counts, counted_diagram, draw, instance_diagram, workflow_diagram
+from sagaops.diagrams import counted_diagram, draw, instance_diagram, workflow_diagram
 from sagaops_engine.operating.operator import Operator
-from tests.diagrams.examples import OrderSaga, banking, chain_saga, outline
+from tests.diagrams.examples import OrderSaga, banking, chain_saga, live_counts, outline
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def test_a_renamed_state_keeps_its_numbers_and_a_lost_one_is_shown():
         renamed = {"old": "new"}
 
     moves = {(None, "old", "begun"): 5, (None, "new", "begun"): 1, ("old", "new", "renamed"): 2, ("done", None, ""): 9}
-    diagram = workflow_diagram(outline(Renamed), Counts({"old": 3, "new": 3, "lost": 2, "empty": 0}, moves=moves))
+    diagram = workflow_diagram(outline(Renamed), live_counts({"old": 3, "new": 3, "lost": 2, "empty": 0}, moves=moves))
     assert marked(diagram) == {"start > new: begun ×6"}
     assert [(node.key, node.count, node.note) for node in diagram.nodes.values() if node.count is not None] == [
         ("new", 6, ""),

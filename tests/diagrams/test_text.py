@@ -2,14 +2,14 @@ import random
 
 import pytest
 
-from sagaops.diagrams import Counts, diagram_of, draw, workflow_diagram
+from sagaops.diagrams import diagram_of, draw, workflow_diagram
 from sagaops_engine.definitions.catalog import Catalog
-from tests.diagrams.examples import AWKWARD_NAMES, OrderSaga, banking, chain_saga, outline
+from tests.diagrams.examples import AWKWARD_NAMES, OrderSaga, banking, chain_saga, live_counts, outline
 
 
 def test_a_branch_is_drawn_beside_the_column():
     saga = chain_saga(["new", "checked"], {"new": "done"})
-    counts = Counts({"new": 1200}, {"new": 4}, moves={("new", "done", "new"): 7})
+    counts = live_counts({"new": 1200}, {"new": 4}, moves={("new", "done", "new"): 7})
     assert draw(workflow_diagram(outline(saga), counts)).plain.splitlines() == [
         "    ╭─────────╮",
         "    │ start   │",
@@ -75,7 +75,7 @@ def test_names_stay_text_and_boxes_stay_square():
 
 def test_a_long_name_is_cut_and_its_trouble_still_shows():
     name = "長" * 128
-    drawing = draw(workflow_diagram(outline(chain_saga([name])), Counts({name: 5}, {name: 5})), 78)
+    drawing = draw(workflow_diagram(outline(chain_saga([name])), live_counts({name: 5}, {name: 5})), 78)
     assert max(line.cell_len for line in drawing.lines) <= 78
     assert "✗ 5 suspended" in drawing.lines[drawing.regions[name][-1]].plain
 

@@ -1,8 +1,18 @@
+import gc
 from contextlib import closing
 
 import pytest
 
 from tests.tui.ledgers import Ledger
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fewer_collections():
+    """Drawing makes many short-lived objects. By default, walking all the others for them takes a third of the time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000, 5, 5)
+    yield
+    gc.set_threshold(*thresholds)
 
 
 @pytest.fixture

@@ -114,7 +114,7 @@ async def test_an_action_on_a_count_of_conflicts_reaches_them(ledger):
     ledger.paid("A1")
     ledger.publish("paid", "A1", amount=6)
     async with ledger.console() as console:
-        assert "1 conflicting" in console.cursor
+        assert "1 conflict" in console.cursor
         await console.press("A", "ctrl+y")
     assert ledger.ids("is:unacknowledged") == []
 
@@ -129,7 +129,7 @@ async def test_long_ids_are_told_apart_by_their_ends(ledger):
 
 async def test_a_command_line_leads_to_the_ledger_on_the_screen(ledger):
     ledger.paid("A1")
-    async with ledger.console("2", size=(200, 60), to_this_ledger=lambda line: f"{line} --profile eu") as console:
+    async with ledger.console("2", size=(200, 60), spell_command=lambda line: f"{line} --profile eu") as console:
         assert "$ sagaops worker --profile eu" in console.screen
         await console.press("X", "ctrl+l")
         assert console.app.clipboard == "sagaops cancel A1 --saga Order --profile eu"

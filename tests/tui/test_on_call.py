@@ -45,7 +45,7 @@ async def test_at_80_columns_the_footer_shows_every_action_that_applies(ledger):
 async def test_y_copies_the_id_and_capital_y_the_suggested_command(ledger):
     ledger.suspended("A1")
     (group,) = ledger.operator.failures()
-    async with ledger.console("y", to_this_ledger=lambda line: f"{line} --profile here") as console:
+    async with ledger.console("y", spell_command=lambda line: f"{line} --profile here") as console:
         assert console.app.clipboard == group.id
         await console.press("Y")
         assert console.app.clipboard == f"sagaops resume --failure {group.id} --profile here"
@@ -122,7 +122,7 @@ async def test_the_report_has_recovered_groups_rollbacks_operations_and_step_tim
     async with ledger.console("0", size=(80, 30)) as console:
         assert console.screen.count("None.") == 4
         await console.press("]")
-        for words in ("✓ 1 recovered 2 tries", "GatewayDown", "asked by phone", "p95", "reserve · Order"):
+        for words in ("✓ 1 recovered 2 attempts", "GatewayDown", "asked by phone", "p95", "reserve · Order"):
             assert words in console.prose
         assert "cancel by an operator" in console.cursor
         await console.press("enter")

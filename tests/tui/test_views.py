@@ -34,7 +34,7 @@ async def test_the_overviews_numbers_open_the_rows_behind_them(ledger):
         await console.press("escape", "right", "enter")
         assert console.cursor.startswith("B1")
         await console.press("escape")
-        await console.click("1 conflicting")
+        await console.click("1 conflict")
         assert "C1" in console.cursor and "payload.amount: 5 → 6" in console.prose
         await console.press("escape")
         await console.click("4 awaiting_shipment")

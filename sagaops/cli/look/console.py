@@ -39,7 +39,7 @@ def open_console(session: Session) -> None:
             profile = current.profile
             others = [name for name in configuration.profile_names(Path.cwd()) if name != profile]
             profiles = {name: partial(open_profile, session.shared, name) for name in others}
-            current = run_tui(current.operator, to_this_ledger=current.next_command, profile=profile, profiles=profiles)
+            current = run_tui(current.operator, spell_command=current.next_command, profile=profile, profiles=profiles)
 
 
 def open_profile(first: Shared, name: str) -> Session:

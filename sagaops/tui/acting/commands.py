@@ -6,7 +6,7 @@ from typing import TypeAlias
 from sagaops.tui.acting.verbs import VERBS
 from sagaops_engine.operating import CommandLine, NextStep, SagaInstance
 
-Redirect: TypeAlias = Callable[[CommandLine], str]
+SpellCommand: TypeAlias = Callable[[CommandLine], str]
 """Spells a command line with the options, such as --profile, that lead to the ledger on the screen."""
 
 

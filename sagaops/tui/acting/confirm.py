@@ -12,7 +12,7 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.widgets import Button, Input, Label, Static
 
-from sagaops.tui.acting.commands import Redirect
+from sagaops.tui.acting.commands import SpellCommand
 from sagaops.tui.acting.plans import Plan, RunOptions, SingleResult
 from sagaops.tui.acting.progress import draw_progress
 from sagaops.tui.background import BackgroundRunner, explained
@@ -45,17 +45,19 @@ class ConfirmDialog(Dialog[bool]):
         Binding("up", "scroll(-1)"),
     ]
 
-    def __init__(self, title: str, make_plan: Callable[[], Plan], to_this_ledger: Redirect, *, is_final: bool) -> None:
+    def __init__(
+        self, title: str, make_plan: Callable[[], Plan], spell_command: SpellCommand, *, is_final: bool
+    ) -> None:
         super().__init__()
         self._title, self._make_plan, self._is_final = title, make_plan, is_final
-        self._to_this_ledger = to_this_ledger
+        self._spell_command = spell_command
         self._runner, self._stop = BackgroundRunner(self), Event()
         self._plan: Plan | None = None
         self._progress: Progress | None = None
         self._has_begun = False
-        self._said, self._command = Static(Text("Working out what will happen…", MUTED)), Static(id="command")
-        self._forecast = VerticalScroll(self._said, id="forecast", can_focus=False)
-        self._fields, self._pace = Vertical(id="terms"), Horizontal(id="pace", classes="field")
+        self._message, self._command = Static(Text("Working out what will happen…", MUTED)), Static(id="command")
+        self._forecast = VerticalScroll(self._message, id="forecast", can_focus=False)
+        self._fields, self._pace = Vertical(id="fields"), Horizontal(id="pace", classes="field")
         self._reason = Input(placeholder="for the audit trail", compact=True, max_length=1000, select_on_focus=False)
         self._count, self._count_note = Input(compact=True, id="count"), Label(classes="note")
         self._count_field = Horizontal(Label("Count"), self._count, self._count_note, classes="field")
@@ -66,7 +68,7 @@ class ConfirmDialog(Dialog[bool]):
         self._yes.can_focus = self._no.can_focus = False
 
     def compose(self) -> ComposeResult:
-        with frame(self._title, "-grave" * self._is_final):
+        with frame(self._title, "-final" * self._is_final):
             yield self._forecast
             with self._fields:
                 yield Horizontal(Label("Reason"), self._reason, classes="field")
@@ -103,7 +105,7 @@ class ConfirmDialog(Dialog[bool]):
         self._keys.update("")
 
     def _show_plan(self, plan: Plan) -> None:
-        self._said.update(plan.forecast())
+        self._message.update(plan.forecast)
         if not plan.size:
             self._stop_asking()
             return
@@ -117,10 +119,10 @@ class ConfirmDialog(Dialog[bool]):
 
     def _show_error(self, error: Exception) -> None:
         so_far = draw_progress(self._progress) if self._progress else None
-        self._said.update(spaced(prose(f"✗ {explained(error)}", "red", 600), so_far))
+        self._message.update(spaced(prose(f"✗ {explained(error)}", "red", 600), so_far))
         self._stop_asking()
 
-    def _terms(self) -> RunOptions:
+    def _run_options(self) -> RunOptions:
         canary = _number(self._canary.value, int, "The canary is a whole number from 1 up.")
         rate = _number(self._rate.value, float, "The rate is a number above 0.")
         return RunOptions(self._reason.value.strip() or None, canary, rate)
@@ -129,7 +131,7 @@ class ConfirmDialog(Dialog[bool]):
         if self._plan is None or self._has_begun:
             return None
         try:
-            return self._to_this_ledger(self._plan.command(self._terms()))
+            return self._spell_command(self._plan.command(self._run_options()))
         except InputError as error:
             self._command.update(prose(f"✗ {error}", "red"))
             return None
@@ -169,9 +171,9 @@ class ConfirmDialog(Dialog[bool]):
     def action_confirm(self) -> None:
         if self._plan and self._command_text() and self._is_filled_in(self._plan):
             self._has_begun = True
-            self._said.update(Text("Starting…", MUTED))
+            self._message.update(Text("Starting…", MUTED))
             self._stop_asking("s Stop")
-            run = partial(self._plan.run, self._terms(), self._report, self._stop)
+            run = partial(self._plan.run, self._run_options(), self._report, self._stop)
             self._runner.ask(run, self._show_end, self._show_error)
 
     def _report(self, progress: Progress) -> None:
@@ -179,7 +181,7 @@ class ConfirmDialog(Dialog[bool]):
 
     def _show_progress(self, progress: Progress) -> None:
         self._progress = progress
-        self._said.update(draw_progress(progress))
+        self._message.update(draw_progress(progress))
 
     def _show_end(self, end: Progress | SingleResult) -> None:
         if isinstance(end, SingleResult):

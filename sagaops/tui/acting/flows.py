@@ -7,10 +7,9 @@ from typing import Any, NamedTuple, cast
 from textual.app import App
 
 from sagaops.presenting.actions import ACTION_TEXTS
-from sagaops.tui.acting.commands import Redirect
+from sagaops.tui.acting.commands import SpellCommand
 from sagaops.tui.acting.confirm import ConfirmDialog
-from sagaops.tui.acting.forms import LONGEST_EDITED, DoubtForm, FormDialog, PayloadForm
-from sagaops.tui.acting.group_forms import MuteForm
+from sagaops.tui.acting.forms import LONGEST_EDITED, DoubtForm, FilledIn, FormDialog, MuteForm, PayloadForm
 from sagaops.tui.acting.instance_forms import (
     ContextForm,
     EventForm,
@@ -20,7 +19,7 @@ from sagaops.tui.acting.instance_forms import (
     event_drafts,
     replayable_events,
 )
-from sagaops.tui.acting.plans import ActionPlan, GroupPlan, Plan, PublishPlan, SagaPlan
+from sagaops.tui.acting.plans import ActionPlan, NamedPlan, Plan, PublishPlan
 from sagaops.tui.acting.selection import Selection
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.background import BackgroundRunner, explained
@@ -65,7 +64,7 @@ class Pinned(NamedTuple):
 class ActionFlow(NamedTuple):
     app: App[Any]
     operator: Operator
-    to_this_ledger: Redirect
+    spell_command: SpellCommand
     verb: str
     selection: Selection
     when_changed: Callable[[], None]
@@ -77,17 +76,17 @@ class ActionFlow(NamedTuple):
         if (self.verb == "withdraw") != (operation_id is not None):
             toast(self.app, "An operation can only be withdrawn, and that is done in the Audit view.", "warning")
         elif self.verb == "withdraw":
-            return self._confirm(Action("withdraw", operation=operation_id), self.selection)
+            return self._confirm(Action("withdraw", operation=operation_id))
         elif self.verb == "note" and self.selection.group:
-            return self._confirm_on_group(self.selection.group, Action("note"))
+            return self._confirm_on_group(Action("note"))
         elif self.verb == "mute" and (group := self.selection.group):
-            return self._choose_mute(group)
+            return self._open(MuteForm(group), self._confirm_on_group)
         elif self.verb == "mute":
             toast(self.app, "Only a failure group can be muted. Put the cursor on one, in Failures.", "warning")
         elif self.verb in _FORMS:
             runner.ask(self._pin, self._fill_in, self._warn)
         elif self.verb == "extend":
-            return self._open(ExtendForm(self.selection.name))
+            return self._open(ExtendForm(self.selection.name), self._confirm)
         elif self.verb == "restart":
             runner.ask(partial(replayable_events, self.operator, self.selection), self._choose_replays, self._warn)
         elif self.verb == "edit":
@@ -95,24 +94,28 @@ class ActionFlow(NamedTuple):
         elif self.verb == "publish":
             runner.ask(lambda: event_drafts(self._one_instance()), self._draft_event, self._warn)
         elif not ACTION_TEXTS[name].on_saga:
-            return self._confirm(Action(name), self.selection)
+            return self._confirm(Action(name))
         elif saga and name == "unpause":
             runner.ask(partial(self.operator.unpause, saga, dry_run=True), self._choose_shift, self._warn)
         elif saga:
-            return self._confirm_on_saga(Action(name), saga)
+            return self._confirm_on_saga(Action(name))
         else:
-            toast(self.app, "Put the cursor on something that belongs to one saga.", "warning")
+            toast(
+                self.app,
+                "Put the cursor on something that belongs to one saga, or on a service in the overview.",
+                "warning",
+            )
         return None
 
     def _warn(self, error: Exception) -> None:
         toast(self.app, explained(error), "warning")
 
-    def _open(self, form: FormDialog[Action], selection: Selection | None = None) -> Awaitable[object]:
-        def when_filled_in(action: Action | None) -> None:
-            if action:
-                self._confirm(action, selection or self.selection)
+    def _open(self, form: FormDialog[FilledIn], then: Callable[[FilledIn], object]) -> Awaitable[object]:
+        def when_closed(answer: FilledIn | None) -> None:
+            if answer:
+                then(answer)
 
-        return self.app.push_screen(form, when_filled_in)
+        return self.app.push_screen(form, when_closed)
 
     def _one_instance(self) -> SagaInstance:
         targets = self.selection.targets() if self.selection.is_single else None
@@ -122,48 +125,39 @@ class ActionFlow(NamedTuple):
 
     def _edit_context(self, instance: SagaInstance) -> None:
         if len(document := as_json(instance.json_context)) <= LONGEST_EDITED:
-            self._open(ContextForm(self.selection.name, instance.json_context, document))
+            self._open(ContextForm(self.selection.name, instance.json_context, document), self._confirm)
         else:
             toast(self.app, f"This context is too long to edit here. Use: {program.name} edit", "warning")
 
     def _choose_replays(self, events: list[str]) -> None:
         if events:
-            self._open(RestartForm(self.selection.name, events))
+            self._open(RestartForm(self.selection.name, events), self._confirm)
         else:
-            self._confirm(Action("restart"), self.selection)
+            self._confirm(Action("restart"))
 
     def _draft_event(self, drafts: list[EventDraft]) -> None:
-        def when_filled_in(draft: EventDraft | None) -> None:
-            if draft:
-                self._ask(f"Publish {draft.name}", False, partial(PublishPlan, self.operator, draft))
+        self._open(EventForm(self.selection.name, drafts), self._confirm_event)
 
-        self.app.push_screen(EventForm(self.selection.name, drafts), when_filled_in)
-
-    def _choose_shift(self, rehearsal: ActionResult) -> None:
+    def _choose_shift(self, dry_run: ActionResult) -> None:
         """It asks about the deadlines only if some have passed."""
-
-        def when_filled_in(action: Action | None) -> None:
-            if action:
-                self._confirm_on_saga(action, rehearsal.saga)
-
-        if rehearsal.warnings:
-            self.app.push_screen(UnpauseForm(rehearsal.saga, rehearsal.warnings), when_filled_in)
+        if dry_run.warnings:
+            self._open(UnpauseForm(dry_run.saga, dry_run.warnings), self._confirm_on_saga)
         else:
-            when_filled_in(Action("unpause"))
+            self._confirm_on_saga(Action("unpause"))
 
-    def _choose_mute(self, group: str) -> Awaitable[object]:
-        def when_filled_in(action: Action | None) -> None:
-            if action:
-                self._confirm_on_group(group, action)
+    def _confirm_event(self, draft: EventDraft) -> None:
+        self._ask(f"Publish {draft.name}", False, partial(PublishPlan, self.operator, draft))
 
-        return self.app.push_screen(MuteForm(group), when_filled_in)
+    def _confirm_on_group(self, action: Action) -> Awaitable[object]:
+        group = self.selection.group or ""
+        make_plan = partial(NamedPlan, self.operator.act_on_group, action, group, action.on_group.needed_reason)
+        return self._ask(
+            f"{'Note on' if action.name == 'note' else 'Mute'} the failure group {group}", False, make_plan
+        )
 
-    def _confirm_on_group(self, group: str, action: Action) -> Awaitable[object]:
-        title = f"{'Note on' if action.name == 'note' else 'Mute'} the failure group {group}"
-        return self._ask(title, False, partial(GroupPlan, self.operator, action, group))
-
-    def _confirm_on_saga(self, action: Action, saga: str) -> Awaitable[object]:
-        make_plan = partial(SagaPlan, self.operator, action, saga)
+    def _confirm_on_saga(self, action: Action) -> Awaitable[object]:
+        saga = self.selection.saga or ""
+        make_plan = partial(NamedPlan, self.operator.act, action, saga, None)
         return self._ask(f"{action.name.capitalize()} {saga}", action.handler.is_final, make_plan)
 
     def _pin(self) -> Pinned:
@@ -194,13 +188,13 @@ class ActionFlow(NamedTuple):
         else:
             toast(self.app, f"This payload is too long to edit here. Use: {program.name} resume --payload", "warning")
             return
-        self._open(form, selection)
+        self._open(form, self._replace(selection=selection)._confirm)
 
-    def _confirm(self, action: Action, selection: Selection) -> Awaitable[object]:
+    def _confirm(self, action: Action) -> Awaitable[object]:
         title = _FORMS[self.verb].title if self.verb in _FORMS else VERBS[self.verb].title
-        make_plan = partial(ActionPlan, self.operator, action, selection)
-        return self._ask(f"{title}{' of' * (self.verb == 'edit')} {selection.name}", action.handler.is_final, make_plan)
+        title += f"{' of' * (self.verb == 'edit')} {self.selection.name}"
+        return self._ask(title, action.handler.is_final, partial(ActionPlan, self.operator, action, self.selection))
 
     def _ask(self, title: str, is_final: bool, make_plan: Callable[[], Plan]) -> Awaitable[object]:
-        dialog = ConfirmDialog(title, make_plan, self.to_this_ledger, is_final=is_final)
+        dialog = ConfirmDialog(title, make_plan, self.spell_command, is_final=is_final)
         return self.app.push_screen(dialog, lambda changed: self.when_changed() if changed else None)

@@ -1,4 +1,4 @@
-"""The base of all forms, and the two that are about one row: a new payload, and the answer to a doubt."""
+"""The base of all forms, and those for a new payload, the answer to a doubt and a mute."""
 
 import json
 from typing import Any, ClassVar, Generic, TypeVar
@@ -8,14 +8,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widget import Widget
-from textual.widgets import Button, OptionList, Static, TextArea
+from textual.widgets import Button, Input, Label, OptionList, Static, TextArea
 
-from sagaops.presenting.typed_values import exact_float
+from sagaops.presenting.typed_values import exact_json
 from sagaops.tui.pages.transcripts import as_json
 from sagaops.tui.styled_text import MUTED, prose
 from sagaops.tui.widgets.dialog import Dialog, frame
 from sagaops_engine.errors import InputError
-from sagaops_engine.operating import Action, DoubtAnswer, LedgerRow
+from sagaops_engine.operating import Action, DoubtAnswer, LedgerRow, parse_duration
 from sagaops_engine.values.masking import MASK
 
 LONGEST_EDITED = 100_000
@@ -32,23 +32,23 @@ FilledIn = TypeVar("FilledIn")
 class FormDialog(Dialog[FilledIn], Generic[FilledIn]):
     """Leads on to the confirmation. Nothing is changed here."""
 
+    AUTO_FOCUS = "OptionList, Input, TextArea"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "submit")]
 
-    def __init__(self, title: str, document: str) -> None:
+    def __init__(self, title: str, *parts: Widget, document: str | None = None) -> None:
+        """With a `document`, an editor for it follows the parts."""
         super().__init__()
-        self._title = title
-        self.editor = TextArea(document, compact=True, show_line_numbers=True)
+        self._title, self._parts = title, parts
+        self.editor = TextArea(document or "", compact=True, show_line_numbers=True)
+        self.editor.display = document is not None
         self._mistake = Static(classes="mistake")
-
-    def introduction(self) -> list[Widget]:
-        raise NotImplementedError
 
     def filled_in(self) -> FilledIn:
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
         with frame(self._title):
-            yield from (*self.introduction(), self.editor, self._mistake)
+            yield from (*self._parts, self.editor, self._mistake)
             with Horizontal(classes="buttons"):
                 yield Static("Nothing changes until you confirm.")
                 yield Button("ctrl+s Go on", id="yes", compact=True)
@@ -56,7 +56,7 @@ class FormDialog(Dialog[FilledIn], Generic[FilledIn]):
 
     def document(self) -> Any:
         try:
-            return json.loads(self.editor.text, parse_float=exact_float)
+            return exact_json.decode(self.editor.text)
         except json.JSONDecodeError as error:
             self.editor.move_cursor((error.lineno - 1, error.colno - 1))
             raise InputError(f"Line {error.lineno} is not JSON: {error.msg}.") from None
@@ -82,19 +82,19 @@ class FormDialog(Dialog[FilledIn], Generic[FilledIn]):
         else:
             self.end(answer)
 
+    on_input_submitted = on_option_list_option_selected = action_submit
+
+
+def field(label: str, text_input: Input) -> Widget:
+    return Horizontal(Label(label), text_input, classes="field")
+
 
 class PayloadForm(FormDialog[Action]):
-    AUTO_FOCUS = "TextArea"
-
     def __init__(self, name: str, row: LedgerRow, document: str) -> None:
-        super().__init__(f"Replace the payload of {name}", document)
-        self._row = row
-
-    def introduction(self) -> list[Widget]:
-        lines = [prose(f"{self._row.name} failed: {self._row.summary}", limit=150)]
-        if MASK in self.editor.text:
+        lines = [prose(f"{row.name} failed: {row.summary}", limit=150)]
+        if MASK in document:
             lines.append(Text(f"Type the real value over each {MASK}, or start with --reveal.", MUTED))
-        return [Static(line) for line in lines]
+        super().__init__(f"Replace the payload of {name}", *map(Static, lines), document=document)
 
     def filled_in(self) -> Action:
         if not isinstance(payload := self.document(), dict):
@@ -103,19 +103,13 @@ class PayloadForm(FormDialog[Action]):
 
 
 class DoubtForm(FormDialog[Action]):
-    AUTO_FOCUS = "OptionList"
-
     def __init__(self, name: str, row: LedgerRow, emits: tuple[str, ...]) -> None:
-        super().__init__(f"Resolve {name}", as_json({event: row.payload or {} for event in emits[:1]}))
-        self._row, self._emits = row, emits
         options = (Text.assemble((answer.ljust(19), "bold"), (effect, MUTED)) for answer, effect in _ANSWERS.values())
         self._answers = OptionList(*options, compact=True)
-        self.editor.display = bool(emits)
-
-    def introduction(self) -> list[Widget]:
-        question = Text.assemble("Did ", prose(self._row.name, "bold", 80), " happen? Find out before you answer.")
-        emits = prose(f"The events that it emitted, if it happened. It can emit: {', '.join(self._emits)}", MUTED, 200)
-        return [Static(question), self._answers, *[Static(emits, classes="caption")] * bool(self._emits)]
+        question = Text.assemble("Did ", prose(row.name, "bold", 80), " happen? Find out before you answer.")
+        caption = prose(f"The events that it emitted, if it happened. It can emit: {', '.join(emits)}", MUTED, 200)
+        parts = [Static(question), self._answers, *[Static(caption, classes="caption")] * bool(emits)]
+        super().__init__(f"Resolve {name}", *parts, document=as_json({emits[0]: row.payload or {}}) if emits else None)
 
     @property
     def _answer(self) -> DoubtAnswer:
@@ -124,11 +118,19 @@ class DoubtForm(FormDialog[Action]):
     def on_option_list_option_highlighted(self) -> None:
         self.editor.disabled = self._answer != "happened"
 
-    def on_option_list_option_selected(self) -> None:
-        self.action_submit()
-
     def filled_in(self) -> Action:
-        events = self.document() if self._answer == "happened" else {}
+        events = self.document() if self._answer == "happened" and self.editor.display else {}
         if not isinstance(events, dict):
             raise InputError('Write the events as {"Name": {payload}}, or {} for none.')
         return Action("resolve", answer=self._answer, events=tuple(events.items()))
+
+
+class MuteForm(FormDialog[Action]):
+    def __init__(self, group: str) -> None:
+        self._duration = Input("4h", compact=True)
+        advice = Static("To end a mute, type off.")
+        super().__init__(f"Mute the failure group {group}", advice, field("For", self._duration))
+
+    def filled_in(self) -> Action:
+        typed = self._duration.value.strip()
+        return Action("mute", duration=None if typed == "off" else parse_duration(typed))

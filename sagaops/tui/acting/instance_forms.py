@@ -5,11 +5,9 @@ from typing import Any, ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal
-from textual.widget import Widget
-from textual.widgets import Input, Label, OptionList, Static
+from textual.widgets import Input, OptionList, Static
 
-from sagaops.tui.acting.forms import FormDialog
+from sagaops.tui.acting.forms import FormDialog, field
 from sagaops.tui.acting.selection import Selection
 from sagaops.tui.pages.transcripts import as_json
 from sagaops.tui.styled_text import MUTED, prose, words
@@ -21,24 +19,11 @@ from sagaops_engine.values.masking import MASK
 from sagaops_engine.values.times import parse_timestamp
 
 
-def _field(label: str, field: Input) -> Widget:
-    return Horizontal(Label(label), field, classes="field")
-
-
 class ExtendForm(FormDialog[Action]):
-    AUTO_FOCUS = "Input"
-
     def __init__(self, name: str) -> None:
-        super().__init__(f"Extend {name}", "")
         self._by = Input(placeholder="2d", compact=True)
         self._until = Input(placeholder="2031-05-04 09:00, in UTC unless it has an offset", compact=True)
-        self.editor.display = False
-
-    def introduction(self) -> list[Widget]:
-        return [Static("Fill in one."), _field("By", self._by), _field("Until", self._until)]
-
-    def on_input_submitted(self) -> None:
-        self.action_submit()
+        super().__init__(f"Extend {name}", Static("Fill in one."), field("By", self._by), field("Until", self._until))
 
     def filled_in(self) -> Action:
         by, until = self._by.value.strip(), self._until.value.strip()
@@ -56,15 +41,11 @@ class ExtendForm(FormDialog[Action]):
 class ContextForm(FormDialog[Action]):
     """It sends only what was changed, so a masked value that is left alone is never written."""
 
-    AUTO_FOCUS = "TextArea"
-
     def __init__(self, name: str, shown: dict[str, Any], document: str) -> None:
-        super().__init__(f"Edit the context of {name}", document)
         self._shown = shown
-
-    def introduction(self) -> list[Widget]:
-        masks = f" Leave a {MASK} as it is to keep that value." if MASK in self.editor.text else ""
-        return [Static(Text(f"The next dialog shows what differs.{masks}", MUTED))]
+        masks = f" Leave a {MASK} as it is to keep that value." if MASK in document else ""
+        advice = Static(Text(f"The next dialog shows what differs.{masks}", MUTED))
+        super().__init__(f"Edit the context of {name}", advice, document=document)
 
     def filled_in(self) -> Action:
         if not isinstance(edited := self.document(), dict):
@@ -88,17 +69,13 @@ def replayable_events(operator: Operator, selection: Selection) -> list[str]:
 class RestartForm(FormDialog[Action]):
     """Textual's own SelectionList tells what is marked by colour alone."""
 
-    AUTO_FOCUS = "OptionList"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("space", "mark")]
 
     def __init__(self, name: str, events: list[str]) -> None:
-        super().__init__(f"Restart {name}", "")
         self._events, self._marked = events, set[str]()
         self._list = OptionList(*map(self._line, events), compact=True)
-        self.editor.display = False
-
-    def introduction(self) -> list[Widget]:
-        return [Static("The new run gets its start again. Mark with Space what else it gets again."), self._list]
+        advice = Static("The new run gets its start again. Mark with Space what else it gets again.")
+        super().__init__(f"Restart {name}", advice, self._list)
 
     def _line(self, event: str) -> Text:
         return Text.assemble("[x] " if event in self._marked else "[ ] ", words(event))
@@ -108,7 +85,8 @@ class RestartForm(FormDialog[Action]):
             self._marked ^= {self._events[index]}
             self._list.replace_option_prompt_at_index(index, self._line(self._events[index]))
 
-    def on_option_list_option_selected(self) -> None:
+    def on_option_list_option_selected(self, message: OptionList.OptionSelected) -> None:  # type: ignore[override]
+        message.prevent_default()  # Here a choice marks, and does not submit.
         self.action_mark()
 
     def filled_in(self) -> Action:
@@ -126,15 +104,12 @@ class EventForm(FormDialog[EventDraft]):
     AUTO_FOCUS = "TextArea"
 
     def __init__(self, name: str, drafts: list[EventDraft]) -> None:
-        first = drafts[0]
-        super().__init__(f"Publish an event for {name}", as_json(first.payload))
-        self._awaited = " and ".join(draft.name for draft in drafts)
+        first, awaited = drafts[0], " and ".join(draft.name for draft in drafts)
         self._event = Input(first.name, compact=True)
         self._event_id = Input(first.event_id or "", placeholder="the sender's event_id, if you know it", compact=True)
-
-    def introduction(self) -> list[Widget]:
-        advice = prose(f"It waits for {self._awaited}. The id is filled in. Add the rest of the payload.", limit=300)
-        return [Static(advice), _field("Event", self._event), _field("Its id", self._event_id)]
+        advice = prose(f"It waits for {awaited}. The id is filled in. Add the rest of the payload.", limit=300)
+        parts = Static(advice), field("Event", self._event), field("Its id", self._event_id)
+        super().__init__(f"Publish an event for {name}", *parts, document=as_json(first.payload))
 
     def filled_in(self) -> EventDraft:
         payload = documents.to_document(self.document())
@@ -142,19 +117,9 @@ class EventForm(FormDialog[EventDraft]):
 
 
 class UnpauseForm(FormDialog[Action]):
-    AUTO_FOCUS = "OptionList"
-
     def __init__(self, saga: str, warnings: Sequence[str]) -> None:
-        super().__init__(f"Unpause {saga}", "")
-        self._warnings = warnings
         self._choices = OptionList("Keep the deadlines", "Shift them by the length of the pause", compact=True)
-        self.editor.display = False
-
-    def introduction(self) -> list[Widget]:
-        return [*(Static(prose(warning, "yellow")) for warning in self._warnings), self._choices]
-
-    def on_option_list_option_selected(self) -> None:
-        self.action_submit()
+        super().__init__(f"Unpause {saga}", *(Static(prose(each, "yellow")) for each in warnings), self._choices)
 
     def filled_in(self) -> Action:
         return Action("unpause", shift_deadlines=self._choices.highlighted == 1)

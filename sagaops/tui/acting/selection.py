@@ -2,14 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from sagaops.display import visible
 from sagaops.presenting.labels import shown_id
 from sagaops.tui.places import STALLED_SCOPES, Place
 from sagaops.tui.styled_text import cut_inside, short_name
-from sagaops_engine.operating import FailureGroup, LazySet, LedgerRow, Operator, SagaInstance, Target
+from sagaops_engine.errors import InputError
+from sagaops_engine.operating import (
+    FailureGroup,
+    LazySet,
+    LedgerRow,
+    OperationRecord,
+    Operator,
+    SagaInstance,
+    ServiceStatus,
+    Target,
+)
 from sagaops_engine.values.text import counted
+
+Selectable: TypeAlias = SagaInstance | LedgerRow | FailureGroup | OperationRecord | ServiceStatus
 
 
 class Selection(NamedTuple):
@@ -17,7 +29,7 @@ class Selection(NamedTuple):
     targets: Callable[[], LazySet[Any] | list[Target]]
     """It may read the ledger."""
     saga: str | None
-    """The one that a pause would hold."""
+    """The saga or service that a pause would hold."""
     is_single: bool = False
     noun: str = "instance"
     marked: int = 0
@@ -40,20 +52,22 @@ def of_items(items: Sequence[SagaInstance | LedgerRow]) -> Selection:
     return Selection(name, lambda: targets, first.saga if len(sagas) == 1 else None, len(items) == 1, noun)
 
 
-def of_failure_group(operator: Operator, group: FailureGroup) -> Selection:
-    rows = operator.rows().having("failure", group.id)
-    return Selection(
-        f"all that fail in {short_name(group.name)} with {group.error_type}",
-        lambda: rows,
-        group.saga,
-        noun="row",
-        group=group.id,
-    )
+def of_item(operator: Operator, item: Selectable) -> Selection:
+    match item:
+        case FailureGroup():
+            rows = operator.rows().having("failure", item.id)
+            name = f"all that fail in {short_name(item.name)} with {item.error_type}"
+            return Selection(name, lambda: rows, item.saga, noun="row", group=item.id)
+        case OperationRecord():
+            targets = partial(operator.targets_of, item.id)
+            return Selection(f"operation {item.id}", targets, None, noun="row", operation_id=item.id)
+        case ServiceStatus():
+            return Selection(item.name, _refuse_service, item.name)
+    return of_items([item])
 
 
-def of_operation(operator: Operator, operation_id: int) -> Selection:
-    targets = partial(operator.targets_of, operation_id)
-    return Selection(f"operation {operation_id}", targets, None, noun="row", operation_id=operation_id)
+def _refuse_service() -> NoReturn:
+    raise InputError("A service can only be paused or unpaused.")
 
 
 def of_place(operator: Operator, place: Place | None) -> Selection | None:

@@ -3,7 +3,7 @@
 from typing import Final
 
 from sagaops.presenting.actions import ACTION_TEXTS, Verb
-from sagaops_engine.operating import FailureGroup, LedgerRow, SagaInstance
+from sagaops_engine.operating import FailureGroup, LedgerRow, SagaInstance, ServiceStatus
 
 VERBS: Final[dict[str, Verb]] = {name: text.verb for name, text in ACTION_TEXTS.items() if text.verb}
 VERBS["replace"] = Verb(  # It is `resume` with a payload.
@@ -21,15 +21,14 @@ VERBS["publish"] = Verb(  # It is no action, since an event goes to all its cons
     "Publish the event that it waits for",
     for_instance=lambda it: it.condition in ("stalled", "waiting", "unstarted"),
 )
+_TESTS: Final[dict[type, str]] = {
+    SagaInstance: "for_instance",
+    LedgerRow: "for_row",
+    FailureGroup: "for_group",
+    ServiceStatus: "for_service",
+}
 
 
-def verbs_for_instance(instance: SagaInstance) -> list[str]:
-    return [name for name, verb in VERBS.items() if verb.for_instance and verb.for_instance(instance)]
-
-
-def verbs_for_row(row: LedgerRow) -> list[str]:
-    return [name for name, verb in VERBS.items() if verb.for_row and verb.for_row(row)]
-
-
-def verbs_for_group(group: FailureGroup) -> list[str]:
-    return [name for name, verb in VERBS.items() if verb.for_group and verb.for_group(group)]
+def verbs_for(item: object) -> list[str]:
+    field = _TESTS.get(type(item), "")
+    return [name for name, verb in VERBS.items() if (applies := getattr(verb, field, None)) and applies(item)]

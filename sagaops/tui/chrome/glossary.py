@@ -15,6 +15,8 @@ CONDITIONS: Final = {
     "refused": "A command that said no, by a business rule",
     "unwound": "A command that raised an error, so its process undid its work. It cannot be resumed, only acknowledged",
     "to_check": "Any other row that may have left an effect behind, and waits for you to acknowledge it",
+    "down": "A service whose calls fail. Its work waits, and goes on by itself once a probe succeeds",
+    "paused": "A saga or a service whose work an operator holds back",
     "rolling_back": "An instance whose compensations are running",
     "rolled_back": "An instance that has ended as compensated or cancelled",
     "finished": "An instance that has reached an end state of its own",

@@ -1,4 +1,4 @@
-"""The lines between the top bar and the view: the views' tabs, and any trouble with the connection."""
+"""The lines between the top bar and the view: the views' tabs, and any error in reading."""
 
 from collections.abc import Container, Iterator
 
@@ -36,10 +36,10 @@ class ViewTabs(Widget):
 
 
 class Banner(Static):
-    def show(self, trouble: str | None) -> None:
-        self.display = trouble is not None
-        if trouble:
-            said = prose(" ".join(trouble.split()), limit=300).plain
+    def show(self, error: str | None) -> None:
+        self.display = error is not None
+        if error:
+            said = prose(" ".join(error.split()), limit=300).plain
             self.update(
                 Content.assemble(("✗ Cannot read the ledger; trying again. Anything below is old. ", "bold"), said)
             )

@@ -7,7 +7,7 @@ from textual.reactive import Reactive
 from textual.style import Style
 from textual.widget import Widget
 
-from sagaops.tui.keys import Hint
+from sagaops.tui.keys import TYPING, Hint
 
 _ALWAYS = (Hint(":", "commands"), Hint("?", "help"), Hint("q", "quit"))
 _GAP = Content("  ")
@@ -46,7 +46,7 @@ class KeyBar(Widget):
     def _lines(self) -> list[Content]:
         """One line if the actions fit on it. Otherwise they have the lower lines to themselves."""
         hints, width = self._hints, self.size.width
-        is_typing = any(hint.while_typing for hint in hints)
+        is_typing = any(hint in TYPING for hint in hints)
         right = _joined(() if is_typing else _ALWAYS if width >= 100 else _ALWAYS[1:])
         room = max(width - right.cell_length, 0)
         shown, actions = _fitting(hints, room - len(_GAP)), [hint for hint in hints if hint.is_action]

@@ -12,7 +12,7 @@ from sagaops.display import visible
 from sagaops.presenting.labels import label
 from sagaops.presenting.times import brief
 from sagaops.tui.background import BackgroundRunner
-from sagaops.tui.pages.attention import TROUBLES
+from sagaops.tui.pages.attention import ALERT_CONDITIONS
 from sagaops_engine.operating import Operator, Overview, Thresholds, rollback_waves
 from sagaops_engine.values.text import counted
 
@@ -38,7 +38,7 @@ class TopBar(Widget):
         return "prod" in (self._profile or "").lower().replace("preprod", "").replace("nonprod", "")
 
     def reload(self, *, now: bool = False) -> None:
-        if now or self._runner.rested:
+        if now or self._runner.is_due:
             # A failure only takes the numbers away. The view's own question raises the banner.
             self._runner.ask(self._operator.overview, self.show_overview, lambda _: self.show_overview(None))
 
@@ -73,7 +73,7 @@ class TopBar(Widget):
     def _parts(self, brevity: int) -> Iterator[Content]:
         if self._overview and not self._is_cut_off:
             yield from _pace(self._overview)
-            yield from _troubles(self._overview, brevity)
+            yield from _alerts(self._overview, brevity)
         is_fresh = not self._is_cut_off and self._age is not None and self._age <= _STALE_SECONDS
         if not (is_fresh and brevity):
             yield self._freshness()
@@ -97,9 +97,11 @@ def _pace(overview: Overview) -> Iterator[Content]:
     yield Content.styled(f"lag {brief(lag)}", "bold $warning" if lag > (Thresholds().lag or 0) else "$muted")
 
 
-def _troubles(overview: Overview, brevity: int) -> Iterator[Content]:
+def _alerts(overview: Overview, brevity: int) -> Iterator[Content]:
     """The worst first. With `brevity` 2 only that one keeps its word, and with 3 only two are left."""
-    found = [(label(name), f"{count:,}") for name in TROUBLES if (count := getattr(overview, name))]
+    found = [(label(name), f"{count:,}") for name in ALERT_CONDITIONS if (count := getattr(overview, name))]
+    if down := sum(service.is_down for service in overview.services):
+        found.insert(0, (label("down")._replace(words="service down" if down == 1 else "services down"), str(down)))
     if any(rollback_waves(overview, Thresholds())):
         found.append((label("failed")._replace(words="rolled back"), f"{sum(each.count for each in overview.waves):,}"))
     found.sort(key=lambda each: each[0].tone != "bad")

@@ -11,12 +11,12 @@ from sagaops.presenting.times import age, relative
 from sagaops.presenting.trends import trend_line
 from sagaops.tui.pages.failure import worst_of
 from sagaops.tui.pages.layout import WrappedRow
-from sagaops.tui.places import Place, instances_of, rows_of
+from sagaops.tui.places import Place, instances_of, rows_of, waiting_for
 from sagaops.tui.styled_text import LINE, MUTED, TONES, link, one_line, prose, short_name, tally, words
 from sagaops_engine.operating import FailureGroup, Overview, Thresholds, problems, rollback_waves
 from sagaops_engine.values.text import counted
 
-TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying")
+ALERT_CONDITIONS = ("suspended", "in_doubt", "stranded", "stalled", "retrying")
 UNGROUPED = Place("failures", scope="unread")
 """Holds the cursor for the largest group while the groups are being read."""
 _ONLY_FLOW = Thresholds(
@@ -45,7 +45,7 @@ def needs_attention(
         *service_lines(overview, holding_work=True),
         *_groups(ranked[:most], overview, width),
         *_waves(overview),
-        *_holdups(overview),
+        *_delays(overview),
     ]
     if groups is None and (overview.suspended or overview.retrying):
         lines.insert(0, link(Text("Grouping the failures…", MUTED), UNGROUPED))
@@ -59,7 +59,8 @@ def service_lines(overview: Overview, *, holding_work: bool) -> Iterator[Text]:
     for service in overview.services:
         if service.is_holding_work == holding_work:
             _, sign, tone = label(service.condition)
-            yield one_line(Text.assemble((f"{sign} ", TONES[tone]), prose(service.summary(overview.at), limit=400)))
+            line = Text.assemble((f"{sign} ", TONES[tone]), prose(service.summary(overview.at), limit=400))
+            yield one_line(link(line, waiting_for(service.name)))
 
 
 def _groups(groups: Sequence[FailureGroup], overview: Overview, width: int) -> Iterator[Text]:
@@ -94,13 +95,13 @@ def _waves(overview: Overview) -> Iterator[Text]:
         )
 
 
-def _holdups(overview: Overview) -> Iterator[RenderableType]:
+def _delays(overview: Overview) -> Iterator[RenderableType]:
     found = list({each.saga: each for each in reversed(problems(overview, _ONLY_FLOW))}.values())[::-1]
     for problem in found[:_MOST_PROBLEMS]:
         rows = rows_of(problem.saga, "status:running" if problem.kind == "running" else "is:due")
         yield one_line(link(Text.assemble(("✗ ", "bold red"), prose(problem.message)), rows))
     if len(found) > _MOST_PROBLEMS:
-        yield link(Text(f"✗ {len(found) - _MOST_PROBLEMS} more holdups", "red"), rows_of(None, "is:due"))
+        yield link(Text(f"✗ {counted(len(found) - _MOST_PROBLEMS, 'more delay')}", "red"), rows_of(None, "is:due"))
     for saga in overview.sagas:
         if saga.paused_since:
             said = words(f"! {saga.name} has been paused for {age(saga.paused_since, overview.at)}", "yellow")
@@ -108,16 +109,16 @@ def _holdups(overview: Overview) -> Iterator[RenderableType]:
 
 
 def _counts(overview: Overview) -> Iterator[Text]:
-    for trouble in TROUBLES:
-        if count := getattr(overview, trouble):
-            of_policies = any(getattr(saga, trouble) for saga in overview.sagas if not saga.is_workflow)
-            yield link(tally(count, trouble), trouble_place(None, trouble, of_rows=of_policies))
+    for condition in ALERT_CONDITIONS:
+        if count := getattr(overview, condition):
+            of_policies = any(getattr(saga, condition) for saga in overview.sagas if not saga.is_workflow)
+            yield link(tally(count, condition), condition_place(None, condition, of_rows=of_policies))
     if overview.unclaimed_stalled:
         yield link(tally(overview.unclaimed_stalled, "warning", "unclaimed"), rows_of(None, "is:unclaimed"))
     waiting = overview.attention
     for count, noun, scope in (
         (waiting.get("late"), "late", "Late"),
-        (waiting.get("conflict"), "conflicting", "Conflicts"),
+        (waiting.get("conflict"), "conflict" if waiting.get("conflict") == 1 else "conflicts", "Conflicts"),
         (waiting.get("defect"), "unwound", "Unwound"),
         (overview.unrouted.value and overview.unrouted, "unrouted", "Unrouted"),
         (sum(count for reason, count in waiting.items() if reason not in _NAMED), "to check", "To check"),
@@ -126,7 +127,7 @@ def _counts(overview: Overview) -> Iterator[Text]:
             yield link(tally(count, "unwound" if noun == "unwound" else "warning", noun), Place("stalled", scope=scope))
 
 
-def trouble_place(saga: str | None, trouble: str, *, of_rows: bool) -> Place:
+def condition_place(saga: str | None, condition: str, *, of_rows: bool) -> Place:
     """A policy's trouble is in no list of instances."""
     rows = {"suspended": "status:failed,in_doubt", "in_doubt": "status:in_doubt", "retrying": "is:retrying"}
-    return rows_of(saga, rows[trouble]) if of_rows and trouble in rows else instances_of(saga, f"is:{trouble}")
+    return rows_of(saga, rows[condition]) if of_rows and condition in rows else instances_of(saga, f"is:{condition}")

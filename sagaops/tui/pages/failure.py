@@ -8,7 +8,7 @@ from rich.text import Text
 
 from sagaops.presenting.times import relative
 from sagaops.presenting.trends import trend_line
-from sagaops.tui.acting.verbs import VERBS, verbs_for_group
+from sagaops.tui.acting.verbs import VERBS, verbs_for
 from sagaops.tui.pages.layout import Facts, and_more, facts, grid, key_line, note_lines, spaced, together
 from sagaops.tui.pages.row import status_of
 from sagaops.tui.pages.tracebacks import error_line, highlighted
@@ -58,7 +58,7 @@ def _cause(group: FailureGroup, now: datetime, can_act: bool) -> RenderableType:
         "Seen": f"first {relative(group.first_seen, now)}, last {relative(group.last_seen, now)}",
         "Mute": prose(str(group.mute)) if group.mute else None,
     }
-    advice = (key_line(VERBS[name].key, _ADVICE[name]) for name in verbs_for_group(group)[:1] if can_act)
+    advice = (key_line(VERBS[name].key, _ADVICE[name]) for name in verbs_for(group)[:1] if can_act)
     return spaced(error_line(group.error_type, group.message), note_lines(group.notes), together(advice), facts(known))
 
 

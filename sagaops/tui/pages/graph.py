@@ -1,7 +1,7 @@
 """A diagram for the terminal, its source, and what stands beside it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from rich.console import Group, RenderableType
@@ -9,11 +9,12 @@ from rich.padding import Padding
 from rich.text import Text
 from textual.geometry import Size
 
-from sagaops.diagrams import Diagram, counted_diagram, draw, instance_diagram, to_dot, to_mermaid
+from sagaops.diagrams import Diagram, counted_diagram, draw, instance_diagram, render
 from sagaops.diagrams.timings import add_step_times
 from sagaops.display import visible
+from sagaops.presenting.outlook import condition_for_people
 from sagaops.presenting.times import age
-from sagaops.tui.acting.commands import Redirect
+from sagaops.tui.acting.commands import SpellCommand
 from sagaops.tui.pages.instance import describe_instance
 from sagaops.tui.pages.layout import grid
 from sagaops.tui.places import Place, in_state, instances_of
@@ -23,14 +24,7 @@ from sagaops_engine.operating import Operator, SagaInstance
 
 _STYLES: Final = {"line": MUTED, "note": MUTED}
 _MOST_BESIDE = 50
-
-
-class Language(NamedTuple):
-    suffix: str
-    write: Callable[[Diagram], str]
-
-
-SOURCES: Final = {"Mermaid": Language(".mmd", to_mermaid), "DOT": Language(".dot", to_dot)}
+SUFFIXES: Final = {"Mermaid": ".mmd", "DOT": ".dot"}
 
 
 class Picture(NamedTuple):
@@ -96,16 +90,22 @@ def _link_state(saga: str, state: str | None, name_line: Text, box: list[Text]) 
             line.stylize(leading_to(in_state(saga, state, f"is:{found[1]}")), *found.span())
 
 
+def source_of(diagram: Diagram, form: str) -> str:
+    return render(diagram, form.lower()).decode()
+
+
 def draw_source(picture: Picture, form: str, size: Size) -> RenderableType:
-    source = Text(visible(SOURCES[form].write(picture.diagram).expandtabs(4), multiline=True))
+    source = Text(visible(source_of(picture.diagram, form).expandtabs(4), multiline=True))
     source.highlight_regex(r"-->|->|\bstate\b|\bclassDef\b|\bclass\b|\bsubgraph\b|\bdigraph\b", "blue")
     source.highlight_regex(r'"[^"\n]*"', "green")
     return Padding(source, (0, 0, 0, 1))
 
 
-def describe_place(operator: Operator, picture: Picture, place: Place | None, to_this_ledger: Redirect) -> Description:
+def describe_place(
+    operator: Operator, picture: Picture, place: Place | None, spell_command: SpellCommand
+) -> Description:
     if picture.instance:
-        return describe_instance(operator, picture.instance, to_this_ledger)
+        return describe_instance(operator, picture.instance, spell_command)
     if place is None:
         return Description("", {})
     text = place.filter or instances_of(place.saga).filter
@@ -119,4 +119,4 @@ def _lines(instances: list[SagaInstance], operator: Operator) -> Iterator[tuple[
     for each in instances:
         name = instance_link(each.saga, each.correlation_id)
         idle = Text(age(each.active_at, now).rjust(5), MUTED)
-        yield name, badge(each.condition), idle, one_line(prose(each.error or each.reason, MUTED, 200))
+        yield name, badge(condition_for_people(each)), idle, one_line(prose(each.error or each.reason, MUTED, 200))

@@ -11,7 +11,7 @@ from sagaops.presenting.labels import label, shown_id
 from sagaops.presenting.outlook import condition_for_people, listed_aliases
 from sagaops.presenting.timelines import folded
 from sagaops.presenting.times import age
-from sagaops.tui.acting.commands import Redirect, key_for
+from sagaops.tui.acting.commands import SpellCommand, key_for
 from sagaops.tui.pages.layout import (
     VIEW_ALL,
     and_more,
@@ -56,11 +56,11 @@ from sagaops_engine.operating import (
 _MOST_MOMENTS, _MOST_PAYLOADS = 100, 12
 
 
-def describe_instance(operator: Operator, instance: SagaInstance, to_this_ledger: Redirect) -> Description:
+def describe_instance(operator: Operator, instance: SagaInstance, spell_command: SpellCommand) -> Description:
     history, rollback = instance.history(_MOST_MOMENTS), instance.rollback()
     failing = next((row for row in reversed(history) if row.error and row.failure), None)
     sections = {
-        "Why": spaced(*_why(instance, to_this_ledger, not operator.read_only)),
+        "Why": spaced(*_why(instance, spell_command, not operator.read_only)),
         "Rollback": _rollback(rollback) if rollback.begun else None,
         "Error": traceback_of(failing) if failing else None,
         "Timeline": _timeline(instance.timeline(_MOST_MOMENTS), instance.count_rows() > len(history), operator.now()),
@@ -76,7 +76,7 @@ def traceback_of(row: LedgerRow) -> RenderableType:
     return spaced(*last, highlighted(row.error) if row.error else None)
 
 
-def _why(instance: SagaInstance, to_this_ledger: Redirect, can_act: bool) -> Iterator[RenderableType | None]:
+def _why(instance: SagaInstance, spell_command: SpellCommand, can_act: bool) -> Iterator[RenderableType | None]:
     """The keys come straight after the headline, unless the likeliest step is one that has no key."""
     why = instance.why()
     condition = condition_for_people(instance)
@@ -86,14 +86,14 @@ def _why(instance: SagaInstance, to_this_ledger: Redirect, can_act: bool) -> Ite
     first = [(step, key) for step, key in steps if key and steps[0][1]]
     yield hanging(sign(condition), headline)
     yield note_lines(instance.notes())
-    yield together(_step(*each, to_this_ledger) for each in first)
+    yield together(_step(*each, spell_command) for each in first)
     yield _identity_and_family(instance, why.children)
     yield together(hanging(Text("·", MUTED), prose(each, limit=600)) for each in why.sentences[1:])
     yield together(
         one_line(words("→ ", MUTED) + instance_link(each.saga, each.correlation_id, with_saga=True))
         for each in why.near_misses
     )
-    yield together(_step(*each, to_this_ledger) for each in steps if each not in first)
+    yield together(_step(*each, spell_command) for each in steps if each not in first)
 
 
 def _identity_and_family(instance: SagaInstance, children: ChildCounts) -> RenderableType | None:
@@ -114,12 +114,12 @@ def _link_to(other: Relative) -> Text:
     return instance_link(other.saga, other.correlation_id, with_saga=True)
 
 
-def _step(step: NextStep, key: str | None, to_this_ledger: Redirect) -> RenderableType:
+def _step(step: NextStep, key: str | None, spell_command: SpellCommand) -> RenderableType:
     if key:
         return key_line(key, step.text)
     row = [row_link(step.target.row_id)] if step.target and step.target.row_id else []
     return hanging(
-        Text(" › ", MUTED), Group(dotted([prose(step.text), *row]), command_line(to_this_ledger(step.command_line)))
+        Text(" › ", MUTED), Group(dotted([prose(step.text), *row]), command_line(spell_command(step.command_line)))
     )
 
 

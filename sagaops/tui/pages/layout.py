@@ -1,12 +1,13 @@
 """Small arrangements that the pages share."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.table import Table
 from rich.text import Text
 
+from sagaops.diagrams.drawing import packed
 from sagaops.tui.styled_text import KEY, MUTED, one_line, prose, words
 
 VIEW_ALL = "Press v to view all."
@@ -73,17 +74,7 @@ class WrappedRow:
         self._pieces, self._gap = list(pieces), " " * gap
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        yield from map(one_line, self._lines(options.max_width))
-
-    def _lines(self, width: int) -> Iterator[Text]:
-        line = Text()
-        for piece in self._pieces:
-            if line and line.cell_len + len(self._gap) + piece.cell_len > width:
-                yield line
-                line = Text()
-            line = Text.assemble(line, self._gap if line else "", piece)
-        if line:
-            yield line
+        yield from map(one_line, packed(self._pieces, options.max_width, self._gap, indent=""))
 
 
 class Filled:

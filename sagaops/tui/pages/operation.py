@@ -5,11 +5,17 @@ from rich.text import Text
 
 from sagaops.presenting.times import relative, stamp
 from sagaops.tui.pages.layout import Facts, and_more, facts, grid
-from sagaops.tui.styled_text import MUTED, badge, dotted, instance_link, one_line, prose, row_link, tally, words
+from sagaops.tui.places import Place
+from sagaops.tui.styled_text import MUTED, badge, dotted, instance_link, link, one_line, prose, row_link, tally, words
 from sagaops.tui.widgets.detail import Description
 from sagaops_engine.operating import OperationRecord, Operator, Outcome
 
 _MOST_OUTCOMES = 100
+
+
+def operation_line(operation: OperationRecord) -> Text:
+    what = Text.assemble(words(operation.action.replace("_", " "), "bold"), " ", words(operation.target, limit=60))
+    return dotted([link(what, Place("audit", key=str(operation.id))), operation.actor, operation.reason])
 
 
 def describe_operation(operator: Operator, operation: OperationRecord) -> Description:

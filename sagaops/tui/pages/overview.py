@@ -16,6 +16,7 @@ from sagaops.presenting.times import age, brief, relative
 from sagaops.tui.pages.attention import needs_attention, service_lines
 from sagaops.tui.pages.charts import Sparkline
 from sagaops.tui.pages.layout import Filled, and_more, grid
+from sagaops.tui.pages.operation import operation_line
 from sagaops.tui.pages.report import rollback_cells
 from sagaops.tui.pages.row import remark_on, status_of
 from sagaops.tui.pages.saga_counts import saga_card, saga_lines, saga_name
@@ -71,8 +72,8 @@ def draw_overview(data: OverviewData, groups: Sequence[FailureGroup] | None, siz
 
 def _attention(overview: Overview, groups: Sequence[FailureGroup] | None, most_groups: int, width: int) -> Panel:
     if lines := needs_attention(overview, groups, most_groups, width - _FRAME):
-        is_grave = overview.suspended or any(rollback_waves(overview, Thresholds()))
-        return _panel("Needs attention", lines, "red" if is_grave else "yellow")
+        is_serious = overview.suspended or any(rollback_waves(overview, Thresholds()))
+        return _panel("Needs attention", lines, "red" if is_serious else "yellow")
     muted = Text(f" {counted(len(overview.mutes), 'failure group')} muted." * bool(overview.mutes), MUTED)
     return _panel("All is well", [Text.assemble(("✓ Nothing needs attention.", "green"), muted)])
 
@@ -135,7 +136,7 @@ def _activity(data: OverviewData) -> list[RenderableType]:
 
 
 def _pace(overview: Overview) -> Text:
-    live = sum(worker.live for worker in overview.workers)
+    live = overview.live_workers
     workers = Text(f"● {counted(live, 'worker')}", "green") if live else Text("! no worker is running", "yellow")
     due = f"{sum(saga.due.value for saga in overview.sagas):,}{'+' * any(saga.due.capped for saga in overview.sagas)}"
     lag = "nothing is due" if overview.lag is None else f"{due} due, lag {brief(overview.lag)}"
@@ -159,11 +160,10 @@ def _workers(overview: Overview) -> Iterator[RenderableType]:
 
 
 def _operations(data: OverviewData, most: int) -> list[RenderableType]:
-    lines: list[RenderableType] = []
-    for each in data.operations[:most]:
-        what = Text.assemble(words(each.action.replace("_", " "), "bold"), " ", words(each.target, limit=60))
-        when = words(relative(each.at, data.overview.at).ljust(11), MUTED)
-        lines.append(one_line(when + dotted([link(what, Place("audit", key=str(each.id))), each.actor, each.reason])))
+    lines: list[RenderableType] = [
+        one_line(words(relative(each.at, data.overview.at).ljust(11), MUTED) + operation_line(each))
+        for each in data.operations[:most]
+    ]
     return lines or [Text("Nobody has acted yet.", MUTED)]
 
 

@@ -11,10 +11,11 @@ from textual.geometry import Size
 from sagaops.presenting.labels import label
 from sagaops.presenting.times import step_time
 from sagaops.presenting.trends import trend_line
-from sagaops.tui.pages.layout import and_more, grid
+from sagaops.tui.pages.layout import grid
+from sagaops.tui.pages.operation import operation_line
 from sagaops.tui.places import Place, rolled_back_for
 from sagaops.tui.styled_text import LINE, MUTED, TONES, badge, dotted, link, one_line, prose, short_name, tally, words
-from sagaops_engine.operating import FailureHistory, OperationRecord, Report, RollbackReason, StepTime
+from sagaops_engine.operating import FailureHistory, Report, RollbackReason, StepTime
 from sagaops_engine.values.text import counted
 
 _MOST_OPERATIONS = 10
@@ -27,18 +28,15 @@ def draw_report(report: Report, minutes: int, size: Size) -> RenderableType:
         tally(report.rolled_back, "rolled_back"),
         Text(counted(report.failed_tries, "failed attempt"), "red" if report.failed_tries else MUTED),
     ]
-    hidden = len(report.operations) - _MOST_OPERATIONS
-    more = (
-        [Text("… and more. Press 7 for all.", MUTED)]
-        if report.has_more_operations
-        else and_more(hidden, "Press 7 for all.")
-    )
+    latest = report.operations[:_MOST_OPERATIONS]
+    operations = [(Text(f"{each.at:%m-%d %H:%M}", MUTED), one_line(operation_line(each))) for each in latest]
+    has_more = report.has_more_operations or len(report.operations) > len(latest)
     page = Group(
         dotted(totals),
         _section("Failure groups", (_failure(each, is_wide) for each in report.failures), right=[1]),
         _section("Rollbacks", (rollback_cells(each, minutes, is_wide) for each in report.rollbacks)),
-        _section("Operations", map(_operation, report.operations[:_MOST_OPERATIONS])),
-        *more,
+        _section("Operations", operations),
+        *[Text("… and more. Press 7 for all.", MUTED)] * has_more,
         _section("Step times", map(_step, report.steps), right=[0, 1, 2]),
     )
     return Padding(page, (0, 1))
@@ -68,16 +66,6 @@ def rollback_cells(reason: RollbackReason, minutes: int, is_wide: bool) -> list[
         *[Text(trend_line(reason.trend), "magenta")] * is_wide,
         one_line(dotted([prose(reason.reason), reason.saga])),
     ]
-
-
-def _operation(operation: OperationRecord) -> list[Text]:
-    what = Text.assemble(words(operation.action.replace("_", " "), "bold"), " ", words(operation.target, limit=60))
-    said: list[Text | str | None] = [
-        link(what, Place("audit", key=str(operation.id))),
-        operation.actor,
-        operation.reason,
-    ]
-    return [Text(f"{operation.at:%m-%d %H:%M}", MUTED), one_line(dotted(said))]
 
 
 def _step(step: StepTime) -> list[Text]:

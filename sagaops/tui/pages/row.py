@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from sagaops.presenting.conflicts import difference_lines
+from sagaops.presenting.labels import shown_id
 from sagaops.presenting.outlook import row_outlook, status_for_people
 from sagaops.presenting.times import relative, stamp
 from sagaops.tui.pages.instance import traceback_of
@@ -73,7 +74,7 @@ def describe_row(operator: Operator, row: LedgerRow) -> Description:
     sections = {
         "Row": spaced(_differences(conflict) if conflict else None, _summary(row, now, row.saga in operator.sagas())),
         "Error": spaced(traceback_of(row), attempts(row.tries, now)) if row.tries or row.error else None,
-        "Causes": _causes(causes, row.id) if causes.root.effects else None,
+        "Causes": _causes(causes, row) if causes.root.effects else None,
         "Payload": document_tree(row.payload) if row.payload is not None else None,
         "Original payload": document_tree(row.original_payload) if row.original_payload is not None else None,
         "For row": document_tree(row.for_row) if row.for_row is not None else None,
@@ -116,15 +117,18 @@ def _summary(row: LedgerRow, now: datetime, has_instance: bool) -> RenderableTyp
     return spaced(Group(headline, *(prose(each, limit=600) for each in said if each)), facts(known))
 
 
-def _causes(tree: CauseTree, row_id: int) -> RenderableType:
+def _causes(tree: CauseTree, this: LedgerRow) -> RenderableType:
     nodes = chain([(Text(), tree.root)], branches(tree.root.effects, lambda node: node.effects))
-    lines = [_cause(guides, node.row, node.row.id == row_id) for guides, node in islice(nodes, _MOST_CAUSES + 1)]
+    lines = [_cause(guides, node.row, this) for guides, node in islice(nodes, _MOST_CAUSES + 1)]
     is_cut = tree.truncated or len(lines) > _MOST_CAUSES
     return Group(*lines[:_MOST_CAUSES], *[Text("… and more. Filter by cause:ROW to go on.", MUTED)] * is_cut)
 
 
-def _cause(guides: Text, row: LedgerRow, is_this: bool) -> Text:
+def _cause(guides: Text, row: LedgerRow, this: LedgerRow) -> Text:
     status, asker = status_of(row), short_name(row.saga) if row.saga != row.name else None
+    if asker and not row.event and row.correlation_id != this.correlation_id:  # A policy's ids are generated.
+        asker = f"{asker} {shown_id(row.correlation_id)}"
+    is_this = row.id == this.id
     name = Text.assemble(sign(status), " ", words(row.title, "bold" if is_this else ""))
     outcome = None if row.delivered else row.summary or status.replace("_", " ")
     notes = dotted(

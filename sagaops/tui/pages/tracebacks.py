@@ -46,17 +46,8 @@ def _indented(line: Text) -> RenderableType:
 
 
 def attempts(tries: Sequence[Try], now: datetime) -> RenderableType:
-    return grid(
-        (
-            (
-                words(relative(each.at, now), MUTED),
-                one_line(
-                    Text.assemble(
-                        prose(f"{each.error_type}: {each.message}", limit=200), words(f"  on {each.worker}", MUTED)
-                    )
-                ),
-            )
-            for each in tries
-        ),
-        right=[0],
-    )
+    lines = []
+    for each in tries:
+        error = prose(f"{each.error_type}: {each.message}", limit=200) + words(f"  on {each.worker}", MUTED)
+        lines.append((words(relative(each.at, now), MUTED), one_line(error)))
+    return grid(lines, right=[0])

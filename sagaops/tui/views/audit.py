@@ -2,22 +2,14 @@
 
 from datetime import datetime
 
-from textual.app import ComposeResult
-
 from sagaops.presenting.times import relative
 from sagaops.tui import keys
-from sagaops.tui.acting.commands import Redirect
-from sagaops.tui.acting.selection import Selection, of_operation
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.operation import describe_operation
-from sagaops.tui.pages.transcripts import operation_transcript
-from sagaops.tui.places import Place
 from sagaops.tui.styled_text import MUTED, cell
-from sagaops.tui.views.listing import ListingView
+from sagaops.tui.views.searchable import FilteredView
 from sagaops.tui.views.sources import ItemSource
 from sagaops.tui.widgets.detail import Description
-from sagaops.tui.widgets.filter_bar import FilterBar
-from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating import Completion, OperationRecord, Operator, Page
@@ -58,16 +50,14 @@ class Operations(ItemSource[OperationRecord]):
     def describe(self, item: OperationRecord) -> Description:
         return describe_operation(self.operator, self.operator.operation(item.id))
 
-    def transcribe(self, item: OperationRecord) -> Transcript:
-        return operation_transcript(item, self.operator.outcomes(item.id))
 
-
-class AuditView(ListingView[OperationRecord]):
+class AuditView(FilteredView[OperationRecord]):
     NAME, TITLE = "audit", "Audit"
     PURPOSE = "Who did what, why, and what came of it"
     HELP = """Every action that was taken here, on the command line or through the API, newest first. An action only
         queues work, so the detail pane says what then came of it for each instance."""
     EMPTY = "Nobody has acted on this ledger yet.\nEvery resume, rollback and skip will be listed here."
+    EXAMPLE = "words in who, what or why, or an instance's id"
     KEYS = (keys.READ, keys.AUDIT_SEARCH, *keys.LIST)
     COLUMNS = (
         TableColumn("OP", right=True, needs=96),
@@ -79,46 +69,18 @@ class AuditView(ListingView[OperationRecord]):
         TableColumn("REASON", 0),
     )
 
-    def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
-        super().__init__(operator, to_this_ledger)
-        self._bar = FilterBar(self.source, "words in who, what or why, or an instance's id")
-
-    def compose(self) -> ComposeResult:
-        yield self._bar
-        yield from super().compose()
+    def filterable(self) -> Operations:
+        return self.source()
 
     def source(self) -> Operations:
         return Operations(self.operator, self.place.key, self.place.filter)
-
-    def open(self, place: Place) -> None:
-        self._bar.show(place.filter)
-        super().open(place)
-
-    def edit_filter(self) -> bool:
-        self.remove_class("-zoomed")
-        self._bar.edit()
-        return True
-
-    def on_filter_bar_closed(self, message: FilterBar.Closed) -> None:
-        if message.text != self.place.filter:
-            self.open(Place(self.NAME, message.text))
-        self.take_focus()
-
-    def widen(self) -> None:
-        if self.place.filter:
-            self.open(Place(self.NAME))
 
     def why_empty(self) -> str:
         return "No operation has all of these words.\nPress / to change them." if self.place.filter else self.EMPTY
 
     def hints(self, can_go_back: bool) -> list[Hint]:
-        if self._bar.is_editing and self._bar.has_focus_within:
-            return [keys.TYPING[0], keys.TYPING[-1]]
-        return super().hints(can_go_back)
+        return [keys.TYPING[0], keys.TYPING[-1]] if self._bar.is_typing else super().hints(can_go_back)
 
     def own_hints(self) -> list[Hint]:
         on_a_row = [Hint("enter", "details"), *self.verb_hints(["withdraw"])]
         return [Hint("/", "search"), *on_a_row * (self.selected is not None)]
-
-    def selection(self) -> Selection | str:
-        return super().selection() if self.selected is None else of_operation(self.operator, self.selected.id)

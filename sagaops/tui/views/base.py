@@ -1,26 +1,20 @@
 """The base class of the views."""
 
-from collections.abc import Callable, Iterable
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterable
+from typing import Any, ClassVar
 
 from textual.containers import Vertical
 from textual.message import Message
 
-from sagaops.tui.acting.commands import Redirect
-from sagaops.tui.acting.selection import Selection
+from sagaops.tui.acting.commands import SpellCommand
+from sagaops.tui.acting.selection import Selection, of_item
 from sagaops.tui.acting.verbs import VERBS
 from sagaops.tui.background import BackgroundRunner
 from sagaops.tui.keys import Hint, Key
 from sagaops.tui.places import Place
-from sagaops_engine.operating import CommandLine, Operator, Overview, Subject
+from sagaops_engine.operating import Operator, Overview, Subject
 
 UNKNOWN = "Not known until the ledger answers."
-
-
-class Copyable(NamedTuple):
-    id: str
-    command: Callable[[], CommandLine]
-    """It may read the ledger."""
 
 
 class View(Vertical):
@@ -36,11 +30,11 @@ class View(Vertical):
     class Changed(Message):
         """Posted when the view's data or keys have changed."""
 
-    def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
+    def __init__(self, operator: Operator, spell_command: SpellCommand) -> None:
         super().__init__()
-        self.operator, self.to_this_ledger = operator, to_this_ledger
+        self.operator, self.spell_command = operator, spell_command
         self.runner = BackgroundRunner(self)
-        """Its main question, whose age the header shows."""
+        """Its main request, whose age the header shows."""
 
     @property
     def place(self) -> Place:
@@ -54,7 +48,7 @@ class View(Vertical):
         """Cancels any request whose result would open another view."""
 
     def reload(self, *, now: bool = False) -> None:
-        if now or self.runner.rested:
+        if now or self.runner.is_due:
             self.read()
 
     def read(self) -> None:
@@ -83,19 +77,22 @@ class View(Vertical):
         raise NotImplementedError
 
     def verb_hints(self, verbs: Iterable[str]) -> list[Hint]:
-        return (
-            []
-            if self.operator.read_only
-            else [Hint(VERBS[name].key, VERBS[name].word, is_action=True) for name in verbs]
-        )
+        offered = () if self.operator.read_only else verbs
+        return [Hint(VERBS[name].key, VERBS[name].word, is_action=True) for name in offered]
+
+    @property
+    def selected(self) -> Any:
+        """The `Selectable` that the cursor is on, or None."""
+        return None
 
     def selection(self) -> Selection | str:
         """What an action applies to, or else a sentence that says why there is nothing."""
-        return "There is nothing to act on here. Choose an instance, a row or a failure group."
+        if self.selected is None:
+            return "There is nothing to act on here. Choose an instance, a row or a failure group."
+        return of_item(self.operator, self.selected)
 
-    def copyable(self) -> Copyable | None:
-        """What the cursor is on, if that has an id."""
-        return None
+    def choose_tab(self, number: int) -> None:
+        """For a view that has tabs. A number past either end wraps around."""
 
     @property
     def overview(self) -> Overview | None:

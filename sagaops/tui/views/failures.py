@@ -1,6 +1,6 @@
 """Failures, grouped by their cause."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -9,17 +9,13 @@ from textual.content import Content
 from sagaops.presenting.times import relative
 from sagaops.presenting.trends import trend_line
 from sagaops.tui import keys
-from sagaops.tui.acting.selection import Selection, of_failure_group
-from sagaops.tui.acting.verbs import verbs_for_group
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.failure import describe_group, members_of, worst_of
-from sagaops.tui.pages.transcripts import group_transcript
 from sagaops.tui.places import Go
 from sagaops.tui.styled_text import MUTED, cell, status_words
 from sagaops.tui.views.listing import ListingView
 from sagaops.tui.views.sources import ItemSource
 from sagaops.tui.widgets.detail import Description
-from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating import FailureGroup, Operator, Page
@@ -73,9 +69,6 @@ class Groups(ItemSource[FailureGroup]):
     def describe(self, item: FailureGroup) -> Description:
         return describe_group(self.operator, item)
 
-    def transcribe(self, item: FailureGroup) -> Transcript:
-        return group_transcript(item)
-
 
 class FailuresView(ListingView[FailureGroup]):
     NAME, TITLE = "failures", "Failures"
@@ -103,15 +96,8 @@ class FailuresView(ListingView[FailureGroup]):
         entries = self.table.window.entries
         return [*super().notes(), Content(counted(sum(not entry.gone for entry in entries), "group"))]
 
-    def verbs(self, item: FailureGroup) -> Sequence[str]:
-        return verbs_for_group(item)
-
     def own_hints(self) -> list[Hint]:
         return [Hint("enter", "members"), Hint("z", "zoom")] * (self.selected is not None)
-
-    def selection(self) -> Selection | str:
-        group = self.selected
-        return of_failure_group(self.operator, group) if group else "Nothing is failing, so there is nothing to act on."
 
     def action_choose(self) -> None:
         if group := self.selected:

@@ -11,30 +11,32 @@ from textual.content import Content
 
 from sagaops.display import visible
 from sagaops.tui import keys
-from sagaops.tui.acting.commands import Redirect
-from sagaops.tui.acting.selection import Selection, of_items, of_place
-from sagaops.tui.acting.verbs import verbs_for_instance
+from sagaops.tui.acting.commands import SpellCommand
+from sagaops.tui.acting.selection import Selection, of_place
+from sagaops.tui.acting.verbs import verbs_for
 from sagaops.tui.background import BackgroundRunner
-from sagaops.tui.copying import copyable_for
 from sagaops.tui.keys import Hint
-from sagaops.tui.pages.graph import SOURCES, Picture, describe_place, draw_picture, draw_source, read_picture
-from sagaops.tui.pages.transcripts import instance_transcript
+from sagaops.tui.pages.graph import (
+    SUFFIXES,
+    Picture,
+    describe_place,
+    draw_picture,
+    draw_source,
+    read_picture,
+    source_of,
+)
+from sagaops.tui.pages.transcripts import transcript_of
 from sagaops.tui.places import Place
-from sagaops.tui.views.base import Copyable, View
+from sagaops.tui.views.base import View
 from sagaops.tui.widgets.detail import DetailPane
 from sagaops.tui.widgets.reader import ReaderDialog
 from sagaops.tui.widgets.sheet import Sheet, reading
 from sagaops.tui.widgets.titles import tabs
 from sagaops.tui.widgets.toasts import toast
-from sagaops_engine.operating import Operator
+from sagaops_engine.operating import Operator, SagaInstance
 
 SYSTEM = "system"
-_FORMS = (None, *SOURCES)
-
-
-class Canvas(Sheet):
-    def action_tab(self, number: int) -> None:
-        self.query_ancestor(GraphView).choose(number)
+_FORMS = (None, *SUFFIXES)
 
 
 class GraphView(View):
@@ -47,27 +49,31 @@ class GraphView(View):
     KEYS = keys.GRAPH
     BINDINGS = keys.bindings(KEYS)
 
-    def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
-        super().__init__(operator, to_this_ledger)
-        self.sheet = Canvas(id="drawing", classes="pane main")
-        self._beside, self._describing = DetailPane(id="state"), BackgroundRunner(self)
+    def __init__(self, operator: Operator, spell_command: SpellCommand) -> None:
+        super().__init__(operator, spell_command)
+        self.sheet = Sheet(id="drawing", classes="pane main")
+        self._detail, self._describing = DetailPane(id="state"), BackgroundRunner(self)
         self._place = Place(self.NAME)
         self._picture: Picture | None = None
         self._form: str | None = None
 
     def compose(self) -> ComposeResult:
-        yield Container(self.sheet, self._beside, classes="panes")
+        yield Container(self.sheet, self._detail, classes="panes")
 
     @property
     def place(self) -> Place:
         return self._place
+
+    @property
+    def selected(self) -> SagaInstance | None:
+        return self._picture.instance if self._picture else None
 
     def open(self, place: Place) -> None:
         if place != self._place:
             self._place, self._picture = place, None
             self.sheet.show(reading, anew=True)
             self.sheet.border_title = None
-            self._beside.clear()
+            self._detail.clear()
             self._describing.drop()
         self.reload(now=True)
 
@@ -88,28 +94,26 @@ class GraphView(View):
         if picture.instance:
             self.sheet.border_title = tabs([f"Path of {picture.diagram.title}"], 0, "focus", width)
         else:
-            self.sheet.border_title = tabs([*picture.sagas, "System"], picture.number, "tab", width)
+            self.sheet.border_title = tabs([*picture.sagas, "System"], picture.number, "screen.tab", width)
         self.sheet.border_subtitle = Content(f"{self._form} source" if self._form else picture.legend)
         self.changed()
 
     def _describe(self) -> None:
-        if self._picture and self._beside.display:
+        if self._picture and self._detail.display:
             place = None if self._picture.instance else self.sheet.place
-            work = partial(describe_place, self.operator, self._picture, place, self.to_this_ledger)
-            self._beside.expect(place)
-            self._describing.ask(work, partial(self._beside.describe, place), delay=0.05)
+            work = partial(describe_place, self.operator, self._picture, place, self.spell_command)
+            self._detail.expect(place)
+            self._describing.ask(work, partial(self._detail.describe, place), delay=0.05)
         else:
             self._describing.drop()
 
     def on_sheet_cursor_moved(self) -> None:
         self._describe()
-        self.changed()
 
     def hints(self, can_go_back: bool) -> list[Hint]:
-        instance = self._picture and self._picture.instance
         following = _FORMS[(_FORMS.index(self._form) + 1) % len(_FORMS)]
         return [
-            *self.verb_hints(verbs_for_instance(instance) if instance else ()),
+            *self.verb_hints(verbs_for(self.selected)),
             *[Hint("enter", "open")] * bool(self.sheet.place),
             *[Hint("esc", "back")] * can_go_back,
             Hint("[ ]", "sagas"),
@@ -119,24 +123,21 @@ class GraphView(View):
         ]
 
     def selection(self) -> Selection | str:
-        if self._picture and self._picture.instance:
-            return of_items([self._picture.instance])
+        if self.selected:
+            return super().selection()
         return self.sheet.cursor_warning() or of_place(self.operator, self.sheet.place) or super().selection()
-
-    def copyable(self) -> Copyable | None:
-        return copyable_for(self._picture and self._picture.instance)
 
     def widen(self) -> None:
         self.open(self._place._replace(key=None))
 
-    def choose(self, number: int) -> None:
+    def choose_tab(self, number: int) -> None:
         if self._picture:
             places = [*(Place(self.NAME, saga=saga) for saga in self._picture.sagas), Place(self.NAME, scope=SYSTEM)]
             self.open(places[number % len(places)])
 
     def action_next_tab(self, direction: int) -> None:
         if self._picture:
-            self.choose(self._picture.number + direction)
+            self.choose_tab(self._picture.number + direction)
 
     def action_next_form(self) -> None:
         self._form = _FORMS[(_FORMS.index(self._form) + 1) % len(_FORMS)]
@@ -144,22 +145,20 @@ class GraphView(View):
             self._draw(self._picture, anew=True)
 
     def action_view_all(self) -> None:
-        if self._picture and self._picture.instance:
-            self.app.push_screen(
-                ReaderDialog(partial(instance_transcript, self._picture.instance), self._beside.section)
-            )
+        if instance := self.selected:
+            self.app.push_screen(ReaderDialog(partial(transcript_of, self.operator, instance), self._detail.section))
 
     def action_copy(self) -> None:
         if self._picture:
             form = self._form or "Mermaid"
-            self.app.copy_to_clipboard(SOURCES[form].write(self._picture.diagram))
+            self.app.copy_to_clipboard(source_of(self._picture.diagram, form))
             toast(self.app, f"Sent the {form} source to the terminal's clipboard.")
 
     def action_save(self) -> None:
         if self._picture:
-            source, diagram = SOURCES[self._form or "Mermaid"], self._picture.diagram
+            form, diagram = self._form or "Mermaid", self._picture.diagram
             try:
-                toast(self.app, f"Saved {_save(diagram.title, source.suffix, source.write(diagram))}")
+                toast(self.app, f"Saved {_save(diagram.title, SUFFIXES[form], source_of(diagram, form))}")
             except OSError as error:
                 toast(self.app, f"Cannot save in the current folder: {error.strerror}. Press c to copy.", "error")
 

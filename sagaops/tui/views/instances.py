@@ -9,15 +9,12 @@ from sagaops.presenting.labels import shown_id
 from sagaops.presenting.outlook import condition_for_people, instance_outlook
 from sagaops.presenting.times import age, relative
 from sagaops.tui import keys
-from sagaops.tui.acting.commands import Redirect
-from sagaops.tui.acting.verbs import verbs_for_instance
+from sagaops.tui.acting.commands import SpellCommand
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.instance import describe_instance
-from sagaops.tui.pages.transcripts import instance_transcript
 from sagaops.tui.styled_text import MUTED, cell, status_words
 from sagaops.tui.views.searchable import Matches, SearchableView
 from sagaops.tui.widgets.detail import Description
-from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.window import Cell
 from sagaops_engine.operating import InstanceSet, LazySet, Operator, Page, SagaInstance, SortOrder, parse, sorted_cursor
@@ -28,9 +25,9 @@ _ORDERS: dict[SortOrder | None, str] = {None: "IDLE", "deadline": "DEADLINE ▲"
 
 
 class Instances(Matches[SagaInstance]):
-    def __init__(self, operator: Operator, text: str, to_this_ledger: Redirect, order: SortOrder | None) -> None:
+    def __init__(self, operator: Operator, text: str, spell_command: SpellCommand, order: SortOrder | None) -> None:
         super().__init__(operator, operator.instances(), text)
-        self._to_this_ledger, self._order = to_this_ledger, order
+        self._spell_command, self._order = spell_command, order
 
     def rank(self, item: SagaInstance) -> int:
         return -(sorted_cursor(item, self._order) if self._order else item.cursor)
@@ -68,10 +65,7 @@ class Instances(Matches[SagaInstance]):
         return item.refresh()
 
     def describe(self, item: SagaInstance) -> Description:
-        return describe_instance(self.operator, item.refresh(), self._to_this_ledger)
-
-    def transcribe(self, item: SagaInstance) -> Transcript:
-        return instance_transcript(item.refresh())
+        return describe_instance(self.operator, item.refresh(), self._spell_command)
 
 
 def _remark(instance: SagaInstance, now: datetime) -> Cell:
@@ -112,7 +106,7 @@ class InstancesView(SearchableView[SagaInstance]):
     _order: SortOrder | None = None
 
     def matches(self, text: str) -> Instances:
-        return Instances(self.operator, text, self.to_this_ledger, self._order)
+        return Instances(self.operator, text, self.spell_command, self._order)
 
     def own_hints(self) -> list[Hint]:
         return [*super().own_hints(), Hint("o", "sort")]
@@ -126,6 +120,3 @@ class InstancesView(SearchableView[SagaInstance]):
         self.table.clear()
         self.table.marks, self.table.all_marked = marks
         self.action_jump("first")
-
-    def verbs(self, item: SagaInstance) -> Sequence[str]:
-        return verbs_for_instance(item)

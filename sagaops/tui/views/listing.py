@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import ClassVar, Generic
+from typing import Any, ClassVar, Generic
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -10,14 +10,14 @@ from textual.containers import Container
 from textual.content import Content
 
 from sagaops.tui import keys
-from sagaops.tui.acting.commands import Redirect
-from sagaops.tui.acting.verbs import VERBS
+from sagaops.tui.acting.commands import SpellCommand
+from sagaops.tui.acting.verbs import VERBS, verbs_for
 from sagaops.tui.background import BackgroundRunner, explained
-from sagaops.tui.copying import copyable_for
 from sagaops.tui.keys import Hint
+from sagaops.tui.pages.transcripts import transcript_of
 from sagaops.tui.places import Place
 from sagaops.tui.styled_text import MUTED
-from sagaops.tui.views.base import UNKNOWN, Copyable, View
+from sagaops.tui.views.base import UNKNOWN, View
 from sagaops.tui.views.sources import ItemSource, Landing, Reading, read_description, read_stretch
 from sagaops.tui.widgets.detail import DetailPane
 from sagaops.tui.widgets.reader import ReaderDialog
@@ -37,8 +37,8 @@ class ListingView(View, Generic[Item]):
     KEYS: ClassVar[tuple[keys.Key, ...]] = (keys.READ, *keys.LIST)
     BINDINGS = keys.bindings(KEYS)
 
-    def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
-        super().__init__(operator, to_this_ledger)
+    def __init__(self, operator: Operator, spell_command: SpellCommand) -> None:
+        super().__init__(operator, spell_command)
         self.table: Table[Item] = Table(self.COLUMNS)
         self.detail = DetailPane()
         self._describing = BackgroundRunner(self)
@@ -58,12 +58,9 @@ class ListingView(View, Generic[Item]):
         return self._place or Place(self.NAME)
 
     @property
-    def selected(self) -> Item | None:
+    def selected(self) -> Any:
         entry = self.table.window.selected
         return entry.item if entry else None
-
-    def copyable(self) -> Copyable | None:
-        return copyable_for(self.selected)
 
     def open(self, place: Place) -> None:
         if place != self._place:
@@ -95,7 +92,7 @@ class ListingView(View, Generic[Item]):
         self.table.fit()
         if self.has_class("-empty") == bool(window.entries):
             self.toggle_class("-empty")
-        if self._describing.rested or before != (window.selected and window.selected.key):
+        if self._describing.is_due or before != (window.selected and window.selected.key):
             self._describe()
         self._keep_filled()
         self.update_title()
@@ -154,7 +151,7 @@ class ListingView(View, Generic[Item]):
 
     def update_title(self) -> None:
         names, chosen = self.titles()
-        title = tabs(names, chosen, "tab", self.table.outer_size.width)
+        title = tabs(names, chosen, "screen.tab", self.table.outer_size.width)
         notes = [] if self.is_stale else [*filter(None, self.notes())]
         self.table.update_title(title, Content.styled(" · ", "$line").join(notes))
 
@@ -170,15 +167,12 @@ class ListingView(View, Generic[Item]):
             Content(f"{'↑' * above}{'↓' * below} more") if above or below else None,
         ]
 
-    def verbs(self, item: Item) -> Sequence[str]:
-        return ()
-
     def own_hints(self) -> list[Hint]:
         return []
 
     def hints(self, can_go_back: bool) -> list[Hint]:
         item, is_reading = self.selected, self.detail.has_focus
-        verbs = self.verb_hints(self.verbs(item)) if item is not None else []
+        verbs = self.verb_hints(verbs_for(item))
         back = [Hint("esc", "back")] * (can_go_back or is_reading)
         if is_reading:
             follow = [Hint("enter", "open")] * bool(self.detail.place)
@@ -207,7 +201,7 @@ class ListingView(View, Generic[Item]):
     def action_view_all(self) -> None:
         if (item := self.selected) is not None:
             self.stop_following()
-            self.app.push_screen(ReaderDialog(partial(self.source().transcribe, item), self.detail.section))
+            self.app.push_screen(ReaderDialog(partial(transcript_of, self.operator, item), self.detail.section))
 
     def action_choose(self) -> None:
         self.action_zoom()

@@ -6,28 +6,29 @@ from rich.padding import Padding
 from textual.app import ComposeResult
 
 from sagaops.tui import keys
-from sagaops.tui.acting.commands import Redirect
-from sagaops.tui.acting.selection import Selection, of_failure_group, of_place
-from sagaops.tui.acting.verbs import verbs_for_group
+from sagaops.tui.acting.commands import SpellCommand
+from sagaops.tui.acting.selection import Selection, of_place
+from sagaops.tui.acting.verbs import verbs_for
 from sagaops.tui.background import BackgroundRunner
-from sagaops.tui.copying import copyable_for
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.attention import UNGROUPED
 from sagaops.tui.pages.overview import OverviewData, draw_overview, read_overview_data
-from sagaops.tui.views.base import UNKNOWN, Copyable, View
+from sagaops.tui.places import waiting_for
+from sagaops.tui.views.base import UNKNOWN, View
 from sagaops.tui.widgets.sheet import Sheet, reading
-from sagaops_engine.operating import FailureGroup, Operator, Overview
+from sagaops_engine.operating import FailureGroup, Operator, Overview, ServiceStatus
 
 
 class OverviewView(View):
     NAME, TITLE = "overview", "Overview"
     PURPOSE = "What needs attention, and how things run"
-    HELP = """What needs attention comes first, with the largest failure group under the cursor. Enter shows its cause.
-        When that is fixed, r and Ctrl-Y resume the whole group. Every other number opens the rows behind it too."""
+    HELP = """What needs attention comes first. On a failure group, Enter shows its cause. When that is fixed, r and
+        Ctrl-Y resume the whole group. On a service, P pauses it and U lets it go on. Every other number opens the rows
+        behind it."""
     KEYS = keys.OVERVIEW
 
-    def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
-        super().__init__(operator, to_this_ledger)
+    def __init__(self, operator: Operator, spell_command: SpellCommand) -> None:
+        super().__init__(operator, spell_command)
         self.sheet = Sheet(classes="main")
         self._data: OverviewData | None = None
         self._groups: list[FailureGroup] | None = None
@@ -41,7 +42,7 @@ class OverviewView(View):
 
     def reload(self, *, now: bool = False) -> None:
         super().reload(now=now)
-        if now or self._grouping.rested:
+        if now or self._grouping.is_due:
             self._grouping.ask(self.operator.failures, self._take_groups)
 
     def read(self) -> None:
@@ -67,29 +68,22 @@ class OverviewView(View):
             self.sheet.show(partial(draw_overview, self._data, self._groups), anew=is_first)
             self.changed()
 
-    def on_sheet_cursor_moved(self) -> None:
-        self.changed()
-
-    @property
-    def _group(self) -> FailureGroup | None:
-        place, groups = self.sheet.place, self._groups or []
-        return next((each for each in groups if place and (place.view, place.key) == ("failures", each.id)), None)
-
     @property
     def overview(self) -> Overview | None:
         return self._data.overview if self._data else None
 
-    def copyable(self) -> Copyable | None:
-        return copyable_for(self._group)
+    @property
+    def selected(self) -> FailureGroup | ServiceStatus | None:
+        place, services = self.sheet.place, self._data.overview.services if self._data else []
+        if place and place.view == "failures":
+            return next((each for each in self._groups or () if each.id == place.key), None)
+        return next((each for each in services if place == waiting_for(each.name)), None)
 
     def hints(self, can_go_back: bool) -> list[Hint]:
-        group = self._group
-        opening = [Hint("enter", "see the cause" if group else "open"), Hint("↑↓", "move")] * bool(self.sheet.place)
-        return [*opening, *self.verb_hints(verbs_for_group(group) if group else ()), Hint("/", "find an instance")]
+        purpose = "see the cause" if isinstance(self.selected, FailureGroup) else "open"
+        opening = [Hint("enter", purpose), Hint("↑↓", "move")] * bool(self.sheet.place)
+        return [*opening, *self.verb_hints(verbs_for(self.selected)), Hint("/", "find an instance")]
 
     def selection(self) -> Selection | str:
-        if cursor_warning := self.sheet.cursor_warning():
-            return cursor_warning
-        if group := self._group:
-            return of_failure_group(self.operator, group)
-        return of_place(self.operator, self.sheet.place) or super().selection()
+        counted = None if self.selected else of_place(self.operator, self.sheet.place)
+        return self.sheet.cursor_warning() or counted or super().selection()

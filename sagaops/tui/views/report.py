@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.content import Content
 
 from sagaops.tui import keys
-from sagaops.tui.acting.commands import Redirect
+from sagaops.tui.acting.commands import SpellCommand
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.report import draw_report
 from sagaops.tui.places import Place
@@ -21,11 +21,6 @@ _PERIODS = {"Last hour": 60, "6 hours": 6 * 60, "Day": 24 * 60, "Week": 7 * 24 *
 """In minutes."""
 
 
-class ReportSheet(Sheet):
-    def action_tab(self, number: int) -> None:
-        self.query_ancestor(ReportView).choose(number)
-
-
 class ReportView(View):
     NAME, TITLE = "report", "Report"
     PURPOSE = "What happened, and which step is slow"
@@ -36,9 +31,9 @@ class ReportView(View):
     KEYS = keys.REPORT
     BINDINGS = keys.bindings(KEYS)
 
-    def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
-        super().__init__(operator, to_this_ledger)
-        self.sheet = ReportSheet(classes="pane main")
+    def __init__(self, operator: Operator, spell_command: SpellCommand) -> None:
+        super().__init__(operator, spell_command)
+        self.sheet = Sheet(classes="pane main")
         self._period = next(iter(_PERIODS))
         self._is_new = True
 
@@ -65,19 +60,18 @@ class ReportView(View):
     def _take(self, report: Report) -> None:
         self.sheet.show(partial(draw_report, report, _PERIODS[self._period]), anew=self._is_new)
         self._is_new = False
-        self.sheet.border_title = tabs(list(_PERIODS), list(_PERIODS).index(self._period), "tab", self.size.width)
+        self.sheet.border_title = tabs(
+            list(_PERIODS), list(_PERIODS).index(self._period), "screen.tab", self.size.width
+        )
         self.sheet.border_subtitle = Content(f"since {report.since:%Y-%m-%d %H:%M} UTC")
-        self.changed()
-
-    def on_sheet_cursor_moved(self) -> None:
         self.changed()
 
     def hints(self, can_go_back: bool) -> list[Hint]:
         opening = [Hint("enter", "open")] * bool(self.sheet.place)
         return [*opening, Hint("↑↓", "move"), Hint("[ ]", "periods"), *[Hint("esc", "back")] * can_go_back]
 
-    def choose(self, number: int) -> None:
+    def choose_tab(self, number: int) -> None:
         self.open(Place(self.NAME, scope=list(_PERIODS)[number % len(_PERIODS)]))
 
     def action_next_tab(self, direction: int) -> None:
-        self.choose(list(_PERIODS).index(self._period) + direction)
+        self.choose_tab(list(_PERIODS).index(self._period) + direction)

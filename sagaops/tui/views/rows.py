@@ -7,15 +7,12 @@ from typing import ClassVar
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import age
 from sagaops.tui import keys
-from sagaops.tui.acting.verbs import verbs_for_row
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.row import describe_row, remark_on, status_of
-from sagaops.tui.pages.transcripts import row_transcript
 from sagaops.tui.places import STALLED_SCOPES, Go, exactly, instances_of
 from sagaops.tui.styled_text import MUTED, cell, short_name, status_words
 from sagaops.tui.views.searchable import Matches, SearchableView
 from sagaops.tui.widgets.detail import Description
-from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.toasts import toast
 from sagaops.tui.widgets.window import Cell
@@ -43,9 +40,6 @@ class Rows(Matches[LedgerRow]):
 
     def describe(self, item: LedgerRow) -> Description:
         return describe_row(self.operator, self.reread(item))
-
-    def transcribe(self, item: LedgerRow) -> Transcript:
-        return row_transcript(self.reread(item))
 
 
 class Commands(Rows):
@@ -84,9 +78,6 @@ class RowsView(SearchableView[LedgerRow]):
 
     def matches(self, text: str) -> Rows:
         return self.SOURCE(self.operator, self.operator.rows(), text)
-
-    def verbs(self, item: LedgerRow) -> Sequence[str]:
-        return verbs_for_row(item)
 
     def own_hints(self) -> list[Hint]:
         return [*super().own_hints(), Hint("f", "stop following" if self.is_following else "follow")]

@@ -2,23 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.content import Content
 
 from sagaops.tui import keys
-from sagaops.tui.acting.commands import Redirect
+from sagaops.tui.acting.commands import SpellCommand
 from sagaops.tui.acting.selection import Selection, of_items
+from sagaops.tui.acting.verbs import verbs_for
 from sagaops.tui.background import BackgroundRunner
 from sagaops.tui.keys import Hint
 from sagaops.tui.places import Go, Place
 from sagaops.tui.views.listing import ListingView
 from sagaops.tui.views.sources import ItemSource
-from sagaops.tui.widgets.filter_bar import FilterBar
-from sagaops.tui.widgets.table import Table
+from sagaops.tui.widgets.filter_bar import Filterable, FilterBar
 from sagaops.tui.widgets.toasts import toast
 from sagaops_engine.operating import MAX_VALUES, Count, Item, LazySet, Operator, Page, Target
+
+Listed = TypeVar("Listed")
 
 _MOST_MARKS = 1000
 _ON_A_ROW = [
@@ -57,28 +59,59 @@ class Matches(ItemSource[Item]):
         return [item.aim for item in items if item.aim in matching]
 
 
-class SearchableView(ListingView[Item], Generic[Item]):
-    NOUN: ClassVar[str]
+class FilteredView(ListingView[Listed]):
+    """A list with a filter bar above it."""
+
     EXAMPLE: ClassVar[str]
+
+    def __init__(self, operator: Operator, spell_command: SpellCommand) -> None:
+        super().__init__(operator, spell_command)
+        self._bar = FilterBar(self.filterable, self.EXAMPLE)
+
+    def compose(self) -> ComposeResult:
+        yield self._bar
+        yield from super().compose()
+
+    def filterable(self) -> Filterable:
+        raise NotImplementedError
+
+    def open(self, place: Place) -> None:
+        self._bar.show(place.filter)
+        super().open(place)
+
+    def widen(self) -> None:
+        self.open(Place(self.NAME, scope=self.place.scope))
+
+    def edit_filter(self) -> bool:
+        self.remove_class("-zoomed")
+        self._bar.edit()
+        return True
+
+    def on_filter_bar_closed(self, message: FilterBar.Closed) -> None:
+        if message.text != self.place.filter:
+            self.open(Place(self.NAME, message.text, self.place.scope))
+        self.take_focus()
+
+
+class SearchableView(FilteredView[Item]):
+    NOUN: ClassVar[str]
     SCOPES: ClassVar[Mapping[str, str]]
     """The list's tabs, each with the filter that it adds to the user's."""
     COUNTS_EVERY_SCOPE: ClassVar[bool] = False
     KEYS: ClassVar[tuple[keys.Key, ...]] = (keys.READ, *keys.SEARCH, *keys.LIST)
     BINDINGS = keys.bindings(KEYS)
 
-    def __init__(self, operator: Operator, to_this_ledger: Redirect) -> None:
-        super().__init__(operator, to_this_ledger)
-        self._bar = FilterBar(lambda: self.matches("").found(), self.EXAMPLE)
+    def __init__(self, operator: Operator, spell_command: SpellCommand) -> None:
+        super().__init__(operator, spell_command)
         self._counting = BackgroundRunner(self)
         self._counts: dict[str, Count] = {}
         self._is_seeking_rows = False
 
-    def compose(self) -> ComposeResult:
-        yield self._bar
-        yield from super().compose()
-
     def matches(self, text: str) -> Matches[Item]:
         raise NotImplementedError
+
+    def filterable(self) -> Filterable:
+        return self.matches("").found()
 
     @property
     def scope(self) -> str:
@@ -90,12 +123,11 @@ class SearchableView(ListingView[Item], Generic[Item]):
     def open(self, place: Place) -> None:
         if place != self.place:
             self._counts, self._is_seeking_rows = {}, False
-        self._bar.show(place.filter)
         super().open(place)
 
     def reload(self, *, now: bool = False) -> None:
         super().reload(now=now)
-        if now or self._counting.rested:
+        if now or self._counting.is_due:
             sources = {name: self.source(name) for name in (self.SCOPES if self.COUNTS_EVERY_SCOPE else [self.scope])}
             self._counting.ask(partial(_counts, sources), self._take_counts, delay=0.1)
 
@@ -106,7 +138,7 @@ class SearchableView(ListingView[Item], Generic[Item]):
             self._is_seeking_rows = False
             with_rows = [name for name, count in counts.items() if count.value]
             if with_rows and self.scope not in with_rows and self.display and not self._bar.is_editing:
-                self._open_scope(list(self.SCOPES).index(with_rows[0]))
+                self.choose_tab(list(self.SCOPES).index(with_rows[0]))
 
     def seek_rows(self) -> None:
         self._is_seeking_rows = self.COUNTS_EVERY_SCOPE
@@ -131,11 +163,11 @@ class SearchableView(ListingView[Item], Generic[Item]):
         return self.EMPTY if self.scope == next(iter(self.SCOPES)) else "There are none.\nPress ] for the next tab."
 
     def hints(self, can_go_back: bool) -> list[Hint]:
-        if self._bar.is_editing and self._bar.has_focus_within:
+        if self._bar.is_typing:
             return keys.TYPING
         if self._has_marks:
             marked = self.table.marks.values() or [entry.item for entry in self.table.window.entries]
-            verbs: list[Hint] = self.verb_hints(dict.fromkeys(verb for item in marked for verb in self.verbs(item)))
+            verbs: list[Hint] = self.verb_hints(dict.fromkeys(verb for item in marked for verb in verbs_for(item)))
             return [*verbs[:2], Hint("space", "mark"), Hint("esc", "unmark"), *verbs[2:]]
         if self.detail.has_focus:
             return super().hints(can_go_back)
@@ -157,9 +189,7 @@ class SearchableView(ListingView[Item], Generic[Item]):
             return Selection(f"all that match {source.text}", source.found, saga, noun=self.NOUN)
         if marked := list(self.table.marks.values()):
             return of_items(marked)._replace(targets=partial(self.source().still_matching, marked), marked=len(marked))
-        if self.selected is None:
-            return "The list is empty, so there is nothing to act on."
-        return of_items([self.selected])
+        return super().selection()
 
     def acted(self) -> None:
         self._unmark()
@@ -181,26 +211,10 @@ class SearchableView(ListingView[Item], Generic[Item]):
         self._unmark()
         return had_marks
 
-    def widen(self) -> None:
-        self.open(Place(self.NAME, scope=self.place.scope))
-
-    def edit_filter(self) -> bool:
-        self.remove_class("-zoomed")
-        self._bar.edit()
-        return True
-
-    def on_filter_bar_closed(self, message: FilterBar.Closed) -> None:
-        if message.text != self.place.filter:
-            self.open(Place(self.NAME, message.text, self.place.scope))
-        self.take_focus()
-
-    def on_table_tabbed(self, message: Table.Tabbed) -> None:
-        self._open_scope(message.number)
-
     def action_next_tab(self, direction: int) -> None:
-        self._open_scope(list(self.SCOPES).index(self.scope) + direction)
+        self.choose_tab(list(self.SCOPES).index(self.scope) + direction)
 
-    def _open_scope(self, number: int) -> None:
+    def choose_tab(self, number: int) -> None:
         counts = self._counts
         self.open(Place(self.NAME, self.place.filter, list(self.SCOPES)[number % len(self.SCOPES)]))
         self._take_counts(counts)

@@ -7,7 +7,6 @@ from typing import Generic, Literal, NamedTuple, TypeAlias
 
 from sagaops.tui.styled_text import MUTED, prose
 from sagaops.tui.widgets.detail import Description
-from sagaops.tui.widgets.reader import Transcript
 from sagaops.tui.widgets.window import Cell, Entry, Item, Stretch
 from sagaops_engine.errors import NotFoundError
 from sagaops_engine.operating import Operator, Page
@@ -43,9 +42,6 @@ class ItemSource(Generic[Item]):
         return item
 
     def describe(self, item: Item) -> Description:
-        raise NotImplementedError
-
-    def transcribe(self, item: Item) -> Transcript:
         raise NotImplementedError
 
 

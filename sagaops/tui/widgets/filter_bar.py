@@ -68,6 +68,10 @@ class FilterBar(Vertical):
     def is_editing(self) -> bool:
         return self._input.can_focus
 
+    @property
+    def is_typing(self) -> bool:
+        return self.is_editing and self.has_focus_within
+
     def show(self, text: str) -> None:
         """Ends any editing."""
         self._applied, self._input.can_focus = text, False

@@ -76,13 +76,6 @@ class Table(Widget, Generic[Item], can_focus=True):
     class Resized(Message):
         pass
 
-    class Tabbed(Message):
-        """A tab in its border was clicked."""
-
-        def __init__(self, number: int) -> None:
-            super().__init__()
-            self.number = number
-
     class Chosen(Message):
         """A row was double-clicked."""
 
@@ -179,9 +172,6 @@ class Table(Widget, Generic[Item], can_focus=True):
         self.window.top += pages * self.window.height
         self.action_step(pages * self.window.height)
         self.refresh()
-
-    def action_tab(self, number: int) -> None:
-        self.post_message(self.Tabbed(number))
 
     def on_mouse_scroll_down(self) -> None:
         self.action_step(_WHEEL)

@@ -4,6 +4,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from sagaops import LedgerUnavailableError
+from sagaops_engine.operating.actions import bulk
 from tests.cli.driving import APP, drain, ids, lines_of, send, shown
 from tests.cli.driving import sagaops as with_app
 
@@ -75,6 +77,26 @@ def test_deadlines_are_extended_one_by_one_or_by_a_filter(sagaops):
     sagaops("pause OrderSaga")
     assert "shifts 3 deadlines" in sagaops("unpause OrderSaga --shift-deadlines").out
     assert deadline("A1") > before
+
+
+def test_an_extension_that_was_cut_short_is_finished_by_the_same_command(sagaops, monkeypatch):
+    keys, perform = ["A1", "A2", "A3"], bulk.perform
+    send(keys, "placed")
+    before = [deadline(key) for key in keys]
+
+    def lose_the_database_after_one(session, operation, *others, **options):
+        if operation.id:
+            raise LedgerUnavailableError("The database has gone.")
+        return perform(session, operation, *others, **options)
+
+    command = "extend --state awaiting_payment --by 2d --yes"
+    with monkeypatch.context() as patch:
+        patch.setattr(bulk, "BATCH", 1)
+        patch.setattr(bulk, "perform", lose_the_database_after_one)
+        assert "same command within a day to finish the rest" in " ".join(sagaops(command, code=5).err.split())
+    rerun = sagaops(command)
+    assert "2 done" in rerun.out and "an unfinished run" in rerun.err
+    assert [deadline(key) for key in keys] == [each + timedelta(days=2) for each in before]
 
 
 def test_a_value_is_edited_after_its_difference_is_shown(sagaops):

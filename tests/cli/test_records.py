@@ -57,6 +57,8 @@ def test_a_note_is_shown_with_its_instance_or_group(sagaops, group):  # noqa: F8
     for command in ("show A1", "why A1"):
         assert all(f"Note: {text}" in sagaops(command).out for text in ("customer called", "ticket 881", "night shift"))
     assert [note["text"] for note in sagaops("show A2 --json").json["notes"]] == ["night shift", "ticket 881"]
+    assert sagaops("list").out.count("[night shift] ") == 2
+    assert [each["note"] for each in sagaops("list --suspended --json").json] == ["night shift"] * 2
     assert "ticket 881" in sagaops("failures").out and "ticket 881" in sagaops(f"failures {group}").out
 
 

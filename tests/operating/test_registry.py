@@ -1,10 +1,13 @@
 import inspect
 from collections import Counter
-from typing import get_args
+from typing import get_args, get_type_hints
 
 import pytest
+from msgspec import Struct
+from msgspec.structs import fields
 
-from sagaops import Action, InputError
+import sagaops
+from sagaops import Action, InputError, Operator
 from sagaops.presenting.actions import ACTION_TEXTS
 from sagaops.tui import keys
 from sagaops.tui.acting.verbs import VERBS
@@ -42,3 +45,16 @@ def test_an_action_refuses_the_wrong_kind_of_target_and_changes_nothing(app, ope
     with pytest.raises(InputError, match="cancel is for instances or rows"):
         operator.act(Action("cancel"), "Order")
     assert operator.audit().items == []
+
+
+def test_sagaops_exports_every_type_that_the_operator_api_returns():
+    found, pending = set(), [Operator]
+    while pending:
+        each = pending.pop()
+        pending += get_args(each)
+        if inspect.isclass(each) and each.__module__.startswith("sagaops_engine.operating") and each not in found:
+            found.add(each)
+            for name, member in inspect.getmembers(each, inspect.isfunction):
+                pending += [] if name.startswith("_") else [get_type_hints(member).get("return")]
+            pending += [field.type for field in fields(each)] if issubclass(each, Struct) else []
+    assert len(found) > 40 and {each.__name__ for each in found} - set(sagaops.__all__) == set()

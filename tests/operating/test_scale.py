@@ -101,7 +101,7 @@ class Ledger:
 @pytest.fixture(params=["fresh", "stale"])
 def ledger(request, app, monkeypatch):
     # The one exception: after its deletions, which are measured, `erase` rewrites an SQLite file as a whole.
-    monkeypatch.setattr(app.database, "overwrite_log", lambda: None)
+    monkeypatch.setattr(app.database, "purge_deleted", lambda: None)
     return Ledger(app, request.param)
 
 

@@ -67,7 +67,7 @@ def test_a_rollback_that_a_retry_policy_chose_is_explained_and_is_no_problem(app
     assert operator.find("a").why().headline.startswith("It is retrying in shipping: attempt 1 of ship")
     clock.advance(10)
     app.drain()
-    assert "ship ran out of tries, and its retry policy says to roll back" in texts(operator.find("a"))
+    assert "ship ran out of attempts, and its retry policy says to roll back" in texts(operator.find("a"))
     assert (operator.health(), operator.failures()) == ([], [])
 
 

@@ -29,7 +29,7 @@ from sagaops_engine.operating.queries.causes import CauseTree, cause_tree
 from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, to_ledger_row
 from sagaops_engine.operating.queries.sets import InstanceSet, RowSet
 from sagaops_engine.operating.shared.blockers import obstacle
-from sagaops_engine.operating.shared.lookup import Found, find_many, find_rows, not_found
+from sagaops_engine.operating.shared.lookup import Found, find_many, find_rows, no_such_group, not_found
 from sagaops_engine.operating.shared.paging import Page, Window
 from sagaops_engine.operating.shared.session import AmbiguousError, OperatorSession, is_id, known_name
 from sagaops_engine.operating.shared.targets import Target
@@ -48,6 +48,7 @@ from sagaops_engine.store.operating import reading, writing
 from sagaops_engine.store.operating.audit_trail import AuditFilter
 from sagaops_engine.store.operating.prunable import count_prunable, is_below_retention
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values import program
 from sagaops_engine.values.masking import SECRET_WORDS, Masker
 from sagaops_engine.values.text import to_id, to_name
 from sagaops_engine.values.times import Clock, Duration, to_datetime, to_micros
@@ -132,9 +133,9 @@ class Operator:
 
     def row(self, row_id: int) -> LedgerRow:
         with self._session.reading() as snapshot:
-            for placed in reading.rows_with_ids(snapshot, [row_id] if is_id(row_id) else []):
-                return to_ledger_row(self._session, snapshot, placed)
-        raise NotFoundError(f"There is no row {row_id!r:.40}. See: sagaops events")
+            for stored in reading.rows_with_ids(snapshot, [row_id] if is_id(row_id) else []):
+                return to_ledger_row(self._session, snapshot, stored)
+        raise NotFoundError(f"There is no row {row_id!r:.40}. See: {program.name} events")
 
     def find(self, correlation_id: object, saga: Named | None = None) -> SagaInstance:
         """By its id, or else by an alias. Raises NotFoundError, which names similar ids, or AmbiguousError."""
@@ -200,7 +201,7 @@ class Operator:
         with self._session.reading() as snapshot:
             for found in failures(snapshot, group) if group.isalnum() else ():
                 return found
-        raise NotFoundError(f"No row is failing in a group {group!r:.40}. See: sagaops failures")
+        raise no_such_group(group)
 
     def prunable(self, older_than: Duration | None = None, *, retention: Duration | None = None) -> int:
         """How many instances `App.prune(older_than)` would delete. `retention` is that of the `catalog`'s app."""

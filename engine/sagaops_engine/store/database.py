@@ -186,10 +186,10 @@ class Database:
         """As `wait_for_open_claims`, for the transactions that are writing rows. It does not outwait a long one."""
         self._outwait(self.dialect.open_writers, LOCK_TIMEOUT)
 
-    def overwrite_log(self) -> None:
-        """Rids an embedded database's log of what has been deleted, unless a long reader still needs it."""
+    def purge_deleted(self) -> None:
+        """Rids an embedded database's files of all that has been deleted. Raises LedgerError if it could not."""
         with self.dialect.fork_gate, self.translating_errors():
-            self.dialect.overwrite_log(self.engine)
+            self.dialect.purge_deleted(self.engine)
 
     def _outwait(self, find_open: Callable[[Connection], set[str]], seconds: float) -> bool:
         deadline, earlier = time.monotonic() + seconds, None

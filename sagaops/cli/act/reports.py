@@ -150,14 +150,13 @@ class ActionReport:
     def cut_short(self, progress: "Progress", error: Exception) -> None:
         self._for_programs(progress, halted=str(error))
         done = f"{progress.queued:,} of {progress.total:,} were taken, as operation {progress.operation_id}."
-        self._session.stderr.error(f"{error}\n{done} {self._how_to_go_on(progress)}")
+        self._session.stderr.error(f"{error}\n{done} {self._how_to_go_on(progress)}".rstrip())
 
     def _how_to_go_on(self, progress: "Progress") -> str:
-        if self._preview.action.on_targets.adds_up:
-            return (
-                f"The same command would act again on those that are done. `audit {progress.operation_id}` lists them."
-            )
-        return "Run the same command to finish the rest."
+        if not progress.remaining:
+            return ""
+        within = " within a day" if self._preview.action.on_targets.adds_up else ""
+        return f"Run the same command{within} to finish the rest."
 
     def _for_programs(self, progress: "Progress | None", **others: Any) -> bool:
         preview, one = self._preview, self._one

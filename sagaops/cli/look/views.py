@@ -18,7 +18,7 @@ INSTANCE_FIELDS = (
     *("saga", "correlation_id", "state", "suspended", "stalled", "condition", "retrying", "in_doubt", "rolling_back"),
     *("rolled_back", "finished", "stranded", "reason", "failing", "failure", "error"),
     *("created_at", "active_at", "entered_at", "deadline", "finished_at"),
-    *("run", "parent_saga", "parent_id", "children", "open_children"),
+    *("run", "parent_saga", "parent_id", "children", "open_children", "note"),
 )
 ROW_FIELDS = (
     *("id", "saga", "correlation_id", "kind", "name", "is_undo", "status", "reason", "attention", "summary"),
@@ -42,12 +42,16 @@ def instances_view(now: datetime, *, with_deadlines: bool = False) -> "ResultLay
             OutputColumn("STATE", lambda each: each.state or ("-", "quiet")),
             OutputColumn("CONDITION", lambda each: toned(condition_for_people(each))),
             time,
-            OutputColumn("DETAIL", lambda each: _detail(each, now), shrinks_to=14, spare=2),
+            OutputColumn("DETAIL", lambda each: _with_note(each, _detail(each, now)), shrinks_to=14, spare=2),
         ],
     )
 
 
-def _detail(instance: "SagaInstance", now: datetime) -> StyledPart | None:
+def _with_note(instance: "SagaInstance", detail: StyledPart) -> StyledPart:
+    return f"[{instance.note}] {detail if isinstance(detail, str) else detail[0]}" if instance.note else detail
+
+
+def _detail(instance: "SagaInstance", now: datetime) -> StyledPart:
     if instance.error:
         return instance.error
     if instance.stranded:

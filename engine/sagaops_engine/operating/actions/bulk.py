@@ -99,7 +99,7 @@ class BulkRun:
         self._pending: deque[int] = deque()
         self._recent: deque[bool] = deque(maxlen=_RECENT)
         self._sagas: set[str] = set()
-        self._last_item = self._relapses = 0
+        self._last_item = self._failed_again = 0
         self._news_at = self._polled_at = time.monotonic()
 
     def run(self) -> Progress:
@@ -128,8 +128,8 @@ class BulkRun:
         self._progress.phase = "canary"
         self._queue(size)
         self._await(0)
-        if self._relapses:
-            raise _Halt(f"The canary failed: {self._relapses:,} of {self._progress.queued:,} did not recover.")
+        if self._failed_again:
+            raise _Halt(f"The canary failed: {self._failed_again:,} of {self._progress.queued:,} did not recover.")
 
     def _queue(self, up_to: int) -> None:
         """Until the action has been taken on `up_to` targets, or none is left."""
@@ -218,7 +218,7 @@ class BulkRun:
         if endings:
             self._news_at = time.monotonic()
         failures = [ending in (Ending.FAILED, Ending.STALLED) for ending in endings]
-        self._relapses += sum(failures)
+        self._failed_again += sum(failures)
         self._recent.extend(failures)
 
     def _report(self) -> None:

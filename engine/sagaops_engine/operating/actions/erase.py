@@ -76,7 +76,7 @@ class Erase(TargetAction):
         return AuditEntry(ERASED, self.reason and without_words(self.reason, names), items)
 
     def finish(self, session: OperatorSession) -> None:
-        session.database.overwrite_log()
+        session.database.purge_deleted()
 
 
 def _refusal(found: Traces) -> str | None:

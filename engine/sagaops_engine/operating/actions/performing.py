@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from sagaops_engine.definitions.service import Service
-from sagaops_engine.errors import InputError, LedgerLockedError, NotFoundError
+from sagaops_engine.errors import InputError, LedgerLockedError
 from sagaops_engine.operating.actions.base import ActionResult, TargetAction, Verdict
 from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.shared.blockers import lack_of_workers
+from sagaops_engine.operating.shared.lookup import no_such_group
 from sagaops_engine.operating.shared.session import OperatorSession, known_name, name_of
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.store.operating import failure_groups, handover, writing
@@ -77,7 +78,7 @@ def act_on_saga(
         if refusal := handler.refusal(snapshot, name):
             return _result(action, Verdict(target, refusal), None)
         effect, warnings = handler.forecast(snapshot, name)
-        is_unattended = handler.frees_work and not any(map(snapshot.takers, sagas))
+        is_unattended = handler.frees_work and not any(map(snapshot.workers_for, sagas))
         held_up = lack_of_workers(snapshot, sagas[0]) if is_unattended else None
     if not dry_run:
         with session.writing() as snapshot:
@@ -101,7 +102,7 @@ def act_on_group(session: OperatorSession, action: Action, group: str, *, dry_ru
     with session.reading() if dry_run else session.writing() as snapshot:
         saga = failure_groups.saga_of(snapshot, group) if group.isalnum() else None
         if saga is None and (handler.needs_failing_rows or not group.isalnum()):
-            raise NotFoundError(f"No row is failing in a group {group!r:.40}. See: sagaops failures")
+            raise no_such_group(group)
         target = Target(saga or "", "")
         if refusal := handler.refusal(snapshot, group):
             return _result(action, Verdict(target, refusal), None)

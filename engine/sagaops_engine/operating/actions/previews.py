@@ -56,7 +56,7 @@ class Preview:
             with session.reading() as snapshot:
                 since = snapshot.now - _TIME_TO_FINISH
                 self._already_taken = audit_trail.taken_by_unfinished(snapshot, self._command_digest, since)
-        for verdicts in _rehearsals(session, action.on_targets, chosen):
+        for verdicts in _dry_runs(session, action.on_targets, chosen):
             for verdict in verdicts:
                 self._count(verdict)
             if self.limited:
@@ -159,20 +159,20 @@ def _command_digest(action: TargetAction, chosen: TargetSet | list[Target]) -> s
     return digest(action.name, action.audit_detail() or "", chosen.filter if isinstance(chosen, TargetSet) else "ids")
 
 
-def _rehearsals(
+def _dry_runs(
     session: OperatorSession, action: TargetAction, chosen: TargetSet | list[Target]
 ) -> Iterator[list[Verdict]]:
     seen: set[object] = set()
 
-    def rehearse_new(snapshot: Snapshot, targets: list[Target]) -> list[Verdict]:
+    def dry_run_new(snapshot: Snapshot, targets: list[Target]) -> list[Verdict]:
         return action.decide(snapshot, list(_distinct(action, targets, seen)), for_real=False)
 
     if isinstance(chosen, TargetSet):
-        yield from chosen.target_batches(BATCH, rehearse_new)
+        yield from chosen.target_batches(BATCH, dry_run_new)
         return
     for start in range(0, len(chosen), BATCH):
         with session.reading() as snapshot:
-            verdicts = rehearse_new(snapshot, chosen[start : start + BATCH])
+            verdicts = dry_run_new(snapshot, chosen[start : start + BATCH])
         yield verdicts
 
 

@@ -17,7 +17,7 @@ class Retire(SagaAction):
             return f"{saga} is a command, which collects no events."
         if saga not in versions.current_routes(snapshot.database, snapshot.connection).versions:
             return f"{saga} is already retired."
-        if snapshot.takers(saga):
+        if snapshot.workers_for(saga):
             return f"A live worker runs {saga}. Deploy code without it first."
         return None
 

@@ -30,7 +30,7 @@ class Draft:
     def __init__(self, session: OperatorSession, snapshot: Snapshot, stored: reading.StoredInstance) -> None:
         self.session, self.snapshot = session, snapshot
         self.reason = stored.instance.reason
-        self.instance, self.rows = reading.whole(snapshot, stored)
+        self.instance, self.rows = reading.with_rows(snapshot, stored)
         self.outline = snapshot.outline(self.instance.saga)
         self.state = self.instance.state and snapshot.current_name(self.instance.saga, self.instance.state)
         self.head = self.instance.run_first[0] if self.instance.run_first else None

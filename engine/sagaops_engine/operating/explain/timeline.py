@@ -53,7 +53,7 @@ class Moment(Struct, frozen=True, kw_only=True):
 
 
 def path(snapshot: Snapshot, saga: str, correlation_id: str) -> list[Move]:
-    rows = (placed.row for placed in reading.history(snapshot, saga, correlation_id))
+    rows = (stored.row for stored in reading.history(snapshot, saga, correlation_id))
     return [move for row in sorted(rows, key=lambda row: row.sequence or 0) for move in _moves(snapshot, row)]
 
 
@@ -74,14 +74,14 @@ def _moves(snapshot: Snapshot, row: Row) -> list[Move]:
 def timeline(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | None = None) -> list[Moment]:
     """Moments at the same time come in the order in which their rows settled."""
     history = reading.history(snapshot, saga, correlation_id, limit)
-    rows = {placed.row.id: placed.row for placed in history}
+    rows = {stored.row.id: stored.row for stored in history}
     causes = rows | reading.bare_rows(
         snapshot, [r.cause_id for r in rows.values() if r.cause_id and r.cause_id not in rows]
     )
     found = [
-        (each.at, placed.row.sequence or math.inf, placed.row.id or 0, phase, each)
-        for placed in history
-        for phase, each in _RowMoments(snapshot, placed, causes.get(placed.row.cause_id)).moments()
+        (each.at, stored.row.sequence or math.inf, stored.row.id or 0, phase, each)
+        for stored in history
+        for phase, each in _RowMoments(snapshot, stored, causes.get(stored.row.cause_id)).moments()
     ]
     for start, each in _run_boundaries(snapshot, (saga, correlation_id), rows.values()):
         found.append((each.at, start.sequence or 0, start.id or 0, _RUN_BEGUN, each))
@@ -113,11 +113,11 @@ def _operator_moment(snapshot: Snapshot, item: Any, row: Row | None) -> Moment:
 
 
 class _RowMoments:
-    def __init__(self, snapshot: Snapshot, placed: reading.Placed, cause: Row | None) -> None:
-        self._snapshot, self._placed, self._row = snapshot, placed, placed.row
-        self._title = row_title(name_in_words(placed.row), placed.row.is_undo)
-        self._status = shown_status(placed, snapshot.now)
-        self._cause = cause and (cause.name if cause.saga == placed.row.saga else f"{cause.name} of {cause.saga}")
+    def __init__(self, snapshot: Snapshot, stored: reading.StoredRow, cause: Row | None) -> None:
+        self._snapshot, self._stored, self._row = snapshot, stored, stored.row
+        self._title = row_title(name_in_words(stored.row), stored.row.is_undo)
+        self._status = shown_status(stored, snapshot.now)
+        self._cause = cause and (cause.name if cause.saga == stored.row.saga else f"{cause.name} of {cause.saga}")
 
     def moments(self) -> Iterator[tuple[int, Moment]]:
         row = self._row
@@ -150,7 +150,7 @@ class _RowMoments:
         row = self._row
         if row.kind == Kind.TIMER:
             return f"the deadline was set for {moment(row.detail.deadline or 0, self._snapshot.now)}"
-        awaited = awaited_by(self._snapshot, row, self._placed.state)
+        awaited = awaited_by(self._snapshot, row, self._stored.state)
         if row.kind == Kind.SCHEDULED:
             text = f"{self._title} was scheduled for {moment(row.detail.deadline or 0, self._snapshot.now)}"
             return f"{text}, and waits for {awaited}" if awaited else text
@@ -192,7 +192,7 @@ class _RowMoments:
         if row.reason == Discard.DROPPED:
             return f"{self._title} was dropped, as it was no longer needed"
         if row.status == Status.FAILED and (row.reason or "").startswith(f"{row.name} failed:"):
-            return f"{self._title} ran out of tries, and its retry policy says to roll back"
+            return f"{self._title} ran out of attempts, and its retry policy says to roll back"
         if was_abandoned(row):
             return f"{self._title} was closed by the rollback, and may have had effects"
         if row.kind == Kind.REQUEST:

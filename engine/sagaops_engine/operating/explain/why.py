@@ -25,12 +25,9 @@ from sagaops_engine.operating.shared.command_lines import about, command_line
 from sagaops_engine.operating.shared.lookup import NearMiss, near_misses
 from sagaops_engine.operating.shared.row_text import last_error, name_in_words, notice_text
 from sagaops_engine.operating.shared.services import service_status
-from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import listed, span
-from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.policy_effects import depth_refusals
-from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import documents
 from sagaops_engine.values.text import counted
 from sagaops_engine.values.times import Micros, to_datetime
@@ -38,17 +35,13 @@ from sagaops_engine.values.times import Micros, to_datetime
 _PROGRESS = {"done": "done", "skipped": "done by hand", "in_doubt": "in doubt", "owed": "still owed"}
 
 
-def explain(
-    session: OperatorSession, snapshot: Snapshot, stored: reading.StoredInstance, condition: str
-) -> Explanation:
-    return _Explainer(session, snapshot, stored).explain(condition)
-
-
 def _progress(steps: list[Undo]) -> str:
     return ", ".join(f"{step.name} ({_PROGRESS.get(step.status, step.status)})" for step in steps)
 
 
-class _Explainer(Draft):
+class Explainer(Draft):
+    """Writes the explanation of one instance, a topic at a time."""
+
     def explain(self, condition: str) -> Explanation:
         instance = self.instance
         if instance.finished_at is not None:
@@ -152,7 +145,7 @@ class _Explainer(Draft):
         if holder and holder.is_live:
             self.say(f"It is {self.where}, and the worker {holder.id} is running {row.name}.")
             if listed_try := next((each for each in holder.running if each.row_id == row.id), None):
-                self.say(f"This try has run for {span(max(0, self.snapshot.now - listed_try.started_at))}.")
+                self.say(f"This attempt has run for {span(max(0, self.snapshot.now - listed_try.started_at))}.")
             return
         self.say(f"It is {self.where}. The worker {self.instance.worker} was running {row.name}, and has gone silent.")
         self.say("Another worker takes it over when the lease runs out.")
@@ -171,7 +164,7 @@ class _Explainer(Draft):
             return tell_of_taken_id(self, row)
         after = f" after {counted(row.attempts, 'attempt')}" if row.attempts else ""
         self.say(f"It is suspended {self.where}: {row.name} failed{after} with {last_error(row)}")
-        self.say(f"The last try was at {self.at(row.detail.tries[-1].at)}. Its failure group is {row.failure}.")
+        self.say(f"The last attempt was at {self.at(row.detail.tries[-1].at)}. Its failure group is {row.failure}.")
         offer_conflicting_payloads(self, row)
         if not row.detail.unroutable and row.kind != Kind.TIMER:  # These two carry their fault, so no deploy fixes it.
             self.offer(f"Once the cause is fixed, run {row.name} again.", "resume")
@@ -197,7 +190,7 @@ class _Explainer(Draft):
 
     def _retrying(self, row: Row) -> None:
         self.say(f"It is retrying {self.where}: attempt {row.attempts} of {row.name} raised {last_error(row)}")
-        self.say(f"The next try is at {self.at(row.due_at)}. Its failure group is {row.failure}.")
+        self.say(f"The next attempt is at {self.at(row.due_at)}. Its failure group is {row.failure}.")
         self.offer(f"Try {row.name} now.", "resume")
 
     def _stranded(self) -> None:
@@ -209,7 +202,9 @@ class _Explainer(Draft):
 
     def _workers(self) -> None:
         saga, held_up = self.instance.saga, obstacle(self.snapshot, self.instance.saga)
-        passed = [row for row in self.due if row.passed_over_by and not self.snapshot.takers(saga, row.passed_over_by)]
+        passed = [
+            row for row in self.due if row.passed_over_by and not self.snapshot.workers_for(saga, row.passed_over_by)
+        ]
         for row in passed[:MOST_ROWS]:
             self.say(
                 f"Workers have left {name_in_words(row)} alone, because their code lacks {row.detail.passed_because}."

@@ -39,7 +39,7 @@ def cause_tree(session: OperatorSession, snapshot: Snapshot, row: LedgerRow) -> 
         room = max(MAX_ROWS - len(rows), 0)
         effects = reading.effects_of(snapshot, level, room + 1)
         truncated |= len(effects) > room
-        rows |= {placed.row.id or 0: to_ledger_row(session, snapshot, placed) for placed in effects[:room]}
+        rows |= {stored.row.id or 0: to_ledger_row(session, snapshot, stored) for stored in effects[:room]}
         causes_here = set(level)
         if not (level := [each.id for each in rows.values() if each.cause_id in causes_here]):
             break

@@ -37,7 +37,7 @@ def conflict_of(shown_row: LedgerRow) -> Conflict | None:
     session = shown_row._session
     with session.reading() as snapshot:
         rows = {
-            placed.row.id: placed.row for placed in reading.history(snapshot, shown_row.saga, shown_row.correlation_id)
+            stored.row.id: stored.row for stored in reading.history(snapshot, shown_row.saga, shown_row.correlation_id)
         }
     if (row := rows.get(shown_row.id)) is None:
         return None

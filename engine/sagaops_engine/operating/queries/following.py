@@ -22,7 +22,7 @@ class Follower:
     def __init__(
         self,
         session: OperatorSession,
-        search: Callable[[Snapshot], Screened[reading.Placed]],
+        search: Callable[[Snapshot], Screened[reading.StoredRow]],
         read: Callable[[Snapshot, Sequence[int]], list[LedgerRow]],
         backlog: int,
     ) -> None:

@@ -16,7 +16,7 @@ from sagaops_engine.operating.explain.advice import Explanation
 from sagaops_engine.operating.explain.families import ChildCounts, Relative, count_children, parent_of
 from sagaops_engine.operating.explain.rollbacks import Rollback, rollback_of
 from sagaops_engine.operating.explain.timeline import Moment, Move, path, timeline
-from sagaops_engine.operating.explain.why import explain
+from sagaops_engine.operating.explain.why import Explainer
 from sagaops_engine.operating.shared.blockers import awaited_by, stranded_because
 from sagaops_engine.operating.shared.notes import Note, notes_on_groups, notes_on_instances
 from sagaops_engine.operating.shared.paging import optional_count, require_count
@@ -208,7 +208,7 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
         """The rows of all its runs, oldest first. A `limit` keeps the newest, and those that are open or marked."""
         with self._session.reading() as snapshot:
             rows = reading.history(snapshot, *self._key, optional_count(limit, "The limit"))
-            return [to_ledger_row(self._session, snapshot, placed) for placed in rows]
+            return [to_ledger_row(self._session, snapshot, stored) for stored in rows]
 
     def count_rows(self) -> int:
         with self._session.reading() as snapshot:
@@ -235,7 +235,7 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
         if not self.children:
             return ChildCounts()
         with self._session.reading() as snapshot:
-            return count_children(snapshot, reading.whole(snapshot, stored_instance(snapshot, *self._key))[0])
+            return count_children(snapshot, reading.with_rows(snapshot, stored_instance(snapshot, *self._key))[0])
 
     def path(self) -> list[Move]:
         """The moves that it has made, in order."""
@@ -247,15 +247,14 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
         """What a rollback would undo, or how far it has come."""
 
         with self._session.reading() as snapshot:
-            return rollback_of(snapshot, *reading.whole(snapshot, stored_instance(snapshot, *self._key)))
+            return rollback_of(snapshot, *reading.with_rows(snapshot, stored_instance(snapshot, *self._key)))
 
     def why(self) -> Explanation:
 
         with self._session.reading() as snapshot:
             stored = stored_instance(snapshot, *self._key)
-            return explain(
-                self._session, snapshot, stored, _to_saga_instance(self._session, snapshot, stored).condition
-            )
+            condition = _to_saga_instance(self._session, snapshot, stored).condition
+            return Explainer(self._session, snapshot, stored).explain(condition)
 
     @property
     def _key(self) -> tuple[str, str]:
@@ -269,18 +268,18 @@ def stored_instance(snapshot: Snapshot, saga: str, correlation_id: str) -> readi
     raise NotFoundError(f"{saga} no longer has an instance {correlation_id!r}. It has been pruned or erased.")
 
 
-def to_ledger_row(session: OperatorSession, snapshot: Snapshot, placed: reading.Placed) -> LedgerRow:
-    row, detail, decode = placed.row, placed.row.detail, session.masker.decode
+def to_ledger_row(session: OperatorSession, snapshot: Snapshot, stored: reading.StoredRow) -> LedgerRow:
+    row, detail, decode = stored.row, stored.row.detail, session.masker.decode
     shown = LedgerRow(
         **{name: getattr(row, name) for name in _AS_STORED},
-        status=shown_status(placed, snapshot.now),
+        status=shown_status(stored, snapshot.now),
         payload=decode(row.payload),
         original_payload=decode(detail.original_payload),
         tries=tuple(Try(to_datetime(each.at), *astuple(each)[1:]) for each in detail.tries),
         recorded_at=to_datetime(row.recorded_at),
         due_at=when(row.due_at),
         settled_at=when(row.settled_at),
-        waits_for=awaited_by(snapshot, row, placed.state),
+        waits_for=awaited_by(snapshot, row, stored.state),
         scheduled_for=when(detail.deadline) if row.kind == Kind.SCHEDULED else None,
         alias=_alias_of(snapshot, row),
         is_straggler=detail.late,

@@ -254,8 +254,8 @@ class RowSet(LazySet[LedgerRow]):
 
         return Follower(self._session, self.search, self.read, backlog)
 
-    def search(self, snapshot: Snapshot) -> Screened[reading.Placed]:
+    def search(self, snapshot: Snapshot) -> Screened[reading.StoredRow]:
         return Screened(RowList, snapshot, self._terms(snapshot))
 
     def read(self, snapshot: Snapshot, ids: Sequence[int]) -> list[LedgerRow]:
-        return [to_ledger_row(self._session, snapshot, placed) for placed in self.search(snapshot).read(ids)]
+        return [to_ledger_row(self._session, snapshot, stored) for stored in self.search(snapshot).read(ids)]

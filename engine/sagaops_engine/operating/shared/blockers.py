@@ -67,7 +67,7 @@ def lost_undo(snapshot: Snapshot, instance: Instance) -> Missing | None:
     outline = snapshot.outline(instance.saga)
     owed = [debt.undo.name for debt in reversed(instance.progress.owed) if debt.undo]
     if instance.is_rolling_back:
-        rows = (placed.row for placed in reading.open_rows(snapshot, instance.saga, instance.correlation_id))
+        rows = (stored.row for stored in reading.open_rows(snapshot, instance.saga, instance.correlation_id))
         owed += [row.name for row in rows if row.kind == Kind.COMPENSATION]
     return next(filter(None, (missing_undo(outline, outline.runnable_commands, name) for name in owed)), None)
 
@@ -80,7 +80,7 @@ def obstacle(snapshot: Snapshot, saga: str) -> str | None:
 
 
 def lack_of_workers(snapshot: Snapshot, saga: str) -> str | None:
-    if snapshot.takers(saga):
+    if snapshot.workers_for(saga):
         return None
     if any(worker.is_live and worker.concurrency for worker in snapshot.workers):
         return f"No live worker runs {saga}, so its work waits until one does."

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from sagaops_engine.values import program
+
 
 class CommandLine(Struct, frozen=True):
     """One or more `sagaops` commands to run in order, each as its arguments. `str` gives the line for a shell."""
@@ -12,11 +14,11 @@ class CommandLine(Struct, frozen=True):
     commands: tuple[tuple[str, ...], ...]
 
     def __str__(self) -> str:
-        return self.spelt(("sagaops",))
+        return self.spelt(shlex.split(program.name))
 
-    def spelt(self, program: Sequence[str]) -> str:
+    def spelt(self, start: Sequence[str]) -> str:
         """The line for a shell, with these words for the program."""
-        return " && ".join(" ".join(map(_quoted, (*program, *arguments))) for arguments in self.commands)
+        return " && ".join(" ".join(map(_quoted, (*start, *arguments))) for arguments in self.commands)
 
 
 def command_line(*arguments: object) -> CommandLine:

@@ -14,6 +14,7 @@ from sagaops_engine.store import erasures
 from sagaops_engine.store.operating import aliases, audit_trail, reading
 from sagaops_engine.store.operating.near_ids import near_ids
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values import program
 from sagaops_engine.values.text import to_id
 
 
@@ -59,7 +60,7 @@ def not_found(snapshot: Snapshot, correlation_id: str, saga: str | None) -> NotF
         elif instance.saga in snapshot.workflows:
             message += f" {instance.saga} has one."
         else:
-            message += f" {instance.saga} has rows with that id. See: sagaops events --saga {instance.saga}"
+            message += f" {instance.saga} has rows with that id. See: {program.name} events --saga {instance.saga}"
     sagas: dict[str | None, str] = {id_digest(name, correlation_id): name for name in snapshot.workflows}
     for digest, erased_at in erasures.find(snapshot.database, snapshot.connection, sagas).items():
         message += f" One of {sagas[digest]} was erased at {moment(erased_at, snapshot.now)}."
@@ -101,4 +102,8 @@ def find_rows(snapshot: Snapshot, ids: Iterable[int]) -> Found:
 def action_of(snapshot: Snapshot, operation_id: int) -> str:
     if is_id(operation_id) and (action := audit_trail.action_of(snapshot, operation_id)):
         return action
-    raise NotFoundError(f"There is no operation {operation_id!r:.40}. See: sagaops audit")
+    raise NotFoundError(f"There is no operation {operation_id!r:.40}. See: {program.name} audit")
+
+
+def no_such_group(group: str) -> NotFoundError:
+    return NotFoundError(f"No row is failing in a group {group!r:.40}. See: {program.name} failures")

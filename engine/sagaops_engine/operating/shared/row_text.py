@@ -56,10 +56,10 @@ def last_error(row: Row) -> str | None:
     return next((f"{each.error_type}: {each.message}" for each in reversed(row.detail.tries)), None)
 
 
-def shown_status(placed: reading.Placed, now: Micros) -> str:
-    row = placed.row
+def shown_status(stored: reading.StoredRow, now: Micros) -> str:
+    row = stored.row
     if row.status != Status.PENDING:
         return row.status
-    if placed.is_leased:
+    if stored.is_leased:
         return Status.RUNNING
     return STALLED if row.stalls_at is not None and row.stalls_at <= now else Status.PENDING

@@ -14,6 +14,7 @@ from sagaops_engine.errors import InputError, NotFoundError, suggestion
 from sagaops_engine.store import secret_words
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values import program
 from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.text import storable
 
@@ -81,7 +82,8 @@ def known_name(snapshot: Snapshot, saga: str | type, *, any_kind: bool = False, 
         return name
     if name in snapshot.outlines:
         kind = snapshot.outlines[name].kind
-        raise NotFoundError(f"{name} is a {kind}, which has rows and no instances. See: sagaops events --saga {name}")
+        events = f"{program.name} events --saga {name}"
+        raise NotFoundError(f"{name} is a {kind}, which has rows and no instances. See: {events}")
     if or_service and snapshot.services:
         nearest = suggestion(name, [*known, *snapshot.services])
         raise NotFoundError(f"The ledger knows no saga or service {name!r}. {nearest}")

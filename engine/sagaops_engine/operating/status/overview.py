@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from datetime import datetime
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -31,14 +32,9 @@ UNDEFINED = "undefined"
 """The kind of a name that has due rows and no stored definition."""
 
 
-class SagaStatus(Struct, kw_only=True):
-    name: str
-    kind: str
-    states: dict[str, int] = {}
-    end_states: tuple[str, ...] = ()
-    unstarted: int = 0
-    total: int = 0
-    active: int = 0
+class ConditionCounts(Struct, kw_only=True):
+    """Of one saga, or of the whole ledger."""
+
     suspended: int = 0
     stalled: int = 0
     retrying: int = 0
@@ -46,14 +42,24 @@ class SagaStatus(Struct, kw_only=True):
     in_doubt: int = 0
     stranded: int = 0
     unacknowledged: int = 0
-    unacknowledged_since: datetime | None = None
-    """When the oldest of those rows began to wait for `ack`."""
     depth_refusals: int = 0
     """Those among them that were refused for lying deeper than `max_depth`."""
     unclaimed: int = 0
     """Events that wait for an instance to bind their alias. They are counted up to the same cap as `due`."""
     unclaimed_stalled: int = 0
     """Those among them that have waited for too long."""
+
+
+class SagaStatus(ConditionCounts, kw_only=True):
+    name: str
+    kind: str
+    states: dict[str, int] = {}
+    end_states: tuple[str, ...] = ()
+    unstarted: int = 0
+    total: int = 0
+    active: int = 0
+    unacknowledged_since: datetime | None = None
+    """When the oldest `unacknowledged` row began to wait for `ack`."""
     due: Count = Count(0)
     """Rows that want a worker and have none."""
     lag: float | None = None
@@ -98,7 +104,7 @@ class RunningTry(Struct, frozen=True):
     seconds: float
 
 
-class Overview(Struct, frozen=True):
+class Overview(ConditionCounts):
     at: datetime
     sagas: list[SagaStatus]
     workers: list[WorkerStatus]
@@ -118,9 +124,6 @@ class Overview(Struct, frozen=True):
         """As it would be if the rows of muted failure groups were not failing."""
         return self._unmuted or self
 
-    def _sum(self, field: str) -> int:
-        return sum(getattr(saga, field) for saga in self.sagas)
-
     @property
     def live_workers(self) -> int:
         return sum(worker.live for worker in self.workers)
@@ -128,46 +131,6 @@ class Overview(Struct, frozen=True):
     @property
     def lag(self) -> float | None:
         return max((saga.lag for saga in self.sagas if saga.lag is not None), default=None)
-
-    @property
-    def suspended(self) -> int:
-        return self._sum("suspended")
-
-    @property
-    def stalled(self) -> int:
-        return self._sum("stalled")
-
-    @property
-    def retrying(self) -> int:
-        return self._sum("retrying")
-
-    @property
-    def rolling_back(self) -> int:
-        return self._sum("rolling_back")
-
-    @property
-    def in_doubt(self) -> int:
-        return self._sum("in_doubt")
-
-    @property
-    def stranded(self) -> int:
-        return self._sum("stranded")
-
-    @property
-    def unacknowledged(self) -> int:
-        return self._sum("unacknowledged")
-
-    @property
-    def unclaimed(self) -> int:
-        return self._sum("unclaimed")
-
-    @property
-    def unclaimed_stalled(self) -> int:
-        return self._sum("unclaimed_stalled")
-
-    @property
-    def depth_refusals(self) -> int:
-        return self._sum("depth_refusals")
 
 
 def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
@@ -178,7 +141,7 @@ def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
             name=name,
             kind=kinds.get(name, UNDEFINED),
             paused_since=when(snapshot.pauses.get(name)),
-            workers=len(snapshot.takers(name)),
+            workers=len(snapshot.workers_for(name)),
         )
         for name in (*kinds, *counting.sagas_with_work(snapshot))
     }
@@ -199,15 +162,19 @@ def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
         for w in snapshot.workers
         if w.concurrency
     ]
-    unrouted = _capped(counting.unrouted(snapshot, Discard.UNROUTED, cap + 1), cap)
+    unrouted = Count.up_to(cap, counting.unrouted(snapshot, Discard.UNROUTED, cap + 1))
     shown.sort(key=lambda status: not status.is_workflow)
     rollbacks = rollback_reasons(snapshot, snapshot.workflows, Period.last(snapshot, 60))
     sudden = waves(snapshot, snapshot.workflows) if rollbacks else []
     used = [service_status(snapshot, name, _NO_CAP if exact else WAITING_CAP) for name in snapshot.services]
     blocked += [work for service in used for work in _waiting_without_worker(snapshot, service, cap)]
     at = to_datetime(snapshot.now)
-    whole = Overview(at, shown, workers, blocked, attention, unrouted, running, used, rollbacks, sudden)
+    whole = Overview(at, shown, workers, blocked, attention, unrouted, running, used, rollbacks, sudden, **_sums(shown))
     return _with_mutes(snapshot, whole)
+
+
+def _sums(statuses: Collection[SagaStatus]) -> dict[str, Any]:
+    return {name: sum(getattr(each, name) for each in statuses) for name in ConditionCounts.__struct_fields__}
 
 
 def _with_mutes(snapshot: Snapshot, whole: Overview) -> Overview:
@@ -216,7 +183,7 @@ def _with_mutes(snapshot: Snapshot, whole: Overview) -> Overview:
     cleared = {"suspended": 0, "retrying": 0, "in_doubt": 0, "unacknowledged": 0, "unacknowledged_since": None}
     statuses = {each.name: replace(each, **cleared) for each in whole.sagas}
     attention = _count_problems(snapshot, statuses, list(mutes))
-    unmuted = replace(whole, sagas=list(statuses.values()), attention=attention)
+    unmuted = replace(whole, sagas=list(statuses.values()), attention=attention, **_sums(statuses.values()))
     return replace(whole, mutes=list(mutes.values()), _unmuted=unmuted)
 
 
@@ -229,7 +196,7 @@ def _waiting_without_worker(snapshot: Snapshot, service: ServiceStatus, cap: int
         if is_user and (because := lack_of_workers(snapshot, saga)):
             count, since = services.waiting_of_saga(snapshot, service.name, saga, cap + 1)
             if since is not None:
-                yield BlockedWork(saga, _capped(count, cap), to_datetime(since), because)
+                yield BlockedWork(saga, Count.up_to(cap, count), to_datetime(since), because)
 
 
 def _running_tries(snapshot: Snapshot) -> list[RunningTry]:
@@ -248,10 +215,6 @@ def _running_tries(snapshot: Snapshot) -> list[RunningTry]:
         for each in worker.running
     ]
     return sorted(tries, key=lambda each: each.started_at)
-
-
-def _capped(found: int, cap: int) -> Count:
-    return Count(min(found, cap), found > cap)
 
 
 def _is_notable(status: SagaStatus) -> bool:
@@ -308,11 +271,11 @@ def _count_problems(snapshot: Snapshot, statuses: dict[str, SagaStatus], muted: 
 def _count_due(snapshot: Snapshot, status: SagaStatus, cap: int) -> list[BlockedWork]:
     """Returns the part that no live worker can take, unless a pause explains it."""
     groups = counting.due(snapshot, status.name, cap + 1)
-    status.due = _capped(sum(count for _, count, _, _ in groups), cap)
+    status.due = Count.up_to(cap, sum(count for _, count, _, _ in groups))
     if not groups or status.paused_since:
         return []
     status.lag = (snapshot.now - min(since for _, _, since, _ in groups)) / SECOND
-    stuck = [group for group in groups if not snapshot.takers(status.name, group[0])]
+    stuck = [group for group in groups if not snapshot.workers_for(status.name, group[0])]
     passed = reading.bare_rows(snapshot, [row_id for passed_over_by, _, _, row_id in stuck if passed_over_by])
     causes: dict[str, list[tuple[int, int]]] = {}
     for _, count, since, row_id in stuck:

@@ -169,10 +169,10 @@ class Dialect(ABC):
     def after_commit(self, engine: Engine) -> None: ...
 
     @abstractmethod
-    def overwrite_log(self, engine: Engine) -> None: ...
+    def purge_deleted(self, engine: Engine) -> None: ...
 
     def bytes_to_purge(self) -> int:
-        """How much `overwrite_log` rewrites, while other writers wait."""
+        """How much `purge_deleted` rewrites, while other writers wait."""
         return 0
 
     # Whole tables

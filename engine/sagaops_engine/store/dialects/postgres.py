@@ -229,7 +229,7 @@ class Postgres(Dialect):
     def after_commit(self, engine: Engine) -> None:
         """The server does its own upkeep."""
 
-    def overwrite_log(self, engine: Engine) -> None:
+    def purge_deleted(self, engine: Engine) -> None:
         """The server's files are out of a client's reach."""
 
     # Whole tables

@@ -84,7 +84,7 @@ class Sqlite(Dialect):
             "PRAGMA fullfsync = ON",  # On macOS a plain fsync leaves the data in the drive's cache.
             "PRAGMA cache_size = -16000",
             "PRAGMA temp_store = MEMORY",
-            "PRAGMA secure_delete = ON",  # So that little is left if `erase` is killed before `overwrite_log`.
+            "PRAGMA secure_delete = ON",  # So that little is left if `erase` is killed before `purge_deleted`.
             _NO_AUTOMATIC_CHECKPOINTS,
             f"PRAGMA journal_size_limit = {_WAL_LIMIT}",
             f"PRAGMA query_only = {self.read_only}",
@@ -187,7 +187,7 @@ class Sqlite(Dialect):
     def bytes_to_purge(self) -> int:
         return Path(self._file).stat().st_size
 
-    def overwrite_log(self, engine: Engine) -> None:
+    def purge_deleted(self, engine: Engine) -> None:
         """`secure_delete` is not enough. When SQLite moves rows between pages, it leaves their old bytes in the unused
         middle of a page, and only VACUUM rewrites that.
         """

@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, Executable, bindparam, func, literal, select
 
 from sagaops_engine.decisions.rows import Status
 from sagaops_engine.store import tallies
-from sagaops_engine.store.operating.planning import along, hopping, unindexed
+from sagaops_engine.store.operating.planning import along, skip_scan, unindexed
 from sagaops_engine.store.operating.row_search import of_owner
 from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -95,7 +95,7 @@ def _next_saga(after: Any) -> Any:
 
 
 def _sagas_statement(_: object) -> Executable:
-    return hopping(_next_saga)
+    return skip_scan(_next_saga)
 
 
 def sagas_with_work(snapshot: Snapshot) -> Sequence[str]:

@@ -18,7 +18,7 @@ from sagaops_engine.definitions.model import (
     DefinitionKind,
 )
 from sagaops_engine.store.operating import aliases, children, json_paths
-from sagaops_engine.store.operating.planning import hopping, unindexed
+from sagaops_engine.store.operating.planning import skip_scan, unindexed
 from sagaops_engine.store.operating.searching import (
     Condition,
     Lane,
@@ -194,7 +194,7 @@ def _next_state(after: Any) -> Any:
 
 
 def _states_statement(_: object) -> Any:
-    return hopping(_next_state)
+    return skip_scan(_next_state)
 
 
 def stored_states(snapshot: Snapshot, saga: str) -> Sequence[str]:

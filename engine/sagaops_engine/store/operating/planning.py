@@ -22,7 +22,7 @@ def unindexed(column: ColumnElement[Any]) -> ColumnElement[Any]:
     return func.coalesce(column, null())
 
 
-def hopping(next_after: Callable[[Any], Any]) -> Select[Any]:
+def skip_scan(next_after: Callable[[Any], Any]) -> Select[Any]:
     """The distinct texts in an index, with one lookup for each. `next_after` selects the least above a given one."""
     hops = select(next_after("").label("found")).cte(recursive=True)
     hops = hops.union_all(select(next_after(hops.c.found)).where(hops.c.found.is_not(None)))

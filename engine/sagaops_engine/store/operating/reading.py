@@ -36,7 +36,7 @@ class StoredInstance(Struct):
     failing: Row | None = None
 
 
-class Placed(Struct):
+class StoredRow(Struct):
     """A row, and where its instance stands."""
 
     row: Row
@@ -110,13 +110,13 @@ def instances_called(snapshot: Snapshot, correlation_id: str) -> list[StoredInst
     return sorted(found, key=lambda each: each.instance.saga)
 
 
-def read_rows(snapshot: Snapshot, *tests: Test) -> list[Placed]:
+def read_rows(snapshot: Snapshot, *tests: Test) -> list[StoredRow]:
     """Oldest first."""
     owner = (of_owner(instances.c.running_key), of_owner(instances.c.state))
     query = select(*(ledger.c[name] for name in ROW_COLUMNS), *owner).where(IS_SHOWN, *tests)
-    placed = [Placed(to_row(values[:-2]), values[-2] == values.key, values[-1]) for values in snapshot.all(query)]
-    hide_secrets(snapshot, [each.row for each in placed])
-    return sorted(placed, key=lambda each: each.cursor)
+    stored = [StoredRow(to_row(values[:-2]), values[-2] == values.key, values[-1]) for values in snapshot.all(query)]
+    hide_secrets(snapshot, [each.row for each in stored])
+    return sorted(stored, key=lambda each: each.cursor)
 
 
 def _rows_of(saga: str, correlation_id: str) -> Test:
@@ -127,7 +127,7 @@ def _newest_ids(snapshot: Snapshot, its: Test, test: Test, limit: int) -> Sequen
     return snapshot.column(select(ledger.c.id).where(its, test).order_by(unindexed(ledger.c.id).desc()).limit(limit))
 
 
-def history(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | None = None) -> list[Placed]:
+def history(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | None = None) -> list[StoredRow]:
     """All of an instance's rows. With a `limit`, so many of the newest, and any older that are open or marked.
 
     Only a few of those are notices, or the reports of many children would push out all that the parent did itself.
@@ -152,11 +152,11 @@ def count_rows(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | 
     return snapshot.count(select(ledger.c.id).where(_rows_of(saga, correlation_id), IS_SHOWN).limit(limit))
 
 
-def open_rows(snapshot: Snapshot, saga: str, correlation_id: str) -> list[Placed]:
+def open_rows(snapshot: Snapshot, saga: str, correlation_id: str) -> list[StoredRow]:
     return read_rows(snapshot, _rows_of(saga, correlation_id), ledger.c.settled_at.is_(None))
 
 
-def rows_with_ids(snapshot: Snapshot, ids: Sequence[int]) -> list[Placed]:
+def rows_with_ids(snapshot: Snapshot, ids: Sequence[int]) -> list[StoredRow]:
     return read_rows(snapshot, ledger.c.id.in_(ids))
 
 
@@ -208,7 +208,7 @@ def row_keys(snapshot: Snapshot, ids: Sequence[int]) -> Sequence[tuple[int, str,
     return snapshot.database.cached(_ReadStatements).row_keys(snapshot.connection, [(each,) for each in ids])
 
 
-def whole(snapshot: Snapshot, stored: StoredInstance) -> tuple[Instance, list[Row]]:
+def with_rows(snapshot: Snapshot, stored: StoredInstance) -> tuple[Instance, list[Row]]:
     """The instance with its open rows attached, and the rows that explain it, oldest first.
 
     Those are the newest, and of a long history's others only the few that can still matter.
@@ -228,14 +228,14 @@ def whole(snapshot: Snapshot, stored: StoredInstance) -> tuple[Instance, list[Ro
             unindexed(ledger.c.key).in_(outline.steps_for),  # An event that runs once is keyed by its name.
         )
         tests.append(matters)
-    rows = [placed.row for placed in read_rows(snapshot, *tests)]
+    rows = [stored.row for stored in read_rows(snapshot, *tests)]
     for row in rows:
         if row.settled_at is None:
             instance.attach(row)
     return instance, rows
 
 
-def effects_of(snapshot: Snapshot, ids: Sequence[int], limit: int) -> list[Placed]:
+def effects_of(snapshot: Snapshot, ids: Sequence[int], limit: int) -> list[StoredRow]:
     return rows_with_ids(snapshot, snapshot.column(select(ledger.c.id).where(ledger.c.cause_id.in_(ids)).limit(limit)))
 
 

@@ -16,11 +16,11 @@ class RowList(Search):
     def __init__(self, snapshot: Snapshot, terms: Sequence[Term]) -> None:
         super().__init__(snapshot, ledger, terms, partial(row_condition, snapshot), Condition(IS_SHOWN))
 
-    def read(self, cursors: Sequence[int]) -> list[reading.Placed]:
+    def read(self, cursors: Sequence[int]) -> list[reading.StoredRow]:
         """Those that still match, newest first."""
         return reading.read_rows(self._snapshot, *self.among(cursors))[::-1]
 
     def shown_texts(self, field: str, cursors: Sequence[int]) -> Iterator[tuple[int, str | None]]:
         """The masked `error` or `reason` of those that match."""
-        for placed in self.read(cursors):
-            yield placed.cursor, placed.row.error if field == "error" else placed.row.reason
+        for stored in self.read(cursors):
+            yield stored.cursor, stored.row.error if field == "error" else stored.row.reason

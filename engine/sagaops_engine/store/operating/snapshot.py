@@ -111,7 +111,7 @@ class Snapshot:
             for row in self.all(select(workers).order_by(workers.c.id))
         ]
 
-    def takers(self, saga: str, passed_over_by: str | None = None) -> list[WorkerRecord]:
+    def workers_for(self, saga: str, passed_over_by: str | None = None) -> list[WorkerRecord]:
         """The live workers that would claim a due row."""
         return [
             worker

@@ -16,6 +16,7 @@ from sagaops_engine.store.operating.instance_search import stored_states
 from sagaops_engine.store.operating.search_dialects import NUMBER
 from sagaops_engine.store.operating.searching import Term
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values import program
 from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.secret_keys import names_an_id
 from sagaops_engine.values.times import from_datetime, parse_timestamp
@@ -203,7 +204,7 @@ def _value(subject: Subject, name: str, comparison: str, word: Word) -> Any:
         _require(word, r"[0-9]{1,18}", "A row's id is a whole number.")
         return int(word.text)
     if name == "failure":
-        _require(word, r"[0-9a-f]{8}", "A failure group's id has 8 hex digits. See: sagaops failures")
+        _require(word, r"[0-9a-f]{8}", f"A failure group's id has 8 hex digits. See: {program.name} failures")
     elif name not in DOCUMENTS:
         _require(word, r"(?s).+", f"An empty {name} would match everything.")
     elif comparison not in ("", "="):

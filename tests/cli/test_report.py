@@ -21,11 +21,13 @@ def test_report_tells_what_failed_recovered_was_done_and_was_slow(each_ledger, m
     sagaops("cancel A --yes")
     drain()
     report = sagaops("report --json --since", stamp(minutes=-5)).json
-    assert [(each["status"], each["tries"], each["recovered"]) for each in report["failures"]] == [("recovered", 2, 2)]
+    assert [(each["status"], each["attempts"], each["recovered"]) for each in report["failures"]] == [
+        ("recovered", 2, 2)
+    ]
     assert [(each["reason"], each["count"]) for each in report["rollbacks"]] == [("cancel by an operator", 1)]
     assert [each["action"] for each in report["operations"]] == ["cancel", "resume", "publish"]
     reserve = next(each for each in report["steps"] if each["step"] == "reserve")
-    assert reserve["tries"] == 4 and reserve["p95"] >= 0.018
+    assert reserve["attempts"] == 4 and reserve["p95"] >= 0.018
     shown = sagaops("report --since 1h").out
     assert all(words in shown for words in ("1 rolled back, 2 failed attempts", "ConnectionError", "mended", "P95"))
     assert sagaops("report --since 3h --until 2h").out.count("None.") == 4

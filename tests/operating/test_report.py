@@ -57,11 +57,11 @@ def test_a_report_has_groups_that_recovered_closed_and_still_fail(app, operator,
     assert all(each.resume() for each in recovering) and closing.cancel()
     app.drain()
     report = operator.report(HOUR)
-    groups = [(each.name, each.status, each.tries, each.recovered, each.failing) for each in report.failures]
+    groups = [(each.name, each.status, each.attempts, each.recovered, each.failing) for each in report.failures]
     assert groups == [("shipped", "failing", 1, 0, 1), ("paid", "recovered", 2, 2, 0), ("placed", "closed", 1, 0, 0)]
     assert [each.action for each in report.operations] == ["cancel", "resume", "resume"]
     assert reasons(report.rollbacks) == {"cancel by an operator": 1}
-    assert [(each.name, each.tries) for each in operator.report(300).failures] == [("shipped", 0)]
+    assert [(each.name, each.attempts) for each in operator.report(300).failures] == [("shipped", 0)]
     assert operator.report(HOUR, until=300).operations == []
 
 
@@ -84,7 +84,7 @@ def test_rollbacks_are_grouped_by_what_the_code_spells_out_and_totals_hold_no_da
         "fail() on submitted: no stock for …": 2,
         "fail() on submitted": 1,
     }
-    assert (report.completed, report.failed_tries) == (1, 1)
+    assert (report.completed, report.failed_attempts) == (1, 1)
     with app.database.read() as connection:
         stored = str(connection.execute(select(tallies)).all())
     assert "ValueError" in stored and "example.com" not in stored and "cart-" not in stored
@@ -102,7 +102,7 @@ def test_percentiles_are_those_of_the_tries(make_app, clock, monkeypatch):
     app.publish_many([("opened", {"id": number}) for number in range(100)])
     app.drain()
     (step,) = app.operator.step_times(Checkout)
-    assert (step.step, step.tries) == ("open_cart", 100)
+    assert (step.step, step.attempts) == ("open_cart", 100)
     assert (step.p50, step.p95) == pytest.approx((0.01, 2), rel=0.1)
 
 

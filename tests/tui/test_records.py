@@ -20,6 +20,7 @@ async def test_a_muted_group_is_still_listed_and_needs_no_attention(ledger):
         await console.sees("muted until")
         await console.press("1")
         await console.sees("Nothing needs attention. 1 failure group muted.")
+        assert "suspended" not in console.lines[0]
     assert ledger.operator.health() == []
 
 
@@ -35,3 +36,4 @@ async def test_a_note_is_left_on_a_group_and_on_an_instance(ledger):
         await console.press("ctrl+y")
         await console.sees("Note: [b]called")
         assert "Note: ticket 881" in console.prose
+        await console.sees("[[b]called] ")

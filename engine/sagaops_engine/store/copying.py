@@ -51,7 +51,7 @@ def copy(
             _require_empty(target, connection)
     with source.read(_LONGEST_COUNT_SECONDS) as reader:
         counts = _count(source, reader)
-        progress = _Progress(sum(counts.values()), on_progress)
+        progress = _CopiedRecords(sum(counts.values()), on_progress)
         with target.creating() as writer:
             _require_empty(target, writer)
             for table in _REPLACED:
@@ -68,7 +68,7 @@ def copy(
     return counts
 
 
-class _Progress:
+class _CopiedRecords:
     def __init__(self, total: int, on_progress: OnProgress) -> None:
         self._done, self._total, self._on_progress = 0, total, on_progress
 

@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 _FAILURES: "list[OutputColumn[FailureHistory]]" = [
     OutputColumn("GROUP", lambda each: (each.id, "strong")),
     OutputColumn("NOW", lambda each: toned(each.status)),
-    OutputColumn("ATTEMPTS", lambda each: each.tries),
+    OutputColumn("ATTEMPTS", lambda each: each.attempts),
     OutputColumn("TREND", lambda each: trend_line(each.trend), spare=1),
     OutputColumn("FAILING", lambda each: each.failing, spare=3),
     OutputColumn("RECOVERED", lambda each: each.recovered, spare=4),
@@ -40,7 +40,7 @@ ROLLBACKS: "list[OutputColumn[RollbackReason]]" = [
 _STEPS: "list[OutputColumn[StepTime]]" = [
     OutputColumn("   P50", lambda each: step_time(each.p50).rjust(6)),
     OutputColumn("   P95", lambda each: step_time(each.p95).rjust(6)),
-    OutputColumn("ATTEMPTS", lambda each: each.tries),
+    OutputColumn("ATTEMPTS", lambda each: each.attempts),
     OutputColumn("SAGA", lambda each: each.saga, shrinks_to=16),
     OutputColumn("STEP", lambda each: each.step, shrinks_to=24),
 ]
@@ -61,10 +61,10 @@ def report_command(
     session.format_among(["table", "json", "jsonl"])
     start, end = inputs.point_in_time(since, "--since"), inputs.optional_point_in_time(until, "--until")
     report, out = session.operator.report(start, end, saga), session.stdout
-    if session.results.one(record_of(report) | record_of(report, ("rolled_back", "failed_tries"))):
+    if session.results.one(record_of(report) | record_of(report, ("rolled_back", "failed_attempts"))):
         return
     out.line((f"From {report.since:%Y-%m-%d %H:%M} to {report.until:%Y-%m-%d %H:%M} UTC", "strong"))
-    failed = counted(report.failed_tries, "failed attempt")
+    failed = counted(report.failed_attempts, "failed attempt")
     out.line(f"{report.completed:,} completed, {report.rolled_back:,} rolled back, {failed}")
     _section(out, "Failure groups", _FAILURES, report.failures)
     _section(out, "Rollbacks", ROLLBACKS, report.rollbacks)

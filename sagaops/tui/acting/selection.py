@@ -41,7 +41,7 @@ class Selection(NamedTuple):
 
 
 def of_items(items: Sequence[SagaInstance | LedgerRow]) -> Selection:
-    targets, first, sagas = [item.aim for item in items], items[0], {item.saga for item in items}
+    targets, first, sagas = [item.as_target for item in items], items[0], {item.saga for item in items}
     noun = "row" if isinstance(first, LedgerRow) else "instance"
     if len(items) > 1:
         name = counted(len(items), f"marked {noun}")

@@ -73,7 +73,7 @@ class TopBar(Widget):
     def _parts(self, brevity: int) -> Iterator[Content]:
         if self._overview and not self._is_cut_off:
             yield from _pace(self._overview)
-            yield from _alerts(self._overview, brevity)
+            yield from _alerts(self._overview.without_muted(), brevity)
         is_fresh = not self._is_cut_off and self._age is not None and self._age <= _STALE_SECONDS
         if not (is_fresh and brevity):
             yield self._freshness()

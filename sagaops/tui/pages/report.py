@@ -26,7 +26,7 @@ def draw_report(report: Report, minutes: int, size: Size) -> RenderableType:
     totals = [
         tally(report.completed, "finished", "completed"),
         tally(report.rolled_back, "rolled_back"),
-        Text(counted(report.failed_tries, "failed attempt"), "red" if report.failed_tries else MUTED),
+        Text(counted(report.failed_attempts, "failed attempt"), "red" if report.failed_attempts else MUTED),
     ]
     latest = report.operations[:_MOST_OPERATIONS]
     operations = [(Text(f"{each.at:%m-%d %H:%M}", MUTED), one_line(operation_line(each))) for each in latest]
@@ -53,7 +53,7 @@ def _failure(group: FailureHistory, is_wide: bool) -> list[Text]:
     status = tally(count, group.status) if count else badge(group.status)
     return [
         link(status, Place("failures", saga=group.saga, key=group.id)) if group.failing else status,
-        Text(counted(group.tries, "attempt")),
+        Text(counted(group.attempts, "attempt")),
         Text(trend_line(group.trend), TONES[label(group.status).tone]),
         *[words(group.saga, MUTED, 28)] * is_wide,
         one_line(Text.assemble(words(short_name(group.title), "bold", 40), "  ", words(group.error_type))),
@@ -72,6 +72,6 @@ def _step(step: StepTime) -> list[Text]:
     return [
         Text.assemble(("p50 ", MUTED), step_time(step.p50).rjust(5)),
         Text.assemble(("p95 ", MUTED), step_time(step.p95).rjust(5)),
-        Text(f"×{step.tries:,}", MUTED),
+        Text(f"×{step.attempts:,}", MUTED),
         one_line(dotted([words(step.step, "bold"), None if step.saga == step.step else step.saga])),
     ]

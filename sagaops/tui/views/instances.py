@@ -69,11 +69,9 @@ class Instances(Matches[SagaInstance]):
 
 
 def _remark(instance: SagaInstance, now: datetime) -> Cell:
-    if instance.stranded and not instance.error:
-        return cell(f"the code lacks {instance.stranded}")
-    if instance.error or instance.reason:
-        return cell(instance.error or instance.reason)
-    return cell(instance_outlook(instance, now), MUTED)
+    note = f"[{instance.note}] " if instance.note else ""
+    problem = instance.error or (instance.stranded and f"the code lacks {instance.stranded}") or instance.reason
+    return cell(note + (problem or instance_outlook(instance, now)), "" if note or problem else MUTED)
 
 
 class InstancesView(SearchableView[SagaInstance]):

@@ -56,7 +56,7 @@ class Matches(ItemSource[Item]):
     def still_matching(self, items: Sequence[Item]) -> list[Target]:
         chunks = (items[start : start + MAX_VALUES] for start in range(0, len(items), MAX_VALUES))
         matching = {target for chunk in chunks for target in self.among(chunk).targets()}
-        return [item.aim for item in items if item.aim in matching]
+        return [item.as_target for item in items if item.as_target in matching]
 
 
 class FilteredView(ListingView[Listed]):

@@ -21,11 +21,11 @@ class Actable:
         _session: OperatorSession
 
     @property
-    def aim(self) -> Target:
+    def as_target(self) -> Target:
         raise NotImplementedError
 
     def act(self, action: Action, *, dry_run: bool = False) -> ActionResult:
-        return act_on_one(self._session, action, self.aim, dry_run=dry_run)
+        return act_on_one(self._session, action, self.as_target, dry_run=dry_run)
 
     def resume(self, *, payload: object = None, reason: str | None = None) -> ActionResult:
         """Runs the failed row again with its counts cleared, or a row in backoff now."""

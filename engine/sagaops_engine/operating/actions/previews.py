@@ -188,7 +188,7 @@ def _distinct(action: TargetAction, targets: Iterable[Target], seen: set[object]
 
 def preview(session: OperatorSession, action: Action | str, chosen: PreviewInput, limit: int | None) -> Preview:
     if not isinstance(chosen, TargetSet):
-        chosen = [each.aim if isinstance(each, Actable) else each for each in chosen]
+        chosen = [each.as_target if isinstance(each, Actable) else each for each in chosen]
         if not all(isinstance(each, Target) for each in chosen):
             raise InputError("A preview takes a set, instances, rows or targets. For ids, use find_many(ids).targets.")
     named = action if isinstance(action, Action) else Action(cast(ActionName, action.replace("-", "_")))

@@ -109,7 +109,7 @@ class LedgerRow(Struct, Actable, kw_only=True, dict=True):
     """From its `traceparent` header."""
 
     @property
-    def aim(self) -> Target:
+    def as_target(self) -> Target:
         return Target(self.saga, self.correlation_id, self.id)
 
     @property
@@ -189,7 +189,7 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
         return vars(self)["_json_context"]
 
     @property
-    def aim(self) -> Target:
+    def as_target(self) -> Target:
         return Target(self.saga, self.correlation_id)
 
     @property

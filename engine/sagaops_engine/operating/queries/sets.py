@@ -180,9 +180,9 @@ class InstanceSet(LazySet[SagaInstance]):
         """One that a worker first takes meanwhile moves down the list, and must not come twice."""
         arrived: set[Target] = set()
         for ids in self._id_chunks(_ITEMS_AT_ONCE, newest_first=True):
-            found = [instance for instance in self._read_now(ids) if instance.aim not in arrived]
+            found = [instance for instance in self._read_now(ids) if instance.as_target not in arrived]
             if is_arrival(ids[0]):
-                arrived.update(instance.aim for instance in found)
+                arrived.update(instance.as_target for instance in found)
             yield from found
 
     def sorted_by(self, order: SortOrder) -> SortedInstances:

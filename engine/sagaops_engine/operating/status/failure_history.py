@@ -17,7 +17,7 @@ class FailureHistory(FailureCause, frozen=True, kw_only=True):
 
     status: Literal["failing", "recovered", "closed"]
     """As of now. The rows of a closed group were all skipped or rolled back."""
-    tries: int
+    attempts: int
     """The failed ones in the period."""
     recovered: int
     """Rows that have gone through, from the start of the period until now."""
@@ -44,11 +44,11 @@ def failure_history(snapshot: Snapshot, sagas: Sequence[str], period: Period) ->
         FailureHistory(
             **{name: getattr(cause, name) for name in FailureCause.__struct_fields__},
             status="failing" if group in failing else "recovered" if group in recovered else "closed",
-            tries=tries.get(group, Counter()).total(),
+            attempts=tries.get(group, Counter()).total(),
             recovered=recovered.get(group, 0),
             failing=failing.get(group, 0),
             trend=period.trend(tries.get(group, {})),
         )
         for group, cause in causes.items()
     ]
-    return sorted(found, key=lambda each: (not each.failing, -each.tries, each.id))
+    return sorted(found, key=lambda each: (not each.failing, -each.attempts, each.id))

@@ -38,8 +38,8 @@ class Report(Struct, frozen=True, kw_only=True):
         return sum(each.count for each in self.rollbacks)
 
     @property
-    def failed_tries(self) -> int:
-        return sum(each.tries for each in self.failures)
+    def failed_attempts(self) -> int:
+        return sum(each.attempts for each in self.failures)
 
 
 def report(snapshot: Snapshot, saga: str | None, period: Period) -> Report:

@@ -18,7 +18,7 @@ class StepTime(Struct, frozen=True, kw_only=True):
     saga: str
     step: str
     """The name of a method or a command."""
-    tries: int
+    attempts: int
     p50: float
     p95: float
 
@@ -30,7 +30,7 @@ def step_times(snapshot: Snapshot, sagas: Sequence[str], period: Period) -> list
         step, bucket = each.parts
         histograms.setdefault((each.saga, step), Counter())[int(bucket)] += each.times
     found = [
-        StepTime(saga=saga, step=step, tries=tries.total(), p50=_percentile(tries, 50), p95=_percentile(tries, 95))
+        StepTime(saga=saga, step=step, attempts=tries.total(), p50=_percentile(tries, 50), p95=_percentile(tries, 95))
         for (saga, step), tries in histograms.items()
     ]
     return sorted(found, key=lambda each: (-each.p95, -each.p50, each.saga, each.step))

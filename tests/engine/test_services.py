@@ -24,6 +24,8 @@ from sagaops import (
     when_late,
 )
 from sagaops.testing import Harness
+from sagaops_engine.decisions.services.state import CallEnding, CallReport, Ramp, ServiceCall, ServiceState, review
+from sagaops_engine.values.times import MINUTE, SECOND
 
 ONE_TRY = RetryPolicy(max_attempts=1)
 on_both_databases = pytest.mark.parametrize("open_harness", ["sqlite", "postgres"], indirect=True)
@@ -167,6 +169,34 @@ def test_the_backlog_returns_gradually_and_oldest_first(open_shop, gateway):
     assert gateway.orders[1:] == sorted(gateway.orders[1:])
 
 
+def test_a_return_that_brings_the_service_down_again_is_followed_by_a_slower_one(open_shop, gateway):
+    shop = open_shop()
+
+    def calls_in_each_second(seconds):
+        for _ in range(seconds):
+            del gateway.calls[:]
+            shop.advance(1)
+            yield len(gateway.calls)
+
+    gateway.go_down()
+    place(shop, range(80))
+    gateway.come_back()
+    assert list(calls_in_each_second(1)) == [1 + 10]
+    gateway.go_down()
+    shop.advance(1)
+    gateway.come_back()
+    assert list(calls_in_each_second(3)) == [1 + 10, 10, 10]
+
+
+def test_the_slower_return_speeds_up_again_once_its_hold_is_over():
+    state = ServiceState(up_since=0, ramp=Ramp(0, 0), safe_level=2, hold=MINUTE)
+    levels = []
+    for now in range(SECOND, 70 * SECOND, SECOND):
+        review(state, [ServiceCall(1, 1, 1, now, report=CallReport(CallEnding.ANSWERED, now))], True, now)
+        levels.append(state.ramp and state.ramp.level)
+    assert (levels, state.hold) == ([1, *[2] * 58, *range(3, 10), None, None, None], 0)
+
+
 def test_a_timeout_runs_on_after_the_wait_with_the_time_that_it_had_left(open_shop, gateway):
     shop = open_shop()
     shop.app.operator.pause("stripe")
@@ -249,6 +279,7 @@ def test_a_parents_timeout_moves_by_the_time_in_which_any_child_waited_and_no_mo
     shop.app.operator.pause("stripe")
     shop.publish("placed", {"id": "a", "parts": [{"id": id} for id in "xyz"]})
     shop.advance(650)
+    assert "its children have waited for a service" in " ".join(shop.instance("a", "Order").why().sentences)
     shop.app.operator.unpause("stripe")
     shop.advance(99)
     assert shop.instance("a", "Order").state == "assembling"

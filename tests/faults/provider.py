@@ -11,6 +11,9 @@ from typing import NamedTuple
 
 from sagaops import FAIL, App, RetryPolicy, Saga, Service, during, on_entry, start_with
 
+SECONDS_TO_RESTART = 3
+"""After a collapse."""
+
 
 class ProviderCall(NamedTuple):
     order: str
@@ -25,27 +28,50 @@ def serve(listener):
 
 
 async def _serve(listener):
-    calls, open_calls, is_up, seconds = [], 0, True, 0.0
+    await (await asyncio.start_server(_Server().answer, sock=listener, backlog=1024)).serve_forever()
 
-    async def answer(reader, writer):
-        nonlocal open_calls, is_up, seconds
+
+class _Server:
+    def __init__(self):
+        self.calls, self.collapses, self.open_calls = [], [], set()
+        self.is_up, self.seconds, self.capacity = True, 0.0, None
+
+    async def answer(self, reader, writer):
         verb, _, argument = (await reader.readline()).decode().strip().partition(" ")
         if verb == "charge":
-            calls.append((argument, time.monotonic(), open_calls + 1, is_up))
-            if is_up:
-                open_calls += 1
-                try:
-                    await asyncio.wait_for(reader.read(), seconds)  # It returns only if the caller dies.
-                except TimeoutError:
-                    writer.write(b"true")
-                finally:
-                    open_calls -= 1
+            await self._charge(argument, reader, writer)
+        elif verb == "set":
+            self.is_up, self.seconds, self.capacity = json.loads(argument)
+            if not self.is_up:
+                self._hang_up_on_all()
+            writer.write(b"true")
         else:
-            is_up, seconds = json.loads(argument) if verb == "set" else (is_up, seconds)
-            writer.write(json.dumps(calls if verb == "calls" else True).encode())
+            writer.write(json.dumps(self.calls if verb == "calls" else self.collapses).encode())
         writer.close()
 
-    await (await asyncio.start_server(answer, sock=listener, backlog=1024)).serve_forever()
+    async def _charge(self, order, reader, writer):
+        now = time.monotonic()
+        call = [order, now, len(self.open_calls) + 1, False]
+        self.calls.append(call)
+        if not self.is_up or (self.collapses and now < self.collapses[-1] + SECONDS_TO_RESTART):
+            return
+        if len(self.open_calls) == self.capacity:
+            self.collapses.append(now)
+            self._hang_up_on_all()
+            return
+        self.open_calls.add(writer)
+        try:
+            await asyncio.wait_for(reader.read(), self.seconds)  # It returns only if either side hangs up.
+        except TimeoutError:
+            if writer in self.open_calls:
+                call[-1] = True
+                writer.write(b"true")
+        finally:
+            self.open_calls.discard(writer)
+
+    def _hang_up_on_all(self):
+        while self.open_calls:
+            self.open_calls.pop().close()
 
 
 class Provider(NamedTuple):
@@ -58,9 +84,12 @@ class Provider(NamedTuple):
                 return json.loads(answer)
         raise ConnectionResetError("the provider hung up")
 
-    def set(self, *, is_up=True, seconds=0.0):
-        """`seconds` is how long a call takes."""
-        self.ask(f"set {json.dumps([is_up, seconds])}")
+    def set(self, *, is_up=True, seconds=0.0, capacity=None):
+        """`seconds` is how long a call takes. One call more than `capacity` at once makes it collapse."""
+        self.ask(f"set {json.dumps([is_up, seconds, capacity])}")
+
+    def collapses(self):
+        return self.ask("collapses")
 
     def calls(self):
         return [ProviderCall(*each) for each in self.ask("calls")]

@@ -99,6 +99,50 @@ def test_an_outage_needs_no_operator(open_fleet, provider):
     assert all(count <= 1 + (30 << second) for second, count in enumerate(by_second))
 
 
+def assert_all_are_paid_at_their_first_attempt(app, orders):
+    poll(lambda: (each := status_of(app, "Order")).total == orders and each.active == each.suspended, 600)
+    assert {state: n for state, n in status_of(app, "Order").states.items() if n} == {"done": orders}
+    assert {row.attempts for row in app.operator.rows().where("name:charge")} == {1}
+
+
+@pytest.mark.parametrize(("limits", "most_collapses"), [({"concurrency": 12}, 0), ({}, 1)], ids=["declared", "unknown"])
+def test_the_backlogs_return_keeps_within_what_the_provider_can_take(open_fleet, provider, limits, most_collapses):
+    orders = 1000  # Its return takes well under the minute for which a safe level is held.
+    app, _ = open_fleet(limits)
+    provider.set(is_up=False)
+    place(app, range(orders))
+    poll(lambda: (each := app.operator.overview().services[0]).is_down and each.waiting.value >= orders - 1, 60)
+    provider.set(seconds=0.1, capacity=12)
+    came_back = time.monotonic()
+    poll(lambda: provider.collapses()[most_collapses:] or not status_of(app, "Order").active, 600)
+    print(f"\ncollapses after {[round(at - came_back) for at in provider.collapses()]} s")
+    assert len(provider.collapses()) <= most_collapses
+    assert_all_are_paid_at_their_first_attempt(app, orders)
+
+
+def test_an_outage_that_begins_under_full_load_needs_no_operator(open_fleet, provider):
+    orders = int(80_000 * SCALE)
+    app, _ = open_fleet({})
+    provider.set(seconds=0.1)
+    place(app, range(orders))
+    poll(lambda: status_of(app, "Order").states.get("done", 0) >= orders // 3, 600)
+    provider.set(is_up=False)
+    went_down = time.monotonic()
+    poll(lambda: app.operator.overview().services[0].is_down, 60)
+    known_at = time.monotonic()
+    time.sleep(200 * SCALE)
+    calls = provider.calls()
+    cut_off = sum(not call.was_served and call.at < went_down for call in calls)
+    in_outage = sum(call.at >= went_down for call in calls)
+    print(f"\nit cut off {cut_off} calls, and {in_outage} more reached it; {max(c.at_once for c in calls)} at once")
+    provider.set(seconds=0.1)
+    assert_all_are_paid_at_their_first_attempt(app, orders)
+    assert cut_off > 0
+    # Those that had been admitted are still made. After them come only probes.
+    assert in_outage < orders / 8
+    assert sum(call.at > known_at + 2 for call in calls) <= 4 + 200 * SCALE / 25
+
+
 @pytest.mark.parametrize(("call_seconds", "possible"), [(0.05, 10), (1, 5)], ids=["rate binds", "concurrency binds"])
 def test_the_limits_hold_across_the_fleet_and_are_used(open_fleet, provider, call_seconds, possible):
     app, _ = open_fleet({"concurrency": 5, "per_second": 10})

@@ -15,7 +15,7 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sagaops_engine.values.times import SECOND, Micros
+from sagaops_engine.values.times import MINUTE, SECOND, Micros
 
 FAILURES_TO_GO_DOWN: Final = 3
 """In a row, and each for another instance."""
@@ -25,6 +25,8 @@ LONGEST_PROBE_GAP: Final = 25 * SECOND
 SMALLEST_WINDOW: Final = 64
 RAMP_PERIOD: Final = SECOND
 RAMP_LEVELS: Final = 10
+_FIRST_HOLD, _LONGEST_HOLD = MINUTE, 16 * MINUTE
+"""How long the return stays at a level that was safe, once a higher one has brought the service down again."""
 _WAIT_FOR_OTHER_CALLS: Final = 5 * SECOND
 """Bad rows often fail sooner than good ones succeed, so the calls that are under way get this long to show that."""
 
@@ -91,6 +93,8 @@ class Ramp(Struct):
     since: Micros
     admitted: int = 0
     has_success: bool = False
+    most_calls: int = 0
+    """At once, on any level so far."""
 
     @property
     def concurrency(self) -> int:
@@ -120,6 +124,9 @@ class ServiceState(Struct, omit_defaults=True):
     next_call_at: Micros = 0
     """By `per_second`."""
     ramp: Ramp | None = None
+    safe_level: int = 0
+    hold: Micros = 0
+    """If it went down again during a ramp, the next one stops at `safe_level` until it has been up for this long."""
     window: int = SMALLEST_WINDOW
     """Stands in for a missing `concurrency`, so that a whole fleet does not rush at a service that may be dead.
     It grows with each success for as long as it holds work back."""
@@ -152,15 +159,18 @@ def review(state: ServiceState, calls: Sequence[ServiceCall], is_work_waiting: b
         _take_report(state, call, report)
     if is_work_waiting and 2 * len(calls) >= state.window:
         state.window += sum(report.ending is CallEnding.ANSWERED for _, report in ended)
+    if state.ramp:
+        state.ramp.most_calls = max(state.ramp.most_calls, len(calls))
     if all(call.row_id != state.probe_row for call in running):
         state.probe_row = None
     if (evidence := state.evidence) and (not running or now >= _goes_down_at(evidence)):
         _go_down(state, evidence, now)
     if not (running or is_work_waiting):
         _rest(state, now)
-    if (ramp := state.ramp) and now >= ramp.since + RAMP_PERIOD and (ramp.has_success or ramp.calls_left <= 0):
-        level = ramp.level + ramp.has_success
-        state.ramp = Ramp(level, now) if level < RAMP_LEVELS else None
+    if state.ramp and not state.evidence:
+        state.ramp = _ramp_now(state, state.ramp, now)
+    if state.ramp is None and state.down_since is None:
+        state.hold = 0
 
 
 def next_review_at(state: ServiceState, is_idle: bool) -> Micros | None:
@@ -232,7 +242,21 @@ def _goes_down_at(evidence: Sequence[Suspect]) -> Micros:
     return sorted(each.last.ended_at for each in evidence)[FAILURES_TO_GO_DOWN - 1] + _WAIT_FOR_OTHER_CALLS
 
 
+def _ramp_now(state: ServiceState, ramp: Ramp, now: Micros) -> Ramp | None:
+    """None once the return is complete."""
+    if now < ramp.since + RAMP_PERIOD or not (ramp.has_success or ramp.calls_left <= 0):
+        return ramp
+    is_held = ramp.level >= state.safe_level and now < (state.up_since or 0) + state.hold
+    level = ramp.level + 1 if ramp.has_success and not is_held else ramp.level
+    return Ramp(level, now, most_calls=ramp.most_calls) if level < RAMP_LEVELS else None
+
+
 def _go_down(state: ServiceState, evidence: Sequence[Suspect], now: Micros) -> None:
+    if (ramp := state.ramp) and ramp.level:  # The returning work may have overloaded it.
+        # Workers may have used less than the level allows. A handful of calls, though, says nothing about load.
+        level_in_use = max(3, (ramp.most_calls - 1).bit_length())
+        state.safe_level = min(ramp.level, level_in_use) - 1
+        state.hold = min(2 * state.hold or _FIRST_HOLD, _LONGEST_HOLD)
     state.down_since = state.last_down_since = min(each.started_at for each in evidence)
     state.next_probe_at, state.ramp, state.window = now + FIRST_PROBE_GAP, None, SMALLEST_WINDOW
     state.excused, state.suspects, state.apply_at = state.excused | state.suspects, {}, 0

@@ -78,7 +78,7 @@ def test_a_dry_run_of_prune_counts_what_prune_then_deletes(each_ledger):
 
 
 def test_health_exits_6_past_a_threshold_and_metrics_count_the_same(ledger):
-    assert sagaops("health --json").json == {"healthy": True, "problems": [], "services": []}
+    assert sagaops("health --json").json == {"healthy": True, "problems": [], "tolerated": [], "services": []}
     send("a", "placed", down="charge")
     for command in sagaops("health", code=6).commands:
         sagaops(command)

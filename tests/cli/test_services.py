@@ -89,6 +89,29 @@ def test_pause_and_unpause_take_a_service(open_app, gateway):
     ]
 
 
+def test_health_fails_for_a_service_that_has_been_paused_for_long_while_work_waits(open_app):
+    open_app.operator.pause("stripe")
+    assert sagaops("health --max-paused 5m --json").json["healthy"]
+    open_app.publish("placed", {"id": "a"})
+    open_app.drain()
+    assert sagaops("health --json").json["healthy"]
+    (problem,) = sagaops("health --max-paused 5m --json", code=6).json["problems"]
+    assert (problem["kind"], problem["command"]) == ("service_paused", "sagaops unpause stripe")
+    open_app.settings.clock.advance(3600)
+    assert [each.kind for each in open_app.operator.health()] == ["service_paused"]
+
+
+def test_health_names_what_it_puts_up_with_and_still_exits_0(open_app):
+    open_app.publish_many([("shipped", {"id": "a"}), ("misspelt", {})])
+    open_app.drain()
+    open_app.operator.pause("Checkout")
+    assert [each["kind"] for each in sagaops("health --json").json["tolerated"]] == ["stalled", "unrouted", "paused"]
+    out = sagaops("health").out
+    assert out.startswith("✓ Healthy.") and "! Checkout has 1 instance stalled." in out and "1 unrouted" in out
+    report = sagaops("health --json --max-stalled 0", code=6).json
+    assert ([each["kind"] for each in report["problems"]], len(report["tolerated"])) == (["stalled"], 2)
+
+
 def test_a_service_that_only_once_commands_wait_for_asks_for_an_operator(open_app, gateway):
     assert [each.key for each in check(open_app) if "service" in each.key] == ["unprobed-service:swift"]
     gateway.go_down()

@@ -78,6 +78,7 @@ from sagaops_engine.operating.status.health import (
     Thresholds as Thresholds,
     long_tries as long_tries,
     problems as problems,
+    tolerated as tolerated,
     rollback_waves as rollback_waves,
 )
 from sagaops_engine.operating.status.overview import (

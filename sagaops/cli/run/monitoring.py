@@ -33,6 +33,7 @@ def health_command(
     max_unattended: Annotated[str, Option(metavar="AGE", help="How long it may wait with no live worker.")] = "10s",
     max_running: Annotated[str, Option(metavar="AGE", help="How long one attempt of a step may run.")] = "5m",
     max_down: Annotated[str, Option(metavar="AGE", help="How long work may wait for a service that is down.")] = "15m",
+    max_paused: Annotated[str, Option(metavar="AGE", help="How long a service with work may be paused.")] = "1h",
     max_rollback_wave: Annotated[int, _most("rollbacks in a sudden wave")] = 10,
 ) -> Code:
     """Exit 6 if something needs a person, for monitors and probes.
@@ -58,30 +59,36 @@ def health_command(
         unattended=inputs.seconds(max_unattended, "--max-unattended"),
         running=inputs.seconds(max_running, "--max-running"),
         service_down=inputs.seconds(max_down, "--max-down"),
+        service_paused=inputs.seconds(max_paused, "--max-paused"),
         rollback_wave=max_rollback_wave,
     )
-    found: list[tuple[str | None, ...]]
-    overview = None
+
+    def records(found: "list[operating.Problem]") -> list[dict[str, str | None]]:
+        values = (
+            (each.kind, each.saga or None, each.message, session.next_command(each.command_line)) for each in found
+        )
+        return [dict(zip(_FIELDS, each, strict=True)) for each in values]
+
+    overview, tolerated = None, []
     try:
         overview = session.operator.overview()
-        found = [
-            (each.kind, each.saga, each.message, session.next_command(each.command_line))
-            for each in operating.problems(overview, thresholds)
-        ]
+        problems = records(operating.problems(overview, thresholds))
+        tolerated = records(operating.tolerated(overview, thresholds))
     except LedgerUnavailableError as error:
-        found = [("unreachable", None, str(error), None)]
-    problems = [dict(zip(_FIELDS, problem, strict=True)) for problem in found]
+        problems = [dict.fromkeys(_FIELDS) | {"kind": "unreachable", "message": str(error)}]
     services = overview.services if overview else []
+    report = {"healthy": not problems, "problems": problems, "tolerated": tolerated}
     if results.format == "csv":
         results.many(ResultLayout(_FIELDS, ()), problems)
-    elif not results.one({"healthy": not problems, "problems": problems, "services": [*map(service_record, services)]}):
-        for problem in problems:
-            out.prose(problem["message"] or "", "", ("✗ ", "bad"))
-            if problem["command"]:
-                out.command(problem["command"])
+    elif not results.one({**report, "services": [*map(service_record, services)]}):
         if not problems:
             out.line(("✓ Healthy.", "good"))
-        reported = {problem["saga"] for problem in problems if problem["kind"] == "service_down"}
+        for sign, tone, found in (("✗ ", "bad", problems), ("! ", "warning", tolerated)):
+            for each in found:
+                out.prose(each["message"] or "", "", (sign, tone))
+                if each["command"]:
+                    out.command(each["command"])
+        reported = {each["saga"] for each in problems if each["kind"] in ("service_down", "service_paused")}
         for service in services:
             if overview and service.name not in reported:
                 service_line(session, service, overview.at)

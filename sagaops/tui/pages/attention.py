@@ -27,6 +27,7 @@ _ONLY_FLOW = Thresholds(
     unacknowledged_age=None,
     rollback_wave=None,
     service_down=None,
+    service_paused=None,
 )
 _MOST_PROBLEMS = 2
 _NAMED = ("late", "conflict", "defect")

@@ -34,6 +34,8 @@ class Thresholds(Struct, frozen=True, kw_only=True):
     """Seconds for which one try of a step, compensation or command may run."""
     service_down: float | None = 900
     """Seconds for which work may wait for a service that is down. One that no probe can test counts at once."""
+    service_paused: float | None = 3600
+    """Seconds for which a service may be paused while work waits for it."""
     rollback_wave: int | None = 10
     """Rollbacks of one saga in 15 minutes, when their share of its endings is far above the usual one."""
 
@@ -48,7 +50,7 @@ class Problem(Struct, frozen=True):
     kind: str
     """The name of the threshold."""
     saga: str
-    """For `service_down`, the service."""
+    """For `service_down` and `service_paused`, the service."""
     message: str
     command_line: CommandLine
     """Shows more."""
@@ -75,15 +77,8 @@ _COUNTED = {
 
 def problems(overview: Overview, thresholds: Thresholds) -> list[Problem]:
     overview = overview.without_muted()
-    found = [
-        _too_many(kind, saga)
-        for kind in _COUNTED
-        if _exceeds(getattr(overview, kind), getattr(thresholds, kind))
-        for saga in overview.sagas
-        if getattr(saga, kind)
-    ]
     return [
-        *found,
+        *_counts(overview, thresholds, over_limit=True),
         *_left_unacknowledged(overview, thresholds),
         *_delays(overview, thresholds),
         *long_tries(overview, thresholds),
@@ -92,11 +87,32 @@ def problems(overview: Overview, thresholds: Thresholds) -> list[Problem]:
     ]
 
 
+def tolerated(overview: Overview, thresholds: Thresholds) -> list[Problem]:
+    """What fails no check, and yet will not clear up by itself. An event that nobody handles may be quite ordinary."""
+    overview = overview.without_muted()
+    found = list(_counts(overview, thresholds, over_limit=False))
+    if overview.unrouted.value:
+        message = f"Events that nobody handles: {overview.unrouted} unrouted."
+        found.append(Problem("unrouted", "", message, command_line("events", "--reason", "unrouted")))
+    for saga in overview.sagas:
+        if saga.paused_since:
+            paused_for = span(to_micros((overview.at - saga.paused_since).total_seconds()))
+            message = f"{saga.name} has been paused for {paused_for}."
+            found.append(Problem("paused", saga.name, message, command_line("unpause", saga.name)))
+    return found
+
+
 def _exceeds(value: float | None, limit: float | None) -> bool:
     return value is not None and limit is not None and value > limit
 
 
-def _too_many(kind: str, saga: SagaStatus) -> Problem:
+def _counts(overview: Overview, thresholds: Thresholds, *, over_limit: bool) -> Iterator[Problem]:
+    for kind in _COUNTED:
+        if _exceeds(getattr(overview, kind), getattr(thresholds, kind)) == over_limit:
+            yield from (_count_in(kind, saga) for saga in overview.sagas if getattr(saga, kind))
+
+
+def _count_in(kind: str, saga: SagaStatus) -> Problem:
     noun, condition, command = _COUNTED[kind]
     amount = counted(getattr(saga, kind), noun if saga.is_workflow else "row")
     return Problem(
@@ -142,11 +158,13 @@ def rollback_waves(overview: Overview, thresholds: Thresholds) -> Iterator[Probl
 
 
 def _outages(overview: Overview, thresholds: Thresholds) -> Iterator[Problem]:
+    limits = {"down": thresholds.service_down, "paused": thresholds.service_paused}
     for service in overview.services:
-        if service.condition == "down" and service.waiting.value and thresholds.service_down is not None:
+        if service.waiting.value and (limit := limits.get(service.condition)) is not None:
             seconds = (overview.at - (service.since or overview.at)).total_seconds()
-            if service.needs_operator or seconds >= thresholds.service_down:
-                yield Problem("service_down", service.name, service.summary(overview.at), service.command_line)
+            if seconds >= limit or (service.needs_operator and service.condition == "down"):
+                kind = f"service_{service.condition}"
+                yield Problem(kind, service.name, service.summary(overview.at), service.command_line)
 
 
 def _delays(overview: Overview, thresholds: Thresholds) -> Iterator[Problem]:

@@ -94,7 +94,7 @@ def test_an_interrupted_copy_leaves_no_ledger_and_can_be_made_again(app, target)
 
 def test_a_copy_that_loses_a_record_is_not_kept(app, target, monkeypatch):
     send(app, "A1", "placed")
-    monkeypatch.setattr(copying._Progress, "counting", lambda _, table, records: list(records)[1:])
+    monkeypatch.setattr(copying._CopiedRecords, "counting", lambda _, table, records: list(records)[1:])
     with pytest.raises(LedgerError, match=r"counts differ in .*ledger"):
         app.operator.copy(target)
     with pytest.raises(SchemaError), Operator(target) as copy:

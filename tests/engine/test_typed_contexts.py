@@ -380,3 +380,11 @@ def test_a_field_that_the_type_derives_is_stored_with_the_start(sqlite_url):
             self.tax = self.total / 10
 
     assert run(App(sqlite_url, [order(Derived)]), "placed", "paid").context["tax"] == Decimal("0.99")
+
+
+def test_an_extra_field_may_have_the_name_of_one_of_the_models_methods():
+    class Open(BaseModel, extra="allow"):
+        pass
+
+    stored = ContextType(Open, __name__).store(Open(copy=2, json="x"), [], has_started=True)
+    assert documents.decode(stored.text) == {"copy": 2, "json": "x"}

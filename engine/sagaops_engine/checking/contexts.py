@@ -10,6 +10,7 @@ from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.errors import PayloadError
 from sagaops_engine.store.contexts import live_contexts
 from sagaops_engine.store.database import Database
+from sagaops_engine.values.text import counted
 
 _WORDING = {
     FindingKind.CHANGED_CONTEXT: (
@@ -50,7 +51,7 @@ def _live_findings(definition: Definition, context_type: ContextType, database: 
     for (kind, field), count in counts.items():
         severity, relation, advice = _WORDING[kind]
         message = (
-            f"{definition.name} has {count:,} instance{'' if count == 1 else 's'} "
+            f"{definition.name} has {counted(count, 'instance')} "
             f"{relation.format(type=context_type.name)}, such as {examples[kind, field]}. {advice}"
         )
         yield Finding(kind, severity, f"{definition.name}.{field}", message, definition.source, count)

@@ -19,6 +19,7 @@ from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.model import CHILDREN, COMPENSATING, ENTRY, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store.deploys import Cohort, LiveWork
+from sagaops_engine.values.text import counted
 
 _RENAME = 'Keep it until they have finished, or carry it over with renamed = {{"{name}": "its_new_name"}}.'
 _KEEP = "Keep it until that work is done."
@@ -46,15 +47,16 @@ def deploy_findings(catalog: Catalog, live: LiveWork) -> Iterator[Finding]:
             earlier = [each for each in live.in_use if each.name == name]
             yield from _gone_steps(definition, cohorts, earlier)
             yield from _changed_states(definition, cohorts, earlier)
-            yield from _changed_chain(definition, cohorts, live)
+            if definition.kind is DefinitionKind.SAGA:
+                yield from _changed_chain(definition, cohorts, live)
         else:
             count = cohorts.total()
-            message = f"{name} has {_instances(count)} unfinished, and this code does not declare it. {_KEEP}"
+            message = f"{_has(name, count)} unfinished, and this code does not declare it. {_KEEP}"
             yield error(FindingKind.GONE_DECLARATION, name, message, None, count)
 
 
-def _instances(count: int) -> str:
-    return f"{count:,} instance{'' if count == 1 else 's'}"
+def _has(saga: str, count: int) -> str:
+    return f"{saga} has {counted(count, 'instance')}"
 
 
 def _missing_parts(catalog: Catalog, definition: Definition, cohorts: Counter[Cohort]) -> Iterator[Finding]:
@@ -63,7 +65,7 @@ def _missing_parts(catalog: Catalog, definition: Definition, cohorts: Counter[Co
         counts.update(dict.fromkeys(filter(None, _missing_for(catalog, definition, cohort)), count))
     for (part, name), count in counts.items():
         kind, relation, advice = _FINDINGS[part]
-        message = f"{definition.name} has {_instances(count)} {relation.format(name=name)}. {advice.format(name=name)}"
+        message = f"{_has(definition.name, count)} {relation.format(name=name)}. {advice.format(name=name)}"
         yield error(kind, f"{definition.name}.{name}", message, definition.source, count)
 
 
@@ -88,7 +90,7 @@ def _gone_steps(definition: Definition, cohorts: Counter[Cohort], earlier: list[
         for event in cohort.stragglers.union(after_the_rollback) - definition.late_steps.keys():
             counts["when_late", event] += count
     for (word, name), count in counts.items():
-        message = f"{definition.name} has {_instances(count)} due to run the {word} step of {name!r}, "
+        message = f"{_has(definition.name, count)} due to run the {word} step of {name!r}, "
         message += f"which this code lacks. {_KEEP}"
         yield error(FindingKind.GONE_STEP, f"{definition.name}.{name}", message, definition.source, count)
 
@@ -106,7 +108,7 @@ def _changed_states(definition: Definition, cohorts: Counter[Cohort], earlier: l
             counts[state, _IS_SUSPENDED if entry.target else _MISSES_ENTRY] += count
     for (state, fate), count in counts.items():
         report = error if fate == _IS_SUSPENDED else warning
-        message = f"{definition.name} has {_instances(count)} in {state!r}, {fate}"
+        message = f"{_has(definition.name, count)} in {state!r}, {fate}"
         yield report(FindingKind.CHANGED_STATE, f"{definition.name}.{state}", message, definition.source, count)
 
 
@@ -114,7 +116,7 @@ def _changed_chain(definition: Definition, cohorts: Counter[Cohort], live: LiveW
     """Compares what lies ahead of each instance with what did under the code that started it."""
     affected = sent_back = 0
     orders: dict[str, None] = {}
-    for cohort, count in cohorts.items() if definition.kind is DefinitionKind.SAGA else ():
+    for cohort, count in cohorts.items():
         began_under = live.outlines.get((definition.name, cohort.fingerprint))
         old = [definition.renamed.get(state, state) for state in began_under.chain] if began_under else []
         old, new = [state for state in old if state in definition.chain], [s for s in definition.chain if s in old]
@@ -125,7 +127,7 @@ def _changed_chain(definition: Definition, cohorts: Counter[Cohort], live: LiveW
             orders[f"from {' → '.join(old)} to {' → '.join(new)}"] = None
     if affected:
         message = f"The chain of {definition.name} has changed {min(orders)}. "
-        message += f"That changes what lies ahead of {_instances(affected)}"
+        message += f"That changes what lies ahead of {counted(affected, 'instance')}"
         message += f", and would send {sent_back:,} back to a state already visited, which fails." if sent_back else "."
         severity = Severity.ERROR if sent_back else Severity.WARNING
         yield Finding(FindingKind.CHANGED_CHAIN, severity, definition.name, message, definition.source, affected)

@@ -1,11 +1,11 @@
 """Whether events and commands meet those that expect them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from difflib import get_close_matches
 
 from sagaops_engine.checking.findings import Finding, FindingKind, error, warning
 from sagaops_engine.definitions.catalog import Catalog
-from sagaops_engine.definitions.commands import REFUSED, Command, Dispatch, Ref, domain_of
+from sagaops_engine.definitions.commands import REFUSED, Command, Dispatch, domain_of
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.functions import Source
 from sagaops_engine.errors import PayloadError, suggestion
@@ -130,15 +130,8 @@ def _misfit(dispatch: Dispatch, command: Command, event: str) -> str | None:
     if problem := function.misfit(dispatch.args):
         return problem
     try:
-        for name, value in dispatch.args.items():
-            if not _has_ref(value):
-                function.argument(name, documents.to_document({name: value})[name])
+        for name, value in documents.to_document(dispatch.literal_arguments()).items():
+            function.argument(name, value)
     except PayloadError as unfit:
         return str(unfit).removeprefix(f"The input does not fit {function.name}. ")
     return None
-
-
-def _has_ref(value: object) -> bool:
-    if isinstance(value, Mapping):
-        return any(map(_has_ref, value.values()))
-    return any(map(_has_ref, value)) if isinstance(value, list | tuple) else isinstance(value, Ref)

@@ -9,6 +9,8 @@ from functools import reduce
 from types import SimpleNamespace, UnionType
 from typing import Any, NotRequired, Required, get_args, get_origin
 
+from sagaops_engine.errors import PayloadError
+
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     """`inspect.signature`, but an annotation may name what is defined later, or only for type checking."""
@@ -23,6 +25,14 @@ def resolve(annotation: Any, module_names: dict[str, Any], local_names: dict[str
     """The annotation with its strings and forward references evaluated. Raises whatever evaluating them does."""
     holder = SimpleNamespace(__annotations__={"value": annotation})
     return typing.get_type_hints(holder, module_names, local_names, include_extras=True)["value"]
+
+
+def unresolved(subject: str, error: Exception) -> PayloadError:
+    """For an error from `resolve` or `validator_for`. `subject` names the annotation, and begins the message."""
+    problem = str(error).partition("\n")[0]
+    return PayloadError(
+        f"{subject} cannot be resolved ({problem}). Import the type at run time, not only for type checking."
+    )
 
 
 def validator_for(annotation: Any) -> Any:

@@ -79,6 +79,10 @@ class Dispatch:
         """Raises UnstorableError for a literal that the ledger could not hold."""
         encode(_filled(self.args or {}, lambda _: None), f"{self.command}: args")
 
+    def literal_arguments(self) -> Document:
+        """Those that hold no `Ref`."""
+        return {name: value for name, value in (self.args or {}).items() if not _refs_in(value)}
+
     def with_undo(self) -> Iterator["Dispatch"]:
         yield self
         if self.undo:
@@ -89,6 +93,12 @@ class Dispatch:
             if (value := look_up(payload, ref.path)) is not MISSING:
                 return value
         raise PayloadError(f"{self.command} needs {ref.path!r}, which the payload does not have.")
+
+
+def _refs_in(template: Any) -> list[Ref]:
+    found: list[Ref] = []
+    _filled(template, found.append)
+    return found
 
 
 def _filled(template: Any, value_of: Callable[[Ref], Any]) -> Any:

@@ -155,10 +155,9 @@ class _Compiler:
         if not states:
             raise ValueError("it names no state. Give @during a state, a list of states or ANY")
         if ended := set(states) & set(self.ends):
-            advice = "Give the step a state of its own, before the end" if mark.event == ENTRY else None
-            raise ValueError(
-                f"{ended.pop()!r} is an end state, in which nothing runs. {advice or 'Name a state that waits'}"
-            )
+            is_entry = mark.event == ENTRY
+            advice = "Give the step a state of its own, before the end" if is_entry else "Name a state that waits"
+            raise ValueError(f"{ended.pop()!r} is an end state, in which nothing runs. {advice}")
         return states
 
     def _step(self, name: str, mark: StepMark) -> Step:
@@ -167,11 +166,11 @@ class _Compiler:
             raise ValueError("the start cannot repeat. Remove repeats=True, or say again=True to allow new runs")
         if mark.is_start and mark.event == CHILDREN:
             raise ValueError("the start has no children to wait for. Use @during(state, on=CHILDREN)")
-        undoers = self.compensations.keys() - {self.after_rollback}
-        if mark.compensate is not None and to_name(mark.compensate, "compensate") not in undoers:
+        compensations = self.compensations.keys() - {self.after_rollback}
+        if mark.compensate is not None and to_name(mark.compensate, "compensate") not in compensations:
             raise ValueError(
                 f"there is no compensation {mark.compensate!r}. Mark a method of that name with @compensation. "
-                + (suggestion(mark.compensate, undoers) if undoers else "")
+                + (suggestion(mark.compensate, compensations) if compensations else "")
             )
         if mark.timeout is not None or mark.on_timeout is not None:
             self._add_timeout(mark, named)

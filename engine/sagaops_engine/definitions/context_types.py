@@ -109,11 +109,7 @@ class ContextType:
                 raise PayloadError(f"A context's type is {_KINDS}, and {self.name} is not.")
             return annotations.validator_for(self._type)
         except (NameError, AttributeError, SyntaxError) as error:
-            problem = str(error).partition("\n")[0]
-            raise PayloadError(
-                f"The context's type {self.name} cannot be resolved ({problem}). "
-                "Import what it names at run time, not only for type checking."
-            ) from None
+            raise annotations.unresolved(f"The context's type {self.name}", error) from None
         except PydanticUserError as error:
             is_typed_dict = error.code == "typed-dict-version"
             cause = "Import TypedDict from typing_extensions" if is_typed_dict else error.message.partition(". ")[0]
@@ -156,7 +152,7 @@ def context_type_of(saga: type) -> ContextType | None:
     """None for a plain dict. Raises ValueError for a type that no context can have."""
     annotation, module = _declared(saga) or (Any, "")
     if isinstance(annotation, TypeVar):
-        annotation = _stand_in(annotation)
+        annotation = _default_type(annotation)
     if annotation in _UNCHECKED:
         return None
     if not isinstance(annotation, ForwardRef) and not _can_be_context(annotation):
@@ -164,7 +160,7 @@ def context_type_of(saga: type) -> ContextType | None:
     return ContextType(annotation, module)
 
 
-def _stand_in(variable: Any) -> Any:
+def _default_type(variable: Any) -> Any:
     """What a type variable means where a subclass gives it no value."""
     return variable.__default__ if getattr(variable, "has_default", bool)() else variable.__bound__ or Any
 
@@ -180,7 +176,7 @@ def _declared(saga: Any) -> tuple[Any, str] | None:
             annotation, module = declared
             given = dict(zip(getattr(origin, "__parameters__", ()), get_args(base), strict=False))
             if isinstance(annotation, TypeVar):
-                annotation, module = given.get(annotation) or _stand_in(annotation), saga.__module__
+                annotation, module = given.get(annotation) or _default_type(annotation), saga.__module__
             elif given and (variables := _variables(annotation)):
                 annotation = annotation[tuple(given.get(each, each) for each in variables)]
             found.append((annotation, module))

@@ -70,9 +70,8 @@ def marked_in_body(owner: type) -> Sequence[object]:
 def _note_in_class_body(method: object) -> None:
     """Leaves the note in the namespace of the class that is being defined, where no later decorator can drop it."""
     frame: FrameType | None = sys._getframe()
-    while (
-        frame and frame.f_code.co_flags & inspect.CO_OPTIMIZED
-    ):  # Functions have this flag. Classes and modules don't.
+    # Functions have this flag. Classes and modules don't.
+    while frame and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
         frame = frame.f_back
     if frame and "__qualname__" in frame.f_locals:
         frame.f_locals.setdefault(_MARKED_IN_BODY, []).append(method)

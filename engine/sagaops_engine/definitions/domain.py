@@ -100,7 +100,7 @@ class Domain:
             if for_each is not None:
                 require_plain_call(for_each, "for_each", "connection", "payload")
             domain = self.name if across is None else _to_local_name(across, "the domain in across")
-            dispatch = _placed(Dispatch(trigger, args), domain)
+            dispatch = _qualified(Dispatch(trigger, args), domain)
             definition = Definition(
                 _to_local_name(name, "a policy's name"),
                 DefinitionKind.POLICY,
@@ -136,8 +136,8 @@ class Domain:
             if not (end_events or end_states):
                 raise ValueError("it has no end. Name an event in ends_on, or a state in finish_with")
             states = tuple(dict.fromkeys(to_state(state) for leg in legs for state in (leg.source, leg.target)))
-            rule, placed = to_correlation_rule(correlate_by), [self._placed_leg(leg) for leg in legs]
-            steps, events = tuple(map(_to_step, placed)), (starts_on, *end_events, *(leg.event for leg in legs))
+            rule, qualified_legs = to_correlation_rule(correlate_by), [self._qualified_leg(leg) for leg in legs]
+            steps, events = tuple(map(_to_step, qualified_legs)), (starts_on, *end_events, *(leg.event for leg in legs))
             definition = Definition(
                 _to_local_name(name, "a process manager's name"),
                 DefinitionKind.PROCESS_MANAGER,
@@ -152,15 +152,15 @@ class Domain:
                 renamed=to_renamed(renamed or {}, states),
                 source=Source.of_caller(),
                 correlation_functions={} if isinstance(rule, str) else dict.fromkeys(events, rule),
-                legs=dict(zip(steps, placed, strict=True)),
+                legs=dict(zip(steps, qualified_legs, strict=True)),
             )
             _check_legs(definition)
             self._add(definition)
 
-    def _placed_leg(self, leg: Leg) -> Leg:
+    def _qualified_leg(self, leg: Leg) -> Leg:
         if not all(isinstance(each, Dispatch) for each in one_or_many(leg.dispatch)):
             raise ValueError(f"dispatch, in the leg for {leg.event!r}, must be a list of Dispatch")
-        return replace(leg, dispatch=tuple(_placed(each, self.name) for each in one_or_many(leg.dispatch)))
+        return replace(leg, dispatch=tuple(_qualified(each, self.name) for each in one_or_many(leg.dispatch)))
 
     def _add(self, definition: Definition, command: Command | None = None) -> None:
         if definition.name in self.definitions:
@@ -193,7 +193,7 @@ def _to_events(events: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(to_name(event, "an event's name") for event in one_or_many(events))
 
 
-def _placed(dispatch: Any, domain: str) -> Dispatch:
+def _qualified(dispatch: Any, domain: str) -> Dispatch:
     """With the domain in the names of its commands."""
     if not isinstance(dispatch, Dispatch) or not (dispatch.args is None or isinstance(dispatch.args, Mapping)):
         raise ValueError(f"{dispatch!r} must be a Dispatch whose arguments are a mapping")
@@ -201,7 +201,7 @@ def _placed(dispatch: Any, domain: str) -> Dispatch:
         raise ValueError(f"the undo of {dispatch.command} has an undo, which could never run. Remove it")
     dispatch.check_arguments()
     command = in_domain(domain, to_name(dispatch.command, "a command's name"))
-    return replace(dispatch, command=command, undo=dispatch.undo and _placed(dispatch.undo, domain))
+    return replace(dispatch, command=command, undo=dispatch.undo and _qualified(dispatch.undo, domain))
 
 
 def _check_effect(effect: str, function: Function, retry_policy: RetriesArgument) -> None:

@@ -113,33 +113,28 @@ class Function:
     @cached_property
     def _validators(self) -> dict[str, Any]:
         """By parameter. They are made at first use, when all that the annotations name has been defined."""
-        types = {parameter.name: self._resolved(parameter.annotation) for parameter in self.parameters}
-        return {name: self._validator(each) for name, each in types.items() if each not in _UNCHECKED}
+        validators = {parameter.name: self._validator(parameter.annotation) for parameter in self.parameters}
+        return {name: validator for name, validator in validators.items() if validator}
 
     def _validator(self, annotation: Any) -> Any:
+        """None if any value will do. Only otherwise is pydantic imported."""
+        subject = f"The annotation {annotation!r} of {self.name}"
+        try:
+            annotation = annotations.resolve(annotation, inspect.unwrap(self.call).__globals__, self._local_names)
+        except (NameError, AttributeError, SyntaxError, TypeError) as error:
+            raise annotations.unresolved(subject, error) from None
+        if annotation in _UNCHECKED:
+            return None
         from pydantic import PydanticUserError
 
         try:
             return annotations.validator_for(annotation)
         except NameError as error:
-            raise self._unresolved(annotation, error) from None
+            raise annotations.unresolved(subject, error) from None
         except PydanticUserError as error:
             is_typed_dict = error.code == "typed-dict-version"  # In a dataclass or in itself, where it is out of reach.
             fix = "Import TypedDict from typing_extensions." if is_typed_dict else _USE_A_MODEL
             raise PayloadError(f"JSON cannot be turned into {annotation!r}, as {self.name} asks. {fix}") from None
-
-    def _resolved(self, annotation: Any) -> Any:
-        try:
-            return annotations.resolve(annotation, inspect.unwrap(self.call).__globals__, self._local_names)
-        except (NameError, AttributeError, SyntaxError, TypeError) as error:
-            raise self._unresolved(annotation, error) from None
-
-    def _unresolved(self, annotation: Any, error: Exception) -> PayloadError:
-        problem = str(error).partition("\n")[0]
-        return PayloadError(
-            f"The annotation {annotation!r} of {self.name} cannot be resolved ({problem}). "
-            "Import the type at run time, not only for type checking."
-        )
 
     def _validated(self, validator: Any, text: str, what: str) -> Any:
         from pydantic import ValidationError

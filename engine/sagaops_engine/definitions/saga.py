@@ -21,7 +21,7 @@ _OVERRIDABLE = {"deps", "revisit", "now", "attempt", *OVERRIDABLE_VERBS}
 """Ordinary words, which a saga is free to use for steps of its own."""
 
 
-class StepRun(Protocol):
+class RunningStep(Protocol):
     """The engine's side of one attempt at a step."""
 
     correlation_id: str
@@ -53,7 +53,7 @@ class Child:
     context: Any
 
 
-class _FromRun(Generic[Value]):
+class _FromRunningStep(Generic[Value]):
     """An attribute of the running attempt. Unlike a property, it lets a step assign to that name."""
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -82,11 +82,11 @@ class BaseSaga(Generic[ContextT]):
     """The instance's own data, saved when the step commits. A dict, unless the class says `Saga[SomeType]`."""
     deps: Any
     """The app's `deps`, unless the saga has an attribute of that name itself."""
-    now = _FromRun[datetime]()
+    now = _FromRunningStep[datetime]()
     """The time by the ledger's clock, in UTC."""
-    attempt = _FromRun[int]()
+    attempt = _FromRunningStep[int]()
     """Which attempt this is, from 1."""
-    _run: StepRun
+    _run: RunningStep
 
     def __init_subclass__(cls, *, abstract: bool = False, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)

@@ -38,8 +38,8 @@ _PROBE_CANDIDATES = 50
 _DISPATCH_SECONDS, _DISPATCH_POLL_SECONDS = 5.0, 0.01
 
 
-class Prospect(NamedTuple):
-    """What a look at one service found. Both times are in seconds from now, and infinite for never."""
+class ServiceTimes(NamedTuple):
+    """When a service next needs a review, and can next admit a row: in seconds from now, or infinity for never."""
 
     service: Service
     review_in: float
@@ -74,7 +74,7 @@ class Admitter:
     def has_services(self) -> bool:
         return bool(self._sagas)
 
-    def look(self) -> list[Prospect]:
+    def look(self) -> list[ServiceTimes]:
         """It takes no lock, and one round trip unless work waits."""
         if not self._sagas:
             return []
@@ -83,11 +83,11 @@ class Admitter:
             answers = [services.send_for_service(database, connection, each.name) for each in self._sagas]
             env = self._session.read_environment(connection)
             found = [(service, answer()) for service, answer in zip(self._sagas, answers, strict=True)]
-            prospects = [self._prospect(connection, service, stored, env) for service, stored in found]
+            times = [self._times_of(connection, service, stored, env) for service, stored in found]
         for service, stored in found:
             if not stored.exists:
                 services.create(database, service.name)
-        return prospects
+        return times
 
     def seconds_until_due(self) -> float | None:
         """As the session's, but a service's next call, probe or review counts too."""
@@ -152,7 +152,9 @@ class Admitter:
             _log_change(service, stored.state, state)
         return bool(times)
 
-    def _prospect(self, connection: Connection, service: Service, stored: StoredService, env: Environment) -> Prospect:
+    def _times_of(
+        self, connection: Connection, service: Service, stored: StoredService, env: Environment
+    ) -> ServiceTimes:
         state, running = _reviewed(stored, env.now), under_way(stored.calls)
         is_idle = not (running or stored.is_work_waiting)
         is_outdated = state != stored.state or len(running) < len(stored.calls)
@@ -162,7 +164,7 @@ class Admitter:
         admit_at = opens_at(state, service, len(running), self._timing()) if is_wanted else None
         is_flowing = is_wanted and self._is_clock_real and state.down_since is None and state.wait_until <= env.now
         review_in, admit_in = (math.inf if at is None else (at - env.now) / SECOND for at in (review_at, admit_at))
-        return Prospect(service, review_in, admit_in, is_flowing)
+        return ServiceTimes(service, review_in, admit_in, is_flowing)
 
     def _waiting(
         self,

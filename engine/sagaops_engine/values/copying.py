@@ -145,10 +145,7 @@ class Copier:
         if dataclasses.is_dataclass(type(model)):
             fields = {field.name: getattr(model, field.name) for field in dataclasses.fields(model)}
         else:
-            try:
-                fields = model.model_dump(by_alias=True, round_trip=True, **subclass_fields_option())
-            except (TypeError, ValueError) as error:
-                raise Refusal(f"cannot be dumped by pydantic: {error}") from None
+            fields = dump_model(model, by_alias=True)
         return self.copy(fields, depth, True)
 
     def copy_unknown(self, value: object, depth: int, in_model: bool) -> Any:
@@ -161,8 +158,16 @@ def _set_order(item: object) -> tuple[float, bytes]:
     return item if isinstance(item, int | float) else 0, msgspec.json.encode(item)
 
 
+def dump_model(model: Any, **options: bool) -> Any:
+    """The fields of a pydantic model. Raises Refusal."""
+    try:
+        return model.model_dump(round_trip=True, **options, **_subclass_fields_option())
+    except (TypeError, ValueError) as error:
+        raise Refusal(f"cannot be dumped by pydantic: {error}") from None
+
+
 @cache
-def subclass_fields_option() -> dict[str, Any]:
+def _subclass_fields_option() -> dict[str, Any]:
     """The option of `model_dump` that writes a subclass's fields too. Later releases have a narrower one."""
     from inspect import signature
 

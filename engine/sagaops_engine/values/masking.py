@@ -6,9 +6,9 @@ from typing import Any, Final
 
 from sagaops_engine.values import documents
 from sagaops_engine.values.secret_keys import SECRET_WORDS, SecretKeys, names_an_id
-from sagaops_engine.values.secret_patterns import Span, is_card_number, secret_spans
+from sagaops_engine.values.secret_patterns import is_card_number, secret_spans
 from sagaops_engine.values.secret_values import KnownValues
-from sagaops_engine.values.text import MASK
+from sagaops_engine.values.text import MASK, with_masks
 
 __all__ = ["MASK", "NAME_KEYS", "SECRET_WORDS", "Masker"]
 
@@ -55,7 +55,7 @@ class Masker:
         if known:
             spans = [span for span in spans if not _is_id(text[slice(*span)], known)]
             spans += known.spans_in(text)
-        return _with_masks(text, spans)
+        return with_masks(text, spans)
 
     def _masked(self, value: Any, key: str, known: KnownValues | None) -> Any:
         if isinstance(value, dict):
@@ -85,7 +85,7 @@ class Masker:
         if known:
             for start, end in spans:
                 known.add_secret(value[start:end])
-        return _with_masks(value, spans)
+        return with_masks(value, spans)
 
     def _names_a_secret(self, name: object) -> bool:
         return isinstance(name, str) and bool(re.fullmatch(self.keys.header_pattern, name))
@@ -109,14 +109,3 @@ def _hidden(value: Any, known: KnownValues | None) -> Any:
         for item in value.values() if isinstance(value, dict) else value:
             _hidden(item, known)
     return MASK
-
-
-def _with_masks(text: str, spans: list[Span]) -> str:
-    """Spans that overlap or touch get one mask."""
-    pieces: list[str] = []
-    position = 0
-    for start, end in sorted(span for span in spans if span[0] < span[1]):
-        if start > position or not pieces:
-            pieces += (text[position:start], MASK)
-        position = max(position, end)
-    return "".join(pieces) + text[position:] if pieces else text

@@ -73,13 +73,13 @@ def _compare(given: Any, returned: Any, must_be_equal: bool) -> None:
     """Raises Refusal at the first difference that matters. No message quotes a value, which may be a secret."""
     if given == returned:
         return
-    if (fields := _fields(given)) is not None:
+    if not isinstance(given, Mapping) and (fields := fields_of(given)) is not None:
         if isinstance(returned, dict) and not must_be_equal:  # Under `Any`, like a model in a plain dict.
             return
         if type(returned) is not type(given):
             name, other = type(given).__name__, type(returned).__name__
             raise Refusal(f"is of type {name}, and would come back as {other}. Name {name} in the field's annotation.")
-        given, returned = fields, _fields(returned)
+        given, returned = fields, fields_of(returned)
     elif isinstance(given, list | tuple) and isinstance(returned, list | tuple):
         given, returned = dict(enumerate(given)), dict(enumerate(returned))
     if isinstance(given, Mapping) and isinstance(returned, Mapping) and given.keys() == returned.keys():
@@ -93,13 +93,18 @@ def _compare(given: Any, returned: Any, must_be_equal: bool) -> None:
         raise Refusal(f"would come back as another value. {_HINT}")
 
 
-def _fields(value: Any) -> dict[str, Any] | None:
-    """Without private attributes, which are no part of a payload."""
+def fields_of(value: Any) -> Mapping[Any, Any] | None:
+    """The fields that are set in a dataclass or a model, or a dict itself. None for anything else."""
+    if isinstance(value, Mapping):
+        return value
     if isinstance(value, BaseModel):
-        return {name: getattr(value, name, None) for name in type(value).model_fields} | (value.model_extra or {})
-    if dataclasses.is_dataclass(type(value)):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return None
+        # An extra field cannot be read as an attribute if a method has its name, as `copy` does.
+        names, extra = list(type(value).model_fields), value.model_extra or {}
+    elif dataclasses.is_dataclass(type(value)):
+        names, extra = [field.name for field in dataclasses.fields(value)], {}
+    else:
+        return None
+    return {name: getattr(value, name) for name in names if hasattr(value, name)} | extra
 
 
 def _spelling(value: Any) -> object:

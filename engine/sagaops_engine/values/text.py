@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from uuid import UUID
 
 from sagaops_engine.errors import InputError
@@ -45,6 +46,17 @@ def storable(text: str, limit: int = 2000) -> str:
     if len(text) > limit:
         text = f"{text[: limit // 2]} … {len(text) - limit:,} characters left out … {text[-limit // 2 :]}"
     return UNSTORABLE_CHARACTER.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def with_masks(text: str, spans: Iterable[tuple[int, int]], mask: str = MASK) -> str:
+    """The text with a mask in the place of each span. Spans that overlap or touch get one."""
+    pieces: list[str] = []
+    position = 0
+    for start, end in sorted(span for span in spans if span[0] < span[1]):
+        if start > position or not pieces:
+            pieces += (text[position:start], mask)
+        position = max(position, end)
+    return "".join(pieces) + text[position:] if pieces else text
 
 
 def digest(*parts: str, length: int = 32) -> str:

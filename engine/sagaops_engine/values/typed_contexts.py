@@ -3,7 +3,6 @@
 No message quotes a value, which may be a secret.
 """
 
-import dataclasses
 import inspect
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -17,9 +16,9 @@ from pydantic_core import SchemaValidator
 
 from sagaops_engine.errors import PayloadError, UnstorableError
 from sagaops_engine.values import contexts
-from sagaops_engine.values.copying import TEXT_TYPES, Copier, Refusal, subclass_fields_option
+from sagaops_engine.values.copying import TEXT_TYPES, Copier, Refusal, dump_model
 from sagaops_engine.values.documents import Document
-from sagaops_engine.values.models import pydantic_form
+from sagaops_engine.values.models import fields_of, pydantic_form
 
 _SCALARS = (str, int, float, type(None), *TEXT_TYPES)
 _SEQUENCES = (list, tuple, deque)
@@ -87,12 +86,8 @@ class _PlainCopier(Copier):
         return value
 
     def copy_model(self, model: Any, depth: int, in_model: bool) -> Any:
-        if not isinstance(model, BaseModel):
-            return self.copy(fields_of(model), depth, True)
-        try:  # By name and not by alias, so that filters spell a field as the steps do.
-            fields = model.model_dump(by_alias=False, round_trip=True, warnings=False, **subclass_fields_option())
-        except (TypeError, ValueError) as error:
-            raise Refusal(f"cannot be dumped by pydantic: {error}") from None
+        # By name and not by alias, so that filters spell a field as the steps do.
+        fields = dump_model(model, by_alias=False, warnings=False) if isinstance(model, BaseModel) else fields_of(model)
         return self.copy(fields, depth, True)
 
     def copy(self, value: Any, depth: int, in_model: bool) -> Any:
@@ -102,8 +97,7 @@ class _PlainCopier(Copier):
         return super().copy_key(_stored_key(key), depth, in_model)
 
     def copy_unknown(self, value: object, depth: int, in_model: bool) -> Any:
-        converted = list(value) if isinstance(value, deque) else pydantic_form(value)
-        if converted is None:
+        if (converted := pydantic_form(value)) is None:
             return super().copy_unknown(value, depth, in_model)
         return self.copy(converted, depth, in_model)
 
@@ -111,19 +105,6 @@ class _PlainCopier(Copier):
 def _stored_key(key: object) -> object:
     converted = key if type(key) is str else pydantic_form(key)
     return str(converted) if isinstance(converted, int | float) else converted
-
-
-def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    """The fields that are set in a dataclass or a model, or a dict itself. None for anything else."""
-    if isinstance(value, Mapping):
-        return value
-    if isinstance(value, BaseModel):
-        names = [*type(value).model_fields, *(value.model_extra or ())]
-    elif dataclasses.is_dataclass(type(value)):
-        names = [field.name for field in dataclasses.fields(value)]
-    else:
-        return None
-    return {name: item for name in names if (item := getattr(value, name, _UNSET)) is not _UNSET}
 
 
 def objects_in(value: Any, plain: Any, path: Path = ()) -> Iterator[tuple[object, Document, Path]]:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from sagaops_engine.values.text import with_masks
+
 _AFTER_USER = re.compile(r"://[^\s:/]{0,200}+:")
 # The last `@` counts, since a user's name or a password may hold one. In a web address, one in the path does not.
 _REST_OF_WEB_HOST, _REST_OF_URL = re.compile(r"[^\s/?#]*"), re.compile(r"\S*")
@@ -21,9 +23,4 @@ def url_password_spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def without_url_passwords(text: str, mask: str) -> str:
-    pieces: list[str] = []
-    position = 0
-    for start, end in url_password_spans(text):
-        pieces += (text[position:start], mask)
-        position = end
-    return "".join(pieces) + text[position:]
+    return with_masks(text, url_password_spans(text), mask)

@@ -156,8 +156,8 @@ def blame(instance: Instance, suspect: Suspect, now: Micros) -> None:
 
 def _row_of(instance: Instance, suspect: Suspect) -> Row | None:
     """None if anything has happened to it since the try in question."""
-    rows = (row for row in instance.run_first[:1] if row.id == suspect.row_id)
-    return next((row for row in rows if row.attempts == suspect.last.attempts), None)
+    row = instance.run_first[0] if instance.run_first else None
+    return row if row and row.id == suspect.row_id and row.attempts == suspect.last.attempts else None
 
 
 def pick_probe(candidates: Sequence[Row]) -> Row:

@@ -166,7 +166,7 @@ def review(state: ServiceState, calls: Sequence[ServiceCall], is_work_waiting: b
     if (evidence := state.evidence) and (not running or now >= _goes_down_at(evidence)):
         _go_down(state, evidence, now)
     if not (running or is_work_waiting):
-        _rest(state, now)
+        _review_idle(state, now)
     if state.ramp and not state.evidence:
         state.ramp = _ramp_now(state, state.ramp, now)
     if state.ramp is None and state.down_since is None:
@@ -262,7 +262,7 @@ def _go_down(state: ServiceState, evidence: Sequence[Suspect], now: Micros) -> N
     state.excused, state.suspects, state.apply_at = state.excused | state.suspects, {}, 0
 
 
-def _rest(state: ServiceState, now: Micros) -> None:
+def _review_idle(state: ServiceState, now: Micros) -> None:
     """No call is under way or waiting, so none will soon decide for the rows that have no try left.
 
     They stay suspects. If the service goes down after all, those that were suspended are taken up again.

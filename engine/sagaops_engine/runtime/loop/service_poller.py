@@ -32,17 +32,17 @@ class ServicePoller:
         self._session.has_service_news = self._lacked_room = False
         room, started = self._share_of(room, has_other_work), time.monotonic()
         self._next_poll = started + _POLL_SECONDS
-        for prospect in sorted(self._admitter.look(), key=lambda each: self._served_at.get(each.service.name, 0)):
-            if prospect.review_in <= 0 or (prospect.admit_in <= 0 and room):
-                admission = self._admitter.admit(prospect.service, room)
+        for times in sorted(self._admitter.look(), key=lambda each: self._served_at.get(each.service.name, 0)):
+            if times.review_in <= 0 or (times.admit_in <= 0 and room):
+                admission = self._admitter.admit(times.service, room)
                 if admission.has_changed:
-                    self._served_at[prospect.service.name] = self._next_poll = started
+                    self._served_at[times.service.name] = self._next_poll = started
                     return admission
                 seconds = _LOCKED_SECONDS
-            elif prospect.admit_in <= 0:
-                self._lacked_room, seconds = True, prospect.review_in
+            elif times.admit_in <= 0:
+                self._lacked_room, seconds = True, times.review_in
             else:
-                seconds = min(prospect.review_in, prospect.admit_in)
+                seconds = min(times.review_in, times.admit_in)
             self._next_poll = min(self._next_poll, time.monotonic() + seconds)
         return Admission([], False)
 

@@ -14,7 +14,7 @@ def remove(module, names):
     for name in names.split():
         vars(module).pop(name, None)
 
-remove(os, "fork register_at_fork getuid geteuid getgid killpg setsid uname fchmod nice O_NONBLOCK sched_getaffinity")
+remove(os, "fork register_at_fork getuid geteuid getgid killpg setsid uname fchmod nice O_NONBLOCK")
 remove(signal, "SIGURG SIGPIPE SIGHUP SIGQUIT SIGKILL SIGALRM SIGUSR1 SIGCHLD SIGWINCH pthread_kill alarm setitimer")
 remove(select, "poll epoll")
 remove(selectors, "PollSelector EpollSelector")

@@ -163,6 +163,7 @@ class Sqlite(Dialect):
             driver.set_progress_handler(is_aborted, _INSTRUCTIONS_BETWEEN_ABORT_CHECKS)
 
     def abort(self, driver: Any) -> None:
+        _wait_for_running_statement(driver)
         # In this order, because outside a transaction a late statement would commit by itself.
         driver.execute("PRAGMA query_only = ON")
         driver.rollback()
@@ -322,6 +323,16 @@ def _checkpoint(engine: Engine, timeout: float) -> None:
             _driver(checkpointer).execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
         finally:
             _driver(lock).rollback()
+
+
+def _wait_for_running_statement(driver: sqlite3.Connection) -> None:
+    """Waits until another thread's statement on the connection has ended.
+
+    `execute` may wait for it with the GIL held, which the statement's progress handler needs, and so freeze the
+    process. A backup waits without the GIL, and that of a database which does not exist does nothing else.
+    """
+    with closing(sqlite3.connect(":memory:")) as target, suppress(sqlite3.OperationalError):
+        driver.backup(target, name="sagaops_no_such_database")
 
 
 def _all_but_commit(action: int, what: str | None, *_: str | None) -> int:

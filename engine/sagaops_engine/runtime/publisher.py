@@ -24,7 +24,8 @@ from sagaops_engine.settings import Settings
 from sagaops_engine.store import borrowing, secret_words, versions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.joining import joined, to_async_connection, to_connection
-from sagaops_engine.store.publishing import Delivered, Receipt, is_one_statement, publish, receipts_of
+from sagaops_engine.store.nonblocking import WouldBlock
+from sagaops_engine.store.publishing import Delivered, Receipt, is_one_statement, publish, publish_on_loop, receipts_of
 from sagaops_engine.values import headers
 
 Event: TypeAlias = tuple[str, Any] | tuple[str, Any, Any] | tuple[str, Any, Any, Mapping[str, str] | None]
@@ -85,7 +86,7 @@ class Publisher:
 
     def _reset(self) -> None:
         self._pid = os.getpid()
-        self._commits = SharedCommits(self._store)
+        self._commits = SharedCommits(self._store, self._store_on_loop)
 
     def store_outlines(self) -> None:
         """So that operators know the sagas even before a worker has run."""
@@ -176,6 +177,13 @@ class Publisher:
             if tries > 1:
                 return self._store(publications, is_shared, tries - 1)
             raise
+        self._tell_listeners(None)
+        return delivered
+
+    async def _store_on_loop(self, publications: list[Publication]) -> list[Delivered]:
+        if not self._has_stored_outlines:
+            raise WouldBlock
+        delivered = await publish_on_loop(self._database, publications)
         self._tell_listeners(None)
         return delivered
 

@@ -3,17 +3,20 @@
 import asyncio
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeAlias
 
 from msgspec import Struct
 
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.errors import LedgerDeadlockError, LedgerLockedError, LedgerUnavailableError
+from sagaops_engine.store.nonblocking import WouldBlock
 from sagaops_engine.store.publishing import Delivered, is_one_statement
 
 Store: TypeAlias = Callable[[list[Publication], bool], list[Delivered]]
 """Writes events in one transaction. The flag says that others wait for it, so it must not wait for a locked row."""
+StoreOnLoop: TypeAlias = Callable[[list[Publication]], Awaitable[list[Delivered]]]
+"""The same for events that others wait for, with no thread. It raises WouldBlock if it needs one."""
 
 
 class _Request(Struct, eq=False):
@@ -31,8 +34,8 @@ class _LoopQueue:
 
 
 class SharedCommits:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, store_on_loop: StoreOnLoop) -> None:
+        self._store, self._store_on_loop = store, store_on_loop
         self._writing, self._queueing = threading.Lock(), threading.Lock()
         self._waiting: list[_Request] = []
         self._on_loops: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _LoopQueue] = weakref.WeakKeyDictionary()
@@ -64,7 +67,7 @@ class SharedCommits:
             while queue.waiting:
                 batch, queue.waiting = queue.waiting, []
                 try:
-                    await asyncio.to_thread(self._share, [request for request, _ in batch])
+                    await self._share_on_loop([request for request, _ in batch])
                 finally:
                     for _, tried in batch:
                         if not tried.done():
@@ -72,6 +75,14 @@ class SharedCommits:
                 await asyncio.sleep(0)  # The callers that were just answered can join the next commit.
         finally:
             queue.flusher = None  # The task refers to its loop, which would keep both alive.
+
+    async def _share_on_loop(self, batch: list[_Request]) -> None:
+        try:
+            _hand_out(batch, await self._store_on_loop(_events_of(batch)))
+        except WouldBlock:
+            await asyncio.to_thread(self._share, batch)
+        except Exception as error:
+            _hand_out_error(batch, error)
 
     def _share(self, requests: list[_Request]) -> None:
         """Whoever gets the lock writes for everyone who is waiting."""
@@ -87,13 +98,24 @@ class SharedCommits:
         for request in batch:
             request.is_tried = True
         try:
-            outcomes = iter(self._store([event for request in batch for event in request.events], True))
-        except (LedgerLockedError, LedgerDeadlockError):
-            return
+            _hand_out(batch, self._store(_events_of(batch), True))
         except Exception as error:
-            if isinstance(error, LedgerUnavailableError) or len(batch) == 1:
-                for request in batch:
-                    request.error = error
-            return
+            _hand_out_error(batch, error)
+
+
+def _events_of(batch: Sequence[_Request]) -> list[Publication]:
+    return [event for request in batch for event in request.events]
+
+
+def _hand_out(batch: Sequence[_Request], delivered: list[Delivered]) -> None:
+    outcomes = iter(delivered)
+    for request in batch:
+        request.outcomes = [next(outcomes) for _ in request.events]
+
+
+def _hand_out_error(batch: Sequence[_Request], error: Exception) -> None:
+    """An error that one request may have caused for the others goes to none, so that each tries again alone."""
+    is_lock = isinstance(error, LedgerLockedError | LedgerDeadlockError)
+    if not is_lock and (isinstance(error, LedgerUnavailableError) or len(batch) == 1):
         for request in batch:
-            request.outcomes = [next(outcomes) for _ in request.events]
+            request.error = error

@@ -3,11 +3,11 @@
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, Table, create_engine, event, exc, text
+from sqlalchemy import Connection, Engine, QueuePool, Table, create_engine, event, exc, text
 
 from sagaops_engine.errors import (
     ConfigurationError,
@@ -18,7 +18,7 @@ from sagaops_engine.errors import (
     ReadOnlyError,
     SchemaError,
 )
-from sagaops_engine.store import forks, migrations
+from sagaops_engine.store import forks, migrations, nonblocking
 from sagaops_engine.store.address import Address
 from sagaops_engine.store.dialects import LOCK_TIMEOUT, Dialect
 from sagaops_engine.store.dialects.sqlite import Sqlite
@@ -92,6 +92,7 @@ class Database:
             raise ConfigurationError(f"The database URL cannot be used: {error}") from None
         # Before SQLAlchemy's own listeners, whose first queries would otherwise wait for a silent server for ever.
         event.listen(engine, "connect", lambda new, record: dialect.prepare_connection(new, record.info), insert=True)
+        event.listen(engine, "do_connect", nonblocking.before_connecting)
         weakref.finalize(self, engine.dispose)
         forks.engines.add(engine)
         return engine
@@ -173,6 +174,17 @@ class Database:
         else:
             self.check()
         with self._transaction(partial(self.dialect.begin_statement, writes=writes), writes) as connection:
+            yield connection
+
+    @contextmanager
+    def autocommit_at_once(self) -> Iterator[Connection]:
+        """As `autocommit` with `writes`, for an event loop. It raises WouldBlock in place of any wait."""
+        is_ready = self.is_checked and not self.read_only and time.monotonic() < self._next_check_at
+        if not (is_ready and isinstance(pool := self.engine.pool, QueuePool) and pool.checkedin()):
+            raise nonblocking.WouldBlock
+        with ExitStack() as stack:
+            with nonblocking.without_connecting():  # Another thread may have just taken the idle connection.
+                connection = stack.enter_context(self._transaction(self.dialect.begin_at_once, check_format=False))
             yield connection
 
     def wait_for_open_claims(self) -> bool:

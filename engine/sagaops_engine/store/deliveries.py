@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from sagaops_engine.decisions.erasure import erasure_digest
 from sagaops_engine.decisions.identity import Identity, identity_of
 from sagaops_engine.decisions.restarts import rerun_key, rerun_prefix
+from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.rows import UNADDRESSED, Attention, Detail, Discard, Kind, Row, Status, event_key, own_key
 from sagaops_engine.store import erasures
 from sagaops_engine.store.batches import Delete, Insert, Lookup, Query, Update, batch_of
@@ -80,26 +81,31 @@ def deliver(database: Database, connection: Connection, rows: Sequence[Row], now
 
 
 def insert(
-    database: Database, connection: Connection, rows: Sequence[Row], now: Micros | None, stamp: str | None = None
+    database: Database, connection: Connection, rows: Sequence[Row], now: Micros | None, routes: Routes | None = None
 ) -> list[Row]:
-    """One statement. Returns the rows that it did not store: all of them, if `stamp` is no longer the ledger's."""
+    """One statement. Returns the rows that it did not store: all of them, if `routes` are no longer the ledger's."""
+    left_out = send_insert(database, connection, rows, now, routes)
+    if connection.engine is database.engine:
+        database.dialect.flush(connection)
+    return left_out
+
+
+def send_insert(
+    database: Database, connection: Connection, rows: Sequence[Row], now: Micros | None, routes: Routes | None
+) -> list[Row]:
+    """As `insert`, but it does not wait. The list is filled when the answer comes."""
+    statements, left_out = database.cached(_DeliveryStatements), []
+    if routes and not routes.has_erasures:  # The first erasure makes these routes out of date.
+        statement, values = statements.insert_plainly, [(*_plain_values(row), detail_text(row)) for row in rows]
+    else:
+        statement, values = statements.insert, [_values(row) for row in rows]
+
+    def note_left_out(ids: list[int | None]) -> None:
+        left_out.extend([row for row, new_id in zip(rows, ids, strict=True) if new_id is None])
+
     wake = database.dialect.is_time_to_wake(connection)
-    ids = database.cached(_DeliveryStatements).insert(
-        connection, [_values(row) for row in rows], now, wake, stamp=stamp
-    )
-    return [row for row, new_id in zip(rows, ids, strict=True) if new_id is None]
-
-
-def insert_plainly(
-    database: Database, connection: Connection, rows: Sequence[Row], now: Micros | None, stamp: str | None
-) -> list[Row]:
-    """As `insert`, but it looks for no digests. It is for a `stamp` under which nothing has been erased."""
-    values, wake = (
-        [(*_plain_values(row), detail_text(row)) for row in rows],
-        database.dialect.is_time_to_wake(connection),
-    )
-    ids = database.cached(_DeliveryStatements).insert_plainly(connection, values, now, wake, stamp=stamp)
-    return [row for row, new_id in zip(rows, ids, strict=True) if new_id is None]
+    statement.send(connection, values, now, note_left_out, wake, stamp=routes and routes.stamp)
+    return left_out
 
 
 def send_quietly(database: Database, connection: Connection, row: Row, now: Micros | None) -> None:

@@ -1,5 +1,6 @@
 """Stores events for every consumer that the ledger knows at that moment."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -13,6 +14,7 @@ from sagaops_engine.errors import InputError
 from sagaops_engine.store import aliases, deliveries, versions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import CHUNK_CHARACTERS, CHUNK_ROWS, DeliveryOutcome
+from sagaops_engine.store.nonblocking import WouldBlock
 from sagaops_engine.values.times import Micros
 
 Delivered: TypeAlias = list[tuple[Row, DeliveryOutcome]]
@@ -47,8 +49,7 @@ def publish(
         if routes.changed_repeats:
             outcomes |= deliveries.hold_back_lookalikes(database, connection, rows, routes.changed_repeats, now)
             rows = [row for row in rows if row not in outcomes]
-        insert = deliveries.insert if routes.has_erasures else deliveries.insert_plainly
-        left_out = insert(database, connection, rows, now, routes.stamp)
+        left_out = deliveries.insert(database, connection, rows, now, routes)
         if len(left_out) == len(rows) and (stamp := versions.read_stamp(database, connection)) != routes.stamp:
             routes = versions.known_routes(database, connection, stamp)
             routed[start:] = [rows_for(routes, each) for each in publications[start:]]
@@ -56,6 +57,35 @@ def publish(
         if left_out:
             outcomes |= deliveries.sort_out(database, connection, left_out, now)
         start = end
+    return _delivered(routed, outcomes)
+
+
+async def publish_on_loop(database: Database, publications: Sequence[Publication]) -> list[Delivered]:
+    """As `publish`, in the usual case that needs only the insert. In any other it raises WouldBlock."""
+    routes = versions.last_read_routes(database) if database.dialect.has_row_locks and database.is_checked else None
+    if routes is None or routes.changed_repeats or not is_one_statement(publications):
+        raise WouldBlock
+    try:
+        routed = [rows_for(routes, each) for each in publications]
+    except InputError:
+        raise WouldBlock from None
+    rows, now = [row for its_rows in routed for row in its_rows], database.given_time()
+    if any(row.detail.alias for row in rows):
+        raise WouldBlock
+    with database.autocommit_at_once() as connection:
+        left_out = deliveries.send_insert(database, connection, rows, now, routes)
+        await database.dialect.flush_async(connection)
+    if len(left_out) == len(rows):  # The routes may be out of date.
+        raise WouldBlock
+
+    def sort_out() -> dict[Row, DeliveryOutcome]:
+        with database.autocommit(writes=True) as connection:
+            return deliveries.sort_out(database, connection, left_out, now)
+
+    return _delivered(routed, await asyncio.to_thread(sort_out) if left_out else {})
+
+
+def _delivered(routed: list[list[Row]], outcomes: dict[Row, DeliveryOutcome]) -> list[Delivered]:
     return [[(row, outcomes.get(row, "accepted")) for row in rows] for rows in routed]
 
 

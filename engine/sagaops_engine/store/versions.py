@@ -55,6 +55,10 @@ def known_routes(database: Database, connection: Connection, stamp: str | None =
     return routes
 
 
+def last_read_routes(database: Database) -> Routes | None:
+    return database.cached(_Cache).routes
+
+
 def current_routes(database: Database, connection: Connection) -> Routes:
     return known_routes(database, connection, read_stamp(database, connection))
 

@@ -11,6 +11,7 @@ from sqlalchemy import Dialect as SqlStyle
 
 from sagaops_engine.errors import LedgerError
 from sagaops_engine.store.address import Address
+from sagaops_engine.store.nonblocking import WouldBlock
 
 LOCK_TIMEOUT = 5.0
 """Seconds for which a caller waits for a lock or a connection."""
@@ -29,6 +30,8 @@ class Pipeline(Protocol):
     def add(self, sql: str, values: Sequence[Any] = (), on_rows: OnRows | None = None) -> None: ...
 
     def flush(self) -> None: ...
+
+    async def flush_async(self) -> None: ...
 
 
 class Dialect(ABC):
@@ -107,6 +110,10 @@ class Dialect(ABC):
     @abstractmethod
     def begin_statement(self, connection: Connection, *, writes: bool) -> None:
         """Begins no more of a transaction than one statement needs."""
+
+    def begin_at_once(self, connection: Connection) -> None:
+        """As `begin_statement` with `writes`, if the statement can then be awaited with `Pipeline.flush_async`."""
+        raise WouldBlock
 
     @abstractmethod
     def begin_write(self, connection: Connection) -> None: ...
@@ -227,6 +234,10 @@ class Dialect(ABC):
         """Waits for the answers to all that has been sent on one of the ledger's own connections."""
         if pipeline := self.pipeline(connection):
             pipeline.flush()
+
+    async def flush_async(self, connection: Connection) -> None:
+        if pipeline := self.pipeline(connection):
+            await pipeline.flush_async()
 
     def free_shard(self, preferred: str) -> str:
         """SQL for a shard of the tallies that no other open transaction has, from the number `preferred` up."""

@@ -1,6 +1,7 @@
 """PostgreSQL: many writers, woken by NOTIFY. Behind a pooler, nothing outlives a transaction."""
 
 import socket
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -33,6 +34,7 @@ from sagaops_engine.store.dialects.postgres_sessions import (
     to_sql,
     to_statement,
 )
+from sagaops_engine.store.nonblocking import WouldBlock, guarded
 from sagaops_engine.store.schema import PREFIX, definitions, instances, ledger
 from sagaops_engine.values.text import digest
 
@@ -95,8 +97,8 @@ class Postgres(Dialect):
         if host is None:
             return {"connect_args": {name: value for name, value in defaults.items() if name not in url.query}}
         if host.driver == "psycopg2":
-            return {"creator": lambda: _connect_like_psycopg2(host, defaults)}
-        return {"creator": lambda: host_engines.connect_like(host, defaults)}
+            return {"creator": guarded(lambda: _connect_like_psycopg2(host, defaults))}
+        return {"creator": guarded(lambda: host_engines.connect_like(host, defaults))}
 
     _may_prepare = True
 
@@ -142,6 +144,13 @@ class Postgres(Dialect):
             session.begin_statement(SILENCE_SECONDS)
         else:
             session.begin(_AS_IMPATIENT_ENGINE, SILENCE_SECONDS)
+
+    def begin_at_once(self, connection: Connection) -> None:
+        # Behind a pooler it would take a transaction, whose locks a busy loop would hold. Windows' loop has no readers.
+        session = _session(connection)
+        if not session.is_direct or session.is_read_only or session.may_have_died or sys.platform == "win32":
+            raise WouldBlock
+        session.begin_statement(SILENCE_SECONDS)
 
     def begin_write(self, connection: Connection) -> None:
         session = _writable_session(connection)

@@ -4,8 +4,10 @@
 would keep its locks, since the server's idle timeout does not run inside a pipeline. Here they leave together.
 """
 
+import asyncio
 import selectors
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from typing import Any
 
 import psycopg
@@ -43,13 +45,23 @@ class PostgresPipeline:
 
     def flush(self) -> None:
         """Sends all that waits, and reads the answers. After an error the server skips the rest, and this raises it."""
-        if not self.waiting:
-            return
+        if self.waiting:
+            with closing(self._exchange()) as waits:
+                for has_output in waits:
+                    self._wait(has_output)
+
+    async def flush_async(self) -> None:
+        with closing(self._exchange()) as waits:
+            for has_output in waits:
+                await self._wait_on_loop(has_output)
+
+    def _exchange(self) -> Generator[bool, None, None]:
+        """It yields whenever it must wait for the socket, and says whether it still has output to send."""
         statements, self.waiting = self.waiting, []
         self._watch.count_statement()
         try:
             readers = self._send(statements)
-            results = self._receive()
+            results = yield from self._receive()
         except BaseException:  # Such as Ctrl-C. Answers may still be on their way, so the connection is of no more use.
             self._watch.shut_down()
             self._pgconn.finish()
@@ -94,17 +106,17 @@ class PostgresPipeline:
 
         return read
 
-    def _receive(self) -> list[Any]:
+    def _receive(self) -> Generator[bool, None, list[Any]]:
         pgconn = self._pgconn
         results: list[Any] = []
         # The server may stop reading until its answers have been read, so both directions are served.
         while pgconn.flush():
-            self._selector.modify(self._socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
-            self._wait()
-            self._selector.modify(self._socket, selectors.EVENT_READ)
+            yield True
+            pgconn.consume_input()
         while True:
             while pgconn.is_busy():
-                self._wait()
+                yield False
+                pgconn.consume_input()
             result = pgconn.get_result()
             if result is None:  # It ends each statement's results.
                 if pgconn.status == psycopg.pq.ConnStatus.BAD:
@@ -115,6 +127,21 @@ class PostgresPipeline:
             else:
                 results.append(result)
 
-    def _wait(self) -> None:
+    def _wait(self, has_output: bool) -> None:
+        if has_output:
+            self._selector.modify(self._socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
         self._selector.select()
-        self._pgconn.consume_input()
+        if has_output:
+            self._selector.modify(self._socket, selectors.EVENT_READ)
+
+    async def _wait_on_loop(self, has_output: bool) -> None:
+        loop, is_ready = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(self._socket, is_ready.set)
+        if has_output:
+            loop.add_writer(self._socket, is_ready.set)
+        try:
+            await is_ready.wait()
+        finally:
+            loop.remove_reader(self._socket)
+            if has_output:
+                loop.remove_writer(self._socket)

@@ -10,8 +10,8 @@ from itertools import count
 import psycopg
 from sqlalchemy import text
 
-from sagaops import App, Domain, Saga, start_with
-from tests.benchmarks.ledgers import STORES, print_header, print_row
+from sagaops import App, Domain, Saga, Service, start_with
+from tests.benchmarks.ledgers import STORES, print_header, print_row, seconds_for
 from tests.delaying import delaying
 from tests.support import running, wait_until
 
@@ -48,6 +48,18 @@ class Neighbour(Saga):
         tally[STEPS] += 1
 
 
+gateway = Service("gateway")
+
+
+class Payment(Saga):
+    correlate_by = "id"
+    finish_with = "done"
+
+    @start_with("ordered", uses=gateway)
+    def charge(self, payload):
+        raise ConnectionError
+
+
 books = Domain("Books")
 
 
@@ -67,8 +79,12 @@ books.policy("Entries", on="sold", trigger="Enter")
 books.policy("Wires", on="owed", trigger="Wire")
 
 
-def open_app(url):
-    return App(url, [Timed, Neighbour], domains=[books])
+def open_app(url, sagas=(Timed, Neighbour)):
+    return App(url, sagas, domains=[books])
+
+
+def work_with_service(url):
+    open_app(url, [Timed, Payment]).worker().run()
 
 
 def work(url, options):
@@ -125,6 +141,11 @@ def rates(tallies, seconds, *kinds):
     before, started = totals(), time.monotonic()
     time.sleep(seconds)
     return [(now - then) / (time.monotonic() - started) for now, then in zip(totals(), before, strict=True)]
+
+
+def round_trip_seconds(url):
+    with psycopg.connect(url, autocommit=True) as connection:
+        return statistics.median(seconds_for(lambda: connection.execute("SELECT 1")) for _ in range(200))
 
 
 def part(function):
@@ -196,9 +217,40 @@ def local_commands(ledgers, seconds):
         for store in STORES:
             (alone, _), (_, rate) = per_second(store, proxy, timed=steps), per_second(store, proxy, sold=commands)
             beside, _ = per_second(store, proxy, timed=steps, sold=commands)
-            each_trip = f" ({rate * 2 * NEAR:.1f} in the time of a round trip)" if store == "postgresql" else ""
+            each_trip = ""
+            if store == "postgresql":
+                trip = round_trip_seconds(proxy.url_for(ledgers.server.url()))
+                each_trip = f" ({rate * trip:.1f} in the time of a round trip, which took {trip * 1000:.1f} ms)"
             yield f"`local` commands a second on one worker, {store}", f"{rate:,.0f}{each_trip}"
             yield f"A saga's rate beside a backlog of them, {store}", f"{beside / alone:.0%}"
+
+
+@part
+def outage(ledgers, seconds):
+    """Two ledgers take turns, so that the machine's drift and the ledgers' growth count for both alike."""
+    waiting, size = 100_000, 10_000
+
+    def rate(app, tallies, turn):
+        def drain():
+            app.publish_many(("timed", {"id": f"{turn}-{number}"}) for number in range(size))
+            wait_until(lambda: sum(each[STEPS] for each in tallies) >= (turn + 1) * size)
+
+        return size / seconds_for(drain)
+
+    for store in STORES:
+        with ExitStack() as stack:
+            fleets = []
+            for orders in (0, waiting):
+                url = stack.enter_context(ledgers.empty(store))
+                app = stack.enter_context(closing(open_app(url, [Timed, Payment])))
+                app.migrate()
+                app.publish_many(("ordered", {"id": number}) for number in range(orders))
+                fleets.append((app, stack.enter_context(children(*[(work_with_service, url)] * 4))))
+            while app.operator.overview(exact=True).services[0].waiting.value < waiting - 1:  # One may be the probe.
+                time.sleep(1)
+            turns = [[rate(*fleet, turn) for fleet in fleets] for turn in range(6 * seconds)]
+        share = statistics.median(beside / alone for alone, beside in turns)
+        yield f"A saga's rate on 4 workers beside {waiting:,} rows that wait for a service, {store}", f"{share:.0%}"
 
 
 @part

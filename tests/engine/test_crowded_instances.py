@@ -72,12 +72,15 @@ def test_an_operator_can_skip_any_parked_event_and_offer_the_rest_again(inbox):
     assert inbox.find().context["seen"] == [n for n in range(60) if n not in (shelves.IN_FRONT - 1, 40)]
 
 
+@pytest.mark.parametrize("has_statistics", [False, True])
 @pytest.mark.parametrize("event", ["letter", "poked"])
-def test_one_more_event_costs_no_more_for_the_events_that_are_parked(inbox, event):
+def test_one_more_event_costs_no_more_for_the_events_that_are_parked(inbox, event, has_statistics):
     meter, efforts = Meter(inbox.app.database), []
     for numbers in (range(100), range(100, 2000)):
         post(inbox, numbers)
-        analyze(inbox.app)
+        if has_statistics:
+            analyze(inbox.app)
+        inbox.app.close()  # PostgreSQL keeps its plans for as long as a connection lasts.
         post(inbox, [-numbers.stop], event)  # PostgreSQL passes over the index entries of shelved rows once.
         efforts.append(meter.effort_of(lambda: post(inbox, [-numbers.stop - 1], event)))  # noqa: B023
     assert efforts[1] <= efforts[0] * 1.5

@@ -239,7 +239,7 @@ class Worker:
             return
         self._has_results = False
         results, following, done = [], [], len(self._inbox)
-        for executed in (self._inbox.popleft() for _ in range(done)):
+        for executed in [self._inbox.popleft() for _ in range(done)]:
             if isinstance(executed, Result):
                 results.append(executed)
             elif isinstance(executed, list):

@@ -1,6 +1,7 @@
 """Statements that read or write a whole batch at once. The batch travels as one JSON parameter."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -28,19 +29,23 @@ def batch_of(database: Database, table: Table, columns: Sequence[str]) -> str:
 
 
 class Query:
-    """A SELECT that may read a batch. Its rows come back as sequences, in the order of `columns`."""
+    """A SELECT that may read a batch. Its rows come back as sequences, in the order of `columns`.
 
-    def __init__(self, database: Database, sql: str, columns: Sequence[str]) -> None:
-        self._dialect = database.dialect
+    `by_index_order` is for one whose ORDER BY spells out the index to use, where a planner might take another and sort.
+    """
+
+    def __init__(self, database: Database, sql: str, columns: Sequence[str], by_index_order: bool = False) -> None:
+        self._dialect, self._by_index_order = database.dialect, by_index_order
         self.statement = Statement(database, self._dialect.fetchable(sql, columns), has_rows=True)
 
     def __call__(self, connection: Connection, rows: Sequence[Any] = (), **parameters: Any) -> Sequence[Any]:
-        return self._dialect.fetched(self.statement(connection, {"rows": to_json(rows), **parameters}).rows)
+        return self.send(connection, rows, **parameters)()
 
     def send(self, connection: Connection, rows: Sequence[Any] = (), **parameters: Any) -> Callable[[], Sequence[Any]]:
         """Lets it share a round trip with the statements that follow. The returned function waits for its rows."""
         answers: list[Sequence[Any]] = []
-        self.statement.send(connection, {"rows": to_json(rows), **parameters}, answers.append)
+        with self._dialect.without_sorting(connection) if self._by_index_order else nullcontext():
+            self.statement.send(connection, {"rows": to_json(rows), **parameters}, answers.append)
 
         def wait() -> Sequence[Any]:
             if not answers:
@@ -51,7 +56,10 @@ class Query:
 
 
 class Lookup(Query):
-    """For each key in a batch, the table's rows with that key. Name an `index` if several begin with the key."""
+    """For each key in a batch, the table's rows with that key. Name an `index` if several begin with the key.
+
+    PostgreSQL takes no such name. It is led to the index by `order`, which is the index's columns after the key.
+    """
 
     def __init__(
         self,
@@ -62,12 +70,14 @@ class Lookup(Query):
         also: str = "",
         tail: str = "",
         index: str = "",
+        order: str = "",
     ) -> None:
         condition = " AND ".join([*(f"t.{name} = r.{name}" for name in by), *([also] if also else [])])
         picked = [f"t.{name} AS {name}" for name in columns]
         source = f"{database.table(table)} AS t {database.dialect.through(table, index) if index else ''}"
+        tail = f"ORDER BY {order} {tail}" if order and (tail or database.dialect.has_row_locks) else tail
         sql = database.dialect.for_each(batch_of(database, table, by), source, picked, condition, tail)
-        super().__init__(database, sql, columns)
+        super().__init__(database, sql, columns, by_index_order=bool(order))
 
 
 class _Write:

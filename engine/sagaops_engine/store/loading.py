@@ -1,6 +1,7 @@
 """Locks instances and reads them with their open rows."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import TypeAlias
 
@@ -31,16 +32,18 @@ class _LoadStatements:
         self.locked = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=lock)
         self.free = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=skip)
         self.leases = Lookup(database, instances, ["id"], ("id", "lease_token", "version"), tail=lock)
-        self.open_rows = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also="t.settled_at IS NULL", index="open")
-        off_shelf = "t.settled_at IS NULL AND t.shelf IS NULL"
-        self.rows_off_shelf = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also=off_shelf, index="open")
+        # The index `key` would serve too, and read all of an instance's history.
+        open_rows = partial(Lookup, database, ledger, _KEY, OPEN_ROW_COLUMNS, index="open", order="t.shelf, t.id")
+        self.open_rows = open_rows(also="t.settled_at IS NULL")
+        self.rows_off_shelf = open_rows(also="t.settled_at IS NULL AND t.shelf IS NULL")
         newest = (
             f"SELECT due_at FROM {database.table(ledger)} {database.dialect.through(ledger, 'open')} "
             "WHERE correlation_id = r.correlation_id AND saga = r.saga AND settled_at IS NULL AND shelf IS NULL "
             f"ORDER BY correlation_id DESC, saga DESC, shelf DESC, id DESC LIMIT {_CROWDED}"
         )
         is_crowded = f"(SELECT count(due_at) FROM ({newest}) AS newest) = {_CROWDED}"
-        self.crowded = Query(database, f"SELECT * FROM {batch_of(database, ledger, _KEY)} WHERE {is_crowded}", _KEY)
+        crowded = f"SELECT * FROM {batch_of(database, ledger, _KEY)} WHERE {is_crowded}"
+        self.crowded = Query(database, crowded, _KEY, by_index_order=True)
 
 
 def find_crowded(database: Database, connection: Connection, keys: Sequence[InstanceKey]) -> list[InstanceKey]:

@@ -20,8 +20,8 @@ _KEY = ("saga", "correlation_id")
 
 class _UnloadedStatements:
     def __init__(self, database: Database) -> None:
-        is_open, oldest = "t.settled_at IS NULL", "ORDER BY t.id LIMIT :limit"
-        self.shelved = Lookup(database, ledger, (*_KEY, "shelf"), OPEN_ROW_COLUMNS, is_open, oldest)
+        shelf, is_open = (*_KEY, "shelf"), "t.settled_at IS NULL"
+        self.shelved = Lookup(database, ledger, shelf, OPEN_ROW_COLUMNS, is_open, "LIMIT :limit", order="t.id")
         self.set_shelf = Update(database, ledger, ["shelf"])
         is_done = f"t.kind = '{Kind.COMMAND}' AND t.status = '{Status.PROCESSED}'"
         self.commands = Lookup(database, ledger, _KEY, ROW_COLUMNS, is_done)

@@ -11,6 +11,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from queue import SimpleQueue
 from typing import TypeAlias
 
@@ -63,9 +64,7 @@ class Pool:
         """With `first`, they go ahead of all that were queued without it."""
         now = time.monotonic()
         # Grouped by kind, since a runner stops at the first task that is not of its kind.
-        entries = sorted(
-            (_Queued(_is_async(task), now, task, first) for task in tasks), key=lambda entry: entry.is_async
-        )
+        entries = sorted([_Queued(_is_async(task), now, task, first) for task in tasks], key=attrgetter("is_async"))
         with self._lock:
             if first:
                 earlier = []

@@ -239,6 +239,10 @@ class Dialect(ABC):
         if pipeline := self.pipeline(connection):
             await pipeline.flush_async()
 
+    def without_sorting(self, connection: Connection) -> AbstractContextManager[None]:
+        """The statements that are sent inside it get their order from an index, if any has it."""
+        return nullcontext()
+
     def free_shard(self, preferred: str) -> str:
         """SQL for a shard of the tallies that no other open transaction has, from the number `preferred` up."""
         return preferred

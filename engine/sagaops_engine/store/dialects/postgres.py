@@ -45,12 +45,15 @@ SESSION = "session"
 _OLDEST_VERSION = 14
 _CANCEL_SECONDS = 2
 _NOTIFY_GAP_SECONDS = 0.004
+_STREAM, _STREAM_GAP_SECONDS = 3, 0.03
+"""So many more events within the gap show a stream, which workers gather for a while before they claim it."""
 _POOLER_POLL_SECONDS = 0.05
 _SHARDS_TRIED = 1000
 
 _AS_ENGINE, _AS_IMPATIENT_ENGINE = to_statement(ENGINE_SETTINGS), to_statement(ENGINE_SETTINGS | SHORT_LOCK_TIMEOUT)
 _WAIT_BRIEFLY = to_statement(SHORT_LOCK_TIMEOUT)
 _WAIT_AS_USUAL = to_statement({name: ENGINE_SETTINGS[name] for name in SHORT_LOCK_TIMEOUT})
+_NO_SORTS, _SORTS = to_statement({"enable_sort": "off"}), to_statement({"enable_sort": "on"})
 
 _LOST_RACE, _DEADLOCK, _LOCK_TIMEOUT, _DISK_FULL, _READ_ONLY = "40001", "40P01", "55P03", "53100", "25006"
 _NOT_PREPARED = "26000"
@@ -72,6 +75,7 @@ class Postgres(Dialect):
     skip_locked = "FOR NO KEY UPDATE SKIP LOCKED"
     positional_style = DefaultDialect(paramstyle="numeric_dollar")
     _notified_at = 0.0
+    _unannounced = 0
     _identity: str | None = None
     """That of the database which the newest connection reached."""
 
@@ -316,6 +320,13 @@ class Postgres(Dialect):
     def pipeline(self, connection: Connection) -> Pipeline:
         return _session(connection).pipeline
 
+    @contextmanager
+    def without_sorting(self, connection: Connection) -> Iterator[None]:
+        pipeline = _session(connection).pipeline
+        pipeline.add(_NO_SORTS)
+        yield
+        pipeline.add(_SORTS)
+
     def free_shard(self, preferred: str) -> str:
         # The filter stops at the first lock that it gets, and the transaction keeps that one.
         ledger_key = self._claims_lock % 2**31
@@ -357,9 +368,11 @@ class Postgres(Dialect):
         if isinstance(connection.get_transaction(), TwoPhaseTransaction):
             return False  # It could not be prepared after a NOTIFY. The workers' poll finds its rows.
         # NOTIFY takes a global lock at commit. A woken worker keeps looking for a while, so a burst needs only one.
-        if time.monotonic() - self._notified_at < _NOTIFY_GAP_SECONDS:
+        gap = _STREAM_GAP_SECONDS if self._unannounced >= _STREAM else _NOTIFY_GAP_SECONDS
+        if time.monotonic() - self._notified_at < gap:
+            self._unannounced += 1
             return False
-        self._notified_at = time.monotonic()
+        self._notified_at, self._unannounced = time.monotonic(), 0
         return True
 
     def wake_workers(self, connection: Connection) -> None:

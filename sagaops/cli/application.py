@@ -5,8 +5,8 @@ import gc
 import inspect
 import os
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import is_dataclass
 from importlib import import_module
 from inspect import Parameter
 from pathlib import Path
@@ -82,8 +82,6 @@ def _show_version(wanted: bool) -> None:
 
 
 def _root(
-    context: typer.Context,
-    shared: Shared,
     version: Annotated[
         bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
     ] = False,
@@ -96,7 +94,6 @@ def _root(
       sagaops why ORDER-42
       sagaops resume --help
     """
-    context.obj = shared
 
 
 class _CheckedCommand(TyperCommand):
@@ -139,24 +136,33 @@ def command_named(name: str) -> Any:
 
 
 def _flattened(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Typer has no groups of options, so each dataclass parameter becomes its fields. A Session takes Shared's."""
-    own = inspect.signature(function).parameters
-    kinds = {name: Shared if each.annotation is Session else each.annotation for name, each in own.items()}
-    groups: dict[str, Any] = {name: kind for name, kind in kinds.items() if is_dataclass(kind)}
-    flat = {"context": Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context)}
-    for name in sorted(own, key=lambda name: kinds[name] is Shared):
-        members = inspect.signature(groups[name]).parameters if name in groups else {name: own[name]}
-        for key, member in members.items():
-            flat.setdefault(key, member.replace(kind=Parameter.KEYWORD_ONLY))
+    """Typer has no groups of options, so each dataclass parameter becomes its fields. Shared's come last."""
+    flat: dict[str, Parameter] = {"context": Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context)}
+    for each in (*_plain_parameters(function), *_plain_parameters(Shared)):
+        flat.setdefault(each.name, each.replace(kind=Parameter.KEYWORD_ONLY))
 
     def call(**given: Any) -> Any:
-        built = {name: kind(**{each.name: given[each.name] for each in fields(kind)}) for name, kind in groups.items()}
-        arguments = {name: built[name] if name in built else given[name] for name in own}
-        if "session" not in own:
-            return function(**arguments)
-        with Session(built["session"].over(given["context"].obj)) as session:
-            return function(**{**arguments, "session": session})
+        context, shared = given["context"], _call_with(Shared, given)
+        if context.parent is None:  # The command is yet to come.
+            context.obj = shared
+            return None
+        with Session(shared.over(context.obj)) as session:
+            return _call_with(function, {**given, "session": session})
 
     call.__doc__, call.__annotations__ = function.__doc__, {name: each.annotation for name, each in flat.items()}
     call.__signature__ = inspect.Signature(list(flat.values()))  # type: ignore[attr-defined]
     return call
+
+
+def _plain_parameters(function: Any) -> Iterator[Parameter]:
+    for each in inspect.signature(function).parameters.values():
+        if each.annotation is not Session:
+            yield from _plain_parameters(each.annotation) if is_dataclass(each.annotation) else [each]
+
+
+def _call_with(function: Any, given: dict[str, Any]) -> Any:
+    """Builds each dataclass that it takes from the plain values."""
+    kinds = {name: each.annotation for name, each in inspect.signature(function).parameters.items()}
+    return function(
+        **{name: _call_with(kind, given) if is_dataclass(kind) else given[name] for name, kind in kinds.items()}
+    )

@@ -21,7 +21,6 @@ def formats() -> list[str]:
 
 
 def statuses() -> list[str]:
-
     return list(operating.CHOICES["rows", "status"])
 
 

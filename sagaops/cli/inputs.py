@@ -82,20 +82,17 @@ def parse_json(text: str, shape: str = "Keys and strings take double quotes.", f
         raise InputError("has a number with more than 4,200 digits. Write it as a string.") from None
 
 
-def duration(given: str, option: str) -> str:
-    """A checked duration such as `90s` or `2h30m`. A bare number is seconds."""
+def with_unit(duration: str) -> str:
+    """A bare number is seconds."""
+    return duration + "s" if duration.replace(".", "", 1).isdecimal() else duration
 
-    text = given + "s" if given.replace(".", "", 1).isdecimal() else given
+
+def seconds(given: str, option: str, *, needs_unit: bool = False) -> float:
+    """Reads a duration such as `90s` or `2h30m`. `needs_unit` is for where a bare 2 would seldom mean seconds."""
     try:
-        operating.parse_duration(text)
+        return operating.parse_duration(given if needs_unit else with_unit(given))
     except InputError as error:
         raise UsageError(f"{option}: {error}") from None
-    return text
-
-
-def seconds(given: str, option: str) -> float:
-
-    return operating.parse_duration(duration(given, option))
 
 
 def point_in_time(given: str, option: str) -> datetime | timedelta:

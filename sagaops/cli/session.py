@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -22,7 +21,6 @@ from sagaops.cli.output.results import OutputFormat, Results
 from sagaops.cli.output.streams import ErrorStream, Stream
 from sagaops_engine import operating
 from sagaops_engine.errors import ReadOnlyError, suggestion
-from sagaops_engine.values import program
 
 if TYPE_CHECKING:
     from sagaops_engine.app import App
@@ -107,8 +105,8 @@ class Session(ExitStack):
     def read_only(self) -> bool:
         return self.shared.read_only or self.configuration.read_only
 
-    def require_writable(self) -> None:
-        if self.read_only:
+    def require_writable(self, *, unless: bool = False) -> None:
+        if self.read_only and not unless:
             source = "--read-only was given" if self.shared.read_only else f"{self.configuration.file} sets read_only"
             raise ReadOnlyError(f"This command writes, and {source}. Nothing was changed.")
 
@@ -137,6 +135,15 @@ class Session(ExitStack):
         self.callback(app.close)
         return app
 
+    def app_without_code(self) -> "App":
+        """For what needs only the ledger, which knows the consumers and their retention."""
+        from sagaops_engine.app import App
+
+        app = App(self.required_db())
+        app.use_database(self.required_db(), create=False)
+        self.callback(app.close)
+        return app
+
     @cached_property
     def operator(self) -> "Operator":
         """The operator API. The application is imported only if no database is named."""
@@ -149,7 +156,6 @@ class Session(ExitStack):
         return Masker(() if self.shared.reveal else words)
 
     def operator_for(self, app: "App | None") -> "Operator":
-
         return self.enter_context(
             operating.Operator(
                 _own_database(app) if app else self.required_db(),
@@ -174,9 +180,7 @@ class Session(ExitStack):
         shared = self.shared
         given = {"--db": shared.db and _without_password(shared.db), "--app": shared.app, "--profile": shared.profile}
         options = [word for name, value in given.items() for word in operating.option(name, value)]
-        return operating.CommandLine(tuple((*options, *each) for each in line.commands)).spelt(
-            shlex.split(program.name)
-        )
+        return str(operating.CommandLine(tuple((*options, *each) for each in line.commands)))
 
     def suggest_why(self, saga: str, correlation_id: str) -> None:
         self.stderr.command(self.next_command(operating.about("why", saga, [correlation_id])), "For what to do next")

@@ -1,8 +1,9 @@
 """Metrics in Prometheus's format: the ledger's as an operator sees it, and one worker's steps."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest, start_http_server
 from prometheus_client.core import GaugeMetricFamily
@@ -40,7 +41,7 @@ _SERVICE_GAUGES: tuple[tuple[str, str, Callable[[ServiceStatus], float]], ...] =
 
 def metrics_text(operator: Operator) -> str:
     """The ledger's metrics. Raises if it cannot be read."""
-    return generate_latest(_Read(operator.overview(exact=True))).decode()
+    return generate_latest(_OverviewCollector(operator.overview(exact=True))).decode()
 
 
 @contextmanager
@@ -63,7 +64,7 @@ def serving_metrics(operator: Operator, worker: Worker, port: int, host: str = "
 
 def observe_steps(worker: Worker, registry: CollectorRegistry) -> None:
     """Counts and times every attempt that the worker makes."""
-    tries = Counter("sagaops_steps", "Attempts by this worker.", ("saga", "step", "outcome"), registry=registry)
+    attempts = Counter("sagaops_steps", "Attempts by this worker.", ("saga", "step", "outcome"), registry=registry)
     seconds = Histogram(
         "sagaops_step_duration_seconds",
         "Time in user code.",
@@ -77,7 +78,7 @@ def observe_steps(worker: Worker, registry: CollectorRegistry) -> None:
         started = time.monotonic()
 
         def record(error: BaseException | None) -> None:
-            tries.labels(attempt.saga, attempt.name, "returned" if error is None else "raised").inc()
+            attempts.labels(attempt.saga, attempt.name, "returned" if error is None else "raised").inc()
             seconds.labels(attempt.saga, attempt.name).observe(time.monotonic() - started)
 
         attempt.add_done_callback(record)
@@ -103,10 +104,10 @@ class LedgerCollector(Collector):
             log.warning("A scrape goes without the ledger's metrics. %s", error)
             yield _ledger_up(0)
         else:
-            yield from _Read(overview).collect()
+            yield from _OverviewCollector(overview).collect()
 
 
-class _Read(Collector):
+class _OverviewCollector(Collector):
     def __init__(self, overview: Overview) -> None:
         self._overview = overview
 
@@ -115,7 +116,8 @@ class _Read(Collector):
         yield _ledger_up(1)
         yield GaugeMetricFamily("sagaops_workers", "Live workers.", overview.live_workers)
         yield GaugeMetricFamily("sagaops_unrouted", "Events that nobody handles.", overview.unrouted.value)
-        yield self._instances()
+        by_state = {(saga.name, state): count for saga in sagas for state, count in saga.states.items()}
+        yield _gauge("instances", "Instances in each state.", ("saga", "state"), by_state)
         for name, meaning in _COUNTS.items():
             yield _by_saga(name, meaning, {saga.name: getattr(saga, name) for saga in sagas})
         yield _by_saga("due", "Rows that wait for a worker.", {saga.name: saga.due.value for saga in sagas})
@@ -123,22 +125,9 @@ class _Read(Collector):
         longest = {saga.name: saga.longest_running or 0 for saga in sagas}
         yield _by_saga("running_seconds", "How long the oldest attempt that is under way has run.", longest)
         yield _by_saga("paused", "1 while it is paused.", {saga.name: bool(saga.paused_since) for saga in sagas})
-        yield from self._services()
-
-    def _services(self) -> Iterator[Metric]:
-        overview = self._overview
         for name, meaning, value_of in _SERVICE_GAUGES if overview.services else ():
-            family = GaugeMetricFamily(f"sagaops_service_{name}", meaning, labels=("service",))
-            for service in overview.services:
-                family.add_metric((service.name,), value_of(service))
-            yield family
-
-    def _instances(self) -> Metric:
-        family = GaugeMetricFamily("sagaops_instances", "Instances in each state.", labels=("saga", "state"))
-        for saga in self._overview.sagas:
-            for state, count in saga.states.items():
-                family.add_metric((saga.name, state), count)
-        return family
+            values = {(each.name,): value_of(each) for each in overview.services}
+            yield _gauge(f"service_{name}", meaning, ("service",), values)
 
 
 def _ledger_up(value: int) -> Metric:
@@ -146,7 +135,11 @@ def _ledger_up(value: int) -> Metric:
 
 
 def _by_saga(name: str, meaning: str, values: dict[str, float]) -> Metric:
-    family = GaugeMetricFamily(f"sagaops_{name}", meaning, labels=("saga",))
-    for saga, value in values.items():
-        family.add_metric((saga,), value)
+    return _gauge(name, meaning, ("saga",), {(saga,): value for saga, value in values.items()})
+
+
+def _gauge(name: str, meaning: str, labels: tuple[str, ...], values: Mapping[Any, float]) -> Metric:
+    family = GaugeMetricFamily(f"sagaops_{name}", meaning, labels=labels)
+    for key, value in values.items():
+        family.add_metric(key, value)
     return family

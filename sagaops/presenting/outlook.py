@@ -1,4 +1,4 @@
-"""A few words about an instance or a row that is in no trouble, for a list or a page."""
+"""A few words about an instance or a row for a list or a page."""
 
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -13,7 +13,14 @@ if TYPE_CHECKING:
 _MOST_ALIASES = 10
 
 
-def instance_outlook(instance: "SagaInstance", now: datetime) -> str:
+def instance_remark(instance: "SagaInstance", now: datetime, quiet: str) -> tuple[str, str]:
+    """Its note and what is wrong with it, or else what lies ahead in the style `quiet`. Returns text and style."""
+    note = f"[{instance.note}] " if instance.note else ""
+    problem = instance.error or (instance.stranded and f"the code lacks {instance.stranded}") or instance.reason
+    return note + (problem or _outlook(instance, now)), "" if note or problem else quiet
+
+
+def _outlook(instance: "SagaInstance", now: datetime) -> str:
     children = counted(instance.children, "child", "children")
     parts = (
         instance.open_children and f"{instance.open_children:,} of {children} open",

@@ -150,6 +150,12 @@ async def test_a_payload_is_mended_in_an_editor(ledger):
     assert ledger.order("A1").context["amount"] == 7
 
 
+async def test_the_editor_refuses_a_key_that_is_given_twice(ledger):
+    ledger.suspended("A1")
+    async with ledger.console("2", "E", "end", *'"id":"A2",', "ctrl+s") as console:
+        assert "has the key 'id' twice" in console.prose
+
+
 async def test_of_two_who_replace_a_payload_the_second_is_told(ledger):
     ledger.publish("placed", "A1")
     ledger.publish("paid", "A1")

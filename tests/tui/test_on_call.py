@@ -42,6 +42,14 @@ async def test_at_80_columns_the_footer_shows_every_action_that_applies(ledger):
         assert "1 Overview  2 Instances  3 Events" in console.lines[1]
 
 
+async def test_the_pane_beside_the_graph_does_not_show_a_rolled_back_instance_as_a_success(ledger):
+    ledger.paid("A1")
+    ledger.order("A1").cancel()
+    ledger.app.drain()
+    async with ledger.console("6", "G", size=(160, 40)) as console:
+        assert "A1 ↩ rolled back" in console.prose
+
+
 async def test_y_copies_the_id_and_capital_y_the_suggested_command(ledger):
     ledger.suspended("A1")
     (group,) = ledger.operator.failures()

@@ -8,12 +8,11 @@ from typer import Option
 
 from sagaops.cli import inputs
 from sagaops.cli.act import corrections, handover
-from sagaops.cli.act.operation import act
-from sagaops.cli.act.options import ActionOptions, BulkOptions
+from sagaops.cli.act.operation import ActionRequest
+from sagaops.cli.act.options import ActionOptions
 from sagaops.cli.act.sagas import SagaArgument, act_on_saga
-from sagaops.cli.act.targets import NamedTargets
 from sagaops.cli.exits import Code, UsageError
-from sagaops.cli.selection import InstanceFilter, SagaAsOption, one_saga
+from sagaops.cli.selection import SagaAsOption, one_saga
 from sagaops.cli.session import Session
 from sagaops.presenting.actions import ACTION_TEXTS
 
@@ -22,8 +21,8 @@ if TYPE_CHECKING:
 
 
 def action_command(name: "ActionName") -> Callable[..., Code]:
-    def on_targets(session: Session, named: NamedTargets, selection: InstanceFilter, options: BulkOptions) -> Code:
-        return act(session, name, named, selection, options)
+    def on_targets(request: ActionRequest) -> Code:
+        return request.act(name)
 
     def on_saga(
         session: Session, options: ActionOptions, given: SagaArgument = None, saga: SagaAsOption = None
@@ -38,10 +37,7 @@ def action_command(name: "ActionName") -> Callable[..., Code]:
 
 
 def _resume(
-    session: Session,
-    named: NamedTargets,
-    selection: InstanceFilter,
-    options: BulkOptions,
+    request: ActionRequest,
     payload: Annotated[
         str | None, Option(metavar="JSON", help="Replace the failed event's payload. @FILE reads it from a file.")
     ] = None,
@@ -50,22 +46,20 @@ def _resume(
     ] = None,
 ) -> Code:
     replacement = None if payload is None else inputs.json_object(payload, "--payload")
-    return act(session, "resume", named, selection, options, payload=replacement, payload_of=payload_of)
+    return request.act("resume", payload=replacement, payload_of=payload_of)
 
 
-def _replay(session: Session, named: NamedTargets, selection: InstanceFilter, options: BulkOptions) -> Code:
-    if named.ids and all(each.isdecimal() for each in named.ids) and selection.saga is None:
-        named = replace(named, ids=None, row=[*map(int, named.ids), *(named.row or ())])
+def _replay(request: ActionRequest) -> Code:
+    session, named = request.session, request.named
+    if named.ids and all(each.isdecimal() for each in named.ids) and request.selection.saga is None:
+        request = replace(request, named=replace(named, ids=None, row=[*map(int, named.ids), *(named.row or ())]))
     if session.app_name:
         session.operator = session.operator_for(session.load_app())
-    return act(session, "replay", named, selection, options)
+    return request.act("replay")
 
 
 def _resolve(
-    session: Session,
-    named: NamedTargets,
-    selection: InstanceFilter,
-    options: BulkOptions,
+    request: ActionRequest,
     happened: Annotated[bool, Option("--happened", help="It took effect. Its undo is then owed.")] = False,
     not_happened: Annotated[bool, Option("--not-happened", help="It did not. That counts as a refusal.")] = False,
     run_again: Annotated[bool, Option("--run-again", help="Run it once more.")] = False,
@@ -80,7 +74,7 @@ def _resolve(
     if emit and not happened:
         raise UsageError("--emit goes with --happened.")
     events = tuple(map(_event, emit or ()))
-    return act(session, "resolve", named, selection, options, answer=given[0], events=events)
+    return request.act("resolve", answer=given[0], events=events)
 
 
 def _unpause(

@@ -7,11 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from sagaops.cli import inputs
-from sagaops.cli.act.operation import act, carry_out
+from sagaops.cli.act.operation import ActionRequest, ActionRun
 from sagaops.cli.act.options import ActionOptions, BulkOptions
-from sagaops.cli.act.targets import NamedTargets
 from sagaops.cli.exits import Code, UsageError
-from sagaops.cli.selection import InstanceFilter
 from sagaops.cli.session import Session
 from sagaops_engine import operating
 from sagaops_engine.errors import InputError
@@ -19,10 +17,7 @@ from sagaops_engine.values.times import parse_timestamp
 
 
 def extend(
-    session: Session,
-    named: NamedTargets,
-    selection: InstanceFilter,
-    options: BulkOptions,
+    request: ActionRequest,
     by: Annotated[str | None, Option(metavar="DURATION", help="This much later, such as 2d or 90m.")] = None,
     until: Annotated[
         str | None, Option(metavar="TIME", help="The new deadline, in UTC unless it has an offset.")
@@ -31,12 +26,8 @@ def extend(
     if (by is None) == (until is None):
         raise UsageError("Give either --by DURATION or --until TIME.")
     if by is None:
-        return act(session, "extend", named, selection, options, until=_deadline(until or ""))
-    try:  # A bare number is refused, since `--by 2` would seldom mean seconds.
-        seconds = operating.parse_duration(by)
-    except InputError as error:
-        raise UsageError(f"--by: {error}") from None
-    return act(session, "extend", named, selection, options, by=seconds)
+        return request.act("extend", until=_deadline(until or ""))
+    return request.act("extend", by=inputs.seconds(by, "--by", needs_unit=True))
 
 
 def _deadline(given: str) -> datetime:
@@ -47,10 +38,7 @@ def _deadline(given: str) -> datetime:
 
 
 def edit(
-    session: Session,
-    named: NamedTargets,
-    selection: InstanceFilter,
-    options: BulkOptions,
+    request: ActionRequest,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="PATH=JSON", help="A new value. Repeat it for more.")
     ] = None,
@@ -61,9 +49,9 @@ def edit(
     values = dict(map(_assignment, assignments or ()))
     if len(values) < len(assignments or ()):
         raise UsageError("--set names one path twice.")
-    if session.shared.app:  # Its code checks a context that has a declared type.
+    if (session := request.session).shared.app:  # Its code checks a context that has a declared type.
         session.operator = session.operator_for(session.load_app())
-    return act(session, "edit", named, selection, options, values=values, unset=tuple(unset or ()))
+    return request.act("edit", values=values, unset=tuple(unset or ()))
 
 
 def _assignment(given: str) -> tuple[str, Any]:
@@ -73,23 +61,19 @@ def _assignment(given: str) -> tuple[str, Any]:
     if not (path and rest.startswith("=")):
         raise UsageError("""--set takes a path and a JSON value, as in --set 'address.postcode="01234"'.""")
     try:
-        return path_text(path), inputs.parse_json(
-            rest[1:], "A string takes double quotes, inside the shell's single ones."
-        )
+        value = inputs.parse_json(rest[1:], "A string takes double quotes, inside the shell's single ones.")
     except InputError as error:
         raise InputError(f"The value for {path_text(path)} {error}") from None
+    return path_text(path), value
 
 
 def restart(
-    session: Session,
-    named: NamedTargets,
-    selection: InstanceFilter,
-    options: BulkOptions,
+    request: ActionRequest,
     replay: Annotated[
         list[str] | None, Option(metavar="EVENT", help="Deliver this recorded event again. Repeat it for more.")
     ] = None,
 ) -> Code:
-    return act(session, "restart", named, selection, options, replay=tuple(replay or ()))
+    return request.act("restart", replay=tuple(replay or ()))
 
 
 def withdraw(
@@ -97,9 +81,7 @@ def withdraw(
     operation: Annotated[int, Argument(metavar="OPERATION", help="Its number, as `audit` lists it.")],
     options: ActionOptions,
 ) -> Code:
-    _ = session.results, options.timeout_seconds
-    if not options.dry_run:
-        session.require_writable()
+    options.check(session)
     targets = session.operator.targets_of(operation)
     action = operating.Action("withdraw", options.reason, operation=operation)
-    return carry_out(session, action, targets, False, BulkOptions(**asdict(options)))
+    return ActionRun(session, action, targets, False, BulkOptions(**asdict(options))).carry_out()

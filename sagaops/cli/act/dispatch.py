@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from sagaops.cli import inputs
 from sagaops.cli.act.options import ActionOptions
-from sagaops.cli.act.waiting import wait_until_none
+from sagaops.cli.act.waiting import wait_until_none, warn_of_obstacles
 from sagaops.cli.exits import Code, UserCodeError, users_traceback
 from sagaops.cli.look.causes import show_causes
 from sagaops.cli.output.records import record_of
@@ -46,11 +46,10 @@ def dispatch_command(
     Examples:
       sagaops dispatch Banking::Account.Debit --data '{"number": "a1", "amount": 200}'
     """
-    results, timeout = session.results, options.timeout_seconds
+    options.check(session)
+    results = session.results
     arguments = {} if data is None else inputs.json_object(data, "--data")
     headers = inputs.headers(header)
-    if not options.dry_run:
-        session.require_writable()
     app = session.load_app()
     declared, session.operator = app.catalog.command(command), session.operator_for(app)
     name = declared.name
@@ -83,7 +82,7 @@ def dispatch_command(
             raise
         session.stderr.text(hide(_described(error)))
         raise UserCodeError(f"{name} raised the error above, which is a defect and not a refusal.") from None
-    is_over = not options.wait or _wait_for_reactions(session, result, timeout)
+    is_over = not options.wait or _wait_for_reactions(session, result, options.timeout_seconds)
     code = _report(session, name, result)
     return code if is_over else Code.PARTLY_DONE
 
@@ -140,8 +139,7 @@ def _report(session: Session, name: str, result: "DispatchResult") -> Code:
         session.stderr.prose(f"{name} {done}. {delivered:,} of {counted(len(reactions), 'reaction')} delivered.")
     if pending := [reaction["policy"] for reaction in reactions if reaction["status"] == "pending"]:
         session.stderr.prose(f"Queued for a worker: {counted(len(pending), 'reaction')}.")
-        for obstacle in dict.fromkeys(filter(None, map(operator.obstacle, set(pending)))):
-            session.stderr.warning(obstacle)
+        warn_of_obstacles(session, set(pending))
     return Code.PARTLY_DONE if any(each["status"] in ("failed", "in_doubt") for each in reactions) else Code.DONE
 
 

@@ -5,16 +5,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from sagaops.cli import inputs
 from sagaops.cli.act import consent
-from sagaops.cli.act.operation import act
-from sagaops.cli.act.options import BriefOptions, BulkOptions
+from sagaops.cli.act.operation import ActionRequest
+from sagaops.cli.act.options import BriefOptions
 from sagaops.cli.act.targets import NamedTargets
 from sagaops.cli.exits import Code, UsageError
 from sagaops.cli.output.records import record_of
 from sagaops.cli.selection import InstanceFilter
 from sagaops.cli.session import Session
 from sagaops_engine import operating
-from sagaops_engine.errors import InputError
 from sagaops_engine.values import program
 
 
@@ -27,15 +27,13 @@ def mute(
 ) -> Code:
     if off == (duration is not None):
         raise UsageError("Give either --for DURATION or --off.")
-    try:
-        seconds = None if duration is None else operating.parse_duration(duration)
-    except InputError as error:
-        raise UsageError(f"--for: {error}") from None
+    seconds = None if duration is None else inputs.seconds(duration, "--for", needs_unit=True)
     action = operating.Action("mute", options.reason, duration=seconds)
     return _act_on_groups(session, action, groups, "Unmute" if off else "Mute", options)
 
 
-def note(session: Session, named: NamedTargets, selection: InstanceFilter, options: BulkOptions) -> Code:
+def note(request: ActionRequest) -> Code:
+    session, named, selection, options = request.session, request.named, request.selection, request.options
     if options.reason is None and named.ids:
         *ids, text = named.ids
         named, options = replace(named, ids=ids), replace(options, reason=text)
@@ -44,15 +42,14 @@ def note(session: Session, named: NamedTargets, selection: InstanceFilter, optio
     is_on_groups = replace(selection, failure=None) == InstanceFilter() and not (named.ids or named.row or named.rows)
     if selection.failure and is_on_groups:
         return _act_on_groups(session, operating.Action("note", options.reason), selection.failure, "Note on", options)
-    return act(session, "note", named, selection, options)
+    return ActionRequest(session, named, selection, options).act("note")
 
 
 def _act_on_groups(
     session: Session, action: "operating.Action", groups: list[str], verb: str, options: BriefOptions
 ) -> Code:
     results, operator, groups = session.results, session.operator, [*dict.fromkeys(groups)]
-    if not options.dry_run:
-        session.require_writable()
+    session.require_writable(unless=options.dry_run)
     outcomes = {group: operator.act_on_group(action, group, dry_run=True) for group in groups}
     if not options.dry_run and (eligible := [group for group in groups if outcomes[group]]):
         question = f"{outcomes[eligible[0]].effect} {verb} {', '.join(eligible)}?"

@@ -2,6 +2,7 @@
 
 import gc
 import math
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from sagaops.cli.act import consent, reports
@@ -21,49 +22,40 @@ if TYPE_CHECKING:
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
-def act(
-    session: Session,
-    name: "ActionName",
-    named: NamedTargets,
-    selection: InstanceFilter,
-    options: BulkOptions,
-    **details: Any,
-) -> Code:
+@dataclass(frozen=True)
+class ActionRequest:
+    """What every action on instances or rows takes: which of them, and how."""
 
-    _ = session.results, options.timeout_seconds
-    if options.rate is not None and not 0 < options.rate < math.inf:
-        raise UsageError("--rate is a number above zero, such as 200 or 0.5.")
-    action = operating.Action(name, options.reason, **details)
-    if not options.dry_run:
-        session.require_writable()
-    target = choose_targets(session.operator, named, selection, with_pruned=action.on_targets.takes_pruned)
-    is_one = isinstance(target, list) and len(target) == 1 and "-" not in (named.ids or ())
-    if not is_one and (single := action.on_targets.option_for_one()):
-        raise UsageError(f"--{single} is for one event. Give one id, or one --row.")
-    return carry_out(session, action, target, is_one, options)
+    session: Session
+    named: NamedTargets
+    selection: InstanceFilter
+    options: BulkOptions
 
-
-def carry_out(session: Session, action: "Action", target: Targets, is_one: bool, options: BulkOptions) -> Code:
-    # A batch leaves no cycles, but lives long enough to set off collections that walk every imported module.
-    session.callback(gc.set_threshold, *gc.get_threshold())
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    return _ActionRun(session, action, target, is_one, options).carry_out()
+    def act(self, name: "ActionName", **details: Any) -> Code:
+        session, named, options = self.session, self.named, self.options
+        options.check(session)
+        if options.rate is not None and not 0 < options.rate < math.inf:
+            raise UsageError("--rate is a number above zero, such as 200 or 0.5.")
+        action = operating.Action(name, options.reason, **details)
+        target = choose_targets(session.operator, named, self.selection, with_pruned=action.on_targets.takes_pruned)
+        is_one = isinstance(target, list) and len(target) == 1 and "-" not in (named.ids or ())
+        if not is_one and (single := action.on_targets.option_for_one()):
+            raise UsageError(f"--{single} is for one event. Give one id, or one --row.")
+        return ActionRun(session, action, target, is_one, options).carry_out()
 
 
-class _ActionRun:
+class ActionRun:
     def __init__(self, session: Session, action: "Action", target: Targets, is_one: bool, options: BulkOptions) -> None:
+        # A batch leaves no cycles, but lives long enough to set off collections that walk every imported module.
+        session.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._session, self._options, self._is_one = session, options, is_one
         self._is_named, self._handler = isinstance(target, list), action.on_targets
         self._preview: Preview = session.operator.preview(action, target, limit=options.limit)
         self._report = reports.ActionReport(session, self._preview, target, is_one, options)
         self._progress: Progress | None = None
-        if (
-            isinstance(target, list)
-            and is_one
-            and options.yes
-            and self._preview
-            and self._handler.comes == "before_row"
-        ):
+        is_unread = is_one and options.yes
+        if isinstance(target, list) and is_unread and self._preview and self._handler.comes == "before_row":
             self._preview.targets = target  # Nobody reads this preview, so a step that commits meanwhile is no bar.
 
     def carry_out(self) -> Code:
@@ -76,7 +68,8 @@ class _ActionRun:
             return Code.DONE
         if preview.needs_reason and not (self._options.reason or "").strip():
             raise UsageError(f"{self._handler.why_reason_is_needed}. Say how, with --reason. Nothing was changed.")
-        if self._needs_consent() or (self._has_risk() and consent.can_ask(self._session)):
+        is_risky = self._handler.is_final and preview.warnings  # A person is asked first, and a script may go ahead.
+        if not self._is_one or self._handler.asks_first or (is_risky and consent.can_ask(self._session)):
             report.preview(self._session.stderr)
             if not (self._options.yes or consent.ask(self._session, report.question(), preview.count_to_confirm)):
                 return Code.REFUSED
@@ -89,13 +82,6 @@ class _ActionRun:
             return Code.PARTLY_DONE
         report.outcome(progress)
         return self._code(progress)
-
-    def _needs_consent(self) -> bool:
-        return not self._is_one or self._handler.asks_first
-
-    def _has_risk(self) -> bool:
-        """Whether a person is asked first, although a script may go ahead."""
-        return self._handler.is_final and bool(self._preview.warnings)
 
     def _run(self) -> "Progress":
         options, stderr = self._options, self._session.stderr

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from sagaops.cli import inputs
+from sagaops.cli.session import Session
 
 
 def _how(*names: str, help: str, metavar: str | None = None, **details: Any) -> Any:
@@ -33,6 +34,11 @@ class ActionOptions(BriefOptions):
     @property
     def timeout_seconds(self) -> float:
         return inputs.seconds(self.timeout, "--timeout")
+
+    def check(self, session: Session) -> None:
+        """Refuses a bad format, a bad timeout or a read-only ledger, before anything is read or changed."""
+        _ = session.results, self.timeout_seconds
+        session.require_writable(unless=self.dry_run)
 
 
 @dataclass(frozen=True)

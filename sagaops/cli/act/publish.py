@@ -10,7 +10,7 @@ from typer import Argument, Option
 from sagaops.cli import inputs
 from sagaops.cli.act.event_files import CheckedEvents, FileEvent, checked_events
 from sagaops.cli.act.options import ActionOptions
-from sagaops.cli.act.waiting import newest_row, wait_until_none
+from sagaops.cli.act.waiting import newest_row, wait_until_none, warn_of_obstacles
 from sagaops.cli.exits import Code, UsageError
 from sagaops.cli.interrupts import stopping_on_interrupt
 from sagaops.cli.output.progress import progress_bar
@@ -62,10 +62,8 @@ def publish_command(
         raise UsageError("Give either EVENT --data JSON, or --file FILE.")
     if skip and file is None:
         raise UsageError("--skip goes with --file.")
-    _ = session.results, options.timeout_seconds
+    options.check(session)
     payload = {} if data is None else inputs.json_object(data, "--data")
-    if not options.dry_run:
-        session.require_writable()
     app = session.load_app() if session.app_name else None
     session.operator = session.operator_for(app)
     session.operator.sagas()  # A wrong address is reported before a long file is read.
@@ -74,16 +72,7 @@ def publish_command(
     with checked_events(session.operator.event_checker(), file, session.stderr) as events:
         if skip > events.count:
             raise UsageError(f"--skip {skip} goes past the file's {counted(events.count, 'event')}.")
-        return _publish_file(session, app or _app_without_code(session), events, file, skip, options)
-
-
-def _app_without_code(session: Session) -> "App":
-    """The ledger routes its events."""
-    from sagaops_engine.app import App
-
-    app = App(session.required_db())
-    session.callback(app.close)
-    return app
+        return _publish_file(session, app or session.app_without_code(), events, file, skip, options)
 
 
 def _publish_one(session: Session, app: "App | None", event: FileEvent, options: ActionOptions) -> Code:
@@ -164,7 +153,7 @@ def _publish_file(
 
 
 def _record(session: Session, stored: str, options: ActionOptions) -> None:
-    """The events are on disk by now, so trouble here must not read as a failure to publish."""
+    """The events are on disk by now, so an error here must not read as a failure to publish."""
     try:
         session.operator.record("publish", stored, options.reason)
     except LedgerError as error:
@@ -217,8 +206,7 @@ def _await_outcome(session: Session, rows: "RowSet", sagas: Collection[str], opt
     stderr = session.stderr
     if not options.wait:
         stderr.line("Queued for a worker.")
-    for obstacle in dict.fromkeys(filter(None, map(session.operator.obstacle, sagas))):
-        stderr.warning(obstacle)
+    warn_of_obstacles(session, sagas)
     if not options.wait:
         return Code.DONE
     own = rows.having("row:<=", newest_row(session)).having("saga", *sagas).having("kind", "event", "command")

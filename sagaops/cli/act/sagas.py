@@ -29,8 +29,7 @@ def act_on_saga(
     results, operator, timeout = session.results, session.operator, options.timeout_seconds
     if saga is None:
         raise UsageError(f"Name the saga. Choose from: {', '.join(operator.sagas())}.")
-    if not options.dry_run:
-        session.require_writable()
+    options.check(session)
     action = operating.Action(name, options.reason, **details)
     result = operator.act(action, saga, dry_run=True)
     for warning in result.warnings:

@@ -46,5 +46,10 @@ def _wait_for_zero(session: Session, count: Callable[[], int], timeout: float, s
     return not left
 
 
+def warn_of_obstacles(session: Session, sagas: Collection[str]) -> None:
+    for obstacle in dict.fromkeys(filter(None, map(session.operator.obstacle, sagas))):
+        session.stderr.warning(obstacle)
+
+
 def newest_row(session: Session) -> int:
     return next((row.id for row in session.operator.rows().page(1).items), 0)

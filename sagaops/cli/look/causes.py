@@ -10,6 +10,7 @@ from sagaops.cli.output.streams import StyledPart, split, toned
 from sagaops.cli.output.tables import OutputColumn, write_table
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import shown_id
+from sagaops.presenting.outlook import status_for_people
 from sagaops_engine.values import program
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def show_causes(session: Session, tree: "CauseTree", marked: int | None = None) 
         columns: list[OutputColumn[tuple[str, LedgerRow]]] = [
             OutputColumn("ROW", lambda each: (str(each[1].id), "strong" if each[1].id == marked else "")),
             OutputColumn("NAME", lambda each: (each[0] + each[1].title, "strong" if each[1].id == marked else "")),
-            OutputColumn("STATUS", lambda each: toned(each[1].status)),
+            OutputColumn("STATUS", lambda each: toned(status_for_people(each[1]))),
             OutputColumn("FOR", lambda each: _consumer(each[1], workflows), spare=2),
             OutputColumn("DETAIL", lambda each: _detail(each[1]), shrinks_to=16, spare=1),
         ]

@@ -64,7 +64,7 @@ class RowFilter:
             if given is not None and isinstance(inputs.point_in_time(given, option), datetime):
                 found = found.having(by_time, given)
             elif given is not None:
-                found = found.having(by_age, inputs.duration(given, option))
+                found = found.having(by_age, inputs.with_unit(given))
         views = {"unacknowledged": self.unacknowledged, "reaction": self.reactions, "outbox": self.outbox}
         for view, wanted in views.items():
             found = found.having("is", view) if wanted else found
@@ -112,7 +112,6 @@ def events_command(
 
 
 def _show_row(session: Session, row: "LedgerRow") -> None:
-
     conflict = operating.conflict_of(row)
     if session.results.one(record_of(row, ROW_FIELDS) | ({"conflict": conflict} if conflict else {})):
         return

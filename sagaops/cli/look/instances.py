@@ -113,7 +113,7 @@ def show_command(
     _timeline(out, timeline, {row.id: row.payload for row in history if payloads and row.payload})
     _rollback(out, instance)
     for row in history:
-        _trouble(out, row)
+        _failure(out, row)
     if (instance.open_children or instance.condition not in ("finished", "waiting", "running")) and out.is_terminal:
         session.stderr.line()
         session.suggest_why(instance.saga, instance.correlation_id)
@@ -180,7 +180,7 @@ def _rollback(out: Stream, instance: "SagaInstance") -> None:
             out.line((f"  {sign} ", tone), name, "  ", toned(step.status))
 
 
-def _trouble(out: Stream, row: "LedgerRow") -> None:
+def _failure(out: Stream, row: "LedgerRow") -> None:
     if row.failure:
         details.heading(out, f"#{row.id} {row.name}, in the failure group {row.failure}")
         if row.payload is not None:

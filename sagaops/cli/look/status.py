@@ -9,7 +9,7 @@ from sagaops.cli.output.records import record_of
 from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.services import service_line, service_record
 from sagaops.cli.output.streams import Stream, StyledPart
-from sagaops.cli.output.tables import OutputColumn, OutputTable, write_table
+from sagaops.cli.output.tables import write_table
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import label
 from sagaops.presenting.times import age, brief
@@ -20,10 +20,10 @@ from sagaops_engine.values.text import counted
 if TYPE_CHECKING:
     from sagaops_engine.operating import Overview, SagaStatus
 
-_TROUBLES = ("suspended", "in_doubt", "stranded", "stalled", "retrying", "rolling_back")
+_CONDITIONS = ("suspended", "in_doubt", "stranded", "stalled", "retrying", "rolling_back")
 _MOST_REASONS = 8
 _SAGA_FIELDS = (
-    *("name", "kind", "total", "active", "unstarted", "states", *_TROUBLES, "unacknowledged"),
+    *("name", "kind", "total", "active", "unstarted", "states", *_CONDITIONS, "unacknowledged"),
     *("due", "lag", "longest_running", "paused_since", "workers", "unclaimed", "unclaimed_stalled"),
 )
 
@@ -70,7 +70,7 @@ def _saga_record(saga: "SagaStatus") -> dict[str, Any]:
 
 def _record(overview: "Overview", address: str) -> dict[str, Any]:
     totals = record_of(
-        overview, ("at", *_TROUBLES, "unacknowledged", "attention", "unrouted", "lag", "workers", "running")
+        overview, ("at", *_CONDITIONS, "unacknowledged", "attention", "unrouted", "lag", "workers", "running")
     )
     return {
         "database": address,
@@ -107,7 +107,6 @@ def _running(overview: "Overview") -> str:
 
 def _concerns(overview: "Overview") -> Iterator[tuple[str, str, "operating.CommandLine"]]:
     """Lists what needs attention, each as a status, a sentence and a command."""
-
     commands = {
         "suspended": "failures",
         "in_doubt": "events --status in_doubt",
@@ -115,9 +114,9 @@ def _concerns(overview: "Overview") -> Iterator[tuple[str, str, "operating.Comma
         "stalled": "list --stalled",
         "retrying": "failures",
     }
-    for trouble, command in commands.items():
-        if count := getattr(overview, trouble):
-            yield trouble, f"{count:,} {label(trouble).words}", operating.command_line(*command.split())
+    for condition, command in commands.items():
+        if count := getattr(overview, condition):
+            yield condition, f"{count:,} {label(condition).words}", operating.command_line(*command.split())
     for kind, count in overview.attention.items():
         if count:
             yield (
@@ -176,18 +175,14 @@ def _saga(out: Stream, saga: "SagaStatus", overview: "Overview") -> None:
         notes.append((f"  paused for {age(saga.paused_since, overview.at)}", "warning"))
     out.line()
     out.line((saga.name, "strong"), *notes)
-    troubles = [f"{count:,} {label(name).words}" for name in _TROUBLES if (count := getattr(saga, name))]
+    alerts = [f"{count:,} {label(name).words}" for name in _CONDITIONS if (count := getattr(saga, name))]
     if saga.due.value:
-        troubles.append(f"{saga.due} due (oldest {brief(saga.lag or 0)})")
-    if troubles:
-        out.prose(", ".join(troubles), "bad" if saga.suspended else "warning", "  ")
+        alerts.append(f"{saga.due} due (oldest {brief(saga.lag or 0)})")
+    if alerts:
+        out.prose(", ".join(alerts), "bad" if saga.suspended else "warning", "  ")
     if saga.unclaimed:
         out.prose(f"{counted(saga.unclaimed, 'event')} waiting for an alias", "quiet", "  ")
     states = [(state, count) for state, count in {"(not started)": saga.unstarted, **saga.states}.items() if count]
-    columns: list[OutputColumn[tuple[str, int]]] = [
-        OutputColumn("", lambda each: each[1]),
-        OutputColumn("", lambda each: each[0]),
-    ]
-    table = OutputTable(out, columns, states, whole=True)
-    for state in states:
-        table.row(state, indent=2)
+    width = max((len(f"{count:,}") for _, count in states), default=0)
+    for state, count in states:
+        out.line(f"  {count:>{width},}  {state}")

@@ -8,7 +8,7 @@ from sagaops.cli.output.results import ResultLayout
 from sagaops.cli.output.streams import StyledPart, toned
 from sagaops.cli.output.tables import OutputColumn
 from sagaops.presenting.labels import shown_id
-from sagaops.presenting.outlook import condition_for_people, instance_outlook, row_outlook, status_for_people
+from sagaops.presenting.outlook import condition_for_people, instance_remark, row_outlook, status_for_people
 from sagaops.presenting.times import age, relative
 
 if TYPE_CHECKING:
@@ -42,21 +42,9 @@ def instances_view(now: datetime, *, with_deadlines: bool = False) -> "ResultLay
             OutputColumn("STATE", lambda each: each.state or ("-", "quiet")),
             OutputColumn("CONDITION", lambda each: toned(condition_for_people(each))),
             time,
-            OutputColumn("DETAIL", lambda each: _with_note(each, _detail(each, now)), shrinks_to=14, spare=2),
+            OutputColumn("DETAIL", lambda each: instance_remark(each, now, "quiet"), shrinks_to=14, spare=2),
         ],
     )
-
-
-def _with_note(instance: "SagaInstance", detail: StyledPart) -> StyledPart:
-    return f"[{instance.note}] {detail if isinstance(detail, str) else detail[0]}" if instance.note else detail
-
-
-def _detail(instance: "SagaInstance", now: datetime) -> StyledPart:
-    if instance.error:
-        return instance.error
-    if instance.stranded:
-        return f"the code lacks {instance.stranded}"
-    return instance.reason or (instance_outlook(instance, now), "quiet")
 
 
 def rows_view(now: datetime | None, workflows: Container[str]) -> "ResultLayout[LedgerRow]":

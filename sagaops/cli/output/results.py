@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Generic, Literal, TypeAlias
 
 from sagaops.cli.output import records
@@ -48,34 +48,22 @@ class Results:
         limit: int | None = None,
         total: Callable[[], object] | None = None,
         if_none: str = "",
-    ) -> int:
-        """Streams the items, and returns how many it wrote. With `total`, a terminal's table stops at a screenful."""
+    ) -> None:
+        """Streams the items. With `total`, a terminal's table stops at a screenful."""
         stops = total is not None and limit is None and self.is_for_people and self._stdout.is_terminal
-        rest, count = iter(items), 0
-
-        def wanted() -> Iterator[Item]:
-            nonlocal count
-            for item in islice(rest, SCREENFUL if stops else limit):
-                if self._stdout.is_closed:
-                    return
-                count += 1
-                yield item
-
-        self._write(view, wanted())
-        if not count and if_none and self.is_for_people:
+        rest = iter(items)
+        wanted = takewhile(lambda _: not self._stdout.is_closed, islice(rest, SCREENFUL if stops else limit))
+        if not self.is_for_people:
+            self._write_records(view.fields, (record_of(item, view.fields) for item in wanted))
+        elif not write_table(self._stdout, view.columns, wanted) and if_none:
             self._stderr.prose(if_none)
         if stops and total and next(rest, None) is not None:
             self._stderr.prose(f"Showing {SCREENFUL} of {total()}. For more, give --limit or use a pipe.", "quiet")
-        return count
 
-    def _write(self, view: ResultLayout[Item], items: Iterator[Item]) -> None:
-        as_records = (record_of(item, view.fields) for item in items)
-        match self.format:
-            case "table":
-                write_table(self._stdout, view.columns, items)
-            case "json":
-                records.write_json_array(self._stdout, as_records)
-            case "jsonl":
-                records.write_json_lines(self._stdout, as_records)
-            case "csv":
-                records.write_csv(self._stdout, view.fields, as_records)
+    def _write_records(self, fields: Sequence[str], items: Iterator[Record]) -> None:
+        if self.format == "csv":
+            records.write_csv(self._stdout, fields, items)
+        elif self.format == "json":
+            records.write_json_array(self._stdout, items)
+        else:
+            records.write_json_lines(self._stdout, items)

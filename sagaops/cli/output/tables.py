@@ -57,15 +57,15 @@ class OutputTable(Generic[Item]):
         while _total(widths.values()) > room and (wide := [each for each in widths if widths[each] > least[each]]):
             widths[max(wide, key=widths.__getitem__)] -= 1
 
-    def heading(self, indent: int = 0) -> None:
-        self._line([(column.title, "strong") for column in self._widths], indent)
+    def heading(self) -> None:
+        self._line([(column.title, "strong") for column in self._widths])
 
-    def row(self, item: Item, indent: int = 0) -> None:
-        self._line([_shown(column, column.cell(item)) for column in self._widths], indent)
+    def row(self, item: Item) -> None:
+        self._line([_shown(column, column.cell(item)) for column in self._widths])
 
-    def _line(self, cells: list[tuple[str, str]], indent: int) -> None:
+    def _line(self, cells: list[tuple[str, str]]) -> None:
         parts: list[StyledPart] = []
-        owed = indent
+        owed = 0
         for (column, width), (text, tone) in zip(self._widths.items(), cells, strict=True):
             if column.shrinks_to and self._stream.is_terminal:
                 text = cut(text, width)
@@ -79,14 +79,15 @@ class OutputTable(Generic[Item]):
         self._stream.line(*parts)
 
 
-def write_table(stream: Stream, columns: Sequence[OutputColumn[Item]], items: Iterable[Item]) -> None:
-    """Writes nothing if there are no items."""
+def write_table(stream: Stream, columns: Sequence[OutputColumn[Item]], items: Iterable[Item]) -> bool:
+    """Returns False, and writes nothing, if there are no items."""
     rest = iter(items)
     if sample := list(islice(rest, _MEASURED_ROWS)):
         table = OutputTable(stream, columns, sample, whole=len(sample) < _MEASURED_ROWS)
         table.heading()
         for item in chain(sample, rest):
             table.row(item)
+    return bool(sample)
 
 
 def cut(text: str, width: int) -> str:

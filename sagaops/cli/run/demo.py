@@ -22,7 +22,7 @@ def demo_command(
     ] = "shop",
     no_tui: Annotated[bool, Option("--no-tui", help="Build it, and do not open the console.")] = False,
 ) -> None:
-    """Build a ledger with trouble in it, here, and open the console.
+    """Build a ledger with failures in it, here, and open the console.
 
     It replaces only its own database, and writes a sagaops.toml only where there is no configuration.
 

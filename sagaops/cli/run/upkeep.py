@@ -1,6 +1,6 @@
 """The commands `migrate`, `sweep` and `prune`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -10,9 +10,6 @@ from sagaops.cli.exits import Code, UsageError
 from sagaops.cli.session import Session
 from sagaops.presenting.times import brief
 from sagaops_engine.values.text import counted
-
-if TYPE_CHECKING:
-    from sagaops_engine.app import App
 
 
 def migrate_command(session: Session) -> None:
@@ -26,7 +23,7 @@ def migrate_command(session: Session) -> None:
     """
     results = session.results
     session.require_writable()
-    app = session.load_app(create=True) if session.app_name else _without_code(session)
+    app = session.load_app(create=True) if session.app_name else session.app_without_code()
     changed, address = app.migrate(), str(app.database.address)
     if not results.one({"database": address, "changed": changed, "definitions": list(app.catalog.definitions)}):
         session.stdout.line(f"{'Migrated' if changed else 'Already up to date:'} {address}")
@@ -42,7 +39,7 @@ def sweep_command(session: Session) -> None:
     """
     results = session.results
     session.require_writable()
-    dead = (_without_code(session) if session.db or not session.app_name else session.load_app()).sweep()
+    dead = (session.app_without_code() if session.db or not session.app_name else session.load_app()).sweep()
     if not results.one({"dead_workers": dead}):
         session.stdout.line(f"Freed the work of {counted(dead, 'dead worker')}." if dead else "No worker has died.")
 
@@ -66,13 +63,12 @@ def prune_command(
       sagaops prune --older-than 30d --dry-run
     """
     results = session.results
-    if not dry_run:
-        session.require_writable()
+    session.require_writable(unless=dry_run)
     if older_than and older_than.isdecimal() and int(older_than):  # Seconds, where days were meant, would lose data.
         raise UsageError(f"--older-than needs a unit, as in {older_than}d or {older_than}s.")
     kept = None if older_than is None else inputs.seconds(older_than, "--older-than")
     needs_app = session.app_name and (kept is None or not session.db)
-    app = session.load_app() if needs_app else _without_code(session)
+    app = session.load_app() if needs_app else session.app_without_code()
     operator = session.operator_for(app)
     age = "longer ago than the retention" if kept is None else f"more than {brief(kept)} ago"
     if kept is not None and operator.is_below_retention(kept):
@@ -89,12 +85,3 @@ def prune_command(
             f"{'Would prune' if dry_run else 'Pruned'} {counted(pruned, 'instance')} that finished {age}."
         )
     return Code.DONE
-
-
-def _without_code(session: Session) -> "App":
-    from sagaops_engine.app import App
-
-    app = App(session.required_db())
-    app.use_database(session.required_db(), create=False)
-    session.callback(app.close)
-    return app

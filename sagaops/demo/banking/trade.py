@@ -32,7 +32,7 @@ class BankingTrade:
 
     def __init__(self, database: Path, transfers: int = 120) -> None:
         self._database, self._transfers_a_minute = database, transfers / MINUTES
-        self._chance, self._numbers, self._now = random.Random(42), itertools.count(1001), 0.0
+        self._random, self._numbers, self._now = random.Random(42), itertools.count(1001), 0.0
         self._app = App(database, domains=banking.app.domains, clock=lambda: self._now)
 
     def build(self) -> None:
@@ -43,7 +43,7 @@ class BankingTrade:
         try:
             for ago in reversed(range(MINUTES)):
                 self._now, printer.is_slow = start - 60 * ago, ago == 11
-                for _ in range(int(self._transfers_a_minute + self._chance.random())):
+                for _ in range(int(self._transfers_a_minute + self._random.random())):
                     self._transfer(self._app)
                 self._onboard(ago)
                 self._stage_mishaps(ago)
@@ -54,13 +54,13 @@ class BankingTrade:
 
     def go_on(self, app: App) -> None:
         """Half a second of the present."""
-        if self._chance.random() < 0.2:
+        if self._random.random() < 0.2:
             with suppress(Refused):  # The visitor may have used the reference.
                 self._transfer(app)
 
     def _transfer(self, app: App, **given: object) -> None:
-        source, target = self._chance.sample(_ACCOUNTS, 2)
-        amount = 5 * round(1 + self._chance.expovariate(1 / 50))
+        source, target = self._random.sample(_ACCOUNTS, 2)
+        amount = 5 * round(1 + self._random.expovariate(1 / 50))
         transfer = {"reference": f"TRF-{next(self._numbers)}", "source": source, "target": target, "amount": amount}
         app.dispatch("Transfer.Request", transfer | given)
 

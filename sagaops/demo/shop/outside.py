@@ -23,7 +23,7 @@ NO_POSTCODE = {"city": "Galway", "country": "IE"}
 class Outside(Agenda):
     def __init__(self) -> None:
         super().__init__()
-        self.chance = random.Random(42)
+        self.random = random.Random(42)
         self._numbers = itertools.count(5001)
         self._doomed: set[str] = set()
         carrier.pickups.clear()
@@ -36,13 +36,13 @@ class Outside(Agenda):
 
     def any_order(self) -> None:
         """A customer who may pay, be declined, withdraw or never come back."""
-        skus = self.chance.choices(list(_CENTS), _POPULARITY, k=self.chance.randint(1, 3))
-        order, fate, soon = self.order(*skus), self.chance.random(), self.chance.uniform(0.5, 4)
+        skus = self.random.choices(list(_CENTS), _POPULARITY, k=self.random.randint(1, 3))
+        order, fate, soon = self.order(*skus), self.random.random(), self.random.uniform(0.5, 4)
         if float(order["total"]) >= REVIEW_FROM:
             self._review(order["order_id"])
             self.pay(order, soon)
         elif fate < 0.025:
-            code = self.chance.choice(("insufficient_funds", "expired_card", "do_not_honor"))
+            code = self.random.choice(("insufficient_funds", "expired_card", "do_not_honor"))
             self.send(soon, "payment_declined", order_id=order["order_id"], decline_code=code)
         elif fate < 0.035:
             self.send(soon, "order_withdrawn", order_id=order["order_id"])
@@ -52,16 +52,16 @@ class Outside(Agenda):
     def order(self, *skus: str, number: int | None = None, address: Payload | None = None) -> Payload:
         order = {
             "order_id": f"ORDER-{number or next(self._numbers)}",
-            "customer_id": self.chance.randint(100, 2999),
+            "customer_id": self.random.randint(100, 2999),
             "items": [{"sku": sku, "quantity": skus.count(sku)} for sku in dict.fromkeys(skus)],
             "total": f"{sum(_CENTS[sku] for sku in skus) / 100:.2f}",
-            "address": address or self.chance.choice(_ADDRESSES),
+            "address": address or self.random.choice(_ADDRESSES),
         }
         self.send(0, "order_placed", **order)
         return order
 
     def pay(self, order: Payload, minutes: float, card_token: str | None = None) -> None:
-        token = card_token or f"tok_{self.chance.getrandbits(48):012x}"
+        token = card_token or f"tok_{self.random.getrandbits(48):012x}"
         self.send(minutes, "payment_authorized", order_id=order["order_id"], amount=order["total"], card_token=token)
 
     def dispute(self, order: Payload) -> None:
@@ -70,13 +70,13 @@ class Outside(Agenda):
         self._doomed.add(order["order_id"].replace("ORDER", "PARCEL"))
 
     def _review(self, order_id: str) -> None:
-        score = round(self.chance.betavariate(2, 5) * 100)
+        score = round(self.random.betavariate(2, 5) * 100)
         verdict = "review_rejected" if score > 60 else "review_approved"
-        self.send(self.chance.uniform(8, 45), verdict, order_id=order_id, risk_score=score)
+        self.send(self.random.uniform(8, 45), verdict, order_id=order_id, risk_score=score)
 
     def _carry(self, parcel_id: str) -> None:
-        collected = self.chance.uniform(4, 16)
-        is_lost = self.chance.random() < 0.005 or parcel_id in self._doomed
+        collected = self.random.uniform(4, 16)
+        is_lost = self.random.random() < 0.005 or parcel_id in self._doomed
         self.send(collected, "parcel_collected", parcel_id=parcel_id)
         ending = "parcel_lost" if is_lost else "parcel_delivered"
-        self.send(collected + self.chance.uniform(8, 30), ending, parcel_id=parcel_id)
+        self.send(collected + self.random.uniform(8, 30), ending, parcel_id=parcel_id)

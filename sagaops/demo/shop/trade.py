@@ -12,7 +12,7 @@ from sagaops.demo.shop.services import gateway, mailer
 
 MINUTES = 180
 _OUTAGE = range(12, 26)
-_MAIL_TROUBLE = range(2)
+_MAIL_DELAYS = range(2)
 """Both in minutes before the present."""
 
 
@@ -36,8 +36,8 @@ class ShopTrade:
         this_minute = time.time() // 60 * 60
         try:
             for ago in reversed(range(MINUTES)):
-                self._outside.now = min(this_minute - 60 * ago + self._outside.chance.uniform(0, 59), time.time())
-                gateway.is_down, mailer.is_busy = ago in _OUTAGE, ago in _MAIL_TROUBLE
+                self._outside.now = min(this_minute - 60 * ago + self._outside.random.uniform(0, 59), time.time())
+                gateway.is_down, mailer.is_busy = ago in _OUTAGE, ago in _MAIL_DELAYS
                 self._place_orders(ago)
                 self._stage_mishaps(ago)
                 if ago <= 60 or ago % 4 == 0:  # Only the last hour is seen by the minute, and each round takes time.
@@ -52,7 +52,7 @@ class ShopTrade:
     def go_on(self, app: App) -> None:
         """Half a second of the present, in which customers and the carrier are in a hurry."""
         self._outside.now, self._outside.minute = time.time(), 1
-        if self._outside.chance.random() < 0.2:
+        if self._outside.random.random() < 0.2:
             self._outside.any_order()
         app.publish_many(self._outside.arrivals())
 
@@ -60,8 +60,8 @@ class ShopTrade:
         return self._outside.now
 
     def _place_orders(self, ago: int) -> None:
-        rate = self._orders_a_minute * (1 + 0.35 * math.sin(ago / 9)) * self._outside.chance.uniform(0.7, 1.3)
-        for _ in range(int(rate + self._outside.chance.random())):
+        rate = self._orders_a_minute * (1 + 0.35 * math.sin(ago / 9)) * self._outside.random.uniform(0.7, 1.3)
+        for _ in range(int(rate + self._outside.random.random())):
             self._outside.any_order()
 
     def _stage_mishaps(self, ago: int) -> None:

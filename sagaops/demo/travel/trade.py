@@ -26,7 +26,7 @@ class TravelTrade:
     )
 
     def __init__(self, database: Path, trips: int = 600) -> None:
-        self._agenda, self._chance, self._numbers = Agenda(), random.Random(42), itertools.count(1001)
+        self._agenda, self._random, self._numbers = Agenda(), random.Random(42), itertools.count(1001)
         self._trips_a_minute = trips / MINUTES
         self._opened_at: float | None = None
         self._app = App(database, travel.app.sagas, clock=lambda: self._agenda.now)
@@ -36,7 +36,7 @@ class TravelTrade:
         began = time.time() - 60 * MINUTES
         try:
             for minute in range(1, MINUTES + 1):
-                for _ in range(int(self._trips_a_minute + self._chance.random())):
+                for _ in range(int(self._trips_a_minute + self._random.random())):
                     self._request_trip()
                 if minute == MINUTES - 4:
                     self._request_trip(42, ["DE", UNKNOWN_COUNTRY, "FR"])
@@ -56,9 +56,9 @@ class TravelTrade:
         self._publish(app)
 
     def _request_trip(self, number: int | None = None, passports: list[str] | None = None) -> None:
-        chance = self._chance
-        passports = passports or chance.choices(list(_PASSPORTS), list(_PASSPORTS.values()), k=chance.randint(1, 3))
-        trip = {"destination": chance.choice(_DESTINATIONS), "price": chance.randint(300, 900) * len(passports)}
+        rng = self._random
+        passports = passports or rng.choices(list(_PASSPORTS), list(_PASSPORTS.values()), k=rng.randint(1, 3))
+        trip = {"destination": rng.choice(_DESTINATIONS), "price": rng.randint(300, 900) * len(passports)}
         self._agenda.send(
             0, "trip_requested", trip_id=f"TRIP-{number or next(self._numbers)}", passports=passports, **trip
         )
@@ -69,14 +69,14 @@ class TravelTrade:
         app.publish_many(self._agenda.take_due())
 
     def _answer(self, what: str, reference: str) -> None:
-        chance, send = self._chance, self._agenda.send
+        rng, send = self._random, self._agenda.send
         if what == "visa":
-            send(chance.uniform(2, 8), "visa_decided", traveller_id=reference, granted=chance.random() > 0.05)
+            send(rng.uniform(2, 8), "visa_decided", traveller_id=reference, granted=rng.random() > 0.05)
         elif reference == "TRIP-43":
             if what == "flight":
                 send(0, "flight_confirmed", trip_id=reference, booking="F0043")
-        elif what == "hotel" and chance.random() < 0.04:
-            send(chance.uniform(0, 2), "hotel_declined", trip_id=reference)
+        elif what == "hotel" and rng.random() < 0.04:
+            send(rng.uniform(0, 2), "hotel_declined", trip_id=reference)
         else:
-            booking = f"{what[0].upper()}{chance.randrange(10_000):04}"
-            send(chance.uniform(0, 5), f"{what}_confirmed", trip_id=reference, booking=booking)
+            booking = f"{what[0].upper()}{rng.randrange(10_000):04}"
+            send(rng.uniform(0, 5), f"{what}_confirmed", trip_id=reference, booking=booking)

@@ -13,7 +13,7 @@ from sqlalchemy import event
 
 from sagaops.integrations.django import local_commands, project
 from sagaops.integrations.django.host_database import HostDatabase
-from sagaops.integrations.django.orm_connections import ConnectionStock, installed, most_steps_on
+from sagaops.integrations.django.orm_connections import OrmConnectionPool, installed, most_steps_on
 from sagaops.integrations.django.publishers import DeferringPublisher, HarnessPublisher, JoiningPublisher
 from sagaops.integrations.django.step_hook import OnOrmThread, retrying_lost_connection
 from sagaops.integrations.django.transactions import is_in_application_block
@@ -44,7 +44,7 @@ class _Binding:
     waiters: Waiters
     host: HostDatabase | None
     """Django's database, if the ledger is inside it."""
-    stock: ConnectionStock
+    orm_pool: OrmConnectionPool
     key: object = None
 
 
@@ -109,7 +109,7 @@ class DjangoApp(App):
     def use_database(self, database: DatabaseArgument, *, create: bool = True) -> None:
         """Only a harness may move the ledger, since events and `local` commands would no longer commit with the ORM."""
         if self.test_connections is not None:
-            self._harness_binding = self._bind(database, HarnessPublisher, None, ConnectionStock(keeps_open=False))
+            self._harness_binding = self._bind(database, HarnessPublisher, None, OrmConnectionPool(keeps_open=False))
         elif database not in (self.database.address.engine, self.database.address.url):
             raise ConfigurationError(
                 f"In a Django project the ledger is in DATABASES[{self.alias!r}]. "
@@ -131,7 +131,7 @@ class DjangoApp(App):
     def close(self) -> None:
         if binding := self._harness_binding or self._project_binding:
             binding.database.close()
-            binding.stock.close()
+            binding.orm_pool.close()
 
     def empty_ledger(self) -> None:
         """Deletes all that the project's ledger holds, and stores the definitions again."""
@@ -156,7 +156,7 @@ class DjangoApp(App):
     def _using_orm(self, attempt: ActiveAttempt) -> Iterator[None]:
         binding = self._binding
         connections_in_use: AbstractContextManager[None]
-        connections_in_use = installed(self.test_connections) if self.test_connections else binding.stock.borrowed()
+        connections_in_use = installed(self.test_connections) if self.test_connections else binding.orm_pool.borrowed()
         with ExitStack() as stack:
             if local := local_commands.current.transaction:
                 local.at_end.enter_context(connections_in_use)  # For `on_commit` callbacks too.
@@ -200,16 +200,20 @@ class DjangoApp(App):
             return binding
 
     def _bind_to_project(self) -> _Binding:
-        host, stock = HostDatabase(self.alias), ConnectionStock(keeps_open=not self.uses_test_database)
+        host, orm_pool = HostDatabase(self.alias), OrmConnectionPool(keeps_open=not self.uses_test_database)
         if host.is_in_memory:
-            return self._bind(host.ledger_address(), DeferringPublisher, None, stock)
-        binding = self._bind(host.ledger_address(), JoiningPublisher, host, stock)
+            return self._bind(host.ledger_address(), DeferringPublisher, None, orm_pool)
+        binding = self._bind(host.ledger_address(), JoiningPublisher, host, orm_pool)
         if self.uses_test_database:  # It is copied and dropped unannounced, which an open connection would prevent.
             event.listen(binding.database.engine, "checkin", lambda _, record: record.close())
         return binding
 
     def _bind(
-        self, where: DatabaseArgument, kind: type[JoiningPublisher], host: HostDatabase | None, stock: ConnectionStock
+        self,
+        where: DatabaseArgument,
+        kind: type[JoiningPublisher],
+        host: HostDatabase | None,
+        orm_pool: OrmConnectionPool,
     ) -> _Binding:
         address = Address.parse(where, self.settings.schema)
         database = local_commands.LendingDatabase(
@@ -218,5 +222,10 @@ class DjangoApp(App):
         publisher = kind(database, self.catalog, self.settings, self.publish_listeners)
         publisher.alias = self.alias
         return _Binding(
-            database, publisher, Operator(database, catalog=self.catalog), Waiters(database, self.catalog), host, stock
+            database,
+            publisher,
+            Operator(database, catalog=self.catalog),
+            Waiters(database, self.catalog),
+            host,
+            orm_pool,
         )

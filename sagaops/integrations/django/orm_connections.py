@@ -1,7 +1,7 @@
 """The ORM connections of a worker.
 
 Django keeps a connection for each thread, and a worker has many threads. So an attempt borrows its connections from a
-shared stock, and gives them back when it ends.
+shared pool, and gives them back when it ends.
 """
 
 import os
@@ -45,7 +45,7 @@ def installed(wrappers: Iterable[Any]) -> Iterator[None]:
         yield
 
 
-class ConnectionStock:
+class OrmConnectionPool:
     """Sets of Django connections, one to each database. Without `keeps_open`, each is closed after its attempt."""
 
     def __init__(self, *, keeps_open: bool) -> None:

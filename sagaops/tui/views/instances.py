@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from sagaops.display import visible
 from sagaops.presenting.labels import shown_id
-from sagaops.presenting.outlook import condition_for_people, instance_outlook
+from sagaops.presenting.outlook import condition_for_people, instance_remark
 from sagaops.presenting.times import age, relative
 from sagaops.tui import keys
 from sagaops.tui.acting.commands import SpellCommand
@@ -49,7 +49,7 @@ class Instances(Matches[SagaInstance]):
             cell(item.state) if item.state else ("not started", MUTED),
             status_words(condition_for_people(item)),
             (relative(item.deadline, now) if self._order == "deadline" else age(item.active_at, now), MUTED),
-            _remark(item, now),
+            cell(*instance_remark(item, now, MUTED)),
         )
 
     def wanted(self) -> SagaInstance | None:
@@ -66,12 +66,6 @@ class Instances(Matches[SagaInstance]):
 
     def describe(self, item: SagaInstance) -> Description:
         return describe_instance(self.operator, item.refresh(), self._spell_command)
-
-
-def _remark(instance: SagaInstance, now: datetime) -> Cell:
-    note = f"[{instance.note}] " if instance.note else ""
-    problem = instance.error or (instance.stranded and f"the code lacks {instance.stranded}") or instance.reason
-    return cell(note + (problem or instance_outlook(instance, now)), "" if note or problem else MUTED)
 
 
 class InstancesView(SearchableView[SagaInstance]):

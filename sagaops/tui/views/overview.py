@@ -15,7 +15,7 @@ from sagaops.tui.pages.attention import UNGROUPED
 from sagaops.tui.pages.overview import OverviewData, draw_overview, read_overview_data
 from sagaops.tui.places import waiting_for
 from sagaops.tui.views.base import UNKNOWN, View
-from sagaops.tui.widgets.sheet import Sheet, reading
+from sagaops.tui.widgets.sheet import Sheet
 from sagaops_engine.operating import FailureGroup, Operator, Overview, ServiceStatus
 
 
@@ -36,9 +36,6 @@ class OverviewView(View):
 
     def compose(self) -> ComposeResult:
         yield self.sheet
-
-    def on_mount(self) -> None:
-        self.sheet.show(reading)
 
     def reload(self, *, now: bool = False) -> None:
         super().reload(now=now)

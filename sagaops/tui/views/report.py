@@ -12,7 +12,7 @@ from sagaops.tui.keys import Hint
 from sagaops.tui.pages.report import draw_report
 from sagaops.tui.places import Place
 from sagaops.tui.views.base import View
-from sagaops.tui.widgets.sheet import Sheet, reading
+from sagaops.tui.widgets.sheet import Sheet
 from sagaops.tui.widgets.titles import tabs
 from sagaops_engine.operating import Operator, Report
 from sagaops_engine.values import program
@@ -39,9 +39,6 @@ class ReportView(View):
 
     def compose(self) -> ComposeResult:
         yield self.sheet
-
-    def on_mount(self) -> None:
-        self.sheet.show(reading)
 
     @property
     def place(self) -> Place:

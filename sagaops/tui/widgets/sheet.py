@@ -83,7 +83,7 @@ class Sheet(ScrollView, can_focus=True):
     def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(id=id, classes=classes)
         self._runner = BackgroundRunner(self)
-        self._draw: Draw | None = None
+        self._draw: Draw = reading
         self._lines: list[Strip] = []
         self._links: list[LinkPosition] = []
         self._cursor: LinkPosition | None = None
@@ -108,7 +108,7 @@ class Sheet(ScrollView, can_focus=True):
 
     def _lay_out(self) -> None:
         draw, size = self._draw, self.scrollable_content_region.size
-        if draw and size.width:
+        if size.width:
             self._runner.ask(lambda: lay_out(draw, size), self._take)
 
     def _take(self, page: tuple[list[Strip], list[LinkPosition]]) -> None:

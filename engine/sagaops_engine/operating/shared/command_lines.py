@@ -14,11 +14,7 @@ class CommandLine(Struct, frozen=True):
     commands: tuple[tuple[str, ...], ...]
 
     def __str__(self) -> str:
-        return self.spelt(shlex.split(program.name))
-
-    def spelt(self, start: Sequence[str]) -> str:
-        """The line for a shell, with these words for the program."""
-        return " && ".join(" ".join(map(_quoted, (*start, *arguments))) for arguments in self.commands)
+        return " && ".join(" ".join((program.name, *map(_quoted, arguments))) for arguments in self.commands)
 
 
 def command_line(*arguments: object) -> CommandLine:

@@ -2,10 +2,12 @@
 
 import json
 import os
+import shlex
 import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -18,7 +20,24 @@ from tests.support import wait_until
 
 SMALL, LARGE, EVERY, WAVE, ROUNDS = 10_000, 1_000_000, 25, 10_000, 11
 PROGRAM = Path(sys.executable).with_name("sagaops")
-COMMANDS = ("list --suspended --limit 50", "show 0", "why 0", "resume {}", "failures", "status")
+COMMANDS = {
+    "list": "--suspended --limit 50",
+    "list --sort deadline": "--limit 50",
+    "failures": "",
+    "status": "",
+    "report": "--since 1h",
+    "show": "{suspended}",
+    "why": "{suspended}",
+    "resume": "{suspended}",
+    "note": "{waiting} 'called the customer' --yes",
+    "extend": "{waiting} --by 1h --yes",
+    "edit": "{waiting} --set customer=-1 --yes",
+    "publish": """paid --data '{{"id": {waiting}}}' --yes""",
+    "cancel": "{waiting} --yes",
+    "withdraw": "{last_operation} --yes",
+    "restart": "lost-{turn} --yes",
+    "erase": "shipped-{turn} --yes",
+}
 FILTERS = (
     *("state:completed", "id:9975", "is:stalled", "idle:>2h", "error:gateway"),
     *("context.customer:7", "context.customer:nobody", "payload.gateway:nowhere", "-state:awaiting_payment"),
@@ -47,13 +66,14 @@ def _measure(url, size):
     _analyze(app)
     yield "Sagas a second, after `ANALYZE`", _rate(app, waves)
     yield "Worker's peak memory, MiB", _worker_memory(app, url, waves)
-    yield from _commands(url)
+    yield from _commands(app, url)
     for query in FILTERS:
         first_page = app.operator.instances().where(query).page
         yield f"First page of `{query}`, ms", f"{_median_ms(lambda page=first_page: page(50)):,.0f}"
     console = subprocess.run([sys.executable, "-m", "tests.benchmarks.console", url], check=True, capture_output=True)
     yield from ((f"TUI: {what}", f"{value:,.0f}") for what, value in json.loads(console.stdout).items())
-    yield "`resume --suspended --yes`, s", f"{seconds_for(lambda: _call(url, 'resume --suspended --yes')):.1f}"
+    for words in ("extend --suspended --by 1h --yes", "resume --suspended --yes"):
+        yield f"`{words}`, s", f"{seconds_for(partial(_call, url, words)):.1f}"
 
 
 def _analyze(app):
@@ -97,25 +117,31 @@ def _worker_memory(app, url, waves):
     return int(status.partition("VmHWM:")[2].split()[0]) // 1024
 
 
-def _commands(url):
+def _commands(app, url):
+    app.publish_many(orders([f"lost-{turn}" for turn in range(ROUNDS)], lost=True))
+    app.publish_many(orders([f"shipped-{turn}" for turn in range(ROUNDS)]))
+    app.drain()
     driver = "psycopg" if url.startswith("postgresql") else "sqlite3"
     bare = f"import typer, rich.console, sqlalchemy, {driver}; typer.run(lambda: None)"
 
-    def one_round(suspended_id):
+    def one_round(turn):
         yield seconds_for(lambda: _run([sys.executable, "-c", bare]))
-        for words in COMMANDS:
-            yield seconds_for(lambda words=words: _call(url, words.format(suspended_id)))
+        ids = {"turn": turn, "suspended": EVERY * turn, "waiting": EVERY * turn + 1}
+        for command, arguments in COMMANDS.items():
+            last = [each.id for each in app.operator.audit(1).items]
+            words = arguments.format(**ids, last_operation=max(last, default=None))
+            yield seconds_for(partial(_call, url, f"{command} {words}"))
 
     # In turns, since a shared machine's speed drifts by more than the commands differ.
-    rounds = [list(one_round(EVERY * (turn + 1))) for turn in range(ROUNDS)]
+    rounds = [list(one_round(turn)) for turn in range(ROUNDS)]
     start_up, *others = (1000 * statistics.median(times) for times in zip(*rounds, strict=True))
     yield "Bare start-up, ms", f"{start_up:.0f}"
-    for words, took in zip(COMMANDS, others, strict=True):
-        yield f"`{words.format('ID')}`, ms", f"{took:.0f} ({took / start_up:.2f}×)"
+    for command, took in zip(COMMANDS, others, strict=True):
+        yield f"`{command}`, ms", f"{took:.0f} ({took / start_up:.2f}×)"
 
 
 def _call(url, words):
-    _run([PROGRAM, "--db", url, *words.split()])
+    _run([PROGRAM, "--db", url, *shlex.split(words)])
 
 
 def _run(command):

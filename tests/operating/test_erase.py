@@ -309,8 +309,11 @@ def test_it_says_so_if_a_reader_keeps_the_erased_text_in_the_file(sqlite_url, mo
         assert app.operator.erase("next") and files_with_secrets(app) == []
 
 
-def test_a_preview_warns_that_rewriting_a_large_file_holds_up_writers(sqlite_url, monkeypatch):
-    monkeypatch.setattr(sqlite.Sqlite, "bytes_to_purge", lambda _: 250 * 10**6)
-    with closing(App(sqlite_url, [Parcel])) as app:
+def test_a_large_file_is_not_rewritten_and_the_preview_says_so(sqlite_url, monkeypatch):
+    monkeypatch.setattr(sqlite, "_LARGEST_REWRITE", 1000)
+    with closing(App(sqlite_url, [Parcel])) as app, closing(sqlite3.connect(app.database.address.path)) as watcher:
         send(app, ("packed", {"id": ID}), ("posted", {"id": ID}))
-        assert "file of 250 MB" in app.operator.erase(ID, dry_run=True).warnings[0]
+        rewrites = watcher.execute("PRAGMA schema_version").fetchall()
+        assert "Run VACUUM" in app.operator.erase(ID, dry_run=True).warnings[0]
+        assert app.operator.erase(ID) and files_with_secrets(app) == []
+        assert watcher.execute("PRAGMA schema_version").fetchall() == rewrites

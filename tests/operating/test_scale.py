@@ -100,7 +100,7 @@ class Ledger:
 
 @pytest.fixture(params=["fresh", "stale"])
 def ledger(request, app, monkeypatch):
-    # The one exception: after its deletions, which are measured, `erase` rewrites an SQLite file as a whole.
+    # The one exception: after its deletions, which are measured, `erase` rewrites a small SQLite file.
     monkeypatch.setattr(app.database, "purge_deleted", lambda: None)
     return Ledger(app, request.param)
 

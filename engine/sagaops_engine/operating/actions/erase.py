@@ -19,8 +19,7 @@ from sagaops_engine.values.text import counted
 
 _EFFECT = "Its id, aliases, payloads, context and error texts leave the ledger, and events for it are refused for good."
 _MOST_HOLDERS = 20
-_LARGE_FILE_MEGABYTES = 100
-_LONG_REWRITE = "It rewrites the database's file of {:,} MB. Workers wait meanwhile, and a publish may time out."
+_NOT_REWRITTEN = "Stray bytes of it may stay in the unused space of this large file. Run VACUUM in a quiet hour."
 
 
 @dataclass(frozen=True)
@@ -53,12 +52,11 @@ class Erase(TargetAction):
             # One of these may have got work since `prepare` left its digest.
             staying = [id_digest(*key) for key, each in found.items() if key not in going and each.rows]
             erasures.remove(snapshot.database, snapshot.connection, staying)
-        verdicts, megabytes = [], snapshot.database.dialect.bytes_to_purge() // 10**6
-        delay = [_LONG_REWRITE.format(megabytes)] if megabytes >= _LARGE_FILE_MEGABYTES else []
+        verdicts, leftovers = [], [_NOT_REWRITTEN] if snapshot.database.dialect.is_too_large_to_rewrite() else []
         for target in targets:
             key = target.saga, target.correlation_id
             if each := going.get(key):
-                warnings = (*_risks(snapshot, each), *_holders(snapshot, each, going), *delay)
+                warnings = (*_risks(snapshot, each), *_holders(snapshot, each, going), *leftovers)
                 rows = f"It deletes {counted(len(each.rows) + len(each.loose_rows), 'row')}."
                 verdicts.append(Verdict(target, None, "", None, _EFFECT, warnings, particulars=rows, erased=each.names))
             else:

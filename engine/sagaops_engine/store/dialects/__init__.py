@@ -178,9 +178,9 @@ class Dialect(ABC):
     @abstractmethod
     def purge_deleted(self, engine: Engine) -> None: ...
 
-    def bytes_to_purge(self) -> int:
-        """How much `purge_deleted` rewrites, while other writers wait."""
-        return 0
+    def is_too_large_to_rewrite(self) -> bool:
+        """Whether `purge_deleted` leaves a file as it is, since other writers would time out while it is rewritten."""
+        return False
 
     # Whole tables
 

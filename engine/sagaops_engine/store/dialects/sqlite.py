@@ -24,6 +24,7 @@ _OLDEST_VERSION = (3, 35)
 _SAFE_CHECKPOINTS_VERSION = (3, 51, 3)
 _NO_AUTOMATIC_CHECKPOINTS = "PRAGMA wal_autocheckpoint = 0"
 _WAL_LIMIT = 16 * 2**20
+_LARGEST_REWRITE = 100 * 10**6
 _POLL_SECONDS = 0.008
 _INSTRUCTIONS_BETWEEN_ABORT_CHECKS = 1_000_000
 _LONGEST_TURN_SECONDS, _TURN_GAP_SECONDS = 0.05, 0.001
@@ -185,8 +186,8 @@ class Sqlite(Dialect):
                 _checkpoint(engine, timeout=0.05)
         self._committed_at = time.monotonic()
 
-    def bytes_to_purge(self) -> int:
-        return Path(self._file).stat().st_size
+    def is_too_large_to_rewrite(self) -> bool:
+        return Path(self._file).stat().st_size > _LARGEST_REWRITE
 
     def purge_deleted(self, engine: Engine) -> None:
         """`secure_delete` is not enough. When SQLite moves rows between pages, it leaves their old bytes in the unused
@@ -195,8 +196,9 @@ class Sqlite(Dialect):
         with engine.connect() as writer:
             driver = _driver(writer)
             try:
-                driver.execute("PRAGMA temp_store = FILE")  # VACUUM makes a temporary copy of the whole database.
-                _execute_when_free(driver, "VACUUM")
+                if not self.is_too_large_to_rewrite():
+                    driver.execute("PRAGMA temp_store = FILE")  # VACUUM makes a temporary copy of the whole database.
+                    _execute_when_free(driver, "VACUUM")
                 self._empty_log(engine, driver)
             except (OSError, sqlite3.OperationalError) as error:
                 raise LedgerError(

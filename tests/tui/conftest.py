@@ -8,9 +8,9 @@ from tests.tui.ledgers import Ledger
 
 @pytest.fixture(scope="module", autouse=True)
 def fewer_collections():
-    """Drawing makes many short-lived objects. By default, walking all the others for them takes a third of the time."""
+    """Drawing makes many short-lived objects. By default, collecting them takes a quarter of the time."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(50_000, 5, 5)
+    gc.set_threshold(20_000, 10, 20)
     yield
     gc.set_threshold(*thresholds)
 

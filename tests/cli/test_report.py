@@ -1,5 +1,6 @@
 """`report`, times as ages and timestamps, rollbacks in `status`, and sorted lists."""
 
+import re
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -60,3 +61,10 @@ def test_list_sorts_by_deadline_and_by_idleness(each_ledger):
     assert listed == {"newest": ["C", "B", "A"], "deadline": ["B", "C", "A"], "idle": ["B", "C", "A"]}
     assert "DEADLINE" in sagaops("list --sort deadline").out
     assert "deadline" in sagaops("list --sort size", code=2).err
+
+
+def test_one_call_of_a_step_is_called_an_attempt_everywhere(ledger):
+    send("A1", "placed", down="charge")
+    for line in ("why A1", "report", "events --row 1", "health --help"):
+        said = sagaops(line).out
+        assert "attempt" in said.lower() and not re.search(r"\b(try|tries)\b", said, re.IGNORECASE), said

@@ -136,7 +136,8 @@ class NamedPlan(Plan):
 
     def run(self, options: RunOptions, report: Callable[[Progress], None], stop: Event) -> SingleResult:
         result = self._act(self._action.because(options.reason), self._name)
-        return SingleResult(result.taken, result.reason or f"Done for {self._name}: {result.effect}", result.obstacle)
+        done = f"Done: {result.action} {self._name}. {result.effect}"
+        return SingleResult(result.taken, result.reason or done, result.obstacle)
 
 
 class PublishPlan(Plan):

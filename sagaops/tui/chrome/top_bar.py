@@ -1,4 +1,4 @@
-"""The first line of every view: which ledger this is, its workers, lag and trouble, and the age of the data."""
+"""The first line of every view: which ledger this is, its workers, lag and alerts, and the age of the data."""
 
 import os
 import time

@@ -129,6 +129,6 @@ def _counts(overview: Overview) -> Iterator[Text]:
 
 
 def condition_place(saga: str | None, condition: str, *, of_rows: bool) -> Place:
-    """A policy's trouble is in no list of instances."""
+    """A policy's rows are in no list of instances."""
     rows = {"suspended": "status:failed,in_doubt", "in_doubt": "status:in_doubt", "retrying": "is:retrying"}
     return rows_of(saga, rows[condition]) if of_rows and condition in rows else instances_of(saga, f"is:{condition}")

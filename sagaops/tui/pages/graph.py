@@ -41,7 +41,7 @@ class Picture(NamedTuple):
 
     @property
     def landing(self) -> Place | None:
-        """The instance's own state, or else the one in most trouble."""
+        """The instance's own state, or else the one with the most suspended instances."""
         if not self.saga:
             return None
         if self.instance:
@@ -81,7 +81,7 @@ def draw_picture(picture: Picture, size: Size) -> RenderableType:
 
 
 def _link_state(saga: str, state: str | None, name_line: Text, box: list[Text]) -> None:
-    """The inside of the box leads to the state's instances, and a count of trouble to those that have it."""
+    """The inside of the box leads to the state's instances, and a count of suspended or stalled ones to those."""
     corner = re.search("[╭╔┏][─═━╌]+▼?[─═━╌]*[╮╗┓]$", box[0].plain)
     if corner:
         name_line.stylize(leading_to(in_state(saga, state)), corner.start() + 2, corner.end() - 2)

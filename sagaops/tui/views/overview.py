@@ -58,7 +58,7 @@ class OverviewView(View):
         self._draw()
 
     def _draw(self) -> None:
-        if self.is_stale:  # The whole page is a verdict: on trouble, workers and lag.
+        if self.is_stale:  # The whole page is a verdict: on failures, workers and lag.
             self.sheet.show(lambda _: Padding(UNKNOWN, 1))
         elif self._data:
             is_first = self.sheet.place == UNGROUPED and self._groups is not None

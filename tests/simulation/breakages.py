@@ -47,7 +47,7 @@ BREAKAGES = {
         "rows, now, routes.stamp)",
         "rows, now, None)",
         "every_event_reaches_every_known_consumer",
-        seed=32,
+        seed=56,
         needs=("deploying",),
     ),
     "an event loses its time when a worker finds its id": Breakage(
@@ -70,7 +70,7 @@ BREAKAGES = {
         "lease_token != result.job.lease_token",
         "False",
         "only_the_live_lease_writes",
-        seed=4,
+        seed=6,
         needs=("freezing",),
     ),
     "a worker that is alive loses its leases": Breakage(
@@ -85,7 +85,7 @@ BREAKAGES = {
         "reversed(",
         "list(",
         "a_rollback_undoes_everything_in_reverse",
-        seed=4,
+        seed=6,
     ),
     "a rollback undoes in the order of arrival": Breakage(
         "decisions.steps:_remember",
@@ -95,14 +95,14 @@ BREAKAGES = {
         "progress.owed.append(debt); "
         "progress.owed.sort(key=lambda owed: arrivals[row.saga, row.correlation_id, owed.key])",
         "a_rollback_undoes_everything_in_reverse",
-        seed=4,
+        seed=8,
     ),
     "a rollback passes a tried step without a mark": Breakage(
         "decisions.rollback:_close_forward_rows",
         "Attention.UNCOMMITTED",
         "Attention.LATE",
         "nothing_tried_is_forgotten",
-        seed=28,
+        seed=34,
     ),
     "an expired timer overtakes every event": Breakage(
         "decisions.choosing:_next_event",
@@ -130,7 +130,7 @@ BREAKAGES = {
         "raise LeaseLost",
         "pass",
         "commands_keep_to_their_effect",
-        seed=60,
+        seed=94,
         needs=("freezing",),
     ),
     "a late thread's verbs seem to work": Breakage(
@@ -154,7 +154,7 @@ BREAKAGES = {
         "instance.kind in WORKFLOW_KINDS",
         "False",
         "a_replay_changes_no_saga",
-        seed=2,
+        seed=4,
     ),
     "an early event is thrown away": Breakage(
         "decisions.parking:discard_if_useless",
@@ -175,7 +175,7 @@ BREAKAGES = {
         "Status.PENDING",
         "row.status",
         "why_frees_every_stuck_instance",
-        seed=2,
+        seed=6,
         needs=("raising",),
     ),
     "a debt that was left off the list is forgotten": Breakage(
@@ -236,7 +236,7 @@ BREAKAGES = {
         "if step := outline.step_at.get((state, ENTRY)):",
         "if (step := outline.step_at.get((state, ENTRY))) and not progress.reentries:",
         "an_entry_step_runs_first_and_once_for_each_entry",
-        seed=205,
+        seed=211,
         needs=("entry in a loop", "jumping"),
     ),
     "scheduling again does not replace": Breakage(
@@ -267,7 +267,7 @@ BREAKAGES = {
         "has_step and",
         "has_step and not instance.is_rolling_back and",
         "a_straggler_runs_once_and_after_any_rollback",
-        seed=1,
+        seed=3,
     ),
     "a new run keeps the old context": Breakage(
         "runtime.calling.step_attempts:StepAttempt.start",
@@ -282,7 +282,7 @@ BREAKAGES = {
         "commits_start = ",
         "self._saga.context.runs = [n for n in self._saga.context.runs if n != 'no number']; commits_start = ",
         "only_the_live_lease_writes",
-        seed=175,
+        seed=229,
         needs=("typed", "raising"),
     ),
     "binding an alias delivers nothing": Breakage(
@@ -298,7 +298,7 @@ BREAKAGES = {
         "holder.is_open and",
         "False and",
         "every_aliased_event_arrives",
-        seed=183,
+        seed=187,
         needs=("alias",),
     ),
     "a parent gathers before its children have finished": Breakage(
@@ -306,7 +306,7 @@ BREAKAGES = {
         "and not progress.open_children",
         "and not progress.gathered",
         "a_parent_gathers_its_children_once_all_have_finished",
-        seed=17,
+        seed=19,
         needs=("children",),
     ),
     "a parent ignores a required child's rollback": Breakage(
@@ -330,7 +330,7 @@ BREAKAGES = {
         "len(positions)",
         "1",
         "a_rolled_back_parent_leaves_no_childs_debt",
-        seed=11,
+        seed=211,
         needs=("children",),
     ),
     "a finished child forgets its debts": Breakage(
@@ -346,7 +346,7 @@ BREAKAGES = {
         "old = select(*order).where(cutoffs.are_old,",
         "_under_an_open_ancestor = lambda *_: (); old = select(*order).where(instances.c.finished_at <= now,",
         "a_rolled_back_parent_leaves_no_childs_debt",
-        seed=27,
+        seed=29,
         needs=("children",),
     ),
     "a service takes more calls than its concurrency": Breakage(
@@ -391,12 +391,44 @@ BREAKAGES = {
         seed=169,
         needs=("service",),
     ),
+    "a paused service is still called": Breakage(
+        "runtime.admission:_is_paused",
+        "return env",
+        "return False and env",
+        "a_services_limits_hold",
+        seed=61,
+        needs=("service", "meddling"),
+    ),
+    "a parent times out while its child waits for a service": Breakage(
+        "decisions.services.families:make_up_for_children",
+        "if detail.is_fixed or",
+        "if True or",
+        "a_parent_does_not_time_out_while_its_child_waits_for_a_service",
+        seed=1835,
+        needs=("service", "children"),
+    ),
+    "a redelivery goes to its alias's next holder": Breakage(
+        "store.aliases:remember_recipients",
+        "if deliveries:",
+        "if False:",
+        "every_aliased_event_arrives",
+        seed=67,
+        needs=("alias", "new runs"),
+    ),
+    "a mute takes its rows out of their group": Breakage(
+        "operating.actions.handover:MuteGroup.apply",
+        "handover.mute(snapshot, group, snapshot.now + self._length)",
+        "snapshot.connection.exec_driver_sql('UPDATE sagaops_ledger SET failure = NULL')",
+        "a_mute_or_a_note_changes_no_work",
+        seed=10,
+        needs=("meddling", "raising"),
+    ),
     "extend adds too much": Breakage(
         "operating.actions.extend:Extend.intervene",
         "max(old, now) +",
         "max(old, now) + 1000 +",
         "a_deadline_moves_only_when_told",
-        seed=1,
+        seed=33,
         needs=("meddling",),
     ),
     "an edit is recorded and not made": Breakage(
@@ -420,7 +452,7 @@ BREAKAGES = {
         "row.key == instance.running_key or ",
         "",
         "a_withdrawal_takes_back_only_what_has_not_begun",
-        seed=81,
+        seed=139,
         needs=("meddling",),
     ),
     "an erasure leaves nothing to refuse events by": Breakage(

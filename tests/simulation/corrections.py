@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from sagaops import InputError, LedgerUnavailableError, NotFoundError
-from tests.simulation.names import ROLLED_BACK
+from tests.simulation.names import REMARKS, ROLLED_BACK
 from tests.simulation.workflows.plans import alias_of
 from tests.simulation.world import EDITED_RUNS, EXTENSION, Event
 
@@ -93,7 +93,15 @@ def an_erased_instance_never_comes_back(history):
             yield f"{instance} was erased, and is in the ledger after transaction {each.number}"
 
 
+def a_mute_or_a_note_changes_no_work(history):
+    """That a muted row is still listed is part of `every_event_is_accounted_for`."""
+    for each in history.transactions:
+        if each.activity.verb in REMARKS and (each.rows or each.instances):
+            yield f"{each.activity.verb} changed {each.rows or each.instances} in transaction {each.number}"
+
+
 CORRECTION_INVARIANTS = (
+    a_mute_or_a_note_changes_no_work,
     a_restart_repeats_only_what_it_was_asked_to,
     a_withdrawal_takes_back_only_what_has_not_begun,
     an_erased_instance_never_comes_back,

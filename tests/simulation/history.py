@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 
 from sagaops import CHILDREN
+from tests.simulation.names import REMARKS, SERVICE
 from tests.simulation.plans import PROCESS
 from tests.simulation.workflows.lives import lives_in
 
@@ -124,6 +125,8 @@ class History:
             "shelved events": len({row.id for row in rows if row.shelf}),
             "calls to a service": sum(run.uses_service for run in self.runs),
             "outages": sum(each.after.is_service_down > each.before.is_service_down for each in self.transactions),
+            "pauses of a service": sum(SERVICE in each.after.paused - each.before.paused for each in self.transactions),
+            "mutes and notes": sum(each.activity.verb in REMARKS for each in self.transactions),
             **{verb: verbs[verb] for verb in ("extend", "edit", "restart", "withdraw")},
             "operator actions": sum(
                 each.activity.actor.startswith("operator") and bool(each.rows) for each in self.transactions

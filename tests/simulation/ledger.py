@@ -130,7 +130,9 @@ class SimulatedLedger(Database):
         rows, instances, others = (set(self._witness.execute(query).fetchall()) for query in _QUERIES)
         all_rows, changed_rows = _updated(before.rows, self._raw[0], rows, StoredRow, lambda row: row[0])
         all_instances, changed = _updated(before.instances, self._raw[1], instances, StoredInstance, lambda i: i[:2])
-        workers, paused = (frozenset(name for name, kind in others if kind == each) for each in ("worker", "pause"))
+        workers = frozenset(name for name, kind in others if kind == "worker")
+        # A service's pause is stored under its name with a prefix.
+        paused = frozenset(name.rpartition("\x1f")[2] for name, kind in others if kind == "pause")
         self.tables, self._raw = (
             Tables(all_rows, all_instances, workers, paused, (SERVICE, "down") in others),
             (rows, instances),

@@ -11,3 +11,7 @@ NEW = "_v2"
 def plain(name):
     """The name that both releases mean."""
     return name and name.removesuffix(NEW)
+
+
+REMARKS = ("mute", "unmute", "note")
+"""The actions that change only what operators are shown."""

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from sagaops import Action, LedgerUnavailableError, NotFoundError, Operator
-from tests.simulation.names import SERVICE
+from tests.simulation.names import REMARKS, SERVICE
 from tests.simulation.plans import PROCESS
 
 ANSWERS = ("happened", "not_happened", "run_again")
@@ -57,6 +57,22 @@ class Operators:
     def toggle_pause(self, name):
         with suppress(LedgerUnavailableError), self.acting("pause"):
             (self.api.unpause if name in self.ledger.tables.paused else self.api.pause)(name)
+
+    def remark_on_a_failure(self):
+        """Mutes, unmutes or annotates a failure group, or annotates an instance. None of that may change any work."""
+        chance, rows = self.world.chance, [row for row in self.ledger.tables.rows.values() if row.failure]
+        if not rows:
+            return
+        row, verb = chance.choice(rows), chance.choice(REMARKS)
+        with suppress(LedgerUnavailableError, NotFoundError), self.acting(verb):
+            if verb == "mute":
+                self.api.mute(row.failure, chance.choice((1, 3600)), reason="known")
+            elif verb == "unmute":
+                self.api.mute(row.failure, None)
+            elif row.saga in self._workflows and self.world.happens(0.5):
+                self.api.find(row.correlation_id, row.saga).add_note("looking into it")
+            else:
+                self.api.add_note(row.failure, "looking into it")
 
     def declare_the_service_back(self):
         with self.acting("unpause"):

@@ -1,7 +1,10 @@
 """What must hold of the one outside service that some seeds have. It uses none of the engine's code."""
 
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
+from tests.simulation.names import SERVICE
+from tests.simulation.workflows.invariants import children_of
+from tests.simulation.workflows.plans import GATHER
 from tests.simulation.world import RETRY_AFTER, SECOND
 
 
@@ -51,6 +54,8 @@ def a_services_limits_hold(history):
         probes = [each for each in under_way if _is_down(admissions[each])]
         if len(under_way) > (service.concurrency or len(under_way)) or (_is_down(admitted) and len(probes) > 1):
             yield f"{[each.token for each in under_way]} were all under way"
+        if SERVICE in admitted.before.paused:
+            yield f"{run.token} was admitted while the service was paused"
         if _is_down(admitted) and run.effect == "once":
             yield f"{run.token} is a once command, and was used as a probe"
         for _, stored, earlier in calls:
@@ -90,4 +95,35 @@ def timers_are_held_while_work_waits_for_a_service(history):
                         yield f"{row} fired while {waiting} waited"
 
 
-SERVICE_INVARIANTS = (a_services_limits_hold, waiting_costs_no_attempt, timers_are_held_while_work_waits_for_a_service)
+def a_parent_does_not_time_out_while_its_child_waits_for_a_service(history):
+    """If that wait began before the deadline, and no step has set the deadline."""
+    for life in (each for each in history.lives if each.plan.child):
+        is_fixed, children = False, set()
+        for moment in life.moments:
+            timer = moment.row
+            if timer.kind == "timer" and moment.target and life.plan.steps_in(moment.state, GATHER) and not is_fixed:
+                deadline = timer.recorded_at + life.plan.timeouts[moment.state][0] * SECOND
+                for row in moment.transaction.before.rows.values():
+                    if row.service and row.instance in children and _queued_at(history, row, moment) < deadline - 3:
+                        yield f"{timer} fired while {row} waited"
+            is_fixed = bool(moment.verbs and moment.verbs.deadline) or (is_fixed and not moment.target)
+            if timer.kind == GATHER and moment.run:
+                children = set()
+            children |= {
+                child.instance
+                for started, _, _, child in children_of(history, life)
+                if started is moment and child and history.lives_of[child.instance] == [child]
+            }
+
+
+def _queued_at(history, row, moment):
+    versions = [each for each in history.versions[row.id] if each[0].number < moment.transaction.number]
+    return list(takewhile(lambda each: each[1].service, reversed(versions)))[-1][0].time
+
+
+SERVICE_INVARIANTS = (
+    a_services_limits_hold,
+    waiting_costs_no_attempt,
+    timers_are_held_while_work_waits_for_a_service,
+    a_parent_does_not_time_out_while_its_child_waits_for_a_service,
+)

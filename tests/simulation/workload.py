@@ -13,6 +13,7 @@ from tests.simulation.application import build_release
 from tests.simulation.corrections import Corrections
 from tests.simulation.events import draw_events
 from tests.simulation.filters import list_both_ways
+from tests.simulation.names import SERVICE
 from tests.simulation.operators import Operators
 from tests.simulation.plans import EFFECTS
 from tests.simulation.world import LEASE, RETENTION, SECOND, WEEK, Crash, Weather
@@ -68,6 +69,7 @@ class Workload:
             self._deploy: 3 * weather.deploying,
             self.operators.look: 5 * weather.meddling,
             self.operators.act: 5 * weather.meddling,
+            self.operators.remark_on_a_failure: 1.5 * weather.meddling,
             self._pause: 1.5 * weather.meddling + 3 * bool(self.ledger.tables.paused),
         }
         if self.corrections:
@@ -202,6 +204,7 @@ class Workload:
 
     def _pause(self):
         known = [name for name in self.world.plan.consumers if name in self.release.definitions]
+        known += [SERVICE] * len(known) * bool(self.world.plan.service)
         self.operators.toggle_pause(self.chance.choice(sorted(self.ledger.tables.paused) or known))
 
     def _calm(self):
@@ -262,9 +265,9 @@ class Workload:
             self.workers[0].sweep()
 
     def _replay(self):
-        """It leaves out events whose alias has changed hands, since they are news to its last holder."""
+        """An event with no event_id is left out if its alias has changed hands, since it is news to the last holder."""
         bound = {(run.verbs.alias, run.instance) for run in self.world.runs if run.verbs}
-        events = [event for event in self.sent if sum(alias == event.id for alias, _ in bound) < 2]
+        events = [event for event in self.sent if event.event_id or sum(alias == event.id for alias, _ in bound) < 2]
         self._send(events)
         self._settle()
         self.operators.acknowledge_everything()

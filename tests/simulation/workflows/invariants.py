@@ -233,12 +233,18 @@ def every_aliased_event_arrives(history):
             was_open = all(earlier.state_after(each) not in OVER for each in (number - 1, number))
             if earlier is not life and was_open:
                 yield f"{life} took the alias {value} from {earlier}, which was open"
+    recipients = {}
     for transaction, before, row in history.changes:
         is_aliased = row and history.plan.goes_by_alias(row.name) and row.kind == EVENT and row.saga and row.payload
         if is_aliased and transaction.activity.verb != "restart":  # Its copies stay with their instance.
             bound = bindings[payload_of(row)["id"]]
             earlier = [life.instance for number, life in bound if number < transaction.number][-1:]
             holders = earlier + [life.instance for number, life in bound if number == transaction.number]
+            if row.event_id and row.correlation_id:  # A redelivery follows the first.
+                event = (row.name, payload_of(row)["id"], row.event_id)
+                if event in recipients:
+                    holders = [recipients[event]]
+                recipients.setdefault(event, row.instance)
             if row.correlation_id and not (before and before.correlation_id) and row.instance not in holders:
                 yield f"{row} went to an instance that does not hold its alias"
     if tables := history.tables_at("clear_up"):
@@ -253,7 +259,7 @@ def every_aliased_event_arrives(history):
                 yield f"{row} still waits, though {bound[-1][1]} has its alias"
 
 
-def _children_of(history, parent):
+def children_of(history, parent):
     """For each child that the parent started: the moment, its id, whether it is required, and its life if it began."""
     for moment in parent.moments:
         for id, is_required in moment.verbs.children.items() if moment.verbs else ():
@@ -278,7 +284,7 @@ def _was_started_by(history, life, moment):
 
 def a_parent_gathers_its_children_once_all_have_finished(history):
     for parent in (each for each in history.lives if each.plan.child):
-        children, gathered = list(_children_of(history, parent)), 0
+        children, gathered = list(children_of(history, parent)), 0
         for moment in (each for each in parent.moments if each.row.kind == GATHER and each.run):
             started = [each for each in children if parent.moments.index(each[0]) < parent.moments.index(moment)]
             states = [(id, req, life and life.state_after(moment.run.after - 1)) for _, id, req, life in started]
@@ -309,7 +315,7 @@ def _unanswered(history, parent, children):
 def a_rolled_back_parent_leaves_no_childs_debt(history):
     """That a child which rolled back has paid its own is part of `a_rollback_undoes_everything_in_reverse`."""
     for parent in (each for each in history.lives if each.plan.child):
-        for started, id, _, child in _children_of(history, parent):
+        for started, id, _, child in children_of(history, parent):
             if child is None or not (child.start or parent.reached(NO_MORE_STEPS)):
                 continue
             if (end := parent.reached(ROLLED_BACK)) and child.state_after(end.transaction.number) not in ROLLED_BACK:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from sqlalchemy import text
 
 from sagaops_engine.store.schema import instances, ledger
+from sagaops_engine.store.statement import Statement
 
 _STEPS_AT_ONCE = 20
 _ROWS_READ = text(
@@ -40,6 +41,19 @@ class Meter:
 
     def _step(self):
         self._effort += 1
+
+
+def record_statements(monkeypatch, database):
+    """A list that gets the SQL of each of the engine's own statements on that database, from now on."""
+    recorded, name = [], "send" if database.dialect.has_row_locks else "__call__"
+    execute = getattr(Statement, name)
+
+    def recording(statement, connection, *rest):
+        recorded.extend([statement.sql] if connection.engine is database.engine else [])
+        return execute(statement, connection, *rest)
+
+    monkeypatch.setattr(Statement, name, recording)
+    return recorded
 
 
 def clone(app, key, numbers):

@@ -82,7 +82,7 @@ class Stepper:
     def restart(self) -> None:
         """Whatever it held is free to take, as after a dead worker's lease has run out."""
         with self._app.database.write() as connection:
-            registry.deregister(connection, self.session.id)
+            registry.deregister(self.session.database, connection, self.session.id)
         self.close()
         self._start()
 

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import event as hooks
 
 from sagaops import ANY, FAIL, Dispatch, Leg, MissingCorrelationError, Saga, during, start_with
-from sagaops_engine.store.statement import Statement
+from tests.effort import record_statements
 from tests.engine.shop import domain_of, fate, ledger, listener
 from tests.support import running, wait_until
 
@@ -141,8 +141,7 @@ def test_a_transaction_of_the_caller_is_routed_by_the_ledger_too(stranger, drive
 def test_the_usual_publish_is_one_statement(stranger, drive, monkeypatch):
     drive(escrow())
     stranger.publish("opened", {"id": 1})
-    statements, execute = [], Statement.__call__
-    monkeypatch.setattr(Statement, "__call__", lambda self, *rest: statements.append(self.sql) or execute(self, *rest))
+    statements = record_statements(monkeypatch, stranger.database)
     hooks.listen(stranger.database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
     stranger.publish("opened", {"id": 2}, event_id="e")
     assert [sql.split()[0] for sql in statements] == ["INSERT"]

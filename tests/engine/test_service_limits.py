@@ -69,7 +69,7 @@ def test_a_dead_workers_places_come_back_with_its_leases_but_its_calls_still_cou
     alive.queue_up(app, [("Caller", id) for id in "ab"])
     assert ids(dead.admit()) == ["a"]
     with app.database.write() as connection:
-        registry.deregister(connection, dead.session.id)
+        registry.deregister(dead.session.database, connection, dead.session.id)
     assert (alive.session.claim(10).jobs, alive.admit()) == ([], [])
     clock.advance(10)
     assert ids(alive.admit()) == ["a"]
@@ -88,7 +88,7 @@ def test_a_probe_costs_no_attempt_though_its_worker_was_taken_for_dead_before_it
     clock.advance(1)
     probes = frozen.admit()
     with app.database.write() as connection:
-        registry.deregister(connection, frozen.session.id)
+        registry.deregister(frozen.session.database, connection, frozen.session.id)
     alive.admit(0)
     fail(frozen, probes)
     alive.admit(0)

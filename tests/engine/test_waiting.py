@@ -10,7 +10,7 @@ from sqlalchemy import event
 
 from sagaops import App, Domain, InputError, Leg, NotFoundError, RetryPolicy, Saga, SchemaError, during, start_with
 from sagaops.testing import Harness
-from sagaops_engine.store.statement import Statement
+from tests.effort import record_statements
 from tests.support import running, wait_until
 
 
@@ -167,18 +167,12 @@ def test_a_step_cannot_wait(sqlite_url):
 
 
 def test_a_thousand_waiters_share_one_connection_and_a_few_statements(app, make_app, monkeypatch):
-    web, connections, looks = make_app(Order), [], []
+    web, connections = make_app(Order), []
     web.close()
     event.listen(web.database.engine, "connect", lambda *_: connections.append(1))
-    execute = Statement.__call__
-
-    def counted(statement, connection, parameters):
-        looks.extend([statement] if connection.engine is web.database.engine else [])
-        return execute(statement, connection, parameters)
-
     app.publish_many((name, {"id": each}) for each in range(1000) for name in EVENTS[:2])
     app.drain()
-    monkeypatch.setattr(Statement, "__call__", counted)
+    looks = record_statements(monkeypatch, web.database)
 
     async def wait_for_all():
         return await asyncio.gather(*(web.wait_async(Order, each, until="paid") for each in range(1000)))

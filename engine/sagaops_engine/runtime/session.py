@@ -143,7 +143,7 @@ class WorkerSession(SessionState):
         """A transaction that deletes the worker's record, which frees whatever it still holds."""
         with self.database.write() as connection:
             yield connection
-            registry.send_deregistration(self.database, connection, self.id)
+            registry.deregister(self.database, connection, self.id)
         self.has_left = True
 
     def announce(self) -> None:

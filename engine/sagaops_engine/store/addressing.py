@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.store.batches import Lookup, Query, Update
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.records import OPEN_ROW_COLUMNS, detail_text, to_row
+from sagaops_engine.store.records import OPEN_ROW_COLUMNS, detail_text, to_row, to_rows
 from sagaops_engine.store.schema import IS_UNADDRESSED, ledger
 from sagaops_engine.values.times import Micros
 
@@ -47,7 +47,7 @@ class _AddressingStatements:
 def take(database: Database, connection: Connection, signatures: Mapping[str, str]) -> list[tuple[Row, Row | None]]:
     """Locks the oldest of each saga that this code has not passed over. Each comes with its cause."""
     statements = database.cached(_AddressingStatements)
-    rows = sorted(map(to_row, statements.take(connection, list(signatures.items()))), key=lambda row: row.id or 0)
+    rows = to_rows(statements.take(connection, list(signatures.items())))
     cause_ids = list({(row.cause_id,) for row in rows if row.cause_id})
     causes = {row.id: row for row in map(to_row, statements.causes(connection, cause_ids))} if cause_ids else {}
     return [(row, causes.get(row.cause_id)) for row in rows]

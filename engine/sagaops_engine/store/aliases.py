@@ -25,7 +25,7 @@ from sagaops_engine.decisions.rows import UNADDRESSED, Kind, Row
 from sagaops_engine.store.batches import Lookup, Query, batch_of, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import KEY_HAS_PREFIX, replace_unaddressed
-from sagaops_engine.store.records import OPEN_ROW_COLUMNS, to_row
+from sagaops_engine.store.records import OPEN_ROW_COLUMNS, to_row, to_rows
 from sagaops_engine.store.schema import alias_deliveries, aliases, instances, ledger, service_calls, services
 from sagaops_engine.store.statement import Statement
 from sagaops_engine.values.times import Micros
@@ -157,7 +157,7 @@ def bind(database: Database, connection: Connection, batch: Sequence[Instance], 
     statements = database.cached(_AliasStatements)
     statements.upsert(connection, {"rows": to_json([(*key, by.correlation_id, by.run) for key, by in bound.items()])})
     prefixes = [(UNADDRESSED, saga, key_prefix(name, value)) for saga, name, value in bound]
-    rows = sorted(map(to_row, statements.waiting(connection, prefixes)), key=lambda row: row.id or 0)
+    rows = to_rows(statements.waiting(connection, prefixes))
     addressed = [address_to(row, bound[key]) for row in rows if (key := awaited_alias(row))]
     remember_recipients(database, connection, addressed)
     replace_unaddressed(database, connection, addressed, now)

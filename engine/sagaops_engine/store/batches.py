@@ -9,7 +9,7 @@ import msgspec
 from sqlalchemy import Connection, Integer, Table
 
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.schema import PRIMARY
+from sagaops_engine.store.schema import PRIMARY, index_columns
 from sagaops_engine.store.statement import Statement
 
 _LARGE_BATCH = 32
@@ -58,7 +58,7 @@ class Query:
 class Lookup(Query):
     """For each key in a batch, the table's rows with that key. Name an `index` if several begin with the key.
 
-    PostgreSQL takes no such name. It is led to the index by `order`, which is the index's columns after the key.
+    With an `index`, a `tail` that limits the rows takes them in its order.
     """
 
     def __init__(
@@ -70,13 +70,18 @@ class Lookup(Query):
         also: str = "",
         tail: str = "",
         index: str = "",
-        order: str = "",
     ) -> None:
+        dialect = database.dialect
         condition = " AND ".join([*(f"t.{name} = r.{name}" for name in by), *([also] if also else [])])
         picked = [f"t.{name} AS {name}" for name in columns]
-        source = f"{database.table(table)} AS t {database.dialect.through(table, index) if index else ''}"
-        tail = f"ORDER BY {order} {tail}" if order and (tail or database.dialect.has_row_locks) else tail
-        sql = database.dialect.for_each(batch_of(database, table, by), source, picked, condition, tail)
+        hint = dialect.through(table, index) if index and not tail else ""
+        # Where there is no hint, the order leads to the index.
+        order = [f"t.{name}" for name in index_columns(table, index) if name not in by] if index else []
+        if order and not hint:
+            tail = f"ORDER BY {', '.join(order)} {tail}"
+        sql = dialect.for_each(
+            batch_of(database, table, by), f"{database.table(table)} AS t {hint}", picked, condition, tail
+        )
         super().__init__(database, sql, columns, by_index_order=bool(order))
 
 

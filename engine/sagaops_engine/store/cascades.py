@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.records import ROW_COLUMNS, to_row
+from sagaops_engine.store.records import ROW_COLUMNS, to_rows
 from sagaops_engine.store.schema import ledger
 from sagaops_engine.store.statement import Statement
 
@@ -27,6 +27,6 @@ def send_for_rows(database: Database, connection: Connection, cascade_id: str) -
     def wait() -> list[Row]:
         if not answers:
             database.dialect.flush(connection)
-        return sorted(map(to_row, answers[0]), key=lambda row: row.id or 0)
+        return to_rows(answers[0])
 
     return wait

@@ -1,15 +1,12 @@
 """Gives a `catch_up` row to each instance that a version of its definition leaves with nothing to wait for."""
 
-from collections.abc import Sequence
-
-import msgspec
 from sqlalchemy import select
 
 from sagaops_engine.decisions.catching_up import CatchUp, catch_ups
-from sagaops_engine.decisions.instances import InstanceProgress
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import deliver
+from sagaops_engine.store.records import decode_progress
 from sagaops_engine.store.schema import instances
 
 _BATCH = 1000
@@ -34,11 +31,7 @@ def _hand_over_batch(database: Database, saga: str, state: str, wanted: CatchUp,
         rows = [
             wanted.as_row(saga, each.correlation_id, each.version)
             for each in found
-            if each.finished_at is None and wanted.is_overdue(_stayed(each.progress))
+            if each.finished_at is None and wanted.is_overdue(decode_progress(each.progress).stayed)
         ]
         deliver(database, connection, rows, database.now(connection))
     return found[-1].id if len(found) == _BATCH else None
-
-
-def _stayed(progress: str) -> Sequence[str]:
-    return msgspec.json.decode(progress, type=InstanceProgress).stayed

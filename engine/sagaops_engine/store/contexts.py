@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-import msgspec
 from sqlalchemy import select
 
 from sagaops_engine.decisions.instances import InstanceProgress
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.records import decode_progress
 from sagaops_engine.store.schema import instances
 
 
@@ -16,4 +16,4 @@ def live_contexts(database: Database, saga: str) -> Iterator[tuple[str, str, Ins
     query = query.where(instances.c.saga == saga, instances.c.pruned_at.is_(None), instances.c.finished_at.is_(None))
     with database.read(silence_limit=600) as connection:
         for correlation_id, context, progress in connection.execute(query.execution_options(yield_per=200)):
-            yield correlation_id, context, msgspec.json.decode(progress, type=InstanceProgress)
+            yield correlation_id, context, decode_progress(progress)

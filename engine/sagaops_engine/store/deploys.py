@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-import msgspec
 from sqlalchemy import and_, case, literal, null, select, union_all
 
 from sagaops_engine.decisions.instances import InstanceProgress
-from sagaops_engine.decisions.rows import Detail, Kind, Status
+from sagaops_engine.decisions.rows import Kind, Status
 from sagaops_engine.definitions.model import CHILDREN, ENTRY
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.records import decode_detail, decode_progress
 from sagaops_engine.store.schema import definitions, instances, ledger
 
 _INSTANCE, _START = "instance", "start"
@@ -91,11 +91,11 @@ def _cohort(facts: Sequence[Sequence[Any]]) -> Cohort:
     stragglers = set()
     for *_, kind, name, document in facts:
         if kind == _INSTANCE:
-            state, progress = name, msgspec.json.decode(document, type=InstanceProgress)
+            state, progress = name, decode_progress(document)
         elif kind == _START:
             fingerprint = name
         elif document:
-            detail = msgspec.json.decode(document, type=Detail)
+            detail = decode_detail(document)
             awaited |= {detail.target, detail.refused_in}
             if detail.late:
                 stragglers.add(name)

@@ -1,8 +1,6 @@
 """Locks instances and reads them with their open rows."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from operator import attrgetter
 from typing import TypeAlias
 
 from sqlalchemy import Connection
@@ -13,7 +11,7 @@ from sagaops_engine.decisions.rows import Row
 from sagaops_engine.decisions.shelves import clear_shelves
 from sagaops_engine.store.batches import Lookup, Query, batch_of
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, to_instance, to_row
+from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, to_instance, to_rows
 from sagaops_engine.store.schema import instances, ledger
 from sagaops_engine.store.unloaded import LedgerUnloaded
 
@@ -32,10 +30,9 @@ class _LoadStatements:
         self.locked = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=lock)
         self.free = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=skip)
         self.leases = Lookup(database, instances, ["id"], ("id", "lease_token", "version"), tail=lock)
-        # The index `key` would serve too, and read all of an instance's history.
-        open_rows = partial(Lookup, database, ledger, _KEY, OPEN_ROW_COLUMNS, index="open", order="t.shelf, t.id")
-        self.open_rows = open_rows(also="t.settled_at IS NULL")
-        self.rows_off_shelf = open_rows(also="t.settled_at IS NULL AND t.shelf IS NULL")
+        self.open_rows = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also="t.settled_at IS NULL", index="open")
+        off_shelf = "t.settled_at IS NULL AND t.shelf IS NULL"
+        self.rows_off_shelf = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also=off_shelf, index="open")
         newest = (
             f"SELECT due_at FROM {database.table(ledger)} {database.dialect.through(ledger, 'open')} "
             "WHERE correlation_id = r.correlation_id AND saga = r.saga AND settled_at IS NULL AND shelf IS NULL "
@@ -74,7 +71,7 @@ def read_open_rows(
     """The instances' open rows, in the order recorded."""
     statements = database.cached(_LoadStatements)
     query = statements.open_rows if shelved_too else statements.rows_off_shelf
-    return sorted(map(to_row, query(connection, keys)), key=attrgetter("id"))
+    return to_rows(query(connection, keys))
 
 
 def load(

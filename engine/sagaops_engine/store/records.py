@@ -1,6 +1,7 @@
 """Between table rows and the engine's Row and Instance."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -15,23 +16,28 @@ OPEN_ROW_COLUMNS = ROW_COLUMNS[: ROW_COLUMNS.index("detail") + 1]
 INSTANCE_COLUMNS = Instance.__struct_fields__[: Instance.__struct_fields__.index("deadline") + 1]
 
 _NO_DETAIL = Detail()
-_decode_detail = msgspec.json.Decoder(Detail).decode
-_decode_progress = msgspec.json.Decoder(InstanceProgress).decode
+decode_detail = msgspec.json.Decoder(Detail).decode
+decode_progress = msgspec.json.Decoder(InstanceProgress).decode
 
 
 def to_row(values: Sequence[Any]) -> Row:
     """From ROW_COLUMNS or OPEN_ROW_COLUMNS."""
     row = Row(*values)
     stored: Any = row.detail
-    row.detail = Detail() if stored is None else _decode_detail(stored)
+    row.detail = Detail() if stored is None else decode_detail(stored)
     return row
+
+
+def to_rows(found: Iterable[Sequence[Any]]) -> list[Row]:
+    """In the order recorded."""
+    return sorted(map(to_row, found), key=attrgetter("id"))
 
 
 def to_instance(values: Sequence[Any]) -> Instance:
     """From INSTANCE_COLUMNS, without its rows."""
     instance = Instance(*values)
     stored: Any = instance.progress
-    instance.progress = _decode_progress(stored)
+    instance.progress = decode_progress(stored)
     return instance
 
 

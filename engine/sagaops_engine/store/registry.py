@@ -47,12 +47,7 @@ def _stored(worker: Registration) -> str:
     return to_json(dict(worker.fingerprints))
 
 
-def deregister(connection: Connection, worker: str) -> None:
-    connection.execute(delete(workers).where(workers.c.id == worker))
-
-
-def send_deregistration(database: Database, connection: Connection, worker: str) -> None:
-    """As `deregister`, at no cost in round trips."""
+def deregister(database: Database, connection: Connection, worker: str) -> None:
     database.cached(_RegistryStatements).leave.send(connection, {"id": worker})
 
 

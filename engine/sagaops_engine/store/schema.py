@@ -3,6 +3,7 @@
 JSON is stored as text, which keeps every digit and the order of keys. Times are microseconds since the epoch.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import BigInteger, Column, Integer, MetaData, Table, Text, UniqueConstraint
@@ -264,3 +265,8 @@ INDEXES = (
 UNIQUE_INDEXES = ((pauses, "open"), (ledger, "identity"))
 PRIMARY = "primary"
 """Stands for the primary key among the names of a table's indexes."""
+
+
+def index_columns(table: Table, name: str) -> Sequence[str]:
+    columns = next(each[2] for each in INDEXES if each[:2] == (table, name))
+    return columns.split() if isinstance(columns, str) else columns

@@ -36,7 +36,7 @@ class Statement:
             cursor = connection.execute(self._clause, parameters)
         elif pipeline := self._dialect.pipeline(connection):
             rows: list[Any] = []
-            pipeline.add(self.sql, [parameters[name] for name in self._order], rows.extend)
+            self.send(connection, parameters, rows.extend)
             pipeline.flush()
             return Answer(rows, 0, 0)
         else:

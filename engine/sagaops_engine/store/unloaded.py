@@ -10,7 +10,7 @@ from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.store import children
 from sagaops_engine.store.batches import Lookup, Update
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.records import OPEN_ROW_COLUMNS, ROW_COLUMNS, to_row
+from sagaops_engine.store.records import OPEN_ROW_COLUMNS, ROW_COLUMNS, to_row, to_rows
 from sagaops_engine.store.schema import ledger
 from sagaops_engine.store.services import send_for_service
 from sagaops_engine.values.times import Micros
@@ -21,7 +21,7 @@ _KEY = ("saga", "correlation_id")
 class _UnloadedStatements:
     def __init__(self, database: Database) -> None:
         shelf, is_open = (*_KEY, "shelf"), "t.settled_at IS NULL"
-        self.shelved = Lookup(database, ledger, shelf, OPEN_ROW_COLUMNS, is_open, "LIMIT :limit", order="t.id")
+        self.shelved = Lookup(database, ledger, shelf, OPEN_ROW_COLUMNS, is_open, "LIMIT :limit", index="open")
         self.set_shelf = Update(database, ledger, ["shelf"])
         is_done = f"t.kind = '{Kind.COMMAND}' AND t.status = '{Status.PROCESSED}'"
         self.commands = Lookup(database, ledger, _KEY, ROW_COLUMNS, is_done)
@@ -36,7 +36,7 @@ class LedgerUnloaded:
     def shelved_events(self, instance: Instance, name: str, limit: int) -> list[Row]:
         statements = self._database.cached(_UnloadedStatements)
         found = statements.shelved(self._connection, [(instance.saga, instance.correlation_id, name)], limit=limit)
-        rows = sorted(map(to_row, found), key=attrgetter("id"))
+        rows = to_rows(found)
         statements.set_shelf(self._connection, [(row.id, None) for row in rows])
         return rows
 

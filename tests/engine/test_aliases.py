@@ -144,6 +144,8 @@ def test_a_redelivery_goes_to_the_instance_that_first_had_it_and_not_to_the_next
     assert webhook("first") == ("a", "duplicate")
     payments.app.drain()
     assert (payments.state("b"), webhook("second")) == ("paying", ("b", "accepted"))
+    assert payments.app.operator.erase("a", "Payment")
+    assert webhook("first") == ("(erased)", "erased")
 
 
 def test_a_value_that_an_open_instance_holds_fails_the_step_and_one_of_a_finished_instance_is_free(payments):

@@ -20,6 +20,7 @@ from sagaops_engine.decisions.aliases import (
     key_prefix,
 )
 from sagaops_engine.decisions.environment import AliasHolder, AliasKey
+from sagaops_engine.decisions.erasure import ERASED
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import UNADDRESSED, Kind, Row
 from sagaops_engine.store.batches import Lookup, Query, batch_of, to_json
@@ -131,7 +132,8 @@ def address_if_bound(database: Database, connection: Connection, rows: Sequence[
     # An event that was skipped while it waited keeps its unaddressed key, and a redelivery must clash with that.
     wait_for_keys = statements.stored.send(connection, [(UNADDRESSED, row.saga, row.key) for row in awaited])
     holders = _holders(database, connection, awaited.values())
-    first_recipients = {each: AliasHolder(by, run, is_open=False) for each, by, run in wait_for_deliveries() if by}
+    # Only `erase` deletes a saga's instance, and from then on the ledger refuses rows for the placeholder too.
+    first_recipients = {each: AliasHolder(by or ERASED, run, is_open=False) for each, by, run in wait_for_deliveries()}
     taken = {(saga, key) for saga, key in wait_for_keys()}
     return [
         address_to(row, holder)

@@ -68,6 +68,7 @@ def erase(snapshot: Snapshot, going: Sequence[Traces]) -> None:
 
 def _digests(traces: Traces) -> Iterator[str]:
     yield id_digest(*traces.key)
+    yield id_digest(traces.key[0], ERASED)  # Redeliveries that reached it by an alias are addressed to this.
     yield from (alias_digest(traces.key[0], *alias) for alias in traces.aliases)
     yield from filter(None, map(erasure_digest, traces.loose_rows))
 

@@ -65,9 +65,11 @@ def positions_of(undo: Call | None) -> range:
 
 def adopt(instance: Instance, start_event: str | None) -> None:
     """An instance that has not started is a child if the first start that came for it is from a parent."""
-    start = next((row for row in (*instance.run_first, *instance.waiting) if row.name == start_event), None)
-    if start and (parent := start.detail.parent):
-        instance.progress.parent, instance.root_id = parent, parent.root_id
+    for row in instance.run_first + instance.waiting:
+        if row.name == start_event:
+            if parent := row.detail.parent:
+                instance.progress.parent, instance.root_id = parent, parent.root_id
+            return
 
 
 def report_end(instance: Instance, last: Row) -> None:

@@ -17,7 +17,7 @@ def summarize(instance: Instance, now: Micros) -> None:
     if instance.stalls_at is not None or instance.running_key is None:
         instance.stalls_at = next((row.stalls_at for row in instance.waiting if row.stalls_at is not None), None)
     instance.deadline = instance.timer.detail.deadline if instance.timer else None
-    for row in instance.timed_rows:
+    for row in instance.timed_rows if instance.timer or instance.scheduled else ():
         # An entry step holds them only once it has failed or waits, which spares a write for each one that does not.
         _track_hold(instance, row, head is not None and (head.kind != Kind.ENTRY or head.keeps_turn), now)
     if instance.kind == DefinitionKind.PROCESS_MANAGER:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from sagaops_engine.decisions.environment import Environment
+from sagaops_engine.decisions.environment import AliasKey, Environment
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.occurrences import step_time
-from sagaops_engine.decisions.outcomes import Done, NotStarted, Plans
+from sagaops_engine.decisions.outcomes import Done, NotStarted
 from sagaops_engine.decisions.rows import Row, Status
 from sagaops_engine.decisions.services.rows import report_of
 from sagaops_engine.decisions.services.state import ServiceCall
@@ -40,6 +40,7 @@ def write_results(
     env = session.environment(connection, conditions)
     session.memory.release(result.job for result in results)
     by_id, current, outdated = {}, [], []
+    bound: list[AliasKey] = []
     for result in results:
         instance_id = result.job.instance.id or 0
         lease_token, version = leases.get(instance_id, (None, None))
@@ -49,15 +50,14 @@ def write_results(
                 raise LeaseLost
             continue
         by_id[instance_id] = result
+        if isinstance(outcome := result.outcome, Done) and outcome.plans:
+            bound += [(result.job.row.saga, *alias) for alias in outcome.plans.aliases]
         # The copy in memory will do, unless an operator or a failed commit has changed the instance.
         if version == result.job.version:
             current.append(result.job.instance)
         else:
             outdated.append(instance_id)
     reloaded = loading.load(session.database, connection, outdated, lock=False, whole=False) if outdated else []
-    bound = [
-        (each.job.row.saga, *alias) for each in by_id.values() if (plans := _plans_of(each)) for alias in plans.aliases
-    ]
     env.alias_holders = aliases.lock(session.database, connection, bound)
     jobs = []
     # A timer may fire only if the rows were read just now, since an event may have come in time during the step.
@@ -97,7 +97,3 @@ def _apply(session: SessionState, instance: Instance, result: Result, env: Envir
         call = ServiceCall(job.row.id or 0, job.lease_token, instance.id or 0, job.permit.starts_at, report=report)
         env.reports.append((job.permit.service.name, call))
     return following
-
-
-def _plans_of(result: Result) -> Plans | None:
-    return result.outcome.plans if isinstance(result.outcome, Done) else None

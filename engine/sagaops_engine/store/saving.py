@@ -30,7 +30,6 @@ _ROW_CHANGES = (
 _ROW_ORIGIN = ("correlation_id", "saga", "key", "kind", "payload", "recorded_at", "cause_id", "cascade_id", "event_id")
 
 _instance_changes = attrgetter(*_INSTANCE_CHANGES)
-_counted = attrgetter("saga", "changes.processed", "changes.failures", "changes.moves", "changes.occurrences")
 _row_changes = attrgetter("id", *_ROW_CHANGES)
 _new_row = attrgetter(*_ROW_ORIGIN, *_ROW_CHANGES)
 
@@ -100,7 +99,7 @@ def _save_instances(
         if (
             instance.state is None
             and instance.finished_at is None
-            and not (instance.open_rows or instance.progress.parent or instance.progress.run)
+            and not (instance.running_key or instance.open_rows or instance.progress.parent or instance.progress.run)
         ):
             # It never started, and neither an event nor a parent waits for it to.
             empty += [instance.id] if instance.id else []
@@ -124,14 +123,20 @@ def _assign_ids(records: Sequence[Instance | Row], ids: Sequence[int | None]) ->
 def _totals(batch: Sequence[Instance], now: Micros) -> tallies.Totals:
     totals: tallies.Totals = Counter()
     minute = tallies.minute_label(now)
-    for (saga, processed, failures, moves, occurrences), count in Counter(map(_counted, batch)).items():
+    counted = Counter(
+        [
+            (each.saga, its.processed, its.failures, its.moves, its.occurrences, its.finished_in)
+            for each in batch
+            for its in [each.changes]
+        ]
+    )
+    for (saga, processed, failures, moves, occurrences, finished_in), count in counted.items():
         totals[tallies.PROCESSED, saga, minute] += processed * count
         totals[tallies.FAILURES, saga, minute] += failures * count
         for move in moves:
             totals[tallies.MOVES, saga, tallies.move_label(*move)] += count
         for kind, *parts in occurrences:
             totals[kind, saga, tallies.occurrence_label(minute, parts)] += count
-    for each in batch:
-        for state, change in each.changes.finished_in:
-            totals[tallies.FINISHED, each.saga, state] += change
+        for state, change in finished_in:
+            totals[tallies.FINISHED, saga, state] += change * count
     return totals

@@ -36,6 +36,7 @@ class StepAttempt(RunningAttempt):
     _failure: str | None = None
     _literal_failure = ""
     _plans: Plans | None = None
+    _saga: Any = None
 
     def start(self) -> Any:
         job = self.job
@@ -57,7 +58,7 @@ class StepAttempt(RunningAttempt):
     def end(self, error: BaseException | None) -> RowOutcome:
         outcome = super().end(error)
         # The saga refers to this attempt. Left as a cycle, its context would stay in memory until the next collection.
-        vars(self).pop("_saga", None)
+        self._saga = None
         return outcome
 
     @property

@@ -8,7 +8,9 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name.startswith("_") and name != "__all__":
+        if name == "__all__":
+            return __dir__()
+        if name.startswith("_"):
             raise AttributeError(name)
         try:
             return getattr(import_module("sagaops.public"), name)
@@ -16,4 +18,4 @@ else:
             raise AttributeError(f"module 'sagaops' has no attribute {name!r}") from None
 
     def __dir__() -> list[str]:
-        return list(import_module("sagaops.public").__all__)
+        return [name for name in vars(import_module("sagaops.public")) if not name.startswith("_")]

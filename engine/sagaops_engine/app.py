@@ -21,14 +21,7 @@ from sagaops_engine.operating.shared.wording import span
 from sagaops_engine.runtime import leases
 from sagaops_engine.runtime.dispatcher import DispatchResult, dispatch
 from sagaops_engine.runtime.log_masking import log_masking
-from sagaops_engine.runtime.publisher import (
-    Event,
-    Publisher,
-    PublishHook,
-    PublishListener,
-    inside_hooks,
-    with_headers,
-)
+from sagaops_engine.runtime.publisher import Event, Publisher, PublishHook, PublishListener, inside_hooks, with_headers
 from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.runtime.worker import DEFAULT_CONCURRENCY, Worker
 from sagaops_engine.settings import Settings, SettingsArguments, StepHook

@@ -6,8 +6,7 @@ import pytest
 
 from sagaops import LedgerUnavailableError
 from sagaops_engine.operating.actions import bulk
-from tests.cli.driving import APP, drain, ids, lines_of, send, shown
-from tests.cli.driving import sagaops as with_app
+from tests.cli.driving import APP, drain, ids, lines_of, sagaops as with_app, send, shown
 
 
 @pytest.fixture

@@ -3,8 +3,10 @@
 import pytest
 
 from tests.cli.driving import drain, ids, send
-from tests.cli.test_corrections import audit as whole_audit
-from tests.cli.test_corrections import sagaops  # noqa: F401
+from tests.cli.test_corrections import (
+    audit as whole_audit,
+    sagaops,  # noqa: F401
+)
 
 FINISH = ("placed", "paid", "packed", "shipped")
 

@@ -11,8 +11,7 @@ from sagaops import App, ConfigurationError, RetryPolicy, Saga, during, start_wi
 from sagaops.integrations.asgi import running_worker
 from sagaops.integrations.celery import install
 from sagaops.testing import Harness
-from sagaops_engine.runtime.calling import lifespan as lifespans
-from sagaops_engine.runtime.calling import timekeeper
+from sagaops_engine.runtime.calling import lifespan as lifespans, timekeeper
 from tests.engine.shop import Gate, domain_of
 from tests.support import running, wait_until
 

@@ -6,8 +6,7 @@ import pytest
 from sqlalchemy import create_engine, make_url, text
 
 from sagaops import App, ConfigurationError, LedgerUnavailableError
-from sagaops_engine.store.dialects import postgres as postgres_dialect
-from sagaops_engine.store.dialects import watchdog
+from sagaops_engine.store.dialects import postgres as postgres_dialect, watchdog
 from tests.engine.shop import listener
 from tests.faults.proxy import Proxy
 from tests.postgres import PostgresServer, find_programs

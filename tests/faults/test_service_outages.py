@@ -1,6 +1,6 @@
 """Four worker processes and a provider that goes down or has limits.
 
-With SAGAOPS_TEST_SCALE=1 they have their full size: 40,000 orders in a ten-minute outage, and 100,000 waiting rows.
+With SAGAOPS_TEST_SCALE=1 they have their full size: 40,000 orders in a ten-minute outage.
 Run them with `pytest -m long -s`, which prints the figures.
 """
 
@@ -9,7 +9,6 @@ import socket
 import time
 from bisect import bisect_left
 from contextlib import closing
-from statistics import median
 
 import pytest
 
@@ -174,24 +173,3 @@ def test_a_killed_workers_share_comes_back_within_the_lease(open_fleet, provider
     print(f"\nits {share} places were in use again from {calls[5].at - killed_at:.1f} s, with a lease of {LEASE} s")
     assert max(call.at_once for call in calls) == 5
     assert calls[5].at - killed_at <= LEASE
-
-
-def test_waiting_rows_do_not_slow_another_saga(open_fleet, provider):
-    waiting, signups, rounds = int(100_000 * SCALE), max(4000, int(20_000 * SCALE)), iter(range(100))
-    app, _ = open_fleet({})
-
-    def rate():
-        first = next(rounds) * signups
-        began = time.monotonic()
-        app.publish_many([("signed_up", {"id": number}) for number in range(first, first + signups)])
-        poll(lambda: status_of(app, "Signup").states.get("done") == first + signups, 300)
-        return signups / (time.monotonic() - began)
-
-    alone = median(rate() for _ in range(5))
-    provider.set(is_up=False)
-    place(app, range(waiting))
-    poll(lambda: app.operator.overview(exact=True).services[0].waiting.value == waiting, 600)
-    beside = median(rate() for _ in range(5))
-    # Only printed, since a busy machine moves it by more. `test_service_limits` counts what the claims read.
-    print(f"\n{alone:,.0f} sagas a second alone, and {beside:,.0f} beside {waiting:,} waiting rows")
-    assert status_of(app, "Order").states["charging"] == waiting

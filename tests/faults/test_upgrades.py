@@ -9,8 +9,7 @@ from sqlalchemy import create_engine, event, text
 
 from sagaops import App, LedgerUnavailableError, SchemaError
 from sagaops_engine.store import database, migrations
-from sagaops_engine.store.dialects import postgres as postgres_dialect
-from sagaops_engine.store.dialects import watchdog
+from sagaops_engine.store.dialects import postgres as postgres_dialect, watchdog
 from tests.engine.shop import listener
 from tests.support import wait_until
 

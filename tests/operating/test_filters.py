@@ -1,8 +1,7 @@
 import contextlib
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from sagaops import App, FilterError, InputError, NotFoundError
 from sagaops_engine.operating.queries.filters.checking import CHOICES, FIELDS

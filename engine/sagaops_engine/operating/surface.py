@@ -1,98 +1,31 @@
-"""The names that `sagaops_engine.operating` exports: all that the command line and the console may use of it.
-
-`X as X` tells a type checker that a name is exported.
-"""
-
-# isort: skip_file
+"""The names that `sagaops_engine.operating` exports: all that the command line and the console may use of it."""
 
 from sagaops_engine.decisions.attention import ATTENTION_REASONS as ATTENTION_REASONS
 from sagaops_engine.definitions.model import RESERVED_STATES as RESERVED_STATES
-from sagaops_engine.definitions.outline import Outline as Outline
-from sagaops_engine.operating.actions.audit import OperationRecord as OperationRecord, Outcome as Outcome
-from sagaops_engine.operating.actions.base import ActionResult as ActionResult
-from sagaops_engine.operating.actions.bulk import PATIENCE as PATIENCE, Progress as Progress
+from sagaops_engine.operating.actions.bulk import PATIENCE as PATIENCE
 from sagaops_engine.operating.actions.commands import command_for as command_for
-from sagaops_engine.operating.actions.copy import CopyResult as CopyResult
-from sagaops_engine.operating.actions.previews import Preview as Preview
-from sagaops_engine.operating.actions.publish import EventChecker as EventChecker, PublishResult as PublishResult
-from sagaops_engine.operating.actions.registry import Action as Action, ActionName as ActionName, PerAction as PerAction
+from sagaops_engine.operating.actions.registry import ActionName as ActionName, PerAction as PerAction
 from sagaops_engine.operating.actions.resolve import DoubtAnswer as DoubtAnswer
-from sagaops_engine.operating.actions.withdraw import Withdrawal as Withdrawal
-from sagaops_engine.operating.explain.advice import (
-    EventDraft as EventDraft,
-    Explanation as Explanation,
-    NextStep as NextStep,
-)
-from sagaops_engine.operating.explain.families import ChildCounts as ChildCounts, Relative as Relative
-from sagaops_engine.operating.explain.rollbacks import Rollback as Rollback, Undo as Undo
-from sagaops_engine.operating.explain.timeline import Moment as Moment, Move as Move
-from sagaops_engine.operating.operator import Operator as Operator
-from sagaops_engine.operating.queries.causes import CauseNode as CauseNode, CauseTree as CauseTree
+from sagaops_engine.operating.public import *  # noqa: F403
 from sagaops_engine.operating.queries.conflicts import Conflict as Conflict, conflict_of as conflict_of
 from sagaops_engine.operating.queries.filters.checking import CHOICES as CHOICES, FIELDS as FIELDS
-from sagaops_engine.operating.queries.filters.completion import Completion as Completion
 from sagaops_engine.operating.queries.filters.syntax import (
     MAX_LENGTH as MAX_LENGTH,
     MAX_VALUES as MAX_VALUES,
-    FilterError as FilterError,
     parse as parse,
     parse_duration as parse_duration,
     quote as quote,
 )
-from sagaops_engine.operating.queries.following import Follower as Follower
-from sagaops_engine.operating.queries.records import (
-    AliasValue as AliasValue,
-    LedgerRow as LedgerRow,
-    SagaInstance as SagaInstance,
-    Try as Try,
-)
-from sagaops_engine.operating.queries.sets import (
-    InstanceSet as InstanceSet,
-    Item as Item,
-    LazySet as LazySet,
-    RowSet as RowSet,
-)
-from sagaops_engine.operating.queries.sorting import (
-    SortedInstances as SortedInstances,
-    SortOrder as SortOrder,
-    sorted_cursor as sorted_cursor,
-)
-from sagaops_engine.operating.shared.command_lines import (
-    CommandLine as CommandLine,
-    about as about,
-    command_line as command_line,
-    option as option,
-)
-from sagaops_engine.operating.shared.lookup import Found as Found, NearMiss as NearMiss
-from sagaops_engine.operating.shared.notes import Mute as Mute, Note as Note
-from sagaops_engine.operating.shared.paging import Count as Count, Page as Page
+from sagaops_engine.operating.queries.sets import Item as Item, LazySet as LazySet
+from sagaops_engine.operating.queries.sorting import SortOrder as SortOrder, sorted_cursor as sorted_cursor
+from sagaops_engine.operating.shared.command_lines import about as about, command_line as command_line, option as option
 from sagaops_engine.operating.shared.row_text import row_title as row_title
-from sagaops_engine.operating.shared.services import ServiceStatus as ServiceStatus
-from sagaops_engine.operating.shared.session import AmbiguousError as AmbiguousError
-from sagaops_engine.operating.shared.targets import Subject as Subject, Target as Target
-from sagaops_engine.operating.status.charts import GraphCounts as GraphCounts, Series as Series
-from sagaops_engine.operating.status.failure_history import FailureHistory as FailureHistory
-from sagaops_engine.operating.status.failures import FailureGroup as FailureGroup
+from sagaops_engine.operating.shared.targets import Subject as Subject
 from sagaops_engine.operating.status.health import (
-    Problem as Problem,
-    Thresholds as Thresholds,
     long_tries as long_tries,
     problems as problems,
-    tolerated as tolerated,
     rollback_waves as rollback_waves,
+    tolerated as tolerated,
 )
-from sagaops_engine.operating.status.overview import (
-    BlockedWork as BlockedWork,
-    Overview as Overview,
-    RunningTry as RunningTry,
-    SagaStatus as SagaStatus,
-    WorkerStatus as WorkerStatus,
-)
-from sagaops_engine.operating.status.report import Report as Report
-from sagaops_engine.operating.status.rollback_reasons import (
-    RollbackReason as RollbackReason,
-    RollbackWave as RollbackWave,
-)
-from sagaops_engine.operating.status.step_times import StepTime as StepTime
 from sagaops_engine.store.address import DatabaseArgument as DatabaseArgument
 from sagaops_engine.store.publishing import Receipt as Receipt

@@ -13,11 +13,7 @@ from sqlalchemy import Connection
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.recipients import published
 from sagaops_engine.definitions.catalog import Catalog
-from sagaops_engine.errors import (
-    InputError,
-    LedgerDeadlockError,
-    UnstagedPublishError,
-)
+from sagaops_engine.errors import InputError, LedgerDeadlockError, UnstagedPublishError
 from sagaops_engine.runtime.calling.attempts import CommandRun, current_attempt
 from sagaops_engine.runtime.shared_commits import SharedCommits
 from sagaops_engine.settings import Settings

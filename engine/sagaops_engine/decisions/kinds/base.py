@@ -9,10 +9,7 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.outcomes import Done
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.rollback import conclude
-from sagaops_engine.decisions.rows import (
-    Row,
-    Status,
-)
+from sagaops_engine.decisions.rows import Row, Status
 from sagaops_engine.decisions.timing import Fit
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.outline import Outline

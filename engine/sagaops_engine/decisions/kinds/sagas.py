@@ -11,10 +11,7 @@ from sagaops_engine.decisions.moves import open_new_run
 from sagaops_engine.decisions.notices import take_notice, undo_children
 from sagaops_engine.decisions.outcomes import Done
 from sagaops_engine.decisions.rollback import begin_rollback
-from sagaops_engine.decisions.rows import (
-    Kind,
-    Row,
-)
+from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.decisions.steps import commit_step
 from sagaops_engine.decisions.timing import Fit
 from sagaops_engine.definitions.definition import Definition

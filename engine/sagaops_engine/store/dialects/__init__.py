@@ -6,8 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from threading import Event
 from typing import Any, ClassVar, Protocol, TypeAlias
 
-from sqlalchemy import Connection, Engine, Table
-from sqlalchemy import Dialect as SqlStyle
+from sqlalchemy import Connection, Dialect as SqlStyle, Engine, Table
 
 from sagaops_engine.errors import LedgerError
 from sagaops_engine.store.address import Address

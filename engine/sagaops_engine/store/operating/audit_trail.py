@@ -13,8 +13,7 @@ from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.store.schema import ledger, operations
-from sagaops_engine.store.schema import operation_items as items
+from sagaops_engine.store.schema import ledger, operation_items as items, operations
 from sagaops_engine.values.times import Micros
 
 _SEARCHED_AT_ONCE = 1000

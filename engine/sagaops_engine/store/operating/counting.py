@@ -12,8 +12,7 @@ from sagaops_engine.store.operating.planning import along, skip_scan, unindexed
 from sagaops_engine.store.operating.row_search import of_owner
 from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.store.schema import instances, ledger
-from sagaops_engine.store.schema import tallies as totals
+from sagaops_engine.store.schema import instances, ledger, tallies as totals
 from sagaops_engine.values.text import SEPARATOR
 from sagaops_engine.values.times import Micros
 

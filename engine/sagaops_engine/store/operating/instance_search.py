@@ -10,13 +10,7 @@ from sqlalchemy import ColumnElement, and_, bindparam, false, literal_column, or
 from sagaops_engine.decisions.instances import FailureStatus
 from sagaops_engine.decisions.missing import missing_undo, missing_way_on
 from sagaops_engine.decisions.rows import Attention, Kind, Status
-from sagaops_engine.definitions.model import (
-    CANCELLED,
-    COMPENSATED,
-    COMPENSATING,
-    WORKFLOW_KINDS,
-    DefinitionKind,
-)
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.store.operating import aliases, children, json_paths
 from sagaops_engine.store.operating.planning import skip_scan, unindexed
 from sagaops_engine.store.operating.searching import (

@@ -10,18 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import (
-    BigInteger,
-    ColumnElement,
-    Select,
-    Table,
-    false,
-    func,
-    literal,
-    or_,
-    select,
-    true,
-)
+from sqlalchemy import BigInteger, ColumnElement, Select, Table, false, func, literal, or_, select, true
 
 from sagaops_engine.store.operating.planning import along, unindexed
 from sagaops_engine.store.operating.search_dialects import Test as Test

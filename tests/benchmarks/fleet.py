@@ -230,27 +230,35 @@ def outage(ledgers, seconds):
     """Two ledgers take turns, so that the machine's drift and the ledgers' growth count for both alike."""
     waiting, size = 100_000, 10_000
 
-    def rate(app, tallies, turn):
+    def rate(app, tallies):
+        done = int(sum(each[STEPS] for each in tallies))
+
         def drain():
-            app.publish_many(("timed", {"id": f"{turn}-{number}"}) for number in range(size))
-            wait_until(lambda: sum(each[STEPS] for each in tallies) >= (turn + 1) * size)
+            app.publish_many(("timed", {"id": number}) for number in range(done, done + size))
+            wait_until(lambda: sum(each[STEPS] for each in tallies) >= done + size)
 
         return size / seconds_for(drain)
 
+    def share(fleets):
+        turns = [[rate(*fleet) for fleet in fleets] for _ in range(5 * seconds)]
+        return f"{statistics.median(beside / alone for alone, beside in turns):.0%}"
+
     for store in STORES:
         with ExitStack() as stack:
-            fleets = []
-            for orders in (0, waiting):
-                url = stack.enter_context(ledgers.empty(store))
+            fleets, urls = [], [stack.enter_context(ledgers.empty(store)) for _ in range(2)]
+            for url, orders in zip(urls, (0, waiting), strict=True):
                 app = stack.enter_context(closing(open_app(url, [Timed, Payment])))
                 app.migrate()
                 app.publish_many(("ordered", {"id": number}) for number in range(orders))
                 fleets.append((app, stack.enter_context(children(*[(work_with_service, url)] * 4))))
             while app.operator.overview(exact=True).services[0].waiting.value < waiting - 1:  # One may be the probe.
                 time.sleep(1)
-            turns = [[rate(*fleet, turn) for fleet in fleets] for turn in range(6 * seconds)]
-        share = statistics.median(beside / alone for alone, beside in turns)
-        yield f"A saga's rate on 4 workers beside {waiting:,} rows that wait for a service, {store}", f"{share:.0%}"
+            yield f"A saga's rate on 4 workers beside {waiting:,} rows that wait for a service, {store}", share(fleets)
+            if store == "postgresql":
+                for url in urls:
+                    with psycopg.connect(url, autocommit=True) as connection:
+                        connection.execute("VACUUM")
+                yield "The same, once both ledgers have been vacuumed", share(fleets)
 
 
 @part

@@ -44,7 +44,7 @@ class Breakage(NamedTuple):
 BREAKAGES = {
     "a publisher keeps the routes that it first read": Breakage(
         "store.publishing:publish",
-        "rows, now, routes.stamp)",
+        "rows, now, routes)",
         "rows, now, None)",
         "every_event_reaches_every_known_consumer",
         seed=56,

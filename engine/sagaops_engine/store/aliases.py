@@ -99,6 +99,11 @@ class _AliasStatements:
         )
         recipient = f"(SELECT i.correlation_id FROM {table(instances)} AS i WHERE i.id = t.instance_id) AS recipient"
         batch = batch_of(database, alias_deliveries, ["digest"])
+        self.add_erased_deliveries = Statement(
+            database,
+            f"INSERT INTO {table(alias_deliveries)} (digest, instance_id, run) "
+            f"SELECT r.digest, 0, 0 FROM {batch} WHERE true ON CONFLICT DO NOTHING",
+        )
         picked = ["t.digest AS digest", recipient, "t.run AS run"]
         deliveries = dialect.for_each(batch, f"{table(alias_deliveries)} AS t", picked, "t.digest = r.digest")
         self.deliveries = Query(database, deliveries, ("digest", "recipient", "run"))
@@ -151,6 +156,12 @@ def remember_recipients(database: Database, connection: Connection, rows: Sequen
     ]
     if deliveries:
         database.cached(_AliasStatements).add_deliveries.send(connection, {"rows": to_json(sorted(deliveries))})
+
+
+def remember_as_erased(database: Database, connection: Connection, rows: Sequence[Row]) -> None:
+    """For erased events that no instance had. Their alias may have a new holder, which must not get a redelivery."""
+    if digests := sorted({(digest,) for row in rows if (digest := delivery_digest(row))}):
+        database.cached(_AliasStatements).add_erased_deliveries.send(connection, {"rows": to_json(digests)})
 
 
 def bind(database: Database, connection: Connection, batch: Sequence[Instance], now: Micros) -> None:

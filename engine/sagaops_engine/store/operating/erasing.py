@@ -16,6 +16,7 @@ from sagaops_engine.decisions.erasure import (
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.definitions.model import WORKFLOW_KINDS
 from sagaops_engine.store import erasures, tallies
+from sagaops_engine.store.aliases import remember_as_erased
 from sagaops_engine.store.batches import Delete, Lookup, Update, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.reading import bare_rows_of
@@ -52,6 +53,7 @@ def erase(snapshot: Snapshot, going: Sequence[Traces]) -> None:
     statements = database.cached(_ErasingStatements)
     stored = [each.instance for each in going if each.instance]
     erasures.add(database, connection, {digest for each in going for digest in _digests(each)}, snapshot.now)
+    remember_as_erased(database, connection, [row for each in going for row in each.loose_rows])
     _clean_relatives(snapshot, going)
     _clean_audit_trail(snapshot, going)
     _clean_heartbeats(snapshot, going)

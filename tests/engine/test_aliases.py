@@ -148,6 +148,20 @@ def test_a_redelivery_goes_to_the_instance_that_first_had_it_and_not_to_the_next
     assert webhook("first") == ("(erased)", "erased")
 
 
+def test_a_skipped_event_does_not_run_at_the_next_holder_once_an_erase_has_deleted_it(payments):
+    forgery = ("succeeded", {"data": {"id": "same"}}, "forged")
+    payments.app.publish_many([forgery])
+    payments.wait(15 * 60)
+    (waiting,) = payments.app.operator.rows().where("status:stalled")
+    assert waiting.skip("a forgery")
+    payments.send("requested", intent="same")
+    payments.webhook("same")
+    payments.app.drain()
+    payments.send("requested", id="b", intent="same")
+    assert payments.app.operator.erase("a", "Payment")
+    assert [each.outcome for each in payments.app.publish_many([forgery])] == ["erased"]
+
+
 def test_a_value_that_an_open_instance_holds_fails_the_step_and_one_of_a_finished_instance_is_free(payments):
     payments.app.publish_many(("requested", {"id": id, "intent": "same"}) for id in "ab")
     payments.app.drain()

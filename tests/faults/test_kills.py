@@ -153,12 +153,17 @@ class Storm:
 
 
 def settle(storm, seconds):
-    """Waits for the work to end, as an operator who answers each doubt by asking the gateway."""
+    """Waits for the work to end, as an operator who answers each doubt by asking the gateway.
+
+    The operator also resumes a row that five kills happened to hit, which the engine takes for their cause.
+    """
     operator, answered = storm.app.operator, Counter()
 
     def is_settled():
         storm.check_workers()
         time.sleep(0.1)
+        for instance in operator.instances().where("is:suspended error:WorkerLostError"):
+            answered["resumed"] += bool(instance.resume())
         if operator.rows().where("status:pending,running"):
             return False
         stuck = [row for row in operator.rows().where("status:in_doubt,failed,stalled") if not row.settled_at]

@@ -7,6 +7,8 @@ import sys
 PROGRAM = """
 import os, select, selectors, signal, sys
 
+os.supports_dir_fd.clear()  # As on Windows. `shutil` reads it when it is imported.
+
 # These choose their own implementation by the platform's name, which is still that of this machine.
 import asyncio, celery.app.base, psycopg, subprocess, textual.app
 

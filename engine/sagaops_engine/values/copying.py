@@ -24,6 +24,7 @@ TEXT_TYPES: Final = (Decimal, UUID, date, time)
 TOO_LARGE = "is larger than 4 MiB. Store the data elsewhere and keep a reference to it."
 _LONGEST_PATH = 12
 _SHORT_KEY = 32
+_SMALL_INTEGER = 10**9
 _CONTAINERS = (dict, list)
 _COLLECTIONS = (tuple, set, frozenset)
 
@@ -107,8 +108,11 @@ class Copier:
                 return items
             fields = {}
             for key, item in value.items():
-                is_plain = type(key) is str and len(key) <= _SHORT_KEY and key.isidentifier()
-                fields[key if is_plain else self.copy_key(key, depth, in_model)] = copy(item, depth, in_model)
+                # Every step copies its whole context, so the commonest keys and values are spared a call.
+                is_plain = type(key) is str and len(key) <= _SHORT_KEY and key.isprintable() and MASK not in key
+                name = key if is_plain else self.copy_key(key, depth, in_model)
+                is_small = type(item) is int and -_SMALL_INTEGER < item < _SMALL_INTEGER
+                fields[name] = item if is_small else copy(item, depth, in_model)
             return fields
         except Refusal as refusal:
             refusal.under(key)

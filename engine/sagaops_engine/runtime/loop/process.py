@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+_YOUNG_OBJECTS = 20_000
+"""More than a batch makes, so that the garbage collector seldom walks one that is about to be freed anyway."""
 _earlier_handlers: dict[int, Any] = {}
 
 
@@ -40,4 +42,7 @@ def owning_process(stop: Callable[[], None]) -> Iterator[None]:
                 # Batches live just long enough to set off full collections, which would walk every imported module.
                 gc.freeze()
                 stack.callback(gc.unfreeze)
+            if 0 < gc.get_threshold()[0] < _YOUNG_OBJECTS:
+                stack.callback(gc.set_threshold, *gc.get_threshold())
+                gc.set_threshold(_YOUNG_OBJECTS)
         yield

@@ -24,8 +24,6 @@ from sagaops import (
     when_late,
 )
 from sagaops.testing import Harness
-from sagaops_engine.decisions.services.state import CallEnding, CallReport, Ramp, ServiceCall, ServiceState, review
-from sagaops_engine.values.times import MINUTE, SECOND
 
 ONE_TRY = RetryPolicy(max_attempts=1)
 on_both_databases = pytest.mark.parametrize("open_harness", ["sqlite", "postgres"], indirect=True)
@@ -186,15 +184,6 @@ def test_a_return_that_brings_the_service_down_again_is_followed_by_a_slower_one
     shop.advance(1)
     gateway.come_back()
     assert list(calls_in_each_second(3)) == [1 + 10, 10, 10]
-
-
-def test_the_slower_return_speeds_up_again_once_its_hold_is_over():
-    state = ServiceState(up_since=0, ramp=Ramp(0, 0), safe_level=2, hold=MINUTE)
-    levels = []
-    for now in range(SECOND, 70 * SECOND, SECOND):
-        review(state, [ServiceCall(1, 1, 1, now, report=CallReport(CallEnding.ANSWERED, now))], True, now)
-        levels.append(state.ramp and state.ramp.level)
-    assert (levels, state.hold) == ([1, *[2] * 58, *range(3, 10), None, None, None], 0)
 
 
 def test_a_timeout_runs_on_after_the_wait_with_the_time_that_it_had_left(open_shop, gateway):

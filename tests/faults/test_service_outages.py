@@ -80,7 +80,7 @@ def test_an_outage_needs_no_operator(open_fleet, provider):
     assert stripe.waiting.value >= orders - BUGS - 1
     assert "waiting for the service stripe" in why[0] and "stripe down for" in why[1]
 
-    provider.set(seconds=0.02)
+    provider.set(seconds=0.02, capacity=12)
     came_back = time.monotonic()
     poll(lambda: (each := status_of(app, "Order")).active == each.suspended, 600)
     took, calls = time.monotonic() - came_back, provider.calls()
@@ -89,6 +89,7 @@ def test_an_outage_needs_no_operator(open_fleet, provider):
     print(f"\n{line}\n{len(calls) - len(served)} calls in the outage; all done {took:.0f} s after its end")
     print(f"calls in each of the first seconds: {by_second}; at most {max(c.at_once for c in served)} at once")
     assert len(calls) - len(served) < 200
+    assert provider.collapses() == []
     assert {state: n for state, n in status_of(app, "Order").states.items() if n} == {
         "done": orders - BUGS,
         "charging": BUGS,
@@ -104,18 +105,16 @@ def assert_all_are_paid_at_their_first_attempt(app, orders):
     assert {row.attempts for row in app.operator.rows().where("name:charge")} == {1}
 
 
-@pytest.mark.parametrize(("limits", "most_collapses"), [({"concurrency": 12}, 0), ({}, 1)], ids=["declared", "unknown"])
-def test_the_backlogs_return_keeps_within_what_the_provider_can_take(open_fleet, provider, limits, most_collapses):
-    orders = 1000  # Its return takes well under the minute for which a safe level is held.
+@pytest.mark.parametrize("limits", [{"concurrency": 12}, {}], ids=["declared", "unknown"])
+def test_the_backlogs_return_keeps_within_what_the_provider_can_take(open_fleet, provider, limits):
+    orders = 1000
     app, _ = open_fleet(limits)
     provider.set(is_up=False)
     place(app, range(orders))
     poll(lambda: (each := app.operator.overview().services[0]).is_down and each.waiting.value >= orders - 1, 60)
     provider.set(seconds=0.1, capacity=12)
-    came_back = time.monotonic()
-    poll(lambda: provider.collapses()[most_collapses:] or not status_of(app, "Order").active, 600)
-    print(f"\ncollapses after {[round(at - came_back) for at in provider.collapses()]} s")
-    assert len(provider.collapses()) <= most_collapses
+    poll(lambda: provider.collapses() or not status_of(app, "Order").active, 600)
+    assert provider.collapses() == []
     assert_all_are_paid_at_their_first_attempt(app, orders)
 
 

@@ -16,7 +16,14 @@ from sqlalchemy import Connection
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.services import rows as service_rows
-from sagaops_engine.decisions.services.limits import Permit, Timing, note_admitted, opens_at, start_times
+from sagaops_engine.decisions.services.limits import (
+    Permit,
+    Timing,
+    note_admitted,
+    opens_at,
+    room_for_backlog,
+    start_times,
+)
 from sagaops_engine.decisions.services.state import ServiceCall, ServiceState, next_review_at, review, under_way
 from sagaops_engine.definitions.service import Service
 from sagaops_engine.errors import ServiceUnavailableError
@@ -106,7 +113,11 @@ class Admitter:
             env, stored = self._session.read_environment(connection, to_lease=True), answer()
             state, running = _reviewed(stored, env.now), under_way(stored.calls)
             self._apply_verdicts(connection, service, state, env)
-            times = start_times(state, service, len(running), 0 if _is_paused(service, env) else limit, env.now, timing)
+            if state.ramp and not service.concurrency and state.ramp.needs_count(env.now):
+                backlog = services.count_all_waiting(database, connection, service.name)
+                state.ramp.note_backlog(backlog, env.now, state.wait_until)
+            room = 0 if _is_paused(service, env) else room_for_backlog(state, service, len(running), limit)
+            times = start_times(state, service, len(running), room, env.now, timing)
             rows = self._next_rows(connection, service, state, len(times), env) if times else []
             rows = self._session.memory.fitting(rows)
             env.permits = {row.id: Permit(service) for row in rows}
@@ -161,7 +172,8 @@ class Admitter:
         review_at = env.now if is_outdated else next_review_at(state, is_idle)
         is_wanted = stored.is_work_waiting and not _is_paused(service, env)
         is_wanted = is_wanted and bool(self._waiting(connection, service, state, 1, env))
-        admit_at = opens_at(state, service, len(running), self._timing()) if is_wanted else None
+        has_room = is_wanted and room_for_backlog(state, service, len(running), 1)
+        admit_at = opens_at(state, service, len(running), self._timing()) if has_room else None
         is_flowing = is_wanted and self._is_clock_real and state.down_since is None and state.wait_until <= env.now
         review_in, admit_in = (math.inf if at is None else (at - env.now) / SECOND for at in (review_at, admit_at))
         return ServiceTimes(service, review_in, admit_in, is_flowing)

@@ -55,7 +55,8 @@ class _ServiceStatements:
         self.write = Statement(database, f"UPDATE {states} SET state = :state WHERE name = :name")
 
         # Ranges in place of equalities leave the index as the only way to get this order, whatever the statistics.
-        first = f"SELECT id FROM {rows} WHERE service >= :name AND service <= :once ORDER BY service, saga, id LIMIT 1"
+        in_queues = f"SELECT id FROM {rows} WHERE service >= :name AND service <= :once ORDER BY service, saga, id"
+        self.count = Query(database, f"SELECT count(*) AS total FROM ({in_queues}) AS waiting", ["total"])
         holder = f"FROM {table(instances)} AS i WHERE i.id = c.instance_id AND i.lease_token = c.lease_token"
         is_leased = f"(SELECT (SELECT count(*) FROM {table(workers)} AS w WHERE w.id = i.worker) {holder})"
         # One statement, so that an operator's or a worker's look without the lock is consistent too.
@@ -63,7 +64,7 @@ class _ServiceStatements:
             database,
             f"SELECT NULL AS state, NULL AS waiting, {', '.join(_CALL)}, {is_leased} AS leased, report "
             f"FROM {calls} AS c WHERE service = :name UNION ALL "
-            f"SELECT (SELECT state FROM {states} WHERE name = :name), ({first}){', NULL' * 6}",
+            f"SELECT (SELECT state FROM {states} WHERE name = :name), ({in_queues} LIMIT 1){', NULL' * 6}",
             ("state", "waiting", *_CALL, "leased", "report"),
         )
 
@@ -132,6 +133,11 @@ def read_waiting(
     """Up to `limit` rows of each queue, in one order."""
     found = database.cached(_ServiceStatements).waiting[newest_first](connection, queues, limit=limit)
     return sorted((WaitingRow(*row) for row in found), reverse=newest_first)
+
+
+def count_all_waiting(database: Database, connection: Connection, name: str) -> int:
+    found = database.cached(_ServiceStatements).count(connection, name=name, once=queue_name(name, once=True))
+    return int(found[0][0])
 
 
 def existing_instances(database: Database, connection: Connection, ids: Collection[int]) -> set[int]:

@@ -5,7 +5,8 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct
 
-from sagaops_engine.decisions.services.state import RAMP_PERIOD, ServiceState
+from sagaops_engine.decisions.services import ramp
+from sagaops_engine.decisions.services.state import ServiceState
 from sagaops_engine.definitions.service import Service
 from sagaops_engine.values.times import SECOND, Micros
 
@@ -43,8 +44,13 @@ def opens_at(state: ServiceState, service: Service, running: int, timing: Timing
     if service.per_second:
         times.append(state.next_call_at - timing.lead - _ahead(service, timing) * 3 // 4)
     if state.ramp and state.ramp.calls_left <= 0:
-        times.append(state.ramp.since + RAMP_PERIOD)
+        times.append(state.ramp.since + ramp.PERIOD)
     return max(times)
+
+
+def room_for_backlog(state: ServiceState, service: Service, running: int, wanted: int) -> int:
+    """How many of the rows that it wants a worker may admit. A caller of `dispatch` is no backlog, and does not ask."""
+    return max(0, min(wanted, state.ramp.ceiling - running)) if state.ramp and not service.concurrency else wanted
 
 
 def start_times(

@@ -15,6 +15,7 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sagaops_engine.decisions.services.ramp import LEVELS, PERIOD, Ramp, new_ramp
 from sagaops_engine.values.times import MINUTE, SECOND, Micros
 
 FAILURES_TO_GO_DOWN: Final = 3
@@ -23,8 +24,6 @@ FIRST_PROBE_GAP: Final = SECOND
 LONGEST_PROBE_GAP: Final = 25 * SECOND
 """It leaves a busy worker time to begin the next probe within 30 seconds."""
 SMALLEST_WINDOW: Final = 64
-RAMP_PERIOD: Final = SECOND
-RAMP_LEVELS: Final = 10
 _FIRST_HOLD, _LONGEST_HOLD = MINUTE, 16 * MINUTE
 """How long the return stays at a level that was safe, once a higher one has brought the service down again."""
 _WAIT_FOR_OTHER_CALLS: Final = 5 * SECOND
@@ -86,25 +85,6 @@ class Suspect(Struct):
     """Whether it belongs to the present run of failures."""
 
 
-class Ramp(Struct):
-    """The gradual return after an outage. Each level allows twice the calls of the one before."""
-
-    level: int
-    since: Micros
-    admitted: int = 0
-    has_success: bool = False
-    most_calls: int = 0
-    """At once, on any level so far."""
-
-    @property
-    def concurrency(self) -> int:
-        return 1 << self.level
-
-    @property
-    def calls_left(self) -> int:
-        return (10 << self.level) - self.admitted
-
-
 class ServiceState(Struct, omit_defaults=True):
     """Whether a service is up, and how fast its rows may be admitted. It is stored as JSON."""
 
@@ -130,6 +110,8 @@ class ServiceState(Struct, omit_defaults=True):
     window: int = SMALLEST_WINDOW
     """Stands in for a missing `concurrency`, so that a whole fleet does not rush at a service that may be dead.
     It grows with each success for as long as it holds work back."""
+    most_answered: int = 0
+    """The most calls that it has had at once and answered, since it came up."""
     last_success_at: Micros | None = None
     last_failure: tuple[int, Micros] | None = None
     """Its row and its time."""
@@ -155,6 +137,8 @@ def review(state: ServiceState, calls: Sequence[ServiceCall], is_work_waiting: b
     """Brings the state up to date with the calls that have ended. Afterwards only those `under_way` need be kept."""
     running = under_way(calls)
     ended = [(call, call.report) for call in calls if call.report]
+    if ended and state.down_since is None and all(report.ending is CallEnding.ANSWERED for _, report in ended):
+        state.most_answered = max(state.most_answered, len(calls))
     for call, report in sorted(ended, key=lambda each: (each[1].ended_at, each[0].row_id)):
         _take_report(state, call, report)
     if is_work_waiting and 2 * len(calls) >= state.window:
@@ -168,7 +152,8 @@ def review(state: ServiceState, calls: Sequence[ServiceCall], is_work_waiting: b
     if not (running or is_work_waiting):
         _review_idle(state, now)
     if state.ramp and not state.evidence:
-        state.ramp = _ramp_now(state, state.ramp, now)
+        is_held = now < (state.up_since or 0) + state.hold
+        state.ramp = state.ramp.at(now, state.safe_level if is_held else None)
     if state.ramp is None and state.down_since is None:
         state.hold = 0
 
@@ -183,9 +168,10 @@ def next_review_at(state: ServiceState, is_idle: bool) -> Micros | None:
     return min(times, default=None)
 
 
-def bring_up(state: ServiceState, now: Micros) -> None:
+def bring_up(state: ServiceState, now: Micros, paused_since: Micros | None = None) -> None:
+    outage = now - min(state.down_since or now, paused_since or now)
+    state.ramp, state.most_answered = new_ramp(now, outage, state.most_answered, has_collapsed=bool(state.hold)), 0
     state.down_since, state.up_since, state.probes, state.next_probe_at = None, now, 0, 0
-    state.ramp = Ramp(0, now)
 
 
 def _take_report(state: ServiceState, call: ServiceCall, report: CallReport) -> None:
@@ -242,15 +228,6 @@ def _goes_down_at(evidence: Sequence[Suspect]) -> Micros:
     return sorted(each.last.ended_at for each in evidence)[FAILURES_TO_GO_DOWN - 1] + _WAIT_FOR_OTHER_CALLS
 
 
-def _ramp_now(state: ServiceState, ramp: Ramp, now: Micros) -> Ramp | None:
-    """None once the return is complete."""
-    if now < ramp.since + RAMP_PERIOD or not (ramp.has_success or ramp.calls_left <= 0):
-        return ramp
-    is_held = ramp.level >= state.safe_level and now < (state.up_since or 0) + state.hold
-    level = ramp.level + 1 if ramp.has_success and not is_held else ramp.level
-    return Ramp(level, now, most_calls=ramp.most_calls) if level < RAMP_LEVELS else None
-
-
 def _go_down(state: ServiceState, evidence: Sequence[Suspect], now: Micros) -> None:
     if (ramp := state.ramp) and ramp.level:  # The returning work may have overloaded it.
         # Workers may have used less than the level allows. A handful of calls, though, says nothing about load.
@@ -272,5 +249,5 @@ def _review_idle(state: ServiceState, now: Micros) -> None:
             suspect.last = replace(suspect.last, blame_at=None)
             state.blamed[suspect.row_id] = suspect
     state.window = SMALLEST_WINDOW
-    if now >= (state.up_since or 0) + RAMP_LEVELS * RAMP_PERIOD:
+    if now >= (state.up_since or 0) + LEVELS * PERIOD:
         state.ramp = None

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, func, literal, select
 
-from sagaops_engine.decisions.services.rows import queue_name
+from sagaops_engine.decisions.services.rows import pause_name, queue_name
 from sagaops_engine.decisions.services.state import ServiceState, bring_up, review, under_way
 from sagaops_engine.store import services
 from sagaops_engine.store.operating.planning import along
@@ -41,5 +41,5 @@ def mark_up(snapshot: Snapshot, name: str) -> None:
     if services.lock(database, connection, name, wait=True):
         stored = services.send_for_service(database, connection, name)()
         review(stored.state, stored.calls, stored.is_work_waiting, snapshot.now)
-        bring_up(stored.state, snapshot.now)
+        bring_up(stored.state, snapshot.now, snapshot.pauses.get(pause_name(name)))
         services.write(database, connection, name, stored.state, set(stored.calls) - set(under_way(stored.calls)))

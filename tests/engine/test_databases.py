@@ -226,3 +226,15 @@ def test_a_worker_that_freezes_while_it_is_sent_a_large_answer_loses_its_locks(p
             driver.pgconn.send_query(b"SELECT repeat('x', 30000000)")
             wait_until(lambda: not watcher.execute("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'").fetchall())
             driver.close()
+
+
+def test_threads_that_use_a_new_app_at_once_get_the_same_engine(monkeypatch, tmp_path):
+    app, rivals = App(f"sqlite:///{tmp_path}/ledger.db"), []
+
+    def create_after_a_rival(*arguments, **options):
+        monkeypatch.undo()
+        rivals.append(app.database.engine)
+        return create_engine(*arguments, **options)
+
+    monkeypatch.setattr("sagaops_engine.store.database.create_engine", create_after_a_rival)
+    assert [app.database.engine] == rivals

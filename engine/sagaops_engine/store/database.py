@@ -66,14 +66,14 @@ class Database:
     @cached_property
     def dialect(self) -> Dialect:
         if self.address.url.get_backend_name() == Sqlite.name:
-            return Sqlite(self.address, self.read_only)
+            return self._keep_first("dialect", Sqlite(self.address, self.read_only))
         try:
             from sagaops_engine.store.dialects.postgres import Postgres
         except ImportError as error:
             raise ConfigurationError(
                 "PostgreSQL needs the postgres extra. In a checkout of sagaops, run: pip install '.[postgres]'"
             ) from error
-        return Postgres(self.address, self.read_only)
+        return self._keep_first("dialect", Postgres(self.address, self.read_only))
 
     @cached_property
     def engine(self) -> Engine:
@@ -95,7 +95,12 @@ class Database:
         event.listen(engine, "do_connect", nonblocking.before_connecting)
         weakref.finalize(self, engine.dispose)
         forks.engines.add(engine)
-        return engine
+        return self._keep_first("engine", engine)
+
+    def _keep_first(self, name: str, value: Value) -> Value:
+        """From Python 3.12, `cached_property` has no lock. A second Engine's connections would pass for a caller's."""
+        first: Value = vars(self).setdefault(name, value)
+        return first
 
     @property
     def may_create(self) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.benchmarks.ledgers import print_header, print_row
 
 ROUNDS = 3
+_MORE_TRIES = 4
 PEERS = ("sagaops", "pgtask", "absurd", "dbos", "pgqueuer")
 _DBOS_THREADS = "sync=true threads=null"
 _DBOS_SQLITE = f"{_DBOS_THREADS} pool=2 concurrency=50 queue_poll=0.02"
@@ -69,7 +70,7 @@ def run(ledgers, names=()):
         for _ in range(1 if ledgers.is_quick else ROUNDS):
             for peer, by_tuning in results.items():
                 for tuning, rounds in by_tuning.items():
-                    rounds.append(_script(ledgers, each.store, f"bench_{peer}.py", f"{each.mode} -n {sagas} {tuning}"))
+                    rounds.append(_round(ledgers, each.store, peer, f"{each.mode} -n {sagas} {tuning}"))
         floor = _script(ledgers, each.store, "floor.py", "")["sagas_per_s"]["drain"] if each.mode == "drain" else None
         cells = (_summary(max(results[peer].values(), key=_median_rate)) if peer in results else "" for peer in peers)
         print_row(each.store, each.mode, f"{sagas:,}", *cells, f"{floor:,}" if floor else "")
@@ -77,6 +78,16 @@ def run(ledgers, names=()):
 
 def _median_rate(results):
     return statistics.median(result.get("sagas_per_s", 0) for result in results)
+
+
+def _round(ledgers, store, peer, arguments):
+    """Another engine gets more tries if its worker dies, as pgtask's can of a deadlock. sagaops gets none."""
+    for _ in range(0 if peer == "sagaops" else _MORE_TRIES):
+        try:
+            return _script(ledgers, store, f"bench_{peer}.py", arguments)
+        except subprocess.CalledProcessError:
+            print(f"{peer} did not finish {arguments}, and runs it again.", file=sys.stderr)
+    return _script(ledgers, store, f"bench_{peer}.py", arguments)
 
 
 def _script(ledgers, store, script, arguments):

@@ -67,11 +67,8 @@ class SystemListing:
         if other.kind is NodeKind.SERVICE:
             yield self.pen(f"({other.note})", "note")
         if other.kind is NodeKind.EVENT:
-            keys = (
-                [e.source for e in self.entering[other.key]]
-                if incoming
-                else [e.target for e in self.leaving[other.key]]
-            )
+            far_edges = self.entering[other.key] if incoming else self.leaving[other.key]
+            keys = [each.source if incoming else each.target for each in far_edges]
             names = [self._name(self.diagram.nodes[key], viewer) for key in dict.fromkeys(keys)]
             for number, name in enumerate(names, 1):
                 arrow = "" if number > 1 else "← " if incoming else "→ "

@@ -51,3 +51,12 @@ def condition_for_people(instance: "SagaInstance") -> str:
 def status_for_people(row: "LedgerRow") -> str:
     """A defect that its process has unwound is stored as failed, but unlike a failed row it cannot be resumed."""
     return "unwound" if row.attention == "defect" else row.status
+
+
+def status_of(row: "LedgerRow") -> str:
+    """For a discarded row or one in backoff, the word that says more than its status."""
+    if row.status == "discarded" and row.reason in ("late", "conflict", "unrouted", "ignored", "skipped", "dropped"):
+        return row.reason
+    if row.status == "pending" and row.failure:
+        return "retrying"
+    return "delivered" if row.delivered and (row.kind == "command" or row.is_undo) else status_for_people(row)

@@ -22,7 +22,7 @@ from sagaops_engine.operating.actions.bulk import Pace, await_outcome
 from sagaops_engine.operating.actions.copy import CopyResult, copy_ledger
 from sagaops_engine.operating.actions.performing import act_on_group, act_on_one, act_on_saga
 from sagaops_engine.operating.actions.previews import Preview, PreviewInput, preview
-from sagaops_engine.operating.actions.publish import EventChecker, PublishResult, publish_by_hand
+from sagaops_engine.operating.actions.publish import EventChecker, PublishResult, publish_by_hand, to_publication
 from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.actions.withdraw import Withdrawal, targets_of
 from sagaops_engine.operating.queries.causes import CauseTree, cause_tree
@@ -279,7 +279,8 @@ class Operator:
         dry_run: bool = False,
     ) -> PublishResult:
         """Stores an event for every consumer that the ledger knows, together with its entry in the audit trail."""
-        return publish_by_hand(self._session, event, payload, event_id, headers, reason, dry_run)
+        publication = to_publication(self._session, event, payload, event_id, headers)
+        return publish_by_hand(self._session, publication, reason, dry_run)
 
     def event_checker(self) -> EventChecker:
         """For checking many events against the consumers that there are now."""

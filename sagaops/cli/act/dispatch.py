@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from sagaops.cli import inputs
 from sagaops.cli.act.options import ActionOptions
-from sagaops.cli.act.waiting import wait_until_none, warn_of_obstacles
+from sagaops.cli.act.waiting import wait_for_zero, warn_of_obstacles
 from sagaops.cli.exits import Code, UserCodeError, users_traceback
 from sagaops.cli.look.causes import show_causes
 from sagaops.cli.output.records import record_of
@@ -123,7 +123,7 @@ def _wait_for_reactions(session: Session, result: "DispatchResult", timeout: flo
     left, policies = [reaction.id for reaction in pending], {reaction.policy for reaction in pending}
     rows = session.operator.rows().having("status", "pending", "running")
     parts = (left[start : start + 100] for start in range(0, len(left), 100))
-    return all(wait_until_none(session, rows.having("row", *part), timeout, policies) for part in parts)
+    return all(wait_for_zero(session, rows.having("row", *part).count, timeout, policies) for part in parts)
 
 
 def _report(session: Session, name: str, result: "DispatchResult") -> Code:

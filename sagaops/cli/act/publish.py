@@ -10,7 +10,7 @@ from typer import Argument, Option
 from sagaops.cli import inputs
 from sagaops.cli.act.event_files import CheckedEvents, FileEvent, checked_events
 from sagaops.cli.act.options import ActionOptions
-from sagaops.cli.act.waiting import newest_row, wait_until_none, warn_of_obstacles
+from sagaops.cli.act.waiting import newest_row, wait_for_zero, warn_of_obstacles
 from sagaops.cli.exits import Code, UsageError
 from sagaops.cli.interrupts import stopping_on_interrupt
 from sagaops.cli.output.progress import progress_bar
@@ -210,7 +210,7 @@ def _await_outcome(session: Session, rows: "RowSet", sagas: Collection[str], opt
     if not options.wait:
         return Code.DONE
     own = rows.having("row:<=", newest_row(session)).having("saga", *sagas).having("kind", "event", "command")
-    if not wait_until_none(session, own.having("is", "due", "awaiting_service"), options.timeout_seconds, sagas):
+    if not wait_for_zero(session, own.having("is", "due", "awaiting_service").count, options.timeout_seconds, sagas):
         return Code.PARTLY_DONE
     statuses = ("processed", "pending", "stalled", "discarded", "refused", "failed", "in_doubt")
     counts = {status: own.having("status", status).count() for status in statuses}

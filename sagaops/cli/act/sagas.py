@@ -7,7 +7,7 @@ from typer import Argument
 from sagaops.cli import completion
 from sagaops.cli.act import consent
 from sagaops.cli.act.options import ActionOptions
-from sagaops.cli.act.waiting import newest_row, wait_for_service, wait_until_none
+from sagaops.cli.act.waiting import newest_row, wait_for_service, wait_for_zero
 from sagaops.cli.exits import Code, UsageError
 from sagaops.cli.output.records import record_of
 from sagaops.cli.session import Session
@@ -53,4 +53,4 @@ def act_on_saga(
         return Code.DONE if wait_for_service(session, saga, timeout, action.on_saga.frees_work) else Code.PARTLY_DONE
     awaited = operator.rows(saga).where(action.on_saga.waits_for).having("row:<=", newest_row(session))
     needs_workers = [saga] if action.on_saga.frees_work else []
-    return Code.DONE if wait_until_none(session, awaited, timeout, needs_workers) else Code.PARTLY_DONE
+    return Code.DONE if wait_for_zero(session, awaited.count, timeout, needs_workers) else Code.PARTLY_DONE

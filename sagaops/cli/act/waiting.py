@@ -3,20 +3,11 @@
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from sagaops.cli.output.progress import progress_bar
 from sagaops.cli.session import Session
 from sagaops_engine import operating
 from sagaops_engine.values.text import counted
-
-if TYPE_CHECKING:
-    from sagaops_engine.operating import RowSet
-
-
-def wait_until_none(session: Session, rows: "RowSet", timeout: float, sagas: Collection[str] = ()) -> bool:
-    """Waits for `rows` to empty. False after Ctrl-C, `timeout` with no progress, or seconds with no worker."""
-    return _wait_for_zero(session, rows.count, timeout, sagas)
 
 
 def wait_for_service(session: Session, name: str, timeout: float, has_freed_work: bool) -> bool:
@@ -27,10 +18,11 @@ def wait_for_service(session: Session, name: str, timeout: float, has_freed_work
         return sum(each.running + (each.waiting.value if has_freed_work else 0) for each in services)
 
     users = [saga for saga, outline in session.operator.outlines().items() if name in outline.services]
-    return _wait_for_zero(session, count, timeout, users if has_freed_work else ())
+    return wait_for_zero(session, count, timeout, users if has_freed_work else ())
 
 
-def _wait_for_zero(session: Session, count: Callable[[], int], timeout: float, sagas: Collection[str]) -> bool:
+def wait_for_zero(session: Session, count: Callable[[], int], timeout: float, sagas: Collection[str]) -> bool:
+    """False after Ctrl-C, `timeout` with no progress, or seconds with no worker for one of the sagas."""
     moved_at, pause = time.monotonic(), 0.02
     left = total = count()
     with suppress(KeyboardInterrupt), progress_bar(session.stderr, "Waiting", total) as show:

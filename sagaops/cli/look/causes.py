@@ -1,6 +1,5 @@
 """The tree of what caused what."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from sagaops.cli.look.views import ROW_FIELDS, row_detail
@@ -11,10 +10,11 @@ from sagaops.cli.output.tables import OutputColumn, write_table
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.outlook import status_for_people
+from sagaops.presenting.trees import branches
 from sagaops_engine.values import program
 
 if TYPE_CHECKING:
-    from sagaops_engine.operating import CauseNode, CauseTree, LedgerRow
+    from sagaops_engine.operating import CauseTree, LedgerRow
 
 _DEEPEST_DRAWN = 12
 
@@ -29,7 +29,8 @@ def show_causes(session: Session, tree: "CauseTree", marked: int | None = None) 
             OutputColumn("FOR", lambda each: _consumer(each[1], workflows), spare=2),
             OutputColumn("DETAIL", lambda each: _detail(each[1]), shrinks_to=16, spare=1),
         ]
-        write_table(session.stdout, columns, _branches(tree.root))
+        effects = branches(tree.root.effects, lambda node: node.effects, corner="└", deepest=_DEEPEST_DRAWN)
+        write_table(session.stdout, columns, [("", tree.root.row), *((guides, node.row) for guides, node in effects)])
     else:
         placed = (record_of(row, ROW_FIELDS) | {"level": level} for level, row in tree.walk())
         session.results.many(ResultLayout((*ROW_FIELDS, "level"), ()), placed)
@@ -37,15 +38,6 @@ def show_causes(session: Session, tree: "CauseTree", marked: int | None = None) 
         session.stderr.warning(
             f"The tree is too large to show whole. Go on with: {program.name} events --where cause:ROW"
         )
-
-
-def _branches(root: "CauseNode") -> "Iterator[tuple[str, LedgerRow]]":
-    waiting = [(root, "", "")]
-    while waiting:
-        node, own, below = waiting.pop()
-        yield own if len(own) <= 2 * _DEEPEST_DRAWN else "…" + own[1 - 2 * _DEEPEST_DRAWN :], node.row
-        for number, effect in enumerate(reversed(node.effects)):
-            waiting.append((effect, below + ("├ " if number else "└ "), below + ("│ " if number else "  ")))
 
 
 def _consumer(row: "LedgerRow", workflows: set[str]) -> str:

@@ -31,7 +31,7 @@ def has_screen(session: Session) -> bool:
 
 
 def open_console(session: Session) -> None:
-    from sagaops.tui import run_tui
+    from sagaops.tui import ConsoleApp, run_tui
 
     current: Session | None = session
     while current:
@@ -39,7 +39,8 @@ def open_console(session: Session) -> None:
             profile = current.profile
             others = [name for name in configuration.profile_names(Path.cwd()) if name != profile]
             profiles = {name: partial(open_profile, session.shared, name) for name in others}
-            current = run_tui(current.operator, spell_command=current.next_command, profile=profile, profiles=profiles)
+            app = ConsoleApp(current.operator, spell_command=current.next_command, profile=profile, profiles=profiles)
+            current = run_tui(app)
 
 
 def open_profile(first: Shared, name: str) -> Session:

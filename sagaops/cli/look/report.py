@@ -1,14 +1,14 @@
 """The command `report`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 from sagaops.cli import inputs
 from sagaops.cli.look.audit import operations_view
 from sagaops.cli.output import details
 from sagaops.cli.output.records import record_of
 from sagaops.cli.output.streams import Stream, toned
-from sagaops.cli.output.tables import OutputColumn, write_table
+from sagaops.cli.output.tables import Item, OutputColumn, write_table
 from sagaops.cli.selection import SagaOption, which
 from sagaops.cli.session import Session
 from sagaops.presenting.times import step_time
@@ -18,7 +18,6 @@ from sagaops_engine.values.text import counted
 if TYPE_CHECKING:
     from sagaops_engine.operating import FailureHistory, RollbackReason, StepTime
 
-Item = TypeVar("Item")
 
 _FAILURES: "list[OutputColumn[FailureHistory]]" = [
     OutputColumn("GROUP", lambda each: (each.id, "strong")),

@@ -3,6 +3,7 @@
 import io
 import os
 import textwrap
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Final, TextIO, TypeAlias
 
@@ -62,30 +63,24 @@ class Stream:
 
     def write(self, text: str) -> None:
         """Writes text that is already escaped."""
-        try:
-            self.file.write(text)
-        except BrokenPipeError:
-            self._lose_reader()
+        self._send(self.file.write, text)
 
     def write_bytes(self, data: bytes) -> None:
         if not hasattr(self.file, "buffer"):  # A StringIO, as from Django's `call_command`.
             self.write(data.decode())
             return
         self.flush()
-        try:
-            self.file.buffer.write(data)
-        except BrokenPipeError:
-            self._lose_reader()
+        self._send(self.file.buffer.write, data)
 
     def flush(self) -> None:
-        try:
-            self.file.flush()
-        except BrokenPipeError:
-            self._lose_reader()
+        self._send(self.file.flush)
 
-    def _lose_reader(self) -> None:
-        self.is_closed = True
-        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+    def _send(self, method: Callable[..., object], *data: str | bytes) -> None:
+        try:
+            method(*data)
+        except BrokenPipeError:
+            self.is_closed = True
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
     def line(self, *parts: StyledPart) -> None:
         """Writes one line. It is never wrapped, so it can be copied whole."""
@@ -97,12 +92,12 @@ class Stream:
         else:
             self.write("".join(text for text, _ in safe) + "\n")
 
-    def text(self, text: str, tone: str = "", indent: int = 0) -> None:
+    def text(self, text: str, indent: int = 0) -> None:
         """Lines that keep their breaks. A traceback's markers are left out where the line above them has wrapped."""
         wrapped = False
         for line in without_passwords(text).rstrip("\n").split("\n"):
             if not wrapped or line.strip(" ^~"):
-                self.line(" " * indent, (line, tone))
+                self.line(" " * indent, line)
             wrapped = self.width is not None and indent + len(line) > self.width
 
     def prose(self, text: str, tone: str = "", *lead: StyledPart, limit: int | None = None) -> None:

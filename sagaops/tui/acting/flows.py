@@ -38,19 +38,10 @@ from sagaops_engine.operating import (
 )
 from sagaops_engine.values import program
 
-
-class FormVerb(NamedTuple):
-    """A verb that opens a form before the confirmation."""
-
-    title: str
-    probe: Action
-    """Its preview finds the row that the form is about."""
-
-
-_FORMS = {
-    "replace": FormVerb("Replace the payload of", Action("resume", payload={})),
-    "resolve": FormVerb("Resolve", Action("resolve", answer="run_again")),
-}
+_PROBES = {"replace": Action("resume", payload={}), "resolve": Action("resolve", answer="run_again")}
+"""For a verb whose form is about one row, the action whose preview finds that row."""
+_TITLES = {"replace": "Replace the payload of", "resolve": "Resolve", "edit": "Edit the context of"}
+"""Where the verb's own title cannot be followed by a name."""
 
 
 class Pinned(NamedTuple):
@@ -74,7 +65,7 @@ class ActionFlow(NamedTuple):
         name, saga = cast(ActionName, self.verb), self.selection.saga
         operation_id = self.selection.operation_id
         if (self.verb == "withdraw") != (operation_id is not None):
-            toast(self.app, "An operation can only be withdrawn, and that is done in the Audit view.", "warning")
+            self._warn("An operation can only be withdrawn, and that is done in the Audit view.")
         elif self.verb == "withdraw":
             return self._confirm(Action("withdraw", operation=operation_id))
         elif self.verb == "note" and self.selection.group:
@@ -82,8 +73,8 @@ class ActionFlow(NamedTuple):
         elif self.verb == "mute" and (group := self.selection.group):
             return self._open(MuteForm(group), self._confirm_on_group)
         elif self.verb == "mute":
-            toast(self.app, "Only a failure group can be muted. Put the cursor on one, in Failures.", "warning")
-        elif self.verb in _FORMS:
+            self._warn("Only a failure group can be muted. Put the cursor on one, in Failures.")
+        elif self.verb in _PROBES:
             runner.ask(self._pin, self._fill_in, self._warn)
         elif self.verb == "extend":
             return self._open(ExtendForm(self.selection.name), self._confirm)
@@ -100,15 +91,11 @@ class ActionFlow(NamedTuple):
         elif saga:
             return self._confirm_on_saga(Action(name))
         else:
-            toast(
-                self.app,
-                "Put the cursor on something that belongs to one saga, or on a service in the overview.",
-                "warning",
-            )
+            self._warn("Put the cursor on something that belongs to one saga, or on a service in the overview.")
         return None
 
-    def _warn(self, error: Exception) -> None:
-        toast(self.app, explained(error), "warning")
+    def _warn(self, problem: Exception | str) -> None:
+        toast(self.app, problem if isinstance(problem, str) else explained(problem), "warning")
 
     def _open(self, form: FormDialog[FilledIn], then: Callable[[FilledIn], object]) -> Awaitable[object]:
         def when_closed(answer: FilledIn | None) -> None:
@@ -127,7 +114,7 @@ class ActionFlow(NamedTuple):
         if len(document := as_json(instance.json_context)) <= LONGEST_EDITED:
             self._open(ContextForm(self.selection.name, instance.json_context, document), self._confirm)
         else:
-            toast(self.app, f"This context is too long to edit here. Use: {program.name} edit", "warning")
+            self._warn(f"This context is too long to edit here. Use: {program.name} edit")
 
     def _choose_replays(self, events: list[str]) -> None:
         if events:
@@ -161,7 +148,7 @@ class ActionFlow(NamedTuple):
         return self._ask(f"{action.name.capitalize()} {saga}", action.handler.is_final, make_plan)
 
     def _pin(self) -> Pinned:
-        probe = _FORMS[self.verb].probe
+        probe = _PROBES[self.verb]
         preview = self.operator.preview(probe, self.selection.targets(), limit=2)
         if not preview:
             raise InputError(next((sentence for sentence, _ in preview.refusals), "Nothing matches now."))
@@ -186,13 +173,12 @@ class ActionFlow(NamedTuple):
         elif len(document := as_json(pinned.row.payload)) <= LONGEST_EDITED:
             form = PayloadForm(name, pinned.row, document)
         else:
-            toast(self.app, f"This payload is too long to edit here. Use: {program.name} resume --payload", "warning")
+            self._warn(f"This payload is too long to edit here. Use: {program.name} resume --payload")
             return
         self._open(form, self._replace(selection=selection)._confirm)
 
     def _confirm(self, action: Action) -> Awaitable[object]:
-        title = _FORMS[self.verb].title if self.verb in _FORMS else VERBS[self.verb].title
-        title += f"{' of' * (self.verb == 'edit')} {self.selection.name}"
+        title = f"{_TITLES.get(self.verb) or VERBS[self.verb].title} {self.selection.name}"
         return self._ask(title, action.handler.is_final, partial(ActionPlan, self.operator, action, self.selection))
 
     def _ask(self, title: str, is_final: bool, make_plan: Callable[[], Plan]) -> Awaitable[object]:

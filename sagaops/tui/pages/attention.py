@@ -19,16 +19,8 @@ from sagaops_engine.values.text import counted
 ALERT_CONDITIONS = ("suspended", "in_doubt", "stranded", "stalled", "retrying")
 UNGROUPED = Place("failures", scope="unread")
 """Holds the cursor for the largest group while the groups are being read."""
-_ONLY_FLOW = Thresholds(
-    suspended=None,
-    in_doubt=None,
-    stranded=None,
-    depth_refusals=None,
-    unacknowledged_age=None,
-    rollback_wave=None,
-    service_down=None,
-    service_paused=None,
-)
+_DELAYS = ("unattended", "lag", "running")
+"""The kinds of problem that no other line of the panel shows."""
 _MOST_PROBLEMS = 2
 _NAMED = ("late", "conflict", "defect")
 
@@ -97,7 +89,8 @@ def _waves(overview: Overview) -> Iterator[Text]:
 
 
 def _delays(overview: Overview) -> Iterator[RenderableType]:
-    found = list({each.saga: each for each in reversed(problems(overview, _ONLY_FLOW))}.values())[::-1]
+    delays = [each for each in problems(overview, Thresholds()) if each.kind in _DELAYS]
+    found = list({each.saga: each for each in reversed(delays)}.values())[::-1]
     for problem in found[:_MOST_PROBLEMS]:
         rows = rows_of(problem.saga, "status:running" if problem.kind == "running" else "is:due")
         yield one_line(link(Text.assemble(("✗ ", "bold red"), prose(problem.message)), rows))

@@ -6,11 +6,11 @@ from datetime import datetime
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from sagaops.presenting.outlook import status_of
 from sagaops.presenting.times import relative
 from sagaops.presenting.trends import trend_line
 from sagaops.tui.acting.verbs import VERBS, verbs_for
 from sagaops.tui.pages.layout import Facts, and_more, facts, grid, key_line, note_lines, spaced, together
-from sagaops.tui.pages.row import status_of
 from sagaops.tui.pages.tracebacks import error_line, highlighted
 from sagaops.tui.places import Place, instances_of, rows_of
 from sagaops.tui.styled_text import badge, dotted, instance_link, one_line, prose, row_link, tally, words

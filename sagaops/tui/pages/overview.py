@@ -12,13 +12,14 @@ from rich.text import Text
 from textual.geometry import Size
 
 from sagaops.presenting.labels import shown_id
+from sagaops.presenting.outlook import status_of
 from sagaops.presenting.times import age, brief, relative
 from sagaops.tui.pages.attention import needs_attention, service_lines
 from sagaops.tui.pages.charts import Sparkline
 from sagaops.tui.pages.layout import Filled, and_more, grid
 from sagaops.tui.pages.operation import operation_line
 from sagaops.tui.pages.report import rollback_cells
-from sagaops.tui.pages.row import remark_on, status_of
+from sagaops.tui.pages.row import remark_on
 from sagaops.tui.pages.saga_counts import saga_card, saga_lines, saga_name
 from sagaops.tui.places import Place, rows_of, the_row
 from sagaops.tui.styled_text import LINE, MUTED, badge, dotted, link, one_line, prose, words

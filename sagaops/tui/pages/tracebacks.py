@@ -12,9 +12,9 @@ from rich.text import Text
 from sagaops.display import visible
 from sagaops.presenting.passwords import without_passwords
 from sagaops.presenting.times import relative
-from sagaops.tui.pages.layout import grid, hanging
+from sagaops.tui.pages.layout import grid, hanging, spaced
 from sagaops.tui.styled_text import MUTED, one_line, prose, words
-from sagaops_engine.operating import Try
+from sagaops_engine.operating import LedgerRow, Try
 
 _LONGEST = 12_000
 _CARETS = re.compile(r"^ +[~^]+\n", re.MULTILINE)
@@ -26,6 +26,11 @@ def error_line(error_type: str, message: str) -> RenderableType:
     return hanging(
         Text("✗", "bold red"), Text.assemble(words(error_type, "bold red"), ": ", prose(message, "bold", 500))
     )
+
+
+def traceback_of(row: LedgerRow) -> RenderableType:
+    last = (error_line(each.error_type, each.message) for each in row.tries[-1:])
+    return spaced(*last, highlighted(row.error) if row.error else None)
 
 
 @lru_cache(maxsize=32)

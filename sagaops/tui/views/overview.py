@@ -47,17 +47,14 @@ class OverviewView(View):
 
     def _take(self, data: OverviewData) -> None:
         self._data = data
-        self._draw()
+        self.draw_verdict()
 
     def _take_groups(self, groups: list[FailureGroup]) -> None:
         if groups != self._groups:
             self._groups = groups
-            self._draw()
+            self.draw_verdict()
 
     def draw_verdict(self) -> None:
-        self._draw()
-
-    def _draw(self) -> None:
         if self.is_stale:  # The whole page is a verdict: on failures, workers and lag.
             self.sheet.show(lambda _: Padding(UNKNOWN, 1))
         elif self._data:

@@ -5,10 +5,11 @@ from datetime import datetime
 from typing import ClassVar
 
 from sagaops.presenting.labels import shown_id
+from sagaops.presenting.outlook import status_of
 from sagaops.presenting.times import age
 from sagaops.tui import keys
 from sagaops.tui.keys import Hint
-from sagaops.tui.pages.row import describe_row, remark_on, status_of
+from sagaops.tui.pages.row import describe_row, remark_on
 from sagaops.tui.places import STALLED_SCOPES, Go, exactly, instances_of
 from sagaops.tui.styled_text import MUTED, cell, short_name, status_words
 from sagaops.tui.views.searchable import Matches, SearchableView

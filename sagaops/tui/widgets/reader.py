@@ -1,7 +1,7 @@
 """All of one instance, row, group or operation as plain text. It draws only the lines on screen, so nothing is cut."""
 
 from collections.abc import Callable, Mapping
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import ClassVar, TypeAlias
 
 from rich.cells import chop_cells
 from rich.segment import Segment
@@ -22,13 +22,8 @@ Transcript: TypeAlias = Mapping[str, str]
 """Raw text under the title of each section."""
 
 
-class Wrapped(NamedTuple):
-    text: str
-    lines: list[str]
-
-
-def wrapped(text: str, width: int) -> Wrapped:
-    return Wrapped(text, [piece for line in text.split("\n") for piece in chop_cells(visible(line), width) or [""]])
+def wrapped(text: str, width: int) -> list[str]:
+    return [piece for line in text.split("\n") for piece in chop_cells(visible(line), width) or [""]]
 
 
 class Reader(ScrollView, can_focus=True):
@@ -48,7 +43,7 @@ class Reader(ScrollView, can_focus=True):
         super().__init__(classes="pane")
         self._read, self._section = read, section
         self._transcript: Transcript = {}
-        self._shown = Wrapped("", ["Reading…"])
+        self._lines = ["Reading…"]
         self._runner = BackgroundRunner(self)
         self.border_subtitle = "←→ section · c copy · esc close"
 
@@ -78,17 +73,17 @@ class Reader(ScrollView, can_focus=True):
         self.border_title = tabs(titles, titles.index(self._section), "section", self.outer_size.width)
         self._runner.ask(lambda: wrapped(text, width), self._show)
 
-    def _show(self, shown: Wrapped) -> None:
-        self._shown, self.virtual_size = shown, Size(self.scrollable_content_region.width, len(shown.lines))
+    def _show(self, lines: list[str]) -> None:
+        self._lines, self.virtual_size = lines, Size(self.scrollable_content_region.width, len(lines))
         self.refresh()
 
     def render_line(self, y: int) -> Strip:
         y += self.scroll_offset.y
-        line = self._shown.lines[y] if y < len(self._shown.lines) else ""
+        line = self._lines[y] if y < len(self._lines) else ""
         return Strip([Segment(line, Style())]).adjust_cell_length(self.size.width).apply_style(self.rich_style)
 
     def action_copy(self) -> None:
-        self.app.copy_to_clipboard(visible(self._shown.text, multiline=True))
+        self.app.copy_to_clipboard(visible(self._transcript.get(self._section, ""), multiline=True))
         toast(self.app, "Sent this section to the terminal's clipboard.")
 
 

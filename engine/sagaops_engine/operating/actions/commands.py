@@ -21,10 +21,9 @@ def command_for(
     options = [*own, *option("--reason", action.reason or None), *others]
     if isinstance(action.handler, Withdraw):
         return command_line(name, action.handler.operation, *options)
-    if isinstance(targets, str) and isinstance(action.handler, TargetAction):
-        return command_line(name, "--failure", targets, *options)
     if isinstance(targets, str):
-        return command_line(name, targets, *options)
+        named = ["--failure", targets] if isinstance(action.handler, TargetAction) else [targets]
+        return command_line(name, *named, *options)
     if isinstance(targets, TargetSet):
         return command_line(name, *_selection(targets), *options)
     by_saga: dict[str, list[str]] = {}

@@ -9,21 +9,13 @@ from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions.base import NotApplicable, Verdict
 from sagaops_engine.operating.actions.on_instances import InstanceAction, require_unchanged, require_unfinished
 from sagaops_engine.operating.shared.command_lines import option
+from sagaops_engine.operating.shared.session import checked_seconds
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import exact_span, moment, span
 from sagaops_engine.store.operating.audit_trail import OutcomeRule
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import Masker
-from sagaops_engine.values.times import (
-    LONGEST_SECONDS,
-    SECOND,
-    Duration,
-    Micros,
-    from_datetime,
-    to_datetime,
-    to_micros,
-    to_seconds,
-)
+from sagaops_engine.values.times import LONGEST_SECONDS, SECOND, Duration, Micros, from_datetime, to_datetime, to_micros
 
 
 @dataclass(frozen=True)
@@ -42,15 +34,12 @@ class Extend(InstanceAction):
             raise InputError("extend takes either by or until.")
         if self.by is None and not (isinstance(self.until, datetime) and self.until.utcoffset() is not None):
             raise InputError(f"until takes a datetime with a time zone, not {self.until!r:.60}.")
-        try:
-            if self.by is not None and not self._extra_time:
-                raise ValueError("must be more than zero")
-        except ValueError as error:
-            raise InputError(f"The extension {error}.") from None
+        if self.by is not None and not self._extra_time:
+            raise InputError("The extension must be more than zero.")
 
     @property
     def _extra_time(self) -> Micros:
-        return 0 if self.by is None else to_micros(to_seconds(self.by))
+        return 0 if self.by is None else to_micros(checked_seconds(self.by, "The extension"))
 
     @property
     def adds_up(self) -> bool:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions.base import Forecast, GroupAction, TargetAction, Verdict
 from sagaops_engine.operating.shared.command_lines import option
+from sagaops_engine.operating.shared.session import checked_seconds
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import exact_span, moment, span
 from sagaops_engine.store.operating import handover, reading
 from sagaops_engine.store.operating.audit_trail import OutcomeRule
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import Masker
-from sagaops_engine.values.times import SECOND, Duration, Micros, to_micros, to_seconds
+from sagaops_engine.values.times import SECOND, Duration, Micros, to_micros
 
 _LONGEST_MUTE = 90 * 86400 * SECOND
 _LONGEST_NOTE = 2000
@@ -28,15 +29,12 @@ class MuteGroup(GroupAction):
     is_final = False
 
     def __post_init__(self) -> None:
-        try:
-            if self.duration is not None and not SECOND <= self._length <= _LONGEST_MUTE:
-                raise ValueError("must be from one second to 90 days")
-        except ValueError as error:
-            raise InputError(f"The length of a mute {error}.") from None
+        if self.duration is not None and not SECOND <= self._length <= _LONGEST_MUTE:
+            raise InputError("The length of a mute must be from one second to 90 days.")
 
     @property
     def _length(self) -> Micros:
-        return to_micros(to_seconds(self.duration or 0))
+        return to_micros(checked_seconds(self.duration or 0, "The length of a mute"))
 
     @property
     def needs_failing_rows(self) -> bool:

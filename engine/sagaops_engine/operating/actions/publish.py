@@ -50,11 +50,11 @@ class EventChecker:
 
     def recipients(self, event: str, payload: object, event_id: object = None, headers: object = None) -> list[str]:
         """Raises what publishing would for bad input."""
-        rows = rows_for(self._routes, _publication(self._session, event, payload, event_id, headers))
+        rows = rows_for(self._routes, to_publication(self._session, event, payload, event_id, headers))
         return [row.saga for row in rows if row.reason is None]
 
 
-def _publication(
+def to_publication(
     session: OperatorSession, event: str, payload: object, event_id: object, headers: object
 ) -> Publication:
     publication = published(session.catalog, event, payload, event_id)
@@ -64,16 +64,9 @@ def _publication(
 
 
 def publish_by_hand(
-    session: OperatorSession,
-    event: str,
-    payload: object,
-    event_id: object,
-    headers: object,
-    reason: str | None,
-    dry_run: bool,
+    session: OperatorSession, publication: Publication, reason: str | None, dry_run: bool
 ) -> PublishResult:
-    reason = checked_reason(reason)
-    publication, operation_id = _publication(session, event, payload, event_id, headers), None
+    reason, operation_id = checked_reason(reason), None
     with session.reading() if dry_run else session.writing() as snapshot:
         database, connection = snapshot.database, snapshot.connection
         routes = versions.current_routes(database, connection)
@@ -86,8 +79,9 @@ def publish_by_hand(
         recipients = dict.fromkeys(receipt.saga for receipt in receipts if receipt.outcome in ("accepted", "duplicate"))
         obstacles = tuple(dict.fromkeys(filter(None, (obstacle(snapshot, saga) for saga in recipients))))
         warnings = tuple(_warnings(snapshot, publication, delivered))
+    data = option("--data", session.masker.text(publication.payload))
     options = (*option("--event-id", publication.event_id), *option("--reason", reason))
-    line = command_line("publish", event, *option("--data", session.masker.text(publication.payload)), *options)
+    line = command_line("publish", publication.name, *data, *options)
     return PublishResult(publication.name, receipts, warnings, obstacles, line, operation_id)
 
 

@@ -5,7 +5,6 @@ from sagaops_engine.decisions.deploys import as_renamed
 from sagaops_engine.decisions.kinds.base import Direction
 from sagaops_engine.decisions.restarts import holds_its_name
 from sagaops_engine.decisions.rows import Discard, Kind, Row
-from sagaops_engine.definitions.model import CHILDREN
 from sagaops_engine.operating.explain.advice import publish_step
 from sagaops_engine.operating.explain.draft import MOST_ROWS, Draft
 from sagaops_engine.operating.shared.blockers import awaited_by
@@ -35,8 +34,7 @@ def tell_what_it_awaits(draft: Draft) -> None:
     join, scheduled = draft.outline.joins.get(draft.state, []), [row.name for row in _scheduled_rows(draft)]
     missing = [event for event in join if event not in draft.instance.progress.stayed]
     events = [event for event in accepted if event not in (*used, *join, *scheduled)]
-    # Any of these says more than a list of all that the state takes.
-    in_particular = _open_children(draft) or _in_schedule([event for event in scheduled if event in accepted])
+    in_particular = _in_particular(draft, [event for event in scheduled if event in accepted])
     if awaited := listed(missing) if missing else in_particular:
         draft.say(f"It has been waiting in {draft.state} for {awaited} since {since}.")
         if missing:
@@ -47,7 +45,7 @@ def tell_what_it_awaits(draft: Draft) -> None:
         for event in [event for event in missing if event not in (*used, *scheduled)][:MOST_ROWS]:
             _offer_publishing(draft, event)
         # With a deadline, what is scheduled is only a reminder, and the event that leads onwards is still missing.
-        is_reminder = draft.instance.timer and not (missing or _open_children(draft))
+        is_reminder = draft.instance.timer and not (missing or draft.awaits_children)
         if is_reminder and events and accepted[events[0]] is Direction.FORWARD:
             _offer_publishing(draft, events[0])
     elif events:
@@ -63,15 +61,12 @@ def tell_what_it_awaits(draft: Draft) -> None:
             draft.say(f"{event} was skipped, and would now count as a duplicate.")
 
 
-def _open_children(draft: Draft) -> str | None:
-    progress = draft.instance.progress
-    if progress.open_children and (draft.state, CHILDREN) in draft.outline.step_at:
+def _in_particular(draft: Draft, scheduled: list[str]) -> str | None:
+    """Its children, or else its schedule. Either says more than a list of all that the state takes."""
+    if draft.awaits_children:
+        progress = draft.instance.progress
         return f"{progress.open_children:,} of its {counted_children(progress.children)}"
-    return None
-
-
-def _in_schedule(events: list[str]) -> str | None:
-    return f"the scheduled {listed(events, 'or')}" if events else None
+    return f"the scheduled {listed(scheduled, 'or')}" if scheduled else None
 
 
 def _offer_publishing(draft: Draft, event: str) -> None:

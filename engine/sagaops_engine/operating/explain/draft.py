@@ -4,6 +4,7 @@ from typing import Any
 
 from sagaops_engine.decisions.children import starts_a_child
 from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.definitions.model import CHILDREN
 from sagaops_engine.operating.actions.registry import Action, ActionName
 from sagaops_engine.operating.explain.advice import NextStep, action_step
 from sagaops_engine.operating.shared.session import OperatorSession
@@ -29,7 +30,6 @@ class Draft:
 
     def __init__(self, session: OperatorSession, snapshot: Snapshot, stored: reading.StoredInstance) -> None:
         self.session, self.snapshot = session, snapshot
-        self.reason = stored.instance.reason
         self.instance, self.rows = reading.with_rows(snapshot, stored)
         self.outline = snapshot.outline(self.instance.saga)
         self.state = self.instance.state and snapshot.current_name(self.instance.saga, self.instance.state)
@@ -60,3 +60,7 @@ class Draft:
         if self.instance.finished_at is not None:
             return "after its end"
         return f"in {self.state}" if self.state else "before its start"
+
+    @property
+    def awaits_children(self) -> bool:
+        return bool(self.instance.progress.open_children) and (self.state, CHILDREN) in self.outline.step_at

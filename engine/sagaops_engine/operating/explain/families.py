@@ -6,6 +6,7 @@ from sagaops_engine.decisions.children import positions_of
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Call
 from sagaops_engine.definitions.model import CHILDREN
+from sagaops_engine.operating.shared.targets import InstanceName
 from sagaops_engine.store.operating import children
 from sagaops_engine.store.operating.snapshot import Snapshot
 
@@ -14,14 +15,8 @@ _CONDITIONS = (*_UNFINISHED, "finished", "rolled_back", "id_taken", "pruned", "e
 """The worst first."""
 
 
-class Relative(Struct, frozen=True):
+class Relative(InstanceName, frozen=True):
     """A parent or a child."""
-
-    saga: str
-    correlation_id: str
-
-    def __str__(self) -> str:
-        return f"{self.saga} {self.correlation_id!r}"
 
 
 class ChildCounts(Struct, frozen=True):

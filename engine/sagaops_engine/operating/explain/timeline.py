@@ -150,15 +150,15 @@ class _RowMoments:
         row = self._row
         if row.kind == Kind.TIMER:
             return f"the deadline was set for {moment(row.detail.deadline or 0, self._snapshot.now)}"
+        if row.kind == Kind.NOTICE:
+            return notice_text(row)
         awaited = awaited_by(self._snapshot, row, self._stored.state)
         if row.kind == Kind.SCHEDULED:
             text = f"{self._title} was scheduled for {moment(row.detail.deadline or 0, self._snapshot.now)}"
-            return f"{text}, and waits for {awaited}" if awaited else text
-        if row.kind == Kind.NOTICE:
-            return notice_text(row)
-        if awaited and not row.service:
-            return f"{self._title} {'began' if undoes_children(row) else 'arrived early'}, and waits for {awaited}"
-        text = f"{self._title} {'arrived' if row.kind == Kind.EVENT else 'was queued'}"
+        elif awaited and not row.service:
+            text = f"{self._title} {'began' if undoes_children(row) else 'arrived early'}"
+        else:
+            text = f"{self._title} {'arrived' if row.kind == Kind.EVENT else 'was queued'}"
         return f"{text}, and waits for {awaited}" if awaited else text
 
     def _processed_text(self) -> str:

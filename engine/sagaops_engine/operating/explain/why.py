@@ -11,7 +11,7 @@ from sagaops_engine.decisions.restarts import RESTART
 from sagaops_engine.decisions.rows import REFUSED_LEG, Discard, Kind, Row, Status
 from sagaops_engine.decisions.services.rows import awaited_service
 from sagaops_engine.decisions.timing import Fit
-from sagaops_engine.definitions.model import CANCELLED, CHILDREN, COMPENSATED
+from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
 from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.explain.advice import Explanation, NextStep, action_step
 from sagaops_engine.operating.explain.awaited import tell_of_missing_start, tell_of_schedule, tell_what_it_awaits
@@ -223,17 +223,13 @@ class Explainer(Draft):
             skips = (place for place, step in enumerate(self.steps) if step.action and step.action.name == "skip")
             self.steps.insert(next(skips, len(self.steps)), NextStep("Start a worker.", command_line("worker")))
 
-    @property
-    def _awaits_children(self) -> bool:
-        return bool(self.instance.progress.open_children) and (self.state, CHILDREN) in self.outline.step_at
-
     def _deadline(self) -> None:
         if timer := self.instance.timer:
             then = f"moves to {timer.detail.target}" if timer.detail.target else "rolls back"
             held = " The timer is held meanwhile." if self.head or self.instance.saga in self.snapshot.pauses else ""
             if self.head and self.head.service and not timer.detail.is_fixed:
                 held = " The timer is held meanwhile, and the deadline will move by as long as the wait took."
-            elif self._awaits_children and self.snapshot.services and not timer.detail.is_fixed:
+            elif self.awaits_children and self.snapshot.services and not timer.detail.is_fixed:
                 held += " It will move by any time that its children have waited for a service."
             self.say(f"Its deadline is {self.at(timer.detail.deadline)}, when it {then}.{held}")
         elif not (self.head or self.due) and self.instance.state:
@@ -259,7 +255,9 @@ class Explainer(Draft):
             return
         command = documents.decode(self.refused_leg.payload or "{}")
         fate = "failed" if command["defect"] else "was refused"
-        self.say(f"It took its REFUSED leg to {self.state}, because {command['command']} {fate}: {self.reason}")
+        self.say(
+            f"It took its REFUSED leg to {self.state}, because {command['command']} {fate}: {self.instance.reason}"
+        )
         undos = [undo for undo in latest_undos(self.snapshot, self.instance, self.rows) if undo.name != REFUSED_LEG]
         self.say(f"Its undos, in order: {_progress(undos)}." if undos else "It had nothing to undo.")
 
@@ -280,17 +278,16 @@ class Explainer(Draft):
 
     def _rollback(self) -> None:
         rollback = rollback_of(self.snapshot, self.instance, self.rows)
+        names = ", then ".join(step.name for step in rollback.steps)
         if rollback.begun:
             self.say(f"The reason for the rollback: {rollback.reason}")
             steps = _progress(rollback.steps)
             self.say(f"Its compensations, in order: {steps}." if steps else "It had nothing to undo.")
         elif self.instance.finished_at is None and not self.instance.must_finish:
-            names = ", then ".join(step.name for step in rollback.steps)
             self.say(f"A rollback would run {names}." if names else "A rollback would have nothing to undo.")
             was_tried = self.head and self.head.detail.tries and self.head.kind != Kind.NOTICE
             self.sentences += rollback.warnings[:1] if was_tried else ()
         elif self.instance.finished_at is not None and rollback.steps:
-            names = ", then ".join(step.name for step in rollback.steps)
             self.say(f"If its parent rolls back, it is undone too, and runs {names}.")
 
     def _marks(self) -> None:

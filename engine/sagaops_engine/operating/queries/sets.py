@@ -79,7 +79,7 @@ class LazySet(TargetSet, Generic[Item]):
         """Narrows by a filter. A mistake in it raises FilterError at once."""
         clauses: list[Clause] = parse(text)
         with self._session.reading() as snapshot:
-            check(snapshot, self._session.masker, self.subject, (*self._clauses, *clauses))
+            check(snapshot, self.subject, (*self._clauses, *clauses))
         return type(self)(self._session, (*self._clauses, *(clause.unplaced() for clause in clauses)))
 
     def having(self, field: str, *values: object) -> Self:
@@ -147,7 +147,7 @@ class LazySet(TargetSet, Generic[Item]):
             yield used
 
     def _terms(self, snapshot: Snapshot) -> list[Term]:
-        return check(snapshot, self._session.masker, self.subject, self._clauses)
+        return check(snapshot, self.subject, self._clauses)
 
     def _read_now(self, ids: Sequence[int]) -> list[Item]:
         with self._session.reading() as snapshot:

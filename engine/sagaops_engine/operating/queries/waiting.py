@@ -19,7 +19,7 @@ from sagaops_engine.definitions.model import RESERVED_STATES
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.errors import DefinitionError, InputError, LedgerUnavailableError, SagaopsError, suggestion
 from sagaops_engine.operating.queries.records import SagaInstance, to_saga_instances
-from sagaops_engine.operating.shared.session import OperatorSession, known_name, name_of
+from sagaops_engine.operating.shared.session import OperatorSession, checked_seconds, known_name, name_of
 from sagaops_engine.runtime.calling.attempts import current_attempt
 from sagaops_engine.store import watching
 from sagaops_engine.store.database import Database
@@ -29,7 +29,7 @@ from sagaops_engine.store.operating.reading import StoredInstance
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.text import to_id
-from sagaops_engine.values.times import Duration, Micros, to_seconds
+from sagaops_engine.values.times import Duration, Micros
 
 DEFAULT_TIMEOUT = 30
 Until = str | Iterable[str] | None
@@ -46,10 +46,7 @@ class _Waiter:
     def __init__(self, saga: str | type, correlation_id: object, until: Until, timeout: Duration | None) -> None:
         self.key = self.saga, self.correlation_id = name_of(saga), to_id(correlation_id)
         self.until = _to_states(until)
-        try:
-            self.timeout = math.inf if timeout is None else to_seconds(timeout)
-        except ValueError as error:
-            raise InputError(f"timeout {error}.") from None
+        self.timeout = math.inf if timeout is None else checked_seconds(timeout, "timeout")
         self.began_at = time.monotonic()
         self.answer: Future[SagaInstance] = Future()
         self.first_look_at: Micros | None = None

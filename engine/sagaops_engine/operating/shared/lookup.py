@@ -8,7 +8,7 @@ from msgspec import Struct
 from sagaops_engine.decisions.erasure import id_digest
 from sagaops_engine.errors import InputError, NotFoundError
 from sagaops_engine.operating.shared.session import is_id
-from sagaops_engine.operating.shared.targets import Target
+from sagaops_engine.operating.shared.targets import InstanceName, Target
 from sagaops_engine.operating.shared.wording import listed, moment
 from sagaops_engine.store import erasures
 from sagaops_engine.store.operating import aliases, audit_trail, reading
@@ -18,14 +18,8 @@ from sagaops_engine.values import program
 from sagaops_engine.values.text import to_id
 
 
-class NearMiss(Struct, frozen=True):
+class NearMiss(InstanceName, frozen=True):
     """An instance whose id differs only in letter case, in Unicode normal form or in blanks around it."""
-
-    saga: str
-    correlation_id: str
-
-    def __str__(self) -> str:
-        return f"{self.saga} {self.correlation_id!r}"
 
     def beside(self, other_id: str) -> str:
         """Its name for a reader who has the other id in view. Two normal forms look the same until they are escaped."""

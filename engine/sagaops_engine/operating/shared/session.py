@@ -1,4 +1,4 @@
-"""The session of one Operator, and the checks of the names and ids that it is given."""
+"""The session of one Operator, and the checks of the names, ids and durations that it is given."""
 
 import getpass
 import os
@@ -17,6 +17,7 @@ from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import program
 from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.text import storable
+from sagaops_engine.values.times import Duration, to_seconds
 
 
 class AmbiguousError(NotFoundError):
@@ -67,6 +68,14 @@ def checked_reason(reason: object) -> str | None:
     if not isinstance(reason, str | None):
         raise InputError(f"A reason is text, not {type(reason).__name__}.")
     return reason or None
+
+
+def checked_seconds(duration: Duration, subject: str) -> float:
+    """`subject` begins the sentence that refuses anything but a length of time."""
+    try:
+        return to_seconds(duration)
+    except ValueError as error:
+        raise InputError(f"{subject} {error}.") from None
 
 
 def name_of(saga: str | type) -> str:

@@ -12,6 +12,16 @@ Subject: TypeAlias = Literal["instances", "rows"]
 Used = TypeVar("Used")
 
 
+class InstanceName(Struct, frozen=True):
+    """The saga and id of an instance, as a sentence names it."""
+
+    saga: str
+    correlation_id: str
+
+    def __str__(self) -> str:
+        return f"{self.saga} {self.correlation_id!r}"
+
+
 class Target(Struct, frozen=True, gc=False):
     """An instance, or one of its rows."""
 

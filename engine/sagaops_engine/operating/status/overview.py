@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sagaops_engine.decisions.instances import FailureStatus
-from sagaops_engine.decisions.rows import Attention, Discard
+from sagaops_engine.decisions.rows import Attention
 from sagaops_engine.definitions.commands import Effect
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.operating.shared.blockers import lack_of_workers, obstacle
@@ -162,7 +162,7 @@ def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
         for w in snapshot.workers
         if w.concurrency
     ]
-    unrouted = Count.up_to(cap, counting.unrouted(snapshot, Discard.UNROUTED, cap + 1))
+    unrouted = Count.up_to(cap, counting.unrouted(snapshot, cap + 1))
     shown.sort(key=lambda status: not status.is_workflow)
     rollbacks = rollback_reasons(snapshot, snapshot.workflows, Period.last(snapshot, 60))
     sudden = waves(snapshot, snapshot.workflows) if rollbacks else []

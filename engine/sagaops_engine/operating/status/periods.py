@@ -5,9 +5,10 @@ from datetime import datetime
 from typing import NamedTuple, Self, TypeAlias
 
 from sagaops_engine.errors import InputError
+from sagaops_engine.operating.shared.session import checked_seconds
 from sagaops_engine.store import history
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.values.times import MINUTE, Duration, Micros, from_datetime, to_micros, to_seconds
+from sagaops_engine.values.times import MINUTE, Duration, Micros, from_datetime, to_micros
 
 PointInTime: TypeAlias = datetime | Duration
 """A datetime with a time zone, or an age."""
@@ -20,10 +21,7 @@ def to_time(given: PointInTime, name: str, now: Micros) -> Micros:
         if given.utcoffset() is None:
             raise InputError(f"{name} needs a time zone, and {given.isoformat()} has none.")
         return from_datetime(given)
-    try:
-        return now - to_micros(to_seconds(given))
-    except ValueError as error:
-        raise InputError(f"{name} is a datetime or an age. An age {error}.") from None
+    return now - to_micros(checked_seconds(given, f"{name} is a datetime or an age. An age"))
 
 
 class Period(NamedTuple):

@@ -12,7 +12,7 @@ from sqlalchemy import BigInteger, False_, and_, false, literal, select, true, t
 
 from sagaops_engine.decisions.rows import UNADDRESSED, Kind
 from sagaops_engine.store.operating import children, json_paths
-from sagaops_engine.store.operating.planning import unindexed
+from sagaops_engine.store.operating.planning import same_instance, unindexed
 from sagaops_engine.store.operating.row_search import of_owner
 from sagaops_engine.store.operating.searching import LAST_ID, Condition, Lane, Search, Term, Test, elapsed, with_id
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -22,7 +22,6 @@ from sagaops_engine.values.times import Micros
 _IDS = LAST_ID + 1
 _BY_SAGA = 9
 _sibling = ledger.alias("sibling")
-_SIBLINGS = (_sibling.c.correlation_id == ledger.c.correlation_id, _sibling.c.saga == ledger.c.saga)
 _OWNER_ID = of_owner(instances.c.id)
 _due_at = unindexed(ledger.c.due_at)
 
@@ -87,7 +86,8 @@ def taken_since(snapshot: Snapshot, cursors: Sequence[int]) -> Sequence[int]:
 
 
 def _has_sibling(*tests: Test) -> Test:
-    return select(_sibling.c.id).where(*_SIBLINGS, *tests).correlate(ledger).limit(1).scalar_subquery().is_not(None)
+    siblings = select(_sibling.c.id).where(same_instance(_sibling, ledger), *tests).correlate(ledger)
+    return siblings.limit(1).scalar_subquery().is_not(None)
 
 
 def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:

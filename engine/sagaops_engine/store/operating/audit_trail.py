@@ -10,7 +10,7 @@ from sagaops_engine.decisions.rows import Kind, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.operating.planning import unindexed
+from sagaops_engine.store.operating.planning import same_instance, unindexed
 from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import ledger, operation_items as items, operations
@@ -152,8 +152,7 @@ def operations_on_rows(snapshot: Snapshot, keys: Sequence[tuple[str, str]]) -> d
 
 
 def _of_same_instance(*tests: Test) -> ColumnElement[int]:
-    same = (_other.c.correlation_id == _row.c.correlation_id, _other.c.saga == _row.c.saga)
-    return select(_other.c.id).where(*same, *tests).limit(1).correlate(_row).scalar_subquery()
+    return select(_other.c.id).where(same_instance(_other, _row), *tests).limit(1).correlate(_row).scalar_subquery()
 
 
 def _behind(rule: OutcomeRule, *tests: Test) -> ColumnElement[int]:

@@ -8,14 +8,13 @@ from sqlalchemy import ColumnElement, Text, and_, case, cast, false, func, or_, 
 from sagaops_engine.decisions.erasure import ERASED
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING
-from sagaops_engine.store.operating.planning import unindexed
+from sagaops_engine.store.operating.planning import same_instance, unindexed
 from sagaops_engine.store.operating.searching import Condition, Lane, Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.records import INSTANCE_COLUMNS, to_instance
 from sagaops_engine.store.schema import children, instances
 
 _child = instances.alias("child")
-_IS_THE_CHILD = (_child.c.correlation_id == children.c.correlation_id, _child.c.saga == children.c.saga)
 
 
 def _parents_called(snapshot: Snapshot, correlation_id: str) -> list[Instance]:
@@ -49,7 +48,7 @@ def has_parent_of_saga(snapshot: Snapshot, document: ColumnElement[Any], saga: s
 
 def with_parent(snapshot: Snapshot, parent_id: str) -> Condition:
     def lanes() -> list[Lane]:
-        child_id = select(_child.c.id).where(*_IS_THE_CHILD).correlate(children).scalar_subquery()
+        child_id = select(_child.c.id).where(same_instance(_child, children)).correlate(children).scalar_subquery()
         places = or_(false(), *map(_places_of, _parents_called(snapshot, parent_id)))
         return [Lane(snapshot.dialect.is_among(instances.c.id, select(child_id).select_from(children).where(places)))]
 
@@ -71,7 +70,7 @@ def count_by_condition(snapshot: Snapshot, parent: Instance, positions: range) -
         (_child.c.stalls_at <= snapshot.now, "stalled"),
         else_="active",
     )
-    of_child = select(condition).where(*_IS_THE_CHILD).correlate(children).scalar_subquery()
+    of_child = select(condition).where(same_instance(_child, children)).correlate(children).scalar_subquery()
     without_record = case((children.c.correlation_id == ERASED, "erased"), else_="unstarted")
     each = select(func.coalesce(of_child, without_record).label("condition"), children.c.position)
     among = each.where(_places_of(parent), children.c.position.between(positions.start, positions.stop - 1))

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from sqlalchemy import BigInteger, Executable, bindparam, func, literal, select
 
-from sagaops_engine.decisions.rows import Status
+from sagaops_engine.decisions.rows import Discard, Status
 from sagaops_engine.store import tallies
 from sagaops_engine.store.operating.planning import along, skip_scan, unindexed
 from sagaops_engine.store.operating.row_search import of_owner
@@ -83,18 +83,13 @@ def in_doubt(snapshot: Snapshot) -> dict[str, int]:
     return dict(_grouped(snapshot, "failure", [ledger.c.saga], *doubts))
 
 
-def unrouted(snapshot: Snapshot, reason: str, limit: int) -> int:
-    rows = select(ledger.c.id).where(ledger.c.correlation_id == "", unindexed(ledger.c.reason) == reason)
+def unrouted(snapshot: Snapshot, limit: int) -> int:
+    rows = select(ledger.c.id).where(ledger.c.correlation_id == "", unindexed(ledger.c.reason) == Discard.UNROUTED)
     return snapshot.count(rows.limit(literal(limit, BigInteger)))
 
 
-def _next_saga(after: Any) -> Any:
-    later = (ledger.c.saga > after, ledger.c.due_at.is_not(None))
-    return select(ledger.c.saga).where(*later).order_by(ledger.c.saga).limit(1).scalar_subquery()
-
-
 def _sagas_statement(_: object) -> Executable:
-    return skip_scan(_next_saga)
+    return skip_scan(ledger.c.saga, ledger.c.due_at.is_not(None))
 
 
 def sagas_with_work(snapshot: Snapshot) -> Sequence[str]:

@@ -9,7 +9,7 @@ from sagaops_engine.decisions.rows import Status
 from sagaops_engine.store.batches import Query, batch_of
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
-from sagaops_engine.store.operating.planning import along, unindexed
+from sagaops_engine.store.operating.planning import along, same_instance, unindexed
 from sagaops_engine.store.operating.row_search import KEY, of_owner
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import group_operations, instances, ledger, mutes, operation_items, operations
@@ -64,9 +64,9 @@ def notes_on_instances(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> list[
 def count_failing(snapshot: Snapshot, groups: Collection[str]) -> Sequence[tuple[str, str, int, int]]:
     """Saga, failure status, the instances whose every failing row is in one of the groups, and their rows in doubt."""
     other = ledger.alias()
-    same = (other.c.correlation_id == ledger.c.correlation_id, other.c.saga == ledger.c.saga)
+    same = same_instance(other, ledger)
     is_failing = (other.c.settled_at.is_(None), unindexed(other.c.failure).not_in(groups))
-    unmuted = select(other.c.id).where(*same, *is_failing).limit(1).correlate(ledger).scalar_subquery()
+    unmuted = select(other.c.id).where(same, *is_failing).limit(1).correlate(ledger).scalar_subquery()
     failure_status = of_owner(instances.c.failure_status)
     rows = along(
         select(*ledger.c["saga", "correlation_id", "status"], failure_status.label("failure_status")), ledger, "failure"

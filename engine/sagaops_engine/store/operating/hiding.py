@@ -19,9 +19,7 @@ from sagaops_engine.store.operating.row_search import KEY
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import instances, ledger
 
-OWN_REASONS = frozenset(
-    (Discard.LATE, Discard.CONFLICT, Discard.UNROUTED, Discard.IGNORED, Discard.SKIPPED, Discard.DROPPED)
-)
+OWN_REASONS = (Discard.LATE, Discard.CONFLICT, Discard.UNROUTED, Discard.IGNORED, Discard.SKIPPED, Discard.DROPPED)
 """The engine's own words, which quote nothing."""
 
 _MOST_PAYLOADS = 50
@@ -58,8 +56,7 @@ def hide_secrets(snapshot: Snapshot, rows: Iterable[Row], owners: Iterable[Insta
         for row in its_rows:
             row.error = row.error and hide(row.error)
             row.reason = row.reason if row.reason in OWN_REASONS else row.reason and hide(row.reason)
-            tries = tuple(replace(each, message=hide(each.message)) for each in row.detail.tries)
-            row.detail.tries = tries
+            row.detail.tries = tuple(replace(each, message=hide(each.message)) for each in row.detail.tries)
             row.detail.note = row.detail.note and hide(row.detail.note)
 
 

@@ -5,14 +5,14 @@ from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, and_, bindparam, false, literal_column, or_, select, true
+from sqlalchemy import ColumnElement, bindparam, false, literal_column, or_, select, true
 
 from sagaops_engine.decisions.instances import FailureStatus
 from sagaops_engine.decisions.missing import missing_undo, missing_way_on
 from sagaops_engine.decisions.rows import Attention, Kind, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.store.operating import aliases, children, json_paths
-from sagaops_engine.store.operating.planning import skip_scan, unindexed
+from sagaops_engine.store.operating.planning import same_instance, skip_scan, unindexed
 from sagaops_engine.store.operating.searching import (
     Condition,
     Lane,
@@ -126,13 +126,9 @@ def _in_state(snapshot: Snapshot, state: str) -> Test:
     return or_(_state == state, *former)
 
 
-def _same_instance(rows: Any, owners: Any) -> Test:
-    return and_(rows.c.correlation_id == owners.c.correlation_id, rows.c.saga == owners.c.saga)
-
-
 def has_row(test: Test) -> Test:
     """Not EXISTS, which PostgreSQL may answer by reading the whole ledger once."""
-    rows = select(ledger.c.id).where(_same_instance(ledger, instances), test).correlate(instances)
+    rows = select(ledger.c.id).where(same_instance(ledger, instances), test).correlate(instances)
     return rows.limit(1).scalar_subquery().is_not(None)
 
 
@@ -154,7 +150,7 @@ def _with_failing_row(snapshot: Snapshot, test: Test, group: str | None = None) 
 def _owns(snapshot: Snapshot, *tests: Test) -> Test:
     """Starts from the rows that pass the tests, where `has_row` starts from the instance."""
     owners = instances.alias()
-    owner = select(owners.c.id).where(_same_instance(ledger, owners)).correlate(ledger).scalar_subquery()
+    owner = select(owners.c.id).where(same_instance(ledger, owners)).correlate(ledger).scalar_subquery()
     return snapshot.dialect.is_among(instances.c.id, select(owner).select_from(ledger).where(*tests))
 
 
@@ -182,13 +178,8 @@ def _stranded(snapshot: Snapshot, saga: str) -> Test:
     return (_saga == saga) & _IS_OPEN & or_(_state.in_(_lost_states(snapshot, saga)), *debts)
 
 
-def _next_state(after: Any) -> Any:
-    later = (instances.c.saga == bindparam("saga"), _IS_KEPT, instances.c.state > after)
-    return select(instances.c.state).where(*later).order_by(instances.c.state).limit(1).scalar_subquery()
-
-
 def _states_statement(_: object) -> Any:
-    return skip_scan(_next_state)
+    return skip_scan(instances.c.state, instances.c.saga == bindparam("saga"), _IS_KEPT)
 
 
 def stored_states(snapshot: Snapshot, saga: str) -> Sequence[str]:

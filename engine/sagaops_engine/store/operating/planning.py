@@ -4,10 +4,9 @@ Statistics mislead them here. They date from before the incident, or they sugges
 spread evenly among the million healthy ones that came later.
 """
 
-from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Table, func, null, select
+from sqlalchemy import ColumnElement, FromClause, Select, Table, func, null, select
 
 from sagaops_engine.store.dialects.sqlite import index_hint
 
@@ -22,8 +21,17 @@ def unindexed(column: ColumnElement[Any]) -> ColumnElement[Any]:
     return func.coalesce(column, null())
 
 
-def skip_scan(next_after: Callable[[Any], Any]) -> Select[Any]:
-    """The distinct texts in an index, with one lookup for each. `next_after` selects the least above a given one."""
+def same_instance(one: FromClause, other: FromClause) -> ColumnElement[bool]:
+    """Joins two tables by saga and correlation id."""
+    return (one.c.correlation_id == other.c.correlation_id) & (one.c.saga == other.c.saga)
+
+
+def skip_scan(column: ColumnElement[str], *tests: ColumnElement[bool]) -> Select[Any]:
+    """The distinct texts of an indexed column in the records that pass the tests, with one lookup for each."""
+
+    def next_after(text: Any) -> Any:
+        return select(column).where(*tests, column > text).order_by(column).limit(1).scalar_subquery()
+
     hops = select(next_after("").label("found")).cte(recursive=True)
     hops = hops.union_all(select(next_after(hops.c.found)).where(hops.c.found.is_not(None)))
     return select(hops.c.found).where(hops.c.found.is_not(None))

@@ -3,12 +3,12 @@
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, exists, literal_column, select, true, tuple_, union
+from sqlalchemy import ColumnElement, exists, literal_column, select, true, tuple_, union
 
 from sagaops_engine.decisions.rows import Kind, Status
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.store.operating import aliases, json_paths
-from sagaops_engine.store.operating.planning import unindexed
+from sagaops_engine.store.operating.planning import same_instance, unindexed
 from sagaops_engine.store.operating.searching import (
     Condition,
     Lane,
@@ -25,14 +25,13 @@ from sagaops_engine.store.schema import IS_UNDO, PRIMARY, instances, ledger
 
 STALLED = "stalled"
 
-OWNER = and_(instances.c.correlation_id == ledger.c.correlation_id, instances.c.saga == ledger.c.saga)
 KEY = ("saga", "correlation_id")
 IS_SHOWN = unindexed(ledger.c.status) != Status.PRUNED
 
 _status, _saga, _kind = unindexed(ledger.c.status), unindexed(ledger.c.saga), unindexed(ledger.c.kind)
 _IS_OPEN = ledger.c.settled_at.is_(None)
 _IS_FAILING = unindexed(ledger.c.failure).is_not(None)
-_IS_LEASED = exists().where(OWNER, instances.c.running_key == ledger.c.key).correlate(ledger)
+_IS_LEASED = exists().where(same_instance(instances, ledger), instances.c.running_key == ledger.c.key).correlate(ledger)
 _FAILING = Lane(ledger.c.failure > "")
 _COMMANDS = Lane(ledger.c.kind == literal_column("'command'"), "commands")  # A partial index needs the literal.
 _UNDOS = Lane(literal_column(f"({IS_UNDO})"), "undos")
@@ -44,7 +43,7 @@ _FAILED = [
 
 def of_owner(column: ColumnElement[Any]) -> ColumnElement[Any]:
     """For a query on the ledger: that column of the row's instance, or null if it has none."""
-    return select(column).where(OWNER).correlate(ledger).scalar_subquery()
+    return select(column).where(same_instance(instances, ledger)).correlate(ledger).scalar_subquery()
 
 
 def row_condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:

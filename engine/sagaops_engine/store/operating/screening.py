@@ -90,4 +90,4 @@ def candidate_terms(snapshot: Snapshot, terms: Sequence[Term]) -> list[Term]:
 
 
 def _searches_free_text(term: Term) -> bool:
-    return term.field == "error" or (term.field == "reason" and not OWN_REASONS.issuperset(term.values))
+    return term.field == "error" or (term.field == "reason" and any(each not in OWN_REASONS for each in term.values))

@@ -98,11 +98,11 @@ class UnknownNameError(FilterError, NotFoundError):
     """A filter names a saga or a state that the ledger does not know, or a parent that could be either of two."""
 
 
-def check(snapshot: Snapshot, masker: Masker, subject: Subject, clauses: Sequence[Clause]) -> list[Term]:
-    return [_term(snapshot, masker, subject, clause, clauses) for clause in clauses]
+def check(snapshot: Snapshot, subject: Subject, clauses: Sequence[Clause]) -> list[Term]:
+    return [_term(snapshot, subject, clause, clauses) for clause in clauses]
 
 
-def _term(snapshot: Snapshot, masker: Masker, subject: Subject, clause: Clause, clauses: Sequence[Clause]) -> Term:
+def _term(snapshot: Snapshot, subject: Subject, clause: Clause, clauses: Sequence[Clause]) -> Term:
     for word in (clause.field, *clause.values):
         require_storable(word)
     name = re.split(r"[.\[]", clause.field.text)[0]
@@ -116,8 +116,8 @@ def _term(snapshot: Snapshot, masker: Masker, subject: Subject, clause: Clause, 
     if name == "parent" and not any(each.field.text == "parent_saga" for each in clauses):
         _require_one_parent(snapshot, clause)
     values = tuple(_value(subject, name, clause.comparison, word) for word in clause.values)
-    if path and masker.is_on:
-        _refuse_probes(masker, clause, path)
+    if path and snapshot.masker.is_on:
+        _refuse_probes(snapshot.masker, clause, path)
     return Term(name, values, clause.comparison, path, clause.negated)
 
 

@@ -4,16 +4,15 @@ import re
 
 from msgspec import Struct
 
-from sagaops_engine.decisions.rows import Discard
 from sagaops_engine.operating.queries.filters import checking
 from sagaops_engine.operating.queries.filters.checking import CHOICES, DOCUMENTS, DURATIONS, FIELDS
 from sagaops_engine.operating.queries.filters.syntax import HEAD, Clause, FilterError, parse, quote
 from sagaops_engine.operating.shared.targets import Subject
 from sagaops_engine.store.operating import failure_groups
+from sagaops_engine.store.operating.hiding import OWN_REASONS
 from sagaops_engine.store.operating.snapshot import Snapshot
 
 _DURATIONS = ("5m", "1h", "1d", "7d")
-_REASONS = (Discard.LATE, Discard.CONFLICT, Discard.UNROUTED, Discard.IGNORED, Discard.SKIPPED, Discard.DROPPED)
 
 
 class Completion(Struct, frozen=True):
@@ -66,7 +65,7 @@ def _values(snapshot: Snapshot, subject: Subject, head: re.Match[str], earlier: 
         case "failure":
             values = list(failure_groups.group_ids(snapshot))
         case "reason" if subject == "rows":
-            values = list(_REASONS)
+            values = list(OWN_REASONS)
         case _:
             values = list(CHOICES.get((subject, field), ()))
     return [quote(value) for value in values]

@@ -15,6 +15,33 @@ def test_a_scheduled_name_needs_a_step_unless_it_is_computed():
     assert found(Plan) == ["error bad-schedule:Plan.renew.reminder"]
 
 
+def test_a_reminder_that_would_stand_in_for_the_answer_must_say_where_it_leads():
+    class Approval(Basic):
+        @on_entry("asking")
+        def ask(self):
+            self.schedule("reminder", after=1)
+
+        @during("waiting", on="approved")
+        def approve(self, payload): ...
+
+        @during("waiting", on="reminder")
+        def remind(self, payload): ...
+
+    class Staying(Approval):
+        def remind(self, payload):
+            self.stay()
+
+    class Lapsing(Approval):
+        def remind(self, payload):
+            self.transition_to("done")
+
+    assert [found(each) for each in (Approval, Staying, Lapsing)] == [
+        ["warning reminder-moves-on:Approval.remind"],
+        [],
+        [],
+    ]
+
+
 def test_an_alias_must_be_bound_by_some_step():
     class Payment(Basic):
         @on_entry("paying")

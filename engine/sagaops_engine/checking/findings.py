@@ -31,6 +31,7 @@ class FindingKind(StrEnum):
     USELESS_COMPENSATION = "useless-compensation"
     MISSING_UNDO = "missing-undo"
     DEAD_END = "dead-end"
+    REMINDER_MOVES_ON = "reminder-moves-on"
     POLICY_CYCLE = "policy-cycle"
     UNHEARD_EVENT = "unheard-event"
     UNREGISTERED_SAGA = "unregistered-saga"

@@ -205,6 +205,17 @@ def test_instances_that_a_deploy_strands_are_listed_with_the_cause(make_app, wor
     assert "It is stranded" in str(lost.why())
 
 
+def test_a_renamed_state_is_found_under_either_name(make_app, world):
+    send(make_app(order_saga(world)), "before", "placed")
+    new = make_app(slimmer_order({"awaiting_payment": "unpaid"}))
+    send(new, "after", "placed")
+    for name in ("awaiting_payment", "unpaid"):
+        assert sorted(ids(new.instances().in_state(name))) == ["after", "before"]
+        assert not new.instances().where(f"-state:{name}")
+    send(new, "before", "paid")
+    assert ids(new.instances().in_state("awaiting_payment")) == ["after"]
+
+
 def test_an_operator_never_creates_a_database(tmp_path):
     with pytest.raises(SchemaError, match="no database"):
         Operator(tmp_path / "typo.db").pause("Order")

@@ -117,13 +117,13 @@ def _with_failure_status(failure_status: str) -> Lane:
 
 
 def _in_state(snapshot: Snapshot, state: str) -> Test:
-    former = [
-        (_saga == name) & (_state == old)
+    """A state's old and new names mean the same, or a filter would miss some of the instances that wait there."""
+    synonyms = [
+        (_saga == name) & _state.in_([current, *outline.old_names[current]])
         for name, outline in snapshot.outlines.items()
-        for old, new in outline.renamed.items()
-        if new == state
+        if (current := snapshot.current_name(name, state)) in outline.old_names
     ]
-    return or_(_state == state, *former)
+    return or_(_state == state, *synonyms)
 
 
 def has_row(test: Test) -> Test:
@@ -221,7 +221,7 @@ def _lanes_of(snapshot: Snapshot, saga: str, terms: Sequence[Term]) -> list[Lane
 
 def _may_match(snapshot: Snapshot, saga: str, state: str | None, field: str, value: str) -> bool:
     if field == "state":
-        return state is not None and value in (state, snapshot.current_name(saga, state))
+        return state is not None and snapshot.current_name(saga, value) == snapshot.current_name(saga, state)
     # A finished instance can still have a straggler, or the start of its next run.
     if field == "saga" or value in ("unacknowledged", "suspended", "retrying", "running", "stalled"):
         return True

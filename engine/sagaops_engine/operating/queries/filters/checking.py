@@ -180,8 +180,9 @@ def _require_one_parent(snapshot: Snapshot, clause: Clause) -> None:
 
 def _is_former_state(snapshot: Snapshot, state: str) -> bool:
     return any(
-        state not in snapshot.outline(saga).states and state in stored_states(snapshot, saga)
+        state in snapshot.outline(saga).renamed or state in stored_states(snapshot, saga)
         for saga in snapshot.workflows
+        if state not in snapshot.outline(saga).states
     )
 
 

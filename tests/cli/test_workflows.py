@@ -1,12 +1,14 @@
 """What the commands print about runs, aliases, children and schedules."""
 
 import csv
+from contextlib import closing
 
 import pytest
 
 from sagaops import App
 from tests.cli.driving import sagaops
 from tests.operating.workflows import workflows
+from tests.support import running
 
 
 @pytest.fixture
@@ -49,6 +51,14 @@ def test_an_event_that_waits_for_its_alias_is_counted_without_alarm_and_can_be_s
     assert f"row {row['id']}" in sagaops("skip --rows is:unclaimed --dry-run").out
     sagaops("skip --yes --row", row["id"])
     assert sagaops("status --json").json["unclaimed"] == 0
+
+
+def test_waiting_for_an_event_whose_alias_nobody_holds_says_so(send, sqlite_url):
+    send("charged", "", data={"id": "pi_other"})
+    with closing(App(sqlite_url, workflows(set()))) as app, running(app.worker()):
+        for outcome in ("accepted", "duplicate"):
+            ran = sagaops("publish charged --wait --data", '{"data": {"id": "pi_a"}}', code=5)
+            assert outcome in ran.out and "An event waits for its start, state or alias" in ran.err
 
 
 def test_the_commands_that_why_suggests_lead_through_a_family(send):

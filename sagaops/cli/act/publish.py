@@ -100,7 +100,11 @@ def _publish_one(session: Session, app: "App | None", event: FileEvent, options:
     awaited = [each for each in receipts if each.outcome in wanted]
     if not awaited:
         return code
-    rows = session.operator.rows().having("id:=", *{each.correlation_id for each in awaited})
+    rows, ids = session.operator.rows(), {each.correlation_id for each in awaited}
+    if all(ids):
+        rows = rows.having("id:=", *ids)
+    else:  # An event for an alias that nobody holds has no id yet.
+        rows = rows.having("name", name) if "accepted" in outcomes else rows.having("is", "open")
     if "accepted" in outcomes:
         rows = rows.having("row:>", before)
     else:
@@ -219,7 +223,7 @@ def _await_outcome(session: Session, rows: "RowSet", sagas: Collection[str], opt
         session.suggest("A step raised an error. See", "failures")
     elif counts["pending"] or counts["stalled"]:
         session.suggest(
-            "An event waits for its start or state. See", "events", "--status", "pending", "--status", "stalled"
+            "An event waits for its start, state or alias. See", "events", "--status", "pending", "--status", "stalled"
         )
     elif own.having("is", "unacknowledged"):
         session.suggest("An event was set aside. See", "events", "--unacknowledged")

@@ -23,8 +23,9 @@ def instance_remark(instance: "SagaInstance", now: datetime, quiet: str) -> tupl
 def _outlook(instance: "SagaInstance", now: datetime) -> str:
     children = counted(instance.children, "child", "children")
     parts = (
+        instance.awaited_service and f"waits for {instance.awaited_service}",
         instance.open_children and f"{instance.open_children:,} of {children} open",
-        instance.deadline and f"deadline {relative(instance.deadline, now)}",
+        instance.deadline and not instance.awaited_service and f"deadline {relative(instance.deadline, now)}",
         instance.parent and f"child of {shown_id(instance.parent.correlation_id)}",
         instance.run > 1 and f"run {instance.run:,}",
     )

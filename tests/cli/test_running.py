@@ -20,7 +20,8 @@ def test_init_overwrites_nothing_without_force():
     sagaops("init", code=4)
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("sagas.py", "mine")]
     sagaops("init --force")
-    assert "no findings" in sagaops("check --strict").out
+    checked = sagaops("check --strict")
+    assert "no findings" in checked.out and "It read no ledger" in checked.err
 
 
 def test_a_worker_can_keep_to_one_saga_and_log_json(ledger, monkeypatch):

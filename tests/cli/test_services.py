@@ -50,6 +50,8 @@ def test_status_why_health_and_metrics_tell_of_an_outage(outage):
     why = sagaops("why e").out
     assert "charge has been waiting for the service stripe since" in why and error in why
     assert "It goes on by itself once stripe is back" in why
+    assert sagaops("list").out.count("waits for stripe") == 5
+    assert [each["awaited_service"] for each in sagaops("list --json").json] == ["stripe"] * 5
     assert "waits for the service stripe" in sagaops("resume a", code=None).err
     assert sagaops("events --where is:awaiting_service --count").out == "5\n"
     assert "charge was queued, and waits for the service stripe" in sagaops("show e").out
@@ -107,7 +109,8 @@ def test_health_names_what_it_puts_up_with_and_still_exits_0(open_app):
     open_app.operator.pause("Checkout")
     assert [each["kind"] for each in sagaops("health --json").json["tolerated"]] == ["stalled", "unrouted", "paused"]
     out = sagaops("health").out
-    assert out.startswith("✓ Healthy.") and "! Checkout has 1 instance stalled." in out and "1 unrouted" in out
+    assert out.startswith("✓ Healthy: nothing is past its threshold.")
+    assert "! Checkout has 1 instance stalled." in out and "1 unrouted" in out
     report = sagaops("health --json --max-stalled 0", code=6).json
     assert ([each["kind"] for each in report["problems"]], len(report["tolerated"])) == (["stalled"], 2)
 

@@ -18,7 +18,7 @@ INSTANCE_FIELDS = (
     *("saga", "correlation_id", "state", "suspended", "stalled", "condition", "retrying", "in_doubt", "rolling_back"),
     *("rolled_back", "finished", "stranded", "reason", "failing", "failure", "error"),
     *("created_at", "active_at", "entered_at", "deadline", "finished_at"),
-    *("run", "parent_saga", "parent_id", "children", "open_children", "note"),
+    *("run", "parent_saga", "parent_id", "children", "open_children", "awaited_service", "note"),
 )
 ROW_FIELDS = (
     *("id", "saga", "correlation_id", "kind", "name", "is_undo", "status", "reason", "attention", "summary"),

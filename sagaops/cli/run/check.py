@@ -47,6 +47,8 @@ def check_command(
             f"{counted(errors, 'error')}, {counted(len(findings) - errors, 'warning')}" if findings else "no findings"
         )
         session.stdout.prose(f"Checked {scope}: {found}.", "bad" if errors else "warning" if findings else "good")
+        if not live:
+            session.suggest("It read no ledger. Before a deploy, run", "check", "--live")
     else:
         results.many(ResultLayout(_FIELDS, ()), map(_record, findings))
     return Code.PROBLEM_FOUND if errors or (strict and findings) else Code.DONE

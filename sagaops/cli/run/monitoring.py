@@ -82,7 +82,8 @@ def health_command(
         results.many(ResultLayout(_FIELDS, ()), problems)
     elif not results.one({**report, "services": [*map(service_record, services)]}):
         if not problems:
-            out.line(("✓ Healthy.", "good"))
+            is_troubled = tolerated or any(service.is_holding_work for service in services)
+            out.line(("✓ Healthy: nothing is past its threshold." if is_troubled else "✓ Healthy.", "good"))
         for sign, tone, found in (("✗ ", "bad", problems), ("! ", "warning", tolerated)):
             for each in found:
                 out.prose(each["message"] or "", "", (sign, tone))

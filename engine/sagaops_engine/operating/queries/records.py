@@ -159,6 +159,8 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
     """The name of the row that is failed, in doubt or retrying. `failure` is its group, and `error` its last error."""
     failure: str | None
     error: str | None
+    awaited_service: str | None
+    """The service in whose queue it waits."""
     note: str | None = None
     """The text of its newest note, or else of its failure group's."""
     created_at: datetime
@@ -239,18 +241,15 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
 
     def path(self) -> list[Move]:
         """The moves that it has made, in order."""
-
         with self._session.reading() as snapshot:
             return path(snapshot, self.saga, self.correlation_id)
 
     def rollback(self) -> Rollback:
         """What a rollback would undo, or how far it has come."""
-
         with self._session.reading() as snapshot:
             return rollback_of(snapshot, *reading.with_rows(snapshot, stored_instance(snapshot, *self._key)))
 
     def why(self) -> Explanation:
-
         with self._session.reading() as snapshot:
             stored = stored_instance(snapshot, *self._key)
             condition = _to_saga_instance(self._session, snapshot, stored).condition
@@ -347,6 +346,7 @@ def _to_saga_instance(session: OperatorSession, snapshot: Snapshot, stored: read
         failing=failing.name if failing else None,
         failure=failing.failure if failing else None,
         error=last_error(failing) if failing else None,
+        awaited_service=stored.awaited_service,
         created_at=to_datetime(stored.created_at),
         active_at=to_datetime(instance.active_at),
         entered_at=when(instance.entered_at),

@@ -10,6 +10,7 @@ from sqlalchemy import func, or_, select
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.restarts import holds_its_name
 from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.decisions.services.rows import awaited_service
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
@@ -34,6 +35,7 @@ class StoredInstance(Struct):
     created_at: Micros
     cursor: int
     failing: Row | None = None
+    awaited_service: str | None = None
 
 
 class StoredRow(Struct):
@@ -51,8 +53,8 @@ class StoredRow(Struct):
 class _ReadStatements:
     def __init__(self, database: Database) -> None:
         # The concatenations keep planners to the key, and away from the partial indexes.
-        failing = "t.failure || '' IS NOT NULL AND t.settled_at IS NULL"
-        self.failing = Lookup(database, ledger, KEY, OPEN_ROW_COLUMNS, also=failing)
+        held_up = "(t.failure || '' IS NOT NULL OR t.service || '' IS NOT NULL) AND t.settled_at IS NULL"
+        self.held_up = Lookup(database, ledger, KEY, OPEN_ROW_COLUMNS, also=held_up)
         self.marked = Lookup(database, ledger, KEY, ROW_COLUMNS, also="t.attention || '' IS NOT NULL")
         self.by_instance = Lookup(database, ledger, KEY, ROW_COLUMNS)
         self.by_id = Lookup(database, ledger, ["id"], ROW_COLUMNS)
@@ -79,14 +81,23 @@ def _to_stored(snapshot: Snapshot, records: Sequence[Sequence[Any]]) -> list[Sto
     """Each record has the INSTANCE_COLUMNS, and then `created_at`."""
     dated = [(to_instance(values[:-1]), values[-1]) for values in records]
     found = [StoredInstance(instance, created_at, instance.id or 0) for instance, created_at in dated]
-    failing = {
-        (each.instance.saga, each.instance.correlation_id): each for each in found if each.instance.failure_status
+    suspects = {
+        (each.instance.saga, each.instance.correlation_id): each
+        for each in found
+        if _may_be_held_up(snapshot, each.instance)
     }
-    if failing:
-        for row in map(to_row, snapshot.database.cached(_ReadStatements).failing(snapshot.connection, list(failing))):
-            failing[row.saga, row.correlation_id].failing = row
+    if suspects:
+        for row in map(to_row, snapshot.database.cached(_ReadStatements).held_up(snapshot.connection, list(suspects))):
+            stored = suspects[row.saga, row.correlation_id]
+            stored.awaited_service = awaited_service(row) or stored.awaited_service
+            if row.failure:
+                stored.failing = row
     hide_secrets(snapshot, [each.failing for each in found if each.failing], [each.instance for each in found])
     return found
+
+
+def _may_be_held_up(snapshot: Snapshot, instance: Instance) -> bool:
+    return bool(instance.failure_status or (instance.finished_at is None and snapshot.outline(instance.saga).services))
 
 
 def unseen(snapshot: Snapshot, cursor: int, saga: str, correlation_id: str, since: Micros) -> StoredInstance:

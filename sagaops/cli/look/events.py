@@ -1,6 +1,6 @@
 """The command `events`."""
 
-import time
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from typer import Option
 
 from sagaops.cli import completion, inputs
 from sagaops.cli.exits import UsageError
+from sagaops.cli.interrupts import stopping_on_interrupt
 from sagaops.cli.look.causes import show_causes
 from sagaops.cli.look.views import ROW_FIELDS, rows_view
 from sagaops.cli.output import details, records
@@ -101,8 +102,9 @@ def events_command(
     elif tree is not None:
         show_causes(session, operator.causes(tree), marked=tree)
     elif follow:
-        with suppress(KeyboardInterrupt):
-            _follow(session, _batches(session, found, limit or _BACKLOG))
+        # A KeyboardInterrupt alone is lost if it is raised in a finalizer, and the command would run on.
+        with suppress(KeyboardInterrupt), stopping_on_interrupt() as stop:
+            _follow(session, _batches(session, found, limit or _BACKLOG, stop))
     elif count:
         session.stdout.line(str(found.capped_count(limit).value if limit else found.count()))
     else:
@@ -153,9 +155,9 @@ def _show_row(session: Session, row: "LedgerRow") -> None:
         out.text(row.error, indent=2)
 
 
-def _batches(session: Session, rows: "RowSet", backlog: int) -> "Iterator[list[LedgerRow]]":
+def _batches(session: Session, rows: "RowSet", backlog: int, stop: threading.Event) -> "Iterator[list[LedgerRow]]":
     follower, is_lost = rows.follow(backlog), False
-    while not session.stdout.is_closed:
+    while not (session.stdout.is_closed or stop.is_set()):
         try:
             batch, is_lost = follower.poll(), False
         except LedgerUnavailableError as error:
@@ -165,7 +167,7 @@ def _batches(session: Session, rows: "RowSet", backlog: int) -> "Iterator[list[L
         if batch:
             yield batch
         session.stdout.flush()
-        time.sleep(0 if follower.is_behind and not is_lost else _POLL_SECONDS)
+        stop.wait(0 if follower.is_behind and not is_lost else _POLL_SECONDS)
 
 
 def _follow(session: Session, batches: "Iterator[list[LedgerRow]]") -> None:

@@ -103,6 +103,10 @@ def test_the_ceiling_rises_only_if_it_is_why_the_return_is_late(outage, wait_unt
     assert ramp.ceiling == ceiling
 
 
+def test_after_a_collapse_the_ceiling_may_be_lower_than_at_first():
+    assert [new_ramp(0, 0, 6, has_collapsed=each).ceiling for each in (False, True)] == [8, 4]
+
+
 def test_the_slower_return_after_a_collapse_speeds_up_again_once_its_hold_is_over():
     state = ServiceState(up_since=0, ramp=Ramp(0, 0), safe_level=2, hold=MINUTE)
     levels = []

@@ -8,7 +8,19 @@ from decimal import Decimal
 import pytest
 from sqlalchemy import exc, text
 
-from sagaops import DispatchError, Domain, InputError, NotFoundError, PayloadError, Refused, RetryPolicy, SagaopsError
+from sagaops import (
+    DispatchError,
+    Domain,
+    InputError,
+    NotFoundError,
+    PayloadError,
+    Refused,
+    RetryPolicy,
+    Saga,
+    SagaopsError,
+    during,
+    start_with,
+)
 from tests.engine.shop import domain_of, fate, ledger, listener
 from tests.support import running, wait_until
 
@@ -294,3 +306,41 @@ def test_a_step_may_dispatch_a_command_whose_event_it_then_waits_for(make_shop, 
             wait_until(lambda: shop.state() == "awaiting_shipment", seconds=10)
         finally:
             shop.app.operator.pause("Order")  # It frees a dispatch that is waiting for its own caller.
+
+
+def test_a_key_that_is_used_again_after_its_pruning_is_a_new_call(make_app, clock):
+    bank, heard = Domain("Bank"), []
+
+    @bank.command("Pay", emits=["Paid"], effect="idempotent")
+    def pay(command, amount: int):
+        if not amount:
+            raise Refused("nothing to pay")
+        command.emit("Paid", {"id": "a", "amount": amount})
+
+    class Loan(Saga):
+        correlate_by, finish_with = "id", "repaid"
+
+        @start_with("granted")
+        def grant(self, payload): ...
+
+        @during("owing", on="Paid", repeats=True)
+        def count(self, payload):
+            heard.append(payload["amount"])
+            self.stay()
+
+    app = make_app(Loan, domains=[bank], clock=clock)
+    app.publish("granted", {"id": "a"})
+
+    def pay_and_forget(amount):
+        try:
+            return app.dispatch("Pay", {"amount": amount}, idempotency_key="rent")
+        finally:
+            app.drain()
+            clock.advance(app.settings.retention + 1)
+            app.prune()
+
+    first = pay_and_forget(5)
+    second = pay_and_forget(5)
+    assert (second.id > first.id, second.duplicate, second.reactions, heard) == (True, False, [], [5, 5])
+    with pytest.raises(Refused, match="nothing to pay"):
+        pay_and_forget(0)

@@ -30,7 +30,9 @@ class Publication(Struct, eq=False, gc=False):
 
 def staged_id(cause: Row, number: int) -> str:
     """The event_id of the nth event of a step or command: the same on every try."""
-    return f"{cause.idempotency_key}-{number}"
+    key = cause.idempotency_key
+    # A `dispatch` may use a key again once it is pruned, and a consumer may still remember the first call's events.
+    return f"{key}-{cause.id}-{number}" if key == cause.cascade_id else f"{key}-{number}"
 
 
 def discarded(
@@ -45,8 +47,9 @@ def event_row(consumer: str, correlation_id: str, key: str, name: str, publicati
     return Row(consumer, correlation_id, key, Kind.EVENT, name, publication.payload, event_id=publication.event_id)
 
 
-def follow(row: Row, cause: Row) -> Row:
-    """Links a new row to its cause. A reaction is one deeper than it."""
-    row.caused_by(cause)
-    row.depth += row.kind == Kind.COMMAND
+def follow(row: Row, cause: Row | None) -> Row:
+    """Links a new row to its cause, if it has one. A reaction is one deeper than it."""
+    if cause:
+        row.caused_by(cause)
+        row.depth += row.kind == Kind.COMMAND
     return row

@@ -53,7 +53,7 @@ def row_for(consumer: Outline, name: str, publication: Publication, document: Do
     else:  # Only the consumer's own function can find the id, so a worker that has it will.
         row = event_row(consumer.name, UNADDRESSED, event_key(name, uuid4().hex), name, publication)
         row.detail = Detail(origin=Origin.COMMAND if publication.is_emitted else None)
-    return follow(row, publication.cause) if publication.cause else row
+    return follow(row, publication.cause)
 
 
 def row_or_unroutable(versions: list[Outline], name: str, publication: Publication, document: Document) -> Row:
@@ -67,7 +67,7 @@ def row_or_unroutable(versions: list[Outline], name: str, publication: Publicati
     stand_in = f"unknown-{publication.event_id or uuid4().hex}"[:255]
     row = event_row(versions[0].name, stand_in, name, name, publication)
     row.detail = Detail(unroutable=problems[0])
-    return follow(row, publication.cause) if publication.cause else row
+    return follow(row, publication.cause)
 
 
 def _reaction(policy: Outline, command: str, name: str, publication: Publication) -> Row:

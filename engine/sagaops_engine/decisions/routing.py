@@ -34,7 +34,7 @@ def _rows_for_consumers(routes: Routes, publication: Publication) -> list[Row]:
     if rows:
         return rows
     unrouted = discarded(NOBODY, publication.name, publication, Discard.UNROUTED)
-    return [follow(unrouted, publication.cause) if publication.cause else unrouted]
+    return [follow(unrouted, publication.cause)]
 
 
 def _rows_for_others(routes: Routes, publication: Publication, others: list[tuple[str, list[Outline]]]) -> list[Row]:

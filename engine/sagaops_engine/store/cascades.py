@@ -1,6 +1,7 @@
 """Reads the rows that follow from one `dispatch`."""
 
 from collections.abc import Callable
+from itertools import dropwhile
 
 from sqlalchemy import Connection
 
@@ -17,6 +18,7 @@ def _query(database: Database) -> Query:
 
 
 def send_for_rows(database: Database, connection: Connection, cascade_id: str) -> Callable[[], list[Row]]:
-    """The function waits for them. They are oldest first, so the dispatched command's own row leads."""
+    """The function waits for them. They are oldest first, from the dispatched command's own row on."""
     wait = database.cached(_query).send(connection, cascade=cascade_id)
-    return lambda: to_rows(wait())
+    # Older rows follow from an earlier call with this key, which has been pruned.
+    return lambda: [*dropwhile(lambda row: row.idempotency_key != cascade_id, to_rows(wait()))]

@@ -148,6 +148,13 @@ def test_a_state_is_a_dead_end_unless_its_commands_lead_to_the_end():
     assert found(domain) == ["warning dead-end:Sale.declined"]
 
 
+def test_a_process_managers_end_state_is_no_dead_end():
+    domain = Domain("Bank", external=["Asked", "Cleared"])
+    legs = [Leg("Asked", source="new", target="screening"), Leg("Cleared", source="screening", target="cleared")]
+    domain.process_manager("Sale", correlate_by="id", starts_on="Asked", finish_with="cleared", legs=legs)
+    assert found(domain) == []
+
+
 def test_each_cycle_of_policies_is_reported_once(shop):
     for name in ("Ping", "Pong", "Echo"):
         emitting(shop, name, f"{name}ed")

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from sagaops import ANY, CHILDREN, FAIL, Saga, compensation, during, start_with
+from sagaops import ANY, CHILDREN, FAIL, Saga, compensation, during, on_entry, start_with
 from tests.engine.shop import NO_RETRY, Driver
 from tests.engine.test_sequences import marked
 from tests.support import running, wait_until
@@ -252,3 +252,39 @@ def test_a_child_is_gathered_as_it_ended_although_it_has_had_new_runs_since(make
         app.drain()
     assert app.operator.find("x").run == 3
     assert app.operator.find("a").context["seats"] == [[seat, "freed", Decimal("1.50")] for seat in "xy"]
+
+
+def test_children_whose_gathering_was_skipped_do_not_reach_the_next_one(make_app):
+    gathered = []
+
+    class Task(Saga):
+        correlate_by, finish_with = "name", "done"
+
+        @start_with("assigned")
+        def work(self, payload): ...
+
+    class Project(Saga):
+        correlate_by, finish_with, retry_policy = "id", "done", NO_RETRY
+
+        @start_with("begun")
+        def begin(self, payload):
+            self.start_child(Task, {"name": "pick"})
+
+        @during("picking", on=CHILDREN)
+        def picked(self, children):
+            raise ValueError
+
+        @on_entry("packing")
+        def pack(self):
+            self.start_child(Task, {"name": "ship"})
+
+        @during("shipping", on=CHILDREN)
+        def shipped(self, children):
+            gathered.extend(child.correlation_id for child in children)
+
+    app = make_app(Project, Task)
+    app.publish("begun", {"id": "a"})
+    app.drain()
+    app.operator.find("a").skip(reason="counted by hand")
+    app.drain()
+    assert gathered == ["ship"]

@@ -12,6 +12,7 @@ import pytest
 from sqlalchemy import text
 
 from sagaops import (
+    FAIL,
     App,
     ConfigurationError,
     DefinitionError,
@@ -190,6 +191,22 @@ def test_a_rollback_after_an_abandoned_try_waits_for_ack(make_shop, script, gate
     assert shop.state() == "compensated"
     assert {row.name: row.attention for row in shop.find().history() if row.attention} == marks
     assert shop.app.operator.overview().unacknowledged == 1
+
+
+def test_an_abandoned_start_of_a_later_run_is_remembered_until_its_rollback(make_app, gate):
+    class Visit(Saga):
+        correlate_by, finish_with = "id", "over"
+
+        @start_with("came", again=True, time_limit=LIMIT, retry_policy=RetryPolicy(1, then=FAIL))
+        def greet(self, payload):
+            if payload["hangs"]:
+                gate.pass_through()
+
+    app = make_app(Visit)
+    for hangs in (False, True):
+        app.publish("came", {"id": "a", "hangs": hangs}, event_id=str(hangs))
+        app.drain()
+    assert [row.attention for row in app.operator.find("a").history()] == [None, "abandoned"]
 
 
 def test_a_rollback_after_a_try_that_was_cancelled_cleanly_needs_no_ack(make_single):

@@ -46,7 +46,8 @@ class ProcessCheck:
         """The target of a REFUSED leg is meant for resting in, so it is no dead end."""
         entering = self._legs_into(state)
         leaves = any(leg.target != state and leg.event != REFUSED for leg in self.legs_from[state])
-        if not (leaves or self._ends_anywhere() or any(leg.event == REFUSED or self._ends(leg) for leg in entering)):
+        ends = state in self.definition.end_states or self._ends_anywhere()
+        if not (leaves or ends or any(leg.event == REFUSED or self._ends(leg) for leg in entering)):
             message = f"An instance of {self.name} in {state!r} stays open: no leg leaves it, and no end event follows."
             source = self.definition.source_of(entering[0]) if entering else self.definition.source
             yield warning(FindingKind.DEAD_END, f"{self.name}.{state}", message, source)

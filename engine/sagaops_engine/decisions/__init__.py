@@ -1,1 +1,1 @@
-"""What runs next and what a result changes. Pure: the time and randomness are passed in."""
+"""What runs next and what a result changes. The time and any randomness that decides are passed in."""

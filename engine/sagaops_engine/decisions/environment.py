@@ -1,6 +1,6 @@
 """All that a decision may know beyond the instance itself."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -9,6 +9,7 @@ from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.decisions.services.limits import Permit
 from sagaops_engine.decisions.services.state import ServiceCall
+from sagaops_engine.decisions.timing import Pauses
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.settings import Settings
 from sagaops_engine.values.times import Micros
@@ -52,8 +53,7 @@ class Environment:
     """Draws a number from 0 to 1."""
     routes: Routes
     unloaded: Unloaded
-    pauses: Mapping[str, Sequence[tuple[Micros, Micros | None]]] = field(default_factory=dict)
-    """By saga: from, and until."""
+    pauses: Pauses = field(default_factory=dict)
     dispatching: str | None = None
     """The `cascade_id` of the `dispatch` whose caller is waiting here."""
     unaddressed: Collection[str] = ()

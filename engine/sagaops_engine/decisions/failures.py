@@ -105,7 +105,7 @@ def needs_start_mark(row: Row, runs_once: bool) -> bool:
 
 def take_over(instance: Instance, env: Environment) -> None:
     """Accounts for the row that a dead worker held."""
-    row = next((row for row in instance.open_rows if row.key == instance.running_key), None)
+    row = instance.running_row
     if row is None or row.is_blocked or row.kind in (Kind.TIMER, Kind.REQUEST, Kind.NOTICE):
         return
     started = row.status == Status.RUNNING

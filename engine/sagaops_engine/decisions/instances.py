@@ -161,6 +161,15 @@ class Instance(Struct, eq=False, gc=False):
         return [row for row in rows if row]
 
     @property
+    def head(self) -> Row | None:
+        """The row that must run before any other."""
+        return self.run_first[0] if self.run_first else None
+
+    @property
+    def running_row(self) -> Row | None:
+        return next((row for row in self.open_rows if row.key == self.running_key), None)
+
+    @property
     def timed_rows(self) -> tuple[Row, ...]:
         return (*self.scheduled, self.timer) if self.timer else self.scheduled
 
@@ -177,7 +186,7 @@ class Instance(Struct, eq=False, gc=False):
     def attach(self, row: Row) -> None:
         """Takes up an open row."""
         # A straggler that a rollback interrupted has been tried, but waits until the rollback is over.
-        if (row.detail.tries or row.detail.has_turn) and not (row.detail.late and self.is_rolling_back):
+        if row.keeps_turn and not (row.detail.late and self.is_rolling_back):
             self.run_first.insert(0, row)
         elif row.kind == Kind.EVENT:
             self.waiting.append(row)

@@ -49,6 +49,8 @@ def skip(instance: Instance, row: Row, now: Micros, reason: str | None) -> None:
     if instance.state and row.kind in (Kind.ENTRY, Kind.CHILDREN):
         # No event will come in its place, so the instance goes on as it would have after the step.
         instance.progress.stayed += (row.trigger,)
+        if row.kind == Kind.CHILDREN:
+            instance.progress.gathered = instance.progress.children
         way_on = CatchUp(instance.state, (row.trigger,)).as_row(row.saga, row.correlation_id, instance.version)
         instance.add(way_on.caused_by(row), now)
     _wake(instance, now)

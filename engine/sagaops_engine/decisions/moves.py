@@ -56,6 +56,8 @@ def open_new_run(instance: Instance) -> None:
     instance.progress = InstanceProgress(
         run=earlier.run + 1, pruned_events=remembered, shelves=earlier.shelves, run_as_child=run_as_child(instance)
     )
+    # The start has been tried already, and an abandoned try of it belongs to the new run.
+    instance.progress.abandoned = tuple(row.key for row in instance.run_first if row.key in earlier.abandoned)
     instance.state = instance.reason = instance.finished_at = instance.pruned_at = instance.root_id = None
     instance.set_context("{}")
 

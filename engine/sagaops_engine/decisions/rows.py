@@ -160,7 +160,7 @@ class BeforeOffer(Struct, frozen=True, omit_defaults=True):
 
 
 class Detail(Struct, omit_defaults=True, gc=False):
-    """The parts of a row that most rows lack and no query filters on."""
+    """The parts of a row that most rows lack. They are stored as JSON, so no index reaches them."""
 
     tries: tuple[Attempt, ...] = ()
     """The first and the most recent ones."""

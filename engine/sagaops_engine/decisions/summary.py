@@ -10,7 +10,7 @@ _MAX_HOLDS = 20
 
 
 def summarize(instance: Instance, now: Micros) -> None:
-    head = instance.run_first[0] if instance.run_first else None
+    head = instance.head
     instance.failure_status = None
     if head and head.failure:
         instance.failure_status = FailureStatus.SUSPENDED if head.is_blocked else FailureStatus.RETRYING

@@ -56,7 +56,10 @@ class Service:
         return Limits(self.concurrency, None if self.per_second is None else float(self.per_second))
 
     def is_down_error(self, error: BaseException) -> bool:
-        """HTTP clients raise errors of their own, with the socket's as the cause, so causes count too."""
+        """HTTP clients raise errors of their own, with the socket's as the cause, so causes count too.
+
+        Some raise theirs `from None`, so a context counts even if it is suppressed.
+        """
         return any(isinstance(each, self.down_on) for each in _with_causes(error))
 
 

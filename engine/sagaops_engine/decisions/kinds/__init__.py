@@ -1,4 +1,4 @@
-"""What differs between sagas, process managers, policies and dispatched commands. Nothing else asks for the kind."""
+"""What differs between sagas, process managers, policies and dispatched commands."""
 
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.kinds.base import Rules

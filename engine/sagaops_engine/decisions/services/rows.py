@@ -156,7 +156,7 @@ def blame(instance: Instance, suspect: Suspect, now: Micros) -> None:
 
 def _row_of(instance: Instance, suspect: Suspect) -> Row | None:
     """None if anything has happened to it since the try in question."""
-    row = instance.run_first[0] if instance.run_first else None
+    row = instance.head
     return row if row and row.id == suspect.row_id and row.attempts == suspect.last.attempts else None
 
 

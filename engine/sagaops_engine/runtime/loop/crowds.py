@@ -21,7 +21,7 @@ def park_crowds(session: SessionState, jobs: Sequence[Job]) -> None:
     with session.database.write() as connection:
         ids = [by_key[key].instance.id or 0 for key in crowded]
         for instance in loading.load(session.database, connection, ids, wait=False, whole=False):
-            running = next((row for row in instance.open_rows if row.key == instance.running_key), None)
+            running = instance.running_row
             if running and instance.lease_token == by_key[instance.saga, instance.correlation_id].lease_token:
                 park_crowd(instance, running)
                 save(session.database, connection, [instance], session.database.now(connection), session.shard)

@@ -462,7 +462,7 @@ def test_a_once_command_that_raises_retry_after_is_in_doubt_and_the_service_wait
 
 
 @pytest.mark.parametrize("effect", ["local", "idempotent", "once"])
-def test_dispatch_keeps_to_the_limits_and_leaves_nothing_behind_if_it_cannot(open_harness, gateway, effect):
+def test_dispatch_keeps_to_the_limits_and_leaves_nothing_behind_if_it_cannot(open_harness, gateway, effect, caplog):
     bank = open_harness(wires(gateway, Service("swift", per_second=1), effect))
     bank.dispatch("Wire", {"id": "a"})
     with pytest.raises(ServiceUnavailableError, match="swift can take no call now, so Bank::Wire did not run"):
@@ -470,7 +470,19 @@ def test_dispatch_keeps_to_the_limits_and_leaves_nothing_behind_if_it_cannot(ope
     bank.advance(60)
     assert gateway.orders == ["a"]
     bank.dispatch("Wire", {"id": "b"}, idempotency_key="b")
-    assert gateway.orders == ["a", "b"]
+    assert gateway.orders == ["a", "b"] and "no longer this worker's" not in caplog.text
+
+
+def test_a_failure_is_reported_once_although_debug_logs_each_change(make_app, clock, gateway, caplog):
+    caplog.set_level("DEBUG", "sagaops")
+    reported, gateway.error = [], ValueError("a bug")
+    app = make_app(checkout(gateway, Service("stripe")), clock=clock, on_failure=reported.append)
+    app.publish("placed", {"id": "a"})
+    app.drain()
+    gateway.come_back()
+    clock.advance(60)
+    app.drain()
+    assert ([type(each.error) for each in reported], gateway.orders.count("a")) == ([ValueError], 2)
 
 
 @on_both_databases

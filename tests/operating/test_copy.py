@@ -124,3 +124,11 @@ def test_a_copy_holds_few_payloads_in_memory(app, tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 5_000_000
     finally:
         tracemalloc.stop()
+
+
+def test_a_target_that_an_app_with_secret_words_has_migrated_is_empty(app, world, tmp_path):
+    send(app, "a", "placed")
+    with closing(App(tmp_path / "copy.db", [order_saga(world)], secret_keys=["iban"])) as moved:
+        moved.migrate()
+        app.operator.copy(str(tmp_path / "copy.db"))
+        assert moved.instances().count() == 1

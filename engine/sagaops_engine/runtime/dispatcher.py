@@ -152,6 +152,7 @@ class _DispatchRun:
                     Admitter(self._session).wait_for_permit(job, job.command.service)
                 except ServiceUnavailableError as error:
                     self._executor.commit_alone(Result(job, raised(error, ())))
+                    jobs.remove(job)  # Or `_give_up` would commit it again.
                     raise
         self._runner.run_all(jobs)
 

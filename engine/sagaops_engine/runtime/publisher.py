@@ -154,13 +154,18 @@ class Publisher:
 
     def _store_outlines_beside(self, connection: Connection) -> None:
         """On SQLite the caller may hold the only write lock, and may yet roll back what is written with it."""
-        database, outlines = self._database, self._catalog.outlines.values()
+        database, outlines, words = self._database, self._catalog.outlines.values(), self._secret_keys
         if database.dialect.has_row_locks:
             self.store_outlines()
-        elif database.is_checked and versions.has_outlines(database, outlines):
+        elif (
+            database.is_checked
+            and versions.has_outlines(database, outlines)
+            and not secret_words.missing(database, words)
+        ):
             self._has_stored_outlines = True
         else:
             versions.write_outlines(database, connection, outlines, self._retention, as_current=False)
+            secret_words.write(database, connection, words)
 
     def _store(self, publications: list[Publication], is_shared: bool, tries: int = _DEADLOCK_TRIES) -> list[Delivered]:
         database = self._database

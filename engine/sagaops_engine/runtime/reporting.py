@@ -24,13 +24,14 @@ class Reporter:
     def notable_rows(self, batch: Sequence[Instance]) -> list[Row]:
         """Call it before the batch is saved. Rows that went well are notable only at the DEBUG level."""
         every = log.isEnabledFor(logging.DEBUG)
-        return [
-            row
-            for instance in batch
-            if every or instance.changes.failures or instance.changes.is_out_of_tries
-            for row in (*instance.changes.rows.values(), *instance.changes.added)
-            if row.failure or row.status == Status.FAILED or (every and row.settled_at is not None)
-        ]
+        notable = []
+        for instance in batch:
+            # Without a new failure, a row's `failure` is that of an earlier try, which has been reported.
+            has_failed = bool(instance.changes.failures or instance.changes.is_out_of_tries)
+            for row in (*instance.changes.rows.values(), *instance.changes.added) if every or has_failed else ():
+                if has_failed if _is_failing(row) else every and row.settled_at is not None:
+                    notable.append(row)
+        return notable
 
     def rows_changed(self, notable: Sequence[Row], results: Sequence[Result]) -> None:
         """Call it once the commit is on disk."""
@@ -41,7 +42,7 @@ class Reporter:
         errors = {each.job.row.id: each.outcome.error for each in results if isinstance(each.outcome, Raised)}
         contexts = {each.job.row.id: each.job.instance.context for each in results}
         for row in notable:
-            if row.failure or row.status == Status.FAILED:
+            if _is_failing(row):
                 self._failed(row, errors.get(row.id), contexts.get(row.id))
             else:
                 _log(
@@ -68,6 +69,10 @@ class Reporter:
                 self._on_failure(FailedAttempt(row.saga, row.correlation_id, row.name, row.attempts, error, will_retry))
             except (Exception, SystemExit):
                 log.exception("The on_failure hook raised", extra={KNOWN_VALUES: _known_values(row, context)})
+
+
+def _is_failing(row: Row) -> bool:
+    return bool(row.failure) or row.status == Status.FAILED
 
 
 class RecordedError(Exception):

@@ -118,7 +118,7 @@ class _ClaimStatements:
             return
         names = {"ledger": table(ledger), "instances": table(instances), "workers": table(workers)}
         self.claim = Query(database, POSTGRES_CLAIM.format(**names), _FOUND)
-        oldest = (
+        oldest = (  # It must lock the same row as POSTGRES_CLAIM does.
             f"SELECT id FROM {table(ledger)} WHERE (correlation_id, saga) >= (t.correlation_id, t.saga) "
             "AND settled_at IS NULL ORDER BY correlation_id, saga, shelf, id LIMIT 1"
         )

@@ -17,7 +17,7 @@ OnProgress: TypeAlias = Callable[[str, int, int], object]
 
 _REPORT_EVERY = 2000
 _LONGEST_COUNT_SECONDS = 3600
-_REPLACED = (schema.definitions, schema.routing)
+_REPLACED = (schema.definitions, schema.routing, schema.secret_words)
 """`migrate` fills these, and the ledger is still empty."""
 
 
@@ -32,23 +32,16 @@ def short_name(table: Table) -> str:
 
 def rehearse(source: Database, target: Database) -> dict[str, int]:
     """The records in each table. It raises what `copy` would for a target that is not empty, and writes nothing."""
-    _require_two(source, target)
+    _check_target(source, target)
     with source.read(_LONGEST_COUNT_SECONDS) as reader:
-        counts = _count(source, reader)
-    if target.revision() is not None:
-        with target.read() as connection:
-            _require_empty(target, connection)
-    return counts
+        return _count(source, reader)
 
 
 def copy(
     source: Database, target: Database, on_progress: OnProgress, before_commit: Callable[[Connection], object]
 ) -> dict[str, int]:
     """Returns the records in each table, which it has counted on both sides."""
-    _require_two(source, target)
-    if target.revision() is not None:  # Before any lock is taken, in case it is a ledger in use.
-        with target.read() as connection:
-            _require_empty(target, connection)
+    _check_target(source, target)
     with source.read(_LONGEST_COUNT_SECONDS) as reader:
         counts = _count(source, reader)
         progress = _CopiedRecords(sum(counts.values()), on_progress)
@@ -94,6 +87,14 @@ def _last_id(database: Database, connection: Connection, table: Table) -> int:
     """The highest that was ever given out. Its record may have been deleted, while others still refer to it."""
     highest: int | None = connection.execute(select(func.max(table.c.id))).scalar()
     return max(highest or 0, database.dialect.last_id(connection, table))
+
+
+def _check_target(source: Database, target: Database) -> None:
+    """It takes no lock, in case the target is a ledger in use."""
+    _require_two(source, target)
+    if target.revision() is not None:
+        with target.read() as connection:
+            _require_empty(target, connection)
 
 
 def _require_two(source: Database, target: Database) -> None:

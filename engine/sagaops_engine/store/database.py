@@ -161,10 +161,9 @@ class Database:
         One `for_user_code` has the application's settings, for up to `time_limit` seconds.
         """
         self._check_writable()
+        begin: Callable[[Connection], None] = self.dialect.begin_claim if is_claim else self.dialect.begin_write
         if for_user_code:
             begin = partial(self.dialect.begin_user_code, time_limit=time_limit)
-        else:
-            begin = partial(self.dialect.begin_claim if is_claim else self.dialect.begin_write)
         with self._transaction(begin, writes=True) as connection:
             yield connection
 

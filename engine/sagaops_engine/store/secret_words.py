@@ -12,13 +12,21 @@ def read(connection: Connection) -> set[str]:
     return set(connection.execute(select(secret_words.c.word)).scalars())
 
 
-def add(database: Database, words: Collection[str]) -> None:
-    """A word stays when the code drops it, since the values that it hid may still be stored."""
+def missing(database: Database, words: Collection[str]) -> set[str]:
     if not words:
-        return
+        return set()
     with database.autocommit() as connection:
-        new = sorted(set(words) - read(connection))
-    if new:
+        return set(words) - read(connection)
+
+
+def add(database: Database, words: Collection[str]) -> None:
+    if new := missing(database, words):
         with database.write() as connection:
-            statement = database.dialect.upsert(secret_words).on_conflict_do_nothing()
-            connection.execute(statement, [{"word": word} for word in new])
+            write(database, connection, new)
+
+
+def write(database: Database, connection: Connection, words: Collection[str]) -> None:
+    """A word stays when the code drops it, since the values that it hid may still be stored."""
+    if words:
+        statement = database.dialect.upsert(secret_words).on_conflict_do_nothing()
+        connection.execute(statement, [{"word": word} for word in sorted(words)])

@@ -41,7 +41,7 @@ from sagaops_engine.values.text import digest
 SILENCE_SECONDS: float = 15
 """How long the engine's own statements wait for the server's answer."""
 SESSION = "session"
-"""The key of a connection's `Session` in its `info`."""
+"""The key of a connection's `ServerSession` in its `info`."""
 _OLDEST_VERSION = 14
 _CANCEL_SECONDS = 2
 _NOTIFY_GAP_SECONDS = 0.004

@@ -11,6 +11,7 @@ from sagaops.display import visible
 from sagaops.presenting.labels import Tone, label, shown_id
 from sagaops.presenting.passwords import without_passwords
 from sagaops.tui.places import Place, exactly, instances_of, the_row
+from sagaops_engine.operating import FailureGroup, FailureHistory, LedgerRow
 
 MUTED: Final = "bright_black"
 LINE: Final = "black"
@@ -90,6 +91,11 @@ def dotted(parts: Iterable[Text | str | None]) -> Text:
 def short_name(name: str) -> str:
     """Returns a command's or a policy's name without its domain."""
     return name.rpartition("::")[2]
+
+
+def short_title(call: LedgerRow | FailureGroup | FailureHistory) -> str:
+    """The same for a row or a failure group, where an undo must not pass for the forward command."""
+    return call.title.replace(call.name, short_name(call.name))
 
 
 def cut_inside(text: str, width: int) -> str:

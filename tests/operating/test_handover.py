@@ -88,3 +88,14 @@ def test_a_listed_instance_has_its_newest_note_or_else_its_group_s(app, operator
         notes = {each.correlation_id: each.note for each in masked.instances()}
     assert notes == {"B1": "called again", "B2": "ticket 881", "healthy": None, "unseen": "password=***masked***"}
     assert [note.text for note in noted.notes()] == ["called", "called again", "ticket 881"]
+
+
+def test_a_note_on_a_row_does_not_change_the_outcome_of_its_resume(app, operator, world):
+    world.down.add("reserve")
+    send(app, "a", "placed", "paid")
+    (row,) = operator.rows().where("status:failed")
+    resumed = row.resume()
+    row.add_note("the warehouse is back")
+    world.down.clear()
+    app.drain()
+    assert operator.operation(resumed.operation_id).outcomes == {"done": 1}

@@ -1,9 +1,10 @@
 import threading
 from contextlib import contextmanager
+from itertools import count
 
 import pytest
 
-from sagaops import Action, InputError
+from sagaops import Action, InputError, Saga, during, start_with
 from sagaops_engine.operating.actions import bulk
 from tests.operating.shop import ids, send
 from tests.support import running
@@ -148,3 +149,33 @@ def test_an_answer_to_one_doubt_does_not_settle_the_next(app, operator, world):
     assert operator.find("p").resolve("run_again")
     app.drain()
     assert preview.run().ineligible == 1 and operator.find("p").in_doubt
+
+
+@pytest.mark.parametrize("action", ["cancel", "erase"])
+def test_a_preview_does_not_reach_a_later_run_that_looks_the_same(make_app, action):
+    class Visit(Saga):
+        correlate_by, finish_with = "id", "over"
+
+        @start_with("came", again=True)
+        def greet(self, payload): ...
+
+        @during("here", on="left")
+        def wave(self, payload): ...
+
+    app, numbers = make_app(Visit), count()
+
+    def happen(*events):
+        for event in events:
+            app.publish(event, {"id": "a"}, event_id=next(numbers))
+            app.drain()
+
+    happen(*(["came"] if action == "cancel" else ["came", "left"]))
+    preview = app.instances().preview(action)
+    happen(*(["left", "came"] if action == "cancel" else ["came", "left"]))
+    assert preview.run().ineligible == 1
+    app.drain()
+    assert (app.operator.find("a").run, app.operator.find("a").rolled_back) == (2, False)
+
+
+def test_a_set_is_whole_in_whatever_case_its_filter_is_written(app):
+    assert app.instances().where("is:Active").is_whole

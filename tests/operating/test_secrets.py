@@ -1,9 +1,25 @@
 """Stored secrets reach no view of a masking operator, no filter and no log."""
 
+from contextlib import closing
+
 import msgspec
 import pytest
 
-from sagaops import CHILDREN, Dispatch, Domain, FilterError, Leg, Operator, Ref, Refused, Saga, during, start_with
+from sagaops import (
+    CHILDREN,
+    Action,
+    App,
+    Dispatch,
+    Domain,
+    FilterError,
+    Leg,
+    Operator,
+    Ref,
+    Refused,
+    Saga,
+    during,
+    start_with,
+)
 from sagaops_engine.runtime.log_masking import log_masking
 from sagaops_engine.values.masking import MASK
 from tests.operating.shop import ids
@@ -210,3 +226,26 @@ def test_an_operator_with_only_the_database_masks_the_words_that_an_application_
     assert [row.payload for row in masking.rows()] == [{"iban": "DE02120300000000202051"}]
     make_app(Payment, secret_keys=["iban"])
     assert [row.payload for row in masking.rows()] == [{"iban": MASK}]
+
+
+def test_what_an_operator_writes_about_an_instance_does_not_show_its_secrets(app, masking):
+    pay(app, "a", "raise")
+    app.operator.find("a").add_note("they say fromcontext has leaked")
+    app.operator.find("a").cancel("frompayload too")
+    instance = masking.find("a")
+    shown = str((instance.note, instance.notes(), instance.timeline(), masking.audit().items))
+    assert (shown.count("has leaked"), "fromcontext" in shown, "frompayload" in shown) == (4, False, False)
+    assert [len(masking.audit(search=word).items) for word in ("leaked", "fromcontext")] == [1, 0]
+
+
+def test_the_preview_of_an_edit_that_breaks_up_a_pair_keeps_its_value_masked(app, masking):
+    pay(app, "a", "raise", header=["Cookie", "crumbs"])
+    effect = masking.find("a").act(Action("edit", unset=["header[0]"]), dry_run=True).effect
+    assert effect.startswith("header: ") and "crumbs" not in effect
+
+
+def test_secret_words_reach_the_ledger_from_a_process_that_only_joins_transactions(app, database_url):
+    with closing(App(database_url, [Payment], secret_keys=["iban"])) as web, web.database.engine.begin() as connection:
+        web.publish("opened", {"id": "a", "iban": "DE89"}, connection=connection)
+    with Operator(database_url, mask=True) as operator:
+        assert [row.payload["iban"] for row in operator.rows()] == [MASK]

@@ -73,6 +73,14 @@ def test_a_compensation_that_was_done_by_hand_during_the_wait_does_not_run_after
     assert (order.state, order.context) == ("cancelled", {})
 
 
+def test_a_cancel_is_not_done_while_its_compensation_waits(test):
+    operator, cancel = test.app.operator, test.instance("a").cancel()
+    test.run()
+    assert operator.operation(cancel.operation_id).outcomes == {"pending": 1}
+    end_the_wait(test)
+    assert operator.operation(cancel.operation_id).outcomes == {"done": 1}
+
+
 def test_why_offers_to_publish_the_missing_event_although_a_reminder_is_scheduled(test):
     assert end_the_wait(test).why().steps[0].command.startswith("sagaops publish charged")
 

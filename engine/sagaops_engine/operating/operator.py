@@ -18,7 +18,7 @@ from sagaops_engine.operating.actions.audit import (
     search_words,
 )
 from sagaops_engine.operating.actions.base import ActionResult
-from sagaops_engine.operating.actions.bulk import Pace, await_outcome
+from sagaops_engine.operating.actions.bulk import PATIENCE, TIMEOUT, Pace, await_outcome
 from sagaops_engine.operating.actions.copy import CopyResult, copy_ledger
 from sagaops_engine.operating.actions.performing import act_on_group, act_on_one, act_on_saga
 from sagaops_engine.operating.actions.previews import Preview, PreviewInput, preview
@@ -257,13 +257,13 @@ class Operator:
         return preview(self._session, action, chosen, limit)
 
     def wait(
-        self, result: ActionResult, timeout: float = 300, stop: Event | None = None, patience: float = 5
+        self, result: ActionResult, timeout: float = TIMEOUT, stop: Event | None = None, patience: float = PATIENCE
     ) -> Outcome | None:
         """An action's outcome. It is still pending after `timeout` seconds, or `patience` with no live worker."""
         return await_outcome(self._session, result, Pace(timeout=timeout, patience=patience), stop or Event())
 
     def record(self, action: str, description: str, reason: str | None = None, targets: Iterable[Target] = ()) -> int:
-        """Adds to the audit trail something that was done by other means, such as publishing an event by hand."""
+        """Adds to the audit trail something that was done by other means, such as a dispatch or a pruning."""
         name, items = to_name(action, "An action's name"), [(t.saga, t.correlation_id, t.row_id, None) for t in targets]
         with self._session.writing() as snapshot:
             return writing.record_operation(snapshot, self._session.actor, name, reason, description, items)

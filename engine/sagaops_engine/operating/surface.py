@@ -19,7 +19,6 @@ from sagaops_engine.operating.queries.filters.syntax import (
 from sagaops_engine.operating.queries.sets import Item as Item, LazySet as LazySet
 from sagaops_engine.operating.queries.sorting import SortOrder as SortOrder, sorted_cursor as sorted_cursor
 from sagaops_engine.operating.shared.command_lines import about as about, command_line as command_line, option as option
-from sagaops_engine.operating.shared.row_text import row_title as row_title
 from sagaops_engine.operating.shared.targets import Subject as Subject
 from sagaops_engine.operating.status.health import (
     long_tries as long_tries,

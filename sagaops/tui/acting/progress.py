@@ -18,7 +18,7 @@ _PHASES = {
 def draw_progress(progress: Progress) -> RenderableType:
     counts = (
         (progress.done, "done", "done", "green"),
-        (progress.failed, "failed", "failed again", "red"),
+        (progress.failed, "failed", "failed", "red"),
         (progress.ineligible, "warning", "changed meanwhile", "yellow"),
         (progress.pending, "pending", "queued", "cyan"),
         (progress.remaining, "untouched", "untouched", ""),

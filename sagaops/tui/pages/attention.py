@@ -12,7 +12,7 @@ from sagaops.presenting.trends import trend_line
 from sagaops.tui.pages.failure import worst_of
 from sagaops.tui.pages.layout import WrappedRow
 from sagaops.tui.places import Place, instances_of, rows_of, waiting_for
-from sagaops.tui.styled_text import LINE, MUTED, TONES, link, one_line, prose, short_name, tally, words
+from sagaops.tui.styled_text import LINE, MUTED, TONES, link, one_line, prose, short_title, tally, words
 from sagaops_engine.operating import FailureGroup, Overview, Thresholds, problems, rollback_waves
 from sagaops_engine.values.text import counted
 
@@ -77,7 +77,7 @@ def _group_cells(group: FailureGroup, overview: Overview, width: int) -> list[Te
         cells.append(words(relative(group.last_seen, overview.at), MUTED))
     if width >= 100:
         cells.append(words(group.saga, MUTED, 28))
-    return [*cells, words(short_name(group.name), "bold", 28 if width >= 100 else 20)]
+    return [*cells, words(short_title(group), "bold", 28 if width >= 100 else 20)]
 
 
 def _waves(overview: Overview) -> Iterator[Text]:
@@ -123,5 +123,5 @@ def _counts(overview: Overview) -> Iterator[Text]:
 
 def condition_place(saga: str | None, condition: str, *, of_rows: bool) -> Place:
     """A policy's rows are in no list of instances."""
-    rows = {"suspended": "status:failed,in_doubt", "in_doubt": "status:in_doubt", "retrying": "is:retrying"}
+    rows = {"suspended": "status:failed,in_doubt is:open", "in_doubt": "status:in_doubt", "retrying": "is:retrying"}
     return rows_of(saga, rows[condition]) if of_rows and condition in rows else instances_of(saga, f"is:{condition}")

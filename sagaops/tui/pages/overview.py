@@ -86,7 +86,7 @@ def _latest(data: OverviewData, height: int) -> RenderableType | None:
             Text(relative(row.recorded_at, data.overview.at), MUTED),
             words(row.saga, MUTED),
             words(shown_id(row.correlation_id)),
-            link(words(row.name), the_row(row.id)),
+            link(words(row.title), the_row(row.id)),
             badge(status_of(row)),
             one_line(prose(*remark_on(row, data.overview.at), limit=300)),
         )

@@ -14,7 +14,7 @@ from sagaops.presenting.trends import trend_line
 from sagaops.tui.pages.layout import grid
 from sagaops.tui.pages.operation import operation_line
 from sagaops.tui.places import Place, rolled_back_for
-from sagaops.tui.styled_text import LINE, MUTED, TONES, badge, dotted, link, one_line, prose, short_name, tally, words
+from sagaops.tui.styled_text import LINE, MUTED, TONES, badge, dotted, link, one_line, prose, short_title, tally, words
 from sagaops_engine.operating import FailureHistory, Report, RollbackReason, StepTime
 from sagaops_engine.values.text import counted
 
@@ -56,7 +56,7 @@ def _failure(group: FailureHistory, is_wide: bool) -> list[Text]:
         Text(counted(group.attempts, "attempt")),
         Text(trend_line(group.trend), TONES[label(group.status).tone]),
         *[words(group.saga, MUTED, 28)] * is_wide,
-        one_line(Text.assemble(words(short_name(group.title), "bold", 40), "  ", words(group.error_type))),
+        one_line(Text.assemble(words(short_title(group), "bold", 40), "  ", words(group.error_type))),
     ]
 
 

@@ -73,7 +73,7 @@ def _errors(row: LedgerRow) -> str:
 
 
 def _name(row: LedgerRow) -> str:
-    return f"{row.name} (row {row.id})"
+    return f"{row.title} (row {row.id})"
 
 
 def _lines(lines: Iterable[str | None]) -> str:

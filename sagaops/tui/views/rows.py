@@ -11,13 +11,13 @@ from sagaops.tui import keys
 from sagaops.tui.keys import Hint
 from sagaops.tui.pages.row import describe_row, remark_on
 from sagaops.tui.places import STALLED_SCOPES, Go, exactly, instances_of
-from sagaops.tui.styled_text import MUTED, cell, short_name, status_words
+from sagaops.tui.styled_text import MUTED, cell, short_name, short_title, status_words
 from sagaops.tui.views.searchable import Matches, SearchableView
 from sagaops.tui.widgets.detail import Description
 from sagaops.tui.widgets.table import TableColumn
 from sagaops.tui.widgets.toasts import toast
 from sagaops.tui.widgets.window import Cell
-from sagaops_engine.operating import LazySet, LedgerRow, row_title
+from sagaops_engine.operating import LazySet, LedgerRow
 from sagaops_engine.values import program
 
 
@@ -55,7 +55,7 @@ class Commands(Rows):
             waited,
             cell(short_name(asker)),
             cell(occasion, MUTED),
-            cell(row_title(short_name(item.name), item.is_undo)),
+            cell(short_title(item)),
             status,
             remark,
         )

@@ -1,6 +1,6 @@
 """Who did what, when and why, and what became of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -26,7 +26,7 @@ _AT_ONCE = 1000
 _LONGEST_SEARCH = 500
 _DETAILS = {
     Ending.WITHDRAWN: "It was taken back before a worker began it.",
-    Ending.STALLED: "It stalled again.",
+    Ending.STALLED: "It is early, and waits for its state.",
     Ending.TOO_LATE: "The instance had finished, or was rolling back already.",
     Ending.OVERTAKEN: "The row was closed before it ran.",
 }
@@ -61,10 +61,11 @@ class Outcome(Struct, frozen=True):
     cursor: int
 
 
-def _record(snapshot: Snapshot, row: Any) -> OperationRecord:
-    hide, taken = snapshot.masker.free_text, row.size - row.refused
-    reason, target = row.reason and hide(row.reason), hide(row.target)
-    return OperationRecord(row.id, to_datetime(row.at), row.actor, row.action, reason, target, taken, row.refused)
+def _records(snapshot: Snapshot, found: Sequence[Any]) -> Iterator[OperationRecord]:
+    reasons = audit_trail.masked_reasons(snapshot, found)
+    for row in found:
+        at, target, taken = to_datetime(row.at), snapshot.masker.free_text(row.target), row.size - row.refused
+        yield OperationRecord(row.id, at, row.actor, row.action, reasons.get(row.id), target, taken, row.refused)
 
 
 def search_words(text: str) -> list[str]:
@@ -75,7 +76,7 @@ def search_words(text: str) -> list[str]:
 
 def operations(snapshot: Snapshot, wanted: AuditFilter, window: Window) -> Page[OperationRecord]:
     page = window.cut(partial(audit_trail.operations_beyond, snapshot, wanted))
-    return Page([_record(snapshot, row) for row in page.items], page.has_older, page.has_newer)
+    return Page([*_records(snapshot, page.items)], page.has_older, page.has_newer)
 
 
 def _rule_of(snapshot: Snapshot, operation_id: int) -> OutcomeRule:
@@ -84,7 +85,8 @@ def _rule_of(snapshot: Snapshot, operation_id: int) -> OutcomeRule:
 
 def operation(snapshot: Snapshot, operation_id: int) -> OperationRecord:
     counts = audit_trail.count_endings(snapshot, operation_id, _rule_of(snapshot, operation_id))
-    return replace(_record(snapshot, audit_trail.operation_with_id(snapshot, operation_id)), outcomes=counts)
+    (record,) = _records(snapshot, [audit_trail.operation_with_id(snapshot, operation_id)])
+    return replace(record, outcomes=counts)
 
 
 def outcomes(session: OperatorSession, operation_id: int, after: int, limit: int | None) -> Iterator[Outcome]:

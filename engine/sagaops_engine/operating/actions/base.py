@@ -191,7 +191,7 @@ class SagaAction(BaseAction):
 
     @abstractmethod
     def forecast(self, snapshot: Snapshot, saga: str) -> Forecast:
-        """It is made before the write, which holds up every claim, so it may take a while."""
+        """It is made before the write transaction, so it may take a while."""
 
     @abstractmethod
     def apply(self, snapshot: Snapshot, saga: str) -> None: ...

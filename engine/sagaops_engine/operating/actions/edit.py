@@ -53,7 +53,7 @@ class Edit(InstanceAction):
     def intervene(self, snapshot: Snapshot, target: Target, instance: Instance) -> Verdict:
         _require_editable(instance)
         old = contexts.StoredContext(instance.context, instance.progress.context_types)
-        condition = require_unchanged(target, digest(old.text, length=12))
+        condition = require_unchanged(target, instance, digest(old.text, length=12))
         try:
             new = self._applied_to(old)
             if definition := snapshot.catalog.definitions.get(instance.saga):
@@ -66,7 +66,9 @@ class Edit(InstanceAction):
             raise NotApplicable("Its context has those values already.")
         warnings = tuple(self._warnings(instance, documents.decode(old.text)))
         row = interventions.edit_context(instance, new, snapshot.now, self.stored_reason)
-        return Verdict(target, None, condition, row, "; ".join(changes) or "Only a type changes.", warnings)
+        # A change to the name in a pair can take the mask off its value.
+        effect = snapshot.masker.free_text("; ".join(changes), snapshot.masker.known_values([old.text]))
+        return Verdict(target, None, condition, row, effect or "Only a type changes.", warnings)
 
     def _applied_to(self, stored: contexts.StoredContext) -> contexts.StoredContext:
         document = contexts.decode_typed_strings(stored)
@@ -107,7 +109,7 @@ def _require_editable(instance: Instance) -> None:
         require_unfinished(instance)
     if instance.state is None:
         raise NotApplicable("It has no context until its start has committed.")
-    if running := next((row for row in instance.open_rows if row.key == instance.running_key), None):
+    if running := instance.running_row:
         raise NotApplicable(f"{running.name} is running, and its commit would overwrite the edit. Try again after it.")
 
 

@@ -7,6 +7,7 @@ from sagaops_engine.decisions.erasure import ERASED, id_digest, without_words
 from sagaops_engine.decisions.rows import Status
 from sagaops_engine.definitions.model import WORKFLOW_KINDS
 from sagaops_engine.operating.actions.base import AuditEntry, TargetAction, Verdict
+from sagaops_engine.operating.actions.on_instances import CHANGED, pinned
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target, instance_keys
 from sagaops_engine.store import erasures
@@ -38,14 +39,14 @@ class Erase(TargetAction):
             return
         with session.writing() as snapshot:
             found = traces.find(snapshot, instance_keys(targets), lock=False)
-            going = [key for key, each in found.items() if not _refusal(each)]
+            going = [key for key, refusal in _refusals(found, targets).items() if not refusal]
             writing.create_instances(snapshot, going)  # One that has no record has no lock.
             erasures.add(snapshot.database, snapshot.connection, [id_digest(*key) for key in going], snapshot.now)
         session.database.wait_for_open_writers()
 
     def decide(self, snapshot: Snapshot, targets: Sequence[Target], for_real: bool) -> list[Verdict]:
         found = traces.find(snapshot, instance_keys(targets), lock=for_real)
-        refusals = {key: _refusal(each) for key, each in found.items()}
+        refusals = _refusals(found, targets)
         going = {key: each for key, each in found.items() if not refusals[key]}
         if for_real:
             erasing.erase(snapshot, list(going.values()))
@@ -58,7 +59,10 @@ class Erase(TargetAction):
             if each := going.get(key):
                 warnings = (*_risks(snapshot, each), *_holders(snapshot, each, going), *leftovers)
                 rows = f"It deletes {counted(len(each.rows) + len(each.loose_rows), 'row')}."
-                verdicts.append(Verdict(target, None, "", None, _EFFECT, warnings, particulars=rows, erased=each.names))
+                run = pinned(each.instance)
+                verdicts.append(
+                    Verdict(target, None, run, None, _EFFECT, warnings, particulars=rows, erased=each.names)
+                )
             else:
                 gone = {target.correlation_id} if key in found and not found[key].rows else set()
                 verdicts.append(Verdict(target, refusals.get(key) or "It belongs to no instance.", erased=gone))
@@ -75,6 +79,14 @@ class Erase(TargetAction):
 
     def finish(self, session: OperatorSession) -> None:
         session.database.purge_deleted()
+
+
+def _refusals(found: dict[InstanceKey, Traces], targets: Sequence[Target]) -> dict[InstanceKey, str | None]:
+    previewed = {(target.saga, target.correlation_id): target.expected for target in targets}
+    return {
+        key: _refusal(each) or (None if previewed[key] in (None, pinned(each.instance)) else CHANGED)
+        for key, each in found.items()
+    }
 
 
 def _refusal(found: Traces) -> str | None:

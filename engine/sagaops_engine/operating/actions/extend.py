@@ -49,7 +49,7 @@ class Extend(InstanceAction):
         require_unfinished(instance)
         if (timer := instance.timer) is None or (old := timer.detail.deadline) is None:
             raise NotApplicable("It has no deadline.")
-        condition, now = require_unchanged(target, f"{timer.id} {old}"), snapshot.now
+        condition, now = require_unchanged(target, instance, f"{timer.id} {old}"), snapshot.now
         old += wait_to_make_up(instance, now)
         new = from_datetime(self.until) if self.until else max(old, now) + self._extra_time
         _require_later(old, new, now)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from sagaops_engine.errors import InputError
 from sagaops_engine.operating.actions.base import Forecast, GroupAction, TargetAction, Verdict
 from sagaops_engine.operating.shared.command_lines import option
@@ -92,8 +94,8 @@ class NoteOnInstance(TargetAction):
         if for_real:
             self.require_reason()
         owners = reading.sagas_with_ids(snapshot, [each.correlation_id for each in targets if each.correlation_id])
-        return [
-            Verdict(each, effect="The note is shown wherever the instance is.", needs_reason=True)
+        return [  # With a row's id, the note would pass for the next action on that row.
+            Verdict(replace(each, row_id=None), effect="The note is shown wherever the instance is.", needs_reason=True)
             if each.saga in snapshot.workflows and each.saga in owners.get(each.correlation_id, ())
             else Verdict(each, "It is no instance of a saga or process manager. Put the note on its failure group.")
             for each in targets

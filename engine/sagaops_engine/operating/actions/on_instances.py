@@ -19,6 +19,8 @@ from sagaops_engine.store.saving import save
 from sagaops_engine.values.text import digest
 from sagaops_engine.values.times import Micros
 
+CHANGED = "It has changed since the preview."
+
 
 class InstanceAction(TargetAction):
     """A dry run makes the same changes in memory, and only leaves out the saving."""
@@ -81,7 +83,7 @@ class RowAction(InstanceAction):
     def apply(self, instance: Instance, row: Row, now: Micros) -> None: ...
 
     def default_row(self, instance: Instance) -> Row | None:
-        return instance.run_first[0] if instance.run_first else None
+        return instance.head
 
     def row_meant(self, snapshot: Snapshot, instance: Instance, row_id: int | None) -> Row | None:
         if not instance.open_rows:  # A finished instance can have some: a straggler, or the start of its next run.
@@ -103,7 +105,7 @@ class RowAction(InstanceAction):
             raise NotApplicable(f"{row.name} is in doubt. Answer that with resolve.")
         if refusal := self.refusal(instance, row, snapshot.now):
             raise NotApplicable(refusal)
-        condition = require_unchanged(target, self.condition(row))
+        condition = require_unchanged(target, instance, self.condition(row))
         effect, warnings = self.forecast(snapshot, instance, row)
         self.apply(instance, row, snapshot.now)
         queued = bool(instance.open_rows) or not instance.finished_at
@@ -121,10 +123,15 @@ def require_no_forced_work(instance: Instance) -> None:
         raise NotApplicable(f"It is {work}, and takes only resume, skip and resolve.")
 
 
-def require_unchanged(target: Target, condition: str) -> str:
-    if target.expected not in (None, condition):
-        raise NotApplicable("It has changed since the preview.")
-    return condition
+def pinned(instance: Instance | None, condition: str = "") -> str:
+    """What a preview pins. That includes the run, as a later one can look just like the one that was previewed."""
+    return f"{instance.progress.run if instance else 0} {condition}"
+
+
+def require_unchanged(target: Target, instance: Instance, condition: str = "") -> str:
+    if target.expected not in (None, found := pinned(instance, condition)):
+        raise NotApplicable(CHANGED)
+    return found
 
 
 def _load(snapshot: Snapshot, keys: list[InstanceKey], *, lock: bool, create: bool) -> dict[InstanceKey, Instance]:

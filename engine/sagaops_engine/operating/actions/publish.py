@@ -80,6 +80,8 @@ def publish_by_hand(
         obstacles = tuple(dict.fromkeys(filter(None, (obstacle(snapshot, saga) for saga in recipients))))
         warnings = tuple(_warnings(snapshot, publication, delivered))
     data = option("--data", session.masker.text(publication.payload))
+    for name, value in (session.masker.decode(publication.headers) or {}).items():
+        data += option("--header", f"{name}={value}")
     options = (*option("--event-id", publication.event_id), *option("--reason", reason))
     line = command_line("publish", publication.name, *data, *options)
     return PublishResult(publication.name, receipts, warnings, obstacles, line, operation_id)

@@ -40,7 +40,7 @@ class Restart(InstanceAction):
         for name in self.replay:
             if name not in outline.steps_for:
                 raise NotApplicable(f"{outline.name} has no step for {name!r}. {suggestion(name, outline.steps_for)}")
-        condition = require_unchanged(target, str(instance.progress.run))
+        condition = require_unchanged(target, instance)
         history = reading.bare_rows_of(snapshot, [(instance.saga, instance.correlation_id)])
         runs = restarts.split_into_runs(history)
         recorded = _recorded_events(outline, runs, {row.id for row in history})

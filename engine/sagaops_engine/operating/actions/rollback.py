@@ -30,7 +30,9 @@ class Compensate(InstanceAction):
     def intervene(self, snapshot: Snapshot, target: Target, instance: Instance) -> Verdict:
         _require_reversible(instance)
         owed = len(instance.progress.owed)
-        condition = require_unchanged(target, f"{instance.state} {owed} {instance.failure_status is not None}")
+        condition = require_unchanged(
+            target, instance, f"{instance.state} {owed} {instance.failure_status is not None}"
+        )
         names = owed_names(instance, snapshot.outline(instance.saga))
         work = f"It runs {', then '.join(names)}" if names else "It has nothing to undo"
         warnings, cancel = rollback_warnings(snapshot, instance), self.ends_as == CANCELLED
@@ -51,16 +53,16 @@ def _require_reversible(instance: Instance) -> None:
     require_no_forced_work(instance)
     if instance.request:
         raise NotApplicable(f"A request to {instance.request.name} it is already queued.")
-    if instance.run_first and instance.run_first[0].status == Status.IN_DOUBT:
-        raise NotApplicable(f"{instance.run_first[0].name} is in doubt. Answer that with resolve first.")
+    if (head := instance.head) and head.status == Status.IN_DOUBT:
+        raise NotApplicable(f"{head.name} is in doubt. Answer that with resolve first.")
 
 
 def rollback_warnings(snapshot: Snapshot, instance: Instance) -> tuple[str, ...]:
     """For a rollback that has not begun."""
     warnings = []
     outline = snapshot.outline(instance.saga)
-    head = instance.run_first[0] if instance.run_first else None
-    if running := next((row for row in instance.open_rows if row.key == instance.running_key), None):
+    head = instance.head
+    if running := instance.running_row:
         warnings.append(f"{running.name} is running. If it commits, {_after_commit(instance, outline, running)}.")
     elif head and head.detail.tries and head.kind not in (Kind.TIMER, Kind.NOTICE) and not head.detail.late:
         runs = "runs" if head.service else "is resumed"

@@ -93,7 +93,7 @@ class Withdraw(InstanceAction):
             raise NotApplicable(_too_late(instance))
         if row.key == instance.running_key or row.status != Status.PENDING:
             raise NotApplicable(_BEGUN)
-        condition = require_unchanged(target, "open")
+        condition = require_unchanged(target, instance, "open")
         if row.kind == Kind.REQUEST and row.name == restarts.RESTART:
             history = reading.bare_rows_of(snapshot, [(instance.saga, instance.correlation_id)])
             restarts.withdraw_restart(instance, row, [each for each in history if each.settled_at is not None])

@@ -33,7 +33,7 @@ class Draft:
         self.instance, self.rows = reading.with_rows(snapshot, stored)
         self.outline = snapshot.outline(self.instance.saga)
         self.state = self.instance.state and snapshot.current_name(self.instance.saga, self.instance.state)
-        self.head = self.instance.run_first[0] if self.instance.run_first else None
+        self.head = self.instance.head
         self.due = [row for row in self.instance.open_rows if row.due_at is not None and row.due_at <= snapshot.now]
         self.refused_leg = _refused_leg_just_taken(self.rows)
         self.sentences: list[str] = []

@@ -1,7 +1,7 @@
 """All that has happened to an instance, in one order."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from sagaops_engine.operating.shared.row_text import (
 )
 from sagaops_engine.operating.shared.wording import moment
 from sagaops_engine.store.operating import audit_trail, reading
+from sagaops_engine.store.operating.hiding import hiders
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import Micros, to_datetime
 
@@ -85,10 +86,12 @@ def timeline(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | No
     ]
     for start, each in _run_boundaries(snapshot, (saga, correlation_id), rows.values()):
         found.append((each.at, start.sequence or 0, start.id or 0, _RUN_BEGUN, each))
-    for item in audit_trail.actions_on(snapshot, saga, correlation_id):
+    actions = audit_trail.actions_on(snapshot, saga, correlation_id)
+    hide = hiders(snapshot, [(saga, correlation_id)] if actions else [])
+    for item in actions:
         if limit and len(rows) >= limit and item.row_id and item.row_id not in rows:
             continue
-        row, each = rows.get(item.row_id), _operator_moment(snapshot, item, rows.get(item.row_id))
+        row, each = rows.get(item.row_id), _operator_moment(item, rows.get(item.row_id), hide[saga, correlation_id])
         phase = _ACTION_PHASES[recorded_as(item.action).comes]
         found.append((each.at, (row and row.sequence) or math.inf, item.row_id or 0, phase, each))
     return [entry[-1] for entry in sorted(found, key=lambda entry: entry[:-1])]
@@ -103,12 +106,12 @@ def _run_boundaries(snapshot: Snapshot, key: tuple[str, str], rows: Iterable[Row
             yield start, Moment(at=at, kind="run", name=start.name, text=f"run {number} began")
 
 
-def _operator_moment(snapshot: Snapshot, item: Any, row: Row | None) -> Moment:
+def _operator_moment(item: Any, row: Row | None, hide: Callable[[str], str]) -> Moment:
     action = item.action.replace("_", "-")
     on_row = f" on {name_in_words(row)}" if row and row.kind not in (Kind.REQUEST, Kind.EDIT) else ""
     text = f"{item.actor} ran {action}{on_row}"
-    text += f": {snapshot.masker.free_text(item.reason)}" if item.reason else ""
-    text += f" (not taken: {snapshot.masker.free_text(item.refusal)})" if item.refusal else ""
+    text += f": {hide(item.reason)}" if item.reason else ""
+    text += f" (not taken: {hide(item.refusal)})" if item.refusal else ""
     return Moment(at=to_datetime(item.at), kind="operator", name=action, text=text, row_id=item.row_id)
 
 

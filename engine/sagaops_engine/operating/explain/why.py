@@ -105,7 +105,7 @@ class Explainer(Draft):
 
     def _position(self) -> None:
         instance, head = self.instance, self.head
-        running = next((row for row in instance.open_rows if row.key == instance.running_key), None)
+        running = instance.running_row
         if running:
             self._running(running)
         elif head and head.status == Status.IN_DOUBT:

@@ -81,7 +81,7 @@ class LedgerRow(Struct, Actable, kw_only=True, dict=True):
     target: str | None
     """The states that it moved its instance from and to."""
     waits_for: str | None
-    """What a parked row waits for, in words: a state, an instance with its alias, or children to be undone."""
+    """What a parked row waits for, in words: a state, a service, an instance with its alias, or its children."""
     scheduled_for: datetime | None
     """The time that a scheduled event was set for."""
     alias: AliasValue | None
@@ -169,7 +169,7 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
     deadline: datetime | None
     finished_at: datetime | None
     run: int
-    """Counts from 1. Only a start with `again=True` opens another."""
+    """Counts from 1. A start with `again=True` opens another, and so does a restart."""
     parent: Relative | None
     children: int
     """How many this run has started. `open_children` have yet to tell it that they have finished."""

@@ -61,7 +61,7 @@ class LazySet(TargetSet, Generic[Item]):
         """Whether it holds whole sagas: nothing narrows it but the saga, and whether an instance has finished."""
         return all(
             clause.field.text == "saga"
-            or (clause.field.text == "is" and {value.text for value in clause.values} <= {"active", "finished"})
+            or (clause.field.text == "is" and {value.text.lower() for value in clause.values} <= {"active", "finished"})
             for clause in self._clauses
         )
 

@@ -10,7 +10,9 @@ from sagaops_engine.decisions.rows import Kind, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.operating.hiding import hiders
 from sagaops_engine.store.operating.planning import same_instance, unindexed
+from sagaops_engine.store.operating.row_search import KEY
 from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import ledger, operation_items as items, operations
@@ -66,6 +68,19 @@ def list_operations(snapshot: Snapshot, limit: int, *tests: Test, newest_first: 
     return snapshot.all(select(operations, size, refused).where(*tests).order_by(order).limit(limit))
 
 
+def _first_item(database: Database) -> Lookup:
+    return Lookup(database, items, ["operation_id"], ("operation_id", *KEY), tail="LIMIT 1", index="operation")
+
+
+def masked_reasons(snapshot: Snapshot, found: Sequence[Any]) -> dict[int, str]:
+    """For each operation that has a reason. That may quote a secret of the instance that it is on, or of the first."""
+    reasons = {row.id: row.reason for row in found if row.reason}
+    first = snapshot.database.cached(_first_item)(snapshot.connection, [(each,) for each in reasons]) if reasons else ()
+    keys = dict.fromkeys(reasons, ("", "")) | {each: (saga, correlation_id) for each, saga, correlation_id in first}
+    hide = hiders(snapshot, {*keys.values()})
+    return {each: hide[keys[each]](reason) for each, reason in reasons.items()}
+
+
 def operation_with_id(snapshot: Snapshot, operation_id: int) -> Any:
     return list_operations(snapshot, 1, operations.c.id == operation_id)[0]
 
@@ -106,9 +121,10 @@ def _mentioning(snapshot: Snapshot, words: Sequence[str], tests: Sequence[Test],
     query = select(operations).where(*tests).order_by(operations.c.id.desc() if newest_first else operations.c.id)
     hide, beyond = snapshot.masker.free_text, None
     while found := snapshot.all(query.where(*_past(beyond, newest_first)).limit(_SEARCHED_AT_ONCE)):
+        reasons = masked_reasons(snapshot, found)
         for row in found:
             names = (row.actor, row.action, row.action.replace("_", "-"))
-            shown = " ".join((*names, hide(row.target), hide(row.reason or ""))).casefold()
+            shown = " ".join((*names, hide(row.target), reasons.get(row.id, ""))).casefold()
             if all(word.casefold() in shown or row.id in as_id[word] for word in words):
                 yield row.id
         beyond = found[-1].id
@@ -181,7 +197,9 @@ def _ending(snapshot: Snapshot, rule: OutcomeRule) -> ColumnElement[str]:
     began_rollback = _other.c.target.in_((COMPENSATING, COMPENSATED, CANCELLED))
     rolled_back_again = _of_same_instance(_other.c.sequence > _row.c.sequence, began_rollback).is_not(None)
     is_parked, is_discarded = _row.c.due_at.is_(None) & _row.c.service.is_(None), _row.c.status == Status.DISCARDED
-    due_behind = _behind(rule, unindexed(_other.c.due_at) <= snapshot.now, _other.c.kind != Kind.TIMER)
+    is_due = (unindexed(_other.c.due_at) <= snapshot.now) & (_other.c.kind != Kind.TIMER)
+    # These run with no further event, though they are not due: an undo that waits, and a call in a service's queue.
+    will_run = (_other.c.kind == Kind.COMPENSATION) | unindexed(_other.c.service).is_not(None)
     needs_no_worker = {"always": false(), "never": true(), "for_compensation": _row.c.kind != Kind.COMPENSATION}
     unsuccessful = (Status.FAILED, Status.REFUSED) if rule.refusal_is_failure else (Status.FAILED,)
     rules: list[tuple[Test, str]] = [
@@ -195,7 +213,7 @@ def _ending(snapshot: Snapshot, rule: OutcomeRule) -> ColumnElement[str]:
         (is_open, Ending.PENDING),
         *([(is_discarded, rule.if_discarded)] if rule.if_discarded else []),
         (_row.c.status.in_(unsuccessful) | _failing_behind(rule).is_not(None), Ending.FAILED),
-        (due_behind.is_not(None), Ending.PENDING),
+        (_behind(rule, is_due | will_run).is_not(None), Ending.PENDING),
     ]
     return case(*((test, literal(ending)) for test, ending in rules), else_=literal(Ending.DONE))
 

@@ -3,7 +3,7 @@
 It happens as they are read, so that no sentence that is built from them later can hold a secret.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache, partial
 
 from msgspec import json
@@ -58,6 +58,15 @@ def hide_secrets(snapshot: Snapshot, rows: Iterable[Row], owners: Iterable[Insta
             row.reason = row.reason if row.reason in OWN_REASONS else row.reason and hide(row.reason)
             row.detail.tries = tuple(replace(each, message=hide(each.message)) for each in row.detail.tries)
             row.detail.note = row.detail.note and hide(row.detail.note)
+
+
+def hiders(snapshot: Snapshot, keys: Collection[InstanceKey]) -> dict[InstanceKey, Callable[[str], str]]:
+    """For each instance, a function that masks what an operator has written about it."""
+    masker = snapshot.masker
+    sources = _Sources(snapshot, set(keys) if masker.is_on else set())
+    return {
+        key: partial(masker.free_text, known=masker.known_values(sources.documents_of({key}), key[1])) for key in keys
+    }
 
 
 def _documents_in(row: Row) -> tuple[str | None, ...]:

@@ -97,7 +97,7 @@ def _to_stored(snapshot: Snapshot, records: Sequence[Sequence[Any]]) -> list[Sto
 
 
 def _may_be_held_up(snapshot: Snapshot, instance: Instance) -> bool:
-    return bool(instance.failure_status or (instance.finished_at is None and snapshot.outline(instance.saga).services))
+    return bool(instance.failure_status or snapshot.outline(instance.saga).services)
 
 
 def unseen(snapshot: Snapshot, cursor: int, saga: str, correlation_id: str, since: Micros) -> StoredInstance:

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Self, cast, get_args
 from typer import Option
 
 from sagaops.cli import completion, configuration
-from sagaops.cli.exits import UsageError
+from sagaops.cli.exits import UsageError, UserCodeError
 from sagaops.cli.loading import load_app
 from sagaops.cli.option_checks import given_twice
 from sagaops.cli.output.results import OutputFormat, Results
 from sagaops.cli.output.streams import ErrorStream, Stream
 from sagaops_engine import operating
-from sagaops_engine.errors import ReadOnlyError, suggestion
+from sagaops_engine.errors import ConfigurationError, ReadOnlyError, suggestion
 
 if TYPE_CHECKING:
     from sagaops_engine.app import App
@@ -181,6 +181,16 @@ class Session(ExitStack):
         given = {"--db": shared.db and _without_password(shared.db), "--app": shared.app, "--profile": shared.profile}
         options = [word for name, value in given.items() for word in operating.option(name, value)]
         return str(operating.CommandLine(tuple((*options, *each) for each in line.commands)))
+
+    def helpful_app(self) -> "App | None":
+        """For a command that can do without the code. Given a database, code that does not import must not stop it."""
+        try:
+            return self.load_app() if self.app_name else None
+        except (UserCodeError, ConfigurationError):
+            if self.shared.app or not self.db:
+                raise
+            self.stderr.warning(f"{self.app_name} cannot be loaded, so its hooks do not run. The database is enough.")
+            return None
 
     def suggest_why(self, saga: str, correlation_id: str) -> None:
         self.stderr.command(self.next_command(operating.about("why", saga, [correlation_id])), "For what to do next")

@@ -77,6 +77,7 @@ def test_looking_works_under_a_role_that_can_only_read(postgres_url, monkeypatch
         ("graph Nothing", 3, "no saga"),
         ("graph OrderSaga --output chain.pdf", 2, "suffix .pdf"),
         ("prune --older-than 30", 2, "as in 30d"),
+        ("prune --older-than 1.5", 2, "as in 1.5d"),
         ("publish placed --data ''", 1, "--data is empty"),
         ("list --ids --json", 2, "plain lines"),
         ("events --row 1 --status failed", 2, "no filter"),

@@ -210,3 +210,27 @@ documents = st.recursive(
 @given(documents)
 def test_what_the_command_line_prints_it_reads_back_exactly(document):
     assert repr(parse_json(to_json(document))) == repr(document)
+
+
+def test_waiting_for_a_file_again_still_waits_for_its_events(ledger, live_worker):
+    command, lines = "publish --file - --wait", lines_of(("placed", {"id": 1}))
+    for _ in range(2):
+        sagaops(f"{command} --timeout 0.05", stdin=lines, code=5)
+    with live_worker():
+        sagaops(command, stdin=lines)
+        assert shown("1")["state"] is not None
+
+
+def test_events_that_were_skipped_are_not_reported_as_unrouted(ledger):
+    lines = lines_of(("unheard", {}), ("placed", {"id": 1}), ("misspelt", {}))
+    ran = sagaops("publish --file - --skip 1", stdin=lines)
+    assert "1 accepted, 1 unrouted" in ran.out and "Nothing handles misspelt." in ran.err
+
+
+def test_code_that_does_not_import_stops_publishing_only_if_it_was_asked_for(ledger, monkeypatch):
+    Path("broken.py").write_text("import nothing_of_the_kind")
+    monkeypatch.setenv("SAGAOPS_APP", "broken:app")
+    command = """publish placed --data '{"id": 1}'"""
+    sagaops(f"{command} --app broken:app", code=1)
+    ran = sagaops(command)
+    assert "accepted" in ran.out and "broken:app cannot be loaded" in ran.err

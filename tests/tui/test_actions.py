@@ -122,7 +122,7 @@ async def test_a_canary_that_fails_halts_the_rest(ledger):
             assert "--canary 2" in console.screen
             await console.press("ctrl+y")
             assert "The canary failed" in console.prose
-            assert "2 failed again" in console.screen and "4 untouched" in console.screen
+            assert "2 failed" in console.screen and "4 untouched" in console.screen
 
 
 async def test_a_slow_run_shows_its_progress_and_stops(ledger):

@@ -53,8 +53,7 @@ def _replay(request: ActionRequest) -> Code:
     session, named = request.session, request.named
     if named.ids and all(each.isdecimal() for each in named.ids) and request.selection.saga is None:
         request = replace(request, named=replace(named, ids=None, row=[*map(int, named.ids), *(named.row or ())]))
-    if session.app_name:
-        session.operator = session.operator_for(session.load_app())
+    session.operator = session.operator_for(session.helpful_app())
     return request.act("replay")
 
 

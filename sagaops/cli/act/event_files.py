@@ -33,10 +33,10 @@ class CheckedEvents:
         self._checker, self._spool = checker, spool
         self._offsets: list[int] = []
         self._export = ExportedRows()
-        self.count = self.unrouted = 0
+        self._has_unrouted = False
+        self.count = 0
         self.left_out = 0
         """The rows of an export that are no event, or repeat one for another consumer."""
-        self.unrouted_names: list[str] = []
         self.recipients: Counter[str] = Counter()
 
     def chunks(self, skip: int) -> Iterator[list[FileEvent]]:
@@ -48,6 +48,14 @@ class CheckedEvents:
             if skip < len(chunk):
                 yield chunk[skip:]
             skip = max(0, skip - len(chunk))
+
+    def unrouted(self, skip: int) -> tuple[int, list[str]]:
+        """How many events that nothing handles come after the first `skip`, and some of their names."""
+        count, names = 0, set[str]()
+        for chunk in self.chunks(skip) if self._has_unrouted else ():
+            unhandled = [event[0] for event in chunk if event[0] not in self._checker.handled]
+            count, names = count + len(unhandled), {*sorted(names.union(unhandled))[:_NAMES_KEPT]}
+        return count, sorted(names)
 
     def read(self, file: TextIO, tell: Callable[[int], None]) -> None:
         chunk: list[FileEvent] = []
@@ -94,10 +102,7 @@ class CheckedEvents:
             raise _bad_line(f"{place.rstrip(',')}: {error}") from None
         self.count += 1
         self.recipients.update(recipients)
-        if event[0] not in self._checker.handled:
-            self.unrouted += 1
-            if event[0] not in self.unrouted_names and len(self.unrouted_names) < _NAMES_KEPT:
-                self.unrouted_names.append(event[0])
+        self._has_unrouted |= event[0] not in self._checker.handled
         return event
 
 

@@ -64,7 +64,7 @@ def publish_command(
         raise UsageError("--skip goes with --file.")
     options.check(session)
     payload = {} if data is None else inputs.json_object(data, "--data")
-    app = session.load_app() if session.app_name else None
+    app = session.helpful_app()
     session.operator = session.operator_for(app)
     session.operator.sagas()  # A wrong address is reported before a long file is read.
     if file is None:
@@ -135,7 +135,8 @@ def _publish_file(
     if code is not Code.DONE:
         session.results.one({"events": events.count, "stored": stored, **outcomes})
         return code
-    totals = {**outcomes, "unrouted": events.unrouted}
+    unrouted, unrouted_names = events.unrouted(skip)
+    totals = {**outcomes, "unrouted": unrouted}
     if not session.results.one({"events": events.count, "stored": stored, **totals, "dry_run": options.dry_run}):
         tally = ", ".join(f"{count:,} {outcome}" for outcome, count in totals.items() if count)
         checked = f"Checked {counted(events.count, 'event')}, and stored nothing."
@@ -144,12 +145,16 @@ def _publish_file(
         )
     if events.left_out:
         session.stderr.prose(f"Left out: {counted(events.left_out, 'exported row')} with no event of its own.")
-    if events.unrouted:
-        _warn_of_unrouted(session, events.unrouted_names)
+    if unrouted:
+        _warn_of_unrouted(session, unrouted_names)
     if outcomes["conflict"]:
         session.suggest("A conflict differs from an earlier event, which counts. See", "events", "--reason", "conflict")
-    if options.wait and not options.dry_run and (outcomes["conflict"] or outcomes["erased"] or events.unrouted):
+    if options.wait and not options.dry_run and (outcomes["conflict"] or outcomes["erased"] or unrouted):
         code = Code.PARTLY_DONE
+    if options.wait and outcomes["duplicate"]:  # The deliveries that they repeat are among these.
+        earlier = session.operator.rows().having("row:<=", before).having("saga", *events.recipients)
+        if not _wait_for_workers(session, earlier, events.recipients, options):
+            return Code.PARTLY_DONE
     if not outcomes["accepted"]:
         return code
     rows = session.operator.rows().having("row:>", before)
@@ -205,6 +210,10 @@ def _warn_of_unrouted(session: Session, names: list[str]) -> None:
     session.stderr.warning(f"Nothing handles {', '.join(names)}. Such events are kept as unrouted. {hint}")
 
 
+def _wait_for_workers(session: Session, rows: "RowSet", sagas: Collection[str], options: ActionOptions) -> bool:
+    return wait_for_zero(session, rows.having("is", "due", "awaiting_service").count, options.timeout_seconds, sagas)
+
+
 def _await_outcome(session: Session, rows: "RowSet", sagas: Collection[str], options: ActionOptions) -> Code:
     """Says that the work is only queued, or waits for what comes of it."""
     stderr = session.stderr
@@ -214,7 +223,7 @@ def _await_outcome(session: Session, rows: "RowSet", sagas: Collection[str], opt
     if not options.wait:
         return Code.DONE
     own = rows.having("row:<=", newest_row(session)).having("saga", *sagas).having("kind", "event", "command")
-    if not wait_for_zero(session, own.having("is", "due", "awaiting_service").count, options.timeout_seconds, sagas):
+    if not _wait_for_workers(session, own, sagas, options):
         return Code.PARTLY_DONE
     statuses = ("processed", "pending", "stalled", "discarded", "refused", "failed", "in_doubt")
     counts = {status: own.having("status", status).count() for status in statuses}

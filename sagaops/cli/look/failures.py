@@ -42,7 +42,8 @@ def failures_command(
     results, operator = session.results, session.operator
     if group is not None:
         return _show_group(session, operator.failure(group))
-    groups, nothing = operator.failures(saga), "Nothing has failed, and nothing is retrying."
+    groups = operator.failures(saga)
+    nothing = f"Nothing{f' of {saga}' if saga else ''} has failed, and nothing is retrying."
     results.many(_view(operator.now()), groups, limit=limit, total=lambda: f"{len(groups):,}", if_none=nothing)
     if groups and results.is_for_people:
         for each in groups[:limit]:

@@ -1,5 +1,6 @@
 """The commands `list`, `show` and `why`."""
 
+import re
 from datetime import datetime
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -68,10 +69,11 @@ def list_command(
 def _mention_what_no_list_holds(session: Session, found: "InstanceSet", selection: InstanceFilter) -> None:
     """An empty list must not read as if nothing were stuck."""
     rows, stderr = session.operator.rows(selection.saga), session.stderr
-    if "stalled" in found.filter and rows.where("is:due kind:event"):
+    seeks_stalled = re.search(r"(?i)\bis:\S*\bstalled\b", found.filter)
+    if seeks_stalled and rows.where("is:due kind:event"):
         stderr.warning("Some events wait for a worker. One shows as stalled only once a worker has looked at it.")
         session.suggest("To see what waits", "events", "--where", "is:due")
-    if "stalled" in found.filter and rows.where("is:unclaimed status:stalled"):
+    if seeks_stalled and rows.where("is:unclaimed status:stalled"):
         purpose = "Some events wait for an alias, and belong to no instance yet. See"
         session.suggest(purpose, "events", "--where", "is:unclaimed")
     if selection == InstanceFilter(suspended=True) and not found and rows.where("is:failing status:failed,in_doubt"):
@@ -182,7 +184,7 @@ def _rollback(out: Stream, instance: "SagaInstance") -> None:
 
 def _failure(out: Stream, row: "LedgerRow") -> None:
     if row.failure:
-        details.heading(out, f"#{row.id} {row.name}, in the failure group {row.failure}")
+        details.heading(out, f"#{row.id} {row.title}, in the failure group {row.failure}")
         if row.payload is not None:
             details.document(out, row.payload)
         out.text(row.error or "", indent=2)

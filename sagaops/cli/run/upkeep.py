@@ -32,7 +32,7 @@ def migrate_command(session: Session) -> None:
 def sweep_command(session: Session) -> None:
     """Free the work that dead workers held.
 
-    Workers do this by themselves. It is for cron, where they run with --no-maintenance.
+    Workers do this by themselves.
 
     Examples:
       sagaops sweep
@@ -64,7 +64,8 @@ def prune_command(
     """
     results = session.results
     session.require_writable(unless=dry_run)
-    if older_than and older_than.isdecimal() and int(older_than):  # Seconds, where days were meant, would lose data.
+    # Seconds, where days were meant, would lose data.
+    if older_than and inputs.with_unit(older_than) != older_than and float(older_than):
         raise UsageError(f"--older-than needs a unit, as in {older_than}d or {older_than}s.")
     kept = None if older_than is None else inputs.seconds(older_than, "--older-than")
     needs_app = session.app_name and (kept is None or not session.db)

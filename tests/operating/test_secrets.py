@@ -242,6 +242,7 @@ def test_the_preview_of_an_edit_that_breaks_up_a_pair_keeps_its_value_masked(app
     pay(app, "a", "raise", header=["Cookie", "crumbs"])
     effect = masking.find("a").act(Action("edit", unset=["header[0]"]), dry_run=True).effect
     assert effect.startswith("header: ") and "crumbs" not in effect
+    assert "crumbs" in masking.find("a").act(Action("edit", values={"guess": "crumbs"}), dry_run=True).effect
 
 
 def test_secret_words_reach_the_ledger_from_a_process_that_only_joins_transactions(app, database_url):

@@ -1,8 +1,9 @@
 """The action `edit`, which changes values in an instance's context."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import filterfalse
 from typing import Any
 
 from sagaops_engine.decisions import interventions
@@ -50,6 +51,12 @@ class Edit(InstanceAction):
     def _new_values(self) -> dict[Path, Any]:
         return {parse_path(path): value for path, value in contexts.with_typed_strings(self.values, "edit").items()}
 
+    @cached_property
+    def _plain_values(self) -> dict[Path, Any]:
+        """In JSON's own types."""
+        stored = {path: contexts.encode_typed_strings({"value": value}) for path, value in self._new_values.items()}
+        return {path: documents.decode(each.text)["value"] for path, each in stored.items()}
+
     def intervene(self, snapshot: Snapshot, target: Target, instance: Instance) -> Verdict:
         _require_editable(instance)
         old = contexts.StoredContext(instance.context, instance.progress.context_types)
@@ -60,24 +67,33 @@ class Edit(InstanceAction):
                 definition.load_context(new.text, new.types, instance.progress.visited)
         except (InputError, PayloadError) as error:
             raise NotApplicable(str(error)) from None
-        before, after = snapshot.masker.decode(old.text), snapshot.masker.decode(new.text)
+        before, after = snapshot.masker.decode(old.text), self._shown_after(snapshot.masker, old.text)
         changes = context_changes(before, after) + self._masked_changes(before, after)
         if not changes and new.types == old.types:
             raise NotApplicable("Its context has those values already.")
         warnings = tuple(self._warnings(instance, documents.decode(old.text)))
         row = interventions.edit_context(instance, new, snapshot.now, self.stored_reason)
-        # A change to the name in a pair can take the mask off its value.
-        effect = snapshot.masker.free_text("; ".join(changes), snapshot.masker.known_values([old.text]))
-        return Verdict(target, None, condition, row, effect or "Only a type changes.", warnings)
+        return Verdict(target, None, condition, row, "; ".join(changes) or "Only a type changes.", warnings)
 
     def _applied_to(self, stored: contexts.StoredContext) -> contexts.StoredContext:
         document = contexts.decode_typed_strings(stored)
-        for path, value in self._new_values.items():
-            context_edits.set_value(document, path, value)
-        # From the end of each list, so that one removal does not move the next.
-        for path in sorted(map(parse_path, self.unset), key=_order, reverse=True):
-            context_edits.remove_value(document, path)
+        self._change(document, self._new_values)
         return contexts.encode_typed_strings(document)
+
+    def _shown_after(self, masker: Masker, old: str) -> Any:
+        """The masked context is edited, so that a value stays masked if the edit takes away the name in its pair."""
+        document = masker.decode(old)
+        self._change(document, self._plain_values, is_hidden=partial(_is_under_mask, masker.decode(old)))
+        return masker.decode(to_json(document))
+
+    def _change(
+        self, document: Any, values: Mapping[Path, Any], is_hidden: Callable[[Path], bool] = lambda _: False
+    ) -> None:
+        for path in filterfalse(is_hidden, values):
+            context_edits.set_value(document, path, values[path])
+        # From the end of each list, so that one removal does not move the next.
+        for path in sorted(filterfalse(is_hidden, map(parse_path, self.unset)), key=_order, reverse=True):
+            context_edits.remove_value(document, path)
 
     def _masked_changes(self, before: Any, after: Any) -> list[str]:
         """They are listed whether or not they differ, or a preview would confirm a guess at a secret."""
@@ -94,8 +110,7 @@ class Edit(InstanceAction):
 
     def command_options(self, masker: Masker) -> list[str]:
         words = []
-        for path, value in self._new_values.items():
-            plain = documents.decode(contexts.encode_typed_strings({"value": value}).text)["value"]
+        for path, plain in self._plain_values.items():
             words += option("--set", f"{path_text(path)}={to_json(_masked_at(masker, path, plain))}")
         return [*words, *(word for path in self.unset for word in option("--unset", path))]
 

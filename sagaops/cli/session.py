@@ -189,6 +189,7 @@ class Session(ExitStack):
         except (UserCodeError, ConfigurationError):
             if self.shared.app or not self.db:
                 raise
+            self.operator.sagas()  # If the address is at fault, this says so.
             self.stderr.warning(f"{self.app_name} cannot be loaded, so its hooks do not run. The database is enough.")
             return None
 

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -26,6 +27,11 @@ def pytest_collection_modifyitems(config, items):
         dropped = {item for item in items if left_out.intersection(mark.name for mark in item.iter_markers())}
         config.hook.pytest_deselected(items=list(dropped))
         items[:] = [item for item in items if item not in dropped]
+
+
+def pytest_sessionstart():
+    """A shell starts a background job with SIGINT ignored, which the processes that tests interrupt would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_xdist_auto_num_workers():

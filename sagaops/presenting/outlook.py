@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from sagaops.presenting.labels import shown_id
 from sagaops.presenting.times import relative, stamp
+from sagaops_engine import operating
 from sagaops_engine.values.text import counted
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def status_for_people(row: "LedgerRow") -> str:
 
 def status_of(row: "LedgerRow") -> str:
     """For a discarded row or one in backoff, the word that says more than its status."""
-    if row.status == "discarded" and row.reason in ("late", "conflict", "unrouted", "ignored", "skipped", "dropped"):
+    if row.status == "discarded" and row.reason in operating.OWN_REASONS:
         return row.reason
     if row.status == "pending" and row.failure:
         return "retrying"

@@ -1,6 +1,7 @@
 """The names that `sagaops_engine.operating` exports: all that the command line and the console may use of it."""
 
 from sagaops_engine.decisions.attention import ATTENTION_REASONS as ATTENTION_REASONS
+from sagaops_engine.definitions.commands import REFUSED as REFUSED
 from sagaops_engine.definitions.model import RESERVED_STATES as RESERVED_STATES
 from sagaops_engine.operating.actions.bulk import PATIENCE as PATIENCE
 from sagaops_engine.operating.actions.commands import command_for as command_for
@@ -27,4 +28,5 @@ from sagaops_engine.operating.status.health import (
     tolerated as tolerated,
 )
 from sagaops_engine.store.address import DatabaseArgument as DatabaseArgument
+from sagaops_engine.store.operating.hiding import OWN_REASONS as OWN_REASONS
 from sagaops_engine.store.publishing import Receipt as Receipt

@@ -12,7 +12,7 @@ from sagaops.tui.acting.selection import Selection
 from sagaops.tui.pages.transcripts import as_json
 from sagaops.tui.styled_text import MUTED, prose, words
 from sagaops_engine.errors import InputError
-from sagaops_engine.operating import Action, EventDraft, Operator, SagaInstance, parse_duration
+from sagaops_engine.operating import REFUSED, Action, EventDraft, Operator, SagaInstance, parse_duration
 from sagaops_engine.values import documents
 from sagaops_engine.values.context_edits import differences, path_text
 from sagaops_engine.values.masking import MASK
@@ -59,7 +59,7 @@ class ContextForm(FormDialog[Action]):
 def replayable_events(operator: Operator, selection: Selection) -> list[str]:
     """Those that one instance has had, or else all that the saga has steps for."""
     outlines = [operator.outline(saga) for saga in ([selection.saga] if selection.saga else operator.sagas())]
-    events = [event for each in outlines for event in each.steps_for if event not in (each.start_event, "REFUSED")]
+    events = [event for each in outlines for event in each.steps_for if event not in (each.start_event, REFUSED)]
     if selection.is_single and isinstance(targets := selection.targets(), list) and targets[0].correlation_id:
         had = {row.name for row in operator.find(targets[0].correlation_id, targets[0].saga).history()}
         events = [event for event in events if event in had]

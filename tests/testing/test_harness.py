@@ -173,3 +173,13 @@ def test_bad_arguments_are_explained():
             Harness(*parts, **options)
     with Harness(trial_saga()) as test, pytest.raises(InputError, match="from zero"):
         test.advance(-1)
+
+
+def test_a_restart_publishes_nothing():
+    with Harness(trial_saga()) as test:
+        test.publish("signed_up", {"id": 1})
+        test.instance(1).cancel()
+        test.run()
+        assert test.instance(1).restart()
+        test.run()
+        assert (test.instance(1).run, test.published("signed_up")) == (2, [{"id": 1}])

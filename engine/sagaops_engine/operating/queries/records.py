@@ -88,6 +88,8 @@ class LedgerRow(Struct, Actable, kw_only=True, dict=True):
     """What an event is addressed to, in place of an id."""
     is_straggler: bool
     """It came late, and its `when_late` step has it."""
+    is_copy: bool
+    """A restart made it from an earlier event, which is its cause."""
     notice: str | None
     """What a notice from a parent or a child says."""
     relative: Relative | None
@@ -282,6 +284,7 @@ def to_ledger_row(session: OperatorSession, snapshot: Snapshot, stored: reading.
         scheduled_for=when(detail.deadline) if row.kind == Kind.SCHEDULED else None,
         alias=_alias_of(snapshot, row),
         is_straggler=detail.late,
+        is_copy=detail.replayed,
         notice=notice_text(row) if row.kind == Kind.NOTICE and detail.parent else None,
         relative=_relative_of(row),
         passed_because=detail.passed_because if row.passed_over_by else None,

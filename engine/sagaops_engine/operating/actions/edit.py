@@ -1,6 +1,7 @@
 """The action `edit`, which changes values in an instance's context."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import filterfalse
@@ -67,7 +68,8 @@ class Edit(InstanceAction):
                 definition.load_context(new.text, new.types, instance.progress.visited)
         except (InputError, PayloadError) as error:
             raise NotApplicable(str(error)) from None
-        before, after = snapshot.masker.decode(old.text), self._shown_after(snapshot.masker, old.text)
+        before = snapshot.masker.decode(old.text)
+        after = self._shown_after(snapshot.masker, before)
         changes = context_changes(before, after) + self._masked_changes(before, after)
         if not changes and new.types == old.types:
             raise NotApplicable("Its context has those values already.")
@@ -80,10 +82,10 @@ class Edit(InstanceAction):
         self._change(document, self._new_values)
         return contexts.encode_typed_strings(document)
 
-    def _shown_after(self, masker: Masker, old: str) -> Any:
+    def _shown_after(self, masker: Masker, before: Any) -> Any:
         """The masked context is edited, so that a value stays masked if the edit takes away the name in its pair."""
-        document = masker.decode(old)
-        self._change(document, self._plain_values, is_hidden=partial(_is_under_mask, masker.decode(old)))
+        document = deepcopy(before)
+        self._change(document, self._plain_values, is_hidden=partial(_is_under_mask, before))
         return masker.decode(to_json(document))
 
     def _change(

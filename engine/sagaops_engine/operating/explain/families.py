@@ -46,7 +46,7 @@ def count_children(snapshot: Snapshot, parent: Instance) -> ChildCounts:
     state = parent.state and snapshot.current_name(parent.saga, parent.state)
     gathers = (state, CHILDREN) in snapshot.outline(parent.saga).step_at and not parent.run_first
     blocking: tuple[str, ...] = _UNFINISHED if gathers else ()
-    if parent.run_first and (undoing := parent.run_first[0]).detail.awaited:
+    if (undoing := parent.head) and undoing.detail.awaited:
         blocking = (*_UNFINISHED, "finished")
         if (positions := positions_of(Call(undoing.name, undoing.payload))) != everyone:
             awaited = children.count_by_condition(snapshot, parent, positions)

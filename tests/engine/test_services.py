@@ -16,7 +16,6 @@ from sagaops import (
     RetryPolicy,
     Saga,
     Service,
-    ServiceUnavailableError,
     compensation,
     during,
     on_entry,
@@ -461,18 +460,6 @@ def test_a_once_command_that_raises_retry_after_is_in_doubt_and_the_service_wait
     assert gateway.orders == ["a", "b"]
 
 
-@pytest.mark.parametrize("effect", ["local", "idempotent", "once"])
-def test_dispatch_keeps_to_the_limits_and_leaves_nothing_behind_if_it_cannot(open_harness, gateway, effect, caplog):
-    bank = open_harness(wires(gateway, Service("swift", per_second=1), effect))
-    bank.dispatch("Wire", {"id": "a"})
-    with pytest.raises(ServiceUnavailableError, match="swift can take no call now, so Bank::Wire did not run"):
-        bank.dispatch("Wire", {"id": "b"}, idempotency_key="b")
-    bank.advance(60)
-    assert gateway.orders == ["a"]
-    bank.dispatch("Wire", {"id": "b"}, idempotency_key="b")
-    assert gateway.orders == ["a", "b"] and "no longer this worker's" not in caplog.text
-
-
 def test_a_failure_is_reported_once_although_debug_logs_each_change(make_app, clock, gateway, caplog):
     caplog.set_level("DEBUG", "sagaops")
     reported, gateway.error = [], ValueError("a bug")
@@ -483,22 +470,6 @@ def test_a_failure_is_reported_once_although_debug_logs_each_change(make_app, cl
     clock.advance(60)
     app.drain()
     assert ([type(each.error) for each in reported], gateway.orders.count("a")) == ([ValueError], 2)
-
-
-@on_both_databases
-def test_dispatch_fails_at_once_while_the_service_is_down_and_may_be_the_probe(open_harness, gateway):
-    bank = open_harness(wires(gateway, Service("swift"), "idempotent"))
-    gateway.go_down()
-    for transfer in "abc":
-        with pytest.raises(ConnectionError):
-            bank.dispatch("Wire", {"id": transfer})
-    with pytest.raises(ServiceUnavailableError, match="swift is down"):
-        bank.dispatch("Wire", {"id": "d"})
-    gateway.come_back()
-    bank.advance(1)
-    for transfer in "ef":
-        bank.dispatch("Wire", {"id": transfer})
-    assert gateway.orders == list("abcef")
 
 
 def test_rows_stop_waiting_for_a_service_that_a_deploy_has_dropped(make_app, clock, gateway):

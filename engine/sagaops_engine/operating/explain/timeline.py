@@ -23,7 +23,7 @@ from sagaops_engine.operating.shared.row_text import (
 )
 from sagaops_engine.operating.shared.wording import moment
 from sagaops_engine.store.operating import audit_trail, reading
-from sagaops_engine.store.operating.hiding import hiders
+from sagaops_engine.store.operating.hiding import Sources
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import Micros, to_datetime
 
@@ -74,7 +74,8 @@ def _moves(snapshot: Snapshot, row: Row) -> list[Move]:
 
 def timeline(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | None = None) -> list[Moment]:
     """Moments at the same time come in the order in which their rows settled."""
-    history = reading.history(snapshot, saga, correlation_id, limit)
+    sources = Sources(snapshot)
+    history = reading.history(snapshot, saga, correlation_id, limit, sources)
     rows = {stored.row.id: stored.row for stored in history}
     causes = rows | reading.bare_rows(
         snapshot, [r.cause_id for r in rows.values() if r.cause_id and r.cause_id not in rows]
@@ -87,7 +88,7 @@ def timeline(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | No
     for start, each in _run_boundaries(snapshot, (saga, correlation_id), rows.values()):
         found.append((each.at, start.sequence or 0, start.id or 0, _RUN_BEGUN, each))
     actions = audit_trail.actions_on(snapshot, saga, correlation_id)
-    hide = hiders(snapshot, [(saga, correlation_id)] if actions else [])
+    hide = sources.hiders([(saga, correlation_id)] if actions else [])
     for item in actions:
         if limit and len(rows) >= limit and item.row_id and item.row_id not in rows:
             continue

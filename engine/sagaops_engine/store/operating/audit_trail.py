@@ -10,7 +10,7 @@ from sagaops_engine.decisions.rows import Kind, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.operating.hiding import hiders
+from sagaops_engine.store.operating.hiding import Sources
 from sagaops_engine.store.operating.planning import same_instance, unindexed
 from sagaops_engine.store.operating.row_search import KEY
 from sagaops_engine.store.operating.searching import Test
@@ -77,7 +77,7 @@ def masked_reasons(snapshot: Snapshot, found: Sequence[Any]) -> dict[int, str]:
     reasons = {row.id: row.reason for row in found if row.reason}
     first = snapshot.database.cached(_first_item)(snapshot.connection, [(each,) for each in reasons]) if reasons else ()
     keys = dict.fromkeys(reasons, ("", "")) | {each: (saga, correlation_id) for each, saga, correlation_id in first}
-    hide = hiders(snapshot, {*keys.values()})
+    hide = Sources(snapshot).hiders({*keys.values()})
     return {each: hide[keys[each]](reason) for each, reason in reasons.items()}
 
 

@@ -3,7 +3,7 @@
 It happens as they are read, so that no sentence that is built from them later can hold a secret.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 
 from msgspec import json
@@ -36,37 +36,24 @@ class _HidingStatements:
         self.contexts = Lookup(database, instances, KEY, (*KEY, "context"))
 
 
-def hide_secrets(snapshot: Snapshot, rows: Iterable[Row], owners: Iterable[Instance] = ()) -> None:
+def hide_secrets(
+    snapshot: Snapshot, rows: Iterable[Row], owners: Iterable[Instance] = (), sources: "Sources | None" = None
+) -> None:
     """Changes them in place. It reads nothing unless one of them has text to mask."""
-    masker = snapshot.masker
-    if not masker.is_on:
+    if not snapshot.masker.is_on:
         return
     with_text: dict[InstanceKey, list[Row]] = {}
     for row in filter(_has_free_text, rows):
         with_text.setdefault((row.saga, row.correlation_id), []).append(row)
     with_reason = {(each.saga, each.correlation_id): each for each in owners if each.reason}
-    quoted = {key: _quoted_children(with_text.get(key, ())) for key in {*with_text, *with_reason}}
-    sources = _Sources(snapshot, set(quoted).union(*quoted.values()))
-    for key, children in quoted.items():
-        its_rows, stored = with_text.get(key, ()), sources.documents_of({key, *children})
-        own = (document for row in its_rows for document in _documents_in(row))
-        hide = cache(partial(masker.free_text, known=masker.known_values((*stored, *own), key[1])))
+    for key, hide in (sources or Sources(snapshot)).hiders({*with_text, *with_reason}, with_text).items():
         if instance := with_reason.get(key):
             instance.reason = hide(instance.reason)
-        for row in its_rows:
+        for row in with_text.get(key, ()):
             row.error = row.error and hide(row.error)
             row.reason = row.reason if row.reason in OWN_REASONS else row.reason and hide(row.reason)
             row.detail.tries = tuple(replace(each, message=hide(each.message)) for each in row.detail.tries)
             row.detail.note = row.detail.note and hide(row.detail.note)
-
-
-def hiders(snapshot: Snapshot, keys: Collection[InstanceKey]) -> dict[InstanceKey, Callable[[str], str]]:
-    """For each instance, a function that masks what an operator has written about it."""
-    masker = snapshot.masker
-    sources = _Sources(snapshot, set(keys) if masker.is_on else set())
-    return {
-        key: partial(masker.free_text, known=masker.known_values(sources.documents_of({key}), key[1])) for key in keys
-    }
 
 
 def _documents_in(row: Row) -> tuple[str | None, ...]:
@@ -82,21 +69,41 @@ def _quoted_children(rows: Iterable[Row]) -> set[InstanceKey]:
     return {row.detail.child for row in rows if row.detail.child and row.detail.note}
 
 
-class _Sources:
-    """The documents that instances' texts may quote.
+class Sources:
+    """The documents that instances' texts may quote. Each is read once, when it is first needed.
 
     A parent's reason quotes that of the child which rolled it back, so it reads that child's too, and so on downwards.
     """
 
-    def __init__(self, snapshot: Snapshot, keys: set[InstanceKey]) -> None:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
         self._documents: dict[InstanceKey, list[str | None]] = {}
         self._rolled_back_by: dict[InstanceKey, set[InstanceKey]] = {}
+
+    def hiders(
+        self, keys: Collection[InstanceKey], rows: Mapping[InstanceKey, Sequence[Row]] | None = None
+    ) -> dict[InstanceKey, Callable[[str], str]]:
+        """For each instance, a function that masks a text about it. The secrets of its `rows` count too."""
+        masker, rows = self._snapshot.masker, rows or {}
+        found: dict[InstanceKey, Callable[[str], str]] = {}
+        quoted = {key: {key, *_quoted_children(rows.get(key, ()))} for key in keys}
+        self._load(set().union(*quoted.values()))
+        for key, owners in quoted.items():
+            own = (document for row in rows.get(key, ()) for document in _documents_in(row))
+            known = masker.known_values((*self.documents_of(owners), *own), key[1])
+            found[key] = cache(partial(masker.free_text, known=known))
+        return found
+
+    def _load(self, keys: set[InstanceKey]) -> None:
         # Unrouted events have no instance, and all share one empty key.
-        while wanted := [key for key in keys if key[1] and key not in self._documents]:
-            self._read(snapshot, wanted)
+        while self._snapshot.masker.is_on and (
+            wanted := [key for key in keys if key[1] and key not in self._documents]
+        ):
+            self._read(wanted)
             keys = {child for key in wanted for child in self._rolled_back_by.get(key, ())}
 
-    def _read(self, snapshot: Snapshot, keys: list[InstanceKey]) -> None:
+    def _read(self, keys: list[InstanceKey]) -> None:
+        snapshot = self._snapshot
         statements = snapshot.database.cached(_HidingStatements)
         self._documents.update({key: [] for key in keys})
         for saga, correlation_id, context in statements.contexts(snapshot.connection, keys):
@@ -108,6 +115,7 @@ class _Sources:
                 self._rolled_back_by.setdefault((saga, correlation_id), set()).add(child)
 
     def documents_of(self, keys: set[InstanceKey]) -> list[str | None]:
+        self._load(keys)
         reached: set[InstanceKey] = set()
         while keys := keys - reached:
             reached |= keys

@@ -15,7 +15,7 @@ from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating.arrivals import cursor_of
-from sagaops_engine.store.operating.hiding import hide_secrets
+from sagaops_engine.store.operating.hiding import Sources, hide_secrets
 from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.row_search import IS_SHOWN, KEY, of_owner
 from sagaops_engine.store.operating.searching import Test
@@ -121,12 +121,12 @@ def instances_called(snapshot: Snapshot, correlation_id: str) -> list[StoredInst
     return sorted(found, key=lambda each: each.instance.saga)
 
 
-def read_rows(snapshot: Snapshot, *tests: Test) -> list[StoredRow]:
+def read_rows(snapshot: Snapshot, *tests: Test, sources: Sources | None = None) -> list[StoredRow]:
     """Oldest first."""
     owner = (of_owner(instances.c.running_key), of_owner(instances.c.state))
     query = select(*(ledger.c[name] for name in ROW_COLUMNS), *owner).where(IS_SHOWN, *tests)
     stored = [StoredRow(to_row(values[:-2]), values[-2] == values.key, values[-1]) for values in snapshot.all(query)]
-    hide_secrets(snapshot, [each.row for each in stored])
+    hide_secrets(snapshot, [each.row for each in stored], sources=sources)
     return sorted(stored, key=lambda each: each.cursor)
 
 
@@ -138,14 +138,16 @@ def _newest_ids(snapshot: Snapshot, its: Test, test: Test, limit: int) -> Sequen
     return snapshot.column(select(ledger.c.id).where(its, test).order_by(unindexed(ledger.c.id).desc()).limit(limit))
 
 
-def history(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | None = None) -> list[StoredRow]:
+def history(
+    snapshot: Snapshot, saga: str, correlation_id: str, limit: int | None = None, sources: Sources | None = None
+) -> list[StoredRow]:
     """All of an instance's rows. With a `limit`, so many of the newest, and any older that are open or marked.
 
     Only a few of those are notices, or the reports of many children would push out all that the parent did itself.
     """
     its = _rows_of(saga, correlation_id)
     if limit is None or count_rows(snapshot, saga, correlation_id, limit + 1) <= limit:
-        return read_rows(snapshot, its)
+        return read_rows(snapshot, its, sources=sources)
     is_set = [unindexed(column).is_not(None) for column in ledger.c["target", "failure", "attention"]]
     is_routine_notice = (_kind == Kind.NOTICE) & ~or_(*is_set)
     is_unresolved = or_(unindexed(ledger.c.settled_at).is_(None), *is_set[1:])
@@ -156,7 +158,7 @@ def history(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | Non
         is_set[1]: limit,
     }
     ids = {each for test, most in parts.items() for each in _newest_ids(snapshot, its, test, most)}
-    return rows_with_ids(snapshot, list(ids))
+    return read_rows(snapshot, ledger.c.id.in_(ids), sources=sources)
 
 
 def count_rows(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | None = None) -> int:

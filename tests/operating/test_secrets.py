@@ -21,6 +21,7 @@ from sagaops import (
     start_with,
 )
 from sagaops_engine.runtime.log_masking import log_masking
+from sagaops_engine.store.operating import audit_trail, hiding
 from sagaops_engine.values.masking import MASK
 from tests.operating.shop import ids
 from tests.orders import NO_RETRY
@@ -250,3 +251,27 @@ def test_secret_words_reach_the_ledger_from_a_process_that_only_joins_transactio
         web.publish("opened", {"id": "a", "iban": "DE89"}, connection=connection)
     with Operator(database_url, mask=True) as operator:
         assert [row.payload["iban"] for row in operator.rows()] == [MASK]
+
+
+def cancel_three(app, reason):
+    app.publish_many(("opened", {"id": key, "token": f"{key}-hush"}) for key in "abc")
+    app.drain()
+    return app.operator.instances().preview(Action("cancel", reason)).run().operation_id
+
+
+def test_the_reason_for_an_action_on_a_set_shows_no_secret_of_any_of_its_instances(app, masking, monkeypatch):
+    monkeypatch.setattr(hiding, "_SET_AT_ONCE", 1)
+    operation = cancel_three(app, "a-hush and c-hush leaked")
+    assert masking.audit().items[0].reason == masking.operation(operation).reason == f"{MASK} and {MASK} leaked"
+    assert [len(masking.audit(search=word).items) for word in ("leaked", "c-hush")] == [1, 0]
+
+
+def test_a_page_of_the_audit_trail_withholds_a_reason_that_it_would_take_too_long_to_mask(app, masking, monkeypatch):
+    monkeypatch.setattr(audit_trail, "_MOST_IN_SETS", 2)
+    operation = cancel_three(app, "c-hush leaked")
+    app.operator.find("b").add_note("b-hush too")
+    withheld = f"{MASK} (a large set; see: sagaops audit {operation})"
+    assert [each.reason for each in masking.audit().items] == [f"{MASK} too", withheld]
+    assert masking.operation(operation).reason == f"{MASK} leaked"
+    assert [len(masking.audit(search=word).items) for word in ("leaked", "c-hush")] == [1, 0]
+    assert app.operator.audit().items[1].reason == "c-hush leaked"

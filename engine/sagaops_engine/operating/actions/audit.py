@@ -61,8 +61,7 @@ class Outcome(Struct, frozen=True):
     cursor: int
 
 
-def _records(snapshot: Snapshot, found: Sequence[Any]) -> Iterator[OperationRecord]:
-    reasons = audit_trail.masked_reasons(snapshot, found)
+def _records(snapshot: Snapshot, found: Sequence[Any], reasons: dict[int, str]) -> Iterator[OperationRecord]:
     for row in found:
         at, target, taken = to_datetime(row.at), snapshot.masker.free_text(row.target), row.size - row.refused
         yield OperationRecord(row.id, at, row.actor, row.action, reasons.get(row.id), target, taken, row.refused)
@@ -76,7 +75,8 @@ def search_words(text: str) -> list[str]:
 
 def operations(snapshot: Snapshot, wanted: AuditFilter, window: Window) -> Page[OperationRecord]:
     page = window.cut(partial(audit_trail.operations_beyond, snapshot, wanted))
-    return Page([*_records(snapshot, page.items)], page.has_older, page.has_newer)
+    reasons = audit_trail.reasons_for_page(snapshot, page.items)
+    return Page([*_records(snapshot, page.items, reasons)], page.has_older, page.has_newer)
 
 
 def _rule_of(snapshot: Snapshot, operation_id: int) -> OutcomeRule:
@@ -85,7 +85,8 @@ def _rule_of(snapshot: Snapshot, operation_id: int) -> OutcomeRule:
 
 def operation(snapshot: Snapshot, operation_id: int) -> OperationRecord:
     counts = audit_trail.count_endings(snapshot, operation_id, _rule_of(snapshot, operation_id))
-    (record,) = _records(snapshot, [audit_trail.operation_with_id(snapshot, operation_id)])
+    found = [audit_trail.operation_with_id(snapshot, operation_id)]
+    (record,) = _records(snapshot, found, audit_trail.masked_reasons(snapshot, found))
     return replace(record, outcomes=counts)
 
 

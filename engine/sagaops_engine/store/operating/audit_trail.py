@@ -1,7 +1,7 @@
 """Reads the audit trail, and from the ledger what became of each action."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any, Final, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, case, false, func, literal, select, true
@@ -10,15 +10,20 @@ from sagaops_engine.decisions.rows import Kind, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.operating.hiding import Sources
+from sagaops_engine.store.loading import InstanceKey
+from sagaops_engine.store.operating.hiding import Sources, masked_for_set
 from sagaops_engine.store.operating.planning import same_instance, unindexed
 from sagaops_engine.store.operating.row_search import KEY
 from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import ledger, operation_items as items, operations
+from sagaops_engine.values import program
+from sagaops_engine.values.text import MASK
 from sagaops_engine.values.times import Micros
 
 _SEARCHED_AT_ONCE = 1000
+_MOST_IN_SETS = 5000
+"""How many targets of operations on sets one page reads, to mask their reasons."""
 
 
 class Ending:
@@ -68,17 +73,41 @@ def list_operations(snapshot: Snapshot, limit: int, *tests: Test, newest_first: 
     return snapshot.all(select(operations, size, refused).where(*tests).order_by(order).limit(limit))
 
 
-def _first_item(database: Database) -> Lookup:
-    return Lookup(database, items, ["operation_id"], ("operation_id", *KEY), tail="LIMIT 1", index="operation")
+def _first_two_items(database: Database) -> Lookup:
+    return Lookup(database, items, ["operation_id"], ("operation_id", *KEY), tail="LIMIT 2", index="operation")
 
 
 def masked_reasons(snapshot: Snapshot, found: Sequence[Any]) -> dict[int, str]:
-    """For each operation that has a reason. That may quote a secret of the instance that it is on, or of the first."""
+    """For each operation that has a reason. That may quote a secret of any instance that it is on, so all are read."""
     reasons = {row.id: row.reason for row in found if row.reason}
-    first = snapshot.database.cached(_first_item)(snapshot.connection, [(each,) for each in reasons]) if reasons else ()
-    keys = dict.fromkeys(reasons, ("", "")) | {each: (saga, correlation_id) for each, saga, correlation_id in first}
-    hide = Sources(snapshot).hiders({*keys.values()})
-    return {each: hide[keys[each]](reason) for each, reason in reasons.items()}
+    if not (reasons and snapshot.masker.is_on):
+        return reasons
+    keys: dict[int, list[InstanceKey]] = {each: [] for each in reasons}
+    lookup = snapshot.database.cached(_first_two_items)
+    for each, saga, correlation_id in lookup(snapshot.connection, [(each,) for each in reasons]):
+        keys[each].append((saga, correlation_id))
+    on_one = {each: its[0] if its else ("", "") for each, its in keys.items() if len(its) < 2}
+    hide = Sources(snapshot).hiders({*on_one.values()})
+    return {
+        each: hide[on_one[each]](text) if each in on_one else masked_for_set(snapshot, text, _keys_in(snapshot, each))
+        for each, text in reasons.items()
+    }
+
+
+def _keys_in(snapshot: Snapshot, operation_id: int) -> list[InstanceKey]:
+    found = snapshot.all(select(*items.c[KEY]).where(items.c.operation_id == operation_id))
+    return [*dict.fromkeys((saga, correlation_id) for saga, correlation_id in found)]
+
+
+def reasons_for_page(snapshot: Snapshot, found: Sequence[Any]) -> dict[int, str]:
+    """As `masked_reasons`, but it reads the smallest sets first, and withholds the reasons that it does not get to."""
+    sets = sorted((row.size, row.id) for row in found if row.reason and row.size > 1 and snapshot.masker.is_on)
+    withheld = {
+        each: f"{MASK} (a large set; see: {program.name} audit {each})"
+        for (_, each), total in zip(sets, accumulate(size for size, _ in sets), strict=True)
+        if total > _MOST_IN_SETS
+    }
+    return masked_reasons(snapshot, [row for row in found if row.id not in withheld]) | withheld
 
 
 def operation_with_id(snapshot: Snapshot, operation_id: int) -> Any:
@@ -119,15 +148,24 @@ def _mentioning(snapshot: Snapshot, words: Sequence[str], tests: Sequence[Test],
     """It searches the masked text, so that a search cannot find or probe a secret."""
     as_id = {word: set(snapshot.column(_on_instance(snapshot, None, word))) for word in words}
     query = select(operations).where(*tests).order_by(operations.c.id.desc() if newest_first else operations.c.id)
-    hide, beyond = snapshot.masker.free_text, None
+
+    def sought_in_reason(row: Any) -> list[str]:
+        rest = " ".join((row.actor, row.action, row.action.replace("_", "-"), snapshot.masker.free_text(row.target)))
+        return [word for word in words if not (_has_all(rest, [word]) or row.id in as_id[word])]
+
+    beyond = None
     while found := snapshot.all(query.where(*_past(beyond, newest_first)).limit(_SEARCHED_AT_ONCE)):
-        reasons = masked_reasons(snapshot, found)
-        for row in found:
-            names = (row.actor, row.action, row.action.replace("_", "-"))
-            shown = " ".join((*names, hide(row.target), reasons.get(row.id, ""))).casefold()
-            if all(word.casefold() in shown or row.id in as_id[word] for word in words):
-                yield row.id
+        sought = {row.id: sought_in_reason(row) for row in found}
+        # Masking reads every instance of a set, so it is kept for the reasons that may match.
+        may_match = [row for row in found if sought[row.id] and _has_all(f"{row.reason} {MASK}", sought[row.id])]
+        reasons = masked_reasons(snapshot, may_match)
+        yield from (row.id for row in found if _has_all(reasons.get(row.id, ""), sought[row.id]))
         beyond = found[-1].id
+
+
+def _has_all(text: str, words: Sequence[str]) -> bool:
+    folded = text.casefold()
+    return all(word.casefold() in folded for word in words)
 
 
 def actions_on(snapshot: Snapshot, saga: str, correlation_id: str) -> Sequence[Any]:

@@ -23,6 +23,7 @@ OWN_REASONS = (Discard.LATE, Discard.CONFLICT, Discard.UNROUTED, Discard.IGNORED
 """The engine's own words, which quote nothing."""
 
 _MOST_PAYLOADS = 50
+_SET_AT_ONCE = 500
 
 
 class _HidingStatements:
@@ -54,6 +55,17 @@ def hide_secrets(
             row.reason = row.reason if row.reason in OWN_REASONS else row.reason and hide(row.reason)
             row.detail.tries = tuple(replace(each, message=hide(each.message)) for each in row.detail.tries)
             row.detail.note = row.detail.note and hide(row.detail.note)
+
+
+def masked_for_set(snapshot: Snapshot, text: str, keys: Sequence[InstanceKey]) -> str:
+    """Masks a text about all of the instances. It reads them in batches, and keeps only those that the text quotes."""
+    masker = snapshot.masker
+    kept: list[str | None] = []
+    for start in range(0, len(keys), _SET_AT_ONCE):
+        documents = Sources(snapshot).documents_of({*keys[start : start + _SET_AT_ONCE]})
+        if any(masker.known_values(documents).spans_in(text)):
+            kept += documents
+    return masker.free_text(text, masker.known_values(kept, *(correlation_id for _, correlation_id in keys)))
 
 
 def _documents_in(row: Row) -> tuple[str | None, ...]:

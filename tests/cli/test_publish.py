@@ -234,3 +234,35 @@ def test_code_that_does_not_import_stops_publishing_only_if_it_was_asked_for(led
     sagaops(f"{command} --app broken:app", code=1)
     ran = sagaops(command)
     assert "accepted" in ran.out and "broken:app cannot be loaded" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("event", "said"),
+    [
+        (("placed", {"id": 2, "parts": 0}), "raised an error"),
+        (("paid", {"id": "never started"}), "waits for its start"),
+    ],
+)
+def test_a_duplicate_in_a_file_is_judged_by_the_event_that_it_repeats(ledger, live_worker, event, said):
+    def publish(*events, code):
+        return sagaops("publish --file - --wait", stdin=lines_of(*events), code=code).err
+
+    with live_worker():
+        for _ in range(2):
+            assert said in publish(("placed", {"id": 1}), event, code=5)
+        publish(("placed", {"id": 1}), code=0)
+
+
+def test_a_duplicate_that_a_new_event_of_the_file_lets_run_has_had_its_effect(ledger, live_worker):
+    early = ("paid", {"id": 1})
+    with live_worker():
+        sagaops("publish --file - --wait", stdin=lines_of(early), code=5)
+        sagaops("publish --file - --wait", stdin=lines_of(early, ("placed", {"id": 1})))
+
+
+def test_a_duplicate_in_a_file_is_judged_by_the_reaction_that_it_repeats(ledger, live_worker, monkeypatch):
+    line = json.dumps({"event": "Sent", "payload": {"ref": "r"}, "event_id": "s1"})
+    monkeypatch.setenv("DOWN", "mail")
+    with live_worker():
+        for _ in range(2):
+            assert "raised an error" in sagaops("publish --file - --wait", stdin=line, code=5).err

@@ -1,13 +1,14 @@
 """The command `publish`."""
 
 from collections import Counter
-from collections.abc import Collection
-from contextlib import nullcontext
+from collections.abc import Callable, Collection
+from contextlib import closing, nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from sagaops.cli import inputs
+from sagaops.cli.act.duplicates import Duplicates, row_names
 from sagaops.cli.act.event_files import CheckedEvents, FileEvent, checked_events
 from sagaops.cli.act.options import ActionOptions
 from sagaops.cli.act.waiting import newest_row, wait_for_zero, warn_of_obstacles
@@ -69,10 +70,11 @@ def publish_command(
     session.operator.sagas()  # A wrong address is reported before a long file is read.
     if file is None:
         return _publish_one(session, app, (event or "", payload, event_id, inputs.headers(header)), options)
-    with checked_events(session.operator.event_checker(), file, session.stderr) as events:
+    checker = session.operator.event_checker()
+    with checked_events(checker, file, session.stderr) as events, closing(Duplicates()) as duplicates:
         if skip > events.count:
             raise UsageError(f"--skip {skip} goes past the file's {counted(events.count, 'event')}.")
-        return _publish_file(session, app or session.app_without_code(), events, file, skip, options)
+        return _publish_file(session, app or session.app_without_code(), events, duplicates, file, skip, options)
 
 
 def _publish_one(session: Session, app: "App | None", event: FileEvent, options: ActionOptions) -> Code:
@@ -108,7 +110,9 @@ def _publish_one(session: Session, app: "App | None", event: FileEvent, options:
     if "accepted" in outcomes:
         rows = rows.having("row:>", before)
     else:
-        rows = rows.having("name", name, *_commands_of(session, awaited)).where("-reason:conflict")
+        rows = rows.having("name", *row_names(session.operator, name, {each.saga for each in awaited})).where(
+            "-reason:conflict"
+        )
     return max(code, _await_outcome(session, rows, {each.saga for each in awaited}, options))
 
 
@@ -118,18 +122,24 @@ def _foreseen(receipt: "Receipt") -> str:
     return receipt.saga if receipt.outcome == "accepted" else f"{receipt.saga} (as a {receipt.outcome})"
 
 
-def _commands_of(session: Session, receipts: "list[Receipt]") -> list[str]:
-    """A policy's row is named after its command."""
-    outlines = session.operator.outlines()
-    return [trigger for each in receipts if (trigger := outlines[each.saga].trigger)]
-
-
 def _publish_file(
-    session: Session, app: "App", events: CheckedEvents, file: str, skip: int, options: ActionOptions
+    session: Session,
+    app: "App",
+    events: CheckedEvents,
+    duplicates: Duplicates,
+    file: str,
+    skip: int,
+    options: ActionOptions,
 ) -> Code:
     before = newest_row(session)
     outcomes = Counter({"accepted": 0, "duplicate": 0, "conflict": 0})
-    stored, code = (0, Code.DONE) if options.dry_run else _store(session, app, events, file, skip, outcomes)
+
+    def count(receipts: "list[Receipt]") -> None:
+        outcomes.update(each.outcome for each in receipts)
+        if options.wait:
+            duplicates.add(receipts)
+
+    stored, code = (0, Code.DONE) if options.dry_run else _store(session, app, events, file, skip, count)
     if stored:
         _record(session, f"{counted(stored, 'event')} from {'stdin' if file == '-' else file}", options)
     if code is not Code.DONE:
@@ -151,14 +161,25 @@ def _publish_file(
         session.suggest("A conflict differs from an earlier event, which counts. See", "events", "--reason", "conflict")
     if options.wait and not options.dry_run and (outcomes["conflict"] or outcomes["erased"] or unrouted):
         code = Code.PARTLY_DONE
-    if options.wait and outcomes["duplicate"]:  # The deliveries that they repeat are among these.
-        earlier = session.operator.rows().having("row:<=", before).having("saga", *events.recipients)
-        if not _wait_for_workers(session, earlier, events.recipients, options):
+    if options.wait and outcomes["duplicate"]:
+        # The deliveries that they repeat are among these, and so are the new events that may let those run.
+        so_far = session.operator.rows().having("row:<=", newest_row(session)).having("saga", *events.recipients)
+        if not _wait_for_workers(session, so_far, events.recipients, options):
             return Code.PARTLY_DONE
+        code = max(code, _judge_duplicates(session, duplicates, before))
     if not outcomes["accepted"]:
         return code
     rows = session.operator.rows().having("row:>", before)
     return max(code, _await_outcome(session, rows, events.recipients, options))
+
+
+def _judge_duplicates(session: Session, duplicates: Duplicates, before: int) -> Code:
+    for repeated in duplicates.repeated(session.operator, before):
+        if advice := _advice_on(repeated):
+            session.stderr.warning("A duplicate repeats an event that has not had its effect.")
+            session.suggest(*advice)
+            return Code.PARTLY_DONE
+    return Code.DONE
 
 
 def _record(session: Session, stored: str, options: ActionOptions) -> None:
@@ -170,7 +191,12 @@ def _record(session: Session, stored: str, options: ActionOptions) -> None:
 
 
 def _store(
-    session: Session, app: "App", events: CheckedEvents, file: str, skip: int, outcomes: Counter[str]
+    session: Session,
+    app: "App",
+    events: CheckedEvents,
+    file: str,
+    skip: int,
+    on_stored: "Callable[[list[Receipt]], None]",
 ) -> tuple[int, Code]:
     """Each chunk is one transaction, and Ctrl-C takes effect between two."""
     done, chunk = skip, []
@@ -179,7 +205,7 @@ def _store(
             for chunk in events.chunks(skip):
                 if stop.is_set():
                     break
-                outcomes.update(receipt.outcome for receipt in app.publish_many(chunk))
+                on_stored(app.publish_many(chunk))
                 done += len(chunk)
                 show(done, f"{done:,} of {events.count:,} events")
     except (LedgerError, KeyboardInterrupt) as error:
@@ -228,14 +254,18 @@ def _await_outcome(session: Session, rows: "RowSet", sagas: Collection[str], opt
     statuses = ("processed", "pending", "stalled", "discarded", "refused", "failed", "in_doubt")
     counts = {status: own.having("status", status).count() for status in statuses}
     stderr.line("Outcome: " + ", ".join(f"{n:,} {label(status).words}" for status, n in counts.items() if n) + ".")
-    if own.having("is", "failing"):
-        session.suggest("A step raised an error. See", "failures")
-    elif counts["pending"] or counts["stalled"]:
-        session.suggest(
-            "An event waits for its start, state or alias. See", "events", "--status", "pending", "--status", "stalled"
-        )
-    elif own.having("is", "unacknowledged"):
-        session.suggest("An event was set aside. See", "events", "--unacknowledged")
-    else:
-        return Code.DONE
-    return Code.PARTLY_DONE
+    if advice := _advice_on(own):
+        session.suggest(*advice)
+    return Code.PARTLY_DONE if advice else Code.DONE
+
+
+def _advice_on(rows: "RowSet") -> tuple[str, ...]:
+    """If one of the rows has not had its effect, why that is, and the words of a command that shows it."""
+    if rows.having("is", "failing"):
+        return "A step raised an error. See", "failures"
+    if rows.having("status", "pending", "stalled"):
+        purpose = "An event waits for its start, state or alias. See"
+        return purpose, "events", "--status", "pending", "--status", "stalled"
+    if rows.having("is", "unacknowledged"):
+        return "An event was set aside. See", "events", "--unacknowledged"
+    return ()

@@ -135,3 +135,8 @@ def test_a_cancel_is_withdrawn_until_a_worker_has_begun_it(sagaops):
     assert "rolled back already" in sagaops(f"withdraw {late} --yes", code=4).err
     assert ids("list --active") == ["A2"] and "withdrawn" in sagaops(f"audit {operation}").out
     sagaops("withdraw 99 --yes", code=3)
+
+
+def test_withdrawing_an_operation_that_queued_no_row_is_refused(sagaops):
+    sagaops("pause OrderSaga")
+    assert "Use unpause" in sagaops("withdraw", sagaops("audit --json").json[0]["id"], "--yes", code=4).err

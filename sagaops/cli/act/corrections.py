@@ -82,6 +82,10 @@ def withdraw(
     options: ActionOptions,
 ) -> Code:
     options.check(session)
-    targets = session.operator.targets_of(operation)
+    try:
+        targets = session.operator.targets_of(operation)
+    except InputError as error:  # The operation exists, and has no row to take back.
+        session.stderr.error(str(error))
+        return Code.REFUSED
     action = operating.Action("withdraw", options.reason, operation=operation)
     return ActionRun(session, action, targets, False, BulkOptions(**asdict(options))).carry_out()

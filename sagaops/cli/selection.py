@@ -7,9 +7,12 @@ from typer import Argument, Option
 
 from sagaops.cli import completion
 from sagaops.cli.exits import UsageError
+from sagaops_engine.errors import NotFoundError
 
 if TYPE_CHECKING:
     from sagaops_engine.operating import InstanceSet, Operator
+
+_RECENT_OPERATIONS = 1000
 
 
 def which(name: str, help: str, metavar: str | None = None, **details: Any) -> Any:
@@ -32,6 +35,18 @@ def one_saga(as_argument: str | None, as_option: str | None) -> str | None:
     if len({as_argument, as_option} - {None}) > 1:
         raise UsageError(f"Name one saga: {as_argument} or {as_option}.")
     return as_option if as_argument is None else as_argument
+
+
+def require_known_groups(operator: "Operator", groups: list[str] | None) -> None:
+    """A mistyped group is an error. One that an action has emptied is an empty set, so a script can run again."""
+    for group in groups or ():
+        try:
+            operator.failure(group)
+        except NotFoundError:
+            recent = operator.audit(_RECENT_OPERATIONS).items
+            filters = (word for each in recent for word in each.target.split() if word.startswith("failure:"))
+            if not any(group in word.removeprefix("failure:").split(",") for word in filters):
+                raise
 
 
 @dataclass(frozen=True)

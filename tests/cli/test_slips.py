@@ -57,6 +57,16 @@ def test_every_failure_group_that_is_given_counts_and_a_second_run_finds_nothing
     assert "nothing to resume" in sagaops(f"resume {both} --yes").err
 
 
+@pytest.mark.parametrize("command", ["list", "events"])
+def test_a_mistyped_failure_group_does_not_read_as_one_with_nothing_left(ledger, command):
+    send("a", "placed", down="charge")
+    (group,) = sagaops("failures --json").json
+    assert "No row is failing in a group '0badf00d'" in sagaops(f"{command} --failure 0badf00d", code=3).err
+    sagaops("resume --yes --failure", group["id"])
+    drain()
+    assert sagaops(command, "--count", "--failure", group["id"]).out == "0\n"
+
+
 def test_skip_needs_consent_and_for_a_compensation_a_reason(ledger):
     send("a", "placed", "paid", down="reserve")
     assert "--yes" in sagaops("skip a", code=2).err

@@ -8,7 +8,7 @@ from typer import Argument
 
 from sagaops.cli import inputs
 from sagaops.cli.exits import UsageError
-from sagaops.cli.selection import InstanceFilter, which
+from sagaops.cli.selection import InstanceFilter, require_known_groups, which
 from sagaops_engine import operating
 from sagaops_engine.errors import InputError, NotFoundError
 from sagaops_engine.values import program
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 Targets: TypeAlias = "list[Target] | InstanceSet | RowSet"
 
-_NAMED_IN_ERRORS, _RECENT_OPERATIONS = 5, 1000
+_NAMED_IN_ERRORS = 5
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,7 @@ def choose_targets(
         return _instances_called(operator, _with_stdin(named.ids), selection.saga, with_pruned)
     if named.row:
         return _rows_numbered(operator, named.row, selection.saga)
-    for group in selection.failure or ():
-        _require_known_group(operator, group)
+    require_known_groups(operator, selection.failure)
     chosen = _filtered(operator, named, selection)
     if chosen.is_whole and not named.all:
         if not chosen.filter:
@@ -66,17 +65,6 @@ def _filtered(operator: "Operator", named: NamedTargets, selection: InstanceFilt
     rows = operator.rows(selection.saga)
     rows = rows if selection.failure is None else rows.having("failure", *selection.failure)
     return rows if named.rows is None else rows.where(named.rows)
-
-
-def _require_known_group(operator: "Operator", group: str) -> None:
-    """A mistyped group is an error. One that an action has emptied is an empty set, so a script can run again."""
-    try:
-        operator.failure(group)
-    except NotFoundError:
-        recent = operator.audit(_RECENT_OPERATIONS).items
-        filters = (word for each in recent for word in each.target.split() if word.startswith("failure:"))
-        if not any(group in word.removeprefix("failure:").split(",") for word in filters):
-            raise
 
 
 def _with_stdin(ids: list[str]) -> list[str]:

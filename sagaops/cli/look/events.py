@@ -18,7 +18,7 @@ from sagaops.cli.output import details, records
 from sagaops.cli.output.records import record_of
 from sagaops.cli.output.streams import toned
 from sagaops.cli.output.tables import OutputTable
-from sagaops.cli.selection import CountOption, FailureOption, LimitOption, SagaOption, which
+from sagaops.cli.selection import CountOption, FailureOption, LimitOption, SagaOption, require_known_groups, which
 from sagaops.cli.session import Session
 from sagaops.presenting.conflicts import difference_lines
 from sagaops.presenting.labels import shown_id
@@ -96,6 +96,7 @@ def events_command(
     if (row, tree) != (None, None) and selection != RowFilter():
         raise UsageError("--row and --tree name one row, so they take no filter.")
     results, operator = session.results, session.operator
+    require_known_groups(operator, selection.failure)
     found = selection.rows(operator)
     if row is not None:
         _show_row(session, operator.row(row))

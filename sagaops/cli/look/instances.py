@@ -12,7 +12,7 @@ from sagaops.cli.look.views import INSTANCE_FIELDS, ROW_FIELDS, instances_view
 from sagaops.cli.output import details
 from sagaops.cli.output.records import record_of
 from sagaops.cli.output.streams import Stream, toned
-from sagaops.cli.selection import CountOption, IdArgument, InstanceFilter, LimitOption, SagaOption
+from sagaops.cli.selection import CountOption, IdArgument, InstanceFilter, LimitOption, SagaOption, require_known_groups
 from sagaops.cli.session import Session
 from sagaops.presenting.labels import label, shown_id
 from sagaops.presenting.outlook import condition_for_people, listed_aliases
@@ -50,6 +50,7 @@ def list_command(
     results, operator = session.results, session.operator
     if ids and (count or not results.is_for_people):
         raise UsageError("--ids prints plain lines, so it goes with neither --count nor a format.")
+    require_known_groups(operator, selection.failure)
     found = selection.instances(operator)
     listed = found if sort == "newest" else found.sorted_by(sort)
     if count:

@@ -89,3 +89,10 @@ def test_on_a_terminal_a_rollback_of_a_set_takes_its_count_and_not_a_y(ledger):
             assert terminal.finish() == code
     drain()
     assert ids("list --state cancelled") == ["a", "b", "c"]
+
+
+def test_only_a_list_of_stalled_instances_says_that_events_wait_for_a_worker(ledger):
+    sagaops("""publish paid --data '{"id": 1}'""")
+    filters = ("is:Stalled", "is:suspended,stalled", "-is:stalled", "error:'is:stalled'")
+    warned = ["wait for a worker" in sagaops("list", f"--where={each}").err for each in filters]
+    assert warned == [True, True, False, False]

@@ -1,6 +1,5 @@
 """The commands `list`, `show` and `why`."""
 
-import re
 from datetime import datetime
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -70,7 +69,7 @@ def list_command(
 def _mention_what_no_list_holds(session: Session, found: "InstanceSet", selection: InstanceFilter) -> None:
     """An empty list must not read as if nothing were stuck."""
     rows, stderr = session.operator.rows(selection.saga), session.stderr
-    seeks_stalled = re.search(r"(?i)\bis:\S*\bstalled\b", found.filter)
+    seeks_stalled = found.asks_for("stalled")
     if seeks_stalled and rows.where("is:due kind:event"):
         stderr.warning("Some events wait for a worker. One shows as stalled only once a worker has looked at it.")
         session.suggest("To see what waits", "events", "--where", "is:due")

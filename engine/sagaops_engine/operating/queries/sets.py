@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sagaops_engine.errors import NotFoundError
 from sagaops_engine.operating.actions.previews import Preview, preview
 from sagaops_engine.operating.actions.registry import Action
-from sagaops_engine.operating.queries.filters.checking import check
+from sagaops_engine.operating.queries.filters.checking import check, conditions_in
 from sagaops_engine.operating.queries.filters.completion import Completion, complete
 from sagaops_engine.operating.queries.filters.syntax import Clause, Word, clause_for, parse, to_text
 from sagaops_engine.operating.queries.following import Follower
@@ -61,9 +61,13 @@ class LazySet(TargetSet, Generic[Item]):
         """Whether it holds whole sagas: nothing narrows it but the saga, and whether an instance has finished."""
         return all(
             clause.field.text == "saga"
-            or (clause.field.text == "is" and {value.text.lower() for value in clause.values} <= {"active", "finished"})
+            or (clause.field.text == "is" and conditions_in(self.subject, clause) <= {"active", "finished"})
             for clause in self._clauses
         )
+
+    def asks_for(self, condition: str) -> bool:
+        """Whether its filter has `is:condition`, alone or among others, and not negated."""
+        return any(condition in conditions_in(self.subject, each) for each in self._clauses if not each.negated)
 
     def absent_paths(self) -> list[str]:
         """The filter's paths at which nothing that its other terms match has a value. They may be misspelt."""

@@ -102,6 +102,11 @@ def check(snapshot: Snapshot, subject: Subject, clauses: Sequence[Clause]) -> li
     return [_term(snapshot, subject, clause, clauses) for clause in clauses]
 
 
+def conditions_in(subject: Subject, clause: Clause) -> set[str]:
+    """The values of an `is` clause as its term has them, or none for another field. It needs no ledger."""
+    return {_value(subject, "is", clause.comparison, word) for word in clause.values if clause.field.text == "is"}
+
+
 def _term(snapshot: Snapshot, subject: Subject, clause: Clause, clauses: Sequence[Clause]) -> Term:
     for word in (clause.field, *clause.values):
         require_storable(word)

@@ -194,6 +194,16 @@ async def test_a_timeline_has_clock_times_and_folds_identical_retries(make_app, 
         assert "×4 in" in console.screen and console.screen.count("placed raised") == 1
 
 
+async def test_a_count_of_suspended_reactions_leads_to_no_command_that_has_been_unwound(bank):
+    bank.app.publish("Asked", {"reference": "T1", "number": ""})
+    for _ in range(4):
+        bank.app.drain()
+        bank.clock.advance(60)
+    async with bank.console(size=(160, 50)) as console:
+        await console.click("1 suspended  ✗ 1 in doubt  ↩")
+        assert "Card.Order" in console.screen and "Account.Debit" not in console.screen
+
+
 async def test_a_view_opens_on_a_tab_that_has_rows_and_an_unwound_command_has_one_word(bank):
     bank.app.publish("Asked", {"reference": "T1", "number": ""})
     for _ in range(10):

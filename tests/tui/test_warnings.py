@@ -27,3 +27,14 @@ async def test_the_reaction_log_marks_an_undo(sqlite_url):
         await console.press("8")
         assert "undo: Refund" in console.screen
     app.close()
+
+
+async def test_the_overview_marks_an_undo_in_its_failure_group_and_among_the_latest_rows(sqlite_url):
+    world = World()
+    world.refusing.add("credit")
+    world.down.add("refund")
+    app = App(sqlite_url, domains=[transfers(world)])
+    request_transfer(app)
+    async with opened(app.operator, size=(160, 50)) as console:
+        assert "undo: Refund" in console.screen and "undo: Bank::Refund" in console.screen
+    app.close()

@@ -49,7 +49,7 @@ def hide_secrets(
     with_reason = {(each.saga, each.correlation_id): each for each in owners if each.reason}
     for key, hide in (sources or Sources(snapshot)).hiders({*with_text, *with_reason}, with_text).items():
         if instance := with_reason.get(key):
-            instance.reason = hide(instance.reason)
+            instance.reason = instance.reason and hide(instance.reason)
         for row in with_text.get(key, ()):
             row.error = row.error and hide(row.error)
             row.reason = row.reason if row.reason in OWN_REASONS else row.reason and hide(row.reason)

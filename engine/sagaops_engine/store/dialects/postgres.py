@@ -2,7 +2,6 @@
 
 import socket
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache
@@ -10,7 +9,6 @@ from threading import Event
 from typing import Any
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, Engine, Integer, Table, TwoPhaseTransaction, text
 from sqlalchemy.engine.default import DefaultDialect
 
@@ -21,7 +19,10 @@ from sagaops_engine.errors import (
     LedgerLockedError,
     LedgerUnavailableError,
 )
+from sagaops_engine.store.address import Address
 from sagaops_engine.store.dialects import LOCK_TIMEOUT, Dialect, Pipeline, column_list, host_engines
+from sagaops_engine.store.dialects.postgres_notifications import NotifyThrottle, listen
+from sagaops_engine.store.dialects.postgres_psycopg2 import connect_like_psycopg2
 from sagaops_engine.store.dialects.postgres_sessions import (
     BEGIN,
     ENGINE_SETTINGS,
@@ -44,10 +45,6 @@ SESSION = "session"
 """The key of a connection's `ServerSession` in its `info`."""
 _OLDEST_VERSION = 14
 _CANCEL_SECONDS = 2
-_NOTIFY_GAP_SECONDS = 0.004
-_STREAM, _STREAM_GAP_SECONDS = 3, 0.03
-"""So many more events within the gap show a stream, which workers gather for a while before they claim it."""
-_POOLER_POLL_SECONDS = 0.05
 _SHARDS_TRIED = 1000
 
 _AS_ENGINE, _AS_IMPATIENT_ENGINE = to_statement(ENGINE_SETTINGS), to_statement(ENGINE_SETTINGS | SHORT_LOCK_TIMEOUT)
@@ -74,10 +71,12 @@ class Postgres(Dialect):
     for_update = "FOR NO KEY UPDATE"
     skip_locked = "FOR NO KEY UPDATE SKIP LOCKED"
     positional_style = DefaultDialect(paramstyle="numeric_dollar")
-    _notified_at = 0.0
-    _unannounced = 0
     _identity: str | None = None
     """That of the database which the newest connection reached."""
+
+    def __init__(self, address: Address, read_only: bool) -> None:
+        super().__init__(address, read_only)
+        self._throttle = NotifyThrottle()
 
     @property
     def _channel(self) -> str:
@@ -101,7 +100,7 @@ class Postgres(Dialect):
         if host is None:
             return {"connect_args": {name: value for name, value in defaults.items() if name not in url.query}}
         if host.driver == "psycopg2":
-            return {"creator": guarded(lambda: _connect_like_psycopg2(host, defaults))}
+            return {"creator": guarded(lambda: connect_like_psycopg2(host, defaults))}
         return {"creator": guarded(lambda: host_engines.connect_like(host, defaults))}
 
     _may_prepare = True
@@ -367,35 +366,17 @@ class Postgres(Dialect):
     def is_time_to_wake(self, connection: Connection) -> bool:
         if isinstance(connection.get_transaction(), TwoPhaseTransaction):
             return False  # It could not be prepared after a NOTIFY. The workers' poll finds its rows.
-        # NOTIFY takes a global lock at commit. A woken worker keeps looking for a while, so a burst needs only one.
-        gap = _STREAM_GAP_SECONDS if self._unannounced >= _STREAM else _NOTIFY_GAP_SECONDS
-        if time.monotonic() - self._notified_at < gap:
-            self._unannounced += 1
-            return False
-        self._notified_at, self._unannounced = time.monotonic(), 0
-        return True
+        return self._throttle.lets_one_pass()
 
     def wake_workers(self, connection: Connection) -> None:
         connection.execute(text(f"NOTIFY {self._channel}"))
 
     def listen(self, engine: Engine, stop: Event, wake: Callable[[bool], None]) -> None:
         pooled = engine.raw_connection()
-        connection: Any = pooled.driver_connection
         session = pooled.info[SESSION]
-        session.watch.limit = SILENCE_SECONDS
         pooled.detach()
-        with closing(connection):
-            if not session.is_direct:
-                while not stop.wait(_POOLER_POLL_SECONDS):
-                    wake(False)
-                return
-            while not stop.is_set():
-                connection.execute(f"LISTEN {self._channel}")  # Repeated, to find out if the connection has died.
-                wake(False)
-                renew_at = time.monotonic() + SILENCE_SECONDS
-                while not stop.is_set() and time.monotonic() < renew_at:
-                    for _ in connection.notifies(timeout=0.25, stop_after=1):
-                        wake(True)
+        with closing(session.driver):
+            listen(session, self._channel, SILENCE_SECONDS, stop, wake)
 
 
 @cache
@@ -426,26 +407,3 @@ def _state(error: BaseException | None) -> str:
 def _is_second_instance(error: BaseException) -> bool:
     """Whether another transaction has just created the same instance. As after a deadlock, trying again will do."""
     return isinstance(error, psycopg.errors.UniqueViolation) and error.diag.constraint_name == f"{instances.name}_key"
-
-
-def _connect_like_psycopg2(host: Engine, defaults: Mapping[str, Any]) -> Any:
-    """Has the Engine connect, and then connects with psycopg to the same place with the same settings."""
-    try:
-        with closing(host_engines.connect_like(host, defaults)) as model, model.cursor() as cursor:
-            arguments = {**defaults, **conninfo_to_dict(model.dsn), "password": model.info.password}
-            cursor.execute("SHOW transaction_isolation")
-            (isolation,) = cursor.fetchone()
-            cursor.execute(
-                "SELECT name, setting FROM pg_settings WHERE source = 'session' AND name !~ '^transaction_' "
-                "UNION ALL SELECT 'role', current_setting('role')"
-            )
-            settings = cursor.fetchall()
-    except host.dialect.loaded_dbapi.Error as error:
-        raise psycopg.OperationalError(str(error)) from error
-    driver = psycopg.connect(autocommit=True, **arguments)
-    driver.isolation_level = psycopg.IsolationLevel[isolation.upper().replace(" ", "_")]
-    for name, value in settings:
-        # Nothing is set where it need not be, as behind a pooler it would outlast the transaction.
-        changing = "SELECT set_config(%(name)s, %(value)s, false) WHERE current_setting(%(name)s) <> %(value)s"
-        driver.execute(changing, {"name": name, "value": value}, prepare=False)
-    return driver

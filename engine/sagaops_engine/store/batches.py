@@ -161,7 +161,8 @@ class Insert(_Write):
 
     Neither database promises to keep the batch's order, but both do, as the query has no join and nothing to sort.
     `computed` columns are SQL, in which `{name}` stands for a column of the batch. `only_if` is such SQL too.
-    A column that the table lacks is only for that SQL. With `must_be_new`, a refused row is an error instead.
+    A column that the table lacks is only for that SQL. With `must_be_new`, a refused row is an error instead, and
+    nothing wakes the workers.
     """
 
     def __init__(
@@ -176,7 +177,7 @@ class Insert(_Write):
     ) -> None:
         super().__init__(database, table, columns)
         self._key, self._computed, self._only_if = columns[:key_length], computed, only_if
-        self._on_conflict = "" if must_be_new else " ON CONFLICT DO NOTHING"
+        self._must_be_new = must_be_new
         self._newest: Query | None = None
         if not database.dialect.returns_inserted_rows:
             # With the write lock held, the newest rows are the ones that were just inserted.
@@ -187,12 +188,15 @@ class Insert(_Write):
     def _sql(self, values: Mapping[str, str], batch: str) -> str:
         everything = {**values, **{name: sql.format_map(values) for name, sql in self._computed.items()}}
         everything = {name: sql for name, sql in everything.items() if name in self._table.c}
-        key, only_if = ", ".join(self._key), self._only_if.format_map(values)
-        return (
+        sql = (
             f"INSERT INTO {self._database.table(self._table)} ({', '.join(everything)}) "
-            f"SELECT {', '.join(everything.values())} FROM {batch} WHERE {only_if}{self._on_conflict}"
-            + ("" if self._newest else f" RETURNING id, {key}, {self._database.dialect.waking}")
+            f"SELECT {', '.join(everything.values())} FROM {batch} WHERE {self._only_if.format_map(values)}"
         )
+        returned = "id"
+        if not self._must_be_new:  # The keys tell which rows were passed over.
+            sql += " ON CONFLICT DO NOTHING"
+            returned += f", {', '.join(self._key)}, {self._database.dialect.waking}"
+        return sql if self._newest else f"{sql} RETURNING {returned}"
 
     def __call__(
         self,

@@ -156,6 +156,22 @@ def test_a_finished_run_is_no_answer_while_the_start_of_the_next_is_pending(make
         assert web.wait("Visit", 1, timeout=0).context == {"visit": visit}
 
 
+def test_an_unfinished_run_is_no_answer_either_and_a_start_that_fails_is_one(make_app):
+    class Returning(Order):
+        @start_with("placed", again=True)
+        def place(self, payload):
+            self.context["total"] = payload["total"] + 1
+
+    app = make_app(Returning)
+    app.publish_many((name, {"id": 1, "total": 1}, name) for name in EVENTS[:-1])
+    app.drain()
+    app.publish_many([("ship", {"id": 1}, "ship"), ("placed", {"id": 1, "total": "none"}, "second")])
+    with pytest.raises(TimeoutError, match="a new start"):
+        app.wait(Returning, 1, until="paid", timeout=0)
+    app.drain()
+    assert app.wait(Returning, 1, until="paid", timeout=0).suspended
+
+
 def test_a_step_cannot_wait(sqlite_url):
     class Waiting(Order):
         def place(self, payload):

@@ -198,7 +198,8 @@ class Waiters:
                     waiter.give(error)
         waiters = [waiter for waiter in waiters if not waiter.answer.done()]
         found = reading.stored_with_keys(snapshot, list({waiter.key for waiter in waiters}))
-        about_to_move = self._about_to_move(snapshot, [stored.instance for stored in found.values()])
+        instances = [stored.instance for stored in found.values()]
+        suspended, starting_again = _suspended(snapshot, instances), self._with_new_start(snapshot, instances)
         unaddressed_since = self._unaddressed_starts(snapshot, {waiter.saga for waiter in waiters})
         for waiter in waiters:
             if waiter.first_look_at is None:
@@ -210,17 +211,16 @@ class Waiters:
             waiter.seen = watching.Seen(instance.version, instance.state or "")
             if instance.state:
                 waiter.news = f"It is in {instance.state!r}."
-            is_held = waiter.key in about_to_move
-            if instance.finished_at is not None:
-                # A start that has no id yet may be for this instance. Later ones do not count, or a stream of
-                # them would keep every waiter for ever.
-                is_over = not is_held and unaddressed_since.get(waiter.saga, math.inf) > waiter.first_look_at
-                waiter.news = "It has finished, but a worker has yet to take up a new start for it."
-            else:
-                is_suspended = instance.failure_status == FailureStatus.SUSPENDED and not is_held
-                is_over = is_suspended or _has_reached(snapshot, instance, waiter.until)
-            if is_over:
+            is_there = instance.finished_at is not None or _has_reached(snapshot, instance, waiter.until)
+            # A start that has no id yet may be for this instance. Later ones do not count, or a stream of
+            # them would keep every waiter for ever.
+            may_start = unaddressed_since.get(waiter.saga, math.inf) <= waiter.first_look_at
+            if waiter.key in suspended or (is_there and not (may_start or waiter.key in starting_again)):
                 yield waiter, stored
+            elif is_there:
+                standing = "has finished" if instance.finished_at is not None else f"is in {instance.state!r}"
+                waiter.news = f"It {standing}, but a worker has yet to take up a new start for it."
+                waiter.seen = watching.Seen()  # That start may turn out to be for another instance.
 
     def _versions(self, snapshot: Snapshot, saga: str) -> list[Outline]:
         own = snapshot.catalog.outlines.get(saga)
@@ -235,24 +235,21 @@ class Waiters:
         }
         return watching.unaddressed_since(snapshot.database, snapshot.connection, starts)
 
-    def _about_to_move(self, snapshot: Snapshot, instances: Sequence[Instance]) -> set[InstanceKey]:
-        """The finished ones with a start pending, and the suspended ones with a rollback queued.
-
-        A resume needs no such care, as it ends the suspension in its own transaction.
-        """
-        suspended = [
-            (each.saga, each.correlation_id) for each in instances if each.failure_status == FailureStatus.SUSPENDED
-        ]
+    def _with_new_start(self, snapshot: Snapshot, instances: Sequence[Instance]) -> set[InstanceKey]:
+        """A start that is pending for an unfinished one opens a new run if the rows before it end this one."""
         starts = {
             (each.saga, each.correlation_id, outline.start_event)
             for each in instances
-            if each.finished_at is not None
             for outline in self._versions(snapshot, each.saga)
-            if outline.start_event
+            if outline.start_event and (outline.again or each.finished_at is not None)
         }
-        database, connection = snapshot.database, snapshot.connection
-        requested = watching.with_queued_request(database, connection, suspended)
-        return requested | watching.with_open_event(database, connection, starts)
+        return watching.with_open_event(snapshot.database, snapshot.connection, starts)
+
+
+def _suspended(snapshot: Snapshot, instances: Sequence[Instance]) -> set[InstanceKey]:
+    """Without those that have a rollback queued. A resume ends the suspension in its own transaction."""
+    keys = {(each.saga, each.correlation_id) for each in instances if each.failure_status == FailureStatus.SUSPENDED}
+    return keys - watching.with_queued_request(snapshot.database, snapshot.connection, keys)
 
 
 def _require_states(waiter: _Waiter, versions: list[Outline]) -> None:

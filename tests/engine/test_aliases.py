@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sagaops import ANY, FAIL, NOT_MINE, Alias, Saga, Service, during, on_entry, start_with
+from sagaops import ANY, FAIL, NOT_MINE, Alias, Saga, Service, during, on_entry, start_with, when_late
 from tests.engine.shop import NO_RETRY, fate, ledger
 from tests.support import running, wait_until
 
@@ -219,6 +219,40 @@ def test_an_alias_belongs_to_the_run_that_bound_it(drive, second_intent, state, 
     (renewals.publish if lags else renewals.send)("requested", event_id=2, intent=second_intent)
     renewals.send("succeeded", event_id=3, intent="pi_1")
     assert (renewals.state(), renewals.fate("succeeded")) == (state, its_fate)
+
+
+@pytest.mark.parametrize("order", [("pi_1", "pi_2"), ("pi_2", "pi_1")])
+def test_after_a_restart_an_event_for_the_old_alias_is_late_and_leaves_room_for_the_new_one(drive, order):
+    intents, refunds = iter(["pi_1", "pi_2"]), []
+
+    class Charge(Saga):
+        correlate_by, finish_with = "id", "paid"
+
+        @start_with("requested")
+        def request(self, payload): ...
+
+        @on_entry("paying", timeout=100, on_timeout=FAIL)
+        def create_intent(self):
+            self.alias("intent", next(intents))
+
+        @during("paying", on="succeeded", correlate_by=Alias("intent", "intent"))
+        def succeed(self, payload):
+            self.context["paid_by"] = payload["intent"]
+
+        @when_late("succeeded")
+        def refund(self, payload):
+            refunds.append(payload["intent"])
+
+    charges = drive(Charge)
+    charges.send("requested")
+    charges.wait(100)
+    assert charges.find().restart()
+    charges.wait(1)
+    assert "pi_1" not in str(charges.find().why())
+    for intent in order * 2:
+        charges.publish("succeeded", event_id=intent, intent=intent)
+    charges.wait(1)
+    assert (charges.find().context, refunds, len(charges.rows("succeeded"))) == ({"paid_by": "pi_2"}, ["pi_1"], 2)
 
 
 def test_a_run_that_binds_an_earlier_runs_alias_takes_over_its_events_however_many_wait(drive):

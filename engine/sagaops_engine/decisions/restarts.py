@@ -33,6 +33,12 @@ def holds_its_name(row: Row) -> bool:
     return row.kind == Kind.EVENT and (row.key == row.name or row.key.startswith(rerun_prefix(row.name)))
 
 
+def is_of_another_run(stored: Row, new: Row) -> bool:
+    """Whether a stored event leaves room for a new one of its name. An alias says which run an event is for."""
+    old, alias = stored.detail.alias, new.detail.alias
+    return bool(stored.detail.superseded_by or (old and alias and old.run != alias.run and old.value != alias.value))
+
+
 def split_into_runs(rows: Iterable[Row]) -> list[list[Row]]:
     """The rows that an instance has settled, by run, oldest first. A run begins with a row that found no state."""
     settled = sorted((row for row in rows if row.sequence is not None), key=lambda row: row.sequence or 0)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from sagaops_engine.decisions.erasure import erasure_digest
 from sagaops_engine.decisions.identity import Identity, identity_of
-from sagaops_engine.decisions.restarts import rerun_key, rerun_prefix
+from sagaops_engine.decisions.restarts import is_of_another_run, rerun_key, rerun_prefix
 from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.rows import UNADDRESSED, Attention, Detail, Discard, Kind, Row, Status, event_key, own_key
 from sagaops_engine.store import erasures
@@ -182,7 +182,7 @@ def _judge(
         has_new_id = row.event_id is None or all(each.event_id != row.event_id for each in earlier)
         if _has_come(row, later):
             outcomes[row] = "duplicate"
-        elif row.key == row.name and has_new_id and all(each.detail.superseded_by for each in earlier):
+        elif row.key == row.name and has_new_id and all(is_of_another_run(each, row) for each in earlier):
             outcomes[row], rekeyed[row] = "accepted", rerun_key(row.name, len(earlier))
         else:
             outcomes[row] = "conflict"

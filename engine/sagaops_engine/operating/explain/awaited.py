@@ -1,5 +1,6 @@
 """Sentences on what an idle instance waits for: events, a join, its children or its schedule."""
 
+from sagaops_engine.decisions.aliases import is_for_earlier_run
 from sagaops_engine.decisions.awaiting import fitting_events
 from sagaops_engine.decisions.deploys import as_renamed
 from sagaops_engine.decisions.kinds.base import Direction
@@ -26,7 +27,10 @@ def tell_of_missing_start(draft: Draft) -> None:
 
 
 def tell_what_it_awaits(draft: Draft) -> None:
-    used = {row.name: row for row in draft.rows if holds_its_name(row) and not row.detail.superseded_by}
+    of_this_run = (
+        row for row in draft.rows if not (row.detail.superseded_by or is_for_earlier_run(draft.instance, row))
+    )
+    used = {row.name: row for row in of_this_run if holds_its_name(row)}
     accepted = fitting_events(as_renamed(draft.instance, draft.outline), draft.outline)
     if draft.refused_leg:  # An end event would fit, but it tells of a success that did not happen.
         accepted = {event: way for event, way in accepted.items() if way is not Direction.ENDS_IN_PLACE}
@@ -73,7 +77,9 @@ def _offer_publishing(draft: Draft, event: str) -> None:
     instance, rule = draft.instance, draft.outline.correlations.get(event)
     address: str | None = instance.correlation_id
     if rule and rule.alias:
-        bound = aliases.aliases_of(draft.snapshot, instance.saga, instance.correlation_id, _MOST_ALIASES)
+        bound = aliases.aliases_of(
+            draft.snapshot, instance.saga, instance.correlation_id, _MOST_ALIASES, instance.progress.run
+        )
         values = [value for name, value in bound if name == rule.alias]
         address = next((value for value in values if value != MASK), None)
         if values:

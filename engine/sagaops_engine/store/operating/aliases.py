@@ -28,9 +28,11 @@ def shown_value(snapshot: Snapshot, saga: str, name: str, value: str) -> str:
     return MASK if any(snapshot.masker.mask({key: value}) != {key: value} for key in keys) else value
 
 
-def aliases_of(snapshot: Snapshot, saga: str, correlation_id: str, limit: int) -> list[tuple[str, str]]:
+def aliases_of(
+    snapshot: Snapshot, saga: str, correlation_id: str, limit: int, since_run: int = 0
+) -> list[tuple[str, str]]:
     """Names and values."""
-    its = (aliases.c.correlation_id == correlation_id, aliases.c.saga == saga)
+    its = (aliases.c.correlation_id == correlation_id, aliases.c.saga == saga, aliases.c.run >= since_run)
     found = snapshot.all(select(aliases.c.name, aliases.c.value).where(*its).limit(limit))
     return sorted((name, shown_value(snapshot, saga, name, value)) for name, value in found)
 

@@ -222,7 +222,7 @@ def test_old_code_leaves_a_childs_report_to_the_code_that_knows_the_parents_stat
     assert new.state() == "packed"
 
 
-def test_a_child_is_gathered_as_it_ended_although_it_has_had_new_runs_since(make_app):
+def test_a_child_is_gathered_as_it_ended_although_it_has_had_new_runs_since(make_app, clock):
     class Seat(Saga):
         correlate_by, finish_with = "id", "freed"
 
@@ -245,13 +245,44 @@ def test_a_child_is_gathered_as_it_ended_although_it_has_had_new_runs_since(make
         def bill(self, children):
             self.context["seats"] = [[each.correlation_id, each.state, each.context["price"]] for each in children]
 
-    app = make_app(Seat, Party)
-    for number, event in enumerate(["arrived a", "left x", "taken x", "left x", "taken x", "left y"]):
+    app = make_app(Seat, Party, clock=clock)
+    for number, event in enumerate(["arrived a", "left x", "taken x", "left x", "taken x", "left x"]):
         name, id = event.split()
         app.publish(name, {"id": id, "price": "9"}, event_id=number)
         app.drain()
     assert app.operator.find("x").run == 3
+    assert app.operator.find("a").count_children().counts == {"active": 1, "finished": 1}
+    clock.advance(400 * 86400)
+    app.prune()
+    app.publish("left", {"id": "y"}, event_id="last")
+    app.drain()
     assert app.operator.find("a").context["seats"] == [[seat, "freed", Decimal("1.50")] for seat in "xy"]
+
+
+def test_an_instance_that_had_the_id_is_not_taken_for_a_child_with_a_new_run(drive):
+    class Seat(Saga):
+        correlate_by, finish_with = "id", "freed"
+
+        @start_with("taken", again=True)
+        def take(self, payload): ...
+
+    class Party(Saga):
+        correlate_by, finish_with = "id", "left"
+
+        @start_with("arrived")
+        def seat(self, payload):
+            self.start_child(Seat, {"id": "x"})
+
+        @during("dining", on=CHILDREN)
+        def bill(self, children): ...
+
+    party = drive(Party, Seat)
+    for run in (1, 2):
+        party.send("taken", id="x", event_id=run)
+    party.send("arrived")
+    assert party.find().cancel()
+    party.wait(1)
+    assert (party.state(), marked(party)) == ("cancelled", [])
 
 
 def test_children_whose_gathering_was_skipped_do_not_reach_the_next_one(make_app):

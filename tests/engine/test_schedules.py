@@ -165,6 +165,40 @@ def test_in_a_loop_it_goes_by_the_state_at_its_time(plan, back_after, outcome):
     assert (plan.fate("renewal"), marked(plan)) == (outcome, [])
 
 
+@pytest.mark.parametrize("back_after, outcome", [(5, "processed"), (15, "dropped")])
+def test_a_worker_that_lags_goes_by_the_state_at_its_time_too(plan, clock, back_after, outcome):
+    plan.say("trial_over", "poked", "paused", then=lambda saga: saga.schedule("renewal", after=10))
+    clock.advance(back_after)
+    plan.publish("unpaused", event_id="x")
+    plan.wait(20)
+    assert (plan.state(), plan.fate("renewal")) == ("active", outcome)
+
+
+@pytest.mark.parametrize("sent_after, fates", [(5, ["dropped", "processed"]), (15, ["processed", "late"])])
+def test_a_once_only_step_runs_for_the_first_of_a_scheduled_event_and_an_outside_one(drive, sent_after, fates):
+    class Deal(Saga):
+        correlate_by, finish_with = "id", "closed"
+
+        @start_with("offered")
+        def offer(self, payload):
+            self.schedule("capture", after=10)
+
+        @during("closing", on="capture", join=True)
+        def capture(self, payload): ...
+
+        @during("closing", on="signed", join=True)
+        def sign(self, payload): ...
+
+    deal = drive(Deal)
+    deal.send("offered")
+    deal.wait(sent_after)
+    deal.send("capture")
+    deal.wait(20)
+    assert [fate(row) for row in deal.rows("capture")] == fates
+    deal.send("signed")
+    assert deal.state() == "closed"
+
+
 def test_it_waits_for_a_state_that_is_still_ahead_without_stalling(plan):
     plan.say("poked", then=lambda saga: saga.schedule("renewal", after=10))
     plan.wait(100)

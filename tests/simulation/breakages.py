@@ -249,10 +249,18 @@ BREAKAGES = {
     ),
     "a scheduled event does not wait for its state": Breakage(
         "decisions.parking:_rest_timed_row",
-        "fit is Fit.LATE or",
-        "fit is not Fit.NOW or",
+        "if fit is Fit.LATE:",
+        "if fit is not Fit.NOW:",
         "a_scheduled_event_runs_once_or_is_dropped_by_rule",
         seed=19,
+        needs=("reminder",),
+    ),
+    "an outside event leaves the scheduled one of its name": Breakage(
+        "decisions.steps:_use_up_turn",
+        "scheduled.name == row.name",
+        "False",
+        "a_scheduled_event_runs_once_or_is_dropped_by_rule",
+        seed=33,
         needs=("reminder",),
     ),
     "set_deadline is ignored": Breakage(

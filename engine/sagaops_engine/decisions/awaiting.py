@@ -27,7 +27,7 @@ def will_time_out(instance: Instance, outline: Outline, now: Micros, pauses: Pau
     timer = instance.timer
     if timer is None or (timer.detail.deadline or 0) > now or instance.request:
         return False
-    if instance.run_first and instance.run_first[0].is_blocked:
+    if instance.head and instance.head.is_blocked:
         return False
     leaving = {event for event, way in fitting_events(instance, outline).items() if way is not Direction.STAYS}
     ahead = [*instance.run_first, *(row for row in instance.waiting if beat_deadline(row, timer, pauses))]

@@ -12,7 +12,6 @@ from sagaops_engine.decisions.outcomes import NewChild
 from sagaops_engine.decisions.rows import Call, Detail, Kind, Parent, Row, own_key
 from sagaops_engine.definitions.model import CANCELLED, CHILDREN, COMPENSATED
 from sagaops_engine.values import documents
-from sagaops_engine.values.text import digest
 
 MAX_CHILDREN: Final = 10_000
 
@@ -34,10 +33,8 @@ REPORTS: Final = (Notice.FINISHED, Notice.ROLLED_BACK, Notice.TAKEN)
 def start_children(instance: Instance, step: Row, children: list[NewChild]) -> None:
     """Gives each child its place, and owes their undoing."""
     progress, first = instance.progress, instance.progress.children
-    root_id = instance.root_id or instance.id or 0
     for position, child in enumerate(children, first):
-        parent = Parent(instance.saga, instance.correlation_id, progress.run, position, root_id, child.required)
-        child.start.detail.parent = parent
+        child.start.detail.parent = place_under(instance, position, required=child.required)
     instance.changes.child_starts += tuple(child.start for child in children)
     progress.children += len(children)
     progress.open_children += len(children)
@@ -46,6 +43,12 @@ def start_children(instance: Instance, step: Row, children: list[NewChild]) -> N
         first = positions_of(progress.owed.pop().undo).start
     positions = documents.to_text({"first": first, "count": progress.children - first})
     progress.owed.append(Debt(f"children {first}{own_key(step.name)}", Call(CHILDREN, positions)))
+
+
+def place_under(parent: Instance, position: int, *, required: bool = True) -> Parent:
+    own_id, above = parent.id or 0, parent.progress.parent
+    root_id = above.root_id if above else own_id
+    return Parent(parent.saga, parent.correlation_id, own_id, parent.progress.run, position, root_id, required)
 
 
 def starts_a_child(row: Row) -> bool:
@@ -96,8 +99,8 @@ def notice_to_parent(parent: Parent, name: str, saga: str, correlation_id: str) 
 
 def undo_request(instance: Instance, position: int, saga: str, correlation_id: str) -> Row:
     """The notice that asks one of an instance's children to roll back."""
-    parent = Parent(instance.saga, instance.correlation_id, instance.progress.run, position, instance.id or 0)
-    key = own_key("parent", _place_digest(parent))
+    parent = place_under(instance, position)
+    key = own_key("parent", *map(str, _place(parent)))
     request = Row(saga, correlation_id, key, Kind.NOTICE, Notice.UNDO, detail=Detail(parent=parent))
     return request.caused_by(instance.run_first[0])
 
@@ -107,22 +110,27 @@ def run_as_child(instance: Instance) -> RunAsChild | None:
     progress = instance.progress
     if progress.parent is None:
         return progress.run_as_child
-    place = _place_digest(progress.parent)
-    return RunAsChild(place, instance.state, instance.context, progress.context_types, progress.visited)
+    return RunAsChild(
+        *_place(progress.parent), instance.state, instance.context, progress.context_types, progress.visited
+    )
 
 
 def as_child_at(instance: Instance, place: Parent) -> Instance | None:
     """The instance as the run that was started at that place has left it. None if it never was that child."""
     if is_same_place(instance.progress.parent, place):
         return instance
-    if (run := instance.progress.run_as_child) is None or run.place != _place_digest(place):
+    if (run := instance.progress.run_as_child) is None or (run.parent_id, run.run, run.position) != _place(place):
         return None
     progress = InstanceProgress(visited=run.visited, context_types=run.context_types)
     return replace(instance, state=run.state, context=run.context, progress=progress)
 
 
-def _place_digest(parent: Parent) -> str:
-    return digest(*map(str, _place(parent)))
+def started_by(instance: Instance) -> tuple[int, int] | None:
+    """The id and the run of the parent that started this run of the instance, or an earlier one."""
+    if parent := instance.progress.parent:
+        return parent.id, parent.run
+    earlier = instance.progress.run_as_child
+    return (earlier.parent_id, earlier.run) if earlier else None
 
 
 def is_same_place(first: Parent | None, second: Parent) -> bool:
@@ -130,5 +138,5 @@ def is_same_place(first: Parent | None, second: Parent) -> bool:
     return first is not None and _place(first) == _place(second)
 
 
-def _place(parent: Parent) -> tuple[str, str, int, int]:
-    return parent.saga, parent.correlation_id, parent.run, parent.position
+def _place(parent: Parent) -> tuple[int, int, int]:
+    return parent.id, parent.run, parent.position

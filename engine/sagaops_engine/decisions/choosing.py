@@ -23,7 +23,7 @@ from sagaops_engine.decisions.parking import discard_if_useless, discard_useless
 from sagaops_engine.decisions.recipients import emitted
 from sagaops_engine.decisions.restarts import RESTART
 from sagaops_engine.decisions.rollback import begin_rollback
-from sagaops_engine.decisions.rows import Attention, Kind, Row, Status
+from sagaops_engine.decisions.rows import Attention, Discard, Kind, Row, Status
 from sagaops_engine.decisions.services.rows import must_wait
 from sagaops_engine.decisions.settling import refuse, settle, settle_last_try
 from sagaops_engine.decisions.shelves import restock
@@ -68,7 +68,7 @@ def _next_row(instance: Instance, definition: Definition, env: Environment, all_
             return request
         if is_over or instance.must_finish:
             instance.discard_late(request, env.now)
-        elif instance.run_first and _is_open_question(instance.run_first[0]):
+        elif instance.head and _is_open_question(instance.head):
             instance.schedule(request, None)
         else:
             return request
@@ -91,14 +91,21 @@ def _next_row(instance: Instance, definition: Definition, env: Environment, all_
     if chosen is None or (not all_seen and (chosen is instance.timer or chosen in instance.scheduled)):
         rest(instance, definition, env)
         return None
-    # The usual case needs no further look: an untried event fits now only if this code has a step for it.
-    has_step = fit is Fit.NOW and chosen.kind == Kind.EVENT and not (instance.run_first or chosen.detail.unroutable)
+    # The usual cases need no further look. An untried event fits now only if this code has a step for it,
+    # and an entry row that is not stored yet was made by this very code.
+    if chosen.kind == Kind.EVENT:
+        has_step = fit is Fit.NOW and not (instance.run_first or chosen.detail.unroutable)
+    else:
+        has_step = chosen.kind == Kind.ENTRY and chosen.id is None
     if not has_step and (missing := _missing(instance, definition, chosen, fit, env)):
         rest(instance, definition, env, behind=chosen)
         pass_over(instance, chosen, str(missing), env)
         return None
     if chosen.passed_over_by:
         take_up(instance, chosen)
+    if fit is Fit.EARLY:  # A scheduled event whose state had been left at its time. Later events come too late for it.
+        instance.close(chosen, Status.DISCARDED, env.now, Discard.DROPPED)
+        return _next_row(instance, definition, env, all_seen)
     if fit is Fit.STRAGGLER:
         chosen.detail.late = True
         instance.touch(chosen)
@@ -157,7 +164,7 @@ def _first_expired(instance: Instance, definition: Definition, env: Environment)
     for row in instance.timed_rows:
         if (deadline := row.detail.deadline or 0) < earliest:
             fit = Fit.NOW if row is instance.timer else fit_among_versions(instance, definition, row, env)
-            if fit in _TAKES_ITS_TURN:
+            if fit in _TAKES_ITS_TURN or (fit is Fit.EARLY and row.detail.reached):
                 first, its_fit, earliest = row, fit, deadline
     return first, its_fit
 

@@ -30,8 +30,11 @@ class Debt(Struct, frozen=True, array_like=True, gc=False):
 class RunAsChild(Struct, frozen=True, gc=False):
     """How a child's run ended. It outlives that run, since a new one may begin before the parent gathers it."""
 
-    place: str
-    """A digest of its place under its parent, so that it holds no id that `erase` would have to find."""
+    parent_id: int
+    """Not its correlation id, which `erase` would have to find."""
+    run: int
+    """The parent's."""
+    position: int
     state: str | None
     context: str
     context_types: str | None
@@ -49,7 +52,7 @@ class InstanceProgress(Struct, omit_defaults=True, gc=False):
     shelves: dict[str, int | None] = {}
     """By event name, the id of the row in front of the shelf. None once that has stopped waiting. See `shelves`."""
     fired: list[str] = []
-    """Legs that fire once and stay in their state. In a saga with `again`, the events that have run in this run."""
+    """Legs that fire once and stay in their state. In a saga, once-only events that have run, where no key says so."""
     run: int = 0
     """How many runs came before this one."""
     rebound_aliases: tuple[tuple[str, str], ...] = ()
@@ -140,7 +143,7 @@ class Instance(Struct, eq=False, gc=False):
     pruned_at: Micros | None = None
     failure_status: str | None = None
     root_id: int | None = None
-    """For a child, its topmost ancestor."""
+    """For a child, its topmost ancestor. A new run keeps it, since it holds off pruning."""
     deadline: Micros | None = None
     waiting: list[Row] = []
     """Events that have not been tried, in the order recorded."""
@@ -181,7 +184,7 @@ class Instance(Struct, eq=False, gc=False):
     @property
     def must_finish(self) -> bool:
         """Whether its present work cannot be rolled back: a rollback, or the REFUSED leg's commands after one."""
-        return self.is_rolling_back or bool(self.run_first and self.run_first[0].detail.must_finish)
+        return self.is_rolling_back or bool(self.head and self.head.detail.must_finish)
 
     def attach(self, row: Row) -> None:
         """Takes up an open row."""

@@ -58,7 +58,7 @@ def open_new_run(instance: Instance) -> None:
     )
     # The start has been tried already, and an abandoned try of it belongs to the new run.
     instance.progress.abandoned = tuple(row.key for row in instance.run_first if row.key in earlier.abandoned)
-    instance.state = instance.reason = instance.finished_at = instance.pruned_at = instance.root_id = None
+    instance.state = instance.reason = instance.finished_at = instance.pruned_at = None
     instance.set_context("{}")
 
 

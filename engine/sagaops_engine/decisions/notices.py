@@ -1,6 +1,6 @@
 """What a parent or a child does about a notice from the other."""
 
-from sagaops_engine.decisions.children import REPORTS, Notice, is_same_place, positions_of, tell_parent
+from sagaops_engine.decisions.children import REPORTS, Notice, as_child_at, is_same_place, positions_of, tell_parent
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Instance
@@ -69,7 +69,7 @@ def _count_report(instance: Instance, outline: Outline, notice: Row, env: Enviro
 def _count_undone(instance: Instance, notice: Row, env: Environment) -> None:
     _close(instance, notice, env)
     notice.attention = Attention.CHILD if notice.name == Notice.OUT_OF_REACH else None
-    if instance.run_first and (row := instance.run_first[0]).detail.awaited:
+    if (row := instance.head) and row.detail.awaited:
         row.detail.awaited -= 1
         instance.touch(row)
         if not row.detail.awaited:
@@ -83,7 +83,7 @@ def _undo_for_parent(instance: Instance, outline: Outline, request: Row, env: En
     if not is_same_place(progress.parent, parent):
         # Either its id was taken and it never was that child, or a start from outside has given it a new run since.
         instance.close(request, Status.DISCARDED, env.now, Discard.IGNORED)
-        tell_parent(instance, parent, Notice.OUT_OF_REACH if progress.run else Notice.UNDONE, request)
+        tell_parent(instance, parent, Notice.OUT_OF_REACH if as_child_at(instance, parent) else Notice.UNDONE, request)
         return
     _close(instance, request, env)
     progress.undo_requested = True

@@ -37,11 +37,11 @@ def rest(instance: Instance, outline: Outline, env: Environment, behind: Row | N
 def _rest_timed_row(instance: Instance, outline: Outline, row: Row, is_held: bool, env: Environment) -> None:
     """A scheduled event is judged at its time, so that a short visit to another state does not cost it its turn."""
     fit = Fit.NOW if row is instance.timer else fit_among_versions(instance, outline, row, env)
-    is_out_of_place = fit is Fit.EARLY and (row.detail.deadline or 0) <= env.now
-    if fit is Fit.LATE or (is_out_of_place and row.detail.reached and not is_held):
+    awaits_state = fit is Fit.EARLY and not row.detail.reached and (row.detail.deadline or 0) <= env.now
+    if fit is Fit.LATE:
         instance.close(row, Status.DISCARDED, env.now, Discard.DROPPED)
     else:
-        instance.schedule(row, None if is_held or is_out_of_place else row.detail.deadline)
+        instance.schedule(row, None if is_held or awaits_state else row.detail.deadline)
 
 
 def discard_useless_events(instance: Instance, outline: Outline, env: Environment) -> list[tuple[Row, Fit]]:

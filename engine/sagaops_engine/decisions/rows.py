@@ -128,6 +128,7 @@ class Parent(Struct, frozen=True, omit_defaults=True):
 
     saga: str
     correlation_id: str
+    id: int
     run: int
     position: int
     root_id: int

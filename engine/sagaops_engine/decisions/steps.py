@@ -7,10 +7,11 @@ from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.moves import bad_move, enter, open_new_run
 from sagaops_engine.decisions.outcomes import Done, Plans
-from sagaops_engine.decisions.rows import Call, Kind, Row
+from sagaops_engine.decisions.rows import Call, Discard, Kind, Row, Status
 from sagaops_engine.decisions.timers import note_state, plan_gathering, schedule_event, set_timer
 from sagaops_engine.definitions.outline import Outline, Step
 from sagaops_engine.errors import AliasTakenError, SagaopsError, TransitionError
+from sagaops_engine.values.times import Micros
 
 
 def step_for(instance: Instance, outline: Outline, row: Row) -> Step:
@@ -32,7 +33,7 @@ def commit_step(instance: Instance, outline: Outline, row: Row, done: Done, env:
     if instance.finished_at is not None:
         open_new_run(instance)
     instance.commit(row, done, now)
-    _remember(instance, outline, step, row)
+    _remember(instance, outline, step, row, now)
     if plans:
         _carry_out(instance, row, plans, env)
     if target:
@@ -72,7 +73,7 @@ def _bad_plans(
     return None
 
 
-def _remember(instance: Instance, outline: Outline, step: Step, row: Row) -> None:
+def _remember(instance: Instance, outline: Outline, step: Step, row: Row, now: Micros) -> None:
     """What a committed step owes, and that it has had its turn."""
     progress = instance.progress
     if name := step.compensate:
@@ -82,9 +83,19 @@ def _remember(instance: Instance, outline: Outline, step: Step, row: Row) -> Non
             progress.owed.append(debt)
     if row.kind == Kind.CHILDREN:
         progress.gathered = progress.children
-    # In other sagas the row's key refuses a second event. Here keys hold event ids, as the next run needs its own.
-    if outline.again and row.kind == Kind.EVENT and not outline.runs_per_event(step):
-        progress.fired.append(step.event)
+    if row.kind in (Kind.EVENT, Kind.SCHEDULED) and not outline.runs_per_event(step):
+        _use_up_turn(instance, outline, row, now)
+
+
+def _use_up_turn(instance: Instance, outline: Outline, row: Row, now: Micros) -> None:
+    """For a step that runs once. Of an outside event and a scheduled one, only the first counts."""
+    for scheduled in instance.scheduled:
+        if scheduled.kind == Kind.SCHEDULED and scheduled.name == row.name:
+            instance.close(scheduled, Status.DISCARDED, now, Discard.DROPPED)
+    # Mostly the row's key refuses a second event. It does not where the ledger must take one for another run.
+    has_rivals = outline.again or row.kind == Kind.SCHEDULED or (instance.progress.run and row.detail.alias)
+    if has_rivals and row.name not in instance.progress.fired:
+        instance.progress.fired.append(row.name)
 
 
 def _carry_out(instance: Instance, row: Row, plans: Plans, env: Environment) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from sqlalchemy import Connection
 
-from sagaops_engine.decisions.children import Notice, as_child_at, notice_to_parent, undo_request
+from sagaops_engine.decisions.children import Notice, as_child_at, notice_to_parent, place_under, undo_request
 from sagaops_engine.decisions.erasure import ERASED, erasure_digest
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.rows import Parent, Row
+from sagaops_engine.decisions.rows import Row
 from sagaops_engine.store import deliveries, erasures
 from sagaops_engine.store.batches import Lookup, Query, batch_of, to_json
 from sagaops_engine.store.database import Database
@@ -78,7 +78,7 @@ def read(database: Database, connection: Connection, parent: Instance, positions
     by_key = {(each.saga, each.correlation_id): each for each in map(to_instance, records)}
     its = []
     for position, saga, correlation_id in found:
-        place = Parent(parent.saga, parent.correlation_id, parent.progress.run, position, 0)
+        place = place_under(parent, position)
         if (stored := by_key.get((saga, correlation_id))) and (child := as_child_at(stored, place)):
             its.append(child)
     return its

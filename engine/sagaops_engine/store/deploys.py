@@ -100,7 +100,9 @@ def _cohort(facts: Sequence[Sequence[Any]]) -> Cohort:
             if detail.late:
                 stragglers.add(name)
         names[kind].add(name)
-    owed = {debt.undo.name for debt in progress.owed if debt.undo} | names[Kind.COMPENSATION]
+    # A finished one counts for its debts only while it is a child, which it is not in a later run.
+    debts = progress.owed if state or progress.parent else ()
+    owed = {debt.undo.name for debt in debts if debt.undo} | names[Kind.COMPENSATION]
     return Cohort(
         state,
         tuple(progress.visited),

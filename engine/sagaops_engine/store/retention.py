@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Table, delete, exists, literal_column, select, tuple_
 
+from sagaops_engine.decisions.children import started_by
 from sagaops_engine.decisions.erasure import ERASED
 from sagaops_engine.decisions.identity import Identity
 from sagaops_engine.decisions.instances import Instance, InstanceProgress
@@ -47,7 +48,7 @@ class _Stored(NamedTuple):
 class _RetentionStatements:
     def __init__(self, database: Database) -> None:
         self.rows = Lookup(database, ledger, _KEY, (*_KEY, *_Stored._fields))
-        self.instances = Lookup(database, instances, _KEY, INSTANCE_COLUMNS)
+        self.instances = Lookup(database, instances, ["id"], INSTANCE_COLUMNS)
         self.items = Lookup(database, operation_items, _KEY, ["id"])
         self.strip_rows = Update(database, ledger, ("digest", "status", *_STRIPPED))
         self.strip_instances = Update(database, instances, ("pruned_at", "progress", "context", "reason"))
@@ -110,20 +111,20 @@ def _prune_instances(
 def _under_an_open_ancestor(database: Database, connection: Connection, batch: Sequence[Instance]) -> set[Instance]:
     """The query has looked only at the topmost one, which can finish without waiting for those in between."""
     found: set[Instance] = set()
-    ancestors = {each: parent for each in batch if (parent := each.progress.parent)}
+    ancestors = {each: parent for each in batch if (parent := started_by(each))}
     while ancestors:
-        keys = list({(parent.saga, parent.correlation_id) for parent in ancestors.values()})
-        records = database.cached(_RetentionStatements).instances(connection, keys)
-        stored = {(each.saga, each.correlation_id): each for each in map(to_instance, records)}
+        ids = list({(parent_id,) for parent_id, _ in ancestors.values()})
+        records = database.cached(_RetentionStatements).instances(connection, ids)
+        stored = {each.id: each for each in map(to_instance, records)}
         level, ancestors = ancestors, {}
-        for descendant, place in level.items():
-            ancestor = stored.get((place.saga, place.correlation_id))
-            if ancestor is None or ancestor.progress.run != place.run:
+        for descendant, (parent_id, run) in level.items():
+            ancestor = stored.get(parent_id)
+            if ancestor is None or ancestor.progress.run != run:
                 continue
             if ancestor.finished_at is None:
                 found.add(descendant)
-            elif ancestor.progress.parent:
-                ancestors[descendant] = ancestor.progress.parent
+            elif above := ancestor.progress.parent:
+                ancestors[descendant] = above.id, above.run
     return found
 
 

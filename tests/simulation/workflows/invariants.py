@@ -69,9 +69,14 @@ def an_entry_step_runs_first_and_once_for_each_entry(history):
 def a_scheduled_event_runs_once_or_is_dropped_by_rule(history):
     for life in (each for each in history.lives if each.plan.reminder):
         states, planned, visited = set(life.plan.reminder.states), None, set()
+        reminder, forestalled = life.plan.reminder, None
         for moment in life.moments:
             row = moment.row
-            if row.kind == "scheduled":
+            if forestalled:
+                if (row.kind, row.reason) != ("scheduled", "dropped") or payload_of(row)["token"] != forestalled.token:
+                    yield f"the event that {forestalled.token} scheduled outlived an outside one for its once-only step"
+                forestalled = None
+            elif row.kind == "scheduled":
                 if not planned or payload_of(row)["token"] != planned.token:
                     yield f"{row} settled, though {planned and planned.token} had the schedule"
                 elif moment.ended_a_step:
@@ -83,6 +88,8 @@ def a_scheduled_event_runs_once_or_is_dropped_by_rule(history):
                 elif not (history.runs_of[row.id] or row.attention == "uncommitted" or row.reason == "skipped"):
                     yield f"{row} neither ran nor was dropped"
                 planned = None
+            elif moment.verbs and row.name == reminder.name and not life.plan.runs_per_event(reminder):
+                forestalled, planned = planned, None
             if moment.verbs and (moment.verbs.reminder_at or moment.verbs.unschedules):
                 # One that is scheduled by a step which ends the saga need not even be stored.
                 planned = moment.run if moment.verbs.reminder_at else None
@@ -125,7 +132,7 @@ def _fits(life, moment, event):
 def _is_for_this_run(life, moment, event):
     """Not if its step has had its one turn, or if only an earlier run has bound its alias."""
     step, earlier = life.plan.step(event.name), [each for each in life.before(moment) if each.verbs]
-    has_run = any(each.row.kind == EVENT and each.row.name == event.name for each in earlier)
+    has_run = any(each.row.kind in (EVENT, "scheduled") and each.row.name == event.name for each in earlier)
     if step.by_alias and all(each.verbs.alias != payload_of(event)["id"] for each in earlier):
         return False
     return life.plan.runs_per_event(step) or not has_run

@@ -24,7 +24,7 @@ class SagaRules(Rules):
         state, progress, name = instance.state, instance.progress, event.trigger
         if outline.again and (fit := _fit_between_runs(instance, outline, event)):
             return fit
-        has_run = outline.again and event.kind == Kind.EVENT and name in progress.fired
+        has_run = name in progress.fired and event.kind == Kind.EVENT and _runs_once(outline, name)
         if instance.finished_at is not None or instance.is_rolling_back or has_run:
             return _late(instance, outline, event)
         if progress.run and is_for_earlier_run(instance, event):
@@ -71,6 +71,11 @@ class SagaRules(Rules):
         if instance.finished_at is not None:
             open_new_run(instance)
         begin_rollback(instance, definition, row, give_up(instance, row, env.now), env)
+
+
+def _runs_once(outline: Outline, event: str) -> bool:
+    """A deploy may have made a step repeat since it ran."""
+    return not any(map(outline.runs_per_event, outline.steps_for.get(event, ())))
 
 
 def _late(instance: Instance, outline: Outline, event: Row) -> Fit:

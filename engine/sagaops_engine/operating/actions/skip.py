@@ -71,6 +71,10 @@ class Skip(RowAction):
                     warnings.append(f"{row.name} might have decided against {step.target}.")
             else:
                 warnings.append(f"It stays in {state}. Only an event, its deadline or a rollback can move it on.")
+        if row.kind == Kind.SCHEDULED:
+            warnings.append(
+                f"If {row.name} would have scheduled the next one, none will come. To have that, resume it."
+            )
         if row.detail.tries and row.kind != Kind.TIMER:
             warnings.append(f"{row.name} was tried and never committed. No rollback will undo what it may have done.")
         if row.kind == Kind.EVENT and row.key == row.name and instance.kind != DefinitionKind.POLICY:

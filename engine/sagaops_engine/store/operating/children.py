@@ -59,8 +59,15 @@ def count_by_condition(snapshot: Snapshot, parent: Instance, positions: range) -
     """Each condition that these children are in, how many are, and the position of the first."""
     place = {"correlation_id": parent.correlation_id, "saga": parent.saga, "run": str(parent.progress.run)}
     is_its_own = _names_parent(snapshot, _child.c.progress, **place, position=cast(children.c.position, Text))
+
+    def as_child(field: str) -> ColumnElement[Any]:
+        return snapshot.dialect.json_text(_child.c.progress, ("run_as_child", field))
+
+    has_run_again = (as_child("parent_id") == str(parent.id)) & (as_child("run") == str(parent.progress.run))
+    has_run_again &= as_child("position") == cast(children.c.position, Text)
     condition = case(
         (_child.c.pruned_at.is_not(None), "pruned"),
+        (has_run_again, case((as_child("state").in_((COMPENSATED, CANCELLED)), "rolled_back"), else_="finished")),
         (_child.c.state.is_(None) & _child.c.failure_status.is_(None), "unstarted"),
         (is_its_own.is_not(True), "id_taken"),
         (_child.c.failure_status.is_not(None), _child.c.failure_status),

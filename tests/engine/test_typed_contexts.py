@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from enum import Enum
-from typing import Any, Generic, NotRequired, TypedDict, TypeVar
+from typing import Annotated, Any, Generic, NotRequired, TypedDict, TypeVar
 from zoneinfo import ZoneInfo
 
 import pydantic
@@ -293,9 +293,66 @@ def test_an_unknown_key_stays_with_its_object_and_a_step_that_would_lose_it_fail
         after_step(Cart, stored, lambda cart: setattr(cart, "lines", [Line("a")]))
 
 
-def test_an_old_key_that_an_alias_reads_cannot_undo_a_change():
-    stored = after_step(Cart, {"client": "old", "other": 1}, lambda cart: setattr(cart, "customer", "new"))
-    assert (stored["customer"], stored["other"], "client" in stored) == ("new", 1, False)
+def test_an_old_key_that_a_validator_reads_cannot_undo_a_change():
+    class Moved(BaseModel):
+        customer: str
+
+        @pydantic.model_validator(mode="before")
+        @classmethod
+        def read_old_key(cls, stored):
+            return stored | {"customer": stored["client"]} if "client" in stored else stored
+
+    stored = after_step(Moved, {"client": "old", "other": 1}, lambda moved: setattr(moved, "customer", "new"))
+    assert stored == {"customer": "new", "other": 1}
+
+
+RENAMED = Annotated[str, Field(validation_alias=AliasChoices("remark", "note"))]
+
+
+@dataclass
+class RenamedInDataclass:
+    total: Decimal
+    remark: RENAMED
+
+
+class RenamedInModel(BaseModel):
+    total: Decimal
+    remark: RENAMED
+
+
+class RenamedInDict(TypedDict):
+    total: Decimal
+    remark: RENAMED
+
+
+@pytest.mark.parametrize("new", [RenamedInDataclass, RenamedInModel, RenamedInDict])
+def test_old_and_new_code_see_each_others_changes_to_a_renamed_field(new):
+    def append(name, word):
+        return lambda context: put(context, name, get(context, name) + word)
+
+    stored = {"total": "1", "note": ""}
+    for kind, name, word in [(new, "remark", "a"), (AsModel, "note", "b")] * 2:
+        stored = after_step(kind, stored, append(name, word))
+    assert stored == {"total": "1", "note": "abab"}
+
+
+def test_a_renamed_field_keeps_its_key_inside_a_list_unless_its_object_is_replaced():
+    class Holder(BaseModel):
+        items: list[RenamedInModel]
+
+    def step(holder):
+        holder.items = [holder.items[1], RenamedInModel(total=3, remark="c")]
+
+    stored = after_step(Holder, {"items": [{"total": "1", "note": "a"}, {"total": "2", "note": "b"}]}, step)
+    assert stored["items"] == [{"total": "2", "note": "b"}, {"total": "3", "remark": "c"}]
+
+
+def test_two_names_of_one_field_that_disagree_fail_the_step(make_app):
+    assert after_step(RenamedInModel, {"total": "1", "note": "a", "remark": "a"}) == {"total": "1", "note": "a"}
+    run(make_app(order(dict, lambda saga: saga.context.update(total="1", note="a", remark="b"))), "placed")
+    app = make_app(order(RenamedInModel))
+    assert [each.key for each in check(app, live=True)] == ["changed-context:Order.context.note"]
+    assert "context.note: it differs from context.remark" in run(app, "paid").error
 
 
 # Declaring the type

@@ -14,7 +14,7 @@ from sagaops_engine.values.contexts import StoredContext
 from sagaops_engine.values.documents import Document
 
 if TYPE_CHECKING:
-    from sagaops_engine.values.typed_contexts import UnknownKeys
+    from sagaops_engine.values.unknown_keys import UnknownKeys
 
 _UNCHECKED = (Any, dict, dict[str, Any], dict[str, object])
 _SAGA_MODULE = "sagaops_engine.definitions.saga"
@@ -47,24 +47,27 @@ class ContextType:
 
     def load(self, text: str, types: str | None, *, has_started: bool) -> LoadedContext:
         """Raises PayloadError. Until a start has committed, required fields may be unset, and reading one raises."""
-        from sagaops_engine.values.typed_contexts import Misfit, unknown_keys, validated
+        from sagaops_engine.values.typed_contexts import Misfit, validated
+        from sagaops_engine.values.unknown_keys import unknown_keys
 
         try:
             value = validated(self._validator, contexts.decode(text, types))
+            # Decoded anew, as a validator may change what it is given.
+            return LoadedContext(value, unknown_keys(self._validator, value, contexts.decode(text, types)))
         except Misfit as misfit:
             if has_started:
                 raise PayloadError(f"The stored context does not fit {self.name}. {misfit}") from misfit
             return LoadedContext(self._incomplete(contexts.decode(text, types)), [])
-        # Decoded anew, as a validator may change what it is given.
-        return LoadedContext(value, unknown_keys(value, contexts.decode(text, types)))
 
     def store(self, value: object, unknown: "list[UnknownKeys]", *, has_started: bool) -> StoredContext:
         """Raises UnstorableError. `has_started` is false for a start that calls `fail`, and in its rollback."""
-        from sagaops_engine.values.typed_contexts import Misfit, encode, require_kept, to_plain
+        from sagaops_engine.values.typed_contexts import Misfit, checked_plain, require_kept, to_plain
+        from sagaops_engine.values.unknown_keys import with_unknown_keys
 
         try:
             try:
-                return encode(self._validator, value, unknown)
+                plain = checked_plain(self._validator, value)
+                return contexts.encode(with_unknown_keys(self._validator, value, plain, unknown) if unknown else plain)
             except Misfit:
                 if has_started:
                     raise

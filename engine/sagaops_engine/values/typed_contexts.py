@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from enum import Enum
 from functools import cached_property, lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
 from pydantic_core import SchemaValidator
 
 from sagaops_engine.errors import PayloadError, UnstorableError
-from sagaops_engine.values import contexts
 from sagaops_engine.values.copying import TEXT_TYPES, Copier, Refusal, dump_model
 from sagaops_engine.values.documents import Document
 from sagaops_engine.values.models import fields_of, pydantic_form
@@ -26,14 +25,6 @@ _SETS = (set, frozenset)
 _UNSET: Any = object()
 
 Path = tuple[object, ...]
-
-
-class UnknownKeys(NamedTuple):
-    """What the ledger holds for one object of the context, and the object's type has no field for."""
-
-    holder: object
-    path: Path
-    values: Document
 
 
 class Misfit(PayloadError):
@@ -94,7 +85,7 @@ class _PlainCopier(Copier):
         return super().copy(value, depth, True)  # A TypedDict, too, has annotations that restore a set or an enum.
 
     def copy_key(self, key: object, depth: int, in_model: bool) -> Any:
-        return super().copy_key(_stored_key(key), depth, in_model)
+        return super().copy_key(stored_key(key), depth, in_model)
 
     def copy_unknown(self, value: object, depth: int, in_model: bool) -> Any:
         if (converted := pydantic_form(value)) is None:
@@ -102,7 +93,7 @@ class _PlainCopier(Copier):
         return self.copy(converted, depth, in_model)
 
 
-def _stored_key(key: object) -> object:
+def stored_key(key: object) -> object:
     converted = key if type(key) is str else pydantic_form(key)
     return str(converted) if isinstance(converted, int | float) else converted
 
@@ -114,7 +105,7 @@ def objects_in(value: Any, plain: Any, path: Path = ()) -> Iterator[tuple[object
     if isinstance(plain, dict) and (fields := fields_of(value)) is not None:
         yield value, plain, path
         for key, item in fields.items():
-            if isinstance(inner := plain.get(_stored_key(key)), dict | list):
+            if isinstance(inner := plain.get(stored_key(key)), dict | list):
                 yield from objects_in(item, inner, (*path, key))
     elif isinstance(plain, list) and isinstance(value, _SEQUENCES + _SETS):
         for index, (item, inner) in enumerate(zip(value, plain, strict=False)):
@@ -127,44 +118,6 @@ def objects_in(value: Any, plain: Any, path: Path = ()) -> Iterator[tuple[object
 class _Unplaced(dict[Any, Any]):
     def __init__(self, value: object) -> None:
         super().__init__(fields_of(value) or {})
-
-
-def unknown_keys(context: object, stored: Document) -> list[UnknownKeys]:
-    found = []
-    for holder, plain, path in objects_in(context, stored):
-        known = set(map(_stored_key, fields_of(holder) or ()))
-        if values := {key: item for key, item in plain.items() if key not in known}:
-            found.append(UnknownKeys(holder, path, values))
-    return found
-
-
-def with_unknown_keys(validator: TypeAdapter[Any], context: object, plain: Document, unknown: list[UnknownKeys]) -> Any:
-    """`plain`, which stands for `context`, with the stored keys that the type lacks put back."""
-
-    def merged(names: set[str]) -> Document:
-        document = to_plain(plain)
-        places = {id(holder): place for holder, place, _ in objects_in(context, document)}
-        for holder, path, values in unknown:
-            place = places.get(id(holder)) if path else document
-            if place is None:
-                raise UnstorableError(
-                    f"{path_text((*path, next(iter(values))))} is stored, and the context's type has no such field. "
-                    f"It would be lost, as this step replaces or removes {path_text(path)}. Add the field to the type."
-                )
-            place.update({key: item for key, item in values.items() if key in names and key not in place})
-        return document
-
-    def is_ignored(document: Document) -> bool:
-        try:
-            return to_plain(validated(validator, to_plain(document))) == plain
-        except Misfit:
-            return False
-
-    names = {key for each in unknown for key in each.values}
-    if is_ignored(document := merged(names)):
-        return document
-    # An alias or a validator reads an old key into a field. If it stayed, it would undo every later change.
-    return merged({name for name in names if is_ignored(merged({name}))})
 
 
 def require_kept(given: Any, returned: Any, *, exactly: bool = False, path: Path = ()) -> bool:
@@ -196,10 +149,10 @@ def _require_fields_kept(given: Any, fields: Mapping[Any, Any], returned: Any, e
     if kept is None or not (is_dict or isinstance(returned, type(given))):
         raise _other_type(given, returned, path)
     is_same = type(given) is type(returned) and len(fields) == len(kept)
-    by_stored_key = {_stored_key(key): key for key in kept}
+    by_stored_key = {stored_key(key): key for key in kept}
     for key, item in fields.items():
         kept_key = key if key in kept else by_stored_key.get(key, _UNSET)
-        if kept_key is _UNSET and _stored_key(key) in kept:
+        if kept_key is _UNSET and stored_key(key) in kept:
             raise UnstorableError(f"{path_text((*path, key))} has a key that would come back as a string. Annotate it.")
         if kept_key is _UNSET:
             raise _no_field(path, key)
@@ -237,11 +190,11 @@ def _other_type(given: object, returned: object, path: Path) -> UnstorableError:
     )
 
 
-def encode(validator: TypeAdapter[Any], context: object, unknown: list[UnknownKeys]) -> contexts.StoredContext:
-    """Raises Misfit or UnstorableError."""
+def checked_plain(validator: TypeAdapter[Any], context: object) -> Document:
+    """The plain form that is stored. Raises Misfit or UnstorableError."""
     returned = validated(validator, to_plain(context))
     is_same = require_kept(context, returned)
     plain = to_plain(returned)
     if not is_same:  # A validator that converts its own result again would change the value at every step.
         require_kept(returned, validated(validator, to_plain(returned)), exactly=True)
-    return contexts.encode(with_unknown_keys(validator, context, plain, unknown) if unknown else plain)
+    return plain

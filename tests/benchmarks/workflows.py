@@ -105,6 +105,22 @@ def entry_steps(url, n):
     return drain_of(url, [Sequence], orders(range(n), ["placed"]), n)
 
 
+def published_and_drained(url, saga, events, n):
+    app = migrated(url, saga)
+    return lambda: (app.publish_many(orders(range(n), events)), app.drain()), all_in(app, "completed", n)
+
+
+@feature("The five steps, with one `publish_many` of their events", 10_000)
+def waiting_events_published(url, n):
+    events = ["placed", *"bcde"]
+    return published_and_drained(url, chain("Chain", events), events, n)
+
+
+@feature("The start and four entry steps, with one of the starts", 10_000)
+def entry_steps_published(url, n):
+    return published_and_drained(url, Sequence, ["placed"], n)
+
+
 @feature("Joins of two", 20_000)
 def joins(url, n):
     return drain_of(url, [Trip], orders(range(n), ["hotel", "placed", "flight"]), n)

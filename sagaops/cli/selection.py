@@ -12,8 +12,6 @@ from sagaops_engine.errors import NotFoundError
 if TYPE_CHECKING:
     from sagaops_engine.operating import InstanceSet, Operator
 
-_RECENT_OPERATIONS = 1000
-
 
 def which(name: str, help: str, metavar: str | None = None, **details: Any) -> Any:
     return Option(name, help=help, metavar=metavar, rich_help_panel="Which", show_default=False, **details)
@@ -38,14 +36,12 @@ def one_saga(as_argument: str | None, as_option: str | None) -> str | None:
 
 
 def require_known_groups(operator: "Operator", groups: list[str] | None) -> None:
-    """A mistyped group is an error. One that an action has emptied is an empty set, so a script can run again."""
+    """A mistyped group is an error. One that has emptied is an empty set, so a script can run again."""
     for group in groups or ():
         try:
             operator.failure(group)
         except NotFoundError:
-            recent = operator.audit(_RECENT_OPERATIONS).items
-            filters = (word for each in recent for word in each.target.split() if word.startswith("failure:"))
-            if not any(group in word.removeprefix("failure:").split(",") for word in filters):
+            if not operator.has_failed_lately(group):
                 raise
 
 

@@ -266,3 +266,18 @@ def test_a_duplicate_in_a_file_is_judged_by_the_reaction_that_it_repeats(ledger,
     with live_worker():
         for _ in range(2):
             assert "raised an error" in sagaops("publish --file - --wait", stdin=line, code=5).err
+
+
+def test_a_duplicate_of_a_late_event_has_had_no_effect_even_after_ack(ledger, live_worker):
+    with live_worker():
+        sagaops("publish placed --wait --data", '{"id": 1}')
+        sagaops("cancel 1 --yes --wait")
+        sagaops("publish paid --wait --data", '{"id": 1}', code=5)
+        sagaops("ack 1 --yes")
+        assert "was late" in sagaops("publish paid --wait --data", '{"id": 1}', code=5).err
+        assert "was late" in sagaops("publish --file - --wait", stdin=lines_of(("paid", {"id": 1})), code=5).err
+
+
+def test_the_reason_for_a_file_keeps_the_secrets_of_its_events(ledger):
+    sagaops("publish --file - --reason 'with hunter22'", stdin=lines_of(("placed", {"id": 1, "token": "hunter22"})))
+    assert sagaops("audit --json").json[0]["reason"] == "with ***masked***"

@@ -62,7 +62,7 @@ def test_a_mistyped_failure_group_does_not_read_as_one_with_nothing_left(ledger,
     send("a", "placed", down="charge")
     (group,) = sagaops("failures --json").json
     assert "No row is failing in a group '0badf00d'" in sagaops(f"{command} --failure 0badf00d", code=3).err
-    sagaops("resume --yes --failure", group["id"])
+    sagaops("resume a")
     drain()
     assert sagaops(command, "--count", "--failure", group["id"]).out == "0\n"
 

@@ -275,3 +275,18 @@ def test_a_page_of_the_audit_trail_withholds_a_reason_that_it_would_take_too_lon
     assert masking.operation(operation).reason == f"{MASK} leaked"
     assert [len(masking.audit(search=word).items) for word in ("leaked", "c-hush")] == [1, 0]
     assert app.operator.audit().items[1].reason == "c-hush leaked"
+
+
+def test_a_note_or_mute_on_a_group_shows_no_secret_of_its_instances_even_once_they_have_left(app, masking):
+    for key in "ab":
+        app.publish("opened", {"id": key, "token": f"{key}-hush"})
+        app.publish("charged", {"id": key, "how": "raise", "pin": "1234"})
+    app.drain()
+    (group,) = app.operator.failures()
+    app.operator.add_note(group.id, "b-hush is revoked")
+    app.operator.mute(group.id, 60, "a-hush too")
+    shown = masking.failure(group.id)
+    assert (shown.notes[0].text, shown.mute.reason) == (f"{MASK} is revoked", f"{MASK} too")
+    app.operator.instances().preview(Action("cancel")).run()
+    app.drain()
+    assert [each.reason for each in masking.audit().items[1:]] == [f"{MASK} too", f"{MASK} is revoked"]

@@ -34,7 +34,7 @@ from sagaops_engine.operating.shared.paging import Page, Window
 from sagaops_engine.operating.shared.session import AmbiguousError, OperatorSession, is_id, known_name
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.status.charts import GraphCounts, Series, graph_counts, series
-from sagaops_engine.operating.status.failures import FailureGroup, failures
+from sagaops_engine.operating.status.failures import FailureGroup, failures, has_had_tries
 from sagaops_engine.operating.status.health import Problem, Thresholds, problems
 from sagaops_engine.operating.status.overview import Overview, overview
 from sagaops_engine.operating.status.periods import Period, PointInTime, to_time
@@ -42,6 +42,7 @@ from sagaops_engine.operating.status.report import Report, report
 from sagaops_engine.operating.status.step_times import StepTime, step_times
 from sagaops_engine.settings import Settings
 from sagaops_engine.store.address import Address, DatabaseArgument
+from sagaops_engine.store.batches import to_json
 from sagaops_engine.store.copying import OnProgress
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating import reading, writing
@@ -203,6 +204,11 @@ class Operator:
                 return found
         raise no_such_group(group)
 
+    def has_failed_lately(self, group: str) -> bool:
+        """Whether the group has had a failed try within the 90 days for which totals are kept."""
+        with self._session.reading() as snapshot:
+            return has_had_tries(snapshot, group)
+
     def prunable(self, older_than: Duration | None = None, *, retention: Duration | None = None) -> int:
         """How many instances `App.prune(older_than)` would delete. `retention` is that of the `catalog`'s app."""
         given = retention if older_than is None else older_than
@@ -267,6 +273,12 @@ class Operator:
         name, items = to_name(action, "An action's name"), [(t.saga, t.correlation_id, t.row_id, None) for t in targets]
         with self._session.writing() as snapshot:
             return writing.record_operation(snapshot, self._session.actor, name, reason, description, items)
+
+    def without_secrets_of(self, reason: str, payloads: Iterable[object]) -> str:
+        """A reason that is fit to `record`, if it may quote payloads whose instances are not its targets."""
+        with self._session.with_masking().reading() as snapshot:
+            masker = snapshot.masker
+        return masker.without_values_of(reason, ([to_json(payload)] for payload in payloads))
 
     def publish(
         self,

@@ -57,6 +57,10 @@ class Masker:
             spans += known.spans_in(text)
         return with_masks(text, spans)
 
+    def without_values_of(self, text: str, batches: Iterable[Iterable[str | None]]) -> str:
+        """The text with MASK wherever it quotes a secret of the stored documents, which come in batches."""
+        return with_masks(text, [span for batch in batches for span in self.known_values(batch).spans_in(text)])
+
     def _masked(self, value: Any, key: str, known: KnownValues | None) -> Any:
         if isinstance(value, dict):
             is_pair = "value" in value and any(self._names_a_secret(value.get(name)) for name in NAME_KEYS)

@@ -98,22 +98,22 @@ def _publish_one(session: Session, app: "App | None", event: FileEvent, options:
     # With --wait, 0 means that the event has had its effect. So a duplicate waits for the delivery that it repeats.
     outcomes = {each.outcome for each in receipts}
     code = Code.PARTLY_DONE if options.wait and (not receipts or outcomes & {"conflict", "erased"}) else Code.DONE
-    wanted = ("accepted", "duplicate") if options.wait else ("accepted",)
-    awaited = [each for each in receipts if each.outcome in wanted]
-    if not awaited:
-        return code
-    rows, ids = session.operator.rows(), {each.correlation_id for each in awaited}
-    if all(ids):
-        rows = rows.having("id:=", *ids)
-    else:  # An event for an alias that nobody holds has no id yet.
-        rows = rows.having("name", name) if "accepted" in outcomes else rows.having("is", "open")
-    if "accepted" in outcomes:
-        rows = rows.having("row:>", before)
-    else:
-        rows = rows.having("name", *row_names(session.operator, name, {each.saga for each in awaited})).where(
-            "-reason:conflict"
-        )
-    return max(code, _await_outcome(session, rows, {each.saga for each in awaited}, options))
+    for outcome in ("accepted", "duplicate") if options.wait else ("accepted",):
+        if awaited := [each for each in receipts if each.outcome == outcome]:
+            rows = _rows_for(session, name, awaited, before)
+            code = max(code, _await_outcome(session, rows, {each.saga for each in awaited}, options))
+    return code
+
+
+def _rows_for(session: Session, name: str, receipts: "list[Receipt]", before: int) -> "RowSet":
+    """The new rows of accepted receipts, or the rows that duplicates repeat."""
+    rows, ids = session.operator.rows(), {each.correlation_id for each in receipts}
+    by_id = all(ids)  # An event for an alias that nobody holds has no id yet.
+    if receipts[0].outcome == "accepted":
+        return (rows.having("id:=", *ids) if by_id else rows.having("name", name)).having("row:>", before)
+    rows = rows.having("id:=", *ids) if by_id else rows.having("is", "open")
+    names = row_names(session.operator, name, {each.saga for each in receipts})
+    return rows.having("name", *names).where("-reason:conflict")
 
 
 def _foreseen(receipt: "Receipt") -> str:
@@ -141,7 +141,7 @@ def _publish_file(
 
     stored, code = (0, Code.DONE) if options.dry_run else _store(session, app, events, file, skip, count)
     if stored:
-        _record(session, f"{counted(stored, 'event')} from {'stdin' if file == '-' else file}", options)
+        _record(session, f"{counted(stored, 'event')} from {'stdin' if file == '-' else file}", events, options)
     if code is not Code.DONE:
         session.results.one({"events": events.count, "stored": stored, **outcomes})
         return code
@@ -182,10 +182,12 @@ def _judge_duplicates(session: Session, duplicates: Duplicates, before: int) -> 
     return Code.DONE
 
 
-def _record(session: Session, stored: str, options: ActionOptions) -> None:
+def _record(session: Session, stored: str, events: CheckedEvents, options: ActionOptions) -> None:
     """The events are on disk by now, so an error here must not read as a failure to publish."""
     try:
-        session.operator.record("publish", stored, options.reason)
+        quotable = ([payload, headers] for chunk in events.chunks(0) for _, payload, _, headers in chunk)
+        reason = options.reason and session.operator.without_secrets_of(options.reason, quotable)
+        session.operator.record("publish", stored, reason)
     except LedgerError as error:
         session.stderr.warning(f"The audit trail has no entry for what was stored. {error}")
 
@@ -268,4 +270,6 @@ def _advice_on(rows: "RowSet") -> tuple[str, ...]:
         return purpose, "events", "--status", "pending", "--status", "stalled"
     if rows.having("is", "unacknowledged"):
         return "An event was set aside. See", "events", "--unacknowledged"
+    if rows.having("status", "discarded").having("reason", "late", "skipped"):
+        return "An event was late, or has been skipped. See", "events", "--status", "discarded"
     return ()

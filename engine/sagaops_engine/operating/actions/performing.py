@@ -13,6 +13,7 @@ from sagaops_engine.operating.shared.lookup import no_such_group
 from sagaops_engine.operating.shared.session import OperatorSession, known_name, name_of
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.store.operating import failure_groups, handover, writing
+from sagaops_engine.store.operating.hiding import documents_of_set
 
 
 class Operation(Struct):
@@ -99,6 +100,12 @@ def act_on_saga(
 
 def act_on_group(session: OperatorSession, action: Action, group: str, *, dry_run: bool = False) -> ActionResult:
     handler, operation_id = action.on_group, None
+    reason = handler.reason
+    if reason and not dry_run and group.isalnum():
+        # Now, since the group keeps no record of the rows that leave it.
+        with session.with_masking().reading() as snapshot:
+            quotable = documents_of_set(snapshot, failure_groups.members(snapshot, group))
+            reason = snapshot.masker.without_values_of(reason, quotable)
     with session.reading() if dry_run else session.writing() as snapshot:
         saga = failure_groups.saga_of(snapshot, group) if group.isalnum() else None
         if saga is None and (handler.needs_failing_rows or not group.isalnum()):
@@ -110,7 +117,7 @@ def act_on_group(session: OperatorSession, action: Action, group: str, *, dry_ru
         if not dry_run:
             handler.apply(snapshot, group)
             named = _with_detail(f"failure group {group}", handler.audit_detail()) or ""
-            operation_id = writing.record_operation(snapshot, session.actor, action.name, handler.reason, named)
+            operation_id = writing.record_operation(snapshot, session.actor, action.name, reason, named)
             handover.link_to_group(snapshot, operation_id, group)
     return _result(action, Verdict(target, effect=effect, warnings=warnings), operation_id)
 

@@ -15,7 +15,7 @@ from sagaops_engine.store import secret_words
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import program
-from sagaops_engine.values.masking import Masker
+from sagaops_engine.values.masking import SECRET_WORDS, Masker
 from sagaops_engine.values.text import storable
 from sagaops_engine.values.times import Duration, to_seconds
 
@@ -50,6 +50,14 @@ class OperatorSession:
     def writing(self) -> Iterator[Snapshot]:
         with self.database.write() as connection:
             yield self._snapshot(connection)
+
+    def with_masking(self) -> "OperatorSession":
+        """This session, or one like it that masks: what it stores is also read by operators who do."""
+        return (
+            self
+            if self.masker.is_on
+            else OperatorSession(self.database, Masker(SECRET_WORDS), self.catalog, self._actor)
+        )
 
     def _snapshot(self, connection: Connection) -> Snapshot:
         if self.masker.is_on and (declared := secret_words.read(connection).difference(self.masker.keys.words)):

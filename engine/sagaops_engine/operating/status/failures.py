@@ -65,6 +65,11 @@ def failed_tries(snapshot: Snapshot, sagas: Sequence[str], period: Period) -> di
     return tries
 
 
+def has_had_tries(snapshot: Snapshot, group: str) -> bool:
+    kept = totals_of(snapshot, FAILED_TRY, list(snapshot.outlines), 0, snapshot.now + 1)
+    return any(each.parts[0] == group for each in kept)
+
+
 def failures(snapshot: Snapshot, group: str | None = None) -> list[FailureGroup]:
     """The largest first."""
     if not (found := failure_groups.groups(snapshot, group)):

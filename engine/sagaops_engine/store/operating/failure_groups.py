@@ -29,6 +29,12 @@ def group_ids(snapshot: Snapshot) -> Sequence[str]:
     return snapshot.column(select(ledger.c.failure).where(ledger.c.failure > "").distinct().order_by(ledger.c.failure))
 
 
+def members(snapshot: Snapshot, group: str) -> list[tuple[str, str]]:
+    """The saga and correlation id of each instance that has a row in the group."""
+    query = select(ledger.c.saga, ledger.c.correlation_id).where(ledger.c.failure >= group, ledger.c.failure <= group)
+    return [*dict.fromkeys(map(tuple, snapshot.all(query.order_by(ledger.c.failure, ledger.c.id))))]
+
+
 def saga_of(snapshot: Snapshot, group: str) -> str | None:
     """None if no row is in the group."""
     first = select(ledger.c.saga).where(ledger.c.failure >= group, ledger.c.failure <= group)

@@ -3,7 +3,7 @@
 It happens as they are read, so that no sentence that is built from them later can hold a secret.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 
 from msgspec import json
@@ -57,12 +57,17 @@ def hide_secrets(
             row.detail.note = row.detail.note and hide(row.detail.note)
 
 
+def documents_of_set(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> Iterator[list[str | None]]:
+    """In batches, all that a text about the instances may quote."""
+    for start in range(0, len(keys), _SET_AT_ONCE):
+        yield Sources(snapshot).documents_of({*keys[start : start + _SET_AT_ONCE]})
+
+
 def masked_for_set(snapshot: Snapshot, text: str, keys: Sequence[InstanceKey]) -> str:
-    """Masks a text about all of the instances. It reads them in batches, and keeps only those that the text quotes."""
+    """Masks a text about all of the instances. It keeps only the batches that the text quotes."""
     masker = snapshot.masker
     kept: list[str | None] = []
-    for start in range(0, len(keys), _SET_AT_ONCE):
-        documents = Sources(snapshot).documents_of({*keys[start : start + _SET_AT_ONCE]})
+    for documents in documents_of_set(snapshot, keys):
         if any(masker.known_values(documents).spans_in(text)):
             kept += documents
     return masker.free_text(text, masker.known_values(kept, *(correlation_id for _, correlation_id in keys)))

@@ -6,6 +6,7 @@ import pytest
 
 from sagaops import ANY, FAIL, NOT_MINE, Alias, Saga, Service, during, on_entry, start_with, when_late
 from tests.engine.shop import NO_RETRY, fate, ledger
+from tests.engine.test_sequences import marked
 from tests.support import running, wait_until
 
 WEEK = 7 * 86400
@@ -253,6 +254,56 @@ def test_after_a_restart_an_event_for_the_old_alias_is_late_and_leaves_room_for_
         charges.publish("succeeded", event_id=intent, intent=intent)
     charges.wait(1)
     assert (charges.find().context, refunds, len(charges.rows("succeeded"))) == ({"paid_by": "pi_2"}, ["pi_1"], 2)
+
+
+@pytest.mark.parametrize("answered", [("pi_2", "pi_1"), ("pi_1", "pi_2")])
+def test_a_second_restart_replays_the_event_for_the_newest_alias(drive, answered):
+    intents = iter(["pi_1", "pi_2", "pi_3"])
+
+    class Charge(Saga):
+        correlate_by, finish_with = "id", "paid"
+        request = start_with("requested")(lambda self, payload: None)
+
+        @on_entry("paying", timeout=100, on_timeout=FAIL)
+        def create_intent(self):
+            self.alias("intent", next(intents))
+
+        @during("paying", on="succeeded", correlate_by=Alias("intent", "intent"))
+        def succeed(self, payload):
+            self.context["paid_by"] = payload["intent"]
+
+    charges = drive(Charge)
+    charges.send("requested")
+    charges.wait(100)
+    assert charges.find().restart()
+    charges.wait(1)
+    charges.wait(100)
+    for intent in answered:
+        charges.send("succeeded", event_id=intent, intent=intent)
+    assert charges.find().restart(replay=["succeeded"])
+    charges.wait(1)
+    assert charges.find().context == {"paid_by": "pi_2"}
+
+
+def test_a_restart_replays_no_event_of_an_earlier_piece_of_business(drive):
+    class Renewal(Saga):
+        correlate_by, finish_with = "id", "paid"
+
+        @start_with("requested", again=True)
+        def request(self, payload):
+            self.alias("intent", payload["intent"])
+
+        @during("paying", on="succeeded", correlate_by=Alias("intent", "intent"), timeout=100, on_timeout=FAIL)
+        def succeed(self, payload): ...
+
+    renewals = drive(Renewal)
+    for intent in ("pi_1", "pi_2"):
+        renewals.send("requested", event_id=intent, intent=intent)
+        renewals.wait(100)
+    renewals.send("succeeded", event_id="late", intent="pi_1")
+    assert renewals.find().restart(replay=["succeeded"])
+    renewals.wait(1)
+    assert (renewals.state(), marked(renewals)) == ("paying", [("succeeded", "late")])
 
 
 def test_a_run_that_binds_an_earlier_runs_alias_takes_over_its_events_however_many_wait(drive):

@@ -199,6 +199,35 @@ def test_a_once_only_step_runs_for_the_first_of_a_scheduled_event_and_an_outside
     assert deal.state() == "closed"
 
 
+@pytest.mark.parametrize("repeats_itself, calls", [(False, 1), (True, 2)])
+def test_a_once_only_step_that_an_outside_event_has_run_is_not_scheduled_by_another(drive, repeats_itself, calls):
+    captures = []
+
+    class Deal(Saga):
+        correlate_by, finish_with = "id", "closed"
+        offer = start_with("offered")(lambda self, payload: None)
+
+        @during("closing", on="capture")
+        def capture(self, payload):
+            captures.append(payload)
+            self.stay()
+            if repeats_itself and len(captures) == 1:
+                self.schedule("capture", after=5)
+
+        @during("closing", on="signed")
+        def sign(self, payload):
+            self.schedule("capture", after=10)
+            self.stay()
+
+        ship = during("closing", on="shipped")(lambda self, payload: None)
+
+    deal = drive(Deal)
+    deal.send("offered", "capture", "signed")
+    deal.wait(20)
+    assert (len(captures), marked(deal)) == (calls, [])
+    assert [fate(row) for row in deal.rows("capture")] == ["processed", "processed" if repeats_itself else "dropped"]
+
+
 def test_it_waits_for_a_state_that_is_still_ahead_without_stalling(plan):
     plan.say("poked", then=lambda saga: saga.schedule("renewal", after=10))
     plan.wait(100)
@@ -310,6 +339,37 @@ class TestNewRuns:
         member.find().resume()
         member.app.drain()
         assert (member.state(), [fate(row) for row in member.rows("joined")]) == ("member", ["processed"] * 2)
+
+    @pytest.fixture
+    def rental(self, drive, script):
+        class Rental(Saga):
+            correlate_by, finish_with, retry_policy = "id", "returned", NO_RETRY
+            book = start_with("booked", again=True)(lambda self, payload: script("book", self))
+            pay = during("unpaid", on="paid")(lambda self, payload: script("pay", self))
+            track = during("out", on="tracked", repeats=True)(lambda self, payload: None)
+
+            @during("out", on="brought_back", timeout=100, on_timeout="returned")
+            def check_in(self, payload):
+                script("check_in", self)
+
+        return drive(Rental)
+
+    def test_the_next_runs_events_wait_with_its_start_behind_a_failed_step(self, rental, script):
+        script.breaks("check_in")
+        rental.send("booked", "paid", "brought_back", event_id=1)
+        rental.send("booked", "paid", event_id=2)
+        script.mend()
+        assert rental.find().resume()
+        rental.app.drain()
+        assert (rental.state(), script.calls[-2:], marked(rental)) == ("out", ["book", "pay"], [])
+
+    def test_a_start_after_a_deadline_that_ends_the_run_opens_the_next_under_lag(self, rental, script, clock):
+        rental.send("booked", "paid", event_id=1)
+        rental.publish("tracked", event_id=1)
+        clock.advance(101)
+        rental.publish("booked", "paid", event_id=2)
+        rental.app.drain()
+        assert (rental.state(), script.calls, marked(rental)) == ("out", ["book", "pay"] * 2, [])
 
     def test_a_cancel_before_the_start_has_run_takes_that_start_with_it(self, member, script):
         member.publish("joined", event_id=1)

@@ -255,9 +255,17 @@ BREAKAGES = {
         seed=19,
         needs=("reminder",),
     ),
+    "a once-only step that an outside event has run can be scheduled": Breakage(
+        "decisions.steps:_carry_out",
+        "name in instance.progress.heard",
+        "False",
+        "a_scheduled_event_runs_once_or_is_dropped_by_rule",
+        seed=1,
+        needs=("reminder",),
+    ),
     "an outside event leaves the scheduled one of its name": Breakage(
         "decisions.steps:_use_up_turn",
-        "scheduled.name == row.name",
+        "instance.scheduled",
         "False",
         "a_scheduled_event_runs_once_or_is_dropped_by_rule",
         seed=33,

@@ -70,6 +70,12 @@ def is_for_earlier_run(instance: Instance, event: Row) -> bool:
     return _stale_alias(instance, event) is not None
 
 
+def run_addressed(instance: Instance, event: Row, settled_in: int) -> int:
+    """The run that a settled event was for. One that was late by an earlier run's alias is that run's."""
+    alias, was_late = event.detail.alias, event.reason == Discard.LATE or event.detail.late
+    return alias.run if alias and was_late and is_for_earlier_run(instance, event) else settled_in
+
+
 def _stale_alias(instance: Instance, event: Row) -> tuple[str, str] | None:
     """The name and value of the event's alias, if only an earlier run has bound that."""
     alias, progress = event.detail.alias, instance.progress

@@ -89,7 +89,7 @@ def _next_row(instance: Instance, definition: Definition, env: Environment, all_
     else:
         chosen, fit = _next_event(instance, definition, env)
     if chosen is None or (not all_seen and (chosen is instance.timer or chosen in instance.scheduled)):
-        rest(instance, definition, env)
+        rest(instance, definition, env, next_up=chosen)
         return None
     # The usual cases need no further look. An untried event fits now only if this code has a step for it,
     # and an entry row that is not stored yet was made by this very code.
@@ -98,7 +98,7 @@ def _next_row(instance: Instance, definition: Definition, env: Environment, all_
     else:
         has_step = chosen.kind == Kind.ENTRY and chosen.id is None
     if not has_step and (missing := _missing(instance, definition, chosen, fit, env)):
-        rest(instance, definition, env, behind=chosen)
+        rest(instance, definition, env, next_up=chosen, needs_other_code=True)
         pass_over(instance, chosen, str(missing), env)
         return None
     if chosen.passed_over_by:

@@ -53,6 +53,8 @@ class InstanceProgress(Struct, omit_defaults=True, gc=False):
     """By event name, the id of the row in front of the shelf. None once that has stopped waiting. See `shelves`."""
     fired: list[str] = []
     """Legs that fire once and stay in their state. In a saga, once-only events that have run, where no key says so."""
+    heard: tuple[str, ...] = ()
+    """Once-only events that came from outside, and whose step a scheduled event could still reach."""
     run: int = 0
     """How many runs came before this one."""
     rebound_aliases: tuple[tuple[str, str], ...] = ()

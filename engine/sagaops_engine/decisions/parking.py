@@ -6,19 +6,24 @@ from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Attention, Discard, Row, Status
 from sagaops_engine.decisions.shelves import restock, shelve_crowd
-from sagaops_engine.decisions.timing import Fit
+from sagaops_engine.decisions.timing import Fit, beat_deadline
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.values.times import to_micros
 
 _CROWD = 16
 
 
-def rest(instance: Instance, outline: Outline, env: Environment, behind: Row | None = None) -> None:
+def rest(
+    instance: Instance, outline: Outline, env: Environment, next_up: Row | None = None, needs_other_code: bool = False
+) -> None:
     """Leaves nothing due that cannot run, so that no claim finds the instance until something changes.
 
-    `behind` is a row that waits for other code. It stays due, and holds up all the others.
+    `next_up` is a row whose turn has come, and which is left to a later claim. If that is because it needs other code,
+    it stays due and holds up all the others.
     """
-    for row, fit in discard_useless_events(instance, outline, env):
+    behind = next_up if needs_other_code else None
+    expired = next_up if outline.again and next_up in instance.timed_rows else None
+    for row, fit in discard_useless_events(instance, outline, env, expired):
         if row is not behind:
             stalls_at = row.recorded_at + to_micros(env.settings.stall_after) if fit is Fit.EARLY else None
             instance.schedule(row, None, stalls_at)
@@ -44,13 +49,19 @@ def _rest_timed_row(instance: Instance, outline: Outline, row: Row, is_held: boo
         instance.schedule(row, None if is_held or awaits_state else row.detail.deadline)
 
 
-def discard_useless_events(instance: Instance, outline: Outline, env: Environment) -> list[tuple[Row, Fit]]:
-    """Returns the events that still wait."""
+def discard_useless_events(
+    instance: Instance, outline: Outline, env: Environment, expired: Row | None = None
+) -> list[tuple[Row, Fit]]:
+    """Returns the events that still wait.
+
+    `expired` is a timed row that may end the run. What came after its time is kept, as it may be the next run's.
+    """
     while True:
         left = []
         for row in list(instance.waiting):
             fit = fit_among_versions(instance, outline, row, env)
-            if not discard_if_useless(instance, outline, row, fit, env):
+            is_kept = expired and not beat_deadline(row, expired, env.pauses)
+            if is_kept or not discard_if_useless(instance, outline, row, fit, env):
                 left.append((row, fit))
         if not (instance.progress.shelves and restock(instance, env)):
             return left

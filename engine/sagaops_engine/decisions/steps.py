@@ -34,8 +34,10 @@ def commit_step(instance: Instance, outline: Outline, row: Row, done: Done, env:
         open_new_run(instance)
     instance.commit(row, done, now)
     _remember(instance, outline, step, row, now)
+    if row.kind == Kind.EVENT and (target is None or len(step.states) > 1 or step.in_any_state):
+        _note_heard(instance, outline, step, plans)
     if plans:
-        _carry_out(instance, row, plans, env)
+        _carry_out(instance, outline, row, plans, env)
     if target:
         enter(instance, outline, target, row, now)
     elif not step.repeats and step.event not in instance.progress.stayed:
@@ -89,19 +91,32 @@ def _remember(instance: Instance, outline: Outline, step: Step, row: Row, now: M
 
 def _use_up_turn(instance: Instance, outline: Outline, row: Row, now: Micros) -> None:
     """For a step that runs once. Of an outside event and a scheduled one, only the first counts."""
-    for scheduled in instance.scheduled:
-        if scheduled.kind == Kind.SCHEDULED and scheduled.name == row.name:
-            instance.close(scheduled, Status.DISCARDED, now, Discard.DROPPED)
+    if instance.scheduled:
+        _drop_scheduled(instance, row.name, now)
     # Mostly the row's key refuses a second event. It does not where the ledger must take one for another run.
     has_rivals = outline.again or row.kind == Kind.SCHEDULED or (instance.progress.run and row.detail.alias)
     if has_rivals and row.name not in instance.progress.fired:
         instance.progress.fired.append(row.name)
 
 
-def _carry_out(instance: Instance, row: Row, plans: Plans, env: Environment) -> None:
+def _note_heard(instance: Instance, outline: Outline, step: Step, plans: Plans | None) -> None:
+    """A step that schedules its own event has asked to run again."""
+    if not (outline.runs_per_event(step) or (plans and plans.schedule.get(step.event))):
+        instance.progress.heard += (step.event,)
+
+
+def _carry_out(instance: Instance, outline: Outline, row: Row, plans: Plans, env: Environment) -> None:
     for name, event in plans.schedule.items():
         schedule_event(instance, row, name, event, env.now)
+        if name in instance.progress.heard and outline.runs_once(name):
+            _drop_scheduled(instance, name, env.now)
     if plans.aliases:
         bind_aliases(instance, plans.aliases, env)
     if plans.children:
         start_children(instance, row, list(plans.children.values()))
+
+
+def _drop_scheduled(instance: Instance, name: str, now: Micros) -> None:
+    for scheduled in instance.scheduled:
+        if scheduled.kind == Kind.SCHEDULED and scheduled.name == name:
+            instance.close(scheduled, Status.DISCARDED, now, Discard.DROPPED)

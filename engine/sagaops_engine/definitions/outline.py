@@ -134,6 +134,10 @@ class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
         """Whether it may run more than once in one run of an instance."""
         return step.repeats or (not step.in_any_state and any(state in self.revisit for state in step.states))
 
+    def runs_once(self, event: str) -> bool:
+        """Worth asking even of an event that has run as once-only, since a deploy may have made its step repeat."""
+        return not any(map(self.runs_per_event, self.steps_for.get(event, ())))
+
     @cached_property
     def correlations(self) -> Mapping[str, Correlation]:
         """By event."""

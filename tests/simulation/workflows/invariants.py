@@ -69,7 +69,7 @@ def an_entry_step_runs_first_and_once_for_each_entry(history):
 def a_scheduled_event_runs_once_or_is_dropped_by_rule(history):
     for life in (each for each in history.lives if each.plan.reminder):
         states, planned, visited = set(life.plan.reminder.states), None, set()
-        reminder, forestalled = life.plan.reminder, None
+        reminder, forestalled, was_heard = life.plan.reminder, None, False
         for moment in life.moments:
             row = moment.row
             if forestalled:
@@ -79,6 +79,9 @@ def a_scheduled_event_runs_once_or_is_dropped_by_rule(history):
             elif row.kind == "scheduled":
                 if not planned or payload_of(row)["token"] != planned.token:
                     yield f"{row} settled, though {planned and planned.token} had the schedule"
+                elif was_heard:
+                    if row.reason != "dropped":
+                        yield f"{row} was not dropped, though an outside event had run its once-only step"
                 elif moment.ended_a_step:
                     yield from _overtaken_or_early(history, life, moment, planned.verbs.reminder_at * SECOND)
                 elif row.reason == "dropped":
@@ -89,7 +92,7 @@ def a_scheduled_event_runs_once_or_is_dropped_by_rule(history):
                     yield f"{row} neither ran nor was dropped"
                 planned = None
             elif moment.verbs and row.name == reminder.name and not life.plan.runs_per_event(reminder):
-                forestalled, planned = planned, None
+                forestalled, planned, was_heard = planned, None, not moment.verbs.reminder_at
             if moment.verbs and (moment.verbs.reminder_at or moment.verbs.unschedules):
                 # One that is scheduled by a step which ends the saga need not even be stored.
                 planned = moment.run if moment.verbs.reminder_at else None

@@ -24,7 +24,7 @@ class SagaRules(Rules):
         state, progress, name = instance.state, instance.progress, event.trigger
         if outline.again and (fit := _fit_between_runs(instance, outline, event)):
             return fit
-        has_run = name in progress.fired and event.kind == Kind.EVENT and _runs_once(outline, name)
+        has_run = name in progress.fired and event.kind == Kind.EVENT and outline.runs_once(name)
         if instance.finished_at is not None or instance.is_rolling_back or has_run:
             return _late(instance, outline, event)
         if progress.run and is_for_earlier_run(instance, event):
@@ -73,13 +73,10 @@ class SagaRules(Rules):
         begin_rollback(instance, definition, row, give_up(instance, row, env.now), env)
 
 
-def _runs_once(outline: Outline, event: str) -> bool:
-    """A deploy may have made a step repeat since it ran."""
-    return not any(map(outline.runs_per_event, outline.steps_for.get(event, ())))
-
-
 def _late(instance: Instance, outline: Outline, event: Row) -> Fit:
-    """A pruned instance has lost the context that a `when_late` step would need."""
+    if outline.again and event.kind == Kind.EVENT and _follows_held_start(instance, outline, event):
+        return Fit.EARLY
+    # A pruned instance has lost the context that a `when_late` step would need.
     has_step = event.name in outline.late_steps and event.kind == Kind.EVENT and event.detail.parent is None
     return Fit.STRAGGLER if has_step and instance.pruned_at is None else Fit.LATE
 
@@ -88,6 +85,14 @@ def _has_work_before(instance: Instance, outline: Outline, start: Row) -> bool:
     """That work may end the run. Judging the start only after it keeps the result the same however far workers lag."""
     earlier = takewhile(lambda row: row is not start, instance.waiting)
     return bool(instance.run_first) or any((instance.state, row.name) in outline.step_at for row in earlier)
+
+
+def _follows_held_start(instance: Instance, outline: Outline, event: Row) -> bool:
+    """Whether it came after a start that has yet to be judged, and so may be the next run's."""
+    if instance.finished_at is not None or instance.is_rolling_back or event not in instance.waiting:
+        return False
+    earlier = takewhile(lambda row: row is not event, instance.waiting)
+    return any(row.name == outline.start_event and _has_work_before(instance, outline, row) for row in earlier)
 
 
 def _fit_between_runs(instance: Instance, outline: Outline, event: Row) -> Fit | None:

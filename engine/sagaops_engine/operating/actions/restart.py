@@ -1,9 +1,11 @@
 """The action `restart`."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sagaops_engine.decisions import restarts
+from sagaops_engine.decisions.aliases import run_addressed
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import STEP_KINDS, Discard, Kind, Row, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
@@ -43,7 +45,7 @@ class Restart(InstanceAction):
         condition = require_unchanged(target, instance)
         history = reading.bare_rows_of(snapshot, [(instance.saga, instance.correlation_id)])
         runs = restarts.split_into_runs(history)
-        recorded = _recorded_events(outline, runs, {row.id for row in history})
+        recorded = _recorded_events(instance, outline, runs, {row.id for row in history})
         if not (starts := recorded.pop(outline.start_event or "", None)):
             raise NotApplicable(f"It has no {outline.start_event} to start from.")
         replayed = [row for name, rows in recorded.items() if name in self.replay for row in rows]
@@ -94,15 +96,19 @@ def _require_restartable(instance: Instance) -> None:
         raise NotApplicable("It has had children, whose ids a new run could not use. Start the work under a new id.")
 
 
-def _recorded_events(outline: Outline, runs: list[list[Row]], own_ids: set[int | None]) -> dict[str, list[Row]]:
+def _recorded_events(
+    instance: Instance, outline: Outline, runs: list[list[Row]], own_ids: set[int | None]
+) -> dict[str, list[Row]]:
     """By name, those of the newest run that had any. With `again`, an earlier run was another piece of business."""
-    recorded: dict[str, list[Row]] = {}
-    for run in runs[-1:] if outline.again else runs:
-        of_this_run: dict[str, list[Row]] = {}
+    newest = instance.progress.run
+    by_run: defaultdict[int, dict[str, list[Row]]] = defaultdict(dict)
+    for number, run in enumerate(runs, start=newest + 1 - len(runs)):
         for row in restarts.replayable_events(run, own_ids):
-            of_this_run.setdefault(row.name, []).append(row)
-        recorded |= of_this_run
-    return recorded
+            of_its_name = by_run[run_addressed(instance, row, settled_in=number)].setdefault(row.name, [])
+            if not (of_its_name and restarts.holds_its_name(row)):
+                of_its_name.append(row)
+    numbers = [newest] if outline.again else sorted(by_run)
+    return {name: rows for number in numbers for name, rows in by_run[number].items()}
 
 
 def _repeated_work(outline: Outline, run: list[Row]) -> Iterator[str]:

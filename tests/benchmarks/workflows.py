@@ -54,6 +54,16 @@ class Subscription(Saga):
         self.transition_to("completed")
 
 
+class Membership(Saga):
+    correlate_by, finish_with = "id", "completed"
+
+    @start_with("joined", again=True)
+    def join(self, payload): ...
+
+    @during("member", on="left")
+    def leave(self, payload): ...
+
+
 class Line(Saga):
     correlate_by, finish_with = "id", "completed"
 
@@ -116,7 +126,7 @@ def waiting_events_published(url, n):
     return published_and_drained(url, chain("Chain", events), events, n)
 
 
-@feature("The start and four entry steps, with one of the starts", 10_000)
+@feature("The start and four entry steps, with one `publish_many` of the starts", 10_000)
 def entry_steps_published(url, n):
     return published_and_drained(url, Sequence, ["placed"], n)
 
@@ -140,6 +150,13 @@ def turns(url, n):
     app = migrated(url, Subscription, clock=FakeClock())
     app.publish("placed", {"id": 1, "renewals": n + 1})
     return app.drain, lambda: app.instances(Subscription).find_by_correlation(1).context["left"] == 1
+
+
+@feature("Runs of one instance, from a backlog", 10_000)
+def runs(url, n):
+    app = migrated(url, Membership)
+    app.publish_many((event, {"id": 1}, number) for number in range(n) for event in ("joined", "left"))
+    return app.drain, lambda: app.operator.rows().where("status:processed").count() == 2 * n
 
 
 @feature("Events that come before their alias is bound", 20_000)

@@ -260,7 +260,7 @@ BREAKAGES = {
         "name in instance.progress.heard",
         "False",
         "a_scheduled_event_runs_once_or_is_dropped_by_rule",
-        seed=1,
+        seed=441,
         needs=("reminder",),
     ),
     "an outside event leaves the scheduled one of its name": Breakage(

@@ -19,7 +19,7 @@ from sagaops_engine.decisions.kinds import rules_for
 from sagaops_engine.decisions.missing import Missing, Part, missing_for_row, missing_way_on
 from sagaops_engine.decisions.moves import fire_timer, open_new_run
 from sagaops_engine.decisions.outcomes import Declined, Done, Raised, RowOutcome
-from sagaops_engine.decisions.parking import discard_if_useless, discard_useless_events, park_crowd, rest
+from sagaops_engine.decisions.parking import discard_if_useless, discard_leftovers, park_crowd, rest
 from sagaops_engine.decisions.recipients import emitted
 from sagaops_engine.decisions.restarts import RESTART
 from sagaops_engine.decisions.rollback import begin_rollback
@@ -76,7 +76,7 @@ def _next_row(instance: Instance, definition: Definition, env: Environment, all_
         return notice
     if instance.waiting and (is_over or (instance.is_rolling_back and instance.changes.moves)):
         # Now, so that operators see them during a long rollback, and so that none is left for a new run to find.
-        discard_useless_events(instance, definition, env)
+        discard_leftovers(instance, definition, env)
     if not is_over and (missing := missing_way_on(definition, instance.state)):
         for row in instance.open_rows:
             if row.is_blocked:

@@ -23,7 +23,7 @@ def rest(
     """
     behind = next_up if needs_other_code else None
     expired = next_up if outline.again and next_up in instance.timed_rows else None
-    for row, fit in discard_useless_events(instance, outline, env, expired):
+    for row, fit in _discard_useless_events(instance, outline, env, expired):
         if row is not behind:
             stalls_at = row.recorded_at + to_micros(env.settings.stall_after) if fit is Fit.EARLY else None
             instance.schedule(row, None, stalls_at)
@@ -49,7 +49,20 @@ def _rest_timed_row(instance: Instance, outline: Outline, row: Row, is_held: boo
         instance.schedule(row, None if is_held or awaits_state else row.detail.deadline)
 
 
-def discard_useless_events(
+def discard_leftovers(instance: Instance, outline: Outline, env: Environment) -> None:
+    """For a run that is over or rolling back. Stopping at the next run's start keeps a backlog of runs linear."""
+    # A pruned instance knows some redeliveries that its next run would not.
+    next_start = outline.start_event if outline.again and instance.pruned_at is None else None
+    while True:
+        for row in list(instance.waiting):
+            fit = fit_among_versions(instance, outline, row, env)
+            if not discard_if_useless(instance, outline, row, fit, env) and row.name == next_start:
+                break
+        if not (instance.progress.shelves and restock(instance, env)):
+            return
+
+
+def _discard_useless_events(
     instance: Instance, outline: Outline, env: Environment, expired: Row | None = None
 ) -> list[tuple[Row, Fit]]:
     """Returns the events that still wait.

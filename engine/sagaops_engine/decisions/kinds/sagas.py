@@ -1,6 +1,6 @@
 """Sagas: each row runs a step or a compensation, which is the user's code."""
 
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from sagaops_engine.decisions.aliases import is_for_earlier_run
 from sagaops_engine.decisions.environment import Environment
@@ -89,7 +89,7 @@ def _has_work_before(instance: Instance, outline: Outline, start: Row) -> bool:
 
 def _follows_held_start(instance: Instance, outline: Outline, event: Row) -> bool:
     """Whether it came after a start that has yet to be judged, and so may be the next run's."""
-    if instance.finished_at is not None or instance.is_rolling_back or event not in instance.waiting:
+    if instance.finished_at is not None or instance.is_rolling_back or event in instance.run_first:
         return False
     earlier = takewhile(lambda row: row is not event, instance.waiting)
     return any(row.name == outline.start_event and _has_work_before(instance, outline, row) for row in earlier)
@@ -104,7 +104,7 @@ def _fit_between_runs(instance: Instance, outline: Outline, event: Row) -> Fit |
     if instance.finished_at is None and not instance.is_rolling_back:
         is_another_start = event.name == outline.start_event and instance.state is not None
         return Fit.EARLY if is_another_start and _has_work_before(instance, outline, event) else None
-    for row in (*instance.run_first, *instance.waiting, event):
+    for row in chain(instance.run_first, instance.waiting, [event]):
         if row.kind == Kind.EVENT and row.name == outline.start_event and not (row.detail.parent or row.detail.late):
             return Fit.NOW if row is event and instance.finished_at is not None else Fit.EARLY
         if row is event:

@@ -266,6 +266,19 @@ def test_the_reason_for_an_action_on_a_set_shows_no_secret_of_any_of_its_instanc
     assert [len(masking.audit(search=word).items) for word in ("leaked", "c-hush")] == [1, 0]
 
 
+def test_no_instance_of_a_set_shows_a_secret_of_another_that_the_reason_quotes(app, masking):
+    cancel_three(app, "c-hush leaked")
+    app.drain()
+    app.operator.instances().preview(Action("note", "c-hush is revoked")).run()
+    other = masking.find("a")
+    assert other.reason == f"{MASK} leaked"
+    assert [note.text for note in other.notes()] == [f"{MASK} is revoked"]
+    assert "c-hush" not in str(other.timeline())
+    assert [each.reason for each in app.operator.audit(search="c-hush").items] == ["c-hush is revoked", "c-hush leaked"]
+    assert app.operator.find("c").erase()
+    assert "c-hush" not in str(app.operator.audit().items)
+
+
 def test_a_page_of_the_audit_trail_withholds_a_reason_that_it_would_take_too_long_to_mask(app, masking, monkeypatch):
     monkeypatch.setattr(audit_trail, "_MOST_IN_SETS", 2)
     operation = cancel_three(app, "c-hush leaked")

@@ -180,6 +180,7 @@ operations = _table(
     Column("reason", Text),
     Column("target", Text, nullable=False),
     Column("unfinished", Name),  # For `extend --by` on a set: a digest of the command, until a run of it has ended.
+    Column("unmasked_reason", Text),  # As typed, if it was for a set and quoted a secret that `reason` has masked.
     sqlite_autoincrement=True,
 )
 

@@ -13,7 +13,7 @@ from sagaops_engine.operating.shared.lookup import no_such_group
 from sagaops_engine.operating.shared.session import OperatorSession, known_name, name_of
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.store.operating import failure_groups, handover, writing
-from sagaops_engine.store.operating.hiding import documents_of_set
+from sagaops_engine.store.operating.hiding import without_secrets_of
 
 
 class Operation(Struct):
@@ -23,6 +23,8 @@ class Operation(Struct):
     description: str
     command_digest: str | None = None
     """For an action that `adds_up`. The entry has it until the last batch commits."""
+    unmasked_reason: str | None = None
+    """Where that of `action` has had secrets masked."""
     id: int | None = None
 
 
@@ -40,6 +42,8 @@ def perform(
                 writing.record_items(snapshot, operation_id, items)
             else:
                 operation_id = writing.record_operation(snapshot, session.actor, action.name, reason, target, items)
+                if operation.unmasked_reason:
+                    writing.keep_unmasked_reason(snapshot, operation_id, operation.unmasked_reason)
                 if operation.command_digest:
                     writing.mark_unfinished(snapshot, operation_id, operation.command_digest)
         if operation.command_digest and is_last:
@@ -104,8 +108,7 @@ def act_on_group(session: OperatorSession, action: Action, group: str, *, dry_ru
     if reason and not dry_run and group.isalnum():
         # Now, since the group keeps no record of the rows that leave it.
         with session.with_masking().reading() as snapshot:
-            quotable = documents_of_set(snapshot, failure_groups.members(snapshot, group))
-            reason = snapshot.masker.without_values_of(reason, quotable)
+            reason = without_secrets_of(snapshot, reason, failure_groups.members(snapshot, group))
     with session.reading() if dry_run else session.writing() as snapshot:
         saga = failure_groups.saga_of(snapshot, group) if group.isalnum() else None
         if saga is None and (handler.needs_failing_rows or not group.isalnum()):

@@ -19,6 +19,7 @@ from sagaops_engine.operating.shared.paging import optional_count
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target, TargetSet
 from sagaops_engine.store.operating import audit_trail
+from sagaops_engine.store.operating.hiding import without_secrets_of
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.text import counted, digest
 from sagaops_engine.values.times import MINUTE
@@ -139,10 +140,21 @@ class Preview:
     ) -> Progress:
         """Acts on the targets, in short transactions. See `Pace` for the options."""
         pace = Pace(canary, rate, wait, timeout, patience, tolerance)
-        operation = Operation(self.action.because(reason).on_targets, self._description(), self._command_digest)
+        operation = self._operation(self.action.because(reason))
         if self.needs_reason:
             operation.action.require_reason()
         return BulkRun(self._session, operation, self.targets, pace, on_progress, stop or Event()).run()
+
+    def _operation(self, action: Action) -> Operation:
+        """Each instance shows the reason masked by its own secrets alone, so those of the others must go now."""
+        keys = list(dict.fromkeys((each.saga, each.correlation_id) for each in self.targets))
+        typed = masked = action.reason
+        if typed and len(keys) > 1:
+            with self._session.with_masking().reading() as snapshot:
+                masked = without_secrets_of(snapshot, typed, keys)
+        # A short secret, such as a PIN, may match a ticket's number by chance. Only an erasure must forget the text.
+        unmasked = typed if masked != typed and action.name != "erase" else None
+        return Operation(action.because(masked).on_targets, self._description(), self._command_digest, unmasked)
 
     def _description(self) -> str:
         if isinstance(self._chosen, TargetSet):

@@ -79,7 +79,7 @@ def _first_two_items(database: Database) -> Lookup:
 
 def masked_reasons(snapshot: Snapshot, found: Sequence[Any]) -> dict[int, str]:
     """For each operation that has a reason. That may quote a secret of any instance that it is on, so all are read."""
-    reasons = {row.id: row.reason for row in found if row.reason}
+    reasons = {row.id: _reason(snapshot, row) for row in found if row.reason}
     if not (reasons and snapshot.masker.is_on):
         return reasons
     keys: dict[int, list[InstanceKey]] = {each: [] for each in reasons}
@@ -92,6 +92,11 @@ def masked_reasons(snapshot: Snapshot, found: Sequence[Any]) -> dict[int, str]:
         each: hide[on_one[each]](text) if each in on_one else masked_for_set(snapshot, text, _keys_in(snapshot, each))
         for each, text in reasons.items()
     }
+
+
+def _reason(snapshot: Snapshot, operation: Any) -> str:
+    reason: str = operation.reason if snapshot.masker.is_on else operation.unmasked_reason or operation.reason
+    return reason
 
 
 def _keys_in(snapshot: Snapshot, operation_id: int) -> list[InstanceKey]:
@@ -157,7 +162,9 @@ def _mentioning(snapshot: Snapshot, words: Sequence[str], tests: Sequence[Test],
     while found := snapshot.all(query.where(*_past(beyond, newest_first)).limit(_SEARCHED_AT_ONCE)):
         sought = {row.id: sought_in_reason(row) for row in found}
         # Masking reads every instance of a set, so it is kept for the reasons that may match.
-        may_match = [row for row in found if sought[row.id] and _has_all(f"{row.reason} {MASK}", sought[row.id])]
+        may_match = [
+            row for row in found if sought[row.id] and _has_all(f"{_reason(snapshot, row)} {MASK}", sought[row.id])
+        ]
         reasons = masked_reasons(snapshot, may_match)
         yield from (row.id for row in found if _has_all(reasons.get(row.id, ""), sought[row.id]))
         beyond = found[-1].id

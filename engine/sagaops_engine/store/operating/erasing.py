@@ -43,8 +43,8 @@ class _ErasingStatements:
         self.update_instances = Update(database, instances, ("reason", "progress"))
         self.items = Lookup(database, operation_items, KEY, ("id", "operation_id", *KEY, "refusal"))
         self.update_items = Update(database, operation_items, ("correlation_id", "row_id", "refusal"))
-        self.operations = Lookup(database, operations, ["id"], ("id", "target", "reason"))
-        self.update_operations = Update(database, operations, ("target", "reason"))
+        self.operations = Lookup(database, operations, ["id"], ("id", "target", "reason", "unmasked_reason"))
+        self.update_operations = Update(database, operations, ("target", "reason", "unmasked_reason"))
 
 
 def erase(snapshot: Snapshot, going: Sequence[Traces]) -> None:
@@ -106,16 +106,16 @@ def _clean_audit_trail(snapshot: Snapshot, going: Sequence[Traces]) -> None:
     # In any other operation, a bare number is more likely a row, a count or a ticket than this id.
     names = {name for each in going for name in each.names if not name.isdecimal()}
     names |= {" ".join(key) for key in by_key if key[1].isdecimal()}
-    text = operations.c.target + " " + func.coalesce(operations.c.reason, "")
+    text = operations.c.target + " " + func.coalesce(operations.c.unmasked_reason, operations.c.reason, "")
     mentions = [select(operations.c.id).where(test) for test in containing(snapshot, text, list(names))]
     ids = {*private, *(each for query in mentions for each in snapshot.column(query))}
     changes = []
-    for operation_id, target, reason in statements.operations(connection, [(each,) for each in sorted(ids)]):
+    for operation_id, target, *reasons in statements.operations(connection, [(each,) for each in sorted(ids)]):
         if operation_id in private and not _has_others(snapshot, operation_id):
-            changes.append((operation_id, ERASED, reason and ERASED))
+            changes.append((operation_id, ERASED, *(each and ERASED for each in reasons)))
         else:
             words = names | private.get(operation_id, set())
-            changes.append((operation_id, without_words(target, words), reason and without_words(reason, words)))
+            changes.append((operation_id, *(each and without_words(each, words) for each in (target, *reasons))))
     statements.update_operations(connection, changes)
 
 

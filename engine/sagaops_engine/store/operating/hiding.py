@@ -57,7 +57,12 @@ def hide_secrets(
             row.detail.note = row.detail.note and hide(row.detail.note)
 
 
-def documents_of_set(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> Iterator[list[str | None]]:
+def without_secrets_of(snapshot: Snapshot, text: str, keys: Sequence[InstanceKey]) -> str:
+    """For a text that is about to be stored where only some of these instances, or none, will be read with it."""
+    return snapshot.masker.without_values_of(text, _documents_of_set(snapshot, keys))
+
+
+def _documents_of_set(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> Iterator[list[str | None]]:
     """In batches, all that a text about the instances may quote."""
     for start in range(0, len(keys), _SET_AT_ONCE):
         yield Sources(snapshot).documents_of({*keys[start : start + _SET_AT_ONCE]})
@@ -67,7 +72,7 @@ def masked_for_set(snapshot: Snapshot, text: str, keys: Sequence[InstanceKey]) -
     """Masks a text about all of the instances. It keeps only the batches that the text quotes."""
     masker = snapshot.masker
     kept: list[str | None] = []
-    for documents in documents_of_set(snapshot, keys):
+    for documents in _documents_of_set(snapshot, keys):
         if any(masker.known_values(documents).spans_in(text)):
             kept += documents
     return masker.free_text(text, masker.known_values(kept, *(correlation_id for _, correlation_id in keys)))

@@ -31,6 +31,12 @@ def record_operation(
     return operation
 
 
+def keep_unmasked_reason(snapshot: Snapshot, operation: int, reason: str) -> None:
+    snapshot.connection.execute(
+        update(operations).where(operations.c.id == operation).values(unmasked_reason=storable(reason))
+    )
+
+
 def mark_unfinished(snapshot: Snapshot, operation: int, command_digest: str) -> None:
     snapshot.connection.execute(
         update(operations).where(operations.c.id == operation).values(unfinished=command_digest)

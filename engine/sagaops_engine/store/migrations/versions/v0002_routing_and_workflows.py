@@ -97,6 +97,7 @@ def upgrade(op: Operations, schema: str | None) -> None:
     )
 
     add("operations", Name, "unfinished")
+    add("operations", sa.Text, "unmasked_reason")
     index("operations", "unfinished", "unfinished", "unfinished IS NOT NULL")
 
     op.create_table("sagaops_secret_words", sa.Column("word", Name, primary_key=True), schema=schema)

@@ -222,33 +222,47 @@ def test_an_alias_belongs_to_the_run_that_bound_it(drive, second_intent, state, 
     assert (renewals.state(), renewals.fate("succeeded")) == (state, its_fate)
 
 
+@pytest.fixture
+def restarted_charge(drive):
+    """Its first run bound pi_1 and timed out. Its second has bound pi_2."""
+
+    def restart(refunds=None):
+        intents = iter(["pi_1", "pi_2", "pi_3"])
+
+        class Charge(Saga):
+            correlate_by, finish_with = "id", "paid"
+
+            @start_with("requested")
+            def request(self, payload): ...
+
+            @on_entry("paying", timeout=100, on_timeout=FAIL)
+            def create_intent(self):
+                self.alias("intent", next(intents))
+
+            @during("paying", on="succeeded", correlate_by=Alias("intent", "intent"))
+            def succeed(self, payload):
+                self.context["paid_by"] = payload["intent"]
+
+            if refunds is not None:
+
+                @when_late("succeeded")
+                def refund(self, payload):
+                    refunds.append(payload["intent"])
+
+        charges = drive(Charge)
+        charges.send("requested")
+        charges.wait(100)
+        assert charges.find().restart()
+        charges.wait(1)
+        return charges
+
+    return restart
+
+
 @pytest.mark.parametrize("order", [("pi_1", "pi_2"), ("pi_2", "pi_1")])
-def test_after_a_restart_an_event_for_the_old_alias_is_late_and_leaves_room_for_the_new_one(drive, order):
-    intents, refunds = iter(["pi_1", "pi_2"]), []
-
-    class Charge(Saga):
-        correlate_by, finish_with = "id", "paid"
-
-        @start_with("requested")
-        def request(self, payload): ...
-
-        @on_entry("paying", timeout=100, on_timeout=FAIL)
-        def create_intent(self):
-            self.alias("intent", next(intents))
-
-        @during("paying", on="succeeded", correlate_by=Alias("intent", "intent"))
-        def succeed(self, payload):
-            self.context["paid_by"] = payload["intent"]
-
-        @when_late("succeeded")
-        def refund(self, payload):
-            refunds.append(payload["intent"])
-
-    charges = drive(Charge)
-    charges.send("requested")
-    charges.wait(100)
-    assert charges.find().restart()
-    charges.wait(1)
+def test_after_a_restart_an_event_for_the_old_alias_is_late_and_leaves_room_for_the_new_one(restarted_charge, order):
+    refunds = []
+    charges = restarted_charge(refunds)
     assert "pi_1" not in str(charges.find().why())
     for intent in order * 2:
         charges.publish("succeeded", event_id=intent, intent=intent)
@@ -257,26 +271,8 @@ def test_after_a_restart_an_event_for_the_old_alias_is_late_and_leaves_room_for_
 
 
 @pytest.mark.parametrize("answered", [("pi_2", "pi_1"), ("pi_1", "pi_2")])
-def test_a_second_restart_replays_the_event_for_the_newest_alias(drive, answered):
-    intents = iter(["pi_1", "pi_2", "pi_3"])
-
-    class Charge(Saga):
-        correlate_by, finish_with = "id", "paid"
-        request = start_with("requested")(lambda self, payload: None)
-
-        @on_entry("paying", timeout=100, on_timeout=FAIL)
-        def create_intent(self):
-            self.alias("intent", next(intents))
-
-        @during("paying", on="succeeded", correlate_by=Alias("intent", "intent"))
-        def succeed(self, payload):
-            self.context["paid_by"] = payload["intent"]
-
-    charges = drive(Charge)
-    charges.send("requested")
-    charges.wait(100)
-    assert charges.find().restart()
-    charges.wait(1)
+def test_a_second_restart_replays_the_event_for_the_newest_alias(restarted_charge, answered):
+    charges = restarted_charge()
     charges.wait(100)
     for intent in answered:
         charges.send("succeeded", event_id=intent, intent=intent)

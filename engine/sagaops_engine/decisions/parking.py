@@ -23,7 +23,7 @@ def rest(
     """
     behind = next_up if needs_other_code else None
     expired = next_up if outline.again and next_up in instance.timed_rows else None
-    for row, fit in _discard_useless_events(instance, outline, env, expired):
+    for row, fit in _discard_useless_events(instance, outline, env, expired=expired):
         if row is not behind:
             stalls_at = row.recorded_at + to_micros(env.settings.stall_after) if fit is Fit.EARLY else None
             instance.schedule(row, None, stalls_at)
@@ -53,19 +53,13 @@ def discard_leftovers(instance: Instance, outline: Outline, env: Environment) ->
     """For a run that is over or rolling back. Stopping at the next run's start keeps a backlog of runs linear."""
     # A pruned instance knows some redeliveries that its next run would not.
     next_start = outline.start_event if outline.again and instance.pruned_at is None else None
-    while True:
-        for row in list(instance.waiting):
-            fit = fit_among_versions(instance, outline, row, env)
-            if not discard_if_useless(instance, outline, row, fit, env) and row.name == next_start:
-                break
-        if not (instance.progress.shelves and restock(instance, env)):
-            return
+    _discard_useless_events(instance, outline, env, stop_at=next_start)
 
 
 def _discard_useless_events(
-    instance: Instance, outline: Outline, env: Environment, expired: Row | None = None
+    instance: Instance, outline: Outline, env: Environment, *, expired: Row | None = None, stop_at: str | None = None
 ) -> list[tuple[Row, Fit]]:
-    """Returns the events that still wait.
+    """Returns the events that still wait, up to the first of them that is named `stop_at`.
 
     `expired` is a timed row that may end the run. What came after its time is kept, as it may be the next run's.
     """
@@ -76,6 +70,8 @@ def _discard_useless_events(
             is_kept = expired and not beat_deadline(row, expired, env.pauses)
             if is_kept or not discard_if_useless(instance, outline, row, fit, env):
                 left.append((row, fit))
+                if row.name == stop_at:
+                    break
         if not (instance.progress.shelves and restock(instance, env)):
             return left
 

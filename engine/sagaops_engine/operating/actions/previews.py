@@ -147,9 +147,8 @@ class Preview:
 
     def _operation(self, action: Action) -> Operation:
         """Each instance shows the reason masked by its own secrets alone, so those of the others must go now."""
-        keys = list(dict.fromkeys((each.saga, each.correlation_id) for each in self.targets))
         typed = masked = action.reason
-        if typed and len(keys) > 1:
+        if typed and len(keys := [*dict.fromkeys((each.saga, each.correlation_id) for each in self.targets)]) > 1:
             with self._session.with_masking().reading() as snapshot:
                 masked = without_secrets_of(snapshot, typed, keys)
         # A short secret, such as a PIN, may match a ticket's number by chance. Only an erasure must forget the text.

@@ -1,11 +1,13 @@
 import os
 import signal
+from contextlib import suppress
 
 import pytest
+from psycopg.errors import DeadlockDetected
 
 from sagaops import App
 from tests.postgres import PostgresServer, alone_in, find_programs
-from tests.support import FakeClock, require
+from tests.support import FakeClock, require, wait_until
 
 SLOW = (
     *("tests/faults/", "tests/demo/", "tests/cli/test_hung_steps.py"),
@@ -56,11 +58,18 @@ def shared_postgres_database(postgres):
 def postgres_url(shared_postgres_database):
     """An empty database. Emptying one is much quicker than making one."""
     yield shared_postgres_database
-    with alone_in(shared_postgres_database) as connection:
+    wait_until(lambda: _emptied(shared_postgres_database))
+
+
+def _emptied(url):
+    """A thread that outlives its test may connect again, and its read can deadlock with the drop."""
+    with suppress(DeadlockDetected), alone_in(url) as connection:
         schemas = "SELECT nspname FROM pg_namespace WHERE nspname !~ '^(pg_|information_schema)'"
         for (schema,) in connection.execute(schemas).fetchall():
             connection.execute(f'DROP SCHEMA "{schema}" CASCADE')
         connection.execute("CREATE SCHEMA public")
+        return True
+    return False
 
 
 @pytest.fixture

@@ -118,21 +118,12 @@ def test_a_rollback_undoes_children_and_grandchildren_at_their_steps_place_and_w
 def test_a_child_that_has_not_begun_when_its_parent_rolls_back_never_does(orders, script):
     assert orders.app.operator.pause("Line")
     orders.send("placed", lines=["x"])
-    orders.wait(101)
+    assert orders.find().compensate()
+    orders.app.drain()
     assert orders.app.operator.unpause("Line")
     orders.app.drain()
     assert (orders.state(), orders.lines.state("x"), script.calls) == ("compensated", "compensated", ["refund a"])
     assert marked(orders) == []
-
-
-@pytest.mark.parametrize("delay, state", [(99, "packed"), (101, "compensated")])
-def test_children_that_finish_in_time_beat_the_deadline_however_late_the_parents_worker_is(orders, clock, delay, state):
-    orders.send("placed", lines=["x"])
-    clock.advance(delay)
-    orders.lines.publish("picked", id="x")
-    orders.app.worker(sagas=["Line"]).work(drain=True)
-    orders.wait(500)
-    assert orders.state() == state
 
 
 @pytest.mark.parametrize("taken_by", ["a start", "a cancel"])

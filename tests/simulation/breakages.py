@@ -333,6 +333,22 @@ BREAKAGES = {
         seed=25,
         needs=("children",),
     ),
+    "a parent's timer does not wait for children that lag": Breakage(
+        "store.descendants:are_behind",
+        "    started, running =",
+        "    return False\n    started, running =",
+        "lag_does_not_time_a_parent_out",
+        seed=99,
+        needs=("children",),
+    ),
+    "a child's report counts from when a worker got to it": Breakage(
+        "decisions.notices:_count_report",
+        "sent_at(notice)",
+        "notice.recorded_at",
+        "lag_does_not_time_a_parent_out",
+        seed=2253,
+        needs=("children",),
+    ),
     "a finished child is not undone": Breakage(
         "decisions.notices:_undo_for_parent",
         "instance.state in (COMPENSATED, CANCELLED)",

@@ -8,6 +8,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from sagaops_engine.decisions.instances import Debt, Instance, InstanceProgress, RunAsChild
+from sagaops_engine.decisions.lag import sent_at
 from sagaops_engine.decisions.outcomes import NewChild
 from sagaops_engine.decisions.rows import Call, Detail, Kind, Parent, Row, own_key
 from sagaops_engine.definitions.model import CANCELLED, CHILDREN, COMPENSATED
@@ -35,6 +36,7 @@ def start_children(instance: Instance, step: Row, children: list[NewChild]) -> N
     progress, first = instance.progress, instance.progress.children
     for position, child in enumerate(children, first):
         child.start.detail.parent = place_under(instance, position, required=child.required)
+        child.start.detail.as_of = progress.turn_at or None
     instance.changes.child_starts += tuple(child.start for child in children)
     progress.children += len(children)
     progress.open_children += len(children)
@@ -88,6 +90,8 @@ def report_end(instance: Instance, last: Row) -> None:
 def tell_parent(instance: Instance, parent: Parent, name: str, cause: Row) -> None:
     notice = notice_to_parent(parent, name, instance.saga, instance.correlation_id)
     notice.detail.note = instance.reason if name == Notice.ROLLED_BACK else None
+    is_its_child = is_same_place(instance.progress.parent, parent)
+    notice.detail.as_of = instance.progress.turn_at if is_its_child else sent_at(cause)
     instance.changes.messages += (notice.caused_by(cause),)
 
 
@@ -101,7 +105,8 @@ def undo_request(instance: Instance, position: int, saga: str, correlation_id: s
     """The notice that asks one of an instance's children to roll back."""
     parent = place_under(instance, position)
     key = own_key("parent", *map(str, _place(parent)))
-    request = Row(saga, correlation_id, key, Kind.NOTICE, Notice.UNDO, detail=Detail(parent=parent))
+    detail = Detail(parent=parent, as_of=instance.progress.turn_at or None)
+    request = Row(saga, correlation_id, key, Kind.NOTICE, Notice.UNDO, detail=detail)
     return request.caused_by(instance.run_first[0])
 
 

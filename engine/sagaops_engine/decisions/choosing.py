@@ -5,7 +5,7 @@
 3. The head of `run_first`: a row that was tried, a command, a compensation or an entry step. While that row is failed,
    backing off or waiting for a service, nothing else runs.
 4. Events, in the order recorded, as far as they came by the time of the first timed row that is due.
-5. That timed row: the timer, a scheduled event or the CHILDREN step.
+5. That timed row: the timer, a scheduled event or the CHILDREN step. In a parent, it waits for children that lag.
 """
 
 from sagaops_engine.decisions.catching_up import catch_up
@@ -16,6 +16,7 @@ from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.interventions import CANCEL
 from sagaops_engine.decisions.kinds import rules_for
+from sagaops_engine.decisions.lag import is_put_off, note_turn, put_off
 from sagaops_engine.decisions.missing import Missing, Part, missing_for_row, missing_way_on
 from sagaops_engine.decisions.moves import fire_timer, open_new_run
 from sagaops_engine.decisions.outcomes import Declined, Done, Raised, RowOutcome
@@ -30,7 +31,7 @@ from sagaops_engine.decisions.shelves import restock
 from sagaops_engine.decisions.timing import Fit, beat_deadline
 from sagaops_engine.definitions.commands import Effect, domain_of
 from sagaops_engine.definitions.definition import Definition
-from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
+from sagaops_engine.definitions.model import CANCELLED, CHILDREN, COMPENSATED
 from sagaops_engine.errors import MissingCorrelationError, NotFoundError, suggestion
 from sagaops_engine.values import documents
 
@@ -47,6 +48,8 @@ def choose(instance: Instance, definition: Definition, env: Environment, *, all_
     if instance.state is None and instance.progress.parent is None:
         adopt(instance, definition.start_event)
     while row := _next_row(instance, definition, env, all_seen):
+        if instance.progress.parent and row.kind != Kind.NOTICE:
+            note_turn(instance, row, env.now)
         if not _settle_unaided(instance, definition, row, env):
             if env.catalog.services and must_wait(instance, definition, row, env):
                 rest(instance, definition, env)
@@ -91,6 +94,8 @@ def _next_row(instance: Instance, definition: Definition, env: Environment, all_
     if chosen is None or (not all_seen and (chosen is instance.timer or chosen in instance.scheduled)):
         rest(instance, definition, env, next_up=chosen)
         return None
+    if instance.progress.open_children and _wait_for_children(instance, definition, chosen, env):
+        return None
     # The usual cases need no further look. An untried event fits now only if this code has a step for it,
     # and an entry row that is not stored yet was made by this very code.
     if chosen.kind == Kind.EVENT:
@@ -110,6 +115,23 @@ def _next_row(instance: Instance, definition: Definition, env: Environment, all_
         chosen.detail.late = True
         instance.touch(chosen)
     return chosen
+
+
+def _wait_for_children(instance: Instance, definition: Definition, chosen: Row, env: Environment) -> bool:
+    """Puts a parent to rest if its children may yet finish by the time of the chosen row. Says whether it did."""
+    if chosen not in instance.timed_rows or (instance.state, CHILDREN) not in definition.step_at:
+        return False
+    if is_put_off(chosen) and (chosen.due_at or 0) > env.now:  # Or each child's report would have it read them all.
+        next_look = chosen.due_at or 0
+    elif env.unloaded.are_children_behind(instance, chosen.detail.deadline or 0, env.now):
+        next_look = put_off(chosen, env.now)
+        instance.touch(chosen)
+    else:
+        return False
+    rest(instance, definition, env, next_up=chosen)
+    for row in instance.timed_rows:
+        instance.schedule(row, row.due_at and max(row.due_at, next_look))
+    return True
 
 
 def _next_notice(instance: Instance, definition: Definition) -> Row | None:

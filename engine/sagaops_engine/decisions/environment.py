@@ -40,6 +40,9 @@ class Unloaded(Protocol):
     ) -> list[tuple[Micros, Micros | None]]:
         """When its ungathered children and their descendants have waited for one of the services: from, and until."""
 
+    def are_children_behind(self, parent: Instance, deadline: Micros, now: Micros) -> bool:
+        """Whether any of those has work that belongs before the deadline. See `lag`."""
+
 
 @dataclass(slots=True)
 class Environment:

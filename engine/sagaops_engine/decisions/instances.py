@@ -68,11 +68,16 @@ class InstanceProgress(Struct, omit_defaults=True, gc=False):
     open_children: int = 0
     gathered: int = 0
     """How many of them have been given to a CHILDREN step."""
+    last_report_at: Micros = 0
+    """The latest time at which one of them finished, without the workers' lag."""
     parent: Parent | None = None
     run_as_child: RunAsChild | None = None
     """Once a new run has replaced the one that a parent started."""
     service_waits: tuple[tuple[Micros, Micros], ...] = ()
     """When a child has waited for a service: from, and until. See `services.families`."""
+    turn_at: Micros = 0
+    lag: Micros = 0
+    """When a child's latest row would have had its turn with idle workers, and how much later it did. See `lag`."""
     undo_requested: bool = False
     """Its parent waits to hear that it has rolled back."""
     rollback_ends: str | None = None

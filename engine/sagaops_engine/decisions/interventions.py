@@ -45,6 +45,8 @@ def skip(instance: Instance, row: Row, now: Micros, reason: str | None) -> None:
     row.detail.note = reason
     instance.close(row, Status.DISCARDED, now, Discard.SKIPPED)
     instance.active_at = now
+    if instance.progress.parent:  # It has waited for the operator, which is no lag.
+        instance.progress.turn_at, instance.progress.lag = now, 0
     conclude(instance, row, now)
     if instance.state and row.kind in (Kind.ENTRY, Kind.CHILDREN):
         # No event will come in its place, so the instance goes on as it would have after the step.

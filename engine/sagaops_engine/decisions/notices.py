@@ -4,6 +4,7 @@ from sagaops_engine.decisions.children import REPORTS, Notice, as_child_at, is_s
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.lag import note_turn, sent_at
 from sagaops_engine.decisions.rollback import begin_rollback, conclude
 from sagaops_engine.decisions.rows import Attention, Call, Discard, Row, Status
 from sagaops_engine.decisions.timers import plan_gathering
@@ -16,6 +17,9 @@ from sagaops_engine.values.text import storable
 def take_notice(instance: Instance, outline: Outline, notice: Row, env: Environment) -> None:
     instance.active_at = env.now
     assert notice.detail.parent
+    # A plain report overtakes events that came before it, and must not make them look late.
+    if instance.progress.parent and (notice.name not in REPORTS or _is_bad_news(notice)):
+        note_turn(instance, notice, env.now)
     if notice.name == Notice.UNDO:
         _undo_for_parent(instance, outline, notice, env)
     elif notice.detail.parent.run != instance.progress.run or instance.pruned_at is not None:
@@ -46,8 +50,10 @@ def _is_bad_news(notice: Row) -> bool:
 def _count_report(instance: Instance, outline: Outline, notice: Row, env: Environment) -> None:
     assert notice.detail.child
     child = "{} {!r}".format(*notice.detail.child)
+    progress = instance.progress
+    progress.last_report_at = max(progress.last_report_at, sent_at(notice))
     if not notice.detail.tries:
-        instance.progress.open_children -= 1
+        progress.open_children -= 1
     if instance.is_rolling_back or instance.state in (COMPENSATED, CANCELLED):
         _close(instance, notice, env)
     elif notice.name == Notice.TAKEN:
@@ -62,8 +68,8 @@ def _count_report(instance: Instance, outline: Outline, notice: Row, env: Enviro
         _close(instance, notice, env)
         reason = storable(f"its child {child} rolled back: {notice.detail.note}")
         begin_rollback(instance, outline, notice, reason, env)
-    if instance.progress.open_children == 0 and len(notice.detail.tries) <= 1:
-        plan_gathering(instance, outline, notice, max(notice.recorded_at, instance.entered_at or 0), env.now)
+    if progress.open_children == 0 and len(notice.detail.tries) <= 1:
+        plan_gathering(instance, outline, notice, max(progress.last_report_at, instance.entered_at or 0), env.now)
 
 
 def _count_undone(instance: Instance, notice: Row, env: Environment) -> None:

@@ -225,6 +225,10 @@ class Detail(Struct, omit_defaults=True, gc=False):
     """A timer whose time a step has set. Waiting for a service does not move it."""
     made_up: Micros = 0
     """How far a parent's timer has moved because its children waited for a service."""
+    put_off_since: Micros | None = None
+    """A parent's timer or scheduled event has waited since then for its children to catch up. See `lag`."""
+    as_of: Micros | None = None
+    """On a start or a notice that a child has sent: the sender's `turn_at`."""
     headers: str | None = None
     """As JSON text. A row takes those of its cause."""
 

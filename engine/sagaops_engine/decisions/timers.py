@@ -37,11 +37,11 @@ def move_deadline(instance: Instance, deadline: Micros, now: Micros) -> None:
     if wait_to_make_up(instance, now):  # From here on, only the rest of the wait is added.
         instance.run_first[0].detail.waiting_since = now
         instance.touch(instance.run_first[0])
-    # One that is held stays parked, and one that waits for other code stays due, since rows are parked behind it.
-    due_at, keeps_due_time = timer.due_at, timer.due_at is None or timer.passed_over_by
+    # One that is held stays parked, and one whose time had come stays due, since rows may be parked behind it.
+    due_at, is_overdue = timer.due_at, (timer.detail.deadline or 0) <= now
     _set_time(timer, deadline, now)
-    if keeps_due_time:
-        timer.due_at = due_at
+    if due_at is None or is_overdue or timer.passed_over_by:
+        timer.due_at = due_at and min(due_at, now)
     instance.touch(timer)
 
 

@@ -1,6 +1,6 @@
 """Finds the events that came with no instance, and that a worker has yet to address or park."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from sqlalchemy import Connection
 
@@ -67,3 +67,8 @@ def sagas_left(
         {saga for (saga,) in query(connection, batch, now=now)} for query in (statements.any_new, statements.any_left)
     )
     return new, left
+
+
+def any_by(database: Database, connection: Connection, sagas: Collection[str], time: Micros) -> bool:
+    """Whether one of the sagas has any that were recorded by that time."""
+    return bool(database.cached(_AddressingStatements).any_left(connection, [(saga, "") for saga in sagas], now=time))

@@ -1,6 +1,6 @@
 """Which instances are the children of which, by their position among those that the parent has started."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
@@ -11,8 +11,8 @@ from sagaops_engine.decisions.rows import Row
 from sagaops_engine.store import deliveries, erasures
 from sagaops_engine.store.batches import Lookup, Query, batch_of, to_json
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, to_instance, to_row
-from sagaops_engine.store.schema import children, instances, ledger
+from sagaops_engine.store.records import INSTANCE_COLUMNS, to_instance
+from sagaops_engine.store.schema import children, instances
 from sagaops_engine.store.statement import Statement
 from sagaops_engine.values.times import Micros
 
@@ -28,8 +28,6 @@ class _ChildStatements:
         within = "parent_id = :parent AND run = :run AND position >= :first AND position < :end"
         self.between = Query(database, f"SELECT {', '.join(_COLUMNS[2:])} FROM {table} WHERE {within}", _COLUMNS[2:])
         self.instances = Lookup(database, instances, _KEY, INSTANCE_COLUMNS)
-        is_queued = "t.settled_at IS NULL AND t.service || '' IS NOT NULL"
-        self.queued_rows = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also=is_queued, index="open")
 
 
 def start(database: Database, connection: Connection, parent: Instance, now: Micros) -> list[Row]:
@@ -72,33 +70,18 @@ def places(
 def read(database: Database, connection: Connection, parent: Instance, positions: range) -> list[Instance]:
     """Without their rows. It leaves out one that no worker has looked at yet, and one whose id was taken."""
     found = places(database, connection, parent, positions)
-    records: Sequence[Sequence[object]] = database.cached(_ChildStatements).instances(
-        connection, [each[1:] for each in found]
-    )
-    by_key = {(each.saga, each.correlation_id): each for each in map(to_instance, records)}
+    by_key = stored(database, connection, [each[1:] for each in found])
     its = []
     for position, saga, correlation_id in found:
         place = place_under(parent, position)
-        if (stored := by_key.get((saga, correlation_id))) and (child := as_child_at(stored, place)):
+        if (instance := by_key.get((saga, correlation_id))) and (child := as_child_at(instance, place)):
             its.append(child)
     return its
 
 
-def service_waits(
-    database: Database, connection: Connection, parent: Instance, positions: range, probes: Mapping[int, Micros]
-) -> Iterator[tuple[Micros, Micros | None]]:
-    """When these children and their descendants have waited for a service: from, and until.
-
-    `probes` has, by instance id, the start of each call to a service that is down. Such a call is a part of the wait.
-    """
-    keys = [place[1:] for place in places(database, connection, parent, positions)]
-    # Before the instances, so that a wait which ends between the two statements is seen by the second.
-    rows = map(to_row, database.cached(_ChildStatements).queued_rows(connection, keys))
-    waiting_since = {(row.saga, row.correlation_id): row.detail.waiting_since for row in rows}
-    for child in read(database, connection, parent, positions):
-        yield from child.progress.service_waits
-        since = waiting_since.get((child.saga, child.correlation_id)) or probes.get(child.id or 0)
-        if since and child.progress.parent:  # One that has begun a new run has none, and no longer counts.
-            yield since, None
-        if child.progress.children:
-            yield from service_waits(database, connection, child, range(child.progress.children), probes)
+def stored(
+    database: Database, connection: Connection, keys: Sequence[tuple[str, str]]
+) -> dict[tuple[str, str], Instance]:
+    """The instances that have these sagas and ids, whether or not they are children, without their rows."""
+    records = database.cached(_ChildStatements).instances(connection, keys) if keys else ()
+    return {(each.saga, each.correlation_id): each for each in map(to_instance, records)}

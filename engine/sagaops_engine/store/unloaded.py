@@ -1,4 +1,4 @@
-"""Reads what a worker leaves in the ledger until it needs it: shelved events, old debts and children's waits."""
+"""Reads what a worker leaves in the ledger until it needs it: shelved events, old debts and how children stand."""
 
 from collections.abc import Collection
 from operator import attrgetter
@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.rows import Kind, Row, Status
-from sagaops_engine.store import children
+from sagaops_engine.store import descendants
 from sagaops_engine.store.batches import Lookup, Update
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.records import OPEN_ROW_COLUMNS, ROW_COLUMNS, to_row, to_rows
@@ -53,4 +53,7 @@ class LedgerUnloaded:
         down = [each for each in stored if each.state.down_since is not None]
         probes = {call.instance_id: call.started_at for each in down for call in each.calls}
         ungathered = range(parent.progress.gathered, parent.progress.children)
-        return list(children.service_waits(database, connection, parent, ungathered, probes))
+        return list(descendants.service_waits(database, connection, parent, ungathered, probes))
+
+    def are_children_behind(self, parent: Instance, deadline: Micros, now: Micros) -> bool:
+        return descendants.are_behind(self._database, self._connection, parent, deadline, now)

@@ -322,6 +322,62 @@ def _unanswered(history, parent, children):
             yield f"{parent} never gathered its children"
 
 
+def lag_does_not_time_a_parent_out(history):
+    """Not while a child's event from before the deadline awaits a worker, nor once such events have ended them all."""
+    for parent in (each for each in history.lives if each.plan.child):
+        for moment in parent.moments:
+            stored = moment.transaction.before.instances.get(parent.instance)
+            is_stored_timer = moment.row.kind == "timer" and moment.row.id in moment.transaction.before.rows
+            if not (is_stored_timer and moment.target and parent.plan.steps_in(moment.state, GATHER)):
+                continue
+            earlier = parent.before(moment)
+            gatherings = [number for number, each in enumerate(earlier) if each.row.kind == GATHER and each.run]
+            ungathered = earlier[max(gatherings, default=0) :]
+            children = [life for started, _, _, life in children_of(history, parent) if started in ungathered]
+            for child in (each for each in children if each and history.lives_of[each.instance] == [each]):
+                for event in _untouched_events(history, child, moment.transaction, stored.deadline):
+                    yield f"{moment.row} fired while {event} waited for a worker"
+            was_gathered = any(each.row.kind == GATHER for each in earlier[earlier.index(_entry(earlier)) + 1 :])
+            ended = [
+                child and _ended_by_events(history, child, moment.transaction, stored.deadline) for child in children
+            ]
+            if ended and all(ended) and not was_gathered:
+                yield f"{moment.row} fired, though events from before it had ended all its children"
+
+
+def _entry(moments):
+    return [each for each in moments if each.target][-1]
+
+
+def _untouched_events(history, child, transaction, deadline):
+    """Its due events, if nobody has done anything for the child since the deadline."""
+    since = (each for each in history.transactions[: transaction.number] if each.time >= deadline)
+    if child.state_after(transaction.number - 1) in OVER or any(
+        new and new[:2] == child.instance for each in since for _, new in each.instances
+    ):
+        return []
+    rows = (row for row in transaction.before.rows.values() if row.instance == child.instance and row.kind == EVENT)
+    return [row for row in rows if row.due_at and row.due_at < deadline and row.recorded_at < deadline]
+
+
+def _ended_by_events(history, child, transaction, deadline):
+    """Whether its events, and all the time that its steps took after them, add up to an end before the deadline."""
+    end = child.reached(OVER)
+    if end is None or end.transaction.number >= transaction.number:
+        return False
+    moments, took = [*child.before(end), end], 0
+    for moment in moments:
+        if moment.row.kind not in (EVENT, ENTRY) or not moment.verbs or moment.run.uses_service:
+            return False
+        chosen = next(
+            each for each in history.transactions if _holds(each.after.instances.get(child.instance), moment.row)
+        )
+        took += (
+            0 if moment is end and len(history.runs_of[moment.row.id]) == 1 else moment.transaction.time - chosen.time
+        )
+    return max(each.row.recorded_at for each in moments if each.row.kind == EVENT) + took < deadline
+
+
 def a_rolled_back_parent_leaves_no_childs_debt(history):
     """That a child which rolled back has paid its own is part of `a_rollback_undoes_everything_in_reverse`."""
     for parent in (each for each in history.lives if each.plan.child):
@@ -364,5 +420,6 @@ WORKFLOW_INVARIANTS = (
     runs_share_neither_events_nor_context,
     every_aliased_event_arrives,
     a_parent_gathers_its_children_once_all_have_finished,
+    lag_does_not_time_a_parent_out,
     a_rolled_back_parent_leaves_no_childs_debt,
 )

@@ -4,6 +4,7 @@ from sagaops_engine.decisions.aliases import is_for_earlier_run
 from sagaops_engine.decisions.awaiting import fitting_events
 from sagaops_engine.decisions.deploys import as_renamed
 from sagaops_engine.decisions.kinds.base import Direction
+from sagaops_engine.decisions.lag import is_put_off
 from sagaops_engine.decisions.restarts import holds_its_name
 from sagaops_engine.decisions.rows import Discard, Kind, Row
 from sagaops_engine.operating.explain.advice import publish_step
@@ -13,6 +14,8 @@ from sagaops_engine.operating.shared.row_text import counted_children
 from sagaops_engine.operating.shared.wording import listed
 from sagaops_engine.store.operating import aliases
 from sagaops_engine.values.text import MASK
+
+BEHIND = "That time has come, but it waits until its children have run the work that they had by then."
 
 _MOST_ALIASES = 100
 
@@ -105,4 +108,5 @@ def tell_of_schedule(draft: Draft) -> None:
             draft.say(f"{row.name} was scheduled for {draft.at(row.detail.deadline)}, and waits for {awaited}.")
         else:
             held = " It is held meanwhile." if draft.head or draft.instance.saga in draft.snapshot.pauses else ""
+            held = held or (f" {BEHIND}" if is_put_off(row) else "")
             draft.say(f"{row.name} is scheduled for {draft.at(row.detail.deadline)}.{held}")

@@ -6,6 +6,7 @@ from sagaops_engine.decisions.attention import ATTENTION_REASONS
 from sagaops_engine.decisions.deploys import as_renamed
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.kinds import fit_of
+from sagaops_engine.decisions.lag import is_put_off
 from sagaops_engine.decisions.missing import Part
 from sagaops_engine.decisions.restarts import RESTART
 from sagaops_engine.decisions.rows import REFUSED_LEG, Discard, Kind, Row, Status
@@ -14,7 +15,12 @@ from sagaops_engine.decisions.timing import Fit
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED
 from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.explain.advice import Explanation, NextStep, action_step
-from sagaops_engine.operating.explain.awaited import tell_of_missing_start, tell_of_schedule, tell_what_it_awaits
+from sagaops_engine.operating.explain.awaited import (
+    BEHIND,
+    tell_of_missing_start,
+    tell_of_schedule,
+    tell_what_it_awaits,
+)
 from sagaops_engine.operating.explain.conflicting import offer_conflicting_payloads
 from sagaops_engine.operating.explain.draft import MOST_ROWS, Draft
 from sagaops_engine.operating.explain.families import count_children
@@ -229,6 +235,8 @@ class Explainer(Draft):
             held = " The timer is held meanwhile." if self.head or self.instance.saga in self.snapshot.pauses else ""
             if self.head and self.head.service and not timer.detail.is_fixed:
                 held = " The timer is held meanwhile, and the deadline will move by as long as the wait took."
+            elif is_put_off(timer) and not held:
+                held = f" {BEHIND}"
             elif self.awaits_children and self.snapshot.services and not timer.detail.is_fixed:
                 held += " It will move by any time that its children have waited for a service."
             self.say(f"Its deadline is {self.at(timer.detail.deadline)}, when it {then}.{held}")

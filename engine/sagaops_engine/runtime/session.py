@@ -15,6 +15,7 @@ from sagaops_engine.runtime import claiming
 from sagaops_engine.runtime.committing import write_results
 from sagaops_engine.runtime.fairness import Room
 from sagaops_engine.runtime.jobs import Job, Result
+from sagaops_engine.runtime.reporting import Notable
 from sagaops_engine.runtime.session_state import SessionState
 from sagaops_engine.store import aliases, loading, registry, secret_words, versions
 from sagaops_engine.store.catching_up import hand_over
@@ -65,7 +66,7 @@ class WorkerSession(SessionState):
         """
         lease_token = self.random.getrandbits(52)
         jobs: list[Job] = []
-        notable: list[Row] = []
+        notable: list[Notable] = []
 
         def lease(batch: list[Instance], env: Environment, all_seen: bool) -> list[Job]:
             for instance in batch:
@@ -109,7 +110,7 @@ class WorkerSession(SessionState):
         self, results: Sequence[Result], *, for_user_code: bool = False, time_limit: float | None = None
     ) -> Iterator[tuple[Connection, Callable[[], list[Job]]]]:
         """As `commit`, in steps: the transaction's connection, and a function that writes `results` on it."""
-        notable: list[Row] = []
+        notable: list[Notable] = []
 
         def write() -> list[Job]:
             if for_user_code:

@@ -1,7 +1,7 @@
 """Hides secrets in documents and in free text. It changes what is shown, and never what is stored."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Final
 
 from sagaops_engine.values import documents
@@ -26,9 +26,12 @@ class Masker:
         self.keys = SecretKeys(words)
         self.is_on = bool(self.keys.words)
 
-    def decode(self, text: str | None) -> Any:
-        """A stored document, masked."""
-        return None if text is None else self.mask(documents.decode(text))
+    def decode(self, text: str | None, copied_from: Sequence[KnownValues] = ()) -> Any:
+        """A stored document, masked. So are the secrets that it was `copied_from`, whatever their keys are here."""
+        document = None if text is None else self.mask(documents.decode(text))
+        for known in copied_from:
+            document = _without(document, known) if known.has_secrets else document
+        return document
 
     def text(self, text: str | None) -> str | None:
         """A stored document, masked, as JSON text again."""
@@ -95,6 +98,16 @@ class Masker:
         return isinstance(name, str) and bool(re.fullmatch(self.keys.header_pattern, name))
 
 
+def _without(value: Any, known: KnownValues) -> Any:
+    if isinstance(value, dict):
+        return {name: _without(item, known) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_without(item, known) for item in value]
+    if known.is_secret(value):
+        return MASK
+    return with_masks(value, known.spans_in(value)) if isinstance(value, str) and not _PLAIN.fullmatch(value) else value
+
+
 def _is_scalar(value: object) -> bool:
     return not isinstance(value, dict | list)
 
@@ -108,7 +121,7 @@ def _hidden(value: Any, known: KnownValues | None) -> Any:
     if value is None or isinstance(value, bool) or value in ("", [], {}):
         return value
     if known and _is_scalar(value):
-        known.add_secret(str(value))
+        known.add_secret(value)
     elif known:
         for item in value.values() if isinstance(value, dict) else value:
             _hidden(item, known)

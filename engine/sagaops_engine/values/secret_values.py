@@ -22,16 +22,30 @@ class KnownValues:
     def __init__(self) -> None:
         self.ids: set[str] = set()
         self._secrets: set[str] = set()
+        self._whole: set[object] = set()
 
-    def add_secret(self, value: str) -> None:
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._whole)
+
+    def is_secret(self, value: object) -> bool:
+        """Whether a JSON scalar is one of them. The amount 123 is not the code "123"."""
+        return value in self._whole and not isinstance(value, bool)
+
+    def add_secret(self, secret: str | float) -> None:
         """Adds each way in which an error is likely to write it."""
-        if len(value) < _SHORTEST:
+        if len(value := str(secret)) < _SHORTEST:
             return
+        self._whole.add(secret)
         self._secrets.add(value)
         if not (value.isascii() and value.replace("_", "").isalnum()):
             escaped = (repr(value)[1:-1], json.dumps(value)[1:-1], quote(value, safe=""), quote_plus(value))
             bare = (value.strip(), value.replace(" ", "").replace("-", ""), _SCHEME.sub("", value, 1))
             self._secrets.update(each for each in (*escaped, *bare) if len(each) >= _SHORTEST)
+
+    def include(self, other: "KnownValues") -> None:
+        self._secrets |= other._secrets
+        self._whole |= other._whole
 
     def spans_in(self, text: str) -> Iterator[Span]:
         if not self._secrets:

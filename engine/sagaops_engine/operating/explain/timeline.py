@@ -23,7 +23,6 @@ from sagaops_engine.operating.shared.row_text import (
 )
 from sagaops_engine.operating.shared.wording import moment
 from sagaops_engine.store.operating import audit_trail, reading
-from sagaops_engine.store.operating.hiding import Sources
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import Micros, to_datetime
 
@@ -74,7 +73,7 @@ def _moves(snapshot: Snapshot, row: Row) -> list[Move]:
 
 def timeline(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | None = None) -> list[Moment]:
     """Moments at the same time come in the order in which their rows settled."""
-    sources = Sources(snapshot)
+    sources = snapshot.secret_sources()
     history = reading.history(snapshot, saga, correlation_id, limit, sources)
     rows = {stored.row.id: stored.row for stored in history}
     causes = rows | reading.bare_rows(

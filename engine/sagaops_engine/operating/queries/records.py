@@ -24,6 +24,7 @@ from sagaops_engine.operating.shared.row_text import last_error, notice_text, ro
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.store.operating import aliases, reading
+from sagaops_engine.store.operating.payloads import Decoder, payload_decoders
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import contexts, headers
 from sagaops_engine.values.times import to_datetime
@@ -212,7 +213,7 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
         """The rows of all its runs, oldest first. A `limit` keeps the newest, and those that are open or marked."""
         with self._session.reading() as snapshot:
             rows = reading.history(snapshot, *self._key, optional_count(limit, "The limit"))
-            return [to_ledger_row(self._session, snapshot, stored) for stored in rows]
+            return to_ledger_rows(self._session, snapshot, rows)
 
     def count_rows(self) -> int:
         with self._session.reading() as snapshot:
@@ -269,13 +270,20 @@ def stored_instance(snapshot: Snapshot, saga: str, correlation_id: str) -> readi
     raise NotFoundError(f"{saga} no longer has an instance {correlation_id!r}. It has been pruned or erased.")
 
 
-def to_ledger_row(session: OperatorSession, snapshot: Snapshot, stored: reading.StoredRow) -> LedgerRow:
+def to_ledger_rows(session: OperatorSession, snapshot: Snapshot, found: Sequence[reading.StoredRow]) -> list[LedgerRow]:
+    decoders = payload_decoders(snapshot, [stored.row for stored in found])
+    return [_to_ledger_row(session, snapshot, *each) for each in zip(found, decoders, strict=True)]
+
+
+def _to_ledger_row(
+    session: OperatorSession, snapshot: Snapshot, stored: reading.StoredRow, decode_payload: Decoder
+) -> LedgerRow:
     row, detail, decode = stored.row, stored.row.detail, session.masker.decode
     shown = LedgerRow(
         **{name: getattr(row, name) for name in _AS_STORED},
         status=shown_status(stored, snapshot.now),
-        payload=decode(row.payload),
-        original_payload=decode(detail.original_payload),
+        payload=decode_payload(row.payload),
+        original_payload=decode_payload(detail.original_payload),
         tries=tuple(Try(to_datetime(each.at), *astuple(each)[1:]) for each in detail.tries),
         recorded_at=to_datetime(row.recorded_at),
         due_at=when(row.due_at),

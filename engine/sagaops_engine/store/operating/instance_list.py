@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+from sqlalchemy import select
+
 from sagaops_engine.store.operating import arrivals, reading
 from sagaops_engine.store.operating.arrivals import Arrivals, is_arrival
 from sagaops_engine.store.operating.instance_search import search_instances
+from sagaops_engine.store.operating.row_list import RowList
 from sagaops_engine.store.operating.searching import Term
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.store.schema import ledger
 
 
 class InstanceList:
@@ -47,6 +51,14 @@ class InstanceList:
         unwound = [row for row in reading.marked_rows(self._snapshot, list(found)) if row.failure]
         for row in (*(each.failing for each in found.values() if each.failing), *unwound):
             yield found[row.saga, row.correlation_id].cursor, row.error
+
+    def rows_holding(self, term: Term, cursors: Sequence[int]) -> Sequence[tuple[int, int, int | None]]:
+        """The rows of these instances that match a term on payloads: the instance's cursor, the row's id and cause."""
+        cursor_of = {(saga, correlation_id): cursor for cursor, saga, correlation_id in self.keys(cursors)}
+        are_theirs = ledger.c.correlation_id.in_({correlation_id for _, correlation_id in cursor_of})
+        query = select(*ledger.c["saga", "correlation_id", "id", "cause_id"])
+        found = self._snapshot.all(query.where(are_theirs, *RowList(self._snapshot, [term]).tests))
+        return [(cursor_of[saga, name], row, cause) for saga, name, row, cause in found if (saga, name) in cursor_of]
 
     def _split(self, cursors: Sequence[int]) -> tuple[list[int], list[int]]:
         unseen = [*filter(is_arrival, cursors)]

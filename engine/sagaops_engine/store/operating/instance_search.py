@@ -74,7 +74,7 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
         case "context":
             return Condition(json_paths.holds(snapshot, instances.c.context, term, value))
         case "payload":
-            return Condition(has_row(json_paths.holds(snapshot, ledger.c.payload, term, value)))
+            return Condition(has_row(json_paths.payload_holds(snapshot, ledger, term, value)))
     return Condition(elapsed(snapshot, instances.c[_AGES[term.field]], term, value))
 
 

@@ -3,9 +3,10 @@
 import re
 from decimal import Decimal
 
-from sqlalchemy import ColumnElement, and_, func
+from sqlalchemy import ColumnElement, FromClause, and_, func
 
 from sagaops_engine.store.batches import to_json
+from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.search_dialects import NUMBER, JsonPath
 from sagaops_engine.store.operating.searching import Term, Test
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -27,6 +28,18 @@ def holds(snapshot: Snapshot, document: ColumnElement[str], term: Term, value: s
     if snapshot.masker.is_on and value not in _NEVER_MASKED:
         return and_(test, *(~each for each in _in_masked_pair(snapshot, document, term.path)))
     return test
+
+
+def may_find_a_copy(snapshot: Snapshot, term: Term) -> bool:
+    """Whether a term looks at a value that may be masked as the copy of a secret, which SQL cannot tell."""
+    asks_for_any = ANYTHING in term.values and not term.comparison
+    return term.field == "payload" and snapshot.masker.is_on and not asks_for_any
+
+
+def payload_holds(snapshot: Snapshot, rows: FromClause, term: Term, value: str) -> Test:
+    """A negation must drop nothing for a value that turns out to be masked, so it leaves caused rows to `Screened`."""
+    test = holds(snapshot, rows.c.payload, term, value)
+    return test & unindexed(rows.c.cause_id).is_(None) if term.negated and may_find_a_copy(snapshot, term) else test
 
 
 def _in_masked_pair(snapshot: Snapshot, document: ColumnElement[str], path: JsonPath) -> list[Test]:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from sqlalchemy import select
+
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.row_search import IS_SHOWN, row_condition
 from sagaops_engine.store.operating.searching import Condition, Search, Term
@@ -24,3 +26,7 @@ class RowList(Search):
         """The masked `error` or `reason` of those that match."""
         for stored in self.read(cursors):
             yield stored.cursor, stored.row.error if field == "error" else stored.row.reason
+
+    def rows_holding(self, term: Term, cursors: Sequence[int]) -> Sequence[tuple[int, int, int | None]]:
+        """For a list of this one term: the cursor, id and cause of each of these rows that matches it."""
+        return self._snapshot.all(select(ledger.c.id, ledger.c.id, ledger.c.cause_id).where(*self.among(cursors)))

@@ -1,4 +1,4 @@
-"""Makes `error:` and `reason:` search the text that is shown, so that they cannot find or probe a masked value.
+"""Makes `error:`, `reason:` and `payload` search what is shown, so that they cannot find or probe a masked value.
 
 The database knows only the stored text. It finds the candidates, and each is then read, masked and looked at again.
 """
@@ -9,9 +9,14 @@ from typing import Generic, Protocol, TypeVar
 
 from msgspec.structs import replace
 
+from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.hiding import OWN_REASONS
+from sagaops_engine.store.operating.json_paths import may_find_a_copy
+from sagaops_engine.store.operating.payloads import shown_payloads
 from sagaops_engine.store.operating.searching import Term
 from sagaops_engine.store.operating.snapshot import Snapshot
+from sagaops_engine.values import documents
+from sagaops_engine.values.context_edits import value_at
 
 _AT_ONCE, _MOST_CANDIDATES = 500, 50_000
 
@@ -32,25 +37,30 @@ class Listing(Protocol[Found]):
     def read(self, cursors: Sequence[int]) -> list[Found]: ...
     def keys(self, cursors: Sequence[int]) -> Sequence[tuple[int, str, str]]: ...
     def shown_texts(self, field: str, cursors: Sequence[int]) -> Iterator[tuple[int, str | None]]: ...
+    def rows_holding(self, term: Term, cursors: Sequence[int]) -> Sequence[tuple[int, int, int | None]]: ...
 
 
 class Screened(Generic[Found]):
-    """A listing without those that match only by what is masked. With no term on free text it adds nothing."""
+    """A listing without those that match only by what is masked. With no such term it adds nothing."""
 
     def __init__(
         self, listing: Callable[[Snapshot, Sequence[Term]], Listing[Found]], snapshot: Snapshot, terms: Sequence[Term]
     ) -> None:
-        on_text = [term for term in terms if snapshot.masker.is_on and _searches_free_text(term)]
-        self._mentioning = [(term, listing(snapshot, [replace(term, negated=False)])) for term in on_text]
+        self._snapshot = snapshot
+        self._screens = [
+            (term, listing(snapshot, [replace(term, negated=False)]))
+            for term in terms
+            if (snapshot.masker.is_on and _searches_free_text(term)) or may_find_a_copy(snapshot, term)
+        ]
         self._candidates = listing(snapshot, candidate_terms(snapshot, terms))
 
     def ids(self, limit: int, beyond: int | None = None, newest_first: bool = True) -> list[int]:
-        if not self._mentioning:
+        if not self._screens:
             return self._candidates.ids(limit, beyond, newest_first)
         return list(islice(self._walk(limit, beyond, newest_first), limit))
 
     def count(self, limit: int | None) -> int:
-        if not self._mentioning:
+        if not self._screens:
             return self._candidates.count(limit)
         return sum(1 for _ in islice(self._walk(limit or _MOST_CANDIDATES, None, True), limit))
 
@@ -76,12 +86,27 @@ class Screened(Generic[Found]):
             beyond, size = cursors[-1], min(size * 10, _MOST_CANDIDATES)
 
     def _passing(self, cursors: list[int]) -> list[int]:
-        for term, mentioning in self._mentioning:
-            sought = [value.lower() for value in term.values]
-            texts = mentioning.shown_texts(term.field, cursors) if cursors else ()
-            matching = {cursor for cursor, text in texts if text and any(words in text.lower() for words in sought)}
+        for term, listing in self._screens:
+            screen = self._holding if term.field == "payload" else self._mentioning
+            matching = screen(listing, replace(term, negated=False), cursors) if cursors else ()
             cursors = [cursor for cursor in cursors if (cursor in matching) != term.negated]
         return cursors
+
+    def _mentioning(self, listing: Listing[Found], term: Term, cursors: list[int]) -> set[int]:
+        sought = [value.lower() for value in term.values]
+        texts = listing.shown_texts(term.field, cursors)
+        return {cursor for cursor, text in texts if text and any(words in text.lower() for words in sought)}
+
+    def _holding(self, listing: Listing[Found], term: Term, cursors: list[int]) -> set[int]:
+        """Those with a payload that has the term's value and shows it. An event from outside holds no copy."""
+        found = listing.rows_holding(term, cursors)
+        matching = {cursor for cursor, _, cause_id in found if not cause_id}
+        unsure = {row_id: cursor for cursor, row_id, _ in found if cursor not in matching}
+        rows = list(reading.bare_rows(self._snapshot, list(unsure)).values())
+        for row, shown in zip(rows, shown_payloads(self._snapshot, rows), strict=True):
+            if value_at(shown, term.path) == value_at(documents.decode(row.payload or "null"), term.path):
+                matching.add(unsure[row.id or 0])
+        return matching
 
 
 def candidate_terms(snapshot: Snapshot, terms: Sequence[Term]) -> list[Term]:

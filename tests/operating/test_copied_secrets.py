@@ -1,0 +1,130 @@
+"""A secret stays masked in the arguments and events into which it is copied, whatever its key is there."""
+
+import msgspec
+import pytest
+
+from sagaops import REFUSED, Dispatch, Domain, Leg, Operator, Ref, Refused, Saga, during, start_with
+from sagaops_engine.operating import conflict_of
+from sagaops_engine.values.masking import MASK
+from tests.orders import NO_RETRY
+
+SECRET = "hunter2hunter2"
+
+bank = Domain("Bank")
+
+
+@bank.command("Hold", effect="idempotent", emits=["Held"])
+def hold(command, code: str, digits: int, amount: int):
+    command.emit("Held", {"id": "a", "code": code})
+
+
+@bank.command("Release", effect="idempotent")
+def release(command, code: str): ...
+
+
+@bank.command("Capture", effect="idempotent")
+def capture(command, code: str):
+    raise Refused(f"{code} has expired")
+
+
+@bank.command("Notify", effect="idempotent")
+def notify(command, text: str): ...
+
+
+code = {"code": Ref("password")}
+holding = Dispatch("Hold", {**code, "digits": Ref("pin"), "amount": Ref("amount")}, undo=Dispatch("Release", code))
+bank.process_manager(
+    "Transfer",
+    correlate_by="id",
+    starts_on="Requested",
+    finish_with="reversed",
+    legs=[
+        Leg("Requested", source="new", target="holding", dispatch=[holding]),
+        Leg("Held", source="holding", target="capturing", dispatch=[Dispatch("Capture", code)]),
+        Leg(REFUSED, source="capturing", target="reversed", dispatch=[Dispatch("Notify", {"text": Ref("reason")})]),
+    ],
+)
+
+
+class Receipt(Saga):
+    correlate_by, finish_with, retry_policy = "id", "sent", NO_RETRY
+
+    @start_with("Held")
+    def send(self, payload):
+        raise ValueError(f"cannot print {payload['code']}")
+
+
+class Login(Saga):
+    correlate_by, finish_with = "id", "in"
+
+    @start_with("asked")
+    def ask(self, payload):
+        self.publish("Held", {"id": "b", "code": payload["token"], "link": f"https://example.com/{payload['token']}"})
+
+    @during("asking", on="answered")
+    def answer(self, payload): ...
+
+
+@pytest.fixture
+def app(make_app):
+    app = make_app(Receipt, Login, domains=[bank])
+    app.publish("Requested", {"id": "a", "password": SECRET, "pin": 4821, "cvc": "250", "amount": 250})
+    app.drain()
+    return app
+
+
+@pytest.fixture
+def masking(app, database_url):
+    with Operator(database_url, mask=True) as operator:
+        yield operator
+
+
+def all_views(operator):
+    rows = list(operator.rows())
+    views = [rows, operator.failures(), operator.rows().follow(99).poll()]
+    views += [(operator.row(row.id), operator.causes(row.id)) for row in rows]
+    views += [(each, each.history(), each.why(), each.timeline(), each.rollback()) for each in operator.instances()]
+    return msgspec.json.encode(views).decode()
+
+
+def test_no_view_shows_it_in_arguments_undos_emitted_events_or_their_errors(app, masking):
+    assert SECRET not in all_views(masking)
+    shown = {row.name: row.payload for row in masking.find("a", "Transfer").history()}
+    assert shown["Bank::Hold"] == {"code": MASK, "digits": MASK, "amount": 250}
+    assert (shown["Bank::Release"], shown["Bank::Notify"]) == ({"code": MASK}, {"text": f"{MASK} has expired"})
+    assert masking.find("a", "Receipt").error == f"ValueError: cannot print {MASK}"
+    assert app.operator.rows().having("name", "Bank::Release").page().items[0].payload == {"code": SECRET}
+
+
+def test_nor_in_what_a_step_publishes_or_in_how_that_conflicts(app, masking):
+    for login, token in (("first", "token-one"), ("second", "token-two")):
+        app.publish("asked", {"id": login, "token": token})
+        app.drain()
+    first, conflict = masking.find("b", "Receipt").history()
+    assert first.payload == {"id": "b", "code": MASK, "link": f"https://example.com/{MASK}"}
+    assert conflict_of(conflict).differs_under_mask
+    assert "token-" not in all_views(masking) + repr(conflict_of(conflict))
+
+
+@pytest.mark.parametrize("right, wrong", [(f"code:{SECRET}", "code:guess"), ("digits:>4000", "digits:>5000")])
+@pytest.mark.parametrize("sign", ["", "-"])
+@pytest.mark.parametrize("subject", ["rows", "instances"])
+def test_a_filter_cannot_tell_a_right_guess_from_a_wrong_one(app, masking, subject, sign, right, wrong):
+    def found(operator, guess):
+        matches = getattr(operator, subject)().where(f"{sign}payload.{guess}")
+        return [each.cursor for each in matches], matches.count()
+
+    assert found(masking, right) == found(masking, wrong) == found(app.operator, wrong) != found(app.operator, right)
+
+
+@pytest.mark.parametrize("subject", ["rows", "instances"])
+def test_a_filter_on_what_is_shown_finds_the_same_as_without_masking(app, masking, subject):
+    for text in ("payload.amount:250", "-payload.amount:250", "payload.code:*", "payload.id:a", "-payload.id:a,null"):
+        masked, revealed = (getattr(each, subject)().where(text) for each in (masking, app.operator))
+        assert [each.cursor for each in masked] == [each.cursor for each in revealed], text
+
+
+def test_the_log_masks_it_where_a_consumers_error_quotes_it(app, caplog):
+    app.publish("asked", {"id": "first", "token": SECRET})
+    app.drain()
+    assert f"ValueError: cannot print {MASK}" in caplog.text and SECRET not in caplog.text

@@ -346,7 +346,7 @@ BREAKAGES = {
         "sent_at(notice)",
         "notice.recorded_at",
         "lag_does_not_time_a_parent_out",
-        seed=2253,
+        seed=2173,
         needs=("children",),
     ),
     "a finished child is not undone": Breakage(

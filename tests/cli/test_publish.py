@@ -221,6 +221,18 @@ def test_waiting_for_a_file_again_still_waits_for_its_events(ledger, live_worker
         assert shown("1")["state"] is not None
 
 
+def test_waiting_for_a_file_judges_both_its_duplicates_and_its_new_events(ledger, live_worker):
+    def publish(*payloads, code):
+        sagaops("publish --file - --wait", stdin=lines_of(*(("placed", each) for each in payloads)), code=code)
+
+    sound, failing = {"id": 1}, {"id": 2, "parts": 0}
+    with live_worker():
+        publish(sound, code=0)
+        publish(sound, failing, code=5)
+        publish(failing, {"id": 3}, code=5)
+        publish(sound, {"id": 4}, code=0)
+
+
 def test_events_that_were_skipped_are_not_reported_as_unrouted(ledger):
     lines = lines_of(("unheard", {}), ("placed", {"id": 1}), ("misspelt", {}))
     ran = sagaops("publish --file - --skip 1", stdin=lines)

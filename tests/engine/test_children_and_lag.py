@@ -28,6 +28,18 @@ def family(script):
         def scan(self, payload):
             self.stay()
 
+        @during("picking", on="sent_to_dry")
+        def dry(self, payload):
+            script("dry")
+            if payload["then"] == "schedule":
+                self.schedule("dried", after=20)
+            if payload["then"] == "publish":
+                self.publish("dried", {"id": self.correlation_id})
+            self.stay()
+
+        @during("picking", on="dried")
+        def take_out(self, payload): ...
+
         @during("assembling", on=CHILDREN)
         def assemble(self, children): ...
 
@@ -53,6 +65,11 @@ def family(script):
         @during("picking", on="given_up")
         def give_up(self, payload):
             self.fail("given up")
+
+        @during("picking", on="amended")
+        def amend(self, payload):
+            self.start_child(Line, {"id": payload["line"]})
+            self.stay()
 
         @during("picking", on="noted")
         def note(self, payload):
@@ -115,6 +132,34 @@ def test_grandchildren_that_start_late_because_of_the_lag_are_in_time(orders, cl
     assert (orders.state(), marked(orders)) == ("packed", [])
 
 
+def test_so_is_a_child_that_the_parent_adds_while_it_waits(orders, clock):
+    orders.send("placed", lines=["x"])
+    orders.publish("amended", line="y")
+    orders.pick("x", "y")
+    clock.advance(500)
+    orders.catch_up()
+    assert orders.state() == "packed"
+
+
+@pytest.mark.parametrize("then", ["schedule", "publish"])
+def test_and_an_event_that_a_lagging_child_sends_itself(orders, clock, then):
+    orders.send("placed", lines=["x"])
+    orders.publish("sent_to_dry", id="x", then=then)
+    clock.advance(500)
+    orders.catch_up()
+    orders.wait(20)
+    assert orders.state() == "packed"
+
+
+def test_lag_from_before_the_timeout_began_gives_children_no_more_time(orders, script, clock):
+    orders.publish("placed", lines=["x"])
+    orders.pick("x")
+    script.on("pick", lambda: clock.advance(150))
+    clock.advance(500)
+    orders.catch_up()
+    assert orders.find().reason == "timeout"
+
+
 def test_a_child_that_has_no_worker_holds_the_timer_and_why_says_so(orders, clock):
     orders.publish("placed", lines=["x"])
     orders.pick("x")
@@ -122,7 +167,7 @@ def test_a_child_that_has_no_worker_holds_the_timer_and_why_says_so(orders, cloc
         orders.work_on("Order")
         clock.advance(500)
     sentences = " ".join(orders.find().why().sentences)
-    assert "waits until its children have run the work" in sentences and "Line 'x'" in sentences
+    assert "may yet finish in time" in sentences and "Line 'x'" in sentences
     orders.app.drain()
     assert orders.state() == "packed"
 
@@ -155,6 +200,15 @@ def test_the_time_that_a_childs_steps_take_counts(orders, script, clock, seconds
     orders.work_on("Line")
     orders.app.drain()
     assert orders.state() == state
+
+
+def test_also_for_an_event_that_waits_behind_such_a_step(orders, script, clock):
+    orders.send("placed", lines=["x"])
+    script.on("dry", lambda: clock.advance(200))
+    orders.publish("sent_to_dry", "dried", id="x", then=None)
+    orders.work_on("Line")
+    orders.app.drain()
+    assert orders.find().reason == "timeout"
 
 
 @pytest.mark.parametrize("delay, state", [(60, "packed"), (90, "compensated")])

@@ -8,7 +8,6 @@ from typing import Final
 from msgspec.structs import replace
 
 from sagaops_engine.decisions.instances import Debt, Instance, InstanceProgress, RunAsChild
-from sagaops_engine.decisions.lag import sent_at
 from sagaops_engine.decisions.outcomes import NewChild
 from sagaops_engine.decisions.rows import Call, Detail, Kind, Parent, Row, own_key
 from sagaops_engine.definitions.model import CANCELLED, CHILDREN, COMPENSATED
@@ -36,7 +35,7 @@ def start_children(instance: Instance, step: Row, children: list[NewChild]) -> N
     progress, first = instance.progress, instance.progress.children
     for position, child in enumerate(children, first):
         child.start.detail.parent = place_under(instance, position, required=child.required)
-        child.start.detail.as_of = progress.turn_at or None
+        child.start.detail.lag = progress.lag
     instance.changes.child_starts += tuple(child.start for child in children)
     progress.children += len(children)
     progress.open_children += len(children)
@@ -90,8 +89,7 @@ def report_end(instance: Instance, last: Row) -> None:
 def tell_parent(instance: Instance, parent: Parent, name: str, cause: Row) -> None:
     notice = notice_to_parent(parent, name, instance.saga, instance.correlation_id)
     notice.detail.note = instance.reason if name == Notice.ROLLED_BACK else None
-    is_its_child = is_same_place(instance.progress.parent, parent)
-    notice.detail.as_of = instance.progress.turn_at if is_its_child else sent_at(cause)
+    notice.detail.lag = instance.progress.lag
     instance.changes.messages += (notice.caused_by(cause),)
 
 
@@ -105,7 +103,7 @@ def undo_request(instance: Instance, position: int, saga: str, correlation_id: s
     """The notice that asks one of an instance's children to roll back."""
     parent = place_under(instance, position)
     key = own_key("parent", *map(str, _place(parent)))
-    detail = Detail(parent=parent, as_of=instance.progress.turn_at or None)
+    detail = Detail(parent=parent, lag=instance.progress.lag)
     request = Row(saga, correlation_id, key, Kind.NOTICE, Notice.UNDO, detail=detail)
     return request.caused_by(instance.run_first[0])
 

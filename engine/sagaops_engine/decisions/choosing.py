@@ -48,7 +48,7 @@ def choose(instance: Instance, definition: Definition, env: Environment, *, all_
     if instance.state is None and instance.progress.parent is None:
         adopt(instance, definition.start_event)
     while row := _next_row(instance, definition, env, all_seen):
-        if instance.progress.parent and row.kind != Kind.NOTICE:
+        if (instance.progress.parent or definition.gathers) and row.kind != Kind.NOTICE:
             note_turn(instance, row, env.now)
         if not _settle_unaided(instance, definition, row, env):
             if env.catalog.services and must_wait(instance, definition, row, env):

@@ -75,9 +75,9 @@ class InstanceProgress(Struct, omit_defaults=True, gc=False):
     """Once a new run has replaced the one that a parent started."""
     service_waits: tuple[tuple[Micros, Micros], ...] = ()
     """When a child has waited for a service: from, and until. See `services.families`."""
-    turn_at: Micros = 0
+    reached_at: Micros = 0
     lag: Micros = 0
-    """When a child's latest row would have had its turn with idle workers, and how much later it did. See `lag`."""
+    """When it would have got this far with idle workers, and how much later it did. See `lag`."""
     undo_requested: bool = False
     """Its parent waits to hear that it has rolled back."""
     rollback_ends: str | None = None
@@ -278,6 +278,8 @@ class Instance(Struct, eq=False, gc=False):
             self.progress.headers = row.detail.headers
         if done.context is not None:
             self.set_context(done.context.text, done.context.types)
+        for publication in done.publications:
+            publication.lag = self.progress.lag
         self.changes.publications += tuple(done.publications)
         self.changes.messages += done.reactions
         self.changes.processed += 1

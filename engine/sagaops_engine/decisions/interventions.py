@@ -4,6 +4,7 @@ from typing import Final
 
 from sagaops_engine.decisions.catching_up import CatchUp
 from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.lag import forget_lag
 from sagaops_engine.decisions.rollback import conclude
 from sagaops_engine.decisions.rows import BeforeOffer, Discard, Kind, Resolution, Row, Status, own_key
 from sagaops_engine.values.contexts import StoredContext
@@ -45,8 +46,7 @@ def skip(instance: Instance, row: Row, now: Micros, reason: str | None) -> None:
     row.detail.note = reason
     instance.close(row, Status.DISCARDED, now, Discard.SKIPPED)
     instance.active_at = now
-    if instance.progress.parent:  # It has waited for the operator, which is no lag.
-        instance.progress.turn_at, instance.progress.lag = now, 0
+    forget_lag(instance, now)  # It has waited for the operator, and not for a worker.
     conclude(instance, row, now)
     if instance.state and row.kind in (Kind.ENTRY, Kind.CHILDREN):
         # No event will come in its place, so the instance goes on as it would have after the step.

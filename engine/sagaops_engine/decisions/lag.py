@@ -1,7 +1,8 @@
 """Keeps the workers' lag from deciding whether a parent's children have finished by its deadline.
 
-Each child keeps a second time beside the clock's: when its latest row would have had its turn if it had never waited
-for a worker. Its notices carry that time. A parent's timer waits while a descendant has a row that belongs before it.
+Each child, and each saga that gathers, keeps a second time beside the clock's: the one that it would have reached if it
+had never waited for a worker. Its lag is the difference, and the rows that it makes carry that. A parent's timer waits
+while a descendant has a row that belongs before it.
 """
 
 from typing import Final
@@ -14,10 +15,24 @@ _SHORTEST_DELAY: Final = SECOND
 _DELAY_DIVISOR: Final = 10
 
 
-def note_turn(child: Instance, row: Row, now: Micros) -> None:
+def note_turn(instance: Instance, row: Row, now: Micros) -> None:
     """For a row that has just been chosen. It may be chosen again."""
-    turn_at = min(_turn_without_lag(child, row, now), now)
-    child.progress.turn_at, child.progress.lag = turn_at, now - turn_at
+    _reach(instance, _turn_without_lag(instance, row, now), now)
+
+
+def note_attempt(instance: Instance, took: Micros, now: Micros) -> None:
+    """For a result that is being committed. Only its code's own time counts, and not the waits before and after."""
+    _reach(instance, instance.progress.reached_at + took, now)
+
+
+def forget_lag(instance: Instance, now: Micros) -> None:
+    if instance.progress.reached_at:
+        _reach(instance, now, now)
+
+
+def _reach(instance: Instance, time: Micros, now: Micros) -> None:
+    instance.progress.reached_at = min(time, now)
+    instance.progress.lag = now - instance.progress.reached_at
 
 
 def is_behind(child: Instance, row: Row, deadline: Micros, now: Micros) -> bool:
@@ -31,19 +46,21 @@ def is_behind(child: Instance, row: Row, deadline: Micros, now: Micros) -> bool:
 
 def sent_at(row: Row) -> Micros:
     """When an event or a notice would have come, had its sender not lagged."""
-    return row.detail.as_of or row.recorded_at
+    return row.recorded_at - row.detail.lag
 
 
-def _turn_without_lag(child: Instance, row: Row, now: Micros) -> Micros:
-    progress = child.progress
+def _turn_without_lag(instance: Instance, row: Row, now: Micros) -> Micros:
+    progress = instance.progress
     if row.keeps_turn or row.kind in (Kind.ENTRY, Kind.COMPENSATION, Kind.CATCH_UP):
-        # It follows from the child's own work, and so is as late as that. Running time and backoff still count.
+        # It follows from the instance's own work, and so is as late as that. A backoff still counts.
         ready_at = (row.due_at or now) - progress.lag
+    elif row.detail.deadline is None:
+        ready_at = sent_at(row)
     elif row.kind == Kind.CHILDREN:
-        ready_at = max(progress.last_report_at, (row.detail.deadline or now) - progress.lag)
+        ready_at = max(progress.last_report_at, row.detail.deadline - progress.lag)
     else:
-        ready_at = row.detail.deadline or sent_at(row)
-    return max(ready_at, progress.turn_at)
+        ready_at = row.detail.deadline - row.detail.lag
+    return max(ready_at, progress.reached_at)
 
 
 def is_put_off(timed: Row) -> bool:

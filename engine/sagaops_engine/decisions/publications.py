@@ -22,6 +22,8 @@ class Publication(Struct, eq=False, gc=False):
     """For the consumers in the publisher's own code."""
     headers: str | None = None
     """As JSON text, in place of those of its cause."""
+    lag: int = 0
+    """That of the parent or child whose step staged it."""
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -15,6 +15,9 @@ def rows_for(routes: Routes, publication: Publication) -> list[Row]:
     if publication.headers:
         for row in rows:
             row.detail.headers = publication.headers
+    if publication.lag:
+        for row in rows:
+            row.detail.lag = publication.lag
     return rows
 
 
@@ -58,6 +61,7 @@ def addressed_row(routes: Routes, definition: Definition, unaddressed: Row, caus
     row.id, row.recorded_at = unaddressed.id, unaddressed.recorded_at
     row.cause_id, row.cascade_id, row.depth = unaddressed.cause_id, unaddressed.cascade_id, unaddressed.depth
     row.detail.from_ledger, row.detail.headers = True, unaddressed.detail.headers
+    row.detail.lag = unaddressed.detail.lag
     _key_repeats_by_id(routes, [row])
     return row
 

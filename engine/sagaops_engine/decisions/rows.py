@@ -227,8 +227,8 @@ class Detail(Struct, omit_defaults=True, gc=False):
     """How far a parent's timer has moved because its children waited for a service."""
     put_off_since: Micros | None = None
     """A parent's timer or scheduled event has waited since then for its children to catch up. See `lag`."""
-    as_of: Micros | None = None
-    """On a start or a notice that a child has sent: the sender's `turn_at`."""
+    lag: Micros = 0
+    """That of the parent or child which made it, at the time. See `lag`."""
     headers: str | None = None
     """As JSON text. A row takes those of its cause."""
 

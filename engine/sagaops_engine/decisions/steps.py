@@ -5,6 +5,7 @@ from sagaops_engine.decisions.children import start_children
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Debt, Instance
+from sagaops_engine.decisions.lag import forget_lag
 from sagaops_engine.decisions.moves import bad_move, enter, open_new_run
 from sagaops_engine.decisions.outcomes import Done, Plans
 from sagaops_engine.decisions.rows import Call, Discard, Kind, Row, Status
@@ -36,6 +37,8 @@ def commit_step(instance: Instance, outline: Outline, row: Row, done: Done, env:
     _remember(instance, outline, step, row, now)
     if row.kind == Kind.EVENT and (target is None or len(step.states) > 1 or step.in_any_state):
         _note_heard(instance, outline, step, plans)
+    if target and not (instance.progress.parent or (plans and plans.deadline)):
+        forget_lag(instance, now)  # A new timeout runs from now, so its children are owed nothing for earlier lag.
     if plans:
         _carry_out(instance, outline, row, plans, env)
     if target:

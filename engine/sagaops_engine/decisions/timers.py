@@ -79,7 +79,7 @@ def plan_gathering(instance: Instance, outline: Outline, cause: Row, at: Micros,
 def _add(instance: Instance, row: Row, cause: Row, at: Micros, now: Micros) -> Row:
     row.caused_by(cause)
     # Time has passed by then, so the row begins a chain of reactions of its own, for which no `dispatch` waits.
-    row.depth, row.cascade_id = 0, None
+    row.depth, row.cascade_id, row.detail.lag = 0, None, instance.progress.lag
     _set_time(row, at, now)
     instance.add(row, now)
     return row

@@ -153,6 +153,11 @@ class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
         return joins
 
     @cached_property
+    def gathers(self) -> bool:
+        """Whether it has a CHILDREN step."""
+        return any(step.event == CHILDREN for step in self.steps)
+
+    @cached_property
     def old_names(self) -> Mapping[str, list[str]]:
         """By the present name of each state or compensation that was renamed."""
         return {name: [old for old, new in self.renamed.items() if new == name] for name in self.renamed.values()}

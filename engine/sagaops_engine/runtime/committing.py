@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from sagaops_engine.decisions.environment import AliasKey, Environment
 from sagaops_engine.decisions.instances import Instance
+from sagaops_engine.decisions.lag import note_attempt
 from sagaops_engine.decisions.occurrences import step_time
 from sagaops_engine.decisions.outcomes import Done, NotStarted
 from sagaops_engine.decisions.rows import Status
@@ -80,6 +81,8 @@ def _apply(session: SessionState, instance: Instance, result: Result, env: Envir
     row = job.row if instance is job.instance else next((r for r in instance.open_rows if r.id == job.row.id), None)
     # If the row is gone or its count has moved, an earlier try at this commit went through unacknowledged.
     if row and row.attempts == job.attempts:
+        if job.started_at:
+            note_attempt(instance, max(0, (job.ended_at or env.now) - job.started_at), env.now)
         settle(instance, job.definition, row, outcome, env)
         if job.seconds is not None:
             instance.changes.occurrences += (step_time(job.step, job.seconds),)

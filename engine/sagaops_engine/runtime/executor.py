@@ -136,6 +136,8 @@ class JobExecutor:
 
     def _new_call(self, job: Job, on_abandoned: OnAbandoned, connection: Connection | None = None) -> UserCall:
         attempt = _attempt_for(job, self._session.catalog, connection)
+        if job.instance.progress.reached_at:
+            job.started_at = job.clock()
         if not (self.hooks or self._has_deps):
             return UserCall(attempt, self.time_limit_of(job), on_abandoned, self.loops)
         call = HookedCall(attempt, self.time_limit_of(job), on_abandoned, self.loops)
@@ -156,11 +158,14 @@ class JobExecutor:
 
     def _outcome_of(self, call: UserCall, error: BaseException | None) -> RowOutcome:
         call.has_returned = True
-        if permit := call.attempt.job.permit:
-            permit.ended_at = call.attempt.job.clock()
+        job = call.attempt.job
+        if job.permit:
+            job.permit.ended_at = job.clock()
         if not self.timekeeper.running.pop(call, False):
             raise Abandoned
-        call.attempt.job.seconds = time.monotonic() - call.started
+        job.seconds = time.monotonic() - call.started
+        if job.started_at:
+            job.ended_at = job.clock()
         outcome: RowOutcome
         if call.interruption is None:
             outcome = call.attempt.end(error)

@@ -44,6 +44,9 @@ class Job(Struct, eq=False, gc=False):
     """For a CHILDREN step."""
     seconds: float | None = None
     """How long the user's function ran, once it has."""
+    started_at: Micros | None = None
+    ended_at: Micros | None = None
+    """The same by the ledger's clock, for an instance that keeps track of its lag."""
     permit: Permit | None = None
     """For code that uses a service."""
 

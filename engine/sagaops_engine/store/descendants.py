@@ -102,7 +102,7 @@ def _is_running(instance: Instance, places: list[Parent], deadline: Micros) -> b
     """As the child at one of these places, and not yet past the deadline."""
     progress = instance.progress
     is_child = any(is_same_place(progress.parent, place) for place in places)
-    return is_child and instance.finished_at is None and progress.turn_at <= deadline
+    return is_child and instance.finished_at is None and progress.reached_at <= deadline
 
 
 def _is_from_parent(row: Row, places: list[Parent]) -> bool:

@@ -372,9 +372,7 @@ def _ended_by_events(history, child, transaction, deadline):
         chosen = next(
             each for each in history.transactions if _holds(each.after.instances.get(child.instance), moment.row)
         )
-        took += (
-            0 if moment is end and len(history.runs_of[moment.row.id]) == 1 else moment.transaction.time - chosen.time
-        )
+        took += moment.transaction.time - chosen.time
     return max(each.row.recorded_at for each in moments if each.row.kind == EVENT) + took < deadline
 
 

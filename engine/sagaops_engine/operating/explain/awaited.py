@@ -15,7 +15,7 @@ from sagaops_engine.operating.shared.wording import listed
 from sagaops_engine.store.operating import aliases
 from sagaops_engine.values.text import MASK
 
-BEHIND = "That time has come, but it waits until its children have run the work that they had by then."
+BEHIND = "That time has come, but its children have work from before it, and may yet finish in time."
 
 _MOST_ALIASES = 100
 

@@ -1,9 +1,9 @@
-"""A secret stays masked in the arguments and events into which it is copied, whatever its key is there."""
+"""A secret stays masked in the arguments, events and contexts into which it is copied, whatever its key is there."""
 
 import msgspec
 import pytest
 
-from sagaops import REFUSED, Dispatch, Domain, Leg, Operator, Ref, Refused, Saga, during, start_with
+from sagaops import REFUSED, Dispatch, Domain, Leg, Operator, Ref, Refused, Saga, during, on_entry, start_with
 from sagaops_engine.operating import conflict_of
 from sagaops_engine.values.masking import MASK
 from tests.orders import NO_RETRY
@@ -59,15 +59,39 @@ class Login(Saga):
 
     @start_with("asked")
     def ask(self, payload):
+        self.context["session"] = payload["token"]
         self.publish("Held", {"id": "b", "code": payload["token"], "link": f"https://example.com/{payload['token']}"})
 
     @during("asking", on="answered")
     def answer(self, payload): ...
 
 
+class Relay(Saga):
+    """Keeps what it is given, and passes it on in later steps."""
+
+    correlate_by, finish_with = "id", "relayed"
+
+    @start_with("given")
+    def keep(self, payload):
+        self.context.update(
+            kept=payload.get("code") or payload["credentials"]["key"], owner=payload["id"], hops=payload["hops"]
+        )
+
+    @on_entry("planning")
+    def plan(self):
+        self.schedule("due", {"note": self.context.pop("kept")}, after=0)
+
+    @during("waiting", on="due")
+    def pass_on(self, payload):
+        self.context["moved"], hops = payload["note"], self.context["hops"]
+        if not hops:
+            self.fail(f"nobody takes {payload['note']}")
+        self.start_child(Relay, {"id": f"hop {hops}", "code": payload["note"], "hops": hops - 1}, required=False)
+
+
 @pytest.fixture
 def app(make_app):
-    app = make_app(Receipt, Login, domains=[bank])
+    app = make_app(Receipt, Login, Relay, domains=[bank])
     app.publish("Requested", {"id": "a", "password": SECRET, "pin": 4821, "cvc": "250", "amount": 250})
     app.drain()
     return app
@@ -81,7 +105,7 @@ def masking(app, database_url):
 
 def all_views(operator):
     rows = list(operator.rows())
-    views = [rows, operator.failures(), operator.rows().follow(99).poll()]
+    views = [rows, operator.audit().items, operator.failures(), operator.rows().follow(99).poll()]
     views += [(operator.row(row.id), operator.causes(row.id)) for row in rows]
     views += [(each, each.history(), each.why(), each.timeline(), each.rollback()) for each in operator.instances()]
     return msgspec.json.encode(views).decode()
@@ -128,3 +152,38 @@ def test_the_log_masks_it_where_a_consumers_error_quotes_it(app, caplog):
     app.publish("asked", {"id": "first", "token": SECRET})
     app.drain()
     assert f"ValueError: cannot print {MASK}" in caplog.text and SECRET not in caplog.text
+
+
+@pytest.fixture
+def relayed(app):
+    app.publish("given", {"id": "first", "credentials": {"user": "first", "key": SECRET}, "hops": 3})
+    app.drain()
+
+
+def test_it_stays_masked_through_contexts_schedules_and_children(app, masking, relayed):
+    assert masking.find("first").context == {"owner": "first", "hops": 3, "moved": MASK}
+    last = masking.find("hop 1")
+    assert last.add_note(f"tried {SECRET}")
+    assert (last.reason, last.context["moved"]) == (f"nobody takes {MASK}", MASK)
+    assert SECRET not in all_views(masking)
+
+
+@pytest.mark.parametrize("text", ["context.moved:{}", "-context.moved:{}", "reason:{}"])
+def test_a_filter_cannot_find_it_in_a_context_or_a_reason(app, masking, relayed, text):
+    def found(operator, guess):
+        return [each.correlation_id for each in operator.instances().where(text.format(guess))]
+
+    assert found(masking, SECRET) == found(app.operator, "wrong") != found(app.operator, SECRET)
+    assert masking.instances().where("context.hops:>0").count() == 3
+
+
+def test_an_edit_shows_it_neither_in_its_preview_nor_in_the_history(app, masking):
+    app.publish("asked", {"id": "open", "token": SECRET})
+    app.drain()
+    result = masking.find("open").edit({"session": "new"})
+    assert result and SECRET not in repr(result) + all_views(masking)
+
+
+def test_it_stays_masked_once_the_instance_that_it_came_from_has_been_pruned(app, masking):
+    assert app.prune(older_than=0) and not masking.instances("Transfer")
+    assert masking.find("a").history()[0].payload["code"] == MASK and SECRET not in all_views(masking)

@@ -113,8 +113,8 @@ BREAKAGES = {
     ),
     "a commit drops its staged events": Breakage(
         "decisions.instances:Instance.commit",
-        "done.publications",
-        "done.publications[:1]",
+        "tuple(done.publications)",
+        "tuple(done.publications[:1])",
         "staged_events_appear_exactly_once",
         seed=0,
     ),

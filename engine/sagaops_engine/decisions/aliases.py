@@ -88,5 +88,5 @@ def as_unrouted(row: Row) -> Row:
     """What replaces an event whose alias nobody has bound for a week."""
     unrouted = discarded(NOBODY, row.name, Publication(row.name, row.payload or "{}", row.event_id), Discard.UNROUTED)
     unrouted.id, unrouted.recorded_at, unrouted.cause_id = row.id, row.recorded_at, row.cause_id
-    unrouted.detail.headers = row.detail.headers
+    unrouted.detail.headers, unrouted.detail.secrets = row.detail.headers, row.detail.secrets
     return unrouted

@@ -88,6 +88,8 @@ class InstanceProgress(Struct, omit_defaults=True, gc=False):
     """The end event has come, and its leg's commands are still running."""
     context_types: str | None = None
     """Which of the context's strings stand for other types. See `values.contexts`."""
+    secrets: str | None = None
+    """Those that were copied into the context, as a JSON array. See `secrets`."""
     abandoned: tuple[str, ...] = ()
     """The keys of the rows that have had a try abandoned, until a rollback takes note of them."""
     headers: str | None = None

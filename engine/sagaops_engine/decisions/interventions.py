@@ -84,7 +84,7 @@ def reopen(instance: Instance, row: Row, now: Micros) -> None:
 def edit_context(instance: Instance, context: StoredContext, now: Micros, reason: str | None) -> Row:
     both = f'{{"before":{instance.context},"after":{context.text}}}'
     row = instance.own_row(Kind.EDIT, Kind.EDIT, Kind.EDIT, instance.version, payload=both)
-    row.detail.note = reason
+    row.detail.note, row.detail.secrets = reason, instance.progress.secrets
     instance.add(row, now)
     instance.close(row, Status.PROCESSED, now)
     instance.set_context(context.text, context.types)

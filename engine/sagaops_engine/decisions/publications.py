@@ -24,6 +24,8 @@ class Publication(Struct, eq=False, gc=False):
     """As JSON text, in place of those of its cause."""
     lag: int = 0
     """That of the parent or child whose step staged it."""
+    secrets: str | None = None
+    """As `Detail.secrets`."""
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -89,6 +89,7 @@ def _copy(event: Row, run: int, holders_of_name: int) -> Row:
     copy = Row(event.saga, event.correlation_id, key, Kind.EVENT, event.name, event.payload)
     copy.event_id, copy.cause_id = event_id, event.id
     copy.detail.replayed, copy.detail.origin, copy.detail.headers = True, event.detail.origin, event.detail.headers
+    copy.detail.secrets = event.detail.secrets
     return copy
 
 

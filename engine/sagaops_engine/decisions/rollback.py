@@ -31,7 +31,11 @@ def planned_compensations(instance: Instance, outline: Outline, *, has_started: 
     calls: list[tuple[tuple[str, ...], Call]] = [(("undo", debt.key), debt.undo) for debt in debts if debt.undo]
     if outline.after_rollback and has_started:
         calls.append((("after_rollback",), Call(outline.after_rollback)))
-    return [instance.own_row(Kind.COMPENSATION, call.name, *key, payload=call.arguments) for key, call in calls]
+    rows = []
+    for key, call in calls:
+        rows.append(row := instance.own_row(Kind.COMPENSATION, call.name, *key, payload=call.arguments))
+        row.detail.secrets = call.secrets
+    return rows
 
 
 def begin_rollback(

@@ -15,9 +15,9 @@ def rows_for(routes: Routes, publication: Publication) -> list[Row]:
     if publication.headers:
         for row in rows:
             row.detail.headers = publication.headers
-    if publication.lag:
+    if publication.lag or publication.secrets:
         for row in rows:
-            row.detail.lag = publication.lag
+            row.detail.lag, row.detail.secrets = publication.lag, publication.secrets
     return rows
 
 
@@ -61,7 +61,7 @@ def addressed_row(routes: Routes, definition: Definition, unaddressed: Row, caus
     row.id, row.recorded_at = unaddressed.id, unaddressed.recorded_at
     row.cause_id, row.cascade_id, row.depth = unaddressed.cause_id, unaddressed.cascade_id, unaddressed.depth
     row.detail.from_ledger, row.detail.headers = True, unaddressed.detail.headers
-    row.detail.lag = unaddressed.detail.lag
+    row.detail.lag, row.detail.secrets = unaddressed.detail.lag, unaddressed.detail.secrets
     _key_repeats_by_id(routes, [row])
     return row
 

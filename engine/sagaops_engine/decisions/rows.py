@@ -108,11 +108,13 @@ class Attempt(Struct, frozen=True, omit_defaults=True):
     """Its code could not be stopped, so it may still take effect."""
 
 
-class Call(Struct, frozen=True):
+class Call(Struct, frozen=True, omit_defaults=True):
     """A compensation or command to run. Arguments are JSON text."""
 
     name: str
     arguments: str | None = None
+    secrets: str | None = None
+    """As `Detail.secrets`."""
 
 
 class Resolution(Struct, frozen=True):
@@ -229,6 +231,8 @@ class Detail(Struct, omit_defaults=True, gc=False):
     """A parent's timer or scheduled event has waited since then for its children to catch up. See `lag`."""
     lag: Micros = 0
     """That of the parent or child which made it, at the time. See `lag`."""
+    secrets: str | None = None
+    """Those that were copied into its payload, as a JSON array. See `secrets`."""
     headers: str | None = None
     """As JSON text. A row takes those of its cause."""
 

@@ -8,6 +8,7 @@ from sagaops_engine.decisions.moves import open_new_run
 from sagaops_engine.decisions.outcomes import Declined, Done, GaveUp, NotStarted, Raised, RowOutcome
 from sagaops_engine.decisions.rollback import begin_rollback, conclude
 from sagaops_engine.decisions.rows import Row, Status
+from sagaops_engine.decisions.secrets import trace_secrets
 from sagaops_engine.decisions.services.rows import await_verdict, postpone, requested_delay, service_for
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.errors import Refused
@@ -25,14 +26,17 @@ def settle(instance: Instance, definition: Definition, row: Row, outcome: RowOut
         return
     row.attempts += 1
     row.worker, row.fingerprint = env.worker, env.catalog.fingerprints[row.saga]
-    instance.active_at = env.now
+    instance.active_at, context = env.now, instance.context
     if isinstance(outcome, Done):
         rules_for(definition).done(instance, definition, row, outcome, env)
+        if row.payload or outcome.publications or outcome.plans or instance.progress.secrets:
+            trace_secrets(instance, row, context, env)
     elif isinstance(outcome, GaveUp):
         if instance.finished_at is not None:
             open_new_run(instance)
         instance.commit(row, Done([], outcome.context), env.now)
         begin_rollback(instance, definition, row, outcome.reason, env, literal_reason=outcome.literal_reason)
+        trace_secrets(instance, row, context, env)
     elif isinstance(outcome, Declined):
         refuse(instance, definition, row, outcome.reason, env)
     else:

@@ -26,7 +26,7 @@ from sagaops_engine.operating.actions.publish import EventChecker, PublishResult
 from sagaops_engine.operating.actions.registry import Action
 from sagaops_engine.operating.actions.withdraw import Withdrawal, targets_of
 from sagaops_engine.operating.queries.causes import CauseTree, cause_tree
-from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, to_ledger_rows
+from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, to_ledger_row
 from sagaops_engine.operating.queries.sets import InstanceSet, RowSet
 from sagaops_engine.operating.shared.blockers import obstacle
 from sagaops_engine.operating.shared.lookup import Found, find_many, find_rows, no_such_group, not_found
@@ -134,8 +134,8 @@ class Operator:
 
     def row(self, row_id: int) -> LedgerRow:
         with self._session.reading() as snapshot:
-            if found := reading.rows_with_ids(snapshot, [row_id] if is_id(row_id) else []):
-                return to_ledger_rows(self._session, snapshot, found)[0]
+            for stored in reading.rows_with_ids(snapshot, [row_id] if is_id(row_id) else []):
+                return to_ledger_row(self._session, snapshot, stored)
         raise NotFoundError(f"There is no row {row_id!r:.40}. See: {program.name} events")
 
     def find(self, correlation_id: object, saga: Named | None = None) -> SagaInstance:

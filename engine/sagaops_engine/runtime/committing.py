@@ -9,12 +9,11 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.lag import note_attempt
 from sagaops_engine.decisions.occurrences import step_time
 from sagaops_engine.decisions.outcomes import Done, NotStarted
-from sagaops_engine.decisions.rows import Status
+from sagaops_engine.decisions.rows import Row, Status
 from sagaops_engine.decisions.services.rows import report_of
 from sagaops_engine.decisions.services.state import ServiceCall
 from sagaops_engine.decisions.settling import settle
 from sagaops_engine.runtime.jobs import Job, Result
-from sagaops_engine.runtime.reporting import Notable
 from sagaops_engine.runtime.session_state import SessionState
 from sagaops_engine.store import aliases, loading
 from sagaops_engine.store.conditions import read_conditions
@@ -29,7 +28,7 @@ class LeaseLost(Exception):
 
 def write_results(
     session: SessionState, connection: Connection, results: Sequence[Result], for_user_code: bool
-) -> tuple[list[Job], list[Notable]]:
+) -> tuple[list[Job], list[Row]]:
     """Settles and saves the results. One round trip locks the instances, and a second writes them, with the COMMIT.
 
     Returns the jobs that follow, and the rows to report once all this is on disk.

@@ -15,7 +15,6 @@ from sagaops_engine.runtime import claiming
 from sagaops_engine.runtime.committing import write_results
 from sagaops_engine.runtime.fairness import Room
 from sagaops_engine.runtime.jobs import Job, Result
-from sagaops_engine.runtime.reporting import Notable
 from sagaops_engine.runtime.session_state import SessionState
 from sagaops_engine.store import aliases, loading, registry, secret_words, versions
 from sagaops_engine.store.catching_up import hand_over
@@ -66,7 +65,7 @@ class WorkerSession(SessionState):
         """
         lease_token = self.random.getrandbits(52)
         jobs: list[Job] = []
-        notable: list[Notable] = []
+        notable: list[Row] = []
 
         def lease(batch: list[Instance], env: Environment, all_seen: bool) -> list[Job]:
             for instance in batch:
@@ -110,7 +109,7 @@ class WorkerSession(SessionState):
         self, results: Sequence[Result], *, for_user_code: bool = False, time_limit: float | None = None
     ) -> Iterator[tuple[Connection, Callable[[], list[Job]]]]:
         """As `commit`, in steps: the transaction's connection, and a function that writes `results` on it."""
-        notable: list[Notable] = []
+        notable: list[Row] = []
 
         def write() -> list[Job]:
             if for_user_code:

@@ -13,12 +13,12 @@ from sqlalchemy import Connection
 from sagaops_engine.decisions.choosing import choose
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.rows import Kind
+from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.runtime.jobs import Job, job_for
 from sagaops_engine.runtime.memory import MemoryBudget
-from sagaops_engine.runtime.reporting import Notable, Reporter
+from sagaops_engine.runtime.reporting import Reporter
 from sagaops_engine.runtime.work_finder import WorkFinder
 from sagaops_engine.settings import Settings
 from sagaops_engine.store import children, loading, registry, tallies
@@ -140,9 +140,9 @@ class SessionState:
 
     def save_batch(
         self, connection: Connection, batch: list[Instance], jobs: list[Job], env: Environment, shard: int
-    ) -> list[Notable]:
+    ) -> list[Row]:
         """Writes the instances, and returns the rows to report once the transaction has committed."""
-        notable = self.reporter.notable_rows(self.database, connection, batch)
+        notable = self.reporter.notable_rows(batch)
         if self.catalog.services and (env.reports or any(row.service for each in batch for row in each.run_first[:1])):
             self.has_service_news = True
         if batch:

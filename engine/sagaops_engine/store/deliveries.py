@@ -282,7 +282,7 @@ def _keep_conflicts(
             kept[family].add(key)
             conflict = Row(row.saga, row.correlation_id, key, row.kind, row.name, row.payload, event_id=row.event_id)
             conflict.reason, conflict.cause_id = Discard.CONFLICT, row.cause_id
-            conflict.detail = Detail(event=row.detail.event, headers=row.detail.headers)
+            conflict.detail = Detail(event=row.detail.event, secrets=row.detail.secrets, headers=row.detail.headers)
             conflicts.append(_values(conflict))
     statements.insert(connection, conflicts, now, stamp=None)
 

@@ -1,13 +1,14 @@
 """Hides secrets in documents and in free text. It changes what is shown, and never what is stored."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 from typing import Any, Final
 
 from sagaops_engine.values import documents
 from sagaops_engine.values.secret_keys import SECRET_WORDS, SecretKeys, names_an_id
 from sagaops_engine.values.secret_patterns import is_card_number, secret_spans
-from sagaops_engine.values.secret_values import KnownValues
+from sagaops_engine.values.secret_values import KnownValues, Secret
 from sagaops_engine.values.text import MASK, with_masks
 
 __all__ = ["MASK", "NAME_KEYS", "SECRET_WORDS", "Masker"]
@@ -15,6 +16,7 @@ __all__ = ["MASK", "NAME_KEYS", "SECRET_WORDS", "Masker"]
 NAME_KEYS: Final = ("name", "key")
 """Beside `value`, these make an object a pair, as in {"name": "Authorization", "value": "…"}."""
 
+_CONTAINERS: Final = (dict, list)
 # Most strings are a word, an id or a time. No pattern can match those, and this spares them the search.
 _PLAIN = re.compile(r"[A-Za-z]*+|[\w.@-]{0,11}|\d{4}-\d\d-\d\d[\dT:.+Z-]{0,22}|[0-9a-f-]{36}")
 
@@ -25,13 +27,13 @@ class Masker:
     def __init__(self, words: Iterable[str]) -> None:
         self.keys = SecretKeys(words)
         self.is_on = bool(self.keys.words)
+        self.hides_copies = set(self.keys.words).issuperset(SECRET_WORDS)
+        """Workers find copies by the usual words, so they count only for a reader who has not left those out."""
 
-    def decode(self, text: str | None, copied_from: Sequence[KnownValues] = ()) -> Any:
-        """A stored document, masked. So are the secrets that it was `copied_from`, whatever their keys are here."""
+    def decode(self, text: str | None, copies: str | None = None) -> Any:
+        """A stored document, masked. `copies` are the secrets that were copied into it, whatever their keys there."""
         document = None if text is None else self.mask(documents.decode(text))
-        for known in copied_from:
-            document = _without(document, known) if known.has_secrets else document
-        return document
+        return KnownValues(documents.decode(copies)).hidden_in(document) if copies and self.hides_copies else document
 
     def text(self, text: str | None) -> str | None:
         """A stored document, masked, as JSON text again."""
@@ -42,13 +44,43 @@ class Masker:
         return self._masked(value, key, None) if self.is_on else value
 
     def known_values(self, stored: Iterable[str | None], *ids: str) -> KnownValues:
-        """What `mask` hides in some stored documents, for `free_text` to hide where it is quoted."""
+        """What `mask` hides in some stored documents, for `free_text` to hide where it is quoted.
+
+        An array among them is a list of copies, and holds nothing but secrets.
+        """
         known = KnownValues()
         known.ids.update(ids)
         for text in set(stored) if self.is_on else ():
-            if text:
+            if text and text[0] == "[":
+                _hidden(documents.decode(text), known if self.hides_copies else None)
+            elif text:
                 self._masked(documents.decode(text), "", known)
         return known
+
+    def named_secrets(self, stored: Iterable[str | None]) -> list[Secret]:
+        """As `known_values`, but quick enough for every step: it leaves out what any reader can tell by its shape."""
+        found: list[Secret] = []
+        for text in stored:
+            if text and text[0] == "[":
+                found += documents.decode(text)
+            elif text:
+                self._find_named(documents.decode(text), "", found)
+        return found
+
+    def _find_named(self, container: Any, key: str, found: list[Secret]) -> None:
+        if isinstance(container, list):
+            if self._is_pair(container):
+                found += _leaves(container[1])
+            for item in filterfalse(_is_scalar, container):
+                self._find_named(item, key, found)
+            return
+        if "value" in container and self._is_pair(container):
+            found += _leaves(container["value"])
+        for name, item in container.items():
+            if self.keys.is_secret(name, key):
+                found += _leaves(item)
+            elif isinstance(item, _CONTAINERS):
+                self._find_named(item, name, found)
 
     def free_text(self, text: str, known: KnownValues | None = None) -> str:
         """An error, a reason or a line of the log, with MASK in the place of each secret."""
@@ -66,15 +98,15 @@ class Masker:
 
     def _masked(self, value: Any, key: str, known: KnownValues | None) -> Any:
         if isinstance(value, dict):
-            is_pair = "value" in value and any(self._names_a_secret(value.get(name)) for name in NAME_KEYS)
+            is_pair = "value" in value and self._is_pair(value)
             return {
                 name: _hidden(item, known)
-                if self.keys.is_secret(name, key) or (is_pair and name == "value" and _is_scalar(item))
+                if self.keys.is_secret(name, key) or (is_pair and name == "value")
                 else self._masked(item, name, known)
                 for name, item in value.items()
             }
         if isinstance(value, list):
-            if len(value) == 2 and _is_scalar(value[1]) and self._names_a_secret(value[0]):
+            if self._is_pair(value):
                 return [value[0], _hidden(value[1], known)]
             return [self._masked(item, key, known) for item in value]
         if isinstance(value, str):
@@ -94,22 +126,18 @@ class Masker:
                 known.add_secret(value[start:end])
         return with_masks(value, spans)
 
+    def _is_pair(self, pair: Any) -> bool:
+        """Whether a list, or an object with a `value`, holds the name of a secret and the secret."""
+        if isinstance(pair, list):
+            return len(pair) == 2 and _is_scalar(pair[1]) and self._names_a_secret(pair[0])
+        return _is_scalar(pair["value"]) and any(self._names_a_secret(pair.get(name)) for name in NAME_KEYS)
+
     def _names_a_secret(self, name: object) -> bool:
         return isinstance(name, str) and bool(re.fullmatch(self.keys.header_pattern, name))
 
 
-def _without(value: Any, known: KnownValues) -> Any:
-    if isinstance(value, dict):
-        return {name: _without(item, known) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_without(item, known) for item in value]
-    if known.is_secret(value):
-        return MASK
-    return with_masks(value, known.spans_in(value)) if isinstance(value, str) and not _PLAIN.fullmatch(value) else value
-
-
 def _is_scalar(value: object) -> bool:
-    return not isinstance(value, dict | list)
+    return not isinstance(value, _CONTAINERS)
 
 
 def _is_id(text: str, known: KnownValues) -> bool:
@@ -120,9 +148,15 @@ def _hidden(value: Any, known: KnownValues | None) -> Any:
     """What stands for the value under a secret key. Null, a boolean and an empty value give nothing away."""
     if value is None or isinstance(value, bool) or value in ("", [], {}):
         return value
-    if known and _is_scalar(value):
-        known.add_secret(value)
-    elif known:
-        for item in value.values() if isinstance(value, dict) else value:
-            _hidden(item, known)
+    if known:
+        for secret in _leaves(value):
+            known.add_secret(secret)
     return MASK
+
+
+def _leaves(value: Any) -> Iterator[Secret]:
+    if not _is_scalar(value):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif value is not None and not isinstance(value, bool):
+        yield value

@@ -1,17 +1,24 @@
-"""Finds where a text quotes a secret whose value is known, from a payload or a context."""
+"""Finds where a text or a document quotes a secret whose value is known, from a payload or a context."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import Any, TypeAlias
 from urllib.parse import quote, quote_plus
 
+from sagaops_engine.values import documents
 from sagaops_engine.values.secret_patterns import Span
+from sagaops_engine.values.text import MASK, with_masks
+
+Secret: TypeAlias = str | float
 
 _SHORTEST = 3
 _UNMISTAKABLE = 8
 """A shorter value, such as a PIN, counts only where it is not part of a longer word or number."""
 _SHORTEST_PART = 4
+_MOST_TO_SEARCH_FOR = 100
+"""With more, a document's strings are only compared whole, or a step with thousands of children would take minutes."""
 _CUT = re.compile(r" … [\d,]{1,20} characters left out … | ?\.\.\. ?(?:\(\d{1,20} characters truncated\) \.\.\. )?|…")
 _SCHEME = re.compile(r"(?i)(?:Bearer|Basic|Token) ")
 
@@ -19,20 +26,14 @@ _SCHEME = re.compile(r"(?i)(?:Bearer|Basic|Token) ")
 class KnownValues:
     """The secrets of some documents, and their ids, which are no secrets whatever they look like."""
 
-    def __init__(self) -> None:
+    def __init__(self, secrets: Iterable[Secret] = ()) -> None:
         self.ids: set[str] = set()
         self._secrets: set[str] = set()
-        self._whole: set[object] = set()
+        self._whole: set[Secret] = set()
+        for secret in secrets:
+            self.add_secret(secret)
 
-    @property
-    def has_secrets(self) -> bool:
-        return bool(self._whole)
-
-    def is_secret(self, value: object) -> bool:
-        """Whether a JSON scalar is one of them. The amount 123 is not the code "123"."""
-        return value in self._whole and not isinstance(value, bool)
-
-    def add_secret(self, secret: str | float) -> None:
+    def add_secret(self, secret: Secret) -> None:
         """Adds each way in which an error is likely to write it."""
         if len(value := str(secret)) < _SHORTEST:
             return
@@ -43,9 +44,29 @@ class KnownValues:
             bare = (value.strip(), value.replace(" ", "").replace("-", ""), _SCHEME.sub("", value, 1))
             self._secrets.update(each for each in (*escaped, *bare) if len(each) >= _SHORTEST)
 
-    def include(self, other: "KnownValues") -> None:
-        self._secrets |= other._secrets
-        self._whole |= other._whole
+    def copies_in(self, stored: str | None) -> str | None:
+        """Those that a stored document holds, as a JSON array. None if there are none."""
+        found: dict[Secret, None] = {}
+        self._hidden(documents.decode(stored or "{}"), found)
+        return json.dumps([*found], ensure_ascii=False) if found else None
+
+    def hidden_in(self, document: Any) -> Any:
+        """A copy of a JSON value with MASK in their place. The amount 123 is not the code "123"."""
+        return self._hidden(document, {})
+
+    def _hidden(self, value: Any, found: dict[Secret, None]) -> Any:
+        if isinstance(value, dict):
+            return {name: self._hidden(item, found) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self._hidden(item, found) for item in value]
+        if value in self._whole and not isinstance(value, bool):
+            found[value] = None
+            return MASK
+        if not isinstance(value, str) or len(self._whole) > _MOST_TO_SEARCH_FOR:
+            return value
+        spans = list(self.spans_in(value))
+        found.update((value[start:end], None) for start, end in spans)
+        return with_masks(value, spans)
 
     def spans_in(self, text: str) -> Iterator[Span]:
         if not self._secrets:

@@ -19,6 +19,7 @@ from sagaops_engine.decisions.rows import (
     event_key,
     own_key,
 )
+from sagaops_engine.decisions.secrets import trace_secrets
 from sagaops_engine.decisions.timing import Fit
 from sagaops_engine.definitions.commands import REFUSED, Dispatch, Effect, Leg
 from sagaops_engine.definitions.definition import Definition
@@ -65,7 +66,9 @@ class ProcessManagerRules(Rules):
         return row
 
     def settle_without_code(self, instance: Instance, definition: Definition, row: Row, env: Environment) -> bool:
+        context = instance.context
         _fire(instance, definition, row, env)
+        trace_secrets(instance, row, context, env)
         return True
 
     def done(self, instance: Instance, definition: Definition, row: Row, done: Done, env: Environment) -> None:
@@ -234,3 +237,4 @@ def _roll_back(
         last.detail.refused_in = instance.state
         instance.progress.unwindings += 1
     begin_rollback(instance, definition, row, reason, env, refused_leg=last)
+    trace_secrets(instance, row, instance.context, env)  # The leg's payload has the reason, which may quote one.

@@ -68,7 +68,7 @@ class Edit(InstanceAction):
                 definition.load_context(new.text, new.types, instance.progress.visited)
         except (InputError, PayloadError) as error:
             raise NotApplicable(str(error)) from None
-        before = snapshot.masker.decode(old.text)
+        before = snapshot.masker.decode(old.text, instance.progress.secrets)
         after = self._shown_after(snapshot.masker, before)
         changes = context_changes(before, after) + self._masked_changes(before, after)
         if not changes and new.types == old.types:

@@ -52,7 +52,7 @@ class Replay(RowAction):
             raise NotApplicable("It has been replayed already.")
         try:
             publication = _publication(snapshot, row)
-            publication.headers = row.detail.headers
+            publication.headers, publication.secrets = row.detail.headers, row.detail.secrets
             rows = rows_for(current_routes(snapshot.database, snapshot.connection), publication)
         except InputError as error:
             raise NotApplicable(str(error)) from None

@@ -3,7 +3,6 @@
 from sagaops_engine.decisions.restarts import holds_its_name
 from sagaops_engine.decisions.rows import Attention, Kind, Row
 from sagaops_engine.operating.explain.draft import MOST_ROWS, Draft
-from sagaops_engine.store.operating.payloads import shown_payloads
 from sagaops_engine.values import documents
 
 _LONGEST_SPELT_OUT = 1000
@@ -14,7 +13,8 @@ def offer_conflicting_payloads(draft: Draft, failed: Row) -> None:
     for row in conflicts[-MOST_ROWS:]:
         payload = row.payload or "{}"
         text = f"If the {row.name} that conflicts with it (row {row.id}) is the real one, run that instead."
-        if len(payload) > _LONGEST_SPELT_OUT or shown_payloads(draft.snapshot, [row]) != [documents.decode(payload)]:
+        masker = draft.snapshot.masker
+        if len(payload) > _LONGEST_SPELT_OUT or masker.decode(payload, row.detail.secrets) != documents.decode(payload):
             draft.offer(text, "resume", payload_of=row.id)
         else:
             draft.offer(text, "resume", payload=documents.decode(payload))

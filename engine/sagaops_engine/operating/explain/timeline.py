@@ -23,6 +23,7 @@ from sagaops_engine.operating.shared.row_text import (
 )
 from sagaops_engine.operating.shared.wording import moment
 from sagaops_engine.store.operating import audit_trail, reading
+from sagaops_engine.store.operating.hiding import Sources
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import Micros, to_datetime
 
@@ -73,7 +74,7 @@ def _moves(snapshot: Snapshot, row: Row) -> list[Move]:
 
 def timeline(snapshot: Snapshot, saga: str, correlation_id: str, limit: int | None = None) -> list[Moment]:
     """Moments at the same time come in the order in which their rows settled."""
-    sources = snapshot.secret_sources()
+    sources = Sources(snapshot)
     history = reading.history(snapshot, saga, correlation_id, limit, sources)
     rows = {stored.row.id: stored.row for stored in history}
     causes = rows | reading.bare_rows(
@@ -169,7 +170,7 @@ class _RowMoments:
         if row.kind == Kind.TIMER:
             return "the deadline passed"
         if row.kind == Kind.EDIT:
-            contexts = self._snapshot.masker.decode(row.payload)
+            contexts = self._snapshot.masker.decode(row.payload, row.detail.secrets)
             changes = context_changes(contexts["before"], contexts["after"])
             return f"the context was edited: {'; '.join(changes) or 'a masked value or a type'}"
         if row.detail.replayed:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from sagaops_engine.operating.queries.records import LedgerRow, to_ledger_rows
+from sagaops_engine.operating.queries.records import LedgerRow, to_ledger_row
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.policy_effects import MAX_LEVELS, MAX_ROWS
@@ -33,13 +33,13 @@ class CauseTree(Struct, frozen=True):
 def cause_tree(session: OperatorSession, snapshot: Snapshot, row: LedgerRow) -> CauseTree:
     line = [row]
     while len(line) < MAX_LEVELS and (causes := reading.rows_with_ids(snapshot, [line[-1].cause_id or 0])):
-        line += to_ledger_rows(session, snapshot, causes)
+        line.append(to_ledger_row(session, snapshot, causes[0]))
     rows, level, truncated = {each.id: each for each in line}, [line[-1].id], len(line) == MAX_LEVELS
     for _ in range(2 * MAX_LEVELS):
         room = max(MAX_ROWS - len(rows), 0)
         effects = reading.effects_of(snapshot, level, room + 1)
         truncated |= len(effects) > room
-        rows |= {each.id: each for each in to_ledger_rows(session, snapshot, effects[:room])}
+        rows |= {stored.row.id or 0: to_ledger_row(session, snapshot, stored) for stored in effects[:room]}
         causes_here = set(level)
         if not (level := [each.id for each in rows.values() if each.cause_id in causes_here]):
             break

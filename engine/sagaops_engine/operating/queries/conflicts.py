@@ -10,7 +10,6 @@ from sagaops_engine.decisions.restarts import holds_its_name
 from sagaops_engine.decisions.rows import Discard, Row
 from sagaops_engine.operating.queries.records import LedgerRow
 from sagaops_engine.store.operating import reading
-from sagaops_engine.store.operating.payloads import shown_payloads
 from sagaops_engine.values import documents
 from sagaops_engine.values.text import SEPARATOR, digest
 
@@ -35,17 +34,19 @@ def conflict_of(shown_row: LedgerRow) -> Conflict | None:
     """Returns None for a row that is no conflict, or if the event that counts has been pruned."""
     if shown_row.reason != Discard.CONFLICT:
         return None
-    with shown_row._session.reading() as snapshot:
+    session = shown_row._session
+    with session.reading() as snapshot:
         rows = {
             stored.row.id: stored.row for stored in reading.history(snapshot, shown_row.saga, shown_row.correlation_id)
         }
-        if (row := rows.get(shown_row.id)) is None:
-            return None
-        earlier = [each for each in rows.values() if each.name == row.name and each.reason != Discard.CONFLICT]
-        first = min(earlier, key=lambda each: _distance(row, each), default=None)
-        if first is None or first.payload is None:
-            return None
-        shown = list(_differences("payload", *shown_payloads(snapshot, [first, row])))
+    if (row := rows.get(shown_row.id)) is None:
+        return None
+    earlier = [each for each in rows.values() if each.name == row.name and each.reason != Discard.CONFLICT]
+    first = min(earlier, key=lambda each: _distance(row, each), default=None)
+    if first is None or first.payload is None:
+        return None
+    payloads = (session.masker.decode(each.payload, each.detail.secrets) for each in (first, row))
+    shown = list(_differences("payload", *payloads))
     stored = list(_differences("payload", documents.decode(first.payload), documents.decode(row.payload or "{}")))
     ids = _differences("event_id", first.event_id or _ABSENT, row.event_id or _ABSENT)
     return Conflict(first.id or 0, [*ids, *shown], len(stored) > len(shown))

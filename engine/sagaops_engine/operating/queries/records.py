@@ -24,7 +24,6 @@ from sagaops_engine.operating.shared.row_text import last_error, notice_text, ro
 from sagaops_engine.operating.shared.session import OperatorSession
 from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.store.operating import aliases, reading
-from sagaops_engine.store.operating.payloads import Decoder, payload_decoders
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import contexts, headers
 from sagaops_engine.values.times import to_datetime
@@ -213,7 +212,7 @@ class SagaInstance(Struct, Actable, kw_only=True, dict=True):
         """The rows of all its runs, oldest first. A `limit` keeps the newest, and those that are open or marked."""
         with self._session.reading() as snapshot:
             rows = reading.history(snapshot, *self._key, optional_count(limit, "The limit"))
-            return to_ledger_rows(self._session, snapshot, rows)
+            return [to_ledger_row(self._session, snapshot, stored) for stored in rows]
 
     def count_rows(self) -> int:
         with self._session.reading() as snapshot:
@@ -270,20 +269,13 @@ def stored_instance(snapshot: Snapshot, saga: str, correlation_id: str) -> readi
     raise NotFoundError(f"{saga} no longer has an instance {correlation_id!r}. It has been pruned or erased.")
 
 
-def to_ledger_rows(session: OperatorSession, snapshot: Snapshot, found: Sequence[reading.StoredRow]) -> list[LedgerRow]:
-    decoders = payload_decoders(snapshot, [stored.row for stored in found])
-    return [_to_ledger_row(session, snapshot, *each) for each in zip(found, decoders, strict=True)]
-
-
-def _to_ledger_row(
-    session: OperatorSession, snapshot: Snapshot, stored: reading.StoredRow, decode_payload: Decoder
-) -> LedgerRow:
+def to_ledger_row(session: OperatorSession, snapshot: Snapshot, stored: reading.StoredRow) -> LedgerRow:
     row, detail, decode = stored.row, stored.row.detail, session.masker.decode
     shown = LedgerRow(
         **{name: getattr(row, name) for name in _AS_STORED},
         status=shown_status(stored, snapshot.now),
-        payload=decode_payload(row.payload),
-        original_payload=decode_payload(detail.original_payload),
+        payload=decode(row.payload, detail.secrets),
+        original_payload=decode(detail.original_payload, detail.secrets),
         tries=tuple(Try(to_datetime(each.at), *astuple(each)[1:]) for each in detail.tries),
         recorded_at=to_datetime(row.recorded_at),
         due_at=when(row.due_at),
@@ -297,7 +289,7 @@ def _to_ledger_row(
         relative=_relative_of(row),
         passed_because=detail.passed_because if row.passed_over_by else None,
         event=detail.event,
-        for_row=decode(detail.for_row),
+        for_row=decode(detail.for_row, detail.secrets),
         note=detail.note,
         headers=decode(detail.headers) or {},
         trace_id=headers.trace_id(headers.decode(detail.headers)),
@@ -337,7 +329,7 @@ def to_saga_instances(
 
 def _to_saga_instance(session: OperatorSession, snapshot: Snapshot, stored: reading.StoredInstance) -> SagaInstance:
     instance, failing = stored.instance, stored.failing
-    json_context = session.masker.decode(instance.context)
+    json_context = session.masker.decode(instance.context, instance.progress.secrets)
     shown = SagaInstance(
         saga=instance.saga,
         correlation_id=instance.correlation_id,

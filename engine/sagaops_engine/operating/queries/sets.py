@@ -13,7 +13,7 @@ from sagaops_engine.operating.queries.filters.checking import check, conditions_
 from sagaops_engine.operating.queries.filters.completion import Completion, complete
 from sagaops_engine.operating.queries.filters.syntax import Clause, Word, clause_for, parse, to_text
 from sagaops_engine.operating.queries.following import Follower
-from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, to_ledger_rows, to_saga_instances
+from sagaops_engine.operating.queries.records import LedgerRow, SagaInstance, to_ledger_row, to_saga_instances
 from sagaops_engine.operating.queries.sorting import SortedInstances, SortOrder
 from sagaops_engine.operating.shared.paging import Count, Page, Window, require_count
 from sagaops_engine.operating.shared.session import AmbiguousError, OperatorSession, name_of
@@ -262,4 +262,4 @@ class RowSet(LazySet[LedgerRow]):
         return Screened(RowList, snapshot, self._terms(snapshot))
 
     def read(self, snapshot: Snapshot, ids: Sequence[int]) -> list[LedgerRow]:
-        return to_ledger_rows(self._session, snapshot, self.search(snapshot).read(ids))
+        return [to_ledger_row(self._session, snapshot, stored) for stored in self.search(snapshot).read(ids)]

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating import handover
+from sagaops_engine.store.operating.hiding import Sources
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.times import to_datetime
 
@@ -48,7 +49,7 @@ def notes_on_instances(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> dict[
     """Oldest first. One that was left twice, as by a run that was cut short and repeated, comes once."""
     found: dict[InstanceKey, list[Note]] = {key: [] for key in keys}
     stored = handover.notes_on_instances(snapshot, list(found)) if keys else []
-    hide = snapshot.secret_sources().hiders({(saga, correlation_id) for saga, correlation_id, *_ in stored})
+    hide = Sources(snapshot).hiders({(saga, correlation_id) for saga, correlation_id, *_ in stored})
     for saga, correlation_id, at, actor, text in stored:
         note = Note(to_datetime(at), actor, hide[saga, correlation_id](text or ""))
         others = [each for each in found[saga, correlation_id] if (each.actor, each.text) != (actor, note.text)]

@@ -189,5 +189,5 @@ def _describe(attempt: RunningAttempt) -> ActiveAttempt:
         headers=MappingProxyType(inherited),
         deps=attempt.deps,
         staged_headers=attempt.staged_headers,
-        mask=partial(masked, row=row, context=job.instance.context),
+        mask=partial(masked, row=row, instance=job.instance),
     )

@@ -108,7 +108,7 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
         case "event":
             return Condition(_has_sibling(_sibling.c.name == value))
         case "payload":
-            return Condition(_has_sibling(json_paths.payload_holds(snapshot, _sibling, term, value)))
+            return Condition(_has_sibling(json_paths.document_holds(snapshot, _sibling, term, value)))
         case "context" if value == "null":
             return Condition(true())
         case "age" | "idle":

@@ -11,7 +11,7 @@ from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATIN
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
-from sagaops_engine.store.operating.hiding import masked_for_set
+from sagaops_engine.store.operating.hiding import Sources, masked_for_set
 from sagaops_engine.store.operating.planning import same_instance, unindexed
 from sagaops_engine.store.operating.row_search import KEY
 from sagaops_engine.store.operating.searching import Test
@@ -87,7 +87,7 @@ def masked_reasons(snapshot: Snapshot, found: Sequence[Any]) -> dict[int, str]:
     for each, saga, correlation_id in lookup(snapshot.connection, [(each,) for each in reasons]):
         keys[each].append((saga, correlation_id))
     on_one = {each: its[0] if its else ("", "") for each, its in keys.items() if len(its) < 2}
-    hide = snapshot.secret_sources().hiders({*on_one.values()})
+    hide = Sources(snapshot).hiders({*on_one.values()})
     return {
         each: hide[on_one[each]](text) if each in on_one else masked_for_set(snapshot, text, _keys_in(snapshot, each))
         for each, text in reasons.items()

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from sqlalchemy import select
 
-from sagaops_engine.store.operating import arrivals, reading
+from sagaops_engine.store.operating import arrivals, json_paths, reading
 from sagaops_engine.store.operating.arrivals import Arrivals, is_arrival
 from sagaops_engine.store.operating.instance_search import search_instances
 from sagaops_engine.store.operating.row_list import RowList
 from sagaops_engine.store.operating.searching import Term
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.store.schema import ledger
+from sagaops_engine.store.schema import instances, ledger
 
 
 class InstanceList:
@@ -52,13 +52,21 @@ class InstanceList:
         for row in (*(each.failing for each in found.values() if each.failing), *unwound):
             yield found[row.saga, row.correlation_id].cursor, row.error
 
-    def rows_holding(self, term: Term, cursors: Sequence[int]) -> Sequence[tuple[int, int, int | None]]:
-        """The rows of these instances that match a term on payloads: the instance's cursor, the row's id and cause."""
+    def documents(self, term: Term, cursors: Sequence[int]) -> Sequence[tuple[int, str | None, str | None]]:
+        """As `RowList.documents`. An instance comes once for each of its payloads that matches."""
+        snapshot = self._snapshot
+        if term.field == "context":
+            unseen, ids = self._split(cursors)
+            query = select(instances.c.id, *json_paths.with_copies(snapshot, instances, term))
+            without_context = [(each[0], None, None) for each in self._arrivals.read(unseen)]
+            return [*snapshot.all(query.where(*self._stored.among(ids))), *without_context]
         cursor_of = {(saga, correlation_id): cursor for cursor, saga, correlation_id in self.keys(cursors)}
         are_theirs = ledger.c.correlation_id.in_({correlation_id for _, correlation_id in cursor_of})
-        query = select(*ledger.c["saga", "correlation_id", "id", "cause_id"])
-        found = self._snapshot.all(query.where(are_theirs, *RowList(self._snapshot, [term]).tests))
-        return [(cursor_of[saga, name], row, cause) for saga, name, row, cause in found if (saga, name) in cursor_of]
+        query = select(*ledger.c["saga", "correlation_id"], *json_paths.with_copies(snapshot, ledger, term))
+        found = snapshot.all(query.where(are_theirs, *RowList(snapshot, [term]).tests))
+        return [
+            (cursor_of[saga, name], text, detail) for saga, name, text, detail in found if (saga, name) in cursor_of
+        ]
 
     def _split(self, cursors: Sequence[int]) -> tuple[list[int], list[int]]:
         unseen = [*filter(is_arrival, cursors)]

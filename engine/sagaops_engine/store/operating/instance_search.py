@@ -72,9 +72,9 @@ def _condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
         case "event":
             return Condition(has_row(ledger.c.name == value))
         case "context":
-            return Condition(json_paths.holds(snapshot, instances.c.context, term, value))
+            return Condition(json_paths.document_holds(snapshot, instances, term, value))
         case "payload":
-            return Condition(has_row(json_paths.payload_holds(snapshot, ledger, term, value)))
+            return Condition(has_row(json_paths.document_holds(snapshot, ledger, term, value)))
     return Condition(elapsed(snapshot, instances.c[_AGES[term.field]], term, value))
 
 

@@ -2,17 +2,18 @@
 
 import re
 from decimal import Decimal
+from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, and_, func
+from sqlalchemy import ColumnElement, FromClause, and_, case, func
 
 from sagaops_engine.store.batches import to_json
-from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.search_dialects import NUMBER, JsonPath
-from sagaops_engine.store.operating.searching import Term, Test
+from sagaops_engine.store.operating.searching import Term, Test, contains
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values.masking import NAME_KEYS
 
 ANYTHING = "*"
+_COPIES_IN = {"payload": "detail", "context": "progress"}
 _NEVER_MASKED = ("null", "true", "false", "")
 
 
@@ -33,13 +34,23 @@ def holds(snapshot: Snapshot, document: ColumnElement[str], term: Term, value: s
 def may_find_a_copy(snapshot: Snapshot, term: Term) -> bool:
     """Whether a term looks at a value that may be masked as the copy of a secret, which SQL cannot tell."""
     asks_for_any = ANYTHING in term.values and not term.comparison
-    return term.field == "payload" and snapshot.masker.is_on and not asks_for_any
+    return bool(term.path) and snapshot.masker.hides_copies and not asks_for_any
 
 
-def payload_holds(snapshot: Snapshot, rows: FromClause, term: Term, value: str) -> Test:
-    """A negation must drop nothing for a value that turns out to be masked, so it leaves caused rows to `Screened`."""
-    test = holds(snapshot, rows.c.payload, term, value)
-    return test & unindexed(rows.c.cause_id).is_(None) if term.negated and may_find_a_copy(snapshot, term) else test
+def document_holds(snapshot: Snapshot, table: FromClause, term: Term, value: str) -> Test:
+    """A negation must drop nothing for a value that turns out to be masked, so it leaves copies to `Screened`."""
+    test = holds(snapshot, table.c[term.field], term, value)
+    return test & ~_has_copies(snapshot, table, term) if term.negated and may_find_a_copy(snapshot, term) else test
+
+
+def with_copies(snapshot: Snapshot, table: FromClause, term: Term) -> tuple[ColumnElement[Any], ...]:
+    """The payload or context, and the detail or progress that lists its copies. Both are null if there are none."""
+    has_some = _has_copies(snapshot, table, term)
+    return case((has_some, table.c[term.field])), case((has_some, table.c[_COPIES_IN[term.field]]))
+
+
+def _has_copies(snapshot: Snapshot, table: FromClause, term: Term) -> Test:
+    return contains(snapshot, func.coalesce(table.c[_COPIES_IN[term.field]], ""), '"secrets":')
 
 
 def _in_masked_pair(snapshot: Snapshot, document: ColumnElement[str], path: JsonPath) -> list[Test]:

@@ -15,14 +15,13 @@ from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating.arrivals import cursor_of
-from sagaops_engine.store.operating.hiding import hide_secrets
+from sagaops_engine.store.operating.hiding import Sources, hide_secrets
 from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.row_search import IS_SHOWN, KEY, of_owner
 from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, ROW_COLUMNS, to_instance, to_row
 from sagaops_engine.store.schema import instances, ledger
-from sagaops_engine.store.secret_sources import Sources
 from sagaops_engine.values.times import Micros
 
 _NEWEST_ROWS, _NEWEST_NOTICES = 100, 10

@@ -5,7 +5,7 @@ from functools import partial
 
 from sqlalchemy import select
 
-from sagaops_engine.store.operating import reading
+from sagaops_engine.store.operating import json_paths, reading
 from sagaops_engine.store.operating.row_search import IS_SHOWN, row_condition
 from sagaops_engine.store.operating.searching import Condition, Search, Term
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -27,6 +27,7 @@ class RowList(Search):
         for stored in self.read(cursors):
             yield stored.cursor, stored.row.error if field == "error" else stored.row.reason
 
-    def rows_holding(self, term: Term, cursors: Sequence[int]) -> Sequence[tuple[int, int, int | None]]:
-        """For a list of this one term: the cursor, id and cause of each of these rows that matches it."""
-        return self._snapshot.all(select(ledger.c.id, ledger.c.id, ledger.c.cause_id).where(*self.among(cursors)))
+    def documents(self, term: Term, cursors: Sequence[int]) -> Sequence[tuple[int, str | None, str | None]]:
+        """For a list of this one term on a path: the cursor of each match, and `json_paths.with_copies`."""
+        query = select(ledger.c.id, *json_paths.with_copies(self._snapshot, ledger, term))
+        return self._snapshot.all(query.where(*self.among(cursors)))

@@ -77,7 +77,7 @@ def row_condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
         case "recorded":
             return Condition(compare(unindexed(ledger.c.recorded_at), term.comparison, value))
         case "payload":
-            return Condition(json_paths.payload_holds(snapshot, ledger, term, value))
+            return Condition(json_paths.document_holds(snapshot, ledger, term, value))
     return Condition(unindexed(ledger.c[term.field]) == value)
 
 

@@ -1,4 +1,4 @@
-"""Makes `error:`, `reason:` and `payload` search what is shown, so that they cannot find or probe a masked value.
+"""Makes `error:`, `reason:` and paths search what is shown, so that they cannot find or probe a masked value.
 
 The database knows only the stored text. It finds the candidates, and each is then read, masked and looked at again.
 """
@@ -9,14 +9,13 @@ from typing import Generic, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from sagaops_engine.store.operating import reading
-from sagaops_engine.store.operating.hiding import OWN_REASONS
+from sagaops_engine.store.operating.hiding import OWN_REASONS, copies_in
 from sagaops_engine.store.operating.json_paths import may_find_a_copy
-from sagaops_engine.store.operating.payloads import shown_payloads
 from sagaops_engine.store.operating.searching import Term
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import documents
 from sagaops_engine.values.context_edits import value_at
+from sagaops_engine.values.secret_values import KnownValues
 
 _AT_ONCE, _MOST_CANDIDATES = 500, 50_000
 
@@ -37,7 +36,7 @@ class Listing(Protocol[Found]):
     def read(self, cursors: Sequence[int]) -> list[Found]: ...
     def keys(self, cursors: Sequence[int]) -> Sequence[tuple[int, str, str]]: ...
     def shown_texts(self, field: str, cursors: Sequence[int]) -> Iterator[tuple[int, str | None]]: ...
-    def rows_holding(self, term: Term, cursors: Sequence[int]) -> Sequence[tuple[int, int, int | None]]: ...
+    def documents(self, term: Term, cursors: Sequence[int]) -> Sequence[tuple[int, str | None, str | None]]: ...
 
 
 class Screened(Generic[Found]):
@@ -46,7 +45,6 @@ class Screened(Generic[Found]):
     def __init__(
         self, listing: Callable[[Snapshot, Sequence[Term]], Listing[Found]], snapshot: Snapshot, terms: Sequence[Term]
     ) -> None:
-        self._snapshot = snapshot
         self._screens = [
             (term, listing(snapshot, [replace(term, negated=False)]))
             for term in terms
@@ -87,7 +85,7 @@ class Screened(Generic[Found]):
 
     def _passing(self, cursors: list[int]) -> list[int]:
         for term, listing in self._screens:
-            screen = self._holding if term.field == "payload" else self._mentioning
+            screen = self._holding if term.path else self._mentioning
             matching = screen(listing, replace(term, negated=False), cursors) if cursors else ()
             cursors = [cursor for cursor in cursors if (cursor in matching) != term.negated]
         return cursors
@@ -98,14 +96,14 @@ class Screened(Generic[Found]):
         return {cursor for cursor, text in texts if text and any(words in text.lower() for words in sought)}
 
     def _holding(self, listing: Listing[Found], term: Term, cursors: list[int]) -> set[int]:
-        """Those with a payload that has the term's value and shows it. An event from outside holds no copy."""
-        found = listing.rows_holding(term, cursors)
-        matching = {cursor for cursor, _, cause_id in found if not cause_id}
-        unsure = {row_id: cursor for cursor, row_id, _ in found if cursor not in matching}
-        rows = list(reading.bare_rows(self._snapshot, list(unsure)).values())
-        for row, shown in zip(rows, shown_payloads(self._snapshot, rows), strict=True):
-            if value_at(shown, term.path) == value_at(documents.decode(row.payload or "null"), term.path):
-                matching.add(unsure[row.id or 0])
+        """Those that have the term's value at its path, and not as the copy of a secret."""
+        matching = set()
+        for cursor, text, listed_in in listing.documents(term, cursors):
+            if text and (copies := copies_in(listed_in)):
+                value = value_at(documents.decode(text), term.path)
+                if KnownValues(documents.decode(copies)).hidden_in(value) != value:
+                    continue
+            matching.add(cursor)
         return matching
 
 

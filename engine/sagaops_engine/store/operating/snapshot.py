@@ -15,7 +15,6 @@ from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.search_dialects import search_dialect
 from sagaops_engine.store.running import ListedTry, parse_running
 from sagaops_engine.store.schema import definitions, pauses, workers
-from sagaops_engine.store.secret_sources import Sources
 from sagaops_engine.values import documents
 from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.times import SECOND, Micros
@@ -58,9 +57,6 @@ class Snapshot:
 
     def count(self, query: Select[Any]) -> int:
         return int(self.scalar(select(func.count()).select_from(query.subquery())))
-
-    def secret_sources(self) -> Sources:
-        return Sources(self.database, self.connection, self.masker)
 
     @cached_property
     def now(self) -> Micros:

@@ -24,8 +24,8 @@ def trace_secrets(instance: Instance, row: Row, context_before: str, env: Enviro
     """Call it once the row's result has been applied."""
     changes, progress, detail = instance.changes, instance.progress, row.detail
     sources = [row.payload, detail.secrets, detail.headers, progress.secrets]
-    made = (*changes.added, *changes.messages, *changes.child_starts)
-    made = made and tuple(each for each in made if each.payload)
+    added = changes.added + changes.messages + changes.child_starts
+    made = [each for each in added if each.payload] if added else ()
     if made or changes.publications:  # A context may be large, so most steps do without a look at it.
         sources += {context_before, instance.context}
     if not (secrets := _masker(env.settings.secret_keys).named_secrets(sources)):

@@ -37,7 +37,7 @@ def commit_step(instance: Instance, outline: Outline, row: Row, done: Done, env:
     _remember(instance, outline, step, row, now)
     if row.kind == Kind.EVENT and (target is None or len(step.states) > 1 or step.in_any_state):
         _note_heard(instance, outline, step, plans)
-    if target and not (instance.progress.parent or (plans and plans.deadline)):
+    if instance.progress.lag and target and not (instance.progress.parent or (plans and plans.deadline)):
         forget_lag(instance, now)  # A new timeout runs from now, so its children are owed nothing for earlier lag.
     if plans:
         _carry_out(instance, outline, row, plans, env)

@@ -3,6 +3,8 @@
 import pytest
 
 from sagaops import CHILDREN, FAIL, Alias, RetryPolicy, Saga, during, on_entry, start_with
+from sagaops_engine.runtime.executor import JobExecutor
+from sagaops_engine.runtime.session import WorkerSession
 from sagaops_engine.store import children
 from tests.engine.shop import Driver
 from tests.engine.test_sequences import marked
@@ -77,6 +79,20 @@ def family(script):
             self.stay()
 
     return Order, Line
+
+
+def parent_of(child, timeout):
+    class Order(Saga):
+        correlate_by, finish_with = "id", "packed"
+
+        @start_with("placed")
+        def split(self, payload):
+            self.start_child(child, {"id": "x"})
+
+        @during("picking", on=CHILDREN, timeout=timeout, on_timeout=FAIL)
+        def gather(self, children): ...
+
+    return Order, child
 
 
 class Orders(Driver):
@@ -222,6 +238,47 @@ def test_so_does_the_backoff_before_a_retry(orders, script, clock, delay, state)
     script.mend()
     orders.wait(30)
     assert orders.state() == state
+
+
+def test_a_child_that_loops_is_late_even_if_its_steps_take_no_time(make_app, clock):
+    class Spinner(Saga):
+        correlate_by, finish_with, revisit = "id", "done", ("spinning",)
+
+        @start_with("started")
+        def start(self, payload): ...
+
+        @on_entry("spinning")
+        def spin(self):
+            self.transition_to("spinning")
+
+    app = make_app(*parent_of(Spinner, timeout=1), clock=clock)
+    app.publish("placed", {"id": "a"})
+    session = WorkerSession(app.database, app.catalog, app.settings)
+    executor, jobs = JobExecutor(session), []
+    for _ in range(100):  # As a real worker does, it takes a moment over each commit.
+        results = [executor.execute(job, print) for job in jobs + session.claim(10).jobs]
+        clock.advance(0.05)
+        jobs = session.commit(results)
+    assert app.operator.find("a").reason == "timeout"
+
+
+def test_a_child_whose_timeout_would_have_ended_it_in_time_may_take_a_later_answer(make_app, clock):
+    class Question(Saga):
+        correlate_by, finish_with = "id", "closed"
+
+        @start_with("asked")
+        def ask(self, payload): ...
+
+        @during("open", on="answered", timeout=50, on_timeout="closed")
+        def answer(self, payload): ...
+
+    orders = Orders(make_app(*parent_of(Question, timeout=100), clock=clock), "Order", clock)
+    orders.publish("placed")
+    orders.work_on("Order")
+    orders.wait(500)
+    orders.wait(10)
+    orders.send("answered", id="x")
+    assert orders.state() == "packed"
 
 
 def test_a_suspended_child_does_not_hold_the_timer(orders, script):

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from sagaops import REFUSED, Dispatch, Domain, Leg, Operator, Ref, Refused, Saga, during, on_entry, start_with
+from sagaops import CHILDREN, REFUSED, Dispatch, Domain, Leg, Operator, Ref, Refused, Saga, during, on_entry, start_with
 from sagaops_engine.operating import conflict_of
 from sagaops_engine.values.masking import MASK
 from tests.orders import NO_RETRY
@@ -89,9 +89,30 @@ class Relay(Saga):
         self.start_child(Relay, {"id": f"hop {hops}", "code": payload["note"], "hops": hops - 1}, required=False)
 
 
+class Gatherer(Saga):
+    correlate_by, finish_with = "id", "gathered"
+
+    @start_with("authorized")
+    def keep(self, payload):
+        self.context.update(payload["authorization"], greeting="Dear customer... welcome", kind="customer")
+        self.start_child(Fetcher, {"id": "fetcher"})
+
+    @during("gathering", on=CHILDREN)
+    def gather(self, children):
+        self.context["got"] = children[0].context["token"]
+
+
+class Fetcher(Saga):
+    correlate_by, finish_with = "id", "fetched"
+
+    @start_with("wanted")
+    def fetch(self, payload):
+        self.context["token"] = SECRET
+
+
 @pytest.fixture
 def app(make_app):
-    app = make_app(Receipt, Login, Relay, domains=[bank])
+    app = make_app(Receipt, Login, Relay, Gatherer, Fetcher, domains=[bank])
     app.publish("Requested", {"id": "a", "password": SECRET, "pin": 4821, "cvc": "250", "amount": 250})
     app.drain()
     return app
@@ -187,3 +208,13 @@ def test_an_edit_shows_it_neither_in_its_preview_nor_in_the_history(app, masking
 def test_it_stays_masked_once_the_instance_that_it_came_from_has_been_pruned(app, masking):
     assert app.prune(older_than=0) and not masking.instances("Transfer")
     assert masking.find("a").history()[0].payload["code"] == MASK and SECRET not in all_views(masking)
+
+
+def test_only_what_could_be_the_secret_is_followed_out_of_an_object_and_a_childs_context(app, masking):
+    harmless = {"status": "partially_captured", "currency": "USD", "amount": 250, "id": "auth_1234567890"}
+    secret = {"code": "customer-9f8e7d6c", "pin": "4821"}
+    app.publish("authorized", {"id": "g", "authorization": harmless | secret})
+    app.drain()
+    own = {"greeting": "Dear customer... welcome", "kind": "customer"}
+    assert masking.find("g").context == harmless | own | dict.fromkeys(("code", "pin", "got"), MASK)
+    assert masking.instances().where("context.currency:USD").count() == 1

@@ -11,6 +11,8 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.values.times import SECOND, Micros
 
+_MOMENT: Final = SECOND // 10
+"""A shorter wait is no lag. Even idle workers take a while, and a child that loops would otherwise never be late."""
 _SHORTEST_DELAY: Final = SECOND
 _DELAY_DIVISOR: Final = 10
 
@@ -31,8 +33,10 @@ def forget_lag(instance: Instance, now: Micros) -> None:
 
 
 def _reach(instance: Instance, time: Micros, now: Micros) -> None:
-    instance.progress.reached_at = min(time, now)
-    instance.progress.lag = now - instance.progress.reached_at
+    progress, lag = instance.progress, max(0, now - time)
+    if not 0 < lag - progress.lag < _MOMENT:
+        progress.lag = lag
+    progress.reached_at = now - progress.lag
 
 
 def is_behind(child: Instance, row: Row, deadline: Micros, now: Micros) -> bool:
@@ -56,6 +60,8 @@ def _turn_without_lag(instance: Instance, row: Row, now: Micros) -> Micros:
         ready_at = (row.due_at or now) - progress.lag
     elif row.detail.deadline is None:
         ready_at = sent_at(row)
+        if (timer := instance.timer) and timer.detail.lag:  # Without the lag, it would have moved on by then.
+            ready_at = min(ready_at, (timer.detail.deadline or now) - timer.detail.lag)
     elif row.kind == Kind.CHILDREN:
         ready_at = max(progress.last_report_at, row.detail.deadline - progress.lag)
     else:

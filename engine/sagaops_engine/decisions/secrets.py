@@ -4,6 +4,7 @@ Each row and each context keeps its own list. So a secret stays masked however o
 instance that it came from has been pruned.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 from msgspec.structs import replace
@@ -20,10 +21,14 @@ def _masker(more_words: tuple[str, ...]) -> Masker:
     return Masker((*SECRET_WORDS, *more_words))
 
 
-def trace_secrets(instance: Instance, row: Row, context_before: str, env: Environment) -> None:
-    """Call it once the row's result has been applied."""
+def trace_secrets(
+    instance: Instance, row: Row, context_before: str, env: Environment, children: Sequence[Instance] = ()
+) -> None:
+    """Call it once the row's result has been applied. `children` are those that a CHILDREN step was given."""
     changes, progress, detail = instance.changes, instance.progress, row.detail
     sources = [row.payload, detail.secrets, detail.headers, progress.secrets]
+    for child in children:
+        sources += (child.context, child.progress.secrets)
     added = changes.added + changes.messages + changes.child_starts
     made = [each for each in added if each.payload] if added else ()
     if made or changes.publications:  # A context may be large, so most steps do without a look at it.

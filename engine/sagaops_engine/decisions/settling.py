@@ -1,5 +1,7 @@
 """What a result changes."""
 
+from collections.abc import Sequence
+
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import block, defect_reason, record_try, retry_later, rolls_back_in_the_end
 from sagaops_engine.decisions.instances import Instance
@@ -14,7 +16,15 @@ from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.errors import Refused
 
 
-def settle(instance: Instance, definition: Definition, row: Row, outcome: RowOutcome, env: Environment) -> None:
+def settle(
+    instance: Instance,
+    definition: Definition,
+    row: Row,
+    outcome: RowOutcome,
+    env: Environment,
+    children: Sequence[Instance] = (),
+) -> None:
+    """`children` are those that a CHILDREN step was given."""
     if isinstance(outcome, NotStarted):
         if row.status == Status.RUNNING:
             row.status = Status.PENDING
@@ -29,14 +39,14 @@ def settle(instance: Instance, definition: Definition, row: Row, outcome: RowOut
     instance.active_at, context = env.now, instance.context
     if isinstance(outcome, Done):
         rules_for(definition).done(instance, definition, row, outcome, env)
-        if row.payload or outcome.publications or outcome.plans or instance.progress.secrets:
-            trace_secrets(instance, row, context, env)
+        if row.payload or outcome.publications or outcome.plans or instance.progress.secrets or children:
+            trace_secrets(instance, row, context, env, children)
     elif isinstance(outcome, GaveUp):
         if instance.finished_at is not None:
             open_new_run(instance)
         instance.commit(row, Done([], outcome.context), env.now)
         begin_rollback(instance, definition, row, outcome.reason, env, literal_reason=outcome.literal_reason)
-        trace_secrets(instance, row, context, env)
+        trace_secrets(instance, row, context, env, children)
     elif isinstance(outcome, Declined):
         refuse(instance, definition, row, outcome.reason, env)
     else:

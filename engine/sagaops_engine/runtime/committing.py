@@ -82,7 +82,7 @@ def _apply(session: SessionState, instance: Instance, result: Result, env: Envir
     if row and row.attempts == job.attempts:
         if job.started_at:
             note_attempt(instance, max(0, (job.ended_at or env.now) - job.started_at), env.now)
-        settle(instance, job.definition, row, outcome, env)
+        settle(instance, job.definition, row, outcome, env, job.children)
         if job.seconds is not None:
             instance.changes.occurrences += (step_time(job.step, job.seconds),)
     about_to = isinstance(outcome, NotStarted) and outcome.about_to

@@ -78,9 +78,23 @@ class Masker:
             found += _leaves(container["value"])
         for name, item in container.items():
             if self.keys.is_secret(name, key):
-                found += _leaves(item)
+                found += self._telling_values(item, name)
             elif isinstance(item, _CONTAINERS):
                 self._find_named(item, name, found)
+
+    def _telling_values(self, value: Any, key: str) -> Iterator[Secret]:
+        """Of an object under a secret key, not the amounts, words and ids: an `authorization` has those too."""
+        if isinstance(value, list):
+            for item in value:
+                yield from self._telling_values(item, key)
+        elif not isinstance(value, dict):
+            yield from _leaves(value)
+        else:
+            for name, item in value.items():
+                is_long = isinstance(item, str) and not (_PLAIN.fullmatch(item) or names_an_id(name))
+                is_telling = self.keys.is_secret(name, key) or (is_long and self.keys.is_secret(f"{key} {name}"))
+                if is_telling or isinstance(item, dict):
+                    yield from self._telling_values(item, name if is_telling else key)
 
     def free_text(self, text: str, known: KnownValues | None = None) -> str:
         """An error, a reason or a line of the log, with MASK in the place of each secret."""

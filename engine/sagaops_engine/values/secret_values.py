@@ -29,7 +29,7 @@ class KnownValues:
     def __init__(self, secrets: Iterable[Secret] = ()) -> None:
         self.ids: set[str] = set()
         self._secrets: set[str] = set()
-        self._whole: set[Secret] = set()
+        self._values: set[Secret] = set()
         for secret in secrets:
             self.add_secret(secret)
 
@@ -37,7 +37,7 @@ class KnownValues:
         """Adds each way in which an error is likely to write it."""
         if len(value := str(secret)) < _SHORTEST:
             return
-        self._whole.add(secret)
+        self._values.add(secret)
         self._secrets.add(value)
         if not (value.isascii() and value.replace("_", "").isalnum()):
             escaped = (repr(value)[1:-1], json.dumps(value)[1:-1], quote(value, safe=""), quote_plus(value))
@@ -59,12 +59,12 @@ class KnownValues:
             return {name: self._hidden(item, found) for name, item in value.items()}
         if isinstance(value, list):
             return [self._hidden(item, found) for item in value]
-        if value in self._whole and not isinstance(value, bool):
+        if value in self._values and not isinstance(value, bool):
             found[value] = None
             return MASK
-        if not isinstance(value, str) or len(self._whole) > _MOST_TO_SEARCH_FOR:
+        if not isinstance(value, str) or len(self._values) > _MOST_TO_SEARCH_FOR:
             return value
-        spans = list(self.spans_in(value))
+        spans = [span for secret in self._secrets if secret in value for span in _whole(value, secret)]
         found.update((value[start:end], None) for start, end in spans)
         return with_masks(value, spans)
 

@@ -372,7 +372,7 @@ def _ended_by_events(history, child, transaction, deadline):
         chosen = next(
             each for each in history.transactions if _holds(each.after.instances.get(child.instance), moment.row)
         )
-        took += moment.transaction.time - chosen.time
+        took += moment.transaction.time - chosen.time + SECOND // 10  # A shorter wait for a worker is no lag.
     return max(each.row.recorded_at for each in moments if each.row.kind == EVENT) + took < deadline
 
 

@@ -126,6 +126,16 @@ def test_a_child_that_has_not_begun_when_its_parent_rolls_back_never_does(orders
     assert marked(orders) == []
 
 
+@pytest.mark.parametrize("delay, state", [(99, "packed"), (101, "compensated")])
+def test_children_that_finish_in_time_beat_the_deadline_however_late_the_parents_worker_is(orders, clock, delay, state):
+    orders.send("placed", lines=["x"])
+    clock.advance(delay)
+    orders.lines.publish("picked", id="x")
+    orders.app.worker(sagas=["Line"]).work(drain=True)
+    orders.wait(500)
+    assert orders.state() == state
+
+
 @pytest.mark.parametrize("taken_by", ["a start", "a cancel"])
 def test_an_id_that_is_taken_suspends_the_parent_and_its_rollback_leaves_that_instance_alone(orders, script, taken_by):
     orders.lines.send("line_added" if taken_by == "a start" else "picked", id="x")

@@ -35,9 +35,9 @@ class Masker:
         document = None if text is None else self.mask(documents.decode(text))
         return KnownValues(documents.decode(copies)).hidden_in(document) if copies and self.hides_copies else document
 
-    def text(self, text: str | None) -> str | None:
+    def text(self, text: str | None, copies: str | None = None) -> str | None:
         """A stored document, masked, as JSON text again."""
-        return documents.to_text(self.decode(text)) if text else None
+        return documents.to_text(self.decode(text, copies)) if text else None
 
     def mask(self, value: Any, key: str = "") -> Any:
         """A masked copy of a JSON value that lies under `key`."""

@@ -13,8 +13,7 @@ def offer_conflicting_payloads(draft: Draft, failed: Row) -> None:
     for row in conflicts[-MOST_ROWS:]:
         payload = row.payload or "{}"
         text = f"If the {row.name} that conflicts with it (row {row.id}) is the real one, run that instead."
-        masker = draft.snapshot.masker
-        if len(payload) > _LONGEST_SPELT_OUT or masker.decode(payload, row.detail.secrets) != documents.decode(payload):
+        if len(payload) > _LONGEST_SPELT_OUT or draft.snapshot.masker.text(payload, row.detail.secrets) != payload:
             draft.offer(text, "resume", payload_of=row.id)
         else:
             draft.offer(text, "resume", payload=documents.decode(payload))

@@ -86,7 +86,7 @@ class _WithSecrets(Struct):
     secrets: str | None = None
 
 
-def copies_in(stored: str | None) -> str | None:
+def listed_secrets(stored: str | None) -> str | None:
     """The secrets that a row's detail or an instance's progress lists."""
     return json.decode(stored, type=_WithSecrets).secrets if stored else None
 
@@ -138,9 +138,9 @@ class Sources:
         statements = snapshot.database.cached(_HidingStatements)
         self._documents.update({key: [] for key in keys})
         for saga, correlation_id, context, progress in statements.contexts(snapshot.connection, keys):
-            self._documents[saga, correlation_id] += (context, copies_in(progress))
+            self._documents[saga, correlation_id] += (context, listed_secrets(progress))
         for saga, correlation_id, payload, kind, target, detail in statements.payloads(snapshot.connection, keys):
-            self._documents[saga, correlation_id] += (payload, copies_in(detail))
+            self._documents[saga, correlation_id] += (payload, listed_secrets(detail))
             is_cause = kind == Kind.NOTICE and target in (COMPENSATING, COMPENSATED)
             if is_cause and (child := json.decode(detail, type=Detail).child):
                 self._rolled_back_by.setdefault((saga, correlation_id), set()).add(child)

@@ -11,6 +11,7 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.restarts import holds_its_name
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.decisions.services.rows import awaited_service
+from sagaops_engine.store import children
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
@@ -58,7 +59,6 @@ class _ReadStatements:
         self.marked = Lookup(database, ledger, KEY, ROW_COLUMNS, also="t.attention || '' IS NOT NULL")
         self.by_instance = Lookup(database, ledger, KEY, ROW_COLUMNS)
         self.by_id = Lookup(database, ledger, ["id"], ROW_COLUMNS)
-        self.instances = Lookup(database, instances, KEY, INSTANCE_COLUMNS)
         self.dated_instances = Lookup(database, instances, KEY, (*INSTANCE_COLUMNS, "created_at"))
         is_shown = f"t.status <> '{Status.PRUNED}'"
         self.row_keys = Lookup(database, ledger, ["id"], ("id", *KEY), also=is_shown)
@@ -106,8 +106,7 @@ def unseen(snapshot: Snapshot, cursor: int, saga: str, correlation_id: str, sinc
 
 def instances_with_keys(snapshot: Snapshot, keys: Sequence[InstanceKey]) -> dict[InstanceKey, Instance]:
     """Without their rows, and not masked, since an action may save them."""
-    found = map(to_instance, snapshot.database.cached(_ReadStatements).instances(snapshot.connection, keys))
-    return {(instance.saga, instance.correlation_id): instance for instance in found}
+    return children.stored(snapshot.database, snapshot.connection, keys)
 
 
 def instances_called(snapshot: Snapshot, correlation_id: str) -> list[StoredInstance]:

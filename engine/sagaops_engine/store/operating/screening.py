@@ -9,7 +9,7 @@ from typing import Generic, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from sagaops_engine.store.operating.hiding import OWN_REASONS, copies_in
+from sagaops_engine.store.operating.hiding import OWN_REASONS, listed_secrets
 from sagaops_engine.store.operating.json_paths import may_find_a_copy
 from sagaops_engine.store.operating.searching import Term
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -99,7 +99,7 @@ class Screened(Generic[Found]):
         """Those that have the term's value at its path, and not as the copy of a secret."""
         matching = set()
         for cursor, text, listed_in in listing.documents(term, cursors):
-            if text and (copies := copies_in(listed_in)):
+            if text and (copies := listed_secrets(listed_in)):
                 value = value_at(documents.decode(text), term.path)
                 if KnownValues(documents.decode(copies)).hidden_in(value) != value:
                     continue

@@ -29,6 +29,7 @@ from sagaops_engine.store import retention, secret_words, versions
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.publishing import Receipt
+from sagaops_engine.values.secret_keys import SecretKeys
 from sagaops_engine.values.text import counted
 from sagaops_engine.values.times import Duration, to_micros, to_seconds
 
@@ -192,10 +193,12 @@ class App:
         sagas: Iterable[str | type[BaseSaga[Any]]] | None = None,
         maintenance: bool = True,
         grace: Duration | None = None,
+        secret_keys: Iterable[str] = (),
     ) -> Worker:
         """Makes a worker. `sagas` limits it to those, and without `maintenance` it prunes nothing.
 
-        Once it is asked to stop, it gives up on the steps that are still running after `grace`.
+        Once it is asked to stop, it gives up on the steps that are still running after `grace`. It notes copies of
+        the values under `secret_keys`, as it does for the app's own words.
         """
         concurrency = self.default_concurrency if concurrency is None else concurrency
         if type(concurrency) is not int or concurrency < 1:
@@ -205,7 +208,8 @@ class App:
         except ValueError as error:
             raise ConfigurationError(f"grace {error}.") from None
         names = None if sagas is None else {self._name_of(saga) for saga in sagas}
-        session = WorkerSession(self.database, self.catalog, self.settings, concurrency=concurrency, sagas=names)
+        settings = replace(self.settings, worker_secret_keys=SecretKeys(secret_keys).words)
+        session = WorkerSession(self.database, self.catalog, settings, concurrency=concurrency, sagas=names)
         return Worker(session, maintenance=maintenance, grace=grace_seconds)
 
     def drain(self) -> None:

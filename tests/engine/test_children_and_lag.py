@@ -1,5 +1,7 @@
 """A parent's deadline gives the same result however far behind its children's workers are."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from sagaops import CHILDREN, FAIL, Alias, RetryPolicy, Saga, during, on_entry, start_with
@@ -35,6 +37,10 @@ def family(script):
             script("dry")
             if payload["then"] == "schedule":
                 self.schedule("dried", after=20)
+            if payload["then"] == "schedule from now":
+                self.schedule("dried", at=self.now + timedelta(seconds=20))
+            if payload["then"] == "schedule at":
+                self.schedule("dried", at=datetime.fromtimestamp(payload["at"], UTC))
             if payload["then"] == "publish":
                 self.publish("dried", {"id": self.correlation_id})
             self.stay()
@@ -81,7 +87,7 @@ def family(script):
     return Order, Line
 
 
-def parent_of(child, timeout):
+def parent_of(child, timeout, then=FAIL):
     class Order(Saga):
         correlate_by, finish_with = "id", "packed"
 
@@ -89,7 +95,7 @@ def parent_of(child, timeout):
         def split(self, payload):
             self.start_child(child, {"id": "x"})
 
-        @during("picking", on=CHILDREN, timeout=timeout, on_timeout=FAIL)
+        @during("picking", on=CHILDREN, timeout=timeout, on_timeout=then)
         def gather(self, children): ...
 
     return Order, child
@@ -157,7 +163,7 @@ def test_so_is_a_child_that_the_parent_adds_while_it_waits(orders, clock):
     assert orders.state() == "packed"
 
 
-@pytest.mark.parametrize("then", ["schedule", "publish"])
+@pytest.mark.parametrize("then", ["schedule", "schedule from now", "publish"])
 def test_and_an_event_that_a_lagging_child_sends_itself(orders, clock, then):
     orders.send("placed", lines=["x"])
     orders.publish("sent_to_dry", id="x", then=then)
@@ -165,6 +171,79 @@ def test_and_an_event_that_a_lagging_child_sends_itself(orders, clock, then):
     orders.catch_up()
     orders.wait(20)
     assert orders.state() == "packed"
+
+
+@pytest.mark.parametrize("seconds, state", [(99, "packed"), (101, "compensated"), (520, "compensated")])
+def test_a_time_that_a_child_was_given_is_no_earlier_for_its_lag(orders, clock, seconds, state):
+    orders.send("placed", lines=["x"])
+    orders.publish("sent_to_dry", id="x", then="schedule at", at=clock() + seconds)
+    clock.advance(500)
+    orders.catch_up()
+    orders.wait(20)
+    assert orders.state() == state
+
+
+@pytest.mark.parametrize("seconds, state", [(95, "packed"), (105, "compensated")])
+def test_a_child_that_starts_late_has_as_long_for_its_answer_as_it_would_have_had(orders, clock, seconds, state):
+    orders.publish("placed", lines=["x"])
+    orders.work_on("Order")
+    clock.advance(500)
+    orders.catch_up()
+    orders.wait(seconds)
+    orders.pick("x")
+    orders.app.drain()
+    assert orders.state() == state
+
+
+def test_so_has_one_that_a_lagging_parent_adds(orders, clock):
+    orders.send("placed", lines=["x"])
+    orders.pick("x")
+    clock.advance(60)
+    orders.publish("amended", line="y")
+    clock.advance(500)
+    orders.catch_up()
+    orders.wait(30)
+    assert orders.state() == "picking"
+    orders.wait(10)
+    assert orders.find().reason == "timeout"
+
+
+@pytest.mark.parametrize("limit", ["set_deadline", "schedule"])
+def test_but_a_time_that_the_parent_has_set_stays(orders, clock, limit):
+    orders.publish("placed", lines=["x"], limit=limit)
+    orders.work_on("Order")
+    clock.advance(500)
+    orders.catch_up()
+    assert orders.state() == "compensated"
+
+
+def test_a_parent_can_be_called_off_while_its_children_are_paused(orders):
+    assert orders.app.operator.pause("Line")
+    orders.send("placed", lines=["x"])
+    assert "Line is paused, so that child cannot move." in orders.find().why().sentences
+    orders.wait(10)
+    orders.send("given_up")
+    assert orders.find().reason == "given up"
+
+
+def test_a_parent_that_knows_of_a_failed_child_does_not_go_on_by_its_timeout(make_app, clock):
+    class Doomed(Saga):
+        correlate_by, finish_with = "id", "done"
+
+        @start_with("started")
+        def start(self, payload): ...
+
+        @during("open", on="refused")
+        def refuse(self, payload):
+            self.fail("refused")
+
+    orders = Orders(make_app(*parent_of(Doomed, timeout=100, then="packed"), clock=clock), "Order", clock)
+    orders.send("placed")
+    clock.advance(101)
+    orders.publish("refused", id="x")
+    orders.work_on("Doomed")
+    orders.app.drain()
+    assert (orders.state(), marked(orders)) == ("compensated", [])
 
 
 def test_lag_from_before_the_timeout_began_gives_children_no_more_time(orders, script, clock):

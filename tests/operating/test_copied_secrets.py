@@ -3,8 +3,22 @@
 import msgspec
 import pytest
 
-from sagaops import CHILDREN, REFUSED, Dispatch, Domain, Leg, Operator, Ref, Refused, Saga, during, on_entry, start_with
-from sagaops_engine.operating import conflict_of
+from sagaops import (
+    CHILDREN,
+    REFUSED,
+    Alias,
+    Dispatch,
+    Domain,
+    Leg,
+    Operator,
+    Ref,
+    Refused,
+    Saga,
+    during,
+    on_entry,
+    start_with,
+)
+from sagaops_engine.operating import Action, conflict_of
 from sagaops_engine.values.masking import MASK
 from tests.orders import NO_RETRY
 
@@ -110,9 +124,41 @@ class Fetcher(Saga):
         self.context["token"] = SECRET
 
 
+class Checkout(Saga):
+    """Gets its secrets by itself, as from a provider's API."""
+
+    correlate_by, finish_with = "id", "paid"
+
+    @start_with("opened")
+    def open(self, payload):
+        self.context["opened"] = True
+
+    @on_entry("signing_in")
+    def sign_in(self):
+        self.context.update(token=SECRET, current=SECRET, pin=4821, iban="DE021203", account="DE021203")
+
+    @on_entry("paying")
+    def ask(self):
+        self.alias("session", self.context["current"])
+        self.alias("digits", self.context["pin"])
+        self.alias("basket", "basket-7")
+        self.publish(
+            "given",
+            {"id": "onward", "code": "plain", "hops": 1},
+            headers={"x-session": f"id={SECRET}", "x-app": "shop"},
+        )
+
+    @during("paying", on="seen", correlate_by=Alias("session", "ref"), repeats=True)
+    def see(self, payload):
+        self.context["seen"] = payload["ref"]
+
+    @during("paying", on="confirmed", correlate_by=Alias("digits", "ref"))
+    def confirm(self, payload): ...
+
+
 @pytest.fixture
 def app(make_app):
-    app = make_app(Receipt, Login, Relay, Gatherer, Fetcher, domains=[bank])
+    app = make_app(Receipt, Login, Relay, Gatherer, Fetcher, Checkout, domains=[bank])
     app.publish("Requested", {"id": "a", "password": SECRET, "pin": 4821, "cvc": "250", "amount": 250})
     app.drain()
     return app
@@ -218,3 +264,72 @@ def test_only_what_could_be_the_secret_is_followed_out_of_an_object_and_a_childs
     own = {"greeting": "Dear customer... welcome", "kind": "customer"}
     assert masking.find("g").context == harmless | own | dict.fromkeys(("code", "pin", "got"), MASK)
     assert masking.instances().where("context.currency:USD").count() == 1
+
+
+@pytest.fixture
+def checkout(app, masking):
+    app.publish("seen", {"ref": SECRET}, event_id="before the alias")
+    app.drain()
+    app.publish("opened", {"id": "c"})
+    app.drain()
+    return masking.find("c")
+
+
+def test_a_secret_that_a_step_has_fetched_is_followed_within_the_context(checkout):
+    assert (checkout.context["current"], checkout.context["account"]) == (MASK, "DE021203")
+
+
+def test_so_is_one_whose_word_only_the_worker_was_given(app, masking):
+    app.publish("opened", {"id": "c"})
+    app.worker(secret_keys=["iban"]).work(drain=True)
+    assert masking.find("c").context["account"] == MASK
+
+
+def test_it_is_followed_into_headers_and_all_rows_that_inherit_them(app, masking, checkout):
+    for operator, value in ((masking, MASK), (app.operator, SECRET)):
+        inherited = [row.headers for id in ("onward", "hop 1") for row in operator.find(id).history()]
+        assert len(inherited) > 4 and all(each == {"x-session": f"id={value}", "x-app": "shop"} for each in inherited)
+    assert SECRET not in all_views(masking)
+
+
+def test_and_into_aliases_and_the_events_that_come_by_them(app, masking, checkout):
+    app.publish("seen", {"ref": SECRET}, event_id="after the alias")
+    assert SECRET not in all_views(masking)
+    app.publish("confirmed", {"ref": 4821})
+    app.drain()
+    by_alias = [(row.alias.value, row.payload) for row in masking.find("c").history() if row.alias]
+    assert by_alias == [(MASK, {"ref": MASK})] * 3
+    for subject in ("instances", "rows"):
+        for text in (f"alias:{SECRET}", "alias:4821", f"payload.ref:{SECRET}"):
+            assert getattr(app.operator, subject)().where(text) and not getattr(masking, subject)().where(text)
+    assert masking.instances().where("alias:basket-7").count() == 1
+
+
+@pytest.mark.parametrize("values", [{"again": SECRET}, {"login.password": "fresh-one", "again": "fresh-one"}])
+def test_and_through_an_edit_even_by_an_operator_who_does_not_mask(app, masking, values):
+    app.publish("asked", {"id": "open", "token": SECRET})
+    app.drain()
+    assert app.operator.find("open").edit({"session": "none", "login": {}})
+    assert app.operator.find("open").edit(values)
+    assert masking.find("open").context["again"] == MASK and values["again"] not in all_views(masking)
+
+
+def test_a_preview_hides_a_secret_that_is_typed_twice_but_confirms_no_guess(app, masking, checkout):
+    def previewed(action):
+        preview = masking.preview(action, [checkout if action.name == "edit" else masking.find("a", "Receipt")])
+        return f"{preview.command} {preview.effects}"
+
+    twice = {"password": "fresh-one", "again": "fresh-one"}
+    assert "fresh-one" not in previewed(Action("edit", values=twice)) + previewed(Action("resume", payload=twice))
+    right, wrong = (previewed(Action("edit", values={"guess": each})) for each in (SECRET, "wrong"))
+    assert right.replace(SECRET, "wrong") == wrong
+
+
+def test_and_into_a_payload_that_replaces_a_failed_one(app, masking):
+    for login, token in (("first", "token-one"), ("second", "token-two")):
+        app.publish("asked", {"id": login, "token": token})
+        app.drain()
+    receipt = masking.find("b", "Receipt")
+    assert masking.preview(Action("resume", payload_of=receipt.history()[1].id), [receipt]).run()
+    app.drain()
+    assert app.operator.find("b", "Receipt").error.endswith("token-two") and "token-" not in all_views(masking)

@@ -349,6 +349,14 @@ BREAKAGES = {
         seed=2173,
         needs=("children",),
     ),
+    "a child that starts late gets no more time for its answer": Breakage(
+        "decisions.late_requests:note_late_request",
+        "if not has_just_come or",
+        "if True or",
+        "lag_does_not_time_a_parent_out",
+        seed=0,
+        needs=("children",),
+    ),
     "a finished child is not undone": Breakage(
         "decisions.notices:_undo_for_parent",
         "instance.state in (COMPENSATED, CANCELLED)",
@@ -432,7 +440,7 @@ BREAKAGES = {
         needs=("service", "meddling"),
     ),
     "a parent times out while its child waits for a service": Breakage(
-        "decisions.services.families:make_up_for_children",
+        "decisions.lost_time:make_up_for_children",
         "if detail.is_fixed or",
         "if True or",
         "a_parent_does_not_time_out_while_its_child_waits_for_a_service",

@@ -1,5 +1,7 @@
 """Events that name their instance by an alias. Until one is bound to that value, they wait with no instance."""
 
+import json
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -15,6 +17,7 @@ from sagaops_engine.values.times import MINUTE, Micros
 STALLED_AFTER: Micros = 15 * MINUTE
 """It is ordinary for a webhook to beat the step that binds its alias, and that step may be retrying."""
 UNCLAIMED_AFTER: Micros = 7 * 24 * 60 * MINUTE
+_WHOLE_NUMBER = re.compile(r"-?[1-9][0-9]*")
 
 
 def key_prefix(name: str, value: str) -> str:
@@ -45,11 +48,15 @@ def address_to(row: Row, holder: AliasHolder) -> Row:
     assert row.detail.alias
     row.correlation_id, row.key = holder.correlation_id, row.detail.alias.key
     row.detail.alias = replace(row.detail.alias, run=holder.run)
+    if holder.is_secret:
+        value, listed = row.detail.alias.value, documents.decode(row.detail.secrets or "[]")
+        as_number = [int(value)] if _WHOLE_NUMBER.fullmatch(value) else []
+        row.detail.secrets = json.dumps([*listed, value, *as_number], ensure_ascii=False)
     return row
 
 
-def holder_for(instance: Instance) -> AliasHolder:
-    return AliasHolder(instance.correlation_id, instance.progress.run, is_open=True)
+def holder_for(instance: Instance, *, is_secret: bool = False) -> AliasHolder:
+    return AliasHolder(instance.correlation_id, instance.progress.run, is_open=True, is_secret=is_secret)
 
 
 def bind_aliases(instance: Instance, bound: Sequence[tuple[str, str]], env: Environment) -> None:

@@ -1,7 +1,7 @@
 """What an instance runs next. All that needs no user code is settled on the way. In order of priority:
 
 1. An operator's request to roll back or to restart, unless a doubt must be answered first.
-2. Notices from its parent or its children.
+2. Notices from its parent or its children. Once a required child is known to have failed, no step may go forward.
 3. The head of `run_first`: a row that was tried, a command, a compensation or an entry step. While that row is failed,
    backing off or waiting for a service, nothing else runs.
 4. Events, in the order recorded, as far as they came by the time of the first timed row that is due.
@@ -17,6 +17,7 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.interventions import CANCEL
 from sagaops_engine.decisions.kinds import rules_for
 from sagaops_engine.decisions.lag import is_put_off, note_turn, put_off
+from sagaops_engine.decisions.late_requests import note_early_answer, note_late_request
 from sagaops_engine.decisions.missing import Missing, Part, missing_for_row, missing_way_on
 from sagaops_engine.decisions.moves import fire_timer, open_new_run
 from sagaops_engine.decisions.outcomes import Declined, Done, Raised, RowOutcome
@@ -49,6 +50,7 @@ def choose(instance: Instance, definition: Definition, env: Environment, *, all_
         adopt(instance, definition.start_event)
     while row := _next_row(instance, definition, env, all_seen):
         if (instance.progress.parent or definition.gathers) and row.kind != Kind.NOTICE:
+            note_early_answer(instance, row)
             note_turn(instance, row, env.now)
         if not _settle_unaided(instance, definition, row, env):
             if env.catalog.services and must_wait(instance, definition, row, env):
@@ -59,6 +61,8 @@ def choose(instance: Instance, definition: Definition, env: Environment, *, all_
             if all_seen:
                 park_crowd(instance, row)
             return row
+    if instance.progress.lag and instance.progress.parent:
+        note_late_request(instance, definition)
     return None
 
 

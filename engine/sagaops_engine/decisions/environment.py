@@ -24,6 +24,8 @@ class AliasHolder(NamedTuple):
     correlation_id: str
     run: int
     is_open: bool
+    is_secret: bool = False
+    """The alias's value is the copy of a secret."""
 
 
 class Unloaded(Protocol):
@@ -35,10 +37,8 @@ class Unloaded(Protocol):
     def committed_debts(self, instance: Instance) -> list[Debt]:
         """See `debts`."""
 
-    def service_waits_of_children(
-        self, parent: Instance, services: Collection[str]
-    ) -> list[tuple[Micros, Micros | None]]:
-        """When its ungathered children and their descendants have waited for one of the services: from, and until."""
+    def time_lost_by_children(self, parent: Instance, services: Collection[str]) -> list[tuple[Micros, Micros | None]]:
+        """When its ungathered children and their descendants have lost time: from, and until. See `lost_time`."""
 
     def are_children_behind(self, parent: Instance, deadline: Micros, now: Micros) -> bool:
         """Whether any of those has work that belongs before the deadline. See `lag`."""

@@ -73,8 +73,8 @@ class InstanceProgress(Struct, omit_defaults=True, gc=False):
     parent: Parent | None = None
     run_as_child: RunAsChild | None = None
     """Once a new run has replaced the one that a parent started."""
-    service_waits: tuple[tuple[Micros, Micros], ...] = ()
-    """When a child has waited for a service: from, and until. See `services.families`."""
+    lost_time: tuple[tuple[Micros, Micros], ...] = ()
+    """The periods that a child's parent makes up for: from, and until. See `lost_time`."""
     reached_at: Micros = 0
     lag: Micros = 0
     """When it would have got this far with idle workers, and how much later it did. See `lag`."""
@@ -115,6 +115,8 @@ class Changes(Struct, gc=False):
     children_to_undo: range | None = None
     """By position."""
     aliases: tuple[tuple[str, str], ...] = ()
+    secret_aliases: tuple[tuple[str, str], ...] = ()
+    """Those of them whose value is the copy of a secret."""
     moves: tuple[tuple[str | None, str | None, str], ...] = ()
     """Source, target and the name of the row that led there. A new run begins with a move to no target."""
     context: bool = False

@@ -1,5 +1,6 @@
 """The changes that operators make to an instance. `operating.actions` decides whether each is allowed."""
 
+from collections.abc import Callable
 from typing import Final
 
 from sagaops_engine.decisions.catching_up import CatchUp
@@ -81,10 +82,14 @@ def reopen(instance: Instance, row: Row, now: Micros) -> None:
     _offer_again(instance, row, now, clear_counts=True)
 
 
-def edit_context(instance: Instance, context: StoredContext, now: Micros, reason: str | None) -> Row:
+def edit_context(
+    instance: Instance, context: StoredContext, now: Micros, reason: str | None, copies_in: Callable[[str], str | None]
+) -> Row:
+    """`copies_in` lists the secrets in a document."""
     both = f'{{"before":{instance.context},"after":{context.text}}}'
     row = instance.own_row(Kind.EDIT, Kind.EDIT, Kind.EDIT, instance.version, payload=both)
-    row.detail.note, row.detail.secrets = reason, instance.progress.secrets
+    row.detail.note, row.detail.secrets = reason, copies_in(both)
+    instance.progress.secrets = copies_in(context.text)
     instance.add(row, now)
     instance.close(row, Status.PROCESSED, now)
     instance.set_context(context.text, context.types)

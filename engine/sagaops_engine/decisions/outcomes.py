@@ -11,8 +11,14 @@ from sagaops_engine.values.contexts import StoredContext
 from sagaops_engine.values.times import Micros
 
 
-class Scheduled(Struct, frozen=True):
+class DueTime(Struct, frozen=True):
     at: Micros
+    is_absolute: bool = False
+    """It does not follow from when the step ran, so it would have been the same without the workers' lag."""
+
+
+class Scheduled(Struct, frozen=True):
+    due: DueTime
     payload: str
 
 
@@ -25,7 +31,7 @@ class Plans(Struct, gc=False):
     """What a step has asked for with the rarer verbs."""
 
     stays: bool = False
-    deadline: Micros | None = None
+    deadline: DueTime | None = None
     schedule: dict[str, Scheduled | None] = {}
     """By event. None takes it off the schedule."""
     aliases: list[tuple[str, str]] = []

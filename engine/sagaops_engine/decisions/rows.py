@@ -226,7 +226,7 @@ class Detail(Struct, omit_defaults=True, gc=False):
     is_fixed: bool = False
     """A timer whose time a step has set. Waiting for a service does not move it."""
     made_up: Micros = 0
-    """How far a parent's timer has moved because its children waited for a service."""
+    """How far a parent's timer has moved because its children have lost time."""
     put_off_since: Micros | None = None
     """A parent's timer or scheduled event has waited since then for its children to catch up. See `lag`."""
     lag: Micros = 0

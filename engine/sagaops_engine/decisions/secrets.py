@@ -1,10 +1,10 @@
-"""Notes which secrets a step, a command or a leg has copied, since no key may say so where they now are.
+"""Notes which secrets a step, a command, a leg or an operator has copied, since no key may say so where they now are.
 
 Each row and each context keeps its own list. So a secret stays masked however often it is passed on, and after the
 instance that it came from has been pruned.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Row
+from sagaops_engine.values import headers
 from sagaops_engine.values.masking import SECRET_WORDS, Masker
 from sagaops_engine.values.secret_values import KnownValues
 
@@ -26,21 +27,42 @@ def trace_secrets(
 ) -> None:
     """Call it once the row's result has been applied. `children` are those that a CHILDREN step was given."""
     changes, progress, detail = instance.changes, instance.progress, row.detail
-    sources = [row.payload, detail.secrets, detail.headers, progress.secrets]
-    for child in children:
-        sources += (child.context, child.progress.secrets)
     added = changes.added + changes.messages + changes.child_starts
     made = [each for each in added if each.payload] if added else ()
-    if made or changes.publications:  # A context may be large, so most steps do without a look at it.
-        sources += {context_before, instance.context}
-    if not (secrets := _masker(env.settings.secret_keys).named_secrets(sources)):
+    has_new_context = instance.context is not context_before
+    if not (has_new_context or made or changes.publications or changes.aliases):
         return
-    known = KnownValues(each for each in secrets if str(each) != instance.correlation_id)
-    if instance.context is not context_before:
+    # What it has written counts too, since the code may have fetched a secret itself.
+    sources = {row.payload, detail.secrets, detail.headers, progress.secrets, context_before, instance.context}
+    for child in children:
+        sources.update((child.context, child.progress.secrets))
+    for each in made:
+        sources.add(each.payload)
+    for publication in changes.publications:
+        sources.update((publication.payload, publication.headers))
+    if not (known := _known(instance, sources, _masker(env.settings.secret_keys + env.settings.worker_secret_keys))):
+        return
+    if has_new_context:
         progress.secrets = known.copies_in(instance.context)
     for publication in changes.publications:
         publication.secrets = publication.secrets or known.copies_in(publication.payload)
+        publication.headers = headers.with_copies_noted(publication.headers, known)
     for each in made:
         each.detail.secrets = each.detail.secrets or known.copies_in(each.payload)
         if (undo := each.detail.undo) and not undo.secrets:
             each.detail.undo = replace(undo, secrets=known.copies_in(undo.arguments))
+    changes.secret_aliases += tuple(each for each in changes.aliases if known.is_in_alias(each[1]))
+
+
+def copies_from_operator(
+    instance: Instance, document: str, sources: Iterable[str | None], words: Iterable[str]
+) -> str | None:
+    """The secrets in a context or a payload that an operator has written: its own, or those of the sources."""
+    known = _known(instance, {document, *sources}, _masker(tuple(words)))
+    return known.copies_in(document) if known else None
+
+
+def _known(instance: Instance, sources: Iterable[str | None], masker: Masker) -> KnownValues | None:
+    if not (secrets := masker.named_secrets(sources)):
+        return None
+    return KnownValues(each for each in secrets if str(each) != instance.correlation_id)

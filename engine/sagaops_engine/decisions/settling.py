@@ -39,8 +39,7 @@ def settle(
     instance.active_at, context = env.now, instance.context
     if isinstance(outcome, Done):
         rules_for(definition).done(instance, definition, row, outcome, env)
-        if row.payload or outcome.publications or outcome.plans or instance.progress.secrets or children:
-            trace_secrets(instance, row, context, env, children)
+        trace_secrets(instance, row, context, env, children)
     elif isinstance(outcome, GaveUp):
         if instance.finished_at is not None:
             open_new_run(instance)

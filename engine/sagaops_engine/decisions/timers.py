@@ -4,7 +4,7 @@ The last waits for the time at which the last child finished, so that events and
 """
 
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.outcomes import Scheduled
+from sagaops_engine.decisions.outcomes import DueTime, Scheduled
 from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.definitions.model import CHILDREN
 from sagaops_engine.definitions.outline import Outline
@@ -14,7 +14,7 @@ from sagaops_engine.values.times import Micros
 TIMEOUT = "timeout"
 
 
-def set_timer(instance: Instance, outline: Outline, cause: Row, deadline: Micros, now: Micros) -> Row:
+def set_timer(instance: Instance, outline: Outline, cause: Row, deadline: DueTime, now: Micros) -> Row:
     """For the state that the instance is in, which declares a timeout. It replaces any earlier one."""
     assert instance.state
     instance.drop_timer()
@@ -54,7 +54,7 @@ def schedule_event(instance: Instance, cause: Row, name: str, event: Scheduled |
         event_id = digest(cause.idempotency_key, name)
         row = instance.own_row(Kind.SCHEDULED, name, "scheduled", event_id, payload=event.payload)
         row.event_id = event_id
-        _add(instance, row, cause, event.at, now)
+        _add(instance, row, cause, event.due, now)
 
 
 def note_state(instance: Instance, outline: Outline) -> None:
@@ -73,14 +73,16 @@ def plan_gathering(instance: Instance, outline: Outline, cause: Row, at: Micros,
     progress, step = instance.progress, outline.step_at.get((instance.state, CHILDREN))
     if step and not progress.open_children:
         key = ("children", instance.state, progress.reentries, progress.children)
-        _add(instance, instance.own_row(Kind.CHILDREN, step.name, *key), cause, now, now).detail.deadline = at
+        _add(instance, instance.own_row(Kind.CHILDREN, step.name, *key), cause, DueTime(now), now).detail.deadline = at
 
 
-def _add(instance: Instance, row: Row, cause: Row, at: Micros, now: Micros) -> Row:
+def _add(instance: Instance, row: Row, cause: Row, due: DueTime, now: Micros) -> Row:
     row.caused_by(cause)
     # Time has passed by then, so the row begins a chain of reactions of its own, for which no `dispatch` waits.
     row.depth, row.cascade_id, row.detail.lag = 0, None, instance.progress.lag
-    _set_time(row, at, now)
+    if due.is_absolute:  # Lag has made it late only as far as it has passed already.
+        row.detail.lag = min(row.detail.lag, max(0, now - due.at))
+    _set_time(row, due.at, now)
     instance.add(row, now)
     return row
 

@@ -92,6 +92,8 @@ def dispatch(
     row = Row(command.name, key, "dispatch", Kind.COMMAND, command.name, documents.encode(arguments, "arguments"))
     inherited = attempt.outgoing_headers() if attempt else {}
     row.cascade_id, row.detail.headers = row.idempotency_key, headers.encode(inherited | given_headers)
+    if attempt:
+        row.detail.headers = headers.with_copies_of(attempt.job.row.detail.headers, row.detail.headers)
     return _DispatchRun(WorkerSession(database, catalog, settings, concurrency=0, cascade_id=row.cascade_id), row).run()
 
 

@@ -38,14 +38,14 @@ _EXPIRY_BATCH = 200
 class _AliasStatements:
     def __init__(self, database: Database) -> None:
         dialect, table = database.dialect, database.table
-        columns = (*_KEY, "correlation_id", "run")
+        columns = (*_KEY, "correlation_id", "run", "is_secret")
         # With no id it only locks the record, and leaves any holder as it is.
         self.upsert = Statement(
             database,
             f"INSERT INTO {table(aliases)} AS t ({', '.join(columns)}) "
             f"SELECT * FROM {batch_of(database, aliases, columns)} WHERE true ON CONFLICT (value, saga, name) "
             "DO UPDATE SET correlation_id = COALESCE(excluded.correlation_id, t.correlation_id), "
-            "run = COALESCE(excluded.run, t.run)",
+            "run = COALESCE(excluded.run, t.run), is_secret = COALESCE(NULLIF(excluded.is_secret, 0), t.is_secret)",
         )
         its = "i.correlation_id = t.correlation_id AND i.saga = t.saga"
         is_open = f"(SELECT count(*) FROM {table(instances)} AS i WHERE {its} AND i.finished_at IS NULL) AS is_open"
@@ -114,14 +114,17 @@ def lock(database: Database, connection: Connection, keys: Collection[AliasKey])
     if not keys:
         return {}
     database.cached(_AliasStatements).upsert(
-        connection, {"rows": to_json([(*key, None, None) for key in sorted(set(keys))])}
+        connection, {"rows": to_json([(*key, None, None, None) for key in sorted(set(keys))])}
     )
     return _holders(database, connection, keys)
 
 
 def _holders(database: Database, connection: Connection, keys: Collection[AliasKey]) -> dict[AliasKey, AliasHolder]:
     found = database.cached(_AliasStatements).holders(connection, list(set(keys)))
-    return {(saga, name, value): AliasHolder(by, run, bool(is_open)) for saga, name, value, by, run, is_open in found}
+    return {
+        (saga, name, value): AliasHolder(by, run, bool(is_open), bool(is_secret))
+        for saga, name, value, by, run, is_secret, is_open in found
+    }
 
 
 def address_if_bound(database: Database, connection: Connection, rows: Sequence[Row]) -> list[Row]:
@@ -141,7 +144,7 @@ def address_if_bound(database: Database, connection: Connection, rows: Sequence[
     first_recipients = {each: AliasHolder(by or ERASED, run, is_open=False) for each, by, run in wait_for_deliveries()}
     taken = {(saga, key) for saga, key in wait_for_keys()}
     return [
-        address_to(row, holder)
+        address_to(row, holder._replace(is_secret=key in holders and holders[key].is_secret))
         for row, key in awaited.items()
         if (row.saga, row.key) not in taken and (holder := first_recipients.get(digests[row]) or holders.get(key))
     ]
@@ -166,9 +169,14 @@ def remember_as_erased(database: Database, connection: Connection, rows: Sequenc
 
 def bind(database: Database, connection: Connection, batch: Sequence[Instance], now: Micros) -> None:
     """Stores the aliases that the instances have bound, which are locked, and delivers the events that waited."""
-    bound = {(each.saga, *alias): holder_for(each) for each in batch for alias in each.changes.aliases}
+    bound = {
+        (each.saga, *alias): holder_for(each, is_secret=alias in each.changes.secret_aliases)
+        for each in batch
+        for alias in each.changes.aliases
+    }
     statements = database.cached(_AliasStatements)
-    statements.upsert(connection, {"rows": to_json([(*key, by.correlation_id, by.run) for key, by in bound.items()])})
+    records = [(*key, by.correlation_id, by.run, int(by.is_secret)) for key, by in bound.items()]
+    statements.upsert(connection, {"rows": to_json(records)})
     prefixes = [(UNADDRESSED, saga, key_prefix(name, value)) for saga, name, value in bound]
     rows = to_rows(statements.waiting(connection, prefixes))
     addressed = [address_to(row, bound[key]) for row in rows if (key := awaited_alias(row))]

@@ -31,10 +31,10 @@ class _DescendantStatements:
         self.unparked_rows = open_rows(f"t.shelf IS NULL AND (t.due_at + 0 IS NOT NULL OR {is_queued})")
 
 
-def service_waits(
+def lost_time(
     database: Database, connection: Connection, parent: Instance, positions: range, probes: Mapping[int, Micros]
 ) -> Iterator[tuple[Micros, Micros | None]]:
-    """When these children and their descendants have waited for a service: from, and until.
+    """When these children and their descendants have lost time: from, and until. One may still wait for a service.
 
     `probes` has, by instance id, the start of each call to a service that is down. Such a call is a part of the wait.
     """
@@ -43,12 +43,12 @@ def service_waits(
     rows = map(to_row, database.cached(_DescendantStatements).queued_rows(connection, keys))
     waiting_since = {(row.saga, row.correlation_id): row.detail.waiting_since for row in rows}
     for child in children.read(database, connection, parent, positions):
-        yield from child.progress.service_waits
+        yield from child.progress.lost_time
         since = waiting_since.get((child.saga, child.correlation_id)) or probes.get(child.id or 0)
         if since and child.progress.parent:  # One that has begun a new run has none, and no longer counts.
             yield since, None
         if child.progress.children:
-            yield from service_waits(database, connection, child, range(child.progress.children), probes)
+            yield from lost_time(database, connection, child, range(child.progress.children), probes)
 
 
 def are_behind(database: Database, connection: Connection, parent: Instance, deadline: Micros, now: Micros) -> bool:

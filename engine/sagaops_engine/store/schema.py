@@ -91,6 +91,7 @@ aliases = _table(
     Column("name", Name, primary_key=True),
     Column("correlation_id", Name),  # Null until an instance binds it.
     Column("run", Integer),
+    Column("is_secret", Integer),  # 1 if the value is the copy of a secret.
 )
 
 alias_deliveries = _table(

@@ -1,15 +1,23 @@
 """Headers: text that travels with an event and all that follows from it, and is no part of its identity."""
 
+import json
 import re
 from collections.abc import Mapping
 
 from sagaops_engine.errors import UnstorableError
 from sagaops_engine.values import documents
+from sagaops_engine.values.masking import Masker
+from sagaops_engine.values.secret_values import KnownValues, Secret
 from sagaops_engine.values.text import MASK, UNSTORABLE_CHARACTER
 
 MAX_BYTES = 16 * 1024
 """As JSON. Every row that follows from the event has a copy."""
 
+_COPIES = "\0secrets"
+"""Stored headers list under this the secrets that were copied into them, so that the list goes wherever they do.
+
+No header can have this name, and whatever gathers a row's secrets by their keys takes them up.
+"""
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
@@ -40,7 +48,29 @@ def encode(headers: dict[str, str]) -> str | None:
 
 
 def decode(text: str | None) -> dict[str, str]:
-    return documents.decode(text) if text else {}
+    headers: dict[str, str] = documents.decode(text) if text else {}
+    headers.pop(_COPIES, None)
+    return headers
+
+
+def with_copies_noted(text: str | None, known: KnownValues) -> str | None:
+    if not (copies := text and known.copies_in(text)):
+        return text
+    return documents.to_text({**decode(text), _COPIES: documents.decode(copies)})
+
+
+def with_copies_of(source: str | None, text: str | None) -> str | None:
+    """For headers that were made from those of `source`."""
+    return with_copies_noted(text, KnownValues(_copies(source)))
+
+
+def shown(text: str | None, masker: Masker) -> dict[str, str]:
+    return masker.decode(encode(decode(text)), json.dumps(_copies(text))) if decode(text) else {}
+
+
+def _copies(text: str | None) -> list[Secret]:
+    copies: list[Secret] = documents.decode(text).get(_COPIES, []) if text else []
+    return copies
 
 
 def trace_id(headers: Mapping[str, str]) -> str | None:

@@ -32,12 +32,21 @@ class Masker:
 
     def decode(self, text: str | None, copies: str | None = None) -> Any:
         """A stored document, masked. `copies` are the secrets that were copied into it, whatever their keys there."""
-        document = None if text is None else self.mask(documents.decode(text))
-        return KnownValues(documents.decode(copies)).hidden_in(document) if copies and self.hides_copies else document
+        return None if text is None else self.without_copies(self.mask(documents.decode(text)), copies)
+
+    def without_copies(self, value: Any, copies: str | None) -> Any:
+        return KnownValues(documents.decode(copies)).hidden_in(value) if copies and self.hides_copies else value
 
     def text(self, text: str | None, copies: str | None = None) -> str | None:
         """A stored document, masked, as JSON text again."""
         return documents.to_text(self.decode(text, copies)) if text else None
+
+    def typed_text(self, text: str | None) -> str | None:
+        """As `text`, for a document that is not stored, and so has no list of copies."""
+        return self.text(text, self.copies_within(text))
+
+    def copies_within(self, text: str | None) -> str | None:
+        return KnownValues(self.named_secrets([text])).copies_in(text)
 
     def mask(self, value: Any, key: str = "") -> Any:
         """A masked copy of a JSON value that lies under `key`."""

@@ -50,6 +50,10 @@ class KnownValues:
         self._hidden(documents.decode(stored or "{}"), found)
         return json.dumps([*found], ensure_ascii=False) if found else None
 
+    def is_in_alias(self, value: str) -> bool:
+        """An alias is text, even if it was given as a number."""
+        return value in self._secrets or self.hidden_in(value) != value
+
     def hidden_in(self, document: Any) -> Any:
         """A copy of a JSON value with MASK in their place. The amount 123 is not the code "123"."""
         return self._hidden(document, {})

@@ -166,8 +166,9 @@ def a_deadline_moves_only_when_told(history):
         for number, deadline in list(expected.items())[: -1 if is_followed else None]:
             stored = history.transactions[number].after.instances.get(life.instance)
             later_by = ((stored.deadline or 0) - (deadline or 0)) if stored else 0
-            # Time spent waiting for a service is added to a timeout.
-            if later_by < -ROUNDING or (later_by > ROUNDING and not (deadline and history.plan.service)):
+            # Time that it or its children have lost is added to a timeout.
+            may_move = history.plan.service or (stored and life.plan.steps_in(plain(stored.state), GATHER))
+            if later_by < -ROUNDING or (later_by > ROUNDING and not (deadline and may_move)):
                 yield f"{stored} should have the deadline {deadline} after transaction {number}"
 
 
@@ -323,7 +324,10 @@ def _unanswered(history, parent, children):
 
 
 def lag_does_not_time_a_parent_out(history):
-    """Not while a child's event from before the deadline awaits a worker, nor once such events have ended them all."""
+    """Not while a child's event from before the deadline awaits a worker, nor once such events have ended them all.
+
+    Nor before a child that started late has had as long for its answer as it would have had.
+    """
     for parent in (each for each in history.lives if each.plan.child):
         for moment in parent.moments:
             stored = moment.transaction.before.instances.get(parent.instance)
@@ -337,6 +341,12 @@ def lag_does_not_time_a_parent_out(history):
             for child in (each for each in children if each and history.lives_of[each.instance] == [each]):
                 for event in _untouched_events(history, child, moment.transaction, stored.deadline):
                     yield f"{moment.row} fired while {event} waited for a worker"
+                since_entry = earlier[earlier.index(_entry(earlier)) :]
+                lost = _start_lag_of_waiting(history, child, moment.transaction, moment.row.recorded_at)
+                if lost > SECOND and not any(each.verbs and each.verbs.deadline for each in since_entry):
+                    limit = moment.row.recorded_at + parent.plan.timeouts[moment.state][0] * SECOND + lost
+                    if moment.transaction.time < limit - ROUNDING:
+                        yield f"{moment.row} fired before {child} had got back the time by which it started late"
             was_gathered = any(each.row.kind == GATHER for each in earlier[earlier.index(_entry(earlier)) + 1 :])
             ended = [
                 child and _ended_by_events(history, child, moment.transaction, stored.deadline) for child in children
@@ -347,6 +357,19 @@ def lag_does_not_time_a_parent_out(history):
 
 def _entry(moments):
     return [each for each in moments if each.target][-1]
+
+
+def _start_lag_of_waiting(history, child, transaction, since):
+    """How long its start waited for a worker, if it has had nothing else and waits for an event."""
+    rows = [row for row in transaction.before.rows.values() if row.instance == child.instance and row.kind != "timer"]
+    start, state = child.start, child.state_after(transaction.number - 1)
+    is_waiting = start and len(rows) == 1 and state == start.target and child.plan.steps_in(state, EVENT)
+    if not is_waiting or start.run.uses_service or start.row.recorded_at < since:
+        return 0
+    first_try = next(
+        each for each in history.transactions if _holds(each.after.instances.get(child.instance), start.row)
+    )
+    return first_try.time - start.row.recorded_at
 
 
 def _untouched_events(history, child, transaction, deadline):

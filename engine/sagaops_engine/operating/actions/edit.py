@@ -19,6 +19,7 @@ from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import listed
 from sagaops_engine.store.batches import to_json
 from sagaops_engine.store.operating.audit_trail import OutcomeRule
+from sagaops_engine.store.operating.hiding import copy_finder
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import context_edits, contexts, documents
 from sagaops_engine.values.context_edits import Path, parse_path, path_text, value_at
@@ -74,7 +75,9 @@ class Edit(InstanceAction):
         if not changes and new.types == old.types:
             raise NotApplicable("Its context has those values already.")
         warnings = tuple(self._warnings(instance, documents.decode(old.text)))
-        row = interventions.edit_context(instance, new, snapshot.now, self.stored_reason)
+        row = interventions.edit_context(
+            instance, new, snapshot.now, self.stored_reason, copy_finder(snapshot, instance)
+        )
         return Verdict(target, None, condition, row, "; ".join(changes) or "Only a type changes.", warnings)
 
     def _applied_to(self, stored: contexts.StoredContext) -> contexts.StoredContext:
@@ -85,8 +88,14 @@ class Edit(InstanceAction):
     def _shown_after(self, masker: Masker, before: Any) -> Any:
         """The masked context is edited, so that a value stays masked if the edit takes away the name in its pair."""
         document = deepcopy(before)
-        self._change(document, self._plain_values, is_hidden=partial(_is_under_mask, before))
+        self._change(document, self._without_own_copies(masker), is_hidden=partial(_is_under_mask, before))
         return masker.decode(to_json(document))
+
+    def _without_own_copies(self, masker: Masker) -> dict[Path, Any]:
+        """Masks a secret that this edit gives twice. Looking for stored ones would confirm a guess at them."""
+        nested = [_nested(path, value) for path, value in self._plain_values.items()]
+        copies = masker.copies_within(to_json({"values": nested}))
+        return {path: masker.without_copies(value, copies) for path, value in self._plain_values.items()}
 
     def _change(
         self, document: Any, values: Mapping[Path, Any], is_hidden: Callable[[Path], bool] = lambda _: False
@@ -112,7 +121,7 @@ class Edit(InstanceAction):
 
     def command_options(self, masker: Masker) -> list[str]:
         words = []
-        for path, plain in self._plain_values.items():
+        for path, plain in self._without_own_copies(masker).items():
             words += option("--set", f"{path_text(path)}={to_json(_masked_at(masker, path, plain))}")
         return [*words, *(word for path in self.unset for word in option("--unset", path))]
 
@@ -144,9 +153,16 @@ def _is_under_mask(shown: Any, path: Path) -> bool:
     return any(value_at(shown, path[:length]) == MASK for length in range(1, len(path)))
 
 
-def _masked_at(masker: Masker, path: Path, value: Any) -> Any:
-    keys = tuple(step for step in path if isinstance(step, str))
-    for key in reversed(keys):
+def _keys(path: Path) -> Path:
+    return tuple(step for step in path if isinstance(step, str))
+
+
+def _nested(path: Path, value: Any) -> Any:
+    for key in reversed(_keys(path)):
         value = {key: value}
-    shown = value_at(masker.mask(value), keys)
+    return value
+
+
+def _masked_at(masker: Masker, path: Path, value: Any) -> Any:
+    shown = value_at(masker.mask(_nested(path, value)), _keys(path))
     return MASK if shown is MISSING else shown

@@ -76,7 +76,7 @@ class Resolve(RowAction):
     def command_options(self, masker: Masker) -> list[str]:
         words = [f"--{self.answer}".replace("_", "-")]
         for event, payload in self._stored_events():
-            words += option("--emit", f"{event}={masker.text(payload)}")
+            words += option("--emit", f"{event}={masker.typed_text(payload)}")
         return words
 
     def audit_detail(self) -> str | None:

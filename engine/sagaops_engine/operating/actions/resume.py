@@ -19,6 +19,7 @@ from sagaops_engine.operating.shared.targets import Target
 from sagaops_engine.operating.shared.wording import listed
 from sagaops_engine.store.operating import reading
 from sagaops_engine.store.operating.audit_trail import OutcomeRule
+from sagaops_engine.store.operating.hiding import copy_finder
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import documents
 from sagaops_engine.values.masking import Masker
@@ -43,14 +44,23 @@ class Resume(RowAction):
 
     def intervene(self, snapshot: Snapshot, target: Target, instance: Instance) -> Verdict:
         if self.payload_of is None:
-            return super().intervene(snapshot, target, instance)
+            return self._resume(snapshot, target, instance)
         source = reading.bare_row(snapshot, self.payload_of)
         if (row := self.row_meant(snapshot, instance, target.row_id)) is None:
             raise NotApplicable(self.no_row)
         if not (source and source.payload and _event_of(source) == _event_of(row)):
             raise NotApplicable(f"Row {self.payload_of} is no {row.name} of this instance.")
         with_payload = replace(self, payload=documents.decode(source.payload), payload_of=None)
-        return with_payload.intervene(snapshot, target, instance)
+        return with_payload._resume(snapshot, target, instance, source)
+
+    def _resume(self, snapshot: Snapshot, target: Target, instance: Instance, *sources: Row) -> Verdict:
+        verdict = super().intervene(snapshot, target, instance)
+        for row in instance.changes.payloads:
+            detail = row.detail
+            earlier = detail.before_offer.payload if detail.before_offer else None  # `withdraw` brings it back.
+            shown = filter(None, (row.payload, earlier, detail.original_payload, detail.for_row))
+            detail.secrets = copy_finder(snapshot, instance, (row, *sources))(f'{{"all":[{",".join(shown)}]}}')
+        return verdict
 
     def _stored_payload(self) -> str | None:
         return None if self.payload is None else documents.encode(self.payload, "payload")
@@ -85,7 +95,10 @@ class Resume(RowAction):
         interventions.resume(instance, row, now, self._stored_payload())
 
     def command_options(self, masker: Masker) -> list[str]:
-        return [*option("--payload", masker.text(self._stored_payload())), *option("--payload-of", self.payload_of)]
+        return [
+            *option("--payload", masker.typed_text(self._stored_payload())),
+            *option("--payload-of", self.payload_of),
+        ]
 
     def audit_detail(self) -> str | None:
         if self.payload_of:

@@ -19,6 +19,8 @@ def tell_of_children(draft: Draft, children: ChildCounts) -> None:
     if child := children.holding_up:
         condition = (children.holding_up_condition or "").replace("_", " ")
         draft.say(f"The child to look at first is {child}, which is {condition}.")
+        if child.saga in draft.snapshot.pauses:
+            draft.say(f"{child.saga} is paused, so that child cannot move.")
         steps.append(NextStep("Look at that child.", about("why", child.saga, [child.correlation_id])))
     is_shared = len(sagas_of_parents_called(draft.snapshot, instance.correlation_id)) > 1
     which = option("--where", f"parent_saga:{instance.saga}") if is_shared else []

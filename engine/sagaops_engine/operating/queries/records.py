@@ -291,7 +291,7 @@ def to_ledger_row(session: OperatorSession, snapshot: Snapshot, stored: reading.
         event=detail.event,
         for_row=decode(detail.for_row, detail.secrets),
         note=detail.note,
-        headers=decode(detail.headers) or {},
+        headers=headers.shown(detail.headers, session.masker),
         trace_id=headers.trace_id(headers.decode(detail.headers)),
     )
     shown._session = session
@@ -301,7 +301,7 @@ def to_ledger_row(session: OperatorSession, snapshot: Snapshot, stored: reading.
 def _alias_of(snapshot: Snapshot, row: Row) -> AliasValue | None:
     if (alias := row.detail.alias) is None:
         return None
-    return AliasValue(alias.name, aliases.shown_value(snapshot, row.saga, alias.name, alias.value))
+    return AliasValue(alias.name, aliases.shown_address(snapshot, row))
 
 
 def _relative_of(row: Row) -> Relative | None:

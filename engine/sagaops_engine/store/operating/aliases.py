@@ -11,6 +11,7 @@ from sagaops_engine.store.operating.searching import LAST_CHARACTER, Condition, 
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.records import detail_text
 from sagaops_engine.store.schema import aliases, instances, ledger
+from sagaops_engine.values import documents
 from sagaops_engine.values.text import MASK
 
 IS_UNCLAIMED = (
@@ -21,8 +22,18 @@ IS_UNCLAIMED = (
 """An event that a worker has parked, because no instance has its alias yet."""
 
 
-def shown_value(snapshot: Snapshot, saga: str, name: str, value: str) -> str:
-    """It is masked if it would be under the alias's name, or at its place in a payload."""
+def shown_address(snapshot: Snapshot, row: Row) -> str:
+    """The value of the alias that an event is addressed to."""
+    alias = row.detail.alias
+    assert alias
+    is_copy = alias.value in documents.decode(row.detail.secrets or "[]")
+    return _shown_value(snapshot, row.saga, alias.name, alias.value, is_copy)
+
+
+def _shown_value(snapshot: Snapshot, saga: str, name: str, value: str, is_copy: bool = False) -> str:
+    """It is masked as the copy of a secret, or if it would be under the alias's name or at its place in a payload."""
+    if is_copy and snapshot.masker.hides_copies:
+        return MASK
     rules = snapshot.outline(saga).correlations.values()
     keys = [name, *(key for rule in rules if rule.alias == name for key in (rule.path or "").split("."))]
     return MASK if any(snapshot.masker.mask({key: value}) != {key: value} for key in keys) else value
@@ -33,22 +44,25 @@ def aliases_of(
 ) -> list[tuple[str, str]]:
     """Names and values."""
     its = (aliases.c.correlation_id == correlation_id, aliases.c.saga == saga, aliases.c.run >= since_run)
-    found = snapshot.all(select(aliases.c.name, aliases.c.value).where(*its).limit(limit))
-    return sorted((name, shown_value(snapshot, saga, name, value)) for name, value in found)
+    found = snapshot.all(select(*aliases.c["name", "value", "is_secret"]).where(*its).limit(limit))
+    return sorted((name, _shown_value(snapshot, saga, name, value, is_copy)) for name, value, is_copy in found)
 
 
 def holders(snapshot: Snapshot, value: str) -> list[tuple[str, str]]:
     """The saga and id of each instance that has an alias with this value."""
     is_bound = unindexed(aliases.c.correlation_id).is_not(None)
-    found = snapshot.all(select(*aliases.c["saga", "name", "correlation_id"]).where(aliases.c.value == value, is_bound))
-    return sorted({(saga, holder) for saga, name, holder in found if shown_value(snapshot, saga, name, value) == value})
+    query = select(*aliases.c["saga", "name", "correlation_id", "is_secret"]).where(aliases.c.value == value, is_bound)
+    found = snapshot.all(query)
+    return sorted(
+        {(saga, by) for saga, name, by, copy in found if _shown_value(snapshot, saga, name, value, copy) == value}
+    )
 
 
 def _searchable_names(snapshot: Snapshot, value: str) -> list[tuple[str, str]]:
     """The saga and name of each alias that events are addressed to."""
     outlines = (outline for versions in snapshot.versions.values() for outline in versions)
     names = {(each.name, rule.alias) for each in outlines for rule in each.correlations.values() if rule.alias}
-    return sorted((saga, name) for saga, name in names if shown_value(snapshot, saga, name, value) == value)
+    return sorted((saga, name) for saga, name in names if _shown_value(snapshot, saga, name, value) == value)
 
 
 def _ranges_awaiting(snapshot: Snapshot, value: str) -> list[Test]:

@@ -78,7 +78,7 @@ def upgrade(op: Operations, schema: str | None) -> None:
 
     add("instances", sa.BigInteger, "root_id")
     alias_key = [sa.Column(name, Name, primary_key=True) for name in ("value", "saga", "name")]
-    holder = (sa.Column("correlation_id", Name), sa.Column("run", sa.Integer))
+    holder = (sa.Column("correlation_id", Name), sa.Column("run", sa.Integer), sa.Column("is_secret", sa.Integer))
     op.create_table("sagaops_aliases", *alias_key, *holder, schema=schema)
     index("aliases", "holder", "correlation_id saga")
     op.create_table(

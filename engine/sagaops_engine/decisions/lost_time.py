@@ -1,6 +1,6 @@
-"""A parent's timeout does not run while one of the children that it awaits is waiting for a service.
+"""A parent's timeout moves by the time that its children have lost: to a service, or to lag before they could ask.
 
-A child tells its parent nothing. It notes its own waits, and they are read only when the parent's timer is due.
+A child tells its parent nothing. It notes its own losses, and they are read only when the parent's timer is due.
 """
 
 from collections.abc import Iterable
@@ -13,32 +13,34 @@ from sagaops_engine.definitions.model import CHILDREN
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.values.times import SECOND, Micros
 
-_MOST_WAITS: Final = 8
+_MOST_PERIODS: Final = 8
 _SHORTEST_DELAY: Final = 10 * SECOND
 """While a wait lasts. Otherwise a parent with almost no time left would read all its children over and over."""
 
 
-def note_wait(child: Instance, since: Micros, until: Micros) -> None:
-    """Keeps the list short by joining the two oldest waits into one of their total length."""
-    waits = (*child.progress.service_waits, (since, until))
-    if len(waits) > _MOST_WAITS:
-        end = waits[1][1]
-        waits = ((end - _time_covered(waits[:2], 0), end), *waits[2:])
-    child.progress.service_waits = waits
+def note_lost_time(child: Instance, since: Micros, until: Micros) -> None:
+    """Keeps the list short by joining the two oldest periods into one of their total length."""
+    if (since, until) in child.progress.lost_time:
+        return
+    periods = (*child.progress.lost_time, (since, until))
+    if len(periods) > _MOST_PERIODS:
+        end = periods[1][1]
+        periods = ((end - _time_covered(periods[:2], 0), end), *periods[2:])
+    child.progress.lost_time = periods
 
 
 def make_up_for_children(parent: Instance, outline: Outline, timer: Row, env: Environment) -> bool:
     """Moves a timer that is due by the time that the children have lost. Says whether it did."""
     detail = timer.detail
-    if detail.is_fixed or (parent.state, CHILDREN) not in outline.step_at or not env.catalog.services:
+    if detail.is_fixed or (parent.state, CHILDREN) not in outline.step_at:
         return False
     assert detail.deadline is not None
-    waits = env.unloaded.service_waits_of_children(parent, env.catalog.services)
-    lost = _time_covered(((since, until or env.now) for since, until in waits), timer.recorded_at)
+    periods = env.unloaded.time_lost_by_children(parent, env.catalog.services)
+    lost = _time_covered(((since, until or env.now) for since, until in periods), timer.recorded_at)
     deadline = detail.deadline + lost - detail.made_up
     if deadline <= detail.deadline:
         return False
-    if deadline > env.now and any(until is None for _, until in waits):
+    if deadline > env.now and any(until is None for _, until in periods):
         deadline = max(deadline, env.now + _SHORTEST_DELAY)
     detail.made_up += deadline - detail.deadline
     detail.deadline = deadline

@@ -354,7 +354,7 @@ BREAKAGES = {
         "if not has_just_come or",
         "if True or",
         "lag_does_not_time_a_parent_out",
-        seed=0,
+        seed=2141,
         needs=("children",),
     ),
     "a finished child is not undone": Breakage(

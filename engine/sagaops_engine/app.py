@@ -29,7 +29,6 @@ from sagaops_engine.store import retention, secret_words, versions
 from sagaops_engine.store.address import Address, DatabaseArgument
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.publishing import Receipt
-from sagaops_engine.values.secret_keys import SecretKeys
 from sagaops_engine.values.text import counted
 from sagaops_engine.values.times import Duration, to_micros, to_seconds
 
@@ -93,6 +92,10 @@ class App:
         """Puts an `around_step` hook outside those that the app has. Workers that were made earlier do not get it."""
         hooks = Settings.parse({"around_step": [hook, *self.settings.around_step]}).around_step
         self.settings = replace(self.settings, around_step=hooks)
+
+    def note_copies_of(self, secret_keys: Iterable[str]) -> None:
+        """For the words in `sagaops.toml`, which unlike the app's own are not kept in the ledger."""
+        self.settings = replace(self.settings, local_secret_keys=tuple(secret_keys))
 
     def migrate(self) -> bool:
         """Creates or upgrades the tables and stores the definitions. Says whether the tables changed."""
@@ -193,12 +196,10 @@ class App:
         sagas: Iterable[str | type[BaseSaga[Any]]] | None = None,
         maintenance: bool = True,
         grace: Duration | None = None,
-        secret_keys: Iterable[str] = (),
     ) -> Worker:
         """Makes a worker. `sagas` limits it to those, and without `maintenance` it prunes nothing.
 
-        Once it is asked to stop, it gives up on the steps that are still running after `grace`. It notes copies of
-        the values under `secret_keys`, as it does for the app's own words.
+        Once it is asked to stop, it gives up on the steps that are still running after `grace`.
         """
         concurrency = self.default_concurrency if concurrency is None else concurrency
         if type(concurrency) is not int or concurrency < 1:
@@ -208,8 +209,7 @@ class App:
         except ValueError as error:
             raise ConfigurationError(f"grace {error}.") from None
         names = None if sagas is None else {self._name_of(saga) for saga in sagas}
-        settings = replace(self.settings, worker_secret_keys=SecretKeys(secret_keys).words)
-        session = WorkerSession(self.database, self.catalog, settings, concurrency=concurrency, sagas=names)
+        session = WorkerSession(self.database, self.catalog, self.settings, concurrency=concurrency, sagas=names)
         return Worker(session, maintenance=maintenance, grace=grace_seconds)
 
     def drain(self) -> None:

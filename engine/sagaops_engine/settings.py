@@ -85,8 +85,8 @@ class Settings:
     connections: int = 10
     """The most that a worker uses at once."""
     secret_keys: tuple[str, ...] = ()
-    worker_secret_keys: tuple[str, ...] = ()
-    """More words whose values one worker follows. The ledger does not keep them."""
+    local_secret_keys: tuple[str, ...] = ()
+    """More words whose copies this process notes. The ledger does not keep them."""
     time_limit: float = 15 * 60
     """Infinite if there is none."""
     schema: str | None = None

@@ -130,6 +130,7 @@ class Session(ExitStack):
             raise UsageError("This command needs your application. Give --app module:attribute, or set SAGAOPS_APP.")
         file = self.configuration.file
         app = load_app(name, file.parent if file and not self._given("app") else Path.cwd())
+        app.note_copies_of(self.configuration.secret_keys)
         if self.db or not create:
             app.use_database(self.db or _own_database(app), create=create)
         self.callback(app.close)
@@ -162,6 +163,7 @@ class Session(ExitStack):
                 schema=app.database.address.schema if app else None,
                 read_only=self.read_only,
                 mask=self.masker_for(app).keys.words,
+                note_copies_of=self.configuration.secret_keys,
                 clock=app.settings.clock if app else None,
                 catalog=app.catalog if app else None,
             )

@@ -1,6 +1,6 @@
 """A parent's deadline gives the same result however far behind its children's workers are."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
@@ -39,8 +39,6 @@ def family(script):
                 self.schedule("dried", after=20)
             if payload["then"] == "schedule from now":
                 self.schedule("dried", at=self.now + timedelta(seconds=20))
-            if payload["then"] == "schedule at":
-                self.schedule("dried", at=datetime.fromtimestamp(payload["at"], UTC))
             if payload["then"] == "publish":
                 self.publish("dried", {"id": self.correlation_id})
             self.stay()
@@ -173,21 +171,17 @@ def test_and_an_event_that_a_lagging_child_sends_itself(orders, clock, then):
     assert orders.state() == "packed"
 
 
-@pytest.mark.parametrize("seconds, state", [(99, "packed"), (101, "compensated"), (520, "compensated")])
-def test_a_time_that_a_child_was_given_is_no_earlier_for_its_lag(orders, clock, seconds, state):
-    orders.send("placed", lines=["x"])
-    orders.publish("sent_to_dry", id="x", then="schedule at", at=clock() + seconds)
-    clock.advance(500)
-    orders.catch_up()
-    orders.wait(20)
-    assert orders.state() == state
-
-
+@pytest.mark.parametrize("is_scanned", [False, True])
 @pytest.mark.parametrize("seconds, state", [(95, "packed"), (105, "compensated")])
-def test_a_child_that_starts_late_has_as_long_for_its_answer_as_it_would_have_had(orders, clock, seconds, state):
+def test_a_child_that_starts_late_has_as_long_for_its_answer_as_it_would_have_had(
+    orders, clock, seconds, state, is_scanned
+):
     orders.publish("placed", lines=["x"])
     orders.work_on("Order")
-    clock.advance(500)
+    clock.advance(499)
+    if is_scanned:
+        orders.app.publish("scanned", {"id": "x"})
+    clock.advance(1)
     orders.catch_up()
     orders.wait(seconds)
     orders.pick("x")
@@ -205,6 +199,46 @@ def test_so_has_one_that_a_lagging_parent_adds(orders, clock):
     orders.wait(30)
     assert orders.state() == "picking"
     orders.wait(10)
+    assert orders.find().reason == "timeout"
+
+
+def test_the_lags_of_siblings_do_not_add_up(orders, clock):
+    orders.send("placed", id="b", lines=["x"])
+    for line in "yz":
+        orders.publish("amended", id="b", line=line)
+        clock.advance(20)
+        orders.app.drain()
+    orders.wait(79)
+    assert orders.app.operator.find("b").state == "picking"
+    orders.wait(2)
+    assert orders.app.operator.find("b").reason == "timeout"
+
+
+def test_a_child_that_asks_again_and_again_is_owed_its_lag_only_once(make_app, clock):
+    class Nagger(Saga):
+        correlate_by, finish_with, revisit = "id", "done", ("open",)
+
+        @start_with("started")
+        def start(self, payload): ...
+
+        @during("open", on="answered", timeout=30, on_timeout="open")
+        def answer(self, payload): ...
+
+    orders = Orders(make_app(*parent_of(Nagger, timeout=100), clock=clock), "Order", clock)
+    orders.publish("placed")
+    orders.work_on("Order")
+    for _ in range(10):
+        orders.wait(30)
+    assert orders.find().reason == "timeout"
+
+
+def test_extending_an_overdue_deadline_takes_the_place_of_what_was_lost(orders, clock):
+    orders.publish("placed", lines=["x"])
+    orders.work_on("Order")
+    clock.advance(500)
+    assert orders.find().extend(by=60)
+    orders.wait(0)
+    orders.wait(61)
     assert orders.find().reason == "timeout"
 
 

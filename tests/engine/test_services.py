@@ -267,7 +267,7 @@ def test_a_parents_timeout_moves_by_the_time_in_which_any_child_waited_and_no_mo
     shop.app.operator.pause("stripe")
     shop.publish("placed", {"id": "a", "parts": [{"id": id} for id in "xyz"]})
     shop.advance(650)
-    assert "its children have waited for a service" in " ".join(shop.instance("a", "Order").why().sentences)
+    assert "its children lose to a service" in " ".join(shop.instance("a", "Order").why().sentences)
     shop.app.operator.unpause("stripe")
     shop.advance(99)
     assert shop.instance("a", "Order").state == "assembling"

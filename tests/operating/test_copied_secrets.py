@@ -141,7 +141,7 @@ class Checkout(Saga):
     def ask(self):
         self.alias("session", self.context["current"])
         self.alias("digits", self.context["pin"])
-        self.alias("basket", "basket-7")
+        self.alias("basket", "basket-4821")
         self.publish(
             "given",
             {"id": "onward", "code": "plain", "hops": 1},
@@ -156,9 +156,25 @@ class Checkout(Saga):
     def confirm(self, payload): ...
 
 
+class Broadcast(Saga):
+    correlate_by, finish_with = "id", "heard"
+
+    @start_with("announced")
+    def announce(self, payload):
+        self.context["link"] = f"https://example.com/{payload['token']}"
+        for number in range(payload["devices"]):
+            self.publish("pushed", {"device_token": f"device-{number}"})
+        self.publish("seen", {"ref": f"for-{payload['token']}"})
+        if hasattr(self, "deps"):
+            self.deps[0].dispatch("Bank::Release", {"code": payload["token"]}, headers={"x-session": payload["token"]})
+
+    @during("listening", on="replied")
+    def listen(self, payload): ...
+
+
 @pytest.fixture
 def app(make_app):
-    app = make_app(Receipt, Login, Relay, Gatherer, Fetcher, Checkout, domains=[bank])
+    app = make_app(Receipt, Login, Relay, Gatherer, Fetcher, Checkout, Broadcast, domains=[bank])
     app.publish("Requested", {"id": "a", "password": SECRET, "pin": 4821, "cvc": "250", "amount": 250})
     app.drain()
     return app
@@ -279,10 +295,13 @@ def test_a_secret_that_a_step_has_fetched_is_followed_within_the_context(checkou
     assert (checkout.context["current"], checkout.context["account"]) == (MASK, "DE021203")
 
 
-def test_so_is_one_whose_word_only_the_worker_was_given(app, masking):
+def test_so_is_one_whose_word_only_this_process_was_given(app, masking, database_url):
+    app.note_copies_of(["iban"])
     app.publish("opened", {"id": "c"})
-    app.worker(secret_keys=["iban"]).work(drain=True)
-    assert masking.find("c").context["account"] == MASK
+    app.drain()
+    with Operator(database_url, note_copies_of=["iban"]) as revealing:
+        assert revealing.find("c").edit({"iban": "DE998877", "other": "DE998877"})
+    assert [masking.find("c").context[key] for key in ("account", "other")] == [MASK, MASK]
 
 
 def test_it_is_followed_into_headers_and_all_rows_that_inherit_them(app, masking, checkout):
@@ -302,7 +321,7 @@ def test_and_into_aliases_and_the_events_that_come_by_them(app, masking, checkou
     for subject in ("instances", "rows"):
         for text in (f"alias:{SECRET}", "alias:4821", f"payload.ref:{SECRET}"):
             assert getattr(app.operator, subject)().where(text) and not getattr(masking, subject)().where(text)
-    assert masking.instances().where("alias:basket-7").count() == 1
+    assert masking.instances().where("alias:basket-4821").count() == 1
 
 
 @pytest.mark.parametrize("values", [{"again": SECRET}, {"login.password": "fresh-one", "again": "fresh-one"}])
@@ -333,3 +352,27 @@ def test_and_into_a_payload_that_replaces_a_failed_one(app, masking):
     assert masking.preview(Action("resume", payload_of=receipt.history()[1].id), [receipt]).run()
     app.drain()
     assert app.operator.find("b", "Receipt").error.endswith("token-two") and "token-" not in all_views(masking)
+
+
+def test_many_other_secrets_do_not_unmask_one_inside_a_string_nor_does_an_edit(app, masking):
+    app.publish("announced", {"id": "all", "token": SECRET, "devices": 150})
+    app.drain()
+    assert masking.find("all").edit({"tokens": [f"spare-{number}" for number in range(150)]})
+    assert masking.find("all").context["link"] == f"https://example.com/{MASK}"
+
+
+def test_an_event_that_waits_for_an_alias_neither_shows_it_nor_is_found_by_it(app, masking):
+    app.publish("announced", {"id": "all", "token": SECRET, "devices": 0})
+    app.drain()
+    assert app.operator.rows().where(f"alias:for-{SECRET}") and not masking.rows().where(f"alias:for-{SECRET}")
+    assert SECRET not in all_views(masking)
+
+
+def test_it_is_followed_into_a_command_that_a_step_dispatches(make_app, database_url):
+    apps = [None]
+    apps[0] = app = make_app(Broadcast, domains=[bank], deps=apps)
+    app.publish("announced", {"id": "all", "token": SECRET, "devices": 0})
+    app.drain()
+    with Operator(database_url, mask=True) as masking:
+        (row,) = masking.rows().having("name", "Bank::Release")
+    assert (row.payload, row.headers) == ({"code": MASK}, {"x-session": MASK})

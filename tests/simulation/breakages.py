@@ -350,8 +350,8 @@ BREAKAGES = {
         needs=("children",),
     ),
     "a child that starts late gets no more time for its answer": Breakage(
-        "decisions.late_requests:note_late_request",
-        "if not has_just_come or",
+        "decisions.late_requests:note_request",
+        "if child.run_first or",
         "if True or",
         "lag_does_not_time_a_parent_out",
         seed=2141,

@@ -11,6 +11,7 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.publications import Publication, discarded, event_row
 from sagaops_engine.decisions.rows import NOBODY, UNADDRESSED, AliasUse, Discard, Row, own_key
 from sagaops_engine.values import documents
+from sagaops_engine.values.secret_values import KnownValues
 from sagaops_engine.values.text import digest
 from sagaops_engine.values.times import MINUTE, Micros
 
@@ -33,6 +34,13 @@ def aliased_row(saga: str, name: str, publication: Publication, alias: AliasUse)
     return row
 
 
+def note_secrets(row: Row, secrets: str | None) -> None:
+    """Gives a new event's row the list of the copies in its payload, where its alias may be one."""
+    row.detail.secrets = secrets
+    if secrets and (alias := row.detail.alias) and KnownValues(documents.decode(secrets)).is_in_alias(alias.value):
+        row.detail.alias = replace(alias, is_secret=True)
+
+
 def delivery_digest(row: Row) -> str | None:
     """The same for each redelivery of an aliased event. None without an event_id, since only that tells one."""
     alias = row.detail.alias
@@ -49,6 +57,7 @@ def address_to(row: Row, holder: AliasHolder) -> Row:
     row.correlation_id, row.key = holder.correlation_id, row.detail.alias.key
     row.detail.alias = replace(row.detail.alias, run=holder.run)
     if holder.is_secret:
+        row.detail.alias = replace(row.detail.alias, is_secret=True)
         value, listed = row.detail.alias.value, documents.decode(row.detail.secrets or "[]")
         as_number = [int(value)] if _WHOLE_NUMBER.fullmatch(value) else []
         row.detail.secrets = json.dumps([*listed, value, *as_number], ensure_ascii=False)

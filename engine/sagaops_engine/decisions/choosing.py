@@ -17,7 +17,7 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.interventions import CANCEL
 from sagaops_engine.decisions.kinds import rules_for
 from sagaops_engine.decisions.lag import is_put_off, note_turn, put_off
-from sagaops_engine.decisions.late_requests import note_early_answer, note_late_request
+from sagaops_engine.decisions.late_requests import note_answer, note_request
 from sagaops_engine.decisions.missing import Missing, Part, missing_for_row, missing_way_on
 from sagaops_engine.decisions.moves import fire_timer, open_new_run
 from sagaops_engine.decisions.outcomes import Declined, Done, Raised, RowOutcome
@@ -50,8 +50,7 @@ def choose(instance: Instance, definition: Definition, env: Environment, *, all_
         adopt(instance, definition.start_event)
     while row := _next_row(instance, definition, env, all_seen):
         if (instance.progress.parent or definition.gathers) and row.kind != Kind.NOTICE:
-            note_early_answer(instance, row)
-            note_turn(instance, row, env.now)
+            _keep_time(instance, definition, row, env)
         if not _settle_unaided(instance, definition, row, env):
             if env.catalog.services and must_wait(instance, definition, row, env):
                 rest(instance, definition, env)
@@ -62,8 +61,16 @@ def choose(instance: Instance, definition: Definition, env: Environment, *, all_
                 park_crowd(instance, row)
             return row
     if instance.progress.lag and instance.progress.parent:
-        note_late_request(instance, definition)
+        note_request(instance, definition)
     return None
+
+
+def _keep_time(instance: Instance, definition: Definition, chosen: Row, env: Environment) -> None:
+    if instance.progress.lag and instance.progress.parent:
+        note_request(instance, definition)
+        if chosen.kind == Kind.EVENT:
+            note_answer(instance, chosen)
+    note_turn(instance, chosen, env.now)
 
 
 def _next_row(instance: Instance, definition: Definition, env: Environment, all_seen: bool) -> Row | None:

@@ -28,6 +28,15 @@ class AliasHolder(NamedTuple):
     """The alias's value is the copy of a secret."""
 
 
+class LostTime(NamedTuple):
+    """See `lost_time`."""
+
+    service_waits: list[tuple[Micros, Micros | None]]
+    """From, and until."""
+    to_lag: Micros
+    """The most along any one line of descent."""
+
+
 class Unloaded(Protocol):
     """What stays in the ledger until a decision needs it: parts of a very large instance, and a parent's children."""
 
@@ -37,8 +46,8 @@ class Unloaded(Protocol):
     def committed_debts(self, instance: Instance) -> list[Debt]:
         """See `debts`."""
 
-    def time_lost_by_children(self, parent: Instance, services: Collection[str]) -> list[tuple[Micros, Micros | None]]:
-        """When its ungathered children and their descendants have lost time: from, and until. See `lost_time`."""
+    def time_lost_by_children(self, parent: Instance, since: Micros, services: Collection[str]) -> LostTime:
+        """By those that it has not gathered, and their descendants."""
 
     def are_children_behind(self, parent: Instance, deadline: Micros, now: Micros) -> bool:
         """Whether any of those has work that belongs before the deadline. See `lag`."""

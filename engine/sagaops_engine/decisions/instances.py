@@ -73,8 +73,12 @@ class InstanceProgress(Struct, omit_defaults=True, gc=False):
     parent: Parent | None = None
     run_as_child: RunAsChild | None = None
     """Once a new run has replaced the one that a parent started."""
-    lost_time: tuple[tuple[Micros, Micros], ...] = ()
-    """The periods that a child's parent makes up for: from, and until. See `lost_time`."""
+    service_waits: tuple[tuple[Micros, Micros], ...] = ()
+    """When a child has waited for a service: from, and until. See `lost_time`."""
+    asked_at: Micros = 0
+    request_lag: Micros = 0
+    answer_lag: Micros = 0
+    """When a child last made a request late, by how much, and how late earlier answers were. See `late_requests`."""
     reached_at: Micros = 0
     lag: Micros = 0
     """When it would have got this far with idle workers, and how much later it did. See `lag`."""

@@ -1,36 +1,42 @@
-"""A child that lag has kept from asking the outside for something gets its answer late, and has lost that time."""
+"""A child that lag has kept from asking the outside for something gets its answer late, and has lost that time.
+
+`lag` takes an outside event's time as given, so it cannot see this loss. Here, the lag with which a child reaches a
+state where it must wait is its `request_lag`. The part of that which passes before an event comes is lost for good.
+"""
 
 from sagaops_engine.decisions.awaiting import fitting_events
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.kinds.base import Direction
-from sagaops_engine.decisions.lost_time import note_lost_time
+from sagaops_engine.decisions.lag import sent_at
 from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.definitions.model import CHILDREN, ENTRY
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.values.times import Micros
 
 
-def note_late_request(child: Instance, outline: Outline) -> None:
-    """For a child that comes to rest after lag.
-
-    Only its arrival in a state counts. Otherwise a stream of events that each lag a little would hold a timer for ever.
-    """
+def note_request(child: Instance, outline: Outline) -> None:
+    """Only its arrival in a state counts, or a stream of events that each lag a little would hold a timer for ever."""
+    progress = child.progress
     has_run_entry_step = any(row.kind == Kind.ENTRY for row in child.changes.rows.values())
-    has_just_come = has_run_entry_step or (child.entered_at or 0) > child.progress.reached_at
-    if not has_just_come or child.finished_at is not None or child.run_first:
+    if child.run_first or not (has_run_entry_step or (child.entered_at or 0) > progress.reached_at):
         return
     own = {ENTRY, CHILDREN, *(row.name for row in child.scheduled)}
-    if any(way is not Direction.BACK for event, way in fitting_events(child, outline).items() if event not in own):
-        note_lost_time(child, *_lag_period(child))
+    ways = (way for event, way in fitting_events(child, outline).items() if event not in own)
+    if child.finished_at is None and any(way is not Direction.BACK for way in ways):
+        progress.request_lag, progress.asked_at = progress.lag, progress.reached_at + progress.lag
+    else:
+        progress.request_lag = 0
 
 
-def note_early_answer(child: Instance, row: Row) -> None:
-    """For a row whose turn has come. An event by alias may have been there all along, unseen until that was bound."""
-    periods = child.progress.lost_time
-    if periods and row.kind == Kind.EVENT and periods[-1] == _lag_period(child):
-        since, until = periods[-1]
-        child.progress.lost_time = (*periods[:-1], (since, min(until, row.recorded_at)))
+def note_answer(child: Instance, event: Row) -> None:
+    """For an event whose turn has come, before that is noted in `lag`."""
+    progress = child.progress
+    passed = min(progress.request_lag, max(0, sent_at(event) - progress.reached_at))
+    progress.request_lag -= passed
+    progress.answer_lag += passed
 
 
-def _lag_period(child: Instance) -> tuple[Micros, Micros]:
-    return child.progress.reached_at, child.progress.reached_at + child.progress.lag
+def lost_to_lag(child: Instance, since: Micros) -> Micros:
+    progress = child.progress
+    pending = progress.request_lag if child.finished_at is None else 0
+    return min(progress.answer_lag + pending, max(0, progress.asked_at - since))

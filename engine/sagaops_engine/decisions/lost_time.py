@@ -13,20 +13,18 @@ from sagaops_engine.definitions.model import CHILDREN
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.values.times import SECOND, Micros
 
-_MOST_PERIODS: Final = 8
+_MOST_WAITS: Final = 8
 _SHORTEST_DELAY: Final = 10 * SECOND
 """While a wait lasts. Otherwise a parent with almost no time left would read all its children over and over."""
 
 
-def note_lost_time(child: Instance, since: Micros, until: Micros) -> None:
-    """Keeps the list short by joining the two oldest periods into one of their total length."""
-    if (since, until) in child.progress.lost_time:
-        return
-    periods = (*child.progress.lost_time, (since, until))
-    if len(periods) > _MOST_PERIODS:
-        end = periods[1][1]
-        periods = ((end - _time_covered(periods[:2], 0), end), *periods[2:])
-    child.progress.lost_time = periods
+def note_wait(child: Instance, since: Micros, until: Micros) -> None:
+    """Keeps the list short by joining the two oldest waits into one of their total length."""
+    waits = (*child.progress.service_waits, (since, until))
+    if len(waits) > _MOST_WAITS:
+        end = waits[1][1]
+        waits = ((end - _time_covered(waits[:2], 0), end), *waits[2:])
+    child.progress.service_waits = waits
 
 
 def make_up_for_children(parent: Instance, outline: Outline, timer: Row, env: Environment) -> bool:
@@ -35,12 +33,13 @@ def make_up_for_children(parent: Instance, outline: Outline, timer: Row, env: En
     if detail.is_fixed or (parent.state, CHILDREN) not in outline.step_at:
         return False
     assert detail.deadline is not None
-    periods = env.unloaded.time_lost_by_children(parent, env.catalog.services)
-    lost = _time_covered(((since, until or env.now) for since, until in periods), timer.recorded_at)
+    start = detail.extended_at or timer.recorded_at
+    waits, lost = env.unloaded.time_lost_by_children(parent, start, env.catalog.services)
+    lost += _time_covered(((since, until or env.now) for since, until in waits), start)
     deadline = detail.deadline + lost - detail.made_up
     if deadline <= detail.deadline:
         return False
-    if deadline > env.now and any(until is None for _, until in periods):
+    if deadline > env.now and any(until is None for _, until in waits):
         deadline = max(deadline, env.now + _SHORTEST_DELAY)
     detail.made_up += deadline - detail.deadline
     detail.deadline = deadline

@@ -5,7 +5,6 @@ from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.failures import fail_at_once
 from sagaops_engine.decisions.instances import Instance, InstanceProgress
 from sagaops_engine.decisions.lost_time import make_up_for_children
-from sagaops_engine.decisions.outcomes import DueTime
 from sagaops_engine.decisions.rollback import begin_rollback, finish
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.decisions.timers import TIMEOUT, note_state, plan_gathering, set_timer
@@ -37,7 +36,7 @@ def enter(instance: Instance, outline: Outline, state: str, cause: Row, now: Mic
         finish(instance, cause, now)
         return
     if timeout := outline.timeouts.get(state):
-        set_timer(instance, outline, cause, DueTime(now + to_micros(timeout.seconds)), now)
+        set_timer(instance, outline, cause, now + to_micros(timeout.seconds), now)
     if step := outline.step_at.get((state, ENTRY)):
         entry = instance.own_row(Kind.ENTRY, step.name, "entry", state, progress.reentries)
         instance.add(entry.caused_by(cause), now)

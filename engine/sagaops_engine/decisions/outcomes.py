@@ -11,14 +11,8 @@ from sagaops_engine.values.contexts import StoredContext
 from sagaops_engine.values.times import Micros
 
 
-class DueTime(Struct, frozen=True):
-    at: Micros
-    is_absolute: bool = False
-    """It does not follow from when the step ran, so it would have been the same without the workers' lag."""
-
-
 class Scheduled(Struct, frozen=True):
-    due: DueTime
+    at: Micros
     payload: str
 
 
@@ -31,7 +25,7 @@ class Plans(Struct, gc=False):
     """What a step has asked for with the rarer verbs."""
 
     stays: bool = False
-    deadline: DueTime | None = None
+    deadline: Micros | None = None
     schedule: dict[str, Scheduled | None] = {}
     """By event. None takes it off the schedule."""
     aliases: list[tuple[str, str]] = []

@@ -1,5 +1,6 @@
 """Who gets an event: every consumer in the publisher's code, and every one that the ledger knows."""
 
+from sagaops_engine.decisions.aliases import note_secrets
 from sagaops_engine.decisions.publications import Publication, discarded, follow
 from sagaops_engine.decisions.recipients import row_for, row_or_unroutable
 from sagaops_engine.decisions.routes import Routes
@@ -17,7 +18,8 @@ def rows_for(routes: Routes, publication: Publication) -> list[Row]:
             row.detail.headers = publication.headers
     if publication.lag or publication.secrets:
         for row in rows:
-            row.detail.lag, row.detail.secrets = publication.lag, publication.secrets
+            row.detail.lag = publication.lag
+            note_secrets(row, publication.secrets)
     return rows
 
 
@@ -61,7 +63,8 @@ def addressed_row(routes: Routes, definition: Definition, unaddressed: Row, caus
     row.id, row.recorded_at = unaddressed.id, unaddressed.recorded_at
     row.cause_id, row.cascade_id, row.depth = unaddressed.cause_id, unaddressed.cascade_id, unaddressed.depth
     row.detail.from_ledger, row.detail.headers = True, unaddressed.detail.headers
-    row.detail.lag, row.detail.secrets = unaddressed.detail.lag, unaddressed.detail.secrets
+    row.detail.lag = unaddressed.detail.lag
+    note_secrets(row, unaddressed.detail.secrets)
     _key_repeats_by_id(routes, [row])
     return row
 

@@ -138,7 +138,7 @@ class Parent(Struct, frozen=True, omit_defaults=True):
     required: bool = True
 
 
-class AliasUse(Struct, frozen=True):
+class AliasUse(Struct, frozen=True, omit_defaults=True):
     """The alias that an event is addressed to, and the key that its row gets once an instance has bound that."""
 
     name: str
@@ -146,6 +146,8 @@ class AliasUse(Struct, frozen=True):
     key: str
     run: int = 0
     """The instance's run that bound it."""
+    is_secret: bool = False
+    """The value is the copy of a secret."""
 
 
 class BeforeOffer(Struct, frozen=True, omit_defaults=True):
@@ -227,6 +229,8 @@ class Detail(Struct, omit_defaults=True, gc=False):
     """A timer whose time a step has set. Waiting for a service does not move it."""
     made_up: Micros = 0
     """How far a parent's timer has moved because its children have lost time."""
+    extended_at: Micros | None = None
+    """When an operator extended it after its time had come. That has made up for all that was lost before."""
     put_off_since: Micros | None = None
     """A parent's timer or scheduled event has waited since then for its children to catch up. See `lag`."""
     lag: Micros = 0

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Row
+from sagaops_engine.settings import Settings
 from sagaops_engine.values import headers
 from sagaops_engine.values.masking import SECRET_WORDS, Masker
 from sagaops_engine.values.secret_values import KnownValues
@@ -32,15 +33,15 @@ def trace_secrets(
     has_new_context = instance.context is not context_before
     if not (has_new_context or made or changes.publications or changes.aliases):
         return
-    # What it has written counts too, since the code may have fetched a secret itself.
-    sources = {row.payload, detail.secrets, detail.headers, progress.secrets, context_before, instance.context}
+    sources = [progress.secrets, detail.secrets, detail.headers, row.payload, instance.context]
+    if made or changes.publications or changes.aliases:  # A context may be large, and mostly has its list already.
+        sources.append(context_before if has_new_context else None)
+        # What it has written counts too, since the code may have fetched a secret itself.
+        sources += (each.payload for each in made)
+        sources += (text for each in changes.publications for text in (each.payload, each.headers))
     for child in children:
-        sources.update((child.context, child.progress.secrets))
-    for each in made:
-        sources.add(each.payload)
-    for publication in changes.publications:
-        sources.update((publication.payload, publication.headers))
-    if not (known := _known(instance, sources, _masker(env.settings.secret_keys + env.settings.worker_secret_keys))):
+        sources += (child.progress.secrets, child.context)
+    if not (known := _known(instance, sources, env.settings.secret_keys + env.settings.local_secret_keys)):
         return
     if has_new_context:
         progress.secrets = known.copies_in(instance.context)
@@ -54,15 +55,25 @@ def trace_secrets(
     changes.secret_aliases += tuple(each for each in changes.aliases if known.is_in_alias(each[1]))
 
 
+def trace_dispatch(command: Row, instance: Instance, step: Row, settings: Settings) -> None:
+    """For a command that a step dispatches, which is stored before the step commits."""
+    detail = command.detail
+    given = (instance.progress.secrets, step.detail.secrets, step.detail.headers, step.payload, instance.context)
+    if known := _known(instance, (*given, command.payload), settings.secret_keys + settings.local_secret_keys):
+        detail.secrets = known.copies_in(command.payload)
+        detail.headers = headers.with_copies_noted(detail.headers, known)
+
+
 def copies_from_operator(
-    instance: Instance, document: str, sources: Iterable[str | None], words: Iterable[str]
+    instance: Instance, document: str, sources: Iterable[str | None], words: tuple[str, ...]
 ) -> str | None:
     """The secrets in a context or a payload that an operator has written: its own, or those of the sources."""
-    known = _known(instance, {document, *sources}, _masker(tuple(words)))
+    known = _known(instance, (*sources, document), words)
     return known.copies_in(document) if known else None
 
 
-def _known(instance: Instance, sources: Iterable[str | None], masker: Masker) -> KnownValues | None:
-    if not (secrets := masker.named_secrets(sources)):
+def _known(instance: Instance, sources: Iterable[str | None], words: tuple[str, ...]) -> KnownValues | None:
+    """The likeliest sources come first, since only the first secrets are searched for inside strings."""
+    if not (secrets := _masker(words).named_secrets(sources)):
         return None
     return KnownValues(each for each in secrets if str(each) != instance.correlation_id)

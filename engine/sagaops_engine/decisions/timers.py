@@ -4,7 +4,7 @@ The last waits for the time at which the last child finished, so that events and
 """
 
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.outcomes import DueTime, Scheduled
+from sagaops_engine.decisions.outcomes import Scheduled
 from sagaops_engine.decisions.rows import Kind, Row
 from sagaops_engine.definitions.model import CHILDREN
 from sagaops_engine.definitions.outline import Outline
@@ -14,7 +14,7 @@ from sagaops_engine.values.times import Micros
 TIMEOUT = "timeout"
 
 
-def set_timer(instance: Instance, outline: Outline, cause: Row, deadline: DueTime, now: Micros) -> Row:
+def set_timer(instance: Instance, outline: Outline, cause: Row, deadline: Micros, now: Micros) -> Row:
     """For the state that the instance is in, which declares a timeout. It replaces any earlier one."""
     assert instance.state
     instance.drop_timer()
@@ -40,6 +40,8 @@ def move_deadline(instance: Instance, deadline: Micros, now: Micros) -> None:
     # One that is held stays parked, and one whose time had come stays due, since rows may be parked behind it.
     due_at, is_overdue = timer.due_at, (timer.detail.deadline or 0) <= now
     _set_time(timer, deadline, now)
+    if is_overdue and instance.progress.children:
+        timer.detail.extended_at, timer.detail.made_up = now, 0
     if due_at is None or is_overdue or timer.passed_over_by:
         timer.due_at = due_at and min(due_at, now)
     instance.touch(timer)
@@ -54,7 +56,7 @@ def schedule_event(instance: Instance, cause: Row, name: str, event: Scheduled |
         event_id = digest(cause.idempotency_key, name)
         row = instance.own_row(Kind.SCHEDULED, name, "scheduled", event_id, payload=event.payload)
         row.event_id = event_id
-        _add(instance, row, cause, event.due, now)
+        _add(instance, row, cause, event.at, now)
 
 
 def note_state(instance: Instance, outline: Outline) -> None:
@@ -73,16 +75,14 @@ def plan_gathering(instance: Instance, outline: Outline, cause: Row, at: Micros,
     progress, step = instance.progress, outline.step_at.get((instance.state, CHILDREN))
     if step and not progress.open_children:
         key = ("children", instance.state, progress.reentries, progress.children)
-        _add(instance, instance.own_row(Kind.CHILDREN, step.name, *key), cause, DueTime(now), now).detail.deadline = at
+        _add(instance, instance.own_row(Kind.CHILDREN, step.name, *key), cause, now, now).detail.deadline = at
 
 
-def _add(instance: Instance, row: Row, cause: Row, due: DueTime, now: Micros) -> Row:
+def _add(instance: Instance, row: Row, cause: Row, at: Micros, now: Micros) -> Row:
     row.caused_by(cause)
     # Time has passed by then, so the row begins a chain of reactions of its own, for which no `dispatch` waits.
     row.depth, row.cascade_id, row.detail.lag = 0, None, instance.progress.lag
-    if due.is_absolute:  # Lag has made it late only as far as it has passed already.
-        row.detail.lag = min(row.detail.lag, max(0, now - due.at))
-    _set_time(row, due.at, now)
+    _set_time(row, at, now)
     instance.add(row, now)
     return row
 

@@ -51,6 +51,7 @@ from sagaops_engine.store.operating.prunable import count_prunable, is_below_ret
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.values import program
 from sagaops_engine.values.masking import SECRET_WORDS, Masker
+from sagaops_engine.values.secret_keys import SecretKeys
 from sagaops_engine.values.text import to_id, to_name
 from sagaops_engine.values.times import Clock, Duration, to_datetime, to_micros
 
@@ -65,8 +66,9 @@ def _known(snapshot: Snapshot, saga: Named | None, *, any_kind: bool = False) ->
 class Operator:
     """Looks at a ledger and acts on it. It opens nothing until it is used, and threads may share it.
 
-    `mask` hides secret-looking values: True for the usual words, or the words themselves. `actor` is the name in the
-    audit trail. `catalog` is an app's, whose definitions then count before they are stored.
+    `mask` hides secret-looking values: True for the usual words, or the words themselves. `note_copies_of` has more
+    words whose values stay masked where an edit copies them. `actor` is the name in the audit trail.
+    `catalog` is an app's, whose definitions then count before they are stored.
     """
 
     def __init__(
@@ -75,6 +77,7 @@ class Operator:
         *,
         read_only: bool = False,
         mask: bool | Iterable[str] = False,
+        note_copies_of: Iterable[str] = (),
         actor: str | None = None,
         schema: str | None = None,
         clock: Clock | None = None,
@@ -86,6 +89,7 @@ class Operator:
             raise ConfigurationError("An app's own connections can write. Give a read-only Operator the address.")
         words = (SECRET_WORDS if mask else ()) if isinstance(mask, bool) else mask
         self._session = OperatorSession(database, Masker(words), catalog or Catalog(), actor)
+        self._session.local_secret_keys = SecretKeys(note_copies_of).words
 
     def __enter__(self) -> Self:
         return self

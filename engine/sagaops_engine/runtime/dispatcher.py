@@ -14,6 +14,7 @@ from sagaops_engine.decisions import interventions
 from sagaops_engine.decisions.erasure import erasure_digest
 from sagaops_engine.decisions.outcomes import Declined, Raised
 from sagaops_engine.decisions.rows import Kind, Row, Status
+from sagaops_engine.decisions.secrets import trace_dispatch
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import (
     DispatchError,
@@ -93,7 +94,7 @@ def dispatch(
     inherited = attempt.outgoing_headers() if attempt else {}
     row.cascade_id, row.detail.headers = row.idempotency_key, headers.encode(inherited | given_headers)
     if attempt:
-        row.detail.headers = headers.with_copies_of(attempt.job.row.detail.headers, row.detail.headers)
+        trace_dispatch(row, attempt.job.instance, attempt.job.row, settings)
     return _DispatchRun(WorkerSession(database, catalog, settings, concurrency=0, cascade_id=row.cascade_id), row).run()
 
 

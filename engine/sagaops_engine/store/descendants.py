@@ -1,13 +1,15 @@
 """What a parent's timer must know of its children and theirs. It takes none of their locks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TypeAlias
 
 from sqlalchemy import Connection
 
 from sagaops_engine.decisions.children import is_same_place, place_under
+from sagaops_engine.decisions.environment import LostTime
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.lag import is_behind, sent_at
+from sagaops_engine.decisions.late_requests import lost_to_lag
 from sagaops_engine.decisions.rows import Kind, Parent, Row
 from sagaops_engine.store import addressing, children
 from sagaops_engine.store.batches import Lookup
@@ -32,9 +34,14 @@ class _DescendantStatements:
 
 
 def lost_time(
-    database: Database, connection: Connection, parent: Instance, positions: range, probes: Mapping[int, Micros]
-) -> Iterator[tuple[Micros, Micros | None]]:
-    """When these children and their descendants have lost time: from, and until. One may still wait for a service.
+    database: Database,
+    connection: Connection,
+    parent: Instance,
+    positions: range,
+    since: Micros,
+    probes: Mapping[int, Micros],
+) -> LostTime:
+    """That of these children and their descendants.
 
     `probes` has, by instance id, the start of each call to a service that is down. Such a call is a part of the wait.
     """
@@ -42,13 +49,19 @@ def lost_time(
     # Before the instances, so that a wait which ends between the two statements is seen by the second.
     rows = map(to_row, database.cached(_DescendantStatements).queued_rows(connection, keys))
     waiting_since = {(row.saga, row.correlation_id): row.detail.waiting_since for row in rows}
+    waits: list[tuple[Micros, Micros | None]] = []
+    to_lag = 0
     for child in children.read(database, connection, parent, positions):
-        yield from child.progress.lost_time
-        since = waiting_since.get((child.saga, child.correlation_id)) or probes.get(child.id or 0)
-        if since and child.progress.parent:  # One that has begun a new run has none, and no longer counts.
-            yield since, None
+        waits += child.progress.service_waits
+        began = waiting_since.get((child.saga, child.correlation_id)) or probes.get(child.id or 0)
+        if began and child.progress.parent:  # One that has begun a new run has none, and no longer counts.
+            waits.append((began, None))
+        below = LostTime([], 0)
         if child.progress.children:
-            yield from lost_time(database, connection, child, range(child.progress.children), probes)
+            below = lost_time(database, connection, child, range(child.progress.children), since, probes)
+        waits += below.service_waits
+        to_lag = max(to_lag, lost_to_lag(child, since) + below.to_lag)
+    return LostTime(waits, to_lag)
 
 
 def are_behind(database: Database, connection: Connection, parent: Instance, deadline: Micros, now: Micros) -> bool:

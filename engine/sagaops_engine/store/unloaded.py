@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from sqlalchemy import Connection
 
+from sagaops_engine.decisions.environment import LostTime
 from sagaops_engine.decisions.instances import Debt, Instance
 from sagaops_engine.decisions.rows import Kind, Row, Status
 from sagaops_engine.store import descendants
@@ -45,13 +46,13 @@ class LedgerUnloaded:
         rows = map(to_row, statements.commands(self._connection, [(instance.saga, instance.correlation_id)]))
         return [Debt(row.key, row.detail.undo) for row in sorted(rows, key=attrgetter("sequence")) if row.detail.undo]
 
-    def time_lost_by_children(self, parent: Instance, services: Collection[str]) -> list[tuple[Micros, Micros | None]]:
+    def time_lost_by_children(self, parent: Instance, since: Micros, services: Collection[str]) -> LostTime:
         database, connection = self._database, self._connection
         stored = [send_for_service(database, connection, name)() for name in services]
         down = [each for each in stored if each.state.down_since is not None]
         probes = {call.instance_id: call.started_at for each in down for call in each.calls}
         ungathered = range(parent.progress.gathered, parent.progress.children)
-        return list(descendants.lost_time(database, connection, parent, ungathered, probes))
+        return descendants.lost_time(database, connection, parent, ungathered, since, probes)
 
     def are_children_behind(self, parent: Instance, deadline: Micros, now: Micros) -> bool:
         return descendants.are_behind(self._database, self._connection, parent, deadline, now)

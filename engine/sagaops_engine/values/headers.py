@@ -1,13 +1,12 @@
 """Headers: text that travels with an event and all that follows from it, and is no part of its identity."""
 
-import json
 import re
 from collections.abc import Mapping
 
 from sagaops_engine.errors import UnstorableError
 from sagaops_engine.values import documents
 from sagaops_engine.values.masking import Masker
-from sagaops_engine.values.secret_values import KnownValues, Secret
+from sagaops_engine.values.secret_values import KnownValues
 from sagaops_engine.values.text import MASK, UNSTORABLE_CHARACTER
 
 MAX_BYTES = 16 * 1024
@@ -59,18 +58,9 @@ def with_copies_noted(text: str | None, known: KnownValues) -> str | None:
     return documents.to_text({**decode(text), _COPIES: documents.decode(copies)})
 
 
-def with_copies_of(source: str | None, text: str | None) -> str | None:
-    """For headers that were made from those of `source`."""
-    return with_copies_noted(text, KnownValues(_copies(source)))
-
-
 def shown(text: str | None, masker: Masker) -> dict[str, str]:
-    return masker.decode(encode(decode(text)), json.dumps(_copies(text))) if decode(text) else {}
-
-
-def _copies(text: str | None) -> list[Secret]:
-    copies: list[Secret] = documents.decode(text).get(_COPIES, []) if text else []
-    return copies
+    """The list of copies counts among the secrets, as its key looks like one's."""
+    return masker.without_copies(masker.mask(decode(text)), masker.copies_within(text)) if text else {}
 
 
 def trace_id(headers: Mapping[str, str]) -> str | None:

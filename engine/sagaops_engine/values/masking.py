@@ -8,7 +8,7 @@ from typing import Any, Final
 from sagaops_engine.values import documents
 from sagaops_engine.values.secret_keys import SECRET_WORDS, SecretKeys, names_an_id
 from sagaops_engine.values.secret_patterns import is_card_number, secret_spans
-from sagaops_engine.values.secret_values import KnownValues, Secret
+from sagaops_engine.values.secret_values import KnownValues, Secret, leaves
 from sagaops_engine.values.text import MASK, with_masks
 
 __all__ = ["MASK", "NAME_KEYS", "SECRET_WORDS", "Masker"]
@@ -79,12 +79,12 @@ class Masker:
     def _find_named(self, container: Any, key: str, found: list[Secret]) -> None:
         if isinstance(container, list):
             if self._is_pair(container):
-                found += _leaves(container[1])
+                found += leaves(container[1])
             for item in filterfalse(_is_scalar, container):
                 self._find_named(item, key, found)
             return
         if "value" in container and self._is_pair(container):
-            found += _leaves(container["value"])
+            found += leaves(container["value"])
         for name, item in container.items():
             if self.keys.is_secret(name, key):
                 found += self._telling_values(item, name)
@@ -97,7 +97,7 @@ class Masker:
             for item in value:
                 yield from self._telling_values(item, key)
         elif not isinstance(value, dict):
-            yield from _leaves(value)
+            yield from leaves(value)
         else:
             for name, item in value.items():
                 is_long = isinstance(item, str) and not (_PLAIN.fullmatch(item) or names_an_id(name))
@@ -172,14 +172,6 @@ def _hidden(value: Any, known: KnownValues | None) -> Any:
     if value is None or isinstance(value, bool) or value in ("", [], {}):
         return value
     if known:
-        for secret in _leaves(value):
+        for secret in leaves(value):
             known.add_secret(secret)
     return MASK
-
-
-def _leaves(value: Any) -> Iterator[Secret]:
-    if not _is_scalar(value):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    elif value is not None and not isinstance(value, bool):
-        yield value

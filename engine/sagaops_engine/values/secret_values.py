@@ -18,7 +18,7 @@ _UNMISTAKABLE = 8
 """A shorter value, such as a PIN, counts only where it is not part of a longer word or number."""
 _SHORTEST_PART = 4
 _MOST_TO_SEARCH_FOR = 100
-"""With more, a document's strings are only compared whole, or a step with thousands of children would take minutes."""
+"""Later ones are found only as a whole value, or a step with thousands of children would take minutes."""
 _CUT = re.compile(r" … [\d,]{1,20} characters left out … | ?\.\.\. ?(?:\(\d{1,20} characters truncated\) \.\.\. )?|…")
 _SCHEME = re.compile(r"(?i)(?:Bearer|Basic|Token) ")
 
@@ -30,6 +30,7 @@ class KnownValues:
         self.ids: set[str] = set()
         self._secrets: set[str] = set()
         self._values: set[Secret] = set()
+        self._searched_for: set[str] = set()
         for secret in secrets:
             self.add_secret(secret)
 
@@ -38,39 +39,41 @@ class KnownValues:
         if len(value := str(secret)) < _SHORTEST:
             return
         self._values.add(secret)
-        self._secrets.add(value)
+        spellings = {value}
         if not (value.isascii() and value.replace("_", "").isalnum()):
             escaped = (repr(value)[1:-1], json.dumps(value)[1:-1], quote(value, safe=""), quote_plus(value))
             bare = (value.strip(), value.replace(" ", "").replace("-", ""), _SCHEME.sub("", value, 1))
-            self._secrets.update(each for each in (*escaped, *bare) if len(each) >= _SHORTEST)
+            spellings.update(each for each in (*escaped, *bare) if len(each) >= _SHORTEST)
+        self._secrets |= spellings
+        if len(self._values) <= _MOST_TO_SEARCH_FOR:
+            self._searched_for |= spellings
 
     def copies_in(self, stored: str | None) -> str | None:
-        """Those that a stored document holds, as a JSON array. None if there are none."""
-        found: dict[Secret, None] = {}
-        self._hidden(documents.decode(stored or "{}"), found)
-        return json.dumps([*found], ensure_ascii=False) if found else None
+        """Those that a stored document holds, as a JSON array: first those inside a string. None if there are none."""
+        values = dict.fromkeys(leaves(documents.decode(stored or "{}")))
+        whole = [value for value in values if value in self._values]
+        # One search of all the text, since a large context has many strings and few of them hold a secret.
+        text = "\0".join(value for value in values if isinstance(value, str) and value not in self._values)
+        inside = sorted(secret for secret in self._searched_for if any(_whole(text, secret)))
+        return json.dumps([*dict.fromkeys(inside + whole)], ensure_ascii=False) if inside or whole else None
 
     def is_in_alias(self, value: str) -> bool:
-        """An alias is text, even if it was given as a number."""
-        return value in self._secrets or self.hidden_in(value) != value
+        """An alias is text, even if it was given as a number. `INV-123` is no copy of the code 123."""
+        return value in self._secrets or any(
+            len(each) >= _UNMISTAKABLE and each in value for each in self._searched_for
+        )
 
-    def hidden_in(self, document: Any) -> Any:
+    def hidden_in(self, value: Any) -> Any:
         """A copy of a JSON value with MASK in their place. The amount 123 is not the code "123"."""
-        return self._hidden(document, {})
-
-    def _hidden(self, value: Any, found: dict[Secret, None]) -> Any:
         if isinstance(value, dict):
-            return {name: self._hidden(item, found) for name, item in value.items()}
+            return {name: self.hidden_in(item) for name, item in value.items()}
         if isinstance(value, list):
-            return [self._hidden(item, found) for item in value]
+            return [self.hidden_in(item) for item in value]
         if value in self._values and not isinstance(value, bool):
-            found[value] = None
             return MASK
-        if not isinstance(value, str) or len(self._values) > _MOST_TO_SEARCH_FOR:
+        if not isinstance(value, str):
             return value
-        spans = [span for secret in self._secrets if secret in value for span in _whole(value, secret)]
-        found.update((value[start:end], None) for start, end in spans)
-        return with_masks(value, spans)
+        return with_masks(value, [span for each in self._searched_for if each in value for span in _whole(value, each)])
 
     def spans_in(self, text: str) -> Iterator[Span]:
         if not self._secrets:
@@ -82,6 +85,19 @@ class KnownValues:
             if len(secret) >= _UNMISTAKABLE:
                 for before, after in pairwise(pieces):
                     yield from _around_cut(text, secret, before, after)
+
+
+def leaves(document: Any) -> list[Secret]:
+    """The strings and numbers in a JSON value."""
+    found: list[Secret] = []
+    containers: list[Any] = [[document]]
+    for container in containers:
+        for item in container.values() if isinstance(container, dict) else container:
+            if isinstance(item, dict | list):
+                containers.append(item)
+            elif item is not None and not isinstance(item, bool):
+                found.append(item)
+    return found
 
 
 def _whole(text: str, secret: str) -> Iterator[Span]:

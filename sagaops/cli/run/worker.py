@@ -64,13 +64,7 @@ def worker_command(
     session.require_writable()
     grace_seconds = None if grace is None else inputs.seconds(grace, "--grace")
     app = session.load_app(create=True)
-    worker = app.worker(
-        concurrency,
-        sagas=saga or None,
-        maintenance=not no_maintenance,
-        grace=grace_seconds,
-        secret_keys=session.configuration.secret_keys,
-    )
+    worker = app.worker(concurrency, sagas=saga or None, maintenance=not no_maintenance, grace=grace_seconds)
     session.enter_context(log_masking.using(session.masker_for(app)))
     session.enter_context(_logging(log_format, log_level, log_masking))
     if metrics_port is not None:

@@ -6,7 +6,7 @@ from typing import Final
 from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.error_groups import errors_inside, policy_position
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.lost_time import note_lost_time
+from sagaops_engine.decisions.lost_time import note_wait
 from sagaops_engine.decisions.outcomes import NotStarted, Raised, RowOutcome
 from sagaops_engine.decisions.rows import Kind, Row, Status, own_key
 from sagaops_engine.decisions.services.limits import Permit
@@ -63,7 +63,7 @@ def must_wait(instance: Instance, definition: Definition, row: Row, env: Environ
     if row.detail.waiting_since is not None:
         _extend_timeout(instance, env.now - row.detail.waiting_since)
         if instance.progress.parent and row.detail.waiting_since < env.now:
-            note_lost_time(instance, row.detail.waiting_since, env.now)
+            note_wait(instance, row.detail.waiting_since, env.now)
         row.detail.waiting_since = None
         instance.touch(row)
     return False

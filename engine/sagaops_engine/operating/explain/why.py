@@ -237,8 +237,8 @@ class Explainer(Draft):
                 held = " The timer is held meanwhile, and the deadline will move by as long as the wait took."
             elif is_put_off(timer) and not held:
                 held = f" {BEHIND}"
-            elif self.awaits_children and self.snapshot.services and not timer.detail.is_fixed:
-                held += " It will move by any time that its children have waited for a service."
+            elif self.awaits_children and not timer.detail.is_fixed:
+                held += " It will move by any time that its children lose to a service or to the workers' lag."
             self.say(f"Its deadline is {self.at(timer.detail.deadline)}, when it {then}.{held}")
         elif not (self.head or self.due) and self.instance.state:
             self.say("It has no deadline there.")

@@ -301,7 +301,7 @@ def to_ledger_row(session: OperatorSession, snapshot: Snapshot, stored: reading.
 def _alias_of(snapshot: Snapshot, row: Row) -> AliasValue | None:
     if (alias := row.detail.alias) is None:
         return None
-    return AliasValue(alias.name, aliases.shown_address(snapshot, row))
+    return AliasValue(alias.name, aliases.shown_value(snapshot, row.saga, alias.name, alias.value, alias.is_secret))
 
 
 def _relative_of(row: Row) -> Relative | None:

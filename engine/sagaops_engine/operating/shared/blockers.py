@@ -34,7 +34,7 @@ def awaited_by(snapshot: Snapshot, row: Row, state: str | None) -> str | None:
     if row.settled_at is not None:
         return None
     if (alias := row.detail.alias) and not row.correlation_id:
-        value = aliases.shown_address(snapshot, row)
+        value = aliases.shown_value(snapshot, row.saga, alias.name, alias.value, alias.is_secret)
         return f"an instance with the {alias.name} {value!r}"
     if service := awaited_service(row):
         return f"the service {service}"

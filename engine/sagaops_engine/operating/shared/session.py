@@ -31,6 +31,9 @@ class AmbiguousError(NotFoundError):
 class OperatorSession:
     """Holds the database, masker and actor, and opens snapshots."""
 
+    local_secret_keys: tuple[str, ...] = ()
+    """As in `Settings`."""
+
     def __init__(self, database: Database, masker: Masker, catalog: Catalog, actor: str | None) -> None:
         self.database, self.masker, self.catalog, self._actor = database, masker, catalog, actor
 
@@ -62,7 +65,7 @@ class OperatorSession:
     def _snapshot(self, connection: Connection) -> Snapshot:
         if self.masker.is_on and (declared := secret_words.read(connection).difference(self.masker.keys.words)):
             self.masker = Masker([*self.masker.keys.words, *sorted(declared)])
-        snapshot = Snapshot(self.database, connection, self.catalog, self.masker)
+        snapshot = Snapshot(self.database, connection, self.catalog, self.masker, self.local_secret_keys)
         snapshot.dialect.keep_to_indexes(connection)
         return snapshot
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from sagaops_engine.decisions.children import MAX_CHILDREN
 from sagaops_engine.decisions.instances import Instance
-from sagaops_engine.decisions.outcomes import Done, DueTime, GaveUp, NewChild, Plans, RowOutcome, Scheduled
+from sagaops_engine.decisions.outcomes import Done, GaveUp, NewChild, Plans, RowOutcome, Scheduled
 from sagaops_engine.decisions.publications import staged_id
 from sagaops_engine.decisions.recipients import child_start, published
 from sagaops_engine.decisions.rows import Kind
@@ -22,7 +22,7 @@ from sagaops_engine.runtime.calling.attempts import RunningAttempt
 from sagaops_engine.runtime.calling.tracebacks import raised
 from sagaops_engine.values import contexts, documents
 from sagaops_engine.values.text import storable, to_id, to_name
-from sagaops_engine.values.times import Duration, from_datetime, to_datetime, to_micros, to_seconds
+from sagaops_engine.values.times import Duration, Micros, from_datetime, to_datetime, to_micros, to_seconds
 
 _LONGEST_LITERAL = 100
 
@@ -37,7 +37,6 @@ class StepAttempt(RunningAttempt):
     _literal_failure = ""
     _plans: Plans | None = None
     _saga: Any = None
-    _has_read_clock = False
 
     def start(self) -> Any:
         job = self.job
@@ -64,7 +63,6 @@ class StepAttempt(RunningAttempt):
 
     @property
     def now(self) -> datetime:
-        self._has_read_clock = True
         return to_datetime(self.job.clock())
 
     def transition_to(self, state: str) -> None:
@@ -160,16 +158,16 @@ class StepAttempt(RunningAttempt):
             except ValueError as error:
                 raise TransitionError(f"{verb}: {str(error).rstrip('.')}.".replace("?.", "?")) from None
 
-    def _time(self, at: datetime | None, after: Duration | None) -> DueTime:
+    def _time(self, at: datetime | None, after: Duration | None) -> Micros:
         if (at is None) == (after is None):
             raise ValueError("give either at= or after=")
         if after is not None:
             seconds = after.total_seconds() if isinstance(after, timedelta) else after
             is_past = isinstance(seconds, int | float) and seconds < 0
-            return DueTime(self.job.clock() + (0 if is_past else to_micros(to_seconds(after))))
+            return self.job.clock() + (0 if is_past else to_micros(to_seconds(after)))
         if not isinstance(at, datetime) or at.utcoffset() is None:
             raise ValueError(f"at= takes a datetime with a time zone, such as self.now plus something, not {at!r}")
-        return DueTime(from_datetime(at), is_absolute=not self._has_read_clock)
+        return from_datetime(at)
 
     def _schedulable(self, event: str) -> str:
         definition = self.job.definition

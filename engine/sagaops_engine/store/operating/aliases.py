@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import BigInteger, false, func, literal, or_, select, update
+from sqlalchemy import BigInteger, false, func, literal, or_, select, true, update
 
 from sagaops_engine.decisions.aliases import key_prefix
 from sagaops_engine.decisions.rows import UNADDRESSED, Discard, Row, Status
@@ -11,7 +11,6 @@ from sagaops_engine.store.operating.searching import LAST_CHARACTER, Condition, 
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.records import detail_text
 from sagaops_engine.store.schema import aliases, instances, ledger
-from sagaops_engine.values import documents
 from sagaops_engine.values.text import MASK
 
 IS_UNCLAIMED = (
@@ -22,15 +21,7 @@ IS_UNCLAIMED = (
 """An event that a worker has parked, because no instance has its alias yet."""
 
 
-def shown_address(snapshot: Snapshot, row: Row) -> str:
-    """The value of the alias that an event is addressed to."""
-    alias = row.detail.alias
-    assert alias
-    is_copy = alias.value in documents.decode(row.detail.secrets or "[]")
-    return _shown_value(snapshot, row.saga, alias.name, alias.value, is_copy)
-
-
-def _shown_value(snapshot: Snapshot, saga: str, name: str, value: str, is_copy: bool = False) -> str:
+def shown_value(snapshot: Snapshot, saga: str, name: str, value: str, is_copy: bool = False) -> str:
     """It is masked as the copy of a secret, or if it would be under the alias's name or at its place in a payload."""
     if is_copy and snapshot.masker.hides_copies:
         return MASK
@@ -45,7 +36,7 @@ def aliases_of(
     """Names and values."""
     its = (aliases.c.correlation_id == correlation_id, aliases.c.saga == saga, aliases.c.run >= since_run)
     found = snapshot.all(select(*aliases.c["name", "value", "is_secret"]).where(*its).limit(limit))
-    return sorted((name, _shown_value(snapshot, saga, name, value, is_copy)) for name, value, is_copy in found)
+    return sorted((name, shown_value(snapshot, saga, name, value, is_copy)) for name, value, is_copy in found)
 
 
 def holders(snapshot: Snapshot, value: str) -> list[tuple[str, str]]:
@@ -54,7 +45,7 @@ def holders(snapshot: Snapshot, value: str) -> list[tuple[str, str]]:
     query = select(*aliases.c["saga", "name", "correlation_id", "is_secret"]).where(aliases.c.value == value, is_bound)
     found = snapshot.all(query)
     return sorted(
-        {(saga, by) for saga, name, by, copy in found if _shown_value(snapshot, saga, name, value, copy) == value}
+        {(saga, by) for saga, name, by, copy in found if shown_value(snapshot, saga, name, value, copy) == value}
     )
 
 
@@ -62,16 +53,18 @@ def _searchable_names(snapshot: Snapshot, value: str) -> list[tuple[str, str]]:
     """The saga and name of each alias that events are addressed to."""
     outlines = (outline for versions in snapshot.versions.values() for outline in versions)
     names = {(each.name, rule.alias) for each in outlines for rule in each.correlations.values() if rule.alias}
-    return sorted((saga, name) for saga, name in names if _shown_value(snapshot, saga, name, value) == value)
+    return sorted((saga, name) for saga, name in names if shown_value(snapshot, saga, name, value) == value)
 
 
 def _ranges_awaiting(snapshot: Snapshot, value: str) -> list[Test]:
     prefixes = [(saga, key_prefix(name, value)) for saga, name in _searchable_names(snapshot, value)]
+    is_no_copy = snapshot.dialect.json_text(ledger.c.detail, ("alias", "is_secret")).is_(None)
     return [
         (ledger.c.correlation_id == UNADDRESSED)
         & (ledger.c.saga == saga)
         & (ledger.c.key > prefix)
         & (ledger.c.key < prefix + LAST_CHARACTER)
+        & (is_no_copy if snapshot.masker.hides_copies else true())
         for saga, prefix in prefixes
     ]
 

@@ -13,7 +13,6 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Detail, Discard, Kind, Row, Status
 from sagaops_engine.decisions.secrets import copies_from_operator
 from sagaops_engine.definitions.model import COMPENSATED, COMPENSATING
-from sagaops_engine.store import secret_words
 from sagaops_engine.store.batches import Lookup
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
@@ -84,10 +83,9 @@ def copy_finder(snapshot: Snapshot, instance: Instance, rows: Iterable[Row] = ()
     """For what an operator writes into an instance. It must work with `--reveal` too, so it reads for itself."""
     key = (instance.saga, instance.correlation_id)
     found = snapshot.database.cached(_HidingStatements).payloads(snapshot.connection, [key])
-    sources = [text for *_, payload, _, _, detail in found for text in (payload, listed_secrets(detail))]
-    sources += (instance.context, instance.progress.secrets, *(text for row in rows for text in _documents_in(row)))
-    words = {*snapshot.masker.keys.words, *secret_words.read(snapshot.connection)}
-    return partial(copies_from_operator, instance, sources=sources, words=sorted(words))
+    sources = [instance.progress.secrets, *(text for row in rows for text in _documents_in(row)), instance.context]
+    sources += (text for *_, payload, _, _, detail in found for text in (listed_secrets(detail), payload))
+    return partial(copies_from_operator, instance, sources=sources, words=snapshot.added_secret_keys)
 
 
 def _documents_in(row: Row) -> tuple[str | None, ...]:

@@ -11,6 +11,7 @@ from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.definitions.model import WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.definitions.service import Limits
+from sagaops_engine.store import secret_words
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.operating.search_dialects import search_dialect
 from sagaops_engine.store.running import ListedTry, parse_running
@@ -42,8 +43,16 @@ class Snapshot:
     Each part is read at its first use. `catalog` is the app's code, if any, whose outlines count until stored.
     """
 
-    def __init__(self, database: Database, connection: Connection, catalog: Catalog, masker: Masker) -> None:
+    def __init__(
+        self,
+        database: Database,
+        connection: Connection,
+        catalog: Catalog,
+        masker: Masker,
+        local_secret_keys: tuple[str, ...] = (),
+    ) -> None:
         self.database, self.connection, self.catalog, self.masker = database, connection, catalog, masker
+        self._local_secret_keys = local_secret_keys
         self.dialect = database.cached(search_dialect)
 
     def all(self, statement: Executable, **parameters: Any) -> Sequence[Any]:
@@ -119,6 +128,11 @@ class Snapshot:
             if worker.is_live and worker.concurrency and saga in worker.fingerprints
             if worker.fingerprints[saga] not in (passed_over_by or "")
         ]
+
+    @cached_property
+    def added_secret_keys(self) -> tuple[str, ...]:
+        """The words, beyond the usual ones, whose copies an action notes. `--reveal` makes no difference to them."""
+        return (*self._local_secret_keys, *sorted(secret_words.read(self.connection)))
 
     @cached_property
     def pauses(self) -> dict[str, Micros]:

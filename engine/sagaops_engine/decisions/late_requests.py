@@ -21,8 +21,8 @@ def note_request(child: Instance, outline: Outline) -> None:
     if child.run_first or not (has_run_entry_step or (child.entered_at or 0) > progress.reached_at):
         return
     own = {ENTRY, CHILDREN, *(row.name for row in child.scheduled)}
-    ways = (way for event, way in fitting_events(child, outline).items() if event not in own)
-    if child.finished_at is None and any(way is not Direction.BACK for way in ways):
+    awaited = fitting_events(child, outline) if child.finished_at is None else {}
+    if any(way is not Direction.BACK for event, way in awaited.items() if event not in own):
         progress.request_lag, progress.asked_at = progress.lag, progress.reached_at + progress.lag
     else:
         progress.request_lag = 0

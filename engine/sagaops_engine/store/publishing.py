@@ -40,7 +40,7 @@ def publish(
         routes = versions.current_routes(database, connection)
         routed = [rows_for(routes, each) for each in publications]
     outcomes: dict[Row, DeliveryOutcome] = {}
-    start = 0
+    start, seen_stamp = 0, None
     while start < len(publications):
         end = _end_of_chunk(publications, start)
         rows = [row for its_rows in routed[start:end] for row in its_rows]
@@ -50,10 +50,16 @@ def publish(
             outcomes |= deliveries.hold_back_lookalikes(database, connection, rows, routes.changed_repeats, now)
             rows = [row for row in rows if row not in outcomes]
         left_out = deliveries.insert(database, connection, rows, now, routes)
-        if len(left_out) == len(rows) and (stamp := versions.read_stamp(database, connection)) != routes.stamp:
-            routes = versions.known_routes(database, connection, stamp)
-            routed[start:] = [rows_for(routes, each) for each in publications[start:]]
-            continue
+        if len(left_out) == len(rows):
+            stamp_before, seen_stamp = seen_stamp, versions.read_stamp(database, connection)
+            if seen_stamp != routes.stamp:
+                routes = versions.known_routes(database, connection, seen_stamp)
+                routed[start:] = [rows_for(routes, each) for each in publications[start:]]
+                continue
+            # The routes may have been too new: read by another thread, in a transaction that committed only after the
+            # insert. A stamp never comes back, so only one that was seen on both sides of the insert has let it pass.
+            if seen_stamp != stamp_before and "accepted" in deliveries.foresee(database, connection, rows).values():
+                continue
         if left_out:
             outcomes |= deliveries.sort_out(database, connection, left_out, now)
         start = end

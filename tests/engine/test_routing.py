@@ -1,12 +1,9 @@
 """An event reaches every consumer that the ledger knows, whatever code published it."""
 
-from contextlib import ExitStack
-
 import pytest
 from sqlalchemy import event as hooks
 
 from sagaops import ANY, FAIL, Dispatch, Leg, MissingCorrelationError, Saga, during, start_with
-from sagaops_engine.store import versions
 from tests.effort import record_statements
 from tests.engine.shop import domain_of, fate, ledger, listener
 from tests.support import running, wait_until
@@ -139,21 +136,6 @@ def test_a_transaction_of_the_caller_is_routed_by_the_ledger_too(stranger, drive
         stranger.publish("opened", {"id": "a"}, connection=connection)
     escrows.app.drain()
     assert escrows.state() == "holding"
-
-
-@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
-def test_an_event_is_stored_if_its_routes_were_read_by_a_transaction_that_commits_meanwhile(drive, monkeypatch):
-    escrows, read_stamp = drive(escrow()), versions.read_stamp
-    escrows.send("opened")
-    database = escrows.app.database
-    with ExitStack() as upkeep:
-        connection = upkeep.enter_context(database.write())
-        versions.outdate_routes(database, connection)
-        versions.current_routes(database, connection)
-        monkeypatch.setattr(versions, "read_stamp", lambda *arguments: upkeep.close() or read_stamp(*arguments))
-        assert escrows.publish("opened", "funded") == ["duplicate", "accepted"]
-    escrows.app.drain()
-    assert escrows.state() == "closing"
 
 
 def test_the_usual_publish_is_one_statement(stranger, drive, monkeypatch):

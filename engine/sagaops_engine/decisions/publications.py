@@ -26,6 +26,14 @@ class Publication(Struct, eq=False, gc=False):
     """That of the parent or child whose step staged it."""
     secrets: str | None = None
     """As `Detail.secrets`."""
+    stored_for: tuple[str, ...] = ()
+    """The consumers whose rows an earlier try has committed."""
+    _random_id: str | None = None
+
+    def random_id(self) -> str:
+        """For keys that need one. It is drawn once, so that a second try finds the rows of the first."""
+        self._random_id = self._random_id or uuid4().hex
+        return self._random_id
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -42,7 +50,9 @@ def staged_id(cause: Row, number: int) -> str:
 def discarded(
     consumer: str, name: str, publication: Publication, reason: str, correlation_id: str = UNADDRESSED
 ) -> Row:
-    row = event_row(consumer, correlation_id, event_key(name, publication.event_id or uuid4().hex), name, publication)
+    row = event_row(
+        consumer, correlation_id, event_key(name, publication.event_id or publication.random_id()), name, publication
+    )
     row.status, row.reason = Status.DISCARDED, reason
     return row
 

@@ -1,7 +1,6 @@
 """The row that an event becomes for one consumer, and how its id is found."""
 
 from typing import Literal
-from uuid import uuid4
 
 from sagaops_engine.decisions.aliases import aliased_row
 from sagaops_engine.decisions.kinds import rules_for
@@ -51,7 +50,7 @@ def row_for(consumer: Outline, name: str, publication: Publication, document: Do
     elif consumer.correlations[name].path or isinstance(consumer, Definition):
         row = _addressed(consumer, name, publication, document)
     else:  # Only the consumer's own function can find the id, so a worker that has it will.
-        row = event_row(consumer.name, UNADDRESSED, event_key(name, uuid4().hex), name, publication)
+        row = event_row(consumer.name, UNADDRESSED, event_key(name, publication.random_id()), name, publication)
         row.detail = Detail(origin=Origin.COMMAND if publication.is_emitted else None)
     return follow(row, publication.cause)
 
@@ -64,7 +63,7 @@ def row_or_unroutable(versions: list[Outline], name: str, publication: Publicati
             return row_for(consumer, name, publication, document)
         except (MissingCorrelationError, MissingEventIdError) as error:
             problems.append(storable(str(error)))
-    stand_in = f"unknown-{publication.event_id or uuid4().hex}"[:255]
+    stand_in = f"unknown-{publication.event_id or publication.random_id()}"[:255]
     row = event_row(versions[0].name, stand_in, name, name, publication)
     row.detail = Detail(unroutable=problems[0])
     return follow(row, publication.cause)
@@ -72,7 +71,7 @@ def row_or_unroutable(versions: list[Outline], name: str, publication: Publicati
 
 def _reaction(policy: Outline, command: str, name: str, publication: Publication) -> Row:
     """Each reaction is an instance of its own, named by the event's id."""
-    row = event_row(policy.name, publication.event_id or uuid4().hex, name, name, publication)
+    row = event_row(policy.name, publication.event_id or publication.random_id(), name, name, publication)
     row.detail = Detail(event=name)
     if not policy.for_each:
         row.kind, row.name, row.depth = Kind.COMMAND, command, 1

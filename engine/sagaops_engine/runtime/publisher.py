@@ -173,7 +173,7 @@ class Publisher:
         try:
             is_simple = is_shared and is_one_statement(publications)
             with database.autocommit(writes=True) if is_simple else database.write() as connection:
-                delivered = publish(database, connection, publications, database.given_time())
+                delivered = publish(database, connection, publications, database.given_time(), is_autocommit=is_simple)
         except LedgerDeadlockError:
             if tries > 1:
                 return self._store(publications, is_shared, tries - 1)

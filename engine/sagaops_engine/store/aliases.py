@@ -127,14 +127,11 @@ def _holders(database: Database, connection: Connection, keys: Collection[AliasK
     }
 
 
-def address_if_bound(database: Database, connection: Connection, rows: Sequence[Row]) -> list[Row]:
-    """For a publisher. Returns the rows that it has addressed.
-
-    It takes no lock, because a row that it leaves unaddressed is due, and a worker looks again.
-    """
+def address_if_bound(database: Database, connection: Connection, rows: Sequence[Row]) -> None:
+    """For a publisher. It takes no lock, because a row that it leaves unaddressed is due, and a worker looks again."""
     awaited = {row: key for row in rows if row.detail.alias and (key := awaited_alias(row))}
     if not awaited:
-        return []
+        return
     statements, digests = database.cached(_AliasStatements), {row: delivery_digest(row) for row in awaited}
     wait_for_deliveries = statements.deliveries.send(connection, [(each,) for each in digests.values() if each])
     # An event that was skipped while it waited keeps its unaddressed key, and a redelivery must clash with that.
@@ -143,11 +140,9 @@ def address_if_bound(database: Database, connection: Connection, rows: Sequence[
     # Only `erase` deletes a saga's instance, and from then on the ledger refuses rows for the placeholder too.
     first_recipients = {each: AliasHolder(by or ERASED, run, is_open=False) for each, by, run in wait_for_deliveries()}
     taken = {(saga, key) for saga, key in wait_for_keys()}
-    return [
-        address_to(row, holder._replace(is_secret=key in holders and holders[key].is_secret))
-        for row, key in awaited.items()
-        if (row.saga, row.key) not in taken and (holder := first_recipients.get(digests[row]) or holders.get(key))
-    ]
+    for row, key in awaited.items():
+        if (row.saga, row.key) not in taken and (holder := first_recipients.get(digests[row]) or holders.get(key)):
+            address_to(row, holder._replace(is_secret=key in holders and holders[key].is_secret))
 
 
 def remember_recipients(database: Database, connection: Connection, rows: Sequence[Row]) -> None:
@@ -155,7 +150,7 @@ def remember_recipients(database: Database, connection: Connection, rows: Sequen
     deliveries = [
         (digest, row.saga, row.correlation_id, row.detail.alias.run)
         for row in rows
-        if row.detail.alias and (digest := delivery_digest(row))
+        if row.detail.alias and row.correlation_id and (digest := delivery_digest(row))
     ]
     if deliveries:
         database.cached(_AliasStatements).add_deliveries.send(connection, {"rows": to_json(sorted(deliveries))})

@@ -27,6 +27,7 @@ RowKey: TypeAlias = tuple[str, str, str]
 MAX_CONFLICTS: Final = 10
 """Differing events kept under one key."""
 CHUNK_ROWS, CHUNK_CHARACTERS = 2000, 8 * 2**20
+_INSERT_TRIES = 3
 KEY_HAS_PREFIX = (
     "t.correlation_id = r.correlation_id AND t.saga = r.saga "
     "AND t.key > r.key AND t.key < substr(r.key, 1, length(r.key) - 1) || ' '"
@@ -138,14 +139,20 @@ def sort_out(
     """For rows whose key or event_id was taken: a redelivery is dropped, and any other is kept as a conflict.
 
     The exception is an event that is new to a run which a restart began. It is stored under a key of that run.
+
+    A row with no rival in sight is inserted again. Its rival may have gone since, or the insert was refused for routes
+    that another thread had read before they were committed.
     """
-    statements = database.cached(_DeliveryStatements)
-    outcomes, rekeyed = _judge(statements, connection, taken)
-    if refused := _insert_rekeyed(database, connection, rekeyed, now):  # Another event has just taken that key.
-        outcomes |= _judge(statements, connection, refused)[0]
-    # An event that is refused with no rival in sight is for an erased instance, or was refused by one that is the same.
-    outcomes |= _erased(database, connection, [row for row in taken if row not in outcomes])
-    outcomes = {row: outcomes.get(row, "duplicate") for row in taken}
+    statements, refused = database.cached(_DeliveryStatements), taken
+    outcomes: dict[Row, DeliveryOutcome] = {}
+    for _ in range(_INSERT_TRIES):
+        judged, rekeyed = _judge(statements, connection, refused)
+        judged |= _erased(database, connection, [row for row in refused if row not in judged])
+        outcomes |= {row: judged.get(row, "accepted") for row in refused}
+        keys = {row: rekeyed.get(row, row.key) for row in refused if outcomes[row] == "accepted"}
+        if not (refused := _insert_again(database, connection, keys, now)):
+            break
+    outcomes |= dict.fromkeys(refused, "duplicate")  # Its event_id is taken, under a key that no publisher can know.
     _keep_conflicts(statements, connection, [row for row in taken if outcomes[row] == "conflict"], now)
     return outcomes
 
@@ -189,11 +196,11 @@ def _judge(
     return outcomes, rekeyed
 
 
-def _insert_rekeyed(database: Database, connection: Connection, keys: dict[Row, str], now: Micros | None) -> list[Row]:
+def _insert_again(database: Database, connection: Connection, keys: dict[Row, str], now: Micros | None) -> list[Row]:
     """Returns those that it did not store. It stores copies, since a publisher may try the same rows again."""
     copies = {replace(row, key=key): row for row, key in keys.items()}
     new = [copy for copy in copies if copy.id is None]
-    refused = insert(database, connection, new, now) if new else []
+    refused = [copy for chunk in chunks(new) for copy in insert(database, connection, chunk, now)]
     if placed := [copy for copy in copies if copy.id is not None]:
         refused += _insert_in_place(database.cached(_DeliveryStatements), connection, placed, now)
     return [copies[copy] for copy in refused]

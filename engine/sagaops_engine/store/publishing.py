@@ -30,7 +30,12 @@ class Receipt(Struct, frozen=True, gc=False):
 
 
 def publish(
-    database: Database, connection: Connection, publications: Sequence[Publication], now: Micros | None
+    database: Database,
+    connection: Connection,
+    publications: Sequence[Publication],
+    now: Micros | None,
+    *,
+    is_autocommit: bool = False,
 ) -> list[Delivered]:
     """It routes by the routes that this process last read. An insert stores nothing once they are out of date."""
     routes = versions.known_routes(database, connection)
@@ -40,30 +45,26 @@ def publish(
         routes = versions.current_routes(database, connection)
         routed = [rows_for(routes, each) for each in publications]
     outcomes: dict[Row, DeliveryOutcome] = {}
-    start, seen_stamp = 0, None
+    start = 0
     while start < len(publications):
         end = _end_of_chunk(publications, start)
         rows = [row for its_rows in routed[start:end] for row in its_rows]
-        if by_alias := aliases.address_if_bound(database, connection, rows):
-            aliases.remember_recipients(database, connection, by_alias)
+        aliases.address_if_bound(database, connection, rows)
+        aliases.remember_recipients(database, connection, rows)
         if routes.changed_repeats:
             outcomes |= deliveries.hold_back_lookalikes(database, connection, rows, routes.changed_repeats, now)
             rows = [row for row in rows if row not in outcomes]
         left_out = deliveries.insert(database, connection, rows, now, routes)
-        if len(left_out) == len(rows):
-            stamp_before, seen_stamp = seen_stamp, versions.read_stamp(database, connection)
-            if seen_stamp != routes.stamp:
-                routes = versions.known_routes(database, connection, seen_stamp)
-                routed[start:] = [rows_for(routes, each) for each in publications[start:]]
-                continue
-            # The routes may have been too new: read by another thread, in a transaction that committed only after the
-            # insert. A stamp never comes back, so only one that was seen on both sides of the insert has let it pass.
-            if seen_stamp != stamp_before and "accepted" in deliveries.foresee(database, connection, rows).values():
-                continue
+        if len(left_out) == len(rows) and (stamp := versions.read_stamp(database, connection)) != routes.stamp:
+            routes = versions.known_routes(database, connection, stamp)
+            routed[start:] = [rows_for(routes, each) for each in publications[start:]]
+            continue
         if left_out:
+            if is_autocommit:
+                _note_stored(publications, routed, {*left_out, *outcomes})
             outcomes |= deliveries.sort_out(database, connection, left_out, now)
         start = end
-    return _delivered(routed, outcomes)
+    return _delivered(routed, _without_own_duplicates(publications, routed, outcomes))
 
 
 async def publish_on_loop(database: Database, publications: Sequence[Publication]) -> list[Delivered]:
@@ -88,7 +89,25 @@ async def publish_on_loop(database: Database, publications: Sequence[Publication
         with database.autocommit(writes=True) as connection:
             return deliveries.sort_out(database, connection, left_out, now)
 
+    if left_out:
+        _note_stored(publications, routed, set(left_out))
     return _delivered(routed, await asyncio.to_thread(sort_out) if left_out else {})
+
+
+def _note_stored(publications: Sequence[Publication], routed: list[list[Row]], not_stored: set[Row]) -> None:
+    """The insert has committed. If what follows meets a lock, the events are published again."""
+    for publication, rows in zip(publications, routed, strict=True):
+        publication.stored_for += tuple(row.saga for row in rows if row not in not_stored)
+
+
+def _without_own_duplicates(
+    publications: Sequence[Publication], routed: list[list[Row]], outcomes: dict[Row, DeliveryOutcome]
+) -> dict[Row, DeliveryOutcome]:
+    """A row that an earlier try of the same call has stored counts as accepted."""
+    if not outcomes:
+        return outcomes
+    own = {row for each, rows in zip(publications, routed, strict=True) for row in rows if row.saga in each.stored_for}
+    return {row: outcome for row, outcome in outcomes.items() if not (outcome == "duplicate" and row in own)}
 
 
 def _delivered(routed: list[list[Row]], outcomes: dict[Row, DeliveryOutcome]) -> list[Delivered]:

@@ -213,7 +213,7 @@ group_operations = _table(
 erasures = _table(
     "erasures",
     Column("digest", Name, primary_key=True),  # See `decisions.erasure`.
-    Column("erased_at", BigInteger, nullable=False),
+    Column("erased_at", BigInteger),  # Null while it is only announced. See `store.erasures`.
 )
 
 IS_UNADDRESSED = "correlation_id = '' AND settled_at IS NULL AND stalls_at IS NULL"

@@ -31,9 +31,9 @@ class Erase(TargetAction):
     outcome_rule, comes = OutcomeRule(needs_worker="never"), "after_row"
 
     def prepare(self, session: OperatorSession, targets: Sequence[Target]) -> None:
-        """Where publishers write side by side, the digests must stand before the rows go.
+        """Where publishers write side by side, they must know of the erasure before the rows go.
 
-        Otherwise a redelivery that is under way could miss both, and start the saga again.
+        Otherwise a redelivery that is under way could miss both the rows and the digest, and start the saga again.
         """
         if not session.database.dialect.has_row_locks:
             return
@@ -41,19 +41,20 @@ class Erase(TargetAction):
             found = traces.find(snapshot, instance_keys(targets), lock=False)
             going = [key for key, refusal in _refusals(found, targets).items() if not refusal]
             writing.create_instances(snapshot, going)  # One that has no record has no lock.
-            erasures.add(snapshot.database, snapshot.connection, [id_digest(*key) for key in going], snapshot.now)
+            erasures.announce(snapshot.database, snapshot.connection, [id_digest(*key) for key in going])
         session.database.wait_for_open_writers()
 
     def decide(self, snapshot: Snapshot, targets: Sequence[Target], for_real: bool) -> list[Verdict]:
-        found = traces.find(snapshot, instance_keys(targets), lock=for_real)
+        database, connection, keys = snapshot.database, snapshot.connection, instance_keys(targets)
+        announced = [id_digest(*key) for key in keys] if for_real and database.dialect.has_row_locks else []
+        erasures.announce(database, connection, announced)
+        found = traces.find(snapshot, keys, lock=for_real)
         refusals = _refusals(found, targets)
         going = {key: each for key, each in found.items() if not refusals[key]}
         if for_real:
             erasing.erase(snapshot, list(going.values()))
-            # One of these may have got work since `prepare` left its digest.
-            staying = [id_digest(*key) for key, each in found.items() if key not in going and each.rows]
-            erasures.remove(snapshot.database, snapshot.connection, staying)
-        verdicts, leftovers = [], [_NOT_REWRITTEN] if snapshot.database.dialect.is_too_large_to_rewrite() else []
+            erasures.call_off(database, connection, announced)  # For those that stay.
+        verdicts, leftovers = [], [_NOT_REWRITTEN] if database.dialect.is_too_large_to_rewrite() else []
         for target in targets:
             key = target.saga, target.correlation_id
             if each := going.get(key):

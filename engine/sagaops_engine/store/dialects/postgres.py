@@ -178,7 +178,11 @@ class Postgres(Dialect):
         holders = (
             "SELECT virtualtransaction FROM pg_catalog.pg_locks WHERE relation = CAST(:table AS regclass) "
             "AND mode = 'RowExclusiveLock' "
-            "AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())"
+            "AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()) "
+            "UNION ALL SELECT pid || ' ' || backend_xmin FROM pg_catalog.pg_stat_activity "
+            # Autovacuum has no user.
+            "WHERE datname = current_database() AND backend_xmin IS NOT NULL AND usesysid IS NOT NULL "
+            "AND pid <> pg_backend_pid()"
         )
         return set(connection.execute(text(holders), {"table": self.table(ledger.name)}).scalars())
 

@@ -110,7 +110,7 @@ def upgrade(op: Operations, schema: str | None) -> None:
     op.create_table("sagaops_group_operations", *link, schema=schema)
     erasure: list[Any] = [
         sa.Column("digest", Name, primary_key=True),
-        sa.Column("erased_at", sa.BigInteger, nullable=False),
+        sa.Column("erased_at", sa.BigInteger),
     ]
     op.create_table("sagaops_erasures", *erasure, schema=schema)
 

@@ -497,7 +497,7 @@ BREAKAGES = {
     ),
     "an erasure leaves nothing to refuse events by": Breakage(
         "store.erasures:add",
-        "sorted(digests)",
+        "sorted(set(digests))",
         "()",
         "an_erased_instance_never_comes_back",
         seed=1,

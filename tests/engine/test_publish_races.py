@@ -7,6 +7,7 @@ from itertools import count
 import pytest
 from sqlalchemy import text
 
+from sagaops_engine.errors import LedgerLockedError
 from sagaops_engine.runtime import shared_commits
 from sagaops_engine.store import deliveries, versions
 from sagaops_engine.store.database import Database
@@ -96,6 +97,21 @@ def test_an_erasure_is_under_way_and_is_then_refused(drive, after):
     assert (outcomes, escrows.publish("funded"), escrows.state()) == (["accepted"], ["accepted"], "holding")
 
 
+def test_an_erasure_gives_up_while_a_caller_has_yet_to_commit_an_event(drive, engine, monkeypatch):
+    escrows = drive(escrow())
+    escrows.send("closed")
+    monkeypatch.setattr("sagaops_engine.store.database.LOCK_TIMEOUT", 0.1)
+    with engine.begin() as caller:
+        escrows.app.publish("funded", {"id": "a"}, connection=caller)
+        with pytest.raises(LedgerLockedError, match="still open"):
+            escrows.find().erase("asked to")
+    with engine.connect() as connection:
+        assert connection.scalar(text("SELECT count(*) FROM sagaops_erasures")) == 0
+    assert [row.name for row in ledger(escrows.app)] == ["closed", "funded"]
+    assert escrows.find().erase("asked to")
+    assert ledger(escrows.app) == []
+
+
 def test_an_erasure_has_deleted_its_rival_and_has_yet_to_commit(drive, engine, after):
     escrows, redeliveries = drive(escrow()), []
     escrows.send("opened", "funded", "closed")
@@ -121,7 +137,7 @@ def test_an_erasure_waits_for_a_caller_whose_snapshot_is_older(drive, engine, mo
     escrows, seen, looks = drive(escrow()), [], count(1)
     escrows.send("opened", "funded", "closed")
     dialect = escrows.app.database.dialect
-    open_writers = dialect.open_writers
+    open_snapshots = dialect.open_snapshots
     with engine.connect().execution_options(isolation_level="REPEATABLE READ") as caller:
         caller.execute(text("SELECT 1"))
 
@@ -129,8 +145,8 @@ def test_an_erasure_waits_for_a_caller_whose_snapshot_is_older(drive, engine, mo
             if next(looks) == 3:  # Only a wait that has found the caller looks so often.
                 seen.extend(escrows.app.publish("opened", {"id": "a"}, connection=caller))
                 caller.commit()
-            return open_writers(connection)
+            return open_snapshots(connection)
 
-        monkeypatch.setattr(dialect, "open_writers", look)
+        monkeypatch.setattr(dialect, "open_snapshots", look)
         assert escrows.find().erase("asked to")
     assert ([each.outcome for each in seen], ledger(escrows.app)) == (["duplicate"], [])

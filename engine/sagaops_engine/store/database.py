@@ -198,9 +198,11 @@ class Database:
         """
         return self._outwait(self.dialect.open_claims, _LONGEST_CLAIM_SECONDS)
 
-    def wait_for_open_writers(self) -> None:
-        """As `wait_for_open_claims`, for the transactions that are writing rows. It does not outwait a long one."""
-        self._outwait(self.dialect.open_writers, LOCK_TIMEOUT)
+    def wait_for_open_writers(self) -> bool:
+        """As `wait_for_open_claims`, for the transactions that are writing rows."""
+        # An old snapshot may be about to write. One that lasts is taken for a reader, such as a backup.
+        self._outwait(self.dialect.open_snapshots, LOCK_TIMEOUT)
+        return self._outwait(self.dialect.open_writers, LOCK_TIMEOUT)
 
     def purge_deleted(self) -> None:
         """Rids an embedded database's files of all that has been deleted. Raises LedgerError if it could not."""

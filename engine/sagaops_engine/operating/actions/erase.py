@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sagaops_engine.decisions.erasure import ERASED, id_digest, without_words
 from sagaops_engine.decisions.rows import Status
 from sagaops_engine.definitions.model import WORKFLOW_KINDS
+from sagaops_engine.errors import LedgerLockedError
 from sagaops_engine.operating.actions.base import AuditEntry, TargetAction, Verdict
 from sagaops_engine.operating.actions.on_instances import CHANGED, pinned
 from sagaops_engine.operating.shared.session import OperatorSession
@@ -20,6 +21,10 @@ from sagaops_engine.values.text import counted
 
 _EFFECT = "Its id, aliases, payloads, context and error texts leave the ledger, and events for it are refused for good."
 _MOST_HOLDERS = 20
+_UNSEEN_EVENTS = (
+    "A transaction that has published events is still open, and erase cannot see whose they are. "
+    "Try again once it has ended."
+)
 _NOT_REWRITTEN = "Stray bytes of it may stay in the unused space of this large file. Run VACUUM in a quiet hour."
 
 
@@ -41,8 +46,12 @@ class Erase(TargetAction):
             found = traces.find(snapshot, instance_keys(targets), lock=False)
             going = [key for key, refusal in _refusals(found, targets).items() if not refusal]
             writing.create_instances(snapshot, going)  # One that has no record has no lock.
-            erasures.announce(snapshot.database, snapshot.connection, [id_digest(*key) for key in going])
-        session.database.wait_for_open_writers()
+            announced = [id_digest(*key) for key in going]
+            erasures.announce(snapshot.database, snapshot.connection, announced)
+        if announced and not session.database.wait_for_open_writers():
+            with session.writing() as snapshot:
+                erasures.call_off(snapshot.database, snapshot.connection, announced)
+            raise LedgerLockedError(_UNSEEN_EVENTS)
 
     def decide(self, snapshot: Snapshot, targets: Sequence[Target], for_real: bool) -> list[Verdict]:
         database, connection, keys = snapshot.database, snapshot.connection, instance_keys(targets)

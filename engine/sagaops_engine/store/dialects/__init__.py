@@ -126,7 +126,11 @@ class Dialect(ABC):
         """A name for each open claim that may have missed the caller's last write."""
 
     def open_writers(self, connection: Connection) -> set[str]:
-        """A name for each other open transaction that has written rows, or may yet do so by an old snapshot."""
+        """A name for each open transaction that has written rows. Empty where writers take turns."""
+        return set()
+
+    def open_snapshots(self, connection: Connection) -> set[str]:
+        """A name for each other transaction that could yet write rows without seeing the latest commits."""
         return set()
 
     def begin_user_code(self, connection: Connection, time_limit: float | None) -> None:

@@ -175,16 +175,21 @@ class Postgres(Dialect):
         return set(connection.exec_driver_sql(holders).scalars())
 
     def open_writers(self, connection: Connection) -> set[str]:
-        holders = (
+        holders = (  # An insert locks the table before it draws an id.
             "SELECT virtualtransaction FROM pg_catalog.pg_locks WHERE relation = CAST(:table AS regclass) "
             "AND mode = 'RowExclusiveLock' "
-            "AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()) "
-            "UNION ALL SELECT pid || ' ' || backend_xmin FROM pg_catalog.pg_stat_activity "
+            "AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())"
+        )
+        return set(connection.execute(text(holders), {"table": self.table(ledger.name)}).scalars())
+
+    def open_snapshots(self, connection: Connection) -> set[str]:
+        holders = (
+            "SELECT pid || ' ' || backend_xmin FROM pg_catalog.pg_stat_activity "
             # Autovacuum has no user.
             "WHERE datname = current_database() AND backend_xmin IS NOT NULL AND usesysid IS NOT NULL "
             "AND pid <> pg_backend_pid()"
         )
-        return set(connection.execute(text(holders), {"table": self.table(ledger.name)}).scalars())
+        return set(connection.exec_driver_sql(holders).scalars())
 
     def begin_user_code(self, connection: Connection, time_limit: float | None) -> None:
         # The margin lets the time limit strike first, so that the try fails as a timeout and not as an outage.

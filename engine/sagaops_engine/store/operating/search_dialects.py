@@ -10,7 +10,6 @@ from sqlalchemy import (
     Double,
     Numeric,
     Select,
-    Table,
     Text,
     any_,
     case,
@@ -52,10 +51,6 @@ class SearchDialect(ABC):
         """The text with A to Z in lower case, and every other letter as it is."""
 
     @abstractmethod
-    def open_writers(self, connection: Connection, table: Table) -> set[str]:
-        """The open transactions that may yet commit a row with a lower id than the newest."""
-
-    @abstractmethod
     def json_text(self, document: Expression, path: JsonPath) -> Expression:
         """A string or a number in the document, as text. Null if it is missing."""
 
@@ -91,9 +86,6 @@ class _SqliteSearch(SearchDialect):
     def lower_ascii(self, column: Expression) -> Expression:
         return func.lower(column)
 
-    def open_writers(self, connection: Connection, table: Table) -> set[str]:
-        return set()  # With one writer at a time, rows commit in the order of their ids.
-
     def json_text(self, document: Expression, path: JsonPath) -> Expression:
         return cast(func.json_extract(document, self._path(path)), Text)
 
@@ -122,11 +114,6 @@ class _PostgresSearch(SearchDialect):
     _DISCOURAGE = text(
         "SELECT " + ", ".join(f"set_config('enable_{way}', 'off', true)" for way in ("seqscan", "bitmapscan", "sort"))
     )
-    # An insert locks the table before it draws an id.
-    _WRITERS = text(
-        "SELECT virtualtransaction FROM pg_locks WHERE relation = to_regclass(:table) AND mode = 'RowExclusiveLock' "
-        "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-    )
 
     def keep_to_indexes(self, connection: Connection) -> None:
         connection.execute(self._DISCOURAGE).all()
@@ -140,9 +127,6 @@ class _PostgresSearch(SearchDialect):
 
     def lower_ascii(self, column: Expression) -> Expression:
         return func.lower(column.collate("C"))
-
-    def open_writers(self, connection: Connection, table: Table) -> set[str]:
-        return set(connection.scalars(self._WRITERS, {"table": self._database.table(table)}))
 
     def json_text(self, document: Expression, path: JsonPath) -> Expression:
         return self._value(document, path).op("#>>", return_type=Text)(literal_column("'{}'"))

@@ -22,4 +22,4 @@ def still_open(snapshot: Snapshot, ids: Sequence[int]) -> Sequence[int]:
 
 def writers(snapshot: Snapshot) -> set[str]:
     """The open transactions that may hold ids which are not visible yet."""
-    return snapshot.dialect.open_writers(snapshot.connection, ledger)
+    return snapshot.database.dialect.open_writers(snapshot.connection)

@@ -96,6 +96,7 @@ class App:
     def note_copies_of(self, secret_keys: Iterable[str]) -> None:
         """For the words in `sagaops.toml`, which unlike the app's own are not kept in the ledger."""
         self.settings = replace(self.settings, local_secret_keys=tuple(secret_keys))
+        self._publisher.traced_keys = self.settings.traced_keys
 
     def migrate(self) -> bool:
         """Creates or upgrades the tables and stores the definitions. Says whether the tables changed."""

@@ -70,6 +70,12 @@ def test_secret_keys_add_to_the_usual_ones(ledger):
     assert context["IBAN"] == context["password"] == "***masked***"
 
 
+def test_they_count_for_the_copies_in_a_published_file(ledger):
+    Path("sagaops.toml").write_text('secret_keys = ["iban"]')
+    sagaops("publish --file -", stdin=lines_of(("unheard", {"iban": "NL91", "account": "NL91"})))
+    assert "NL91" in sagaops("events --json --reveal").out and "NL91" not in sagaops("events --json").out
+
+
 @pytest.mark.parametrize("format", ["table", "json", "csv"])
 def test_a_password_in_an_error_a_refusal_or_a_reason_is_masked_everywhere(ledger, monkeypatch, format):
     monkeypatch.setenv("SAGAOPS_APP", careless.APP)

@@ -376,3 +376,26 @@ def test_it_is_followed_into_a_command_that_a_step_dispatches(make_app, database
     with Operator(database_url, mask=True) as masking:
         (row,) = masking.rows().having("name", "Bank::Release")
     assert (row.payload, row.headers) == ({"code": MASK}, {"x-session": MASK})
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_and_where_an_outside_event_repeats_its_own_secret(make_app, database_url, by_hand):
+    app = make_app(Login, Receipt, secret_keys=["iban"])
+    app.migrate()
+    payload = {"id": "4821", "pin": "4821", "token": SECRET, "link": f"https://example.com/{SECRET}"}
+    payload |= {"iban": "DE021203", "account": "DE021203", "caller": "key-of-the-caller", "plan": "gold"}
+    headers = {"x-api-key": "key-of-the-caller", "x-session": SECRET}
+    sent = (app.operator if by_hand else app).publish("asked", payload, headers=headers)
+    with Operator(database_url, mask=True) as masking:
+        (row,) = masking.rows()
+        assert {key for key, value in row.payload.items() if MASK not in value} == {"id", "plan"}
+        assert row.headers == {"x-api-key": MASK, "x-session": MASK}
+        assert app.operator.rows().where(f"payload.account:{payload['iban']}")
+        assert not masking.rows().where(f"payload.account:{payload['iban']}")
+        assert SECRET not in str(masking.publish("asked", payload, headers=headers, dry_run=True).command_line)
+    assert sent and app.operator.row(row.id).payload == payload
+
+
+def test_or_a_command_that_is_dispatched_from_outside(app, masking):
+    app.dispatch("Bank::Notify", {"text": f"Sign in with {SECRET}"}, headers={"x-api-key": SECRET})
+    assert {"text": f"Sign in with {MASK}"} in [row.payload for row in masking.rows().having("name", "Bank::Notify")]

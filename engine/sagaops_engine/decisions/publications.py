@@ -26,6 +26,8 @@ class Publication(Struct, eq=False, gc=False):
     """That of the parent or child whose step staged it."""
     secrets: str | None = None
     """As `Detail.secrets`."""
+    traced_keys: tuple[str, ...] = ()
+    """As in `Settings`, for an event from outside."""
     stored_for: tuple[str, ...] = ()
     """The consumers whose rows an earlier try has committed."""
     _random_id: str | None = None

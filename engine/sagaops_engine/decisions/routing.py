@@ -5,6 +5,7 @@ from sagaops_engine.decisions.publications import Publication, discarded, follow
 from sagaops_engine.decisions.recipients import row_for, row_or_unroutable
 from sagaops_engine.decisions.routes import Routes
 from sagaops_engine.decisions.rows import NOBODY, UNADDRESSED, Discard, Kind, Row, Status, event_key
+from sagaops_engine.decisions.secrets import trace_outside
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.values import documents
@@ -13,6 +14,10 @@ from sagaops_engine.values import documents
 def rows_for(routes: Routes, publication: Publication) -> list[Row]:
     """A row for each consumer, or one unrouted row. Raises InputError only if a caller's event suits nobody."""
     rows = _rows_for_consumers(routes, publication)
+    if not publication.cause:
+        publication.secrets, publication.headers = trace_outside(
+            publication.payload, publication.headers, publication.traced_keys, rows
+        )
     if publication.headers:
         for row in rows:
             row.detail.headers = publication.headers

@@ -1,9 +1,10 @@
-"""Notes which secrets a step, a command, a leg or an operator has copied, since no key may say so where they now are.
+"""Notes which secrets a publisher, a step, a command, a leg or an operator has copied, as no key may say so there.
 
 Each row and each context keeps its own list. So a secret stays masked however often it is passed on, and after the
 instance that it came from has been pruned.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache
 
@@ -13,9 +14,9 @@ from sagaops_engine.decisions.environment import Environment
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.settings import Settings
-from sagaops_engine.values import headers
+from sagaops_engine.values import documents, headers
 from sagaops_engine.values.masking import SECRET_WORDS, Masker
-from sagaops_engine.values.secret_values import KnownValues
+from sagaops_engine.values.secret_values import KnownValues, Secret, leaves
 
 
 @cache
@@ -41,13 +42,13 @@ def trace_secrets(
         sources += (text for each in changes.publications for text in (each.payload, each.headers))
     for child in children:
         sources += (child.progress.secrets, child.context)
-    if not (known := _known(instance, sources, env.settings.secret_keys + env.settings.local_secret_keys)):
+    if not (known := _known(instance, sources, env.settings.traced_keys)):
         return
     if has_new_context:
         progress.secrets = known.copies_in(instance.context)
     for publication in changes.publications:
         publication.secrets = publication.secrets or known.copies_in(publication.payload)
-        publication.headers = headers.with_copies_noted(publication.headers, known)
+        publication.headers = headers.with_copies_noted(publication.headers, known.copies_in(publication.headers))
     for each in made:
         each.detail.secrets = each.detail.secrets or known.copies_in(each.payload)
         if (undo := each.detail.undo) and not undo.secrets:
@@ -59,9 +60,28 @@ def trace_dispatch(command: Row, instance: Instance, step: Row, settings: Settin
     """For a command that a step dispatches, which is stored before the step commits."""
     detail = command.detail
     given = (instance.progress.secrets, step.detail.secrets, step.detail.headers, step.payload, instance.context)
-    if known := _known(instance, (*given, command.payload), settings.secret_keys + settings.local_secret_keys):
+    if known := _known(instance, (*given, command.payload), settings.traced_keys):
         detail.secrets = known.copies_in(command.payload)
-        detail.headers = headers.with_copies_noted(detail.headers, known)
+        detail.headers = headers.with_copies_noted(detail.headers, known.copies_in(detail.headers))
+
+
+def trace_outside(
+    payload: str, sent_headers: str | None, words: tuple[str, ...], rows: Iterable[Row] = ()
+) -> tuple[str | None, str | None]:
+    """For a payload and headers from outside: the copies in the first, and the second with its own noted."""
+    masker = _masker(words)
+    in_payload, in_headers = masker.named_secrets((payload,)), masker.named_secrets((sent_headers,))
+    if not (in_payload or in_headers):
+        return None, sent_headers
+    ids = {row.correlation_id for row in rows}
+    known = KnownValues(each for each in in_payload + in_headers if str(each) not in ids)
+    copies_in_headers = _copies_beside(in_headers, sent_headers, known)
+    return _copies_beside(in_payload, payload, known), headers.with_copies_noted(sent_headers, copies_in_headers)
+
+
+def _copies_beside(named: list[Secret], document: str | None, known: KnownValues) -> str | None:
+    """Most secrets stand only under their own key. Listing those too would make filters read every such row."""
+    return known.copies_among(Counter(leaves(documents.decode(document))) - Counter(named)) if document else None
 
 
 def copies_from_operator(

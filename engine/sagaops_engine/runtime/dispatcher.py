@@ -14,7 +14,7 @@ from sagaops_engine.decisions import interventions
 from sagaops_engine.decisions.erasure import erasure_digest
 from sagaops_engine.decisions.outcomes import Declined, Raised
 from sagaops_engine.decisions.rows import Kind, Row, Status
-from sagaops_engine.decisions.secrets import trace_dispatch
+from sagaops_engine.decisions.secrets import trace_dispatch, trace_outside
 from sagaops_engine.definitions.catalog import Catalog
 from sagaops_engine.errors import (
     DispatchError,
@@ -90,11 +90,14 @@ def dispatch(
         attempt.require_running("dispatch")
     command = catalog.command(name)
     key = uuid4().hex if idempotency_key is None else to_id(idempotency_key)
-    row = Row(command.name, key, "dispatch", Kind.COMMAND, command.name, documents.encode(arguments, "arguments"))
+    text = documents.encode(arguments, "arguments")
+    row = Row(command.name, key, "dispatch", Kind.COMMAND, command.name, text)
     inherited = attempt.outgoing_headers() if attempt else {}
     row.cascade_id, row.detail.headers = row.idempotency_key, headers.encode(inherited | given_headers)
     if attempt:
         trace_dispatch(row, attempt.job.instance, attempt.job.row, settings)
+    else:
+        row.detail.secrets, row.detail.headers = trace_outside(text, row.detail.headers, settings.traced_keys)
     return _DispatchRun(WorkerSession(database, catalog, settings, concurrency=0, cascade_id=row.cascade_id), row).run()
 
 

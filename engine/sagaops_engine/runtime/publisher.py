@@ -77,7 +77,7 @@ class Publisher:
     ) -> None:
         self._database, self._catalog, self._listeners = database, catalog, listeners
         self._retention, self._has_stored_outlines = settings.retention, False
-        self._secret_keys = settings.secret_keys
+        self._secret_keys, self.traced_keys = settings.secret_keys, settings.traced_keys
         self._reset()
 
     def _reset(self) -> None:
@@ -98,6 +98,7 @@ class Publisher:
         if self._pid != os.getpid():
             self._reset()
         publication = published(self._catalog, event, payload, event_id)
+        publication.traced_keys = self.traced_keys
         if own_headers is not None:
             publication.headers = headers.encode(headers.checked(own_headers))
         return publication

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from sagaops_engine.errors import UnstorableError
 from sagaops_engine.values import documents
 from sagaops_engine.values.masking import Masker
-from sagaops_engine.values.secret_values import KnownValues
 from sagaops_engine.values.text import MASK, UNSTORABLE_CHARACTER
 
 MAX_BYTES = 16 * 1024
@@ -52,10 +51,8 @@ def decode(text: str | None) -> dict[str, str]:
     return headers
 
 
-def with_copies_noted(text: str | None, known: KnownValues) -> str | None:
-    if not (copies := text and known.copies_in(text)):
-        return text
-    return documents.to_text({**decode(text), _COPIES: documents.decode(copies)})
+def with_copies_noted(text: str | None, copies: str | None) -> str | None:
+    return documents.to_text({**decode(text), _COPIES: documents.decode(copies)}) if copies else text
 
 
 def shown(text: str | None, masker: Masker) -> dict[str, str]:

@@ -50,7 +50,10 @@ class KnownValues:
 
     def copies_in(self, stored: str | None) -> str | None:
         """Those that a stored document holds, as a JSON array: first those inside a string. None if there are none."""
-        values = dict.fromkeys(leaves(documents.decode(stored or "{}")))
+        return self.copies_among(leaves(documents.decode(stored or "{}")))
+
+    def copies_among(self, candidates: Iterable[Secret]) -> str | None:
+        values = dict.fromkeys(candidates)
         whole = [value for value in values if value in self._values]
         # One search of all the text, since a large context has many strings and few of them hold a secret.
         text = "\0".join(value for value in values if isinstance(value, str) and value not in self._values)

@@ -74,7 +74,9 @@ def publish_command(
     with checked_events(checker, file, session.stderr) as events, closing(Duplicates()) as duplicates:
         if skip > events.count:
             raise UsageError(f"--skip {skip} goes past the file's {counted(events.count, 'event')}.")
-        return _publish_file(session, app or session.app_without_code(), events, duplicates, file, skip, options)
+        app = app or session.app_without_code()
+        app.note_copies_of(checker.traced_keys)
+        return _publish_file(session, app, events, duplicates, file, skip, options)
 
 
 def _publish_one(session: Session, app: "App | None", event: FileEvent, options: ActionOptions) -> Code:

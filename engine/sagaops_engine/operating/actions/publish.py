@@ -45,6 +45,8 @@ class EventChecker:
         self._session = session
         with session.reading() as snapshot:
             self._routes = versions.current_routes(snapshot.database, snapshot.connection)
+            self.traced_keys = snapshot.added_secret_keys
+            """The added secret words, for whoever then publishes the events."""
         self.handled = dict.fromkeys((*self._routes.consumers, *session.catalog.recipients))
         """The names of the events that have a consumer."""
 
@@ -69,7 +71,7 @@ def publish_by_hand(
     reason, operation_id = checked_reason(reason), None
     with session.reading() if dry_run else session.writing() as snapshot:
         database, connection = snapshot.database, snapshot.connection
-        routes = versions.current_routes(database, connection)
+        routes, publication.traced_keys = versions.current_routes(database, connection), snapshot.added_secret_keys
         if dry_run:
             delivered = publishing.foresee(database, connection, rows_for(routes, publication))
         else:
@@ -79,8 +81,8 @@ def publish_by_hand(
         recipients = dict.fromkeys(receipt.saga for receipt in receipts if receipt.outcome in ("accepted", "duplicate"))
         obstacles = tuple(dict.fromkeys(filter(None, (obstacle(snapshot, saga) for saga in recipients))))
         warnings = tuple(_warnings(snapshot, publication, delivered))
-    data = option("--data", session.masker.text(publication.payload))
-    for name, value in (session.masker.decode(publication.headers) or {}).items():
+    data = option("--data", session.masker.text(publication.payload, publication.secrets))
+    for name, value in header_values.shown(publication.headers, session.masker).items():
         data += option("--header", f"{name}={value}")
     options = (*option("--event-id", publication.event_id), *option("--reason", reason))
     line = command_line("publish", publication.name, *data, *options)

@@ -93,16 +93,15 @@ class Settings:
     clock: Clock | None = None
     on_failure: Callable[[FailedAttempt], object] | None = None
     around_step: tuple[StepHook, ...] = ()
+    deps: object = None
+    lifespan: LifespanFunction | None = None
+    interrupts_by_signal: bool = False
+    """For the test harness: users' code stays on the main thread, and a signal ends it at its time limit."""
 
     @property
     def traced_keys(self) -> tuple[str, ...]:
         """The words, beyond the usual ones, whose copies this process notes."""
         return self.secret_keys + self.local_secret_keys
-
-    deps: object = None
-    lifespan: LifespanFunction | None = None
-    interrupts_by_signal: bool = False
-    """For the test harness: users' code stays on the main thread, and a signal ends it at its time limit."""
 
     @classmethod
     def parse(cls, arguments: SettingsArguments) -> Self:

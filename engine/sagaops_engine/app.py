@@ -94,7 +94,7 @@ class App:
         self.settings = replace(self.settings, around_step=hooks)
 
     def note_copies_of(self, secret_keys: Iterable[str]) -> None:
-        """For the words in `sagaops.toml`, which unlike the app's own are not kept in the ledger."""
+        """Adds secret words, such as those of `sagaops.toml`, for this process alone. The ledger does not get them."""
         self.settings = replace(self.settings, local_secret_keys=tuple(secret_keys))
         self._publisher.traced_keys = self.settings.traced_keys
 

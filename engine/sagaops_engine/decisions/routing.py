@@ -13,7 +13,7 @@ from sagaops_engine.values import documents
 
 def rows_for(routes: Routes, publication: Publication) -> list[Row]:
     """A row for each consumer, or one unrouted row. Raises InputError only if a caller's event suits nobody."""
-    rows = _rows_for_consumers(routes, publication)
+    rows = bare_rows_for(routes, publication)
     if not publication.cause:
         publication.secrets, publication.headers = trace_outside(
             publication.payload, publication.headers, publication.traced_keys, rows
@@ -28,7 +28,8 @@ def rows_for(routes: Routes, publication: Publication) -> list[Row]:
     return rows
 
 
-def _rows_for_consumers(routes: Routes, publication: Publication) -> list[Row]:
+def bare_rows_for(routes: Routes, publication: Publication) -> list[Row]:
+    """As `rows_for`, without the headers, lag and secrets, which only a row that is stored needs."""
     rows = publication.rows
     if routes.changed_repeats and publication.event_id is not None:
         _key_repeats_by_id(routes, rows)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sagaops_engine.decisions.erasure import ERASED, without_words
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.recipients import published
-from sagaops_engine.decisions.routing import rows_for
+from sagaops_engine.decisions.routing import bare_rows_for, rows_for
 from sagaops_engine.errors import suggestion
 from sagaops_engine.operating.shared.blockers import obstacle
 from sagaops_engine.operating.shared.command_lines import CommandLine, command_line, option
@@ -52,7 +52,7 @@ class EventChecker:
 
     def recipients(self, event: str, payload: object, event_id: object = None, headers: object = None) -> list[str]:
         """Raises what publishing would for bad input."""
-        rows = rows_for(self._routes, to_publication(self._session, event, payload, event_id, headers))
+        rows = bare_rows_for(self._routes, to_publication(self._session, event, payload, event_id, headers))
         return [row.saga for row in rows if row.reason is None]
 
 

@@ -412,7 +412,10 @@ def test_a_structure_that_would_swell_when_written_is_refused_early(shop):
     doubled = ["x" * 1000]
     for _ in range(60):
         doubled = [doubled, doubled]
-    for value in (doubled, *([each] * 100 for each in ("x" * MIB, {"x" * MIB: 1}, [10**4000] * 100))):
+    doubled_fields = {"text": "short"}
+    for _ in range(60):
+        doubled_fields = {"left": doubled_fields, "right": doubled_fields}
+    for value in (doubled, doubled_fields, *([each] * 100 for each in ("x" * MIB, {"x" * MIB: 1}, [10**4000] * 100))):
         with pytest.raises(UnstorableError, match="is where the whole is larger than 4 MiB"):
             shop.publish("placed", value=value)
 

@@ -45,7 +45,8 @@ def encode(context: object) -> StoredContext:
 
 
 def decode(text: str, types: str | None) -> Document:
-    return with_types(documents.decode(text), types)
+    document: Document = documents.decode(text)
+    return document if types is None else with_types(document, types)
 
 
 def with_types(document: Document, types: str | None) -> Document:

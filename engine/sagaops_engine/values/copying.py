@@ -22,11 +22,16 @@ TEXT_TYPES: Final = (Decimal, UUID, date, time)
 """The types that JSON lacks and that are stored as strings. A datetime is a date."""
 
 TOO_LARGE = "is larger than 4 MiB. Store the data elsewhere and keep a reference to it."
+_WHERE_TOO_LARGE = f"is where the whole {TOO_LARGE}"
 _LONGEST_PATH = 12
-_SHORT_KEY = 32
-_SMALL_INTEGER = 10**9
+_SHORT_TEXT = 40
+_SHORTEST_FIELD = len('"":0,')
+_SMALL_INTEGER_BITS = 64
 _CONTAINERS = (dict, list)
 _COLLECTIONS = (tuple, set, frozenset)
+_MOST_PLAIN_KEYS = 4096
+_plain_keys: set[str] = set()
+"""Keys that have been seen to need no converting and no refusing."""
 
 
 def as_string(value: Decimal | UUID | date | time) -> str:
@@ -70,9 +75,11 @@ class Copier:
     def copy(self, value: Any, depth: int, in_model: bool) -> Any:
         """`depth` is the number of levels left. `in_model` holds inside a dataclass or a pydantic model."""
         kind = type(value)
+        if kind is dict:
+            return self._container(value, depth, in_model)
         self.size += len(value) if kind is str else value.bit_length() // 4 if kind is int else 0
         if self.size > MAX_BYTES:
-            raise Refusal(f"is where the whole {TOO_LARGE}")
+            raise Refusal(_WHERE_TOO_LARGE)
         if kind is str:
             # The cheap tests spare nearly every string the two searches.
             if ("\0" in value or not value.isascii()) and UNSTORABLE_CHARACTER.search(value):
@@ -95,28 +102,44 @@ class Copier:
         return self._converted(value, depth, in_model)
 
     def _container(self, value: dict[Any, Any] | list[Any], depth: int, in_model: bool) -> Any:
-        self.size += len(value) + 1
+        if self.size > MAX_BYTES:
+            raise Refusal(_WHERE_TOO_LARGE)
         if not depth:
             raise Refusal(f"is nested more than {MAX_DEPTH} levels deep, or holds itself. Flatten it.")
-        copy, depth = self.copy, depth - 1
+        depth -= 1
         key: Any = None
         try:
-            if isinstance(value, list):
+            if type(value) is not dict and isinstance(value, list):
+                self.size += len(value) + 1
                 items = []
                 for key, item in enumerate(value):  # noqa: B007 (a refusal names the key)
-                    items.append(copy(item, depth, in_model))
+                    items.append((self._container if type(item) is dict else self.copy)(item, depth, in_model))
                 return items
+            self.size += len(value) * _SHORTEST_FIELD + 1
             fields = {}
+            # Every step copies its whole context, so the commonest keys and values are spared a call.
             for key, item in value.items():
-                # Every step copies its whole context, so the commonest keys and values are spared a call.
-                is_plain = type(key) is str and len(key) <= _SHORT_KEY and key.isprintable() and MASK not in key
-                name = key if is_plain else self.copy_key(key, depth, in_model)
-                is_small = type(item) is int and -_SMALL_INTEGER < item < _SMALL_INTEGER
-                fields[name] = item if is_small else copy(item, depth, in_model)
+                name = key if type(key) is str and key in _plain_keys else self._checked_key(key, depth, in_model)
+                if (kind := type(item)) is int and item.bit_length() <= _SMALL_INTEGER_BITS:
+                    fields[name] = item
+                elif kind is dict or kind is list:
+                    fields[name] = self._container(item, depth, in_model)
+                elif kind is str and len(item) <= _SHORT_TEXT and item.isprintable() and MASK not in item:
+                    fields[name] = item
+                else:
+                    fields[name] = self.copy(item, depth, in_model)
             return fields
         except Refusal as refusal:
             refusal.under(key)
             raise
+
+    def _checked_key(self, key: object, depth: int, in_model: bool) -> Any:
+        if not (type(key) is str and len(key) <= _SHORT_TEXT and key.isprintable() and MASK not in key):
+            return self.copy_key(key, depth, in_model)
+        if len(_plain_keys) >= _MOST_PLAIN_KEYS:  # Ids may be keys, and must not keep the usual ones out.
+            _plain_keys.clear()
+        _plain_keys.add(key)
+        return key
 
     def _converted(self, value: Any, depth: int, in_model: bool) -> Any:
         if isinstance(value, TEXT_TYPES):

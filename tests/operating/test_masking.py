@@ -37,6 +37,21 @@ def test_harmless_keys_are_left_alone(key):
     assert MASKER.mask({key: "pass"}) == {key: "pass"}
 
 
+@pytest.mark.parametrize(("parent", "key"), [("card", "number"), ("cards", "No"), ("api", "key"), ("security", "code")])
+def test_a_key_that_was_harmless_under_one_parent_is_still_secret_under_another(parent, key):
+    masker = Masker(SECRET_WORDS)
+    for _ in range(2):
+        assert masker.named_secrets([json.dumps({"order": {key: "plain"}})]) == []
+        assert masker.named_secrets([json.dumps({parent: {key: "hidden"}})]) == ["hidden"]
+
+
+def test_a_secret_is_found_among_more_keys_than_are_remembered():
+    masker = Masker(SECRET_WORDS)
+    document = json.dumps({f"line_{number}": {"sku": "a"} for number in range(5000)} | {"last": {"pin": 1234}})
+    assert [masker.named_secrets([document]) for _ in range(2)] == [[1234], [1234]]
+    assert len(masker.keys.harmless) < 5000
+
+
 def test_a_listed_word_wins_over_a_harmless_ending():
     assert Masker(["pet name"]).mask({"first_pet_name": "Rex", "name": "Ann"}) == {
         "first_pet_name": MASK,

@@ -32,10 +32,11 @@ def trace_secrets(
     added = changes.added + changes.messages + changes.child_starts
     made = [each for each in added if each.payload] if added else ()
     has_new_context = instance.context is not context_before
-    if not (has_new_context or made or changes.publications or changes.aliases):
+    has_sent = made or changes.publications or changes.aliases
+    if not (has_new_context or has_sent):
         return
     sources = [progress.secrets, detail.secrets, detail.headers, row.payload, instance.context]
-    if made or changes.publications or changes.aliases:  # A context may be large, and mostly has its list already.
+    if has_sent:  # A context may be large, and mostly has its list already.
         sources.append(context_before if has_new_context else None)
         # What it has written counts too, since the code may have fetched a secret itself.
         sources += (each.payload for each in made)

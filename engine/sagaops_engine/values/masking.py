@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import filterfalse
 from typing import Any, Final
 
 from sagaops_engine.values import documents
@@ -69,26 +68,28 @@ class Masker:
     def named_secrets(self, stored: Iterable[str | None]) -> list[Secret]:
         """As `known_values`, but quick enough for every step: it leaves out what any reader can tell by its shape."""
         found: list[Secret] = []
-        for text in stored:
-            if text and text[0] == "[":
+        for text in filter(None, stored):
+            if text[0] == "[":
                 found += documents.decode(text)
-            elif text:
+            else:
                 self._find_named(documents.decode(text), "", found)
         return found
 
     def _find_named(self, container: Any, key: str, found: list[Secret]) -> None:
-        if isinstance(container, list):
-            if self._is_pair(container):
+        if type(container) is list:
+            if len(container) == 2 and self._is_pair(container):
                 found += leaves(container[1])
-            for item in filterfalse(_is_scalar, container):
-                self._find_named(item, key, found)
+            for item in container:
+                if type(item) is dict or type(item) is list:
+                    self._find_named(item, key, found)
             return
         if "value" in container and self._is_pair(container):
             found += leaves(container["value"])
+        is_harmless = self.keys.harmless.issuperset(container)
         for name, item in container.items():
-            if self.keys.is_secret(name, key):
+            if not is_harmless and self.keys.is_secret(name, key):
                 found += self._telling_values(item, name)
-            elif isinstance(item, _CONTAINERS):
+            elif type(item) is dict or type(item) is list:
                 self._find_named(item, name, found)
 
     def _telling_values(self, value: Any, key: str) -> Iterator[Secret]:

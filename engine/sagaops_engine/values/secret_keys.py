@@ -15,6 +15,7 @@ SECRET_WORDS: Final = (
 )
 _SHORT = 6
 """A spelling with fewer letters turns up inside harmless words, so it counts only as a word of its own."""
+_REMEMBERED = 4096
 _ALSO_INSIDE = ("token",)
 _ONLY_ALONE = ("cardno",)
 _WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|[A-Z]")
@@ -34,7 +35,7 @@ def _words(key: str) -> list[str]:
     return [word.casefold() for word in _WORD.findall(key)]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_REMEMBERED)
 def names_an_id(key: str) -> bool:
     """Whether digits under this key, or after this label, are an id however much they look like a card number."""
     words = " ".join(_words(key))
@@ -51,13 +52,30 @@ class SecretKeys:
             raise ConfigurationError(f"Each secret word needs at least one letter, and these do not: {[*self.words]}.")
         self._spellings = {"".join(_words(word)) for word in self.words}
         self._inside = [s for s in self._spellings if (len(s) >= _SHORT or s in _ALSO_INSIDE) and s not in _ONLY_ALONE]
-        self.is_secret = lru_cache(maxsize=4096)(self._is_secret)
+        self._endings = {spelling[start:] for spelling in self._spellings for start in range(len(spelling))}
+        """What a parent's name could complete."""
+        self.is_secret = lru_cache(maxsize=_REMEMBERED)(self._judge)
+        self.harmless: set[str] = set()
+        """Keys that were found to be secret under no parent. One test against it clears a whole object."""
         self.header_pattern = self._header_pattern()
         """Matches the name in a pair of a name and a secret. Python and both databases read it alike."""
 
-    def _is_secret(self, key: str, parent: str = "") -> bool:
+    def _judge(self, key: str, parent: str = "") -> bool:
         """`parent` is the key above it: `number` is secret under `card` or `cards`."""
         words = [word for word in _words(key) if word not in _LOOKALIKES or word in self._spellings]
+        if self._are_secret(words, parent):
+            return True
+        if "".join(words) not in self._endings:
+            self._remember_harmless(key)
+        return False
+
+    def _remember_harmless(self, key: str) -> None:
+        if len(self.harmless) >= _REMEMBERED:  # Ids may be keys, and must not keep the usual ones out.
+            self.harmless.clear()
+            self.is_secret.cache_clear()
+        self.harmless.add(key)
+
+    def _are_secret(self, words: list[str], parent: str) -> bool:
         joined = "".join(words)
         if not words:
             return False

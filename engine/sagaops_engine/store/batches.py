@@ -3,14 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 from sqlalchemy import Connection, Integer, Table
 
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.schema import PRIMARY, index_columns
-from sagaops_engine.store.statement import Statement
+from sagaops_engine.store.statement import Answer, Statement
+
+Columns: TypeAlias = Mapping[str, Sequence[Any]]
+"""A batch by its columns' names. A statement takes those that it writes."""
 
 _LARGE_BATCH = 32
 _encode = msgspec.json.Encoder().encode
@@ -108,17 +111,21 @@ class _Write:
         return Statement(self._database, sql, has_rows=" RETURNING " in sql)
 
     def _bind(self, rows: Sequence[tuple[Any, ...]], **parameters: Any) -> tuple[Statement, dict[str, Any]]:
-        varying = self._columns
-        if len(rows) >= _LARGE_BATCH:
-            first, *others = zip(*rows, strict=True)
-            columns = {varying[0]: first}
-            for name, values in zip(varying[1:], others, strict=True):
-                if values[0] == values[-1] and values.count(values[0]) == len(values):
-                    parameters[name] = values[0]
-                else:
-                    columns[name] = values
-            varying, rows = tuple(columns), list(zip(*columns.values(), strict=True))
-        return self._statement(varying), {"rows": to_json(rows), **parameters}
+        if len(rows) < _LARGE_BATCH:
+            return self._statement(self._columns), {"rows": to_json(rows), **parameters}
+        return self._bind_columns(dict(zip(self._columns, zip(*rows, strict=True), strict=True)), **parameters)
+
+    def _bind_columns(self, columns: Columns, **parameters: Any) -> tuple[Statement, dict[str, Any]]:
+        first, *others = self._columns
+        varying, size = {first: columns[first]}, len(columns[first])
+        for name in others:
+            values = columns[name]
+            if size >= _LARGE_BATCH and values[0] == values[-1] and values.count(values[0]) == size:
+                parameters[name] = values[0]
+            else:
+                varying[name] = values
+        rows = list(zip(*varying.values(), strict=True))
+        return self._statement(tuple(varying)), {"rows": to_json(rows), **parameters}
 
 
 class Update(_Write):
@@ -142,6 +149,10 @@ class Update(_Write):
             statement, parameters = self._bind(rows)
             statement.send(connection, parameters)
 
+    def by_columns(self, connection: Connection, columns: Columns) -> None:
+        statement, parameters = self._bind_columns(columns)
+        statement.send(connection, parameters)
+
 
 class Delete:
     """Deletes rows by id."""
@@ -156,13 +167,30 @@ class Delete:
             self.statement.send(connection, {"rows": to_json([(each,) for each in ids])})
 
 
-class Insert(_Write):
-    """Inserts in order, and passes over a row that a unique index refuses. Its first `key_length` columns identify it.
+class InsertNew(_Write):
+    """Inserts in order. A row that a unique index refuses is an error.
 
     Neither database promises to keep the batch's order, but both do, as the query has no join and nothing to sort.
+    """
+
+    def _sql(self, values: Mapping[str, str], batch: str) -> str:
+        sql = _insert_sql(self._database, self._table, values, batch)
+        return f"{sql} RETURNING id" if self._database.dialect.returns_inserted_rows else sql
+
+    def send(self, connection: Connection, columns: Columns, on_ids: Callable[[Sequence[int]], object]) -> None:
+        """It does not wait. See `Statement.send`."""
+        statement, parameters = self._bind_columns(columns)
+        if self._database.dialect.returns_inserted_rows:
+            statement.send(connection, parameters, lambda inserted: on_ids(_returned_ids(inserted)))
+        else:
+            on_ids(_last_ids(statement(connection, parameters)))
+
+
+class Insert(_Write):
+    """As `InsertNew`, but it passes over a row that a unique index refuses. Its first `key_length` columns identify it.
+
     `computed` columns are SQL, in which `{name}` stands for a column of the batch. `only_if` is such SQL too.
-    A column that the table lacks is only for that SQL. With `must_be_new`, a refused row is an error instead, and
-    nothing wakes the workers.
+    A column that the table lacks is only for that SQL.
     """
 
     def __init__(
@@ -173,11 +201,9 @@ class Insert(_Write):
         key_length: int,
         computed: Mapping[str, str],
         only_if: str = "true",
-        must_be_new: bool = False,
     ) -> None:
         super().__init__(database, table, columns)
         self._key, self._computed, self._only_if = columns[:key_length], computed, only_if
-        self._must_be_new = must_be_new
         self._newest: Query | None = None
         if not database.dialect.returns_inserted_rows:
             # With the write lock held, the newest rows are the ones that were just inserted.
@@ -188,15 +214,10 @@ class Insert(_Write):
     def _sql(self, values: Mapping[str, str], batch: str) -> str:
         everything = {**values, **{name: sql.format_map(values) for name, sql in self._computed.items()}}
         everything = {name: sql for name, sql in everything.items() if name in self._table.c}
-        sql = (
-            f"INSERT INTO {self._database.table(self._table)} ({', '.join(everything)}) "
-            f"SELECT {', '.join(everything.values())} FROM {batch} WHERE {self._only_if.format_map(values)}"
-        )
-        returned = "id"
-        if not self._must_be_new:  # The keys tell which rows were passed over.
-            sql += " ON CONFLICT DO NOTHING"
-            returned += f", {', '.join(self._key)}, {self._database.dialect.waking}"
-        return sql if self._newest else f"{sql} RETURNING {returned}"
+        sql = _insert_sql(self._database, self._table, everything, batch)
+        sql += f" WHERE {self._only_if.format_map(values)} ON CONFLICT DO NOTHING"
+        # The keys tell which rows were passed over.
+        return sql if self._newest else f"{sql} RETURNING id, {', '.join(self._key)}, {self._database.dialect.waking}"
 
     def __call__(
         self,
@@ -212,7 +233,7 @@ class Insert(_Write):
         statement, parameters = self._bind(rows, now=now, wake=wake, **parameters)
         result = statement(connection, parameters)
         if self._newest and result.rowcount == len(rows):
-            return list(range(result.lastrowid - len(rows) + 1, result.lastrowid + 1))
+            return [*_last_ids(result)]
         return self._ids(rows, self._newest(connection, count=result.rowcount) if self._newest else result.rows)
 
     def send(
@@ -233,6 +254,18 @@ class Insert(_Write):
 
     def _ids(self, rows: Sequence[tuple[Any, ...]], inserted: Sequence[Any]) -> list[int | None]:
         if len(inserted) == len(rows):
-            return sorted(row[0] for row in inserted)
+            return [*_returned_ids(inserted)]
         ids = {tuple(row[1 : 1 + len(self._key)]): row[0] for row in inserted}
         return [ids.pop(row[: len(self._key)], None) for row in rows]
+
+
+def _insert_sql(database: Database, table: Table, values: Mapping[str, str], batch: str) -> str:
+    return f"INSERT INTO {database.table(table)} ({', '.join(values)}) SELECT {', '.join(values.values())} FROM {batch}"
+
+
+def _returned_ids(inserted: Sequence[Any]) -> Sequence[int]:
+    return sorted([row[0] for row in inserted])
+
+
+def _last_ids(answer: Answer) -> Sequence[int]:
+    return range(answer.lastrowid - answer.rowcount + 1, answer.lastrowid + 1)

@@ -12,7 +12,7 @@ from sagaops_engine.decisions.shelves import clear_shelves
 from sagaops_engine.store.batches import Lookup, Query, batch_of
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, to_instance, to_rows
-from sagaops_engine.store.schema import instances, ledger
+from sagaops_engine.store.schema import PRIMARY, instances, ledger
 from sagaops_engine.store.unloaded import LedgerUnloaded
 
 InstanceKey: TypeAlias = tuple[str, str]
@@ -29,7 +29,11 @@ class _LoadStatements:
         self.unlocked = Lookup(database, instances, ["id"], INSTANCE_COLUMNS)
         self.locked = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=lock)
         self.free = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=skip)
-        self.leases = Lookup(database, instances, ["id"], ("id", "lease_token", "version"), tail=lock)
+        # One walk along the index, since a commit's ids mostly lie close together.
+        is_wanted = database.dialect.among("id", f"SELECT id FROM {batch_of(database, instances, ['id'])}")
+        source = f"{database.table(instances)} {database.dialect.through(instances, PRIMARY)}"
+        leases = f"SELECT id, lease_token, version FROM {source} WHERE {is_wanted} ORDER BY id {lock}"
+        self.leases = Query(database, leases, ("id", "lease_token", "version"))
         self.open_rows = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also="t.settled_at IS NULL", index="open")
         off_shelf = "t.settled_at IS NULL AND t.shelf IS NULL"
         self.rows_off_shelf = Lookup(database, ledger, _KEY, OPEN_ROW_COLUMNS, also=off_shelf, index="open")

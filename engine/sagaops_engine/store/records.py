@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from sagaops_engine.decisions.instances import Instance, InstanceProgress
 from sagaops_engine.decisions.rows import Detail, Row
@@ -15,7 +16,6 @@ OPEN_ROW_COLUMNS = ROW_COLUMNS[: ROW_COLUMNS.index("detail") + 1]
 """The rest are null while a row is open, or are written again before they are read."""
 INSTANCE_COLUMNS = Instance.__struct_fields__[: Instance.__struct_fields__.index("deadline") + 1]
 
-_NO_DETAIL = Detail()
 decode_detail = msgspec.json.Decoder(Detail).decode
 decode_progress = msgspec.json.Decoder(InstanceProgress).decode
 
@@ -42,4 +42,17 @@ def to_instance(values: Sequence[Any]) -> Instance:
 
 
 def detail_text(row: Row) -> str | None:
-    return None if row.detail == _NO_DETAIL else to_json(row.detail)
+    return None if (text := to_json(row.detail)) == "{}" else text
+
+
+def row_columns(rows: Sequence[Row]) -> dict[str, Sequence[Any]]:
+    return {**_by_field(rows), "detail": [*map(detail_text, rows)]}
+
+
+def instance_columns(batch: Sequence[Instance]) -> dict[str, Sequence[Any]]:
+    return {**_by_field(batch), "progress": [to_json(each.progress) for each in batch]}
+
+
+def _by_field(records: Sequence[msgspec.Struct]) -> dict[str, Sequence[Any]]:
+    """Several times as quick as reading each attribute."""
+    return dict(zip(records[0].__struct_fields__, zip(*map(astuple, records), strict=True), strict=True))

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from operator import attrgetter
 
 from sqlalchemy import Connection
 
@@ -11,11 +10,11 @@ from sagaops_engine.decisions.instances import Changes, Instance
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.decisions.summary import summarize
 from sagaops_engine.store import aliases, children, tallies
-from sagaops_engine.store.batches import Delete, Insert, Update, to_json
+from sagaops_engine.store.batches import Delete, InsertNew, Update
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import deliver
 from sagaops_engine.store.publishing import publish
-from sagaops_engine.store.records import detail_text
+from sagaops_engine.store.records import instance_columns, row_columns
 from sagaops_engine.store.schema import instances, ledger
 from sagaops_engine.values.times import Micros
 
@@ -29,21 +28,15 @@ _ROW_CHANGES = (
 )
 _ROW_ORIGIN = ("correlation_id", "saga", "key", "kind", "payload", "recorded_at", "cause_id", "cascade_id", "event_id")
 
-_instance_changes = attrgetter(*_INSTANCE_CHANGES)
-_row_changes = attrgetter("id", *_ROW_CHANGES)
-_new_row = attrgetter(*_ROW_ORIGIN, *_ROW_CHANGES)
-
 
 class _SaveStatements:
     def __init__(self, database: Database) -> None:
         changes = (*_INSTANCE_CHANGES, "progress", "context")
-        origin = ("correlation_id", "saga", "kind")
-        self.insert_instances = Insert(
-            database, instances, (*origin, *changes), 2, {"created_at": ":now"}, must_be_new=True
-        )
+        origin = ("correlation_id", "saga", "kind", "created_at")
+        self.insert_instances = InsertNew(database, instances, (*origin, *changes))
         self.update_instances = Update(database, instances, changes, kept=["context"])
         self.delete_instances = Delete(database, instances)
-        self.insert_rows = Insert(database, ledger, (*_ROW_ORIGIN, *_ROW_CHANGES, "detail"), 3, {}, must_be_new=True)
+        self.insert_rows = InsertNew(database, ledger, (*_ROW_ORIGIN, *_ROW_CHANGES, "detail"))
         self.update_rows = Update(database, ledger, (*_ROW_CHANGES, "detail"))
         self.update_payloads = Update(database, ledger, ["payload"])
         self.update_shelves = Update(database, ledger, ["shelf"])
@@ -64,26 +57,8 @@ def save(
     for instance in batch:
         summarize(instance, now)
     _save_instances(statements, connection, batch, now)
-    changes = [instance.changes for instance in batch]
-    changed = [(*_row_changes(row), detail_text(row)) for each in changes for row in each.rows.values()]
-    statements.update_rows(connection, changed)
-    statements.update_payloads(connection, [(row.id, row.payload) for each in changes for row in each.payloads])
-    statements.update_shelves(connection, [shelved for each in changes for shelved in each.shelved])
-    statements.delete_rows(connection, [row_id for each in changes for row_id in each.removed])
-    added = [row for each in changes for row in each.added]
-    new_rows = [(*_new_row(row), detail_text(row)) for row in added]
-    statements.insert_rows.send(connection, new_rows, now, partial(_assign_ids, added))
-    if publications := [event for each in changes for event in each.publications]:
-        publish(database, connection, publications, now)
-    if any(each.aliases for each in changes):
-        aliases.bind(database, connection, batch, now)
-    messages = [row for each in changes for row in each.messages]
-    for instance in batch:
-        if instance.changes.child_starts:
-            messages += children.start(database, connection, instance, now)
-        if positions := instance.changes.children_to_undo:
-            messages += children.undo_requests(database, connection, instance, positions)
-    deliver(database, connection, messages, now)
+    _save_rows(statements, connection, [instance.changes for instance in batch])
+    _send(database, connection, batch, now)
     tallies.add(database, connection, _totals(batch, now), shard)
     for instance in batch:
         instance.changes = Changes()
@@ -94,7 +69,7 @@ def save(
 def _save_instances(
     statements: _SaveStatements, connection: Connection, batch: Sequence[Instance], now: Micros
 ) -> None:
-    new, inserts, updates, empty = [], [], [], []
+    new, stored, empty = [], [], []
     for instance in batch:
         if (
             instance.state is None
@@ -103,19 +78,46 @@ def _save_instances(
         ):
             # It never started, and neither an event nor a parent waits for it to.
             empty += [instance.id] if instance.id else []
-            continue
-        values = (*_instance_changes(instance), to_json(instance.progress))
-        if instance.id is None:
+        elif instance.id is None:
             new.append(instance)
-            inserts.append((instance.correlation_id, instance.saga, instance.kind, *values, instance.context))
         else:
-            updates.append((instance.id, *values, instance.context if instance.changes.context else None))
-    statements.update_instances(connection, updates)
+            stored.append(instance)
+    if stored:
+        contexts = [each.context if each.changes.context else None for each in stored]
+        statements.update_instances.by_columns(connection, {**instance_columns(stored), "context": contexts})
     statements.delete_instances(connection, empty)
-    statements.insert_instances.send(connection, inserts, now, partial(_assign_ids, new))
+    if new:
+        columns = {**instance_columns(new), "created_at": [now] * len(new)}
+        statements.insert_instances.send(connection, columns, partial(_assign_ids, new))
 
 
-def _assign_ids(records: Sequence[Instance | Row], ids: Sequence[int | None]) -> None:
+def _save_rows(statements: _SaveStatements, connection: Connection, changes: Sequence[Changes]) -> None:
+    if changed := [row for each in changes for row in each.rows.values()]:
+        statements.update_rows.by_columns(connection, row_columns(changed))
+    if unusual := [each for each in changes if each.payloads or each.shelved or each.removed]:
+        statements.update_payloads(connection, [(row.id, row.payload) for each in unusual for row in each.payloads])
+        statements.update_shelves(connection, [shelved for each in unusual for shelved in each.shelved])
+        statements.delete_rows(connection, [row_id for each in unusual for row_id in each.removed])
+    if added := [row for each in changes for row in each.added]:
+        statements.insert_rows.send(connection, row_columns(added), partial(_assign_ids, added))
+
+
+def _send(database: Database, connection: Connection, batch: Sequence[Instance], now: Micros) -> None:
+    """What the instances have for others."""
+    if publications := [event for each in batch for event in each.changes.publications]:
+        publish(database, connection, publications, now)
+    if binding := [each for each in batch if each.changes.aliases]:
+        aliases.bind(database, connection, binding, now)
+    messages = [row for each in batch for row in each.changes.messages]
+    for instance in batch:
+        if instance.changes.child_starts:
+            messages += children.start(database, connection, instance, now)
+        if positions := instance.changes.children_to_undo:
+            messages += children.undo_requests(database, connection, instance, positions)
+    deliver(database, connection, messages, now)
+
+
+def _assign_ids(records: Sequence[Instance | Row], ids: Sequence[int]) -> None:
     for record, new_id in zip(records, ids, strict=True):
         record.id = new_id
 

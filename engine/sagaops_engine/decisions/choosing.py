@@ -25,7 +25,7 @@ from sagaops_engine.decisions.parking import discard_if_useless, discard_leftove
 from sagaops_engine.decisions.recipients import emitted
 from sagaops_engine.decisions.restarts import RESTART
 from sagaops_engine.decisions.rollback import begin_rollback
-from sagaops_engine.decisions.rows import Attention, Discard, Kind, Row, Status
+from sagaops_engine.decisions.rows import STEP_KINDS, Attention, Discard, Kind, Row, Status
 from sagaops_engine.decisions.services.rows import must_wait
 from sagaops_engine.decisions.settling import refuse, settle, settle_last_try
 from sagaops_engine.decisions.shelves import restock
@@ -38,6 +38,7 @@ from sagaops_engine.values import documents
 
 _TAKES_ITS_TURN = (Fit.NOW, Fit.STRAGGLER, Fit.UNKNOWN)
 """An event that only other code can run takes its turn too, since nothing may overtake it."""
+_NO_ROW = (None, Fit.NOW)
 
 
 def choose(instance: Instance, definition: Definition, env: Environment, *, all_seen: bool) -> Row | None:
@@ -56,7 +57,7 @@ def choose(instance: Instance, definition: Definition, env: Environment, *, all_
                 rest(instance, definition, env)
                 return None
             # A running row stays due: that is how a claim finds it if this worker dies.
-            instance.schedule(row, min(row.due_at or env.now, env.now))
+            instance.schedule(row, row.due_at if row.due_at and row.due_at < env.now else env.now)
             if all_seen:
                 park_crowd(instance, row)
             return row
@@ -109,8 +110,9 @@ def _next_row(instance: Instance, definition: Definition, env: Environment, all_
         return None
     # The usual cases need no further look. An untried event fits now only if this code has a step for it,
     # and an entry row that is not stored yet was made by this very code.
+    fits_now = fit is Fit.NOW
     if chosen.kind == Kind.EVENT:
-        has_step = fit is Fit.NOW and not (instance.run_first or chosen.detail.unroutable)
+        has_step = fits_now and not (instance.run_first or chosen.detail.unroutable)
     else:
         has_step = chosen.kind == Kind.ENTRY and chosen.id is None
     if not has_step and (missing := _missing(instance, definition, chosen, fit, env)):
@@ -119,6 +121,8 @@ def _next_row(instance: Instance, definition: Definition, env: Environment, all_
         return None
     if chosen.passed_over_by:
         take_up(instance, chosen)
+    if fits_now:
+        return chosen
     if fit is Fit.EARLY:  # A scheduled event whose state had been left at its time. Later events come too late for it.
         instance.close(chosen, Status.DISCARDED, env.now, Discard.DROPPED)
         return _next_row(instance, definition, env, all_seen)
@@ -166,8 +170,7 @@ def _head_if_ready(row: Row, env: Environment) -> Row | None:
 
 def _next_event(instance: Instance, definition: Definition, env: Environment) -> tuple[Row | None, Fit]:
     """The first event that can run, unless it was recorded after the time of a timed row that is due."""
-    has_timed_rows = instance.timer or instance.scheduled
-    expired, its_fit = _first_expired(instance, definition, env) if has_timed_rows else (None, Fit.NOW)
+    expired, its_fit = _first_expired(instance, definition, env) if instance.timer or instance.scheduled else _NO_ROW
     position = instance.ruled_out
     too_late: dict[str, tuple[Row, Fit]] = {}
     while position < len(instance.waiting):
@@ -215,7 +218,9 @@ def _settle_unaided(instance: Instance, definition: Definition, row: Row, env: E
     """Settles a row that needs no user code, and says whether it did."""
     if row.detail.out_of_tries:
         settle_last_try(instance, definition, row, env)
-    elif row.kind != Kind.EVENT and row.calls_command:
+    elif definition.saga_class and row.kind in STEP_KINDS and not row.detail.unroutable:
+        return False  # The usual case, which is spared the tests below.
+    elif row.calls_command:
         return _settle_command(instance, definition, row, env)
     elif row.kind == Kind.REQUEST and row.name == RESTART:
         instance.close(row, Status.PROCESSED, env.now)

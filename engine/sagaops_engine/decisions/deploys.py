@@ -50,7 +50,8 @@ def as_renamed(instance: Instance, outline: Outline) -> Instance:
 
 def fit_among_versions(instance: Instance, definition: Outline, event: Row, env: Environment) -> Fit:
     """As `fit_of`, but no event is parked or discarded that another version in use would have a better use for."""
-    fit = fit_of(instance, definition, event)
+    if (fit := fit_of(instance, definition, event)) is Fit.NOW:
+        return fit
     if fit is Fit.UNKNOWN and is_heard_by_no_version(event, env):
         return Fit.LATE
     if fit is Fit.EARLY or fit is Fit.LATE or fit is Fit.STRAGGLER:

@@ -10,6 +10,7 @@ from sagaops_engine.decisions.outcomes import Done
 from sagaops_engine.decisions.publications import Publication
 from sagaops_engine.decisions.rows import Attention, Call, Discard, Kind, Origin, Parent, Row, Status, own_key
 from sagaops_engine.definitions.model import COMPENSATING
+from sagaops_engine.values.structs import plain_assignment
 from sagaops_engine.values.times import Micros
 
 
@@ -41,6 +42,7 @@ class RunAsChild(Struct, frozen=True, gc=False):
     visited: list[str]
 
 
+@plain_assignment
 class InstanceProgress(Struct, omit_defaults=True, gc=False):
     """What an instance has done and owes, beyond its state and context. It is stored as JSON."""
 
@@ -104,6 +106,7 @@ class InstanceProgress(Struct, omit_defaults=True, gc=False):
     """For a pruned instance, the events that it had after its start."""
 
 
+@plain_assignment
 class Changes(Struct, gc=False):
     """One is made for every step, so it holds tuples: empty ones cost the garbage collector nothing."""
 
@@ -134,6 +137,7 @@ class Changes(Struct, gc=False):
     """Each state that it finished in, with 1, or with -1 where its parent's rollback took that back."""
 
 
+@plain_assignment
 class Instance(Struct, eq=False, gc=False):
     """One saga or process manager for one correlation id, as loaded from the ledger, with its open rows."""
 
@@ -286,10 +290,11 @@ class Instance(Struct, eq=False, gc=False):
             self.progress.headers = row.detail.headers
         if done.context is not None:
             self.set_context(done.context.text, done.context.types)
-        for publication in done.publications:
-            publication.lag = self.progress.lag
-        self.changes.publications += tuple(done.publications)
-        self.changes.messages += done.reactions
+        if done.publications or done.reactions:
+            for publication in done.publications:
+                publication.lag = self.progress.lag
+            self.changes.publications += tuple(done.publications)
+            self.changes.messages += done.reactions
         self.changes.processed += 1
 
     def discard_late(self, row: Row, now: Micros) -> None:

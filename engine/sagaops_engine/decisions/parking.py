@@ -21,6 +21,8 @@ def rest(
     `next_up` is a row whose turn has come, and which is left to a later claim. If that is because it needs other code,
     it stays due and holds up all the others.
     """
+    if not (instance.waiting or instance.run_first or instance.timed_rows or instance.progress.shelves):
+        return
     behind = next_up if needs_other_code else None
     expired = next_up if outline.again and next_up in instance.timed_rows else None
     for row, fit in _discard_useless_events(instance, outline, env, expired=expired):

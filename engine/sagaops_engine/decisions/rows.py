@@ -5,6 +5,7 @@ from typing import Final, Literal
 from msgspec import Struct, field
 
 from sagaops_engine.definitions.model import CHILDREN, ENTRY
+from sagaops_engine.values.structs import plain_assignment
 from sagaops_engine.values.text import SEPARATOR, digest
 from sagaops_engine.values.times import Micros
 
@@ -42,6 +43,7 @@ class Kind:
 
 STEP_KINDS: Final = (Kind.EVENT, Kind.ENTRY, Kind.SCHEDULED, Kind.CHILDREN)
 """In a saga, the rows that run a step."""
+_TRIGGERS: Final = {Kind.ENTRY: ENTRY, Kind.CHILDREN: CHILDREN}
 
 
 class Status:
@@ -164,6 +166,7 @@ class BeforeOffer(Struct, frozen=True, omit_defaults=True):
     """Only if the operator replaced it."""
 
 
+@plain_assignment
 class Detail(Struct, omit_defaults=True, gc=False):
     """The parts of a row that most rows lack. They are stored as JSON, so no index reaches them."""
 
@@ -241,6 +244,7 @@ class Detail(Struct, omit_defaults=True, gc=False):
     """As JSON text. A row takes those of its cause."""
 
 
+@plain_assignment
 class Row(Struct, eq=False, gc=False):
     """A row is open until `settled_at` is set. An open row with no `due_at` is parked: no claim will see it."""
 
@@ -289,7 +293,7 @@ class Row(Struct, eq=False, gc=False):
     @property
     def trigger(self) -> str:
         """The event by which an outline lists this row's step."""
-        return ENTRY if self.kind == Kind.ENTRY else CHILDREN if self.kind == Kind.CHILDREN else self.name
+        return _TRIGGERS.get(self.kind, self.name)
 
     @property
     def keeps_turn(self) -> bool:

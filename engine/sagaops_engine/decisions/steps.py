@@ -83,8 +83,11 @@ def _remember(instance: Instance, outline: Outline, step: Step, row: Row, now: M
     progress = instance.progress
     if name := step.compensate:
         # Under its old name, if it has one, so that a worker with the old code finds it owed already.
-        debt = Debt(outline.old_names.get(name, [name])[0], Call(name))
-        if all(owed.key != debt.key and owed.undo != debt.undo for owed in progress.owed):
+        debt = Debt(outline.old_names[name][0] if name in outline.old_names else name, Call(name))
+        for owed in progress.owed:
+            if owed.key == debt.key or owed.undo == debt.undo:
+                break
+        else:
             progress.owed.append(debt)
     if row.kind == Kind.CHILDREN:
         progress.gathered = progress.children

@@ -132,7 +132,8 @@ class Outline(Struct, frozen=True, omit_defaults=True, dict=True):
 
     def runs_per_event(self, step: Step) -> bool:
         """Whether it may run more than once in one run of an instance."""
-        return step.repeats or (not step.in_any_state and any(state in self.revisit for state in step.states))
+        may_revisit = bool(self.revisit) and not step.in_any_state
+        return step.repeats or (may_revisit and any(state in self.revisit for state in step.states))
 
     def runs_once(self, event: str) -> bool:
         """Worth asking even of an event that has run as once-only, since a deploy may have made its step repeat."""

@@ -19,8 +19,6 @@ from sagaops_engine.store import aliases, loading
 from sagaops_engine.store.conditions import read_conditions
 from sagaops_engine.store.services import add_reports
 
-_WITHDRAWN = NotStarted()
-
 
 class LeaseLost(Exception):
     """Rolls back a local command's writes, since the lease's new holder will run it."""
@@ -85,15 +83,18 @@ def _apply(session: SessionState, instance: Instance, result: Result, env: Envir
         settle(instance, job.definition, row, outcome, env, job.children)
         if job.seconds is not None:
             instance.changes.occurrences += (step_time(job.step, job.seconds),)
-    about_to = isinstance(outcome, NotStarted) and outcome.about_to
-    if job.permit and about_to:
+    about_to = gives_back = False
+    if isinstance(outcome, NotStarted):
+        about_to, gives_back = outcome.about_to, not outcome.about_to
+    if about_to and job.permit:
         env.permits[job.row.id] = job.permit
-    gives_back = session.is_ending or env.is_paused(instance.saga) or outcome == _WITHDRAWN
     # This very commit may add rows for it, which must not be overtaken: events for an alias, or a child's notice.
-    gives_back = gives_back or bool(instance.changes.aliases or instance.changes.child_starts)
+    may_be_overtaken = instance.changes.aliases or instance.changes.child_starts
+    if may_be_overtaken or session.is_ending or (env.pauses and env.is_paused(instance.saga)):
+        gives_back = True
     report = job.permit and report_of(job.permit, row or job.row, outcome, env.now)
     following = session.next_job(instance, job.definition, env, all_seen and not gives_back, gives_back)
-    if following and about_to and following.row is row:  # Its start is now on disk, so it may run.
+    if about_to and following and following.row is row:  # Its start is now on disk, so it may run.
         row.status, following.needs_start_mark = Status.RUNNING, False
         instance.touch(row)
     elif job.permit and report:

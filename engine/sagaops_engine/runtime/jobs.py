@@ -15,9 +15,11 @@ from sagaops_engine.definitions.commands import Command, Effect
 from sagaops_engine.definitions.definition import Definition
 from sagaops_engine.definitions.functions import Function
 from sagaops_engine.definitions.retry import QUICK_RETRIES, Retries
+from sagaops_engine.values.structs import plain_assignment
 from sagaops_engine.values.times import Micros
 
 
+@plain_assignment
 class Job(Struct, eq=False, gc=False):
     """A leased instance, the row to run next, and the function that runs it."""
 

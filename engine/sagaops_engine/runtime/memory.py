@@ -63,6 +63,8 @@ def in_batches(results: list[Result]) -> Iterator[list[Result]]:
     for position, result in enumerate(results, 1):
         if isinstance(outcome := result.outcome, Done) and outcome.context:
             size += len(outcome.context.text)
-        if size > _BATCH or position == len(results):
-            yield results[first:position]
-            first, size = position, 0
+            if size > _BATCH:
+                yield results[first:position]
+                first, size = position, 0
+    if first < len(results):
+        yield results[first:]

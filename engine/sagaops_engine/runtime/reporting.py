@@ -26,11 +26,12 @@ class Reporter:
         every = log.isEnabledFor(logging.DEBUG)
         notable = []
         for instance in batch:
+            changes = instance.changes
             # Without a new failure, a row's `failure` is that of an earlier try, which has been reported.
-            has_failed = bool(instance.changes.failures or instance.changes.is_out_of_tries)
-            for row in (*instance.changes.rows.values(), *instance.changes.added) if every or has_failed else ():
-                if has_failed if _is_failing(row) else every and row.settled_at is not None:
-                    notable.append(row)
+            if (has_failed := changes.failures or changes.is_out_of_tries) or every:
+                for row in (*changes.rows.values(), *changes.added):
+                    if has_failed if _is_failing(row) else every and row.settled_at is not None:
+                        notable.append(row)
         return notable
 
     def rows_changed(self, notable: Sequence[Row], results: Sequence[Result]) -> None:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 import harness
+import sqlalchemy.dialects.postgresql  # noqa: F401  Like the peers' drivers, it is loaded before the clock starts.
 from harness import CHARGE, EVENTS, REFUND, RELEASE, RESERVE, SHIP, STEPS, StepFailed, step_sync
 
 from sagaops import App, Saga, compensation, during, on_entry, start_with

@@ -114,6 +114,16 @@ def upgrade(op: Operations, schema: str | None) -> None:
     ]
     op.create_table("sagaops_erasures", *erasure, schema=schema)
 
+    if op.get_bind().dialect.name == "postgresql":
+        _stop_deduplication(op, prefix)
+
+
+def _stop_deduplication(op: Operations, prefix: str) -> None:
+    """In these indexes, equal entries are mostly versions of one row, which soon die. Merging them is wasted work."""
+    busiest = "ledger_pkey ledger_key ledger_due ledger_queue ledger_open ledger_cause ledger_identity"
+    for name in f"{busiest} instances_pkey instances_key instances_state instances_idle instances_finished".split():
+        op.execute(f"ALTER INDEX IF EXISTS {prefix}{name} SET (deduplicate_items = off)")
+
 
 def _retire_earlier_versions(op: Operations, prefix: str) -> None:
     newest = f"SELECT max(other.loaded_at) FROM {prefix}definitions AS other WHERE other.name = this.name"

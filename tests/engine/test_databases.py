@@ -39,7 +39,7 @@ def shape(engine):
             inspector.get_pk_constraint(table)["constrained_columns"],
             {column["name"]: repr(column["type"]) for column in inspector.get_columns(table)},
             {
-                index["name"]: [str(option) for option in index.get("dialect_options", {}).values()]
+                index["name"]: [str(sql) for name, sql in index.get("dialect_options", {}).items() if "where" in name]
                 for index in inspector.get_indexes(table)
             },
         )
@@ -64,7 +64,8 @@ def queue_index(engine):
     in_sqlite = "SELECT sql FROM sqlite_master WHERE name = 'sagaops_ledger_queue'"
     in_postgres = "SELECT pg_get_indexdef(CAST('sagaops_ledger_queue' AS regclass))"
     with engine.connect() as connection:
-        return connection.exec_driver_sql(in_sqlite if engine.name == "sqlite" else in_postgres).scalar_one()
+        sql = connection.exec_driver_sql(in_sqlite if engine.name == "sqlite" else in_postgres).scalar_one()
+    return sql.replace(" WITH (deduplicate_items=off)", "")
 
 
 @pytest.mark.filterwarnings("ignore:.*expression-based index")
@@ -78,6 +79,15 @@ def test_the_migrations_build_the_declared_schema(make_app, engine):
     metadata.drop_all(engine)
     metadata.create_all(engine)
     assert migrated == (shape(engine), queue_index(engine))
+
+
+def test_postgresql_merges_no_entries_in_the_indexes_that_every_step_writes(postgres_url):
+    with closing(App(postgres_url, schema="Billing")) as app, psycopg.connect(postgres_url) as connection:
+        app.migrate()
+        found = connection.execute("SELECT relname FROM pg_class WHERE 'deduplicate_items=off' = ANY(reloptions)")
+        names = {name for (name,) in found}
+    assert len(names) == 12
+    assert names >= {"sagaops_ledger_pkey", "sagaops_ledger_key", "sagaops_instances_pkey", "sagaops_instances_key"}
 
 
 def test_migrating_again_changes_nothing(shop):

@@ -25,7 +25,7 @@ from sagaops_engine.decisions.parking import discard_if_useless, discard_leftove
 from sagaops_engine.decisions.recipients import emitted
 from sagaops_engine.decisions.restarts import RESTART
 from sagaops_engine.decisions.rollback import begin_rollback
-from sagaops_engine.decisions.rows import STEP_KINDS, Attention, Discard, Kind, Row, Status
+from sagaops_engine.decisions.rows import Attention, Discard, Kind, Row, Status
 from sagaops_engine.decisions.services.rows import must_wait
 from sagaops_engine.decisions.settling import refuse, settle, settle_last_try
 from sagaops_engine.decisions.shelves import restock
@@ -218,9 +218,7 @@ def _settle_unaided(instance: Instance, definition: Definition, row: Row, env: E
     """Settles a row that needs no user code, and says whether it did."""
     if row.detail.out_of_tries:
         settle_last_try(instance, definition, row, env)
-    elif definition.saga_class and row.kind in STEP_KINDS and not row.detail.unroutable:
-        return False  # The usual case, which is spared the tests below.
-    elif row.calls_command:
+    elif row.kind != Kind.EVENT and row.calls_command:
         return _settle_command(instance, definition, row, env)
     elif row.kind == Kind.REQUEST and row.name == RESTART:
         instance.close(row, Status.PROCESSED, env.now)

@@ -90,7 +90,7 @@ def _apply(session: SessionState, instance: Instance, result: Result, env: Envir
         env.permits[job.row.id] = job.permit
     # This very commit may add rows for it, which must not be overtaken: events for an alias, or a child's notice.
     may_be_overtaken = instance.changes.aliases or instance.changes.child_starts
-    if may_be_overtaken or session.is_ending or (env.pauses and env.is_paused(instance.saga)):
+    if may_be_overtaken or session.is_ending or env.is_paused(instance.saga):
         gives_back = True
     report = job.permit and report_of(job.permit, row or job.row, outcome, env.now)
     following = session.next_job(instance, job.definition, env, all_seen and not gives_back, gives_back)

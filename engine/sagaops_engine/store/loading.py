@@ -64,8 +64,8 @@ def find_ids(database: Database, connection: Connection, keys: Sequence[Instance
 def send_for_leases(
     database: Database, connection: Connection, ids: Iterable[int]
 ) -> Callable[[], dict[int, tuple[int | None, int]]]:
-    """Locks the instances. The function waits for the lease token and version of each, by id."""
-    wait = database.cached(_LoadStatements).leases.send(connection, _in_lock_order(ids))
+    """Locks the instances, in order of id. The function waits for the lease token and version of each, by id."""
+    wait = database.cached(_LoadStatements).leases.send(connection, [(each,) for each in ids])
     return lambda: {instance_id: (token, version) for instance_id, token, version in wait()}
 
 

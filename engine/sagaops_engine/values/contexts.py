@@ -45,8 +45,7 @@ def encode(context: object) -> StoredContext:
 
 
 def decode(text: str, types: str | None) -> Document:
-    document: Document = documents.decode(text)
-    return document if types is None else with_types(document, types)
+    return with_types(documents.decode(text), types)
 
 
 def with_types(document: Document, types: str | None) -> Document:

@@ -113,7 +113,7 @@ class Copier:
                 self.size += len(value) + 1
                 items = []
                 for key, item in enumerate(value):  # noqa: B007 (a refusal names the key)
-                    items.append((self._container if type(item) is dict else self.copy)(item, depth, in_model))
+                    items.append(self.copy(item, depth, in_model))
                 return items
             self.size += len(value) * _SHORTEST_FIELD + 1
             fields = {}

@@ -77,7 +77,7 @@ class Masker:
 
     def _find_named(self, container: Any, key: str, found: list[Secret]) -> None:
         if type(container) is list:
-            if len(container) == 2 and self._is_pair(container):
+            if self._is_pair(container):
                 found += leaves(container[1])
             for item in container:
                 if type(item) is dict or type(item) is list:

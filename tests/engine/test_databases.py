@@ -31,6 +31,10 @@ def hears_its_own_event(database, id=1, **settings):
         return heard == [{"id": id}] and app.instances("Listener").in_state("done").count() == 1
 
 
+UNMERGED = {"deduplicate_items": "off"}
+"""The one option that the declared schema lacks. It has a test of its own."""
+
+
 def shape(engine):
     """What Alembic's comparison leaves out: keys, the conditions of indexes, and collations."""
     inspector = inspect(engine)
@@ -39,7 +43,7 @@ def shape(engine):
             inspector.get_pk_constraint(table)["constrained_columns"],
             {column["name"]: repr(column["type"]) for column in inspector.get_columns(table)},
             {
-                index["name"]: [str(sql) for name, sql in index.get("dialect_options", {}).items() if "where" in name]
+                index["name"]: [str(each) for each in index.get("dialect_options", {}).values() if each != UNMERGED]
                 for index in inspector.get_indexes(table)
             },
         )

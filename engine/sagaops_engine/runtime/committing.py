@@ -17,7 +17,11 @@ from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.session_state import SessionState
 from sagaops_engine.store import aliases, loading
 from sagaops_engine.store.conditions import read_conditions
+from sagaops_engine.store.saving import save_records
 from sagaops_engine.store.services import add_reports
+
+_PART = 200
+"""A commit is decided in parts of this many results, so that the server writes one while the worker decides the next."""
 
 
 class LeaseLost(Exception):
@@ -58,18 +62,26 @@ def write_results(
             outdated.append(instance_id)
     reloaded = loading.load(session.database, connection, outdated, lock=False, whole=False) if outdated else []
     env.alias_holders = aliases.lock(session.database, connection, bound)
-    jobs = []
+
+    def apply_all(instances: list[Instance], all_seen: bool) -> list[Job]:
+        return [job for each in instances if (job := _apply(session, each, by_id[each.id or 0], env, all_seen))]
+
     # A timer may fire only if the rows were read just now, since an event may have come in time during the step.
     # An event that has no id yet may be for any of these instances, so their timers are left to the next claim.
     # So they are after a local command, whose transaction may not see the events that came while it ran.
-    for all_seen, instances in ((False, current), (not (conditions.has_unaddressed or for_user_code), reloaded)):
-        for instance in instances:
-            if job := _apply(session, instance, by_id[instance.id or 0], env, all_seen):
-                jobs.append(job)
+    # These go first, as a parent's timer must not find a child finished whose report is yet to be written.
+    jobs = apply_all(reloaded, not (conditions.has_unaddressed or for_user_code))
+    for start in range(0, len(current), _PART):
+        if start:
+            session.database.dialect.send_ahead(connection)
+        part = current[start : start + _PART]
+        jobs += apply_all(part, False)
+        save_records(session.database, connection, part, env.now)
+    save_records(session.database, connection, reloaded, env.now)
     if env.reports:
         add_reports(session.database, connection, env.reports)
     shard = session.local_shard() if for_user_code else session.shard
-    return jobs, session.save_batch(connection, current + reloaded, jobs, env, shard)
+    return jobs, session.finish_batch(connection, current + reloaded, jobs, env, shard)
 
 
 def _apply(session: SessionState, instance: Instance, result: Result, env: Environment, all_seen: bool) -> Job | None:

@@ -18,6 +18,7 @@ from sagaops_engine.runtime.jobs import Job, Result
 from sagaops_engine.runtime.session_state import SessionState
 from sagaops_engine.store import aliases, loading, registry, secret_words, versions
 from sagaops_engine.store.catching_up import hand_over
+from sagaops_engine.store.saving import save_records
 
 _CLAIM_TRIES = 4
 
@@ -71,7 +72,8 @@ class WorkerSession(SessionState):
             for instance in batch:
                 if job := claiming.lease_instance(self, instance, lease_token, env, all_seen):
                     jobs.append(job)
-            notable.extend(self.save_batch(connection, batch, jobs, env, self.shard))
+            save_records(self.database, connection, batch, env.now)
+            notable.extend(self.finish_batch(connection, batch, jobs, env, self.shard))
             return jobs
 
         try:

@@ -25,7 +25,7 @@ from sagaops_engine.store import children, loading, registry, tallies
 from sagaops_engine.store.conditions import Conditions, read_conditions
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.queues import Taker
-from sagaops_engine.store.saving import save
+from sagaops_engine.store.saving import save_effects
 from sagaops_engine.store.unloaded import LedgerUnloaded
 from sagaops_engine.values.text import storable
 from sagaops_engine.values.times import Micros, to_micros
@@ -138,15 +138,15 @@ class SessionState:
             job.permit = env.permits.get(row.id)
         return job
 
-    def save_batch(
+    def finish_batch(
         self, connection: Connection, batch: list[Instance], jobs: list[Job], env: Environment, shard: int
     ) -> list[Row]:
-        """Writes the instances, and returns the rows to report once the transaction has committed."""
+        """Follows `save_records`, and returns the rows to report once the transaction has committed."""
         notable = self.reporter.notable_rows(batch)
         if self.catalog.services and (env.reports or any(row.service for each in batch for row in each.run_first[:1])):
             self.has_service_news = True
         if batch:
-            save(self.database, connection, batch, env.now, shard, wait=False)
+            save_effects(self.database, connection, batch, env.now, shard)
         for job in jobs:
             job.version = job.instance.version
             if job.row.kind == Kind.CHILDREN:

@@ -43,27 +43,29 @@ class _SaveStatements:
         self.delete_rows = Delete(database, ledger)
 
 
-def save(
-    database: Database,
-    connection: Connection,
-    batch: Sequence[Instance],
-    now: Micros,
-    shard: int = 0,
-    *,
-    wait: bool = True,
-) -> None:
-    """Without `wait`, the writes may travel with the COMMIT, and new records have their ids only after that."""
+def save(database: Database, connection: Connection, batch: Sequence[Instance], now: Micros, shard: int = 0) -> None:
+    save_records(database, connection, batch, now)
+    save_effects(database, connection, batch, now, shard)
+    database.dialect.flush(connection)
+
+
+def save_records(database: Database, connection: Connection, batch: Sequence[Instance], now: Micros) -> None:
+    """The first half of `save`: the instances and their rows. New ones have their ids once the answers have come."""
     statements = database.cached(_SaveStatements)
     for instance in batch:
         summarize(instance, now)
     _save_instances(statements, connection, batch, now)
     _save_rows(statements, connection, [instance.changes for instance in batch])
+
+
+def save_effects(
+    database: Database, connection: Connection, batch: Sequence[Instance], now: Micros, shard: int
+) -> None:
+    """The second half: what they have for others, and the totals. The writes may travel with the COMMIT."""
     _send(database, connection, batch, now)
     tallies.add(database, connection, _totals(batch, now), shard)
     for instance in batch:
         instance.changes = Changes()
-    if wait:
-        database.dialect.flush(connection)
 
 
 def _save_instances(

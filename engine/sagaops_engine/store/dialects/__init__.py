@@ -28,6 +28,8 @@ class Pipeline(Protocol):
 
     def add(self, sql: str, values: Sequence[Any] = (), on_rows: OnRows | None = None) -> None: ...
 
+    def send_ahead(self) -> None: ...
+
     def flush(self) -> None: ...
 
     async def flush_async(self) -> None: ...
@@ -232,6 +234,11 @@ class Dialect(ABC):
     def pipeline(self, connection: Connection) -> Pipeline | None:
         """That of one of the ledger's own connections. None if there are no round trips to save."""
         return None
+
+    def send_ahead(self, connection: Connection) -> None:
+        """Has the database start on all that has been sent in a transaction, and does not wait for it."""
+        if pipeline := self.pipeline(connection):
+            pipeline.send_ahead()
 
     def flush(self, connection: Connection) -> None:
         """Waits for the answers to all that has been sent on one of the ledger's own connections."""

@@ -239,13 +239,13 @@ class Postgres(Dialect):
 
     def commit(self, connection: Connection) -> None:
         pipeline = _session(connection).pipeline
-        if pipeline.waiting:
+        if not pipeline.is_empty:
             pipeline.add("COMMIT")
             pipeline.flush()
         connection.commit()
 
     def drop_unsent(self, info: Mapping[str, Any]) -> None:
-        info[SESSION].pipeline.waiting.clear()
+        info[SESSION].pipeline.discard()
 
     def after_commit(self, engine: Engine) -> None:
         """The server does its own upkeep."""

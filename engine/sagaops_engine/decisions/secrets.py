@@ -15,6 +15,7 @@ from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.settings import Settings
 from sagaops_engine.values import documents, headers
+from sagaops_engine.values.contexts import StoredContext
 from sagaops_engine.values.masking import SECRET_WORDS, Masker
 from sagaops_engine.values.secret_values import KnownValues, Secret, leaves
 
@@ -25,9 +26,17 @@ def _masker(more_words: tuple[str, ...]) -> Masker:
 
 
 def trace_secrets(
-    instance: Instance, row: Row, context_before: str, env: Environment, children: Sequence[Instance] = ()
+    instance: Instance,
+    row: Row,
+    context_before: str,
+    env: Environment,
+    children: Sequence[Instance] = (),
+    written: StoredContext | None = None,
 ) -> None:
-    """Call it once the row's result has been applied. `children` are those that a CHILDREN step was given."""
+    """Call it once the row's result has been applied.
+
+    `children` are those that a CHILDREN step was given, and `written` is the context as a step left it.
+    """
     changes, progress, detail = instance.changes, instance.progress, row.detail
     added = changes.added + changes.messages + changes.child_starts
     made = [each for each in added if each.payload] if added else ()
@@ -35,7 +44,10 @@ def trace_secrets(
     has_sent = made or changes.publications or changes.aliases
     if not (has_new_context or has_sent):
         return
-    sources = [progress.secrets, detail.secrets, detail.headers, row.payload, instance.context]
+    masker = _masker(env.settings.traced_keys)
+    sources = [progress.secrets, detail.secrets, detail.headers, row.payload]
+    if not (written and written.text is instance.context and written.names is not None and masker.keys.harmless.issuperset(written.names)):
+        sources.append(instance.context)
     if has_sent:  # A context may be large, and mostly has its list already.
         sources.append(context_before if has_new_context else None)
         # What it has written counts too, since the code may have fetched a secret itself.
@@ -43,8 +55,9 @@ def trace_secrets(
         sources += (text for each in changes.publications for text in (each.payload, each.headers))
     for child in children:
         sources += (child.progress.secrets, child.context)
-    if not (known := _known(instance, sources, env.settings.traced_keys)):
+    if not (secrets := masker.named_secrets(sources)):
         return
+    known = _known(instance, secrets)
     if has_new_context:
         progress.secrets = known.copies_in(instance.context)
     for publication in changes.publications:
@@ -61,7 +74,8 @@ def trace_dispatch(command: Row, instance: Instance, step: Row, settings: Settin
     """For a command that a step dispatches, which is stored before the step commits."""
     detail = command.detail
     given = (instance.progress.secrets, step.detail.secrets, step.detail.headers, step.payload, instance.context)
-    if known := _known(instance, (*given, command.payload), settings.traced_keys):
+    if secrets := _masker(settings.traced_keys).named_secrets((*given, command.payload)):
+        known = _known(instance, secrets)
         detail.secrets = known.copies_in(command.payload)
         detail.headers = headers.with_copies_noted(detail.headers, known.copies_in(detail.headers))
 
@@ -89,12 +103,10 @@ def copies_from_operator(
     instance: Instance, document: str, sources: Iterable[str | None], words: tuple[str, ...]
 ) -> str | None:
     """The secrets in a context or a payload that an operator has written: its own, or those of the sources."""
-    known = _known(instance, (*sources, document), words)
-    return known.copies_in(document) if known else None
+    secrets = _masker(words).named_secrets((*sources, document))
+    return _known(instance, secrets).copies_in(document) if secrets else None
 
 
-def _known(instance: Instance, sources: Iterable[str | None], words: tuple[str, ...]) -> KnownValues | None:
-    """The likeliest sources come first, since only the first secrets are searched for inside strings."""
-    if not (secrets := _masker(words).named_secrets(sources)):
-        return None
+def _known(instance: Instance, secrets: list[Secret]) -> KnownValues:
+    """The likeliest come first, since only the first secrets are searched for inside strings."""
     return KnownValues(each for each in secrets if str(each) != instance.correlation_id)

@@ -39,13 +39,13 @@ def settle(
     instance.active_at, context = env.now, instance.context
     if isinstance(outcome, Done):
         rules_for(definition).done(instance, definition, row, outcome, env)
-        trace_secrets(instance, row, context, env, children)
+        trace_secrets(instance, row, context, env, children, outcome.context)
     elif isinstance(outcome, GaveUp):
         if instance.finished_at is not None:
             open_new_run(instance)
         instance.commit(row, Done([], outcome.context), env.now)
         begin_rollback(instance, definition, row, outcome.reason, env, literal_reason=outcome.literal_reason)
-        trace_secrets(instance, row, context, env, children)
+        trace_secrets(instance, row, context, env, children, outcome.context)
     elif isinstance(outcome, Declined):
         refuse(instance, definition, row, outcome.reason, env)
     else:

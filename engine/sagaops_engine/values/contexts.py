@@ -4,7 +4,7 @@ Keeping the types apart lets filters and screens read the JSON as it is, and lea
 imitate. They mirror the part of the context that has any: `{"price": "decimal", "lines": {"0": {"due": "date"}}}`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from datetime import date, datetime, time
@@ -34,6 +34,8 @@ class StoredContext(Struct, frozen=True, gc=False):
     text: str
     types: str | None = None
     """JSON. None if the context holds only JSON's own types."""
+    names: Sequence[str] | None = None
+    """All that could name a secret in it, if that is known. It spares most steps the search for one."""
 
 
 def encode(context: object) -> StoredContext:
@@ -41,7 +43,7 @@ def encode(context: object) -> StoredContext:
     copier = _ContextCopier()
     document = copier.document(context, "context")
     types = json.encode(_take_types(document)).decode() if copier.has_types else None
-    return StoredContext(documents.to_text(document, "context"), types)
+    return StoredContext(documents.to_text(document, "context"), types, None if copier.has_pairs else copier.keys)
 
 
 def decode(text: str, types: str | None) -> Document:

@@ -62,8 +62,13 @@ class Copier:
     allow_mask = True
     size = 0
     """A lower bound of the bytes so far, so that a huge or endlessly shared structure is refused early."""
+    keys: list[str]
+    """Those of every object in the copy."""
+    has_pairs = False
+    """Whether any list in it has two items, as a name and its value would."""
 
     def document(self, value: object, what: str) -> dict[str, Any]:
+        self.keys = []
         try:
             document = self.copy(value, MAX_DEPTH, False)
         except Refusal as refusal:
@@ -114,6 +119,7 @@ class Copier:
                 items = []
                 for key, item in enumerate(value):  # noqa: B007 (a refusal names the key)
                     items.append(self.copy(item, depth, in_model))
+                self.has_pairs |= len(items) == 2
                 return items
             self.size += len(value) * _SHORTEST_FIELD + 1
             fields = {}
@@ -128,6 +134,7 @@ class Copier:
                     fields[name] = item
                 else:
                     fields[name] = self.copy(item, depth, in_model)
+            self.keys += fields
             return fields
         except Refusal as refusal:
             refusal.under(key)

@@ -65,7 +65,7 @@ class SecretKeys:
         words = [word for word in _words(key) if word not in _LOOKALIKES or word in self._spellings]
         if self._are_secret(words, parent):
             return True
-        if "".join(words) not in self._endings:
+        if "".join(words) not in self._endings and key != "value":  # That may be half of a pair.
             self._remember_harmless(key)
         return False
 

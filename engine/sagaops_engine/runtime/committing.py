@@ -36,7 +36,7 @@ def write_results(
     Returns the jobs that follow, and the rows to report once all this is on disk.
     """
     # Once locked, no claim can take an instance over and no operator can change it, so the checks below hold.
-    wait_for_leases = loading.send_for_leases(session.database, connection, {r.job.instance.id or 0 for r in results})
+    wait_for_leases = loading.send_for_leases(session.database, connection, [r.job.instance.id or 0 for r in results])
     # After the locks, so that the time is not older than anything that the instances have been through.
     conditions = read_conditions(session.database, connection, session.id)
     leases = wait_for_leases()

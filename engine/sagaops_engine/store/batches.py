@@ -99,15 +99,18 @@ class _Write:
         self._database, self._table, self._columns = database, table, tuple(columns)
         self._statement = lru_cache(maxsize=64)(self._build)
 
-    def _sql(self, values: Mapping[str, str], batch: str) -> str:
+    def _sql(self, values: Mapping[str, str], varying: tuple[str, ...]) -> str:
         raise NotImplementedError
+
+    def _rows(self, varying: Columns) -> Sequence[Any]:
+        return list(zip(*varying.values(), strict=True))
 
     def _build(self, varying: tuple[str, ...]) -> Statement:
         values = {
             name: f"r.{name}" if name in varying else f"CAST(:{name} AS {_sql_type(self._table, name)})"
             for name in self._columns
         }
-        sql = self._sql(values, batch_of(self._database, self._table, varying))
+        sql = self._sql(values, varying)
         return Statement(self._database, sql, has_rows=" RETURNING " in sql)
 
     def _bind(self, rows: Sequence[tuple[Any, ...]], **parameters: Any) -> tuple[Statement, dict[str, Any]]:
@@ -124,8 +127,7 @@ class _Write:
                 parameters[name] = values[0]
             else:
                 varying[name] = values
-        rows = list(zip(*varying.values(), strict=True))
-        return self._statement(tuple(varying)), {"rows": to_json(rows), **parameters}
+        return self._statement(tuple(varying)), {"rows": to_json(self._rows(varying)), **parameters}
 
 
 class Update(_Write):
@@ -135,14 +137,19 @@ class Update(_Write):
         super().__init__(database, table, ("id", *columns))
         self._kept = kept
 
-    def _sql(self, values: Mapping[str, str], batch: str) -> str:
+    def _sql(self, values: Mapping[str, str], varying: tuple[str, ...]) -> str:
         changes = ", ".join(
             f"{name} = COALESCE({values[name]}, t.{name})" if name in self._kept else f"{name} = {values[name]}"
             for name in self._columns[1:]
         )
         table, dialect = self._database.table(self._table), self._database.dialect
-        joined = dialect.by_id("t.id", "r.id")
-        return f"UPDATE {table} AS t {dialect.through(self._table, PRIMARY)} SET {changes} FROM {batch} WHERE {joined}"
+        update = f"UPDATE {table} AS t {dialect.through(self._table, PRIMARY)} SET {changes}"
+        if len(varying) == 1:  # Every row gets the same values, as in most of a backlog, which needs no join.
+            return f"{update} WHERE {dialect.among('t.id', dialect.listed_ids)}"
+        return f"{update} FROM {batch_of(self._database, self._table, varying)} WHERE {dialect.by_id('t.id', 'r.id')}"
+
+    def _rows(self, varying: Columns) -> Sequence[Any]:
+        return varying["id"] if len(varying) == 1 else super()._rows(varying)
 
     def __call__(self, connection: Connection, rows: Sequence[tuple[Any, ...]]) -> None:
         if rows:
@@ -158,13 +165,12 @@ class Delete:
     """Deletes rows by id."""
 
     def __init__(self, database: Database, table: Table) -> None:
-        ids = f"SELECT id FROM {batch_of(database, table, ['id'])}"
-        among = database.dialect.among("id", ids)
+        among = database.dialect.among("id", database.dialect.listed_ids)
         self.statement = Statement(database, f"DELETE FROM {database.table(table)} WHERE {among}")
 
     def __call__(self, connection: Connection, ids: Sequence[int | None]) -> None:
         if ids:
-            self.statement.send(connection, {"rows": to_json([(each,) for each in ids])})
+            self.statement.send(connection, {"rows": to_json(ids)})
 
 
 class InsertNew(_Write):
@@ -173,8 +179,8 @@ class InsertNew(_Write):
     Neither database promises to keep the batch's order, but both do, as the query has no join and nothing to sort.
     """
 
-    def _sql(self, values: Mapping[str, str], batch: str) -> str:
-        sql = _insert_sql(self._database, self._table, values, batch)
+    def _sql(self, values: Mapping[str, str], varying: tuple[str, ...]) -> str:
+        sql = _insert_sql(self._database, self._table, values, varying)
         return f"{sql} RETURNING id" if self._database.dialect.returns_inserted_rows else sql
 
     def send(self, connection: Connection, columns: Columns, on_ids: Callable[[Sequence[int]], object]) -> None:
@@ -211,10 +217,10 @@ class Insert(_Write):
             newest = f"SELECT id, {', '.join(self._key)} FROM {source} ORDER BY id DESC LIMIT :count"
             self._newest = Query(database, newest, ["id", *self._key])
 
-    def _sql(self, values: Mapping[str, str], batch: str) -> str:
+    def _sql(self, values: Mapping[str, str], varying: tuple[str, ...]) -> str:
         everything = {**values, **{name: sql.format_map(values) for name, sql in self._computed.items()}}
         everything = {name: sql for name, sql in everything.items() if name in self._table.c}
-        sql = _insert_sql(self._database, self._table, everything, batch)
+        sql = _insert_sql(self._database, self._table, everything, varying)
         sql += f" WHERE {self._only_if.format_map(values)} ON CONFLICT DO NOTHING"
         # The keys tell which rows were passed over.
         return sql if self._newest else f"{sql} RETURNING id, {', '.join(self._key)}, {self._database.dialect.waking}"
@@ -259,7 +265,8 @@ class Insert(_Write):
         return [ids.pop(row[: len(self._key)], None) for row in rows]
 
 
-def _insert_sql(database: Database, table: Table, values: Mapping[str, str], batch: str) -> str:
+def _insert_sql(database: Database, table: Table, values: Mapping[str, str], varying: tuple[str, ...]) -> str:
+    batch = batch_of(database, table, varying)
     return f"INSERT INTO {database.table(table)} ({', '.join(values)}) SELECT {', '.join(values.values())} FROM {batch}"
 
 

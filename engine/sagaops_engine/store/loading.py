@@ -30,7 +30,7 @@ class _LoadStatements:
         self.locked = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=lock)
         self.free = Lookup(database, instances, ["id"], INSTANCE_COLUMNS, tail=skip)
         # One walk along the index, since a commit's ids mostly lie close together.
-        is_wanted = database.dialect.among("id", f"SELECT id FROM {batch_of(database, instances, ['id'])}")
+        is_wanted = database.dialect.among("id", database.dialect.listed_ids)
         source = f"{database.table(instances)} {database.dialect.through(instances, PRIMARY)}"
         leases = f"SELECT id, lease_token, version FROM {source} WHERE {is_wanted} ORDER BY id {lock}"
         self.leases = Query(database, leases, ("id", "lease_token", "version"))
@@ -62,10 +62,10 @@ def find_ids(database: Database, connection: Connection, keys: Sequence[Instance
 
 
 def send_for_leases(
-    database: Database, connection: Connection, ids: Iterable[int]
+    database: Database, connection: Connection, ids: Sequence[int]
 ) -> Callable[[], dict[int, tuple[int | None, int]]]:
     """Locks the instances, in order of id. The function waits for the lease token and version of each, by id."""
-    wait = database.cached(_LoadStatements).leases.send(connection, [(each,) for each in ids])
+    wait = database.cached(_LoadStatements).leases.send(connection, ids)
     return lambda: {instance_id: (token, version) for instance_id, token, version in wait()}
 
 

@@ -16,6 +16,8 @@ OPEN_ROW_COLUMNS = ROW_COLUMNS[: ROW_COLUMNS.index("detail") + 1]
 """The rest are null while a row is open, or are written again before they are read."""
 INSTANCE_COLUMNS = Instance.__struct_fields__[: Instance.__struct_fields__.index("deadline") + 1]
 
+_NO_DETAIL = "{}"
+_encode_lines = msgspec.json.Encoder().encode_lines
 decode_detail = msgspec.json.Decoder(Detail).decode
 decode_progress = msgspec.json.Decoder(InstanceProgress).decode
 
@@ -42,15 +44,21 @@ def to_instance(values: Sequence[Any]) -> Instance:
 
 
 def detail_text(row: Row) -> str | None:
-    return None if (text := to_json(row.detail)) == "{}" else text
+    return None if (text := to_json(row.detail)) == _NO_DETAIL else text
 
 
 def row_columns(rows: Sequence[Row]) -> dict[str, Sequence[Any]]:
-    return {**_by_field(rows), "detail": [*map(detail_text, rows)]}
+    columns = _by_field(rows)
+    return {**columns, "detail": [None if text == _NO_DETAIL else text for text in _each_to_json(columns["detail"])]}
 
 
 def instance_columns(batch: Sequence[Instance]) -> dict[str, Sequence[Any]]:
-    return {**_by_field(batch), "progress": [to_json(each.progress) for each in batch]}
+    columns = _by_field(batch)
+    return {**columns, "progress": _each_to_json(columns["progress"])}
+
+
+def _each_to_json(values: Sequence[object]) -> list[str]:
+    return _encode_lines(values).decode().split("\n")[:-1]
 
 
 def _by_field(records: Sequence[msgspec.Struct]) -> dict[str, Sequence[Any]]:

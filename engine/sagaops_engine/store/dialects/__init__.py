@@ -51,6 +51,8 @@ class Dialect(ABC):
     """The function that finds a text in another."""
     length: ClassVar[str]
     """The cheapest function for the size of a text."""
+    listed_ids: ClassVar[str]
+    """A query for the ids in the parameter `rows`, a flat JSON array. It is quicker than a `batch`."""
     for_update: ClassVar[str]
     skip_locked: ClassVar[str]
     positional_style: ClassVar[SqlStyle]

@@ -68,6 +68,7 @@ class Postgres(Dialect):
     now = "COALESCE(CAST(:now AS bigint), (SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS bigint)))"
     position = "strpos"
     length = "octet_length"
+    listed_ids = "SELECT unnest(CAST(translate(CAST(:rows AS text), '[]', '{}') AS bigint[]))"
     for_update = "FOR NO KEY UPDATE"
     skip_locked = "FOR NO KEY UPDATE SKIP LOCKED"
     positional_style = DefaultDialect(paramstyle="numeric_dollar")

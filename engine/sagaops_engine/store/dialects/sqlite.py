@@ -52,6 +52,7 @@ class Sqlite(Dialect):
     now = ":now"
     position = "instr"
     length = "length"
+    listed_ids = "SELECT value FROM json_each(:rows)"
     for_update = skip_locked = ""
     _writing_since = _committed_at = 0.0
 

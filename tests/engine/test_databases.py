@@ -90,7 +90,7 @@ def test_postgresql_merges_no_entries_in_the_indexes_that_every_step_writes(post
         app.migrate()
         found = connection.execute("SELECT relname FROM pg_class WHERE 'deduplicate_items=off' = ANY(reloptions)")
         names = {name for (name,) in found}
-    assert len(names) == 12
+    assert len(names) == 11
     assert names >= {"sagaops_ledger_pkey", "sagaops_ledger_key", "sagaops_instances_pkey", "sagaops_instances_key"}
 
 

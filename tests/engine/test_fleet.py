@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from sagaops import InputError, Refused
-from sagaops_engine.runtime import claiming, session_state
+from sagaops_engine.runtime import claiming, session as worker_session, session_state
 from sagaops_engine.runtime.executor import JobExecutor
 from sagaops_engine.runtime.inline import InlineRunner
 from sagaops_engine.runtime.session import WorkerSession
@@ -34,7 +34,7 @@ def finish(session, claim):
 
 
 @contextmanager
-def held(call, owner=session_state, name="save", after=False):
+def held(call, owner=worker_session, name="save_records", after=False):
     """Runs `call` on a thread, which stops at the function `owner.name` for the length of the block.
 
     With `after`, it stops once that function's statements have run. The block gets the call's future.
@@ -119,7 +119,7 @@ def test_commits_dispatches_and_cancels_go_on_beside_an_open_claim(make_shop, sc
     shop = make_shop(domains=[domain_of(script, {"Debit": []})])
     shop.send("placed", id="unwanted")
     shop.publish("placed", id="slow")
-    with held(lambda: new_session(shop.app).claim(1), after=True):
+    with held(lambda: new_session(shop.app).claim(1), session_state, "save_effects", after=True):
         shop.app.dispatch("Debit")
         shop.publish("placed", id="unstarted")
         assert shop.find("unwanted").cancel() and shop.find("unstarted").cancel()
@@ -142,7 +142,7 @@ def test_commits_do_not_wait_for_each_others_totals(shop):
     slow, quick = new_session(shop.app), new_session(shop.app)
     quick.shard = slow.shard
     first, second = slow.claim(1), quick.claim(1)
-    with held(lambda: finish_here(slow, first), after=True):
+    with held(lambda: finish_here(slow, first), session_state, "save_effects", after=True):
         finish_here(quick, second)
         assert (shop.state("a"), shop.state("b")) == (None, "awaiting_payment")
     assert shop.instances.in_state("awaiting_payment").count() == 2

@@ -46,7 +46,8 @@ def trace_secrets(
         return
     masker = _masker(env.settings.traced_keys)
     sources = [progress.secrets, detail.secrets, detail.headers, row.payload]
-    if not (written and written.text is instance.context and written.names is not None and masker.keys.harmless.issuperset(written.names)):
+    names = written.names if written and written.text is instance.context else None
+    if names is None or not masker.keys.harmless.issuperset(names):
         sources.append(instance.context)
     if has_sent:  # A context may be large, and mostly has its list already.
         sources.append(context_before if has_new_context else None)

@@ -1,6 +1,6 @@
 """What a commit does: checks each result's lease, settles its row, and chooses the instance's next job."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sqlalchemy import Connection
 
@@ -20,8 +20,7 @@ from sagaops_engine.store.conditions import read_conditions
 from sagaops_engine.store.saving import save_records
 from sagaops_engine.store.services import add_reports
 
-_PART = 200
-"""A commit is decided in parts of this many results, so that the server writes one while the worker decides the next."""
+_FIRST_PART = 100
 
 
 class LeaseLost(Exception):
@@ -71,10 +70,9 @@ def write_results(
     # So they are after a local command, whose transaction may not see the events that came while it ran.
     # These go first, as a parent's timer must not find a child finished whose report is yet to be written.
     jobs = apply_all(reloaded, not (conditions.has_unaddressed or for_user_code))
-    for start in range(0, len(current), _PART):
-        if start:
+    for number, part in enumerate(_in_parts(current)):
+        if number:  # The server writes the last part while this one is decided.
             session.database.dialect.send_ahead(connection)
-        part = current[start : start + _PART]
         jobs += apply_all(part, False)
         save_records(session.database, connection, part, env.now)
     save_records(session.database, connection, reloaded, env.now)
@@ -82,6 +80,15 @@ def write_results(
         add_reports(session.database, connection, env.reports)
     shard = session.local_shard() if for_user_code else session.shard
     return jobs, session.finish_batch(connection, current + reloaded, jobs, env, shard)
+
+
+def _in_parts(batch: list[Instance]) -> Iterator[list[Instance]]:
+    """The first is small, so that the server starts soon. They then grow, since each costs statements of its own."""
+    start, size = 0, _FIRST_PART
+    while start < len(batch):
+        end = start + size if len(batch) - start >= 2 * size else len(batch)
+        yield batch[start:end]
+        start, size = end, 2 * size
 
 
 def _apply(session: SessionState, instance: Instance, result: Result, env: Environment, all_seen: bool) -> Job | None:

@@ -17,7 +17,7 @@ from sagaops_engine.store.database import Database
 from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.queues import Queue, Taker
 from sagaops_engine.store.records import INSTANCE_COLUMNS, to_instance
-from sagaops_engine.store.schema import DUE_TIME, IS_QUEUED, QUEUE, instances, ledger, workers
+from sagaops_engine.store.schema import QUEUE, instances, ledger, workers
 from sagaops_engine.values.times import Micros
 
 # For EXPLAIN, fill in the three tables' names and give the parameters. The locks last until the transaction ends.
@@ -37,7 +37,7 @@ CROSS JOIN LATERAL (
     -- These three lines and the ORDER BY spell out the index sagaops_ledger_queue.
     WHERE t.saga = wanted.saga
         AND (t.name || COALESCE('\x1f' || substr(t.passed_over_by, 1, 400), '')) = wanted.queue
-        AND COALESCE(t.due_at, -1) <> -1 AND COALESCE(t.due_at, -1) <= :now
+        AND t.due_at <= :now
         AND t.correlation_id <> ''
         AND (t.passed_over_by IS NULL OR strpos(t.passed_over_by, wanted.signature) = 0)
         -- The lock is part of the filter, so rows that another claim has do not count towards the limits.
@@ -55,7 +55,7 @@ CROSS JOIN LATERAL (
             WHEN i.worker IS NOT NULL AND EXISTS (SELECT FROM {workers} WHERE id = i.worker OFFSET 0) THEN false
             ELSE EXISTS (SELECT FROM {instances} WHERE id = i.id FOR NO KEY UPDATE SKIP LOCKED)
         END
-    ORDER BY COALESCE(t.due_at, -1), t.id
+    ORDER BY t.due_at, t.id
     LIMIT wanted.quota
 ) AS due
 -- Rows are fetched one by one, so nothing beyond this limit is read or locked.
@@ -85,17 +85,17 @@ class _ClaimStatements:
             f"COALESCE(length(payload), 0) + COALESCE((SELECT length(context) FROM {table(instances)} WHERE {its}), 0)"
         )
 
-        def unleased(index: str, condition: str, order: str) -> Query:
+        def unleased(index: str, condition: str) -> Query:
             return Query(
                 database,
                 f"SELECT saga, {QUEUE} AS queue, correlation_id, (SELECT id FROM {table(instances)} WHERE {its}) "
                 f"AS instance_id, {size} AS size FROM {table(ledger)} AS t {dialect.through(ledger, index)} "
                 f"WHERE {condition} AND correlation_id <> '' AND {queues.is_unleased(database)} "
-                f"ORDER BY {order}, id LIMIT :limit",
+                "ORDER BY due_at, id LIMIT :limit",
                 _FOUND,
             )
 
-        self.in_cascade = unleased("cascade", f"{queues.in_cascade(database)} AND due_at <= :now", "due_at")
+        self.in_cascade = unleased("cascade", f"{queues.in_cascade(database)} AND due_at <= :now")
         keys = dialect.batch({"saga": "text", "correlation_id": "text"})
         is_alive = f"(SELECT count(*) FROM {table(workers)} WHERE id = t.worker)"
         self.stored = Query(
@@ -112,9 +112,9 @@ class _ClaimStatements:
             (*INSTANCE_COLUMNS, "is_leased"),
         )
         if not dialect.has_row_locks:
-            is_in_queue = f"saga = :saga AND {QUEUE} = :queue AND {IS_QUEUED} AND {DUE_TIME} <= :now"
+            is_in_queue = f"saga = :saga AND {QUEUE} = :queue AND due_at <= :now"
             may_run = queues.is_not_passed_over(database, ":signature")
-            self.in_queue = unleased("queue", f"{is_in_queue} AND {may_run}", DUE_TIME)
+            self.in_queue = unleased("queue", f"{is_in_queue} AND {may_run}")
             return
         names = {"ledger": table(ledger), "instances": table(instances), "workers": table(workers)}
         self.claim = Query(database, POSTGRES_CLAIM.format(**names), _FOUND)

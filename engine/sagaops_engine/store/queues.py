@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from sagaops_engine.store.batches import Query
 from sagaops_engine.store.database import Database
-from sagaops_engine.store.schema import DUE_TIME, IS_QUEUED, QUEUE, instances, ledger, pauses, workers
+from sagaops_engine.store.schema import QUEUE, instances, ledger, pauses, workers
 from sagaops_engine.values.text import SEPARATOR
 from sagaops_engine.values.times import Micros
 
@@ -66,22 +66,22 @@ def _running_sagas(database: Database) -> str:
 class _QueueStatements:
     def __init__(self, database: Database) -> None:
         dialect, rows = database.dialect, f"{database.table(ledger)} AS t"
-        along_index = f"FROM {rows} {dialect.through(ledger, 'queue')} WHERE t.saga = r.saga AND {IS_QUEUED}"
+        along_index = f"FROM {rows} {dialect.through(ledger, 'queue')} WHERE t.saga = r.saga AND t.due_at IS NOT NULL"
 
         def key_after(key: str) -> str:
             return f"(SELECT {QUEUE} {along_index} AND {QUEUE} > {key} ORDER BY {QUEUE} LIMIT 1)"
 
-        def first_due(condition: str) -> Query:
+        def first_due(condition: str, sagas: str) -> Query:
             # The recursion jumps from each queue to the next, with one look into the index for each.
             before_all = "''"
-            first = f"SELECT due_at {along_index} AND {QUEUE} = r.queue AND {condition} ORDER BY {DUE_TIME}, id LIMIT 1"
+            first = f"SELECT due_at {along_index} AND {QUEUE} = r.queue AND {condition} ORDER BY due_at, id LIMIT 1"
             return Query(
                 database,
                 "WITH RECURSIVE queues (saga, signature, queue) AS ("
-                f"SELECT saga, signature, {key_after(before_all)} FROM ({_running_sagas(database)}) AS r UNION ALL "
+                f"SELECT saga, signature, {key_after(before_all)} FROM ({sagas}) AS r UNION ALL "
                 f"SELECT saga, signature, {key_after('r.queue')} FROM queues AS r WHERE r.queue IS NOT NULL) "
                 f"SELECT saga, queue, ({first}) AS due_at FROM queues AS r "
-                f"WHERE {dialect.position}(r.queue, r.signature) = 0",
+                f"WHERE r.queue IS NOT NULL AND COALESCE({dialect.position}(r.queue, r.signature), 0) = 0",
                 ("saga", "queue", "due_at"),
             )
 
@@ -92,9 +92,11 @@ class _QueueStatements:
             return Query(database, first, ("saga", "name", "due_at"))
 
         may_run, unleased = is_not_passed_over(database, "r.signature"), is_unleased(database)
+        named = f"SELECT r.saga AS saga, CAST(NULL AS text) AS signature FROM {dialect.batch({'saga': 'text'})}"
+        self.first_due_for_anyone = first_due("true", named)
         self.first_due = {
-            (False, True): first_due(may_run),
-            (False, False): first_due(f"{may_run} AND {unleased}"),
+            (False, True): first_due(may_run, _running_sagas(database)),
+            (False, False): first_due(f"{may_run} AND {unleased}", _running_sagas(database)),
             (True, True): first_due_in_cascade("true"),
             (True, False): first_due_in_cascade(unleased),
         }
@@ -111,3 +113,10 @@ def send_for_queues(
     batch: Sequence[object] = list(taker.signatures.items())
     wait = query.send(connection, batch, worker=taker.worker, cascade_id=taker.cascade_id)
     return lambda: {Queue(saga, key): due_at for saga, key, due_at in wait() if due_at is not None}
+
+
+def due_queues(database: Database, connection: Connection, sagas: Sequence[str], now: Micros) -> list[Queue]:
+    """Those of the sagas' queues that have a due row, whoever may run it. No index has a saga's due rows as a whole."""
+    query = database.cached(_QueueStatements).first_due_for_anyone
+    found = query(connection, [(saga,) for saga in sagas]) if sagas else ()
+    return [Queue(saga, key) for saga, key, due_at in found if due_at is not None and due_at <= now]

@@ -227,15 +227,13 @@ IS_UNDO = "kind = 'compensation' AND name LIKE '%::%'"
 
 QUEUE = "(name || COALESCE('\x1f' || substr(passed_over_by, 1, 400), ''))"
 """Which of its saga's queues a row is in. It is cut short so that it fits in an index entry."""
-DUE_TIME = "COALESCE(due_at, -1)"
-"""`due_at`, in a form that no planner can look up in the index `due`, which holds all of a saga's queues mixed."""
-IS_QUEUED = f"{DUE_TIME} <> -1"
+IS_NO_ENTRY = "kind <> 'entry'"
+"""An entry step's row is left out of the index `cause`. It is found among the rows of its cause's own instance."""
 
 # Table, name, columns and condition. A query can use a partial index only if it implies the condition.
 # They are plain data because a partial `Index` imports both dialects, which would slow every command's start.
 INDEXES = (
-    (ledger, "due", "saga due_at id", "due_at IS NOT NULL"),
-    (ledger, "queue", ("saga", QUEUE, DUE_TIME, "id"), IS_QUEUED),
+    (ledger, "queue", ("saga", QUEUE, "due_at", "id"), "due_at IS NOT NULL"),
     (ledger, "open", "correlation_id saga shelf id", "settled_at IS NULL"),
     (ledger, "service", "service saga id", "service IS NOT NULL"),
     (ledger, "failure", "failure id", "failure IS NOT NULL"),
@@ -244,7 +242,7 @@ INDEXES = (
     (ledger, "reason", "status id", "reason IS NOT NULL"),
     (ledger, "commands", "id", "kind = 'command'"),
     (ledger, "undos", "id", IS_UNDO),
-    (ledger, "cause", "cause_id", "cause_id IS NOT NULL"),
+    (ledger, "cause", "cause_id", f"cause_id IS NOT NULL AND {IS_NO_ENTRY}"),
     (ledger, "cascade", "cascade_id due_at id", "cascade_id IS NOT NULL"),
     (ledger, "unaddressed", "saga id", IS_UNADDRESSED),
     # No query reads it. It refuses a redelivery whose key is new, because its step has begun or ceased to repeat.

@@ -35,9 +35,10 @@ def cause_tree(session: OperatorSession, snapshot: Snapshot, row: LedgerRow) -> 
     while len(line) < MAX_LEVELS and (causes := reading.rows_with_ids(snapshot, [line[-1].cause_id or 0])):
         line.append(to_ledger_row(session, snapshot, causes[0]))
     rows, level, truncated = {each.id: each for each in line}, [line[-1].id], len(line) == MAX_LEVELS
+    finder = reading.Effects(snapshot)
     for _ in range(2 * MAX_LEVELS):
         room = max(MAX_ROWS - len(rows), 0)
-        effects = reading.effects_of(snapshot, level, room + 1)
+        effects = finder.of({each: (rows[each].saga, rows[each].correlation_id) for each in level}, room + 1)
         truncated |= len(effects) > room
         rows |= {stored.row.id or 0: to_ledger_row(session, snapshot, stored) for stored in effects[:room]}
         causes_here = set(level)

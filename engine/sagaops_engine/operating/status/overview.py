@@ -143,7 +143,7 @@ def overview(snapshot: Snapshot, *, exact: bool = False) -> Overview:
             paused_since=when(snapshot.pauses.get(name)),
             workers=len(snapshot.workers_for(name)),
         )
-        for name in (*kinds, *counting.sagas_with_work(snapshot))
+        for name in (*kinds, *snapshot.sagas_with_work)
     }
     _count_states(snapshot, statuses)
     attention = _count_problems(snapshot, statuses)

@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import BigInteger, False_, and_, false, literal, select, true, tuple_
 
 from sagaops_engine.decisions.rows import UNADDRESSED, Kind
-from sagaops_engine.store.operating import children, json_paths
+from sagaops_engine.store.operating import children, due_rows, json_paths
 from sagaops_engine.store.operating.planning import same_instance, unindexed
 from sagaops_engine.store.operating.row_search import of_owner
 from sagaops_engine.store.operating.searching import LAST_ID, Condition, Lane, Search, Term, Test, elapsed, with_id
@@ -53,7 +53,7 @@ class Arrivals(Search):
         is_first = ~_has_sibling(_sibling.c.settled_at.is_(None), unindexed(_sibling.c.id) < ledger.c.id)
         is_addressed = unindexed(ledger.c.correlation_id) != UNADDRESSED
         is_listed = unindexed(ledger.c.saga).in_(sagas) & is_addressed & (_due_at <= snapshot.now)
-        lanes = [Lane((ledger.c.saga == saga) & (ledger.c.due_at <= snapshot.now), "due") for saga in sagas]
+        lanes = [Lane(due_rows.is_due_in(snapshot, queue), "queue") for queue in due_rows.queues_of(snapshot, sagas)]
         always = Condition(is_listed & is_unseen & is_first, lambda: lanes, _BY_SAGA)
         super().__init__(snapshot, ledger, terms, partial(_condition, snapshot), always)
         if isinstance(and_(*self.tests), False_):

@@ -8,7 +8,8 @@ from sqlalchemy import BigInteger, Executable, bindparam, func, literal, select
 
 from sagaops_engine.decisions.rows import Discard, Status
 from sagaops_engine.store import tallies
-from sagaops_engine.store.operating.planning import along, skip_scan, unindexed
+from sagaops_engine.store.operating.due_rows import QUEUE_KEY, queues_of
+from sagaops_engine.store.operating.planning import along, unindexed
 from sagaops_engine.store.operating.row_search import of_owner
 from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -88,20 +89,11 @@ def unrouted(snapshot: Snapshot, limit: int) -> int:
     return snapshot.count(rows.limit(literal(limit, BigInteger)))
 
 
-def _sagas_statement(_: object) -> Executable:
-    return skip_scan(ledger.c.saga, ledger.c.due_at.is_not(None))
-
-
-def sagas_with_work(snapshot: Snapshot) -> Sequence[str]:
-    """Those with a row that is or will be due, whether or not their definition is stored."""
-    return snapshot.column(snapshot.database.cached(_sagas_statement))
-
-
 def _due_statement(_: object) -> Executable:
     holder = func.coalesce(of_owner(instances.c.worker), "")
     due = (
         select(ledger.c.id, ledger.c.due_at, ledger.c.name, ledger.c.passed_over_by)
-        .where(ledger.c.saga == bindparam("saga"), ledger.c.due_at <= bindparam("now"))
+        .where(ledger.c.saga == bindparam("saga"), bindparam("queue") == QUEUE_KEY, ledger.c.due_at <= bindparam("now"))
         .where(holder.not_in(bindparam("live", expanding=True)))
         .order_by(ledger.c.due_at)
         .limit(bindparam("limit", type_=BigInteger))
@@ -112,6 +104,8 @@ def _due_statement(_: object) -> Executable:
 
 
 def due(snapshot: Snapshot, saga: str, limit: int) -> Sequence[tuple[str | None, int, Micros, int]]:
-    """The oldest due rows that no live worker holds, in groups: passed by, count, due since, and one row's id."""
+    """Each queue's oldest due rows that no live worker holds, in groups: passed by, count, due since and a row's id."""
     live = [worker.id for worker in snapshot.workers if worker.is_live] or ["-"]
-    return snapshot.all(snapshot.database.cached(_due_statement), saga=saga, now=snapshot.now, live=live, limit=limit)
+    statement, given = snapshot.database.cached(_due_statement), {"now": snapshot.now, "live": live, "limit": limit}
+    queues = queues_of(snapshot, [saga])
+    return [group for queue in queues for group in snapshot.all(statement, saga=saga, queue=queue.key, **given)]

@@ -12,6 +12,7 @@ from sagaops_engine.decisions.missing import missing_undo, missing_way_on
 from sagaops_engine.decisions.rows import Attention, Kind, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
 from sagaops_engine.store.operating import aliases, children, json_paths
+from sagaops_engine.store.operating.due_rows import is_due
 from sagaops_engine.store.operating.planning import same_instance, skip_scan, unindexed
 from sagaops_engine.store.operating.searching import (
     Condition,
@@ -90,7 +91,7 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
         case "unacknowledged":
             return _with_indexed_row(snapshot, ledger.c.attention, true())
         case "running":
-            due = ledger.c.saga.in_(snapshot.workflows) & (ledger.c.due_at <= snapshot.now)  # A running row stays due.
+            due = is_due(snapshot, snapshot.workflows)  # A running row stays due.
             return Condition(instances.c.running_key.is_not(None), lambda: [Lane(_owns(snapshot, due))], 8)
         case "overdue":
             return _with_deadline("<=", snapshot.now)

@@ -8,6 +8,7 @@ from sagaops_engine.decisions.rows import Attention, Row
 from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.reading import bare_rows
+from sagaops_engine.store.operating.row_search import caused_by
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.schema import ledger
 
@@ -23,7 +24,7 @@ def depth_refusals(snapshot: Snapshot, rows: list[Row], limit: int) -> list[Row]
     found: list[int] = []
     level: Sequence[int | None] = [row.id for row in rows]
     for _ in range(MAX_LEVELS):
-        effects = of_policies.where(ledger.c.cause_id.in_(level[-MAX_ROWS:]))
+        effects = of_policies.where(caused_by(level[-MAX_ROWS:]))
         found += snapshot.column(effects.where(unindexed(ledger.c.attention) == Attention.DEPTH).limit(limit))
         if len(found) >= limit or not (level := snapshot.column(effects.limit(MAX_ROWS))):
             break

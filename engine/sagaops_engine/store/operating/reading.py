@@ -1,6 +1,6 @@
 """Reads instances and rows for display. Their errors, reasons and notes come masked, unless a function says not."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -18,7 +18,7 @@ from sagaops_engine.store.loading import InstanceKey
 from sagaops_engine.store.operating.arrivals import cursor_of
 from sagaops_engine.store.operating.hiding import Sources, hide_secrets
 from sagaops_engine.store.operating.planning import unindexed
-from sagaops_engine.store.operating.row_search import IS_SHOWN, KEY, of_owner
+from sagaops_engine.store.operating.row_search import IS_SHOWN, KEY, caused_by, of_owner
 from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, ROW_COLUMNS, to_instance, to_row
@@ -58,6 +58,7 @@ class _ReadStatements:
         self.held_up = Lookup(database, ledger, KEY, OPEN_ROW_COLUMNS, also=held_up)
         self.marked = Lookup(database, ledger, KEY, ROW_COLUMNS, also="t.attention || '' IS NOT NULL")
         self.by_instance = Lookup(database, ledger, KEY, ROW_COLUMNS)
+        self.entry_steps = Lookup(database, ledger, KEY, ("cause_id", "id"), also=f"t.kind = '{Kind.ENTRY}'")
         self.by_id = Lookup(database, ledger, ["id"], ROW_COLUMNS)
         self.dated_instances = Lookup(database, instances, KEY, (*INSTANCE_COLUMNS, "created_at"))
         is_shown = f"t.status <> '{Status.PRUNED}'"
@@ -247,8 +248,23 @@ def with_rows(snapshot: Snapshot, stored: StoredInstance) -> tuple[Instance, lis
     return instance, rows
 
 
-def effects_of(snapshot: Snapshot, ids: Sequence[int], limit: int) -> list[StoredRow]:
-    return rows_with_ids(snapshot, snapshot.column(select(ledger.c.id).where(ledger.c.cause_id.in_(ids)).limit(limit)))
+class Effects:
+    """Finds the rows that others have caused. It lists an instance's entry steps once, however long its loop is."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._listed: set[InstanceKey] = set()
+        self._entry_steps: dict[int | None, list[int]] = {}
+        """By cause."""
+
+    def of(self, causes: Mapping[int, InstanceKey], limit: int) -> list[StoredRow]:
+        snapshot, new = self._snapshot, sorted({*causes.values()} - self._listed)
+        self._listed.update(new)
+        for cause_id, row_id in snapshot.database.cached(_ReadStatements).entry_steps(snapshot.connection, new):
+            self._entry_steps.setdefault(cause_id, []).append(row_id)
+        ids = [row_id for cause_id in causes for row_id in self._entry_steps.get(cause_id, ())]
+        ids += snapshot.column(select(ledger.c.id).where(caused_by([*causes])).limit(limit))
+        return rows_with_ids(snapshot, ids[:limit])
 
 
 def sagas_with_ids(snapshot: Snapshot, ids: Sequence[str], *, with_pruned: bool = False) -> dict[str, list[str]]:

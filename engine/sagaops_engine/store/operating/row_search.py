@@ -1,13 +1,14 @@
 """What each term of a filter means for a ledger row."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, literal_column, select, true, tuple_, union
+from sqlalchemy import ColumnElement, and_, exists, literal_column, select, true, tuple_, union
 
 from sagaops_engine.decisions.rows import Kind, Status
 from sagaops_engine.definitions.model import DefinitionKind
-from sagaops_engine.store.operating import aliases, json_paths
+from sagaops_engine.store.operating import aliases, due_rows, json_paths
 from sagaops_engine.store.operating.planning import same_instance, unindexed
 from sagaops_engine.store.operating.searching import (
     Condition,
@@ -21,7 +22,7 @@ from sagaops_engine.store.operating.searching import (
     with_id,
 )
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.store.schema import IS_UNDO, PRIMARY, instances, ledger
+from sagaops_engine.store.schema import IS_NO_ENTRY, IS_UNDO, PRIMARY, instances, ledger
 
 STALLED = "stalled"
 
@@ -46,6 +47,11 @@ def of_owner(column: ColumnElement[Any]) -> ColumnElement[Any]:
     return select(column).where(same_instance(instances, ledger)).correlate(ledger).scalar_subquery()
 
 
+def caused_by(ids: Sequence[int | None]) -> Test:
+    """What the index `cause` has of their effects, which is all but entry steps."""
+    return ledger.c.cause_id.in_(ids) & literal_column(IS_NO_ENTRY)
+
+
 def row_condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
     match term.field:
         case "id":
@@ -54,7 +60,7 @@ def row_condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
             test = compare(ledger.c.id, term.comparison, value)
             return Condition(test, None if term.comparison.strip("=") else lambda: [Lane(test, PRIMARY)])
         case "cause":
-            return Condition(unindexed(ledger.c.cause_id) == value, lambda: [Lane(ledger.c.cause_id == value)], 1)
+            return Condition(unindexed(ledger.c.cause_id) == value, partial(_effects, value), 1)
         case "failure" | "attention":
             column = ledger.c[term.field]
             return Condition(unindexed(column) == value, lambda: [Lane(true(), term.field, (column, value))], 2)
@@ -81,12 +87,18 @@ def row_condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
     return Condition(unindexed(ledger.c[term.field]) == value)
 
 
+def _effects(cause_id: int) -> list[Lane]:
+    cause = ledger.alias()
+    its = [ledger.c[name] == select(cause.c[name]).where(cause.c.id == cause_id).scalar_subquery() for name in KEY]
+    return [Lane(caused_by([cause_id])), Lane(and_(*its, _kind == Kind.ENTRY))]
+
+
 def _with_reason(status: str) -> Lane:
     return Lane(ledger.c.reason.is_not(None), "reason", (ledger.c.status, status))
 
 
 def _due(snapshot: Snapshot) -> list[Lane]:
-    return [Lane(ledger.c.saga.in_(snapshot.outlines) & (ledger.c.due_at <= snapshot.now))]
+    return [Lane(due_rows.is_due(snapshot, snapshot.outlines))]
 
 
 def _is_stalled(snapshot: Snapshot) -> Test:

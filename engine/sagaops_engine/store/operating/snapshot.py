@@ -13,9 +13,11 @@ from sagaops_engine.definitions.outline import Outline
 from sagaops_engine.definitions.service import Limits
 from sagaops_engine.store import secret_words
 from sagaops_engine.store.database import Database
+from sagaops_engine.store.operating.planning import skip_scan
 from sagaops_engine.store.operating.search_dialects import search_dialect
+from sagaops_engine.store.queues import Queue, due_queues
 from sagaops_engine.store.running import ListedTry, parse_running
-from sagaops_engine.store.schema import definitions, pauses, workers
+from sagaops_engine.store.schema import definitions, ledger, pauses, workers
 from sagaops_engine.values import documents
 from sagaops_engine.values.masking import Masker
 from sagaops_engine.values.times import SECOND, Micros
@@ -106,6 +108,15 @@ class Snapshot:
         return self.outline(saga).renamed.get(stored, stored)
 
     @cached_property
+    def sagas_with_work(self) -> Sequence[str]:
+        """Those with a row that is or will be due, whether or not their definition is stored."""
+        return self.column(self.database.cached(_sagas_statement))
+
+    @cached_property
+    def due_queues(self) -> list[Queue]:
+        return due_queues(self.database, self.connection, self.sagas_with_work, self.now)
+
+    @cached_property
     def workers(self) -> list[WorkerRecord]:
         return [
             WorkerRecord(
@@ -138,3 +149,7 @@ class Snapshot:
     def pauses(self) -> dict[str, Micros]:
         """Since when each paused saga has been paused. A service is here by its `pause_name`."""
         return dict(self.all(select(pauses.c.saga, pauses.c.since).where(pauses.c.until.is_(None))))
+
+
+def _sagas_statement(_: object) -> Executable:
+    return skip_scan(ledger.c.saga, ledger.c.due_at.is_not(None))

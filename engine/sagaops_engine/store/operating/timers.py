@@ -7,6 +7,7 @@ from sqlalchemy import select
 from sagaops_engine.decisions.instances import Instance
 from sagaops_engine.decisions.rows import Kind
 from sagaops_engine.store import loading
+from sagaops_engine.store.operating import due_rows
 from sagaops_engine.store.operating.planning import along, unindexed
 from sagaops_engine.store.operating.reading import instances_with_keys
 from sagaops_engine.store.operating.snapshot import Snapshot
@@ -18,8 +19,8 @@ _BATCH = 500
 
 def with_due_timers(snapshot: Snapshot, saga: str) -> Iterator[Instance]:
     """With their open rows."""
-    is_due = (ledger.c.saga == saga, ledger.c.due_at <= snapshot.now, unindexed(ledger.c.kind) == Kind.TIMER)
-    ids = snapshot.column(along(select(ledger.c.correlation_id), ledger, "due").where(*is_due))
+    is_due = (due_rows.is_due(snapshot, [saga]), unindexed(ledger.c.kind) == Kind.TIMER)
+    ids = snapshot.column(select(ledger.c.correlation_id).where(*is_due))
     for start in range(0, len(ids), _BATCH):
         found = instances_with_keys(snapshot, [(saga, each) for each in ids[start : start + _BATCH]])
         yield from loading.load(snapshot.database, snapshot.connection, (), list(found.values()))

@@ -18,7 +18,7 @@ from sagaops_engine.store.operating.planning import unindexed
 from sagaops_engine.store.operating.row_search import KEY
 from sagaops_engine.store.operating.searching import Test, contains
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.store.schema import aliases, children, instances, ledger
+from sagaops_engine.store.schema import IS_NO_ENTRY, aliases, children, instances, ledger
 from sagaops_engine.values import documents
 
 _NEIGHBOURS = 64
@@ -53,7 +53,8 @@ class _TraceStatements:
     def __init__(self, database: Database) -> None:
         self.aliases = Lookup(database, aliases, KEY, (*KEY, "name", "value"), index="holder")
         self.children = Lookup(database, children, ["parent_id"], ("parent_id", *KEY))
-        self.effects = Lookup(database, ledger, ["cause_id"], ("cause_id", "id", *KEY, "reason"), index="cause")
+        effect = ("cause_id", "id", *KEY, "reason")
+        self.effects = Lookup(database, ledger, ["cause_id"], effect, also=IS_NO_ENTRY, index="cause")
         self.namesakes = Lookup(database, instances, ["correlation_id"], KEY)
 
 

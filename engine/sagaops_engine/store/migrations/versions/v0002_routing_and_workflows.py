@@ -34,11 +34,13 @@ def upgrade(op: Operations, schema: str | None) -> None:
     op.execute(f"ALTER TABLE {prefix}instances RENAME COLUMN trouble TO failure_status")
     index("instances", "failure_status", "failure_status id saga state", "failure_status IS NOT NULL")
     index("ledger", "cascade", "cascade_id due_at id", "cascade_id IS NOT NULL")
+    op.drop_index("sagaops_ledger_due", schema=schema)
     op.execute(
         f"CREATE INDEX sagaops_ledger_queue ON {prefix}ledger "
-        "(saga, (name || COALESCE('\x1f' || substr(passed_over_by, 1, 400), '')), COALESCE(due_at, -1), id) "
-        "WHERE COALESCE(due_at, -1) <> -1"
+        "(saga, (name || COALESCE('\x1f' || substr(passed_over_by, 1, 400), '')), due_at, id) WHERE due_at IS NOT NULL"
     )
+    op.drop_index("sagaops_ledger_cause", schema=schema)
+    index("ledger", "cause", "cause_id", "cause_id IS NOT NULL AND kind <> 'entry'")
 
     add("workers", sa.Text, "running")
 
@@ -120,7 +122,7 @@ def upgrade(op: Operations, schema: str | None) -> None:
 
 def _stop_deduplication(op: Operations, prefix: str) -> None:
     """In these indexes, equal entries are mostly versions of one row, which soon die. Merging them is wasted work."""
-    busiest = "ledger_pkey ledger_key ledger_due ledger_queue ledger_open ledger_cause ledger_identity"
+    busiest = "ledger_pkey ledger_key ledger_queue ledger_open ledger_cause ledger_identity"
     for name in f"{busiest} instances_pkey instances_key instances_state instances_idle instances_finished".split():
         op.execute(f"ALTER INDEX IF EXISTS {prefix}{name} SET (deduplicate_items = off)")
 

@@ -53,8 +53,7 @@ class Arrivals(Search):
         is_first = ~_has_sibling(_sibling.c.settled_at.is_(None), unindexed(_sibling.c.id) < ledger.c.id)
         is_addressed = unindexed(ledger.c.correlation_id) != UNADDRESSED
         is_listed = unindexed(ledger.c.saga).in_(sagas) & is_addressed & (_due_at <= snapshot.now)
-        lanes = [Lane(due_rows.is_due_in(snapshot, queue), "queue") for queue in due_rows.queues_of(snapshot, sagas)]
-        always = Condition(is_listed & is_unseen & is_first, lambda: lanes, _BY_SAGA)
+        always = Condition(is_listed & is_unseen & is_first, partial(_lanes, snapshot, sagas), _BY_SAGA)
         super().__init__(snapshot, ledger, terms, partial(_condition, snapshot), always)
         if isinstance(and_(*self.tests), False_):
             self._lanes = []
@@ -77,6 +76,10 @@ class Arrivals(Search):
         query = select(*ledger.c["due_at", "id", "saga", "correlation_id", "recorded_at"])
         found = self._snapshot.all(query.where(*self.among([each % _IDS for each in cursors]))) if cursors else ()
         return [(_cursor(due_at, row_id), saga, name, since) for due_at, row_id, saga, name, since in found]
+
+
+def _lanes(snapshot: Snapshot, sagas: Sequence[str]) -> list[Lane]:
+    return [Lane(due_rows.is_due_in(snapshot, queue), "queue") for queue in due_rows.queues_of(snapshot, sagas)]
 
 
 def taken_since(snapshot: Snapshot, cursors: Sequence[int]) -> Sequence[int]:

@@ -399,3 +399,27 @@ def test_and_where_an_outside_event_repeats_its_own_secret(make_app, database_ur
 def test_or_a_command_that_is_dispatched_from_outside(app, masking):
     app.dispatch("Bank::Notify", {"text": f"Sign in with {SECRET}"}, headers={"x-api-key": SECRET})
     assert {"text": f"Sign in with {MASK}"} in [row.payload for row in masking.rows().having("name", "Bank::Notify")]
+
+
+@pytest.mark.parametrize(
+    ("harmless", "telling"),
+    [
+        ({"name": "colour", "value": "red"}, {"name": "Authorization", "value": SECRET}),
+        (["colour", "red"], ["Authorization", SECRET]),
+        ({"card": {}, "number": "seven"}, {"card": {"number": SECRET}}),
+        ({"login": {}}, {"login": {"password": SECRET}}),
+    ],
+)
+def test_a_secret_that_a_step_fetches_is_traced_though_like_contexts_had_none(make_app, masking, harmless, telling):
+    class Fetch(Saga):
+        correlate_by, finish_with = "id", "done"
+
+        @start_with("fetch")
+        def fetch(self, payload):
+            self.context.update(fetched=telling if payload["id"] == "last" else harmless, copy=SECRET)
+
+    app = make_app(Fetch)
+    for id in ("first", "second", "last"):
+        app.publish("fetch", {"id": id})
+        app.drain()
+    assert [masking.find(id).context["copy"] for id in ("second", "last")] == [SECRET, MASK]

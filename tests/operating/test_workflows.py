@@ -272,6 +272,8 @@ def test_looking_at_families_and_aliases_costs_no_more_on_a_larger_ledger(app, o
         "alias": lambda: operator.find("pi_c").why(),
         "timeline": lambda: operator.find("a").timeline(1),
         "status": operator.overview,
+        "causes": lambda: operator.causes(operator.find("c").history()[0].id),
+        "effects": operator.rows().where(f"cause:{operator.find('c').history()[0].id}").page,
         **{text: operator.instances().where(text).page for text in ("parent:a", "alias:pi_c")},
         **{f"rows {text}": operator.rows().where(text).page for text in ("is:unclaimed", "alias:pi_early")},
     }
@@ -339,3 +341,15 @@ def test_a_rollback_does_not_wait_for_a_child_whose_id_was_taken_and_erased(app,
     app.drain()
     assert [operator.find(id).state for id in ("second", "x")] == ["cancelled", "compensated"]
     assert operator.find("first").count_children().counts == {"erased": 1}
+
+
+def test_entry_steps_are_among_the_effects_of_the_rows_that_led_to_them(app, operator, send):
+    send("checked_out", "a")
+    send("checked_out", "b")
+    webhook(app, "pi_a")
+    rows = {row.name: row.id for row in operator.find("a").history()}
+    for cause, effect in (("checked_out", "charge"), ("charged", "ship")):
+        assert [row.id for row in operator.rows().where(f"cause:{rows[cause]}")] == [rows[effect]]
+        for asked_for in (cause, effect):
+            tree = operator.causes(rows[asked_for])
+            assert [(depth, row.id) for depth, row in tree.walk()] == [(0, rows[cause]), (1, rows[effect])]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from sagaops_engine.decisions import debts, parking, shelves
+from sagaops_engine.runtime import committing
 from tests.simulation.history import History
 from tests.simulation.invariants import INVARIANTS
 from tests.simulation.ledger import SimulatedLedger
@@ -44,6 +45,7 @@ def _low_thresholds():
         patch.multiple(shelves, IN_FRONT=1, _PAGE=2),
         patch.object(parking, "_CROWD", 2),
         patch.object(debts, "_LONG_LIST", 1),
+        patch.object(committing, "_FIRST_PART", 1),
     ):
         yield
 

@@ -99,7 +99,7 @@ class World:
         if self.plan.workflows:  # Or few of them would get as far as a second visit or a reminder.
             self.weather.giving_up /= 3
         self.has_low_thresholds = self.happens(0.4)
-        """Whether the engine shelves events and abridges debts at sizes that a seed can reach."""
+        """Whether the engine shelves events, abridges debts and splits commits at sizes that a seed can reach."""
         self.is_service_out = bool(self.plan.service) and self.happens(0.5)
         self.children_drawn = Counter()
         self.seconds = 1_800_000_000.0

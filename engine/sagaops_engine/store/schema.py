@@ -228,7 +228,8 @@ IS_UNDO = "kind = 'compensation' AND name LIKE '%::%'"
 QUEUE = "(name || COALESCE('\x1f' || substr(passed_over_by, 1, 400), ''))"
 """Which of its saga's queues a row is in. It is cut short so that it fits in an index entry."""
 IS_NO_ENTRY = "kind <> 'entry'"
-"""An entry step's row is left out of the index `cause`. It is found among the rows of its cause's own instance."""
+HAS_ENTRY_KEY = "(key > '\x1fentry\x1f' AND key < '\x1fentry ')"
+"""Entry steps are left out of the index `cause`. Their cause is in their own instance, where their keys are a range."""
 
 # Table, name, columns and condition. A query can use a partial index only if it implies the condition.
 # They are plain data because a partial `Index` imports both dialects, which would slow every command's start.

@@ -22,7 +22,7 @@ from sagaops_engine.store.operating.row_search import IS_SHOWN, KEY, caused_by, 
 from sagaops_engine.store.operating.searching import Test
 from sagaops_engine.store.operating.snapshot import Snapshot
 from sagaops_engine.store.records import INSTANCE_COLUMNS, OPEN_ROW_COLUMNS, ROW_COLUMNS, to_instance, to_row
-from sagaops_engine.store.schema import instances, ledger
+from sagaops_engine.store.schema import HAS_ENTRY_KEY, instances, ledger
 from sagaops_engine.values.times import Micros
 
 _NEWEST_ROWS, _NEWEST_NOTICES = 100, 10
@@ -58,7 +58,7 @@ class _ReadStatements:
         self.held_up = Lookup(database, ledger, KEY, OPEN_ROW_COLUMNS, also=held_up)
         self.marked = Lookup(database, ledger, KEY, ROW_COLUMNS, also="t.attention || '' IS NOT NULL")
         self.by_instance = Lookup(database, ledger, KEY, ROW_COLUMNS)
-        self.entry_steps = Lookup(database, ledger, KEY, ("cause_id", "id"), also=f"t.kind = '{Kind.ENTRY}'")
+        self.entry_steps = Lookup(database, ledger, KEY, ("cause_id", "id"), also=HAS_ENTRY_KEY)
         self.by_id = Lookup(database, ledger, ["id"], ROW_COLUMNS)
         self.dated_instances = Lookup(database, instances, KEY, (*INSTANCE_COLUMNS, "created_at"))
         is_shown = f"t.status <> '{Status.PRUNED}'"

@@ -22,7 +22,7 @@ from sagaops_engine.store.operating.searching import (
     with_id,
 )
 from sagaops_engine.store.operating.snapshot import Snapshot
-from sagaops_engine.store.schema import IS_NO_ENTRY, IS_UNDO, PRIMARY, instances, ledger
+from sagaops_engine.store.schema import HAS_ENTRY_KEY, IS_NO_ENTRY, IS_UNDO, PRIMARY, instances, ledger
 
 STALLED = "stalled"
 
@@ -90,7 +90,7 @@ def row_condition(snapshot: Snapshot, term: Term, value: Any) -> Condition:
 def _effects(cause_id: int) -> list[Lane]:
     cause = ledger.alias()
     its = [ledger.c[name] == select(cause.c[name]).where(cause.c.id == cause_id).scalar_subquery() for name in KEY]
-    return [Lane(caused_by([cause_id])), Lane(and_(*its, _kind == Kind.ENTRY))]
+    return [Lane(caused_by([cause_id])), Lane(and_(*its, literal_column(HAS_ENTRY_KEY)))]
 
 
 def _with_reason(status: str) -> Lane:

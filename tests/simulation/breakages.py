@@ -213,7 +213,7 @@ BREAKAGES = {
         "self.progress.stayed = ()",
         "pass",
         "a_step_leads_where_it_should",
-        seed=549,
+        seed=4937,
         needs=("join in a loop", "jumping"),
     ),
     "stay is ignored": Breakage(
@@ -238,6 +238,14 @@ BREAKAGES = {
         "an_entry_step_runs_first_and_once_for_each_entry",
         seed=211,
         needs=("entry in a loop", "jumping"),
+    ),
+    "an entry step takes the cause of its cause": Breakage(
+        "decisions.moves:enter",
+        "entry.caused_by(cause)",
+        "entry.caused_by(Row('', '', '', '', '', cause_id=cause.cause_id))",
+        "an_entry_steps_cause_is_in_its_own_instance",
+        seed=5,
+        needs=("children",),
     ),
     "scheduling again does not replace": Breakage(
         "decisions.timers:schedule_event",
@@ -322,7 +330,7 @@ BREAKAGES = {
         "and not progress.open_children",
         "and not progress.gathered",
         "a_parent_gathers_its_children_once_all_have_finished",
-        seed=19,
+        seed=27,
         needs=("children",),
     ),
     "a parent ignores a required child's rollback": Breakage(

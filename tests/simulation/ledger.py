@@ -19,7 +19,8 @@ class StoredRow(
     namedtuple(
         "Row",
         "id saga correlation_id key kind name status reason attention failure passed_over_by "
-        "due_at stalls_at settled_at sequence source target payload recorded_at event_id shelf service attempts",
+        "due_at stalls_at settled_at sequence source target payload recorded_at event_id shelf service attempts "
+        "cause_id",
     )
 ):
     @property

@@ -71,7 +71,7 @@ def write_results(
     # These go first, as a parent's timer must not find a child finished whose report is yet to be written.
     jobs = apply_all(reloaded, not (conditions.has_unaddressed or for_user_code))
     for number, part in enumerate(_in_parts(current)):
-        if number:  # The server writes the last part while this one is decided.
+        if number:  # The server writes the part before while this one is decided.
             session.database.dialect.send_ahead(connection)
         jobs += apply_all(part, False)
         save_records(session.database, connection, part, env.now)

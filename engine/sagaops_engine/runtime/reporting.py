@@ -22,7 +22,7 @@ class Reporter:
         self.on_commit: Callable[[Sequence[Result]], object] | None = None
 
     def notable_rows(self, batch: Sequence[Instance]) -> list[Row]:
-        """Call it before the batch is saved. Rows that went well are notable only at the DEBUG level."""
+        """Call it before `save_effects`. Rows that went well are notable only at the DEBUG level."""
         every = log.isEnabledFor(logging.DEBUG)
         notable = []
         for instance in batch:

@@ -26,7 +26,7 @@ from sagaops_engine.decisions.rows import UNADDRESSED, Kind, Row
 from sagaops_engine.store.batches import Lookup, Query, batch_of, to_json
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import KEY_HAS_PREFIX, replace_unaddressed
-from sagaops_engine.store.queues import due_queues
+from sagaops_engine.store.queues import with_queues
 from sagaops_engine.store.records import OPEN_ROW_COLUMNS, to_row, to_rows
 from sagaops_engine.store.schema import QUEUE, alias_deliveries, aliases, instances, ledger, service_calls, services
 from sagaops_engine.store.statement import Statement
@@ -70,16 +70,18 @@ class _AliasStatements:
             f"SELECT {', '.join(whole_row)} {unclaimed} AND t.saga = :saga LIMIT {_EXPIRY_BATCH} {dialect.skip_locked}",
             OPEN_ROW_COLUMNS,
         )
+        # Since when a saga has had work that is due, failing, in a service's queue, or calling a service.
         first_due = (
             f"SELECT CASE WHEN kind IN ('{Kind.TIMER}', '{Kind.SCHEDULED}') THEN due_at ELSE recorded_at END AS since "
             f"FROM {table(ledger)} {dialect.through(ledger, 'queue')} "
-            f"WHERE saga = :saga AND {QUEUE} = :queue AND due_at <= :now ORDER BY due_at LIMIT 1000"
+            f"WHERE saga = r.saga AND {QUEUE} = r.queue AND due_at <= :now ORDER BY due_at LIMIT 1000"
         )
-        self.due_since = Query(database, f"SELECT min(since) AS since FROM ({first_due}) AS due", ["since"])
-        # Since when a saga has had work that is failing, in a service's queue, or calling a service.
+        this_saga = "SELECT CAST(:saga AS text) AS saga, CAST(NULL AS text) AS signature"
         self.held_up_since = Query(
             database,
-            f"SELECT min(created_at) AS since FROM {table(instances)} {dialect.through(instances, 'failure_status')} "
+            f"{with_queues(database, this_saga)} "
+            f"SELECT (SELECT min(since) FROM ({first_due}) AS due) AS since FROM queues AS r "
+            f"UNION ALL SELECT min(created_at) FROM {table(instances)} {dialect.through(instances, 'failure_status')} "
             "WHERE failure_status IS NOT NULL AND saga || '' = :saga "
             f"UNION ALL SELECT (SELECT t.recorded_at FROM {table(ledger)} AS t {dialect.through(ledger, 'service')} "
             "WHERE t.service = s.name AND t.saga >= :saga AND t.saga <= :saga ORDER BY t.saga, t.id LIMIT 1) "
@@ -189,10 +191,8 @@ def give_up_unclaimed(database: Database) -> None:
     with database.autocommit() as connection:
         now = database.now(connection)
         for (saga,) in statements.sagas_with_unclaimed(connection, until=now - UNCLAIMED_AFTER):
-            held_up = [*statements.held_up_since(connection, saga=saga)]
-            for queue in due_queues(database, connection, [saga], now):
-                held_up += statements.due_since(connection, saga=saga, queue=queue.key, now=now)
-            until = min([now, *(since for (since,) in held_up if since)]) - UNCLAIMED_AFTER
+            held_up = [since for (since,) in statements.held_up_since(connection, saga=saga, now=now) if since]
+            until = min([now, *held_up]) - UNCLAIMED_AFTER
             if statements.unclaimed(connection, saga=saga, until=until):
                 cutoffs[saga] = until
     for saga, until in cutoffs.items():

@@ -63,24 +63,38 @@ def _running_sagas(database: Database) -> str:
     return f"SELECT r.saga AS saga, r.signature AS signature FROM {batch} WHERE r.saga NOT IN ({paused})"
 
 
+def _along_index(database: Database) -> str:
+    source = f"{database.table(ledger)} AS t {database.dialect.through(ledger, 'queue')}"
+    return f"FROM {source} WHERE t.saga = r.saga AND t.due_at IS NOT NULL"
+
+
+def with_queues(database: Database, sagas: str) -> str:
+    """A WITH clause that lists `queues`. `sagas` is a query for names, each with a signature or null.
+
+    It jumps from each queue to the next, with one look into the index for each. A saga's last `queue` is null.
+    """
+
+    def key_after(key: str) -> str:
+        return f"(SELECT {QUEUE} {_along_index(database)} AND {QUEUE} > {key} ORDER BY {QUEUE} LIMIT 1)"
+
+    before_all = "''"
+    return (
+        "WITH RECURSIVE queues (saga, signature, queue) AS ("
+        f"SELECT saga, signature, {key_after(before_all)} FROM ({sagas}) AS r UNION ALL "
+        f"SELECT saga, signature, {key_after('r.queue')} FROM queues AS r WHERE r.queue IS NOT NULL)"
+    )
+
+
 class _QueueStatements:
     def __init__(self, database: Database) -> None:
         dialect, rows = database.dialect, f"{database.table(ledger)} AS t"
-        along_index = f"FROM {rows} {dialect.through(ledger, 'queue')} WHERE t.saga = r.saga AND t.due_at IS NOT NULL"
-
-        def key_after(key: str) -> str:
-            return f"(SELECT {QUEUE} {along_index} AND {QUEUE} > {key} ORDER BY {QUEUE} LIMIT 1)"
 
         def first_due(condition: str, sagas: str) -> Query:
-            # The recursion jumps from each queue to the next, with one look into the index for each.
-            before_all = "''"
-            first = f"SELECT due_at {along_index} AND {QUEUE} = r.queue AND {condition} ORDER BY due_at, id LIMIT 1"
+            first = f"SELECT due_at {_along_index(database)} AND {QUEUE} = r.queue AND {condition}"
             return Query(
                 database,
-                "WITH RECURSIVE queues (saga, signature, queue) AS ("
-                f"SELECT saga, signature, {key_after(before_all)} FROM ({sagas}) AS r UNION ALL "
-                f"SELECT saga, signature, {key_after('r.queue')} FROM queues AS r WHERE r.queue IS NOT NULL) "
-                f"SELECT saga, queue, ({first}) AS due_at FROM queues AS r "
+                f"{with_queues(database, sagas)} SELECT saga, queue, ({first} ORDER BY due_at, id LIMIT 1) AS due_at "
+                "FROM queues AS r "
                 f"WHERE r.queue IS NOT NULL AND COALESCE({dialect.position}(r.queue, r.signature), 0) = 0",
                 ("saga", "queue", "due_at"),
             )

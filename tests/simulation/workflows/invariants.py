@@ -66,6 +66,15 @@ def an_entry_step_runs_first_and_once_for_each_entry(history):
             yield f"{life} never ran the entry step of a state"
 
 
+def an_entry_steps_cause_is_in_its_own_instance(history):
+    """No index leads from a cause to its entry step, so operators look for it nowhere else."""
+    for _, before, row in history.changes:
+        if row and not before and row.kind == ENTRY and row.cause_id:
+            _, cause = history.versions[row.cause_id][-1]
+            if cause.instance != row.instance:
+                yield f"{row} was caused by {cause}"
+
+
 def a_scheduled_event_runs_once_or_is_dropped_by_rule(history):
     for life in (each for each in history.lives if each.plan.reminder):
         states, planned, visited = set(life.plan.reminder.states), None, set()
@@ -435,6 +444,7 @@ WORKFLOW_INVARIANTS = (
     a_step_leads_where_it_should,
     a_step_that_may_not_suspend_rolls_back,
     an_entry_step_runs_first_and_once_for_each_entry,
+    an_entry_steps_cause_is_in_its_own_instance,
     a_scheduled_event_runs_once_or_is_dropped_by_rule,
     a_deadline_moves_only_when_told,
     a_straggler_runs_once_and_after_any_rollback,

@@ -177,7 +177,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def drop_unsent(self, info: Mapping[str, Any]) -> None:
-        """Before a rollback: forgets the statements that the connection with this `info` has not sent yet."""
+        """Before a rollback: the connection with this `info` forgets what it has not sent, and any unread answers."""
 
     @abstractmethod
     def after_commit(self, engine: Engine) -> None: ...

@@ -1,6 +1,7 @@
 """Ids that have events, and that no worker has looked at yet."""
 
 from sagaops_engine.operating.queries import sets
+from tests.effort import Meter
 from tests.operating.shop import ids, send
 
 FILTERS = {
@@ -69,3 +70,26 @@ def test_a_bad_batch_that_came_during_a_pause_can_be_cancelled_before_it_runs(ap
     app.drain()
     assert ids(app.instances().in_state("cancelled")) == ["1", "3"]
     assert sorted(world.calls) == [("charge", "0"), ("charge", "2")]
+
+
+def test_pages_merge_the_ids_of_several_queues_in_order(app, clock):
+    for number in range(9):
+        app.publish("paid" if number % 3 else "placed", {"id": number})
+        clock.advance(1)
+    first = app.instances().page(2)
+    second = app.instances().page(3, older_than=first.items[-1].cursor)
+    assert [each.correlation_id for each in (*first.items, *second.items)] == [*"87654"]
+    assert app.instances().page(2, newer_than=second.items[0].cursor) == first
+
+
+def test_the_first_page_does_not_read_a_backlog_of_later_events(app, operator, clock):
+    def effort_after(numbers):
+        for start in numbers[::100]:
+            app.publish_many(
+                (event, {"id": each}) for each in range(start, start + 100) for event in ("placed", "paid")
+            )
+            clock.advance(1)
+        return meter.effort_of(operator.instances().page)
+
+    meter = Meter(app.database)
+    assert effort_after(range(200)) + 100 > effort_after(range(200, 2000))

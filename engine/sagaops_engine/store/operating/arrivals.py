@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from sqlalchemy import BigInteger, False_, and_, false, literal, select, true, tuple_
+from sqlalchemy import BigInteger, ColumnElement, False_, and_, false, literal, select, true, tuple_
 
 from sagaops_engine.decisions.rows import UNADDRESSED, Kind
 from sagaops_engine.store.operating import children, due_rows, json_paths
@@ -59,17 +59,18 @@ class Arrivals(Search):
             self._lanes = []
 
     def ids(self, limit: int | None, beyond: int | None = None, newest_first: bool = True) -> list[int]:
-        found: set[int] = set()
+        found: list[int] = []
         for lane in self._lanes:
             order = (ledger.c.due_at if lane.index else _due_at, ledger.c.id)
             query = self._in_lane(lane).with_only_columns(*order)
             if beyond is not None:
-                due_at, row_id = divmod(beyond, _IDS)
-                edge = tuple_(literal(min(due_at - 1, LAST_ID), BigInteger), literal(row_id, BigInteger))
-                query = query.where(tuple_(*order) < edge if newest_first else tuple_(*order) > edge)
+                query = query.where(_is_past(order, beyond, newest_first))
+            if found and len(found) == limit:  # The page is full, so this lane need not be read past its end.
+                query = query.where(_is_past(order, found[-1], not newest_first))
             query = query.order_by(*(column.desc() if newest_first else column for column in order))
-            found.update(_cursor(*first) for first in self._snapshot.all(query.limit(limit)))
-        return sorted(found, reverse=newest_first)[:limit]
+            cursors = {_cursor(*first) for first in self._snapshot.all(query.limit(limit))}
+            found = sorted(cursors.union(found), reverse=newest_first)[:limit]
+        return found
 
     def read(self, cursors: Sequence[int]) -> list[tuple[int, str, str, Micros]]:
         """Of those that still match: the cursor, the saga, the correlation id and the time of its first event."""
@@ -79,7 +80,16 @@ class Arrivals(Search):
 
 
 def _lanes(snapshot: Snapshot, sagas: Sequence[str]) -> list[Lane]:
-    return [Lane(due_rows.is_due_in(snapshot, queue), "queue") for queue in due_rows.queues_of(snapshot, sagas)]
+    """Starts come first and mostly fill the page, since another event is seldom the first of its id."""
+    queues = due_rows.queues_of(snapshot, sagas)
+    queues.sort(key=lambda queue: queue.name != snapshot.outline(queue.saga).start_event)
+    return [Lane(due_rows.is_due_in(snapshot, queue), "queue") for queue in queues]
+
+
+def _is_past(order: Sequence[ColumnElement[Any]], cursor: int, newest_first: bool) -> Test:
+    due_at, row_id = divmod(cursor, _IDS)
+    edge = tuple_(literal(min(due_at - 1, LAST_ID), BigInteger), literal(row_id, BigInteger))
+    return tuple_(*order) < edge if newest_first else tuple_(*order) > edge
 
 
 def taken_since(snapshot: Snapshot, cursors: Sequence[int]) -> Sequence[int]:

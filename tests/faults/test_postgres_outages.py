@@ -13,6 +13,7 @@ from sqlalchemy import create_engine, make_url, text
 from sagaops import App, Domain, LedgerUnavailableError
 from sagaops_engine.store.dialects import postgres as postgres_dialect
 from tests.engine.processes import exit_code
+from tests.engine.shop import listener
 from tests.faults import shop
 from tests.faults.proxy import Proxy
 from tests.postgres import free_port, server_folder, unprivileged
@@ -178,6 +179,16 @@ def test_everything_works_behind_pgbouncer_and_leaves_nothing_in_a_session(poole
         # Each open transaction keeps one of the pool's sessions.
         sessions = [stack.enter_context(psycopg.connect(pooled_url)) for _ in range(POOL_SIZE)]
         assert [session.execute(LEFT_IN_THE_SESSION).fetchall() for session in sessions] == [[]] * POOL_SIZE
+
+
+def test_commits_go_in_parts_through_pgbouncer(pooled_url, monkeypatch, caplog):
+    monkeypatch.setattr("sagaops_engine.runtime.committing._FIRST_PART", 2)
+    heard = []
+    with closing(App(pooled_url, [listener("told", heard)])) as app:
+        app.migrate()
+        app.publish_many(("told", {"id": each}) for each in range(300))
+        app.drain()
+        assert (len(heard), app.instances().in_state("done").count(), caplog.messages) == (300, 300, [])
 
 
 def test_a_repeatable_read_caller_that_loses_a_race_is_told_to_try_again(postgres_url, open_shop):

@@ -1,5 +1,7 @@
 """A large commit is written in parts, and is still one transaction."""
 
+from unittest.mock import patch
+
 import psycopg
 import pytest
 
@@ -7,6 +9,7 @@ from sagaops import CHILDREN, FAIL, LedgerError, Saga, during, start_with
 from sagaops_engine.runtime import committing
 from sagaops_engine.runtime.executor import JobExecutor
 from sagaops_engine.runtime.session import WorkerSession
+from sagaops_engine.store.dialects.postgres_pipeline import PostgresPipeline
 from tests.support import wait_until
 
 SIZE = 7
@@ -115,6 +118,14 @@ class TestOnPostgres:
         assert started(shop) == (0, SIZE)
         session.commit(results)
         assert started(shop)[0] == SIZE
+
+    def test_the_worker_waits_for_no_parts_answer(self, shop, monkeypatch):
+        """A proxy would count a round trip whenever an answer happened to pass before the next part."""
+        monkeypatch.setattr("sagaops_engine.store.dialects.postgres_sessions._TRUSTED_SECONDS", 600)
+        session, results = run_starts(shop)
+        with patch.object(PostgresPipeline, "_receive", autospec=True, side_effect=PostgresPipeline._receive) as waits:
+            session.commit(results)
+        assert (waits.call_count, started(shop)[0]) == (2, SIZE)
 
     def test_the_server_writes_the_earlier_parts_and_then_counts_a_frozen_worker_as_idle(
         self, shop, admin, monkeypatch

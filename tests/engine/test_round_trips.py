@@ -25,7 +25,7 @@ def database_url(proxy, postgres_url):
     return proxy.url_for(postgres_url)
 
 
-@pytest.mark.parametrize("size", [1, 50, 400])
+@pytest.mark.parametrize("size", [1, 50])
 def test_a_publish_takes_one_round_trip_a_claim_four_and_a_commit_two(shop, proxy, size):
     app = shop.app
     session, jobs = WorkerSession(app.database, app.catalog, app.settings), []

@@ -91,8 +91,7 @@ def _being(snapshot: Snapshot, condition: str) -> Condition:
         case "unacknowledged":
             return _with_indexed_row(snapshot, ledger.c.attention, true())
         case "running":
-            due = is_due(snapshot, snapshot.workflows)  # A running row stays due.
-            return Condition(instances.c.running_key.is_not(None), lambda: [Lane(_owns(snapshot, due))], 8)
+            return Condition(instances.c.running_key.is_not(None), lambda: [_with_due_row(snapshot)], 8)
         case "overdue":
             return _with_deadline("<=", snapshot.now)
         case "stranded":
@@ -153,6 +152,11 @@ def _owns(snapshot: Snapshot, *tests: Test) -> Test:
     owners = instances.alias()
     owner = select(owners.c.id).where(same_instance(ledger, owners)).correlate(ledger).scalar_subquery()
     return snapshot.dialect.is_among(instances.c.id, select(owner).select_from(ledger).where(*tests))
+
+
+def _with_due_row(snapshot: Snapshot) -> Lane:
+    """It has every running instance, since a running row stays due."""
+    return Lane(_owns(snapshot, is_due(snapshot, snapshot.workflows)))
 
 
 def _lost_states(snapshot: Snapshot, saga: str) -> list[str]:

@@ -65,6 +65,13 @@ BREAKAGES = {
         seed=38,
         needs=("deploying",),
     ),
+    "an instance that sets out keeps its old index entries": Breakage(
+        "store.saving:_save_instances",
+        "was_moving and instance.is_moving",
+        "instance.id and instance.is_moving",
+        "only_a_moving_instance_is_out_of_the_indexes",
+        seed=0,
+    ),
     "a commit skips the lease check": Breakage(
         "runtime.committing:write_results",
         "lease_token != result.job.lease_token",

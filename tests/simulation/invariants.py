@@ -342,6 +342,18 @@ def each_filter_agrees_with_its_attribute(history):
             yield f"is:{condition} finds {sorted(by_filter)}, and the attribute holds for {sorted(by_attribute)}"
 
 
+def only_a_moving_instance_is_out_of_the_indexes(history):
+    for transaction in history.transactions:
+        for each in (after for _, after in transaction.instances if after):
+            indexed = (each.indexed_state, each.indexed_active_at)
+            if indexed == (None, None):
+                rows = (row for row in transaction.after.rows.values() if row.instance == each[:2])
+                if each.failure_status or each.finished_at or not any(row.due_at for row in rows):
+                    yield f"{each} is at rest, and in no index"
+            elif indexed != (each.state or "", each.active_at):
+                yield f"{each} is indexed as it once was"
+
+
 INVARIANTS = (
     every_event_reaches_every_known_consumer,
     every_event_is_accounted_for,
@@ -356,6 +368,7 @@ INVARIANTS = (
     a_replay_changes_no_saga,
     why_frees_every_stuck_instance,
     each_filter_agrees_with_its_attribute,
+    only_a_moving_instance_is_out_of_the_indexes,
     *WORKFLOW_INVARIANTS,
     *SERVICE_INVARIANTS,
     *CORRECTION_INVARIANTS,

@@ -33,7 +33,9 @@ class StoredRow(
 
 
 StoredInstance = namedtuple(
-    "Instance", "saga correlation_id state worker lease version finished_at pruned_at context deadline running_key"
+    "Instance",
+    "saga correlation_id state worker lease version finished_at pruned_at context deadline running_key "
+    "active_at failure_status indexed_state indexed_active_at",
 )
 
 

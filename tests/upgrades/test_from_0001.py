@@ -32,6 +32,12 @@ def test_instances_in_every_condition_finish_as_they_would_have_under_the_same_k
         shop.publish("early", "placed")
     shop.app.migrate()
     assert shop.report() == before | {"calls": []}
+    with shop.app.database.engine.connect() as connection:
+        stored = connection.exec_driver_sql("SELECT state, active_at FROM sagaops_instances ORDER BY id").all()
+        indexed = connection.exec_driver_sql(
+            "SELECT indexed_state, indexed_active_at FROM sagaops_instances ORDER BY id"
+        )
+        assert indexed.all() == [(state or "", active_at) for state, active_at in stored]
     shop.finish()
     after = shop.report()
     assert after == finished_by_0001

@@ -174,6 +174,8 @@ class Instance(Struct, eq=False, gc=False):
     """Scheduled events, and the CHILDREN step once its children have finished. They follow the timer's rules."""
     notices: list[Row] = []
     changes: Changes = field(default_factory=Changes)
+    is_moving: bool = False
+    """This very copy was last saved as moving. See `store.moving`."""
     ruled_out: int = 0
     """How many of the first waiting events cannot run in this state. It spares each step a walk past them."""
 

@@ -10,17 +10,23 @@ from sagaops_engine.decisions.instances import Changes, Instance
 from sagaops_engine.decisions.rows import Row
 from sagaops_engine.decisions.summary import summarize
 from sagaops_engine.store import aliases, children, tallies
-from sagaops_engine.store.batches import Delete, InsertNew, Update
+from sagaops_engine.store.batches import Columns, Delete, InsertNew, Update
 from sagaops_engine.store.database import Database
 from sagaops_engine.store.deliveries import deliver
+from sagaops_engine.store.moving import indexed_columns, is_moving
 from sagaops_engine.store.publishing import publish
 from sagaops_engine.store.records import instance_columns, row_columns
 from sagaops_engine.store.schema import instances, ledger
 from sagaops_engine.values.times import Micros
 
+# SQLite rewrites the index entries of each column that an update names, whether or not its value changes.
+_CHANGES_WHILE_MOVING = (
+    *("state", "reason", "version", "running_key", "stalls_at", "deadline", "entered_at", "active_at", "root_id"),
+    *("progress", "context"),
+)
 _INSTANCE_CHANGES = (
-    *("state", "reason", "version", "worker", "lease_token", "running_key", "failure_status"),
-    *("stalls_at", "deadline", "entered_at", "active_at", "finished_at", "pruned_at", "root_id"),
+    *_CHANGES_WHILE_MOVING,
+    *("worker", "lease_token", "failure_status", "finished_at", "pruned_at", "indexed_state", "indexed_active_at"),
 )
 _ROW_CHANGES = (
     *("status", "due_at", "stalls_at", "settled_at", "attempts", "sequence", "source", "target", "worker"),
@@ -31,10 +37,10 @@ _ROW_ORIGIN = ("correlation_id", "saga", "key", "kind", "payload", "recorded_at"
 
 class _SaveStatements:
     def __init__(self, database: Database) -> None:
-        changes = (*_INSTANCE_CHANGES, "progress", "context")
         origin = ("correlation_id", "saga", "kind", "created_at")
-        self.insert_instances = InsertNew(database, instances, (*origin, *changes))
-        self.update_instances = Update(database, instances, changes, kept=["context"])
+        self.insert_instances = InsertNew(database, instances, (*origin, *_INSTANCE_CHANGES))
+        self.update_instances = Update(database, instances, _INSTANCE_CHANGES, kept=["context"])
+        self.update_moving = Update(database, instances, _CHANGES_WHILE_MOVING, kept=["context"])
         self.delete_instances = Delete(database, instances)
         self.insert_rows = InsertNew(database, ledger, (*_ROW_ORIGIN, *_ROW_CHANGES, "detail"))
         self.update_rows = Update(database, ledger, (*_ROW_CHANGES, "detail"))
@@ -71,9 +77,12 @@ def save_effects(
 def _save_instances(
     statements: _SaveStatements, connection: Connection, batch: Sequence[Instance], now: Micros
 ) -> None:
-    new, stored, empty = [], [], []
+    new, stored, still_moving, empty = [], [], [], []
     for instance in batch:
-        if (
+        was_moving, instance.is_moving = instance.is_moving, is_moving(instance)
+        if was_moving and instance.is_moving:
+            still_moving.append(instance)
+        elif (
             instance.state is None
             and instance.finished_at is None
             and not (instance.running_key or instance.open_rows or instance.progress.parent or instance.progress.run)
@@ -84,13 +93,18 @@ def _save_instances(
             new.append(instance)
         else:
             stored.append(instance)
+    if still_moving:
+        statements.update_moving.by_columns(connection, _changed_columns(still_moving))
     if stored:
-        contexts = [each.context if each.changes.context else None for each in stored]
-        statements.update_instances.by_columns(connection, {**instance_columns(stored), "context": contexts})
+        statements.update_instances.by_columns(connection, {**_changed_columns(stored), **indexed_columns(stored)})
     statements.delete_instances(connection, empty)
     if new:
-        columns = {**instance_columns(new), "created_at": [now] * len(new)}
+        columns = {**instance_columns(new), **indexed_columns(new), "created_at": [now] * len(new)}
         statements.insert_instances.send(connection, columns, partial(_assign_ids, new))
+
+
+def _changed_columns(batch: Sequence[Instance]) -> Columns:
+    return {**instance_columns(batch), "context": [each.context if each.changes.context else None for each in batch]}
 
 
 def _save_rows(statements: _SaveStatements, connection: Connection, changes: Sequence[Changes]) -> None:

@@ -80,6 +80,8 @@ instances = _table(
     Column("progress", Text, nullable=False),
     Column("context", Text, nullable=False),
     Column("root_id", BigInteger),
+    Column("indexed_state", Name),  # See `store.moving`.
+    Column("indexed_active_at", BigInteger),
     UniqueConstraint("correlation_id", "saga", name=PREFIX + "instances_key"),
     sqlite_autoincrement=True,
 )
@@ -249,12 +251,12 @@ INDEXES = (
     # No query reads it. It refuses a redelivery whose key is new, because its step has begun or ceased to repeat.
     (ledger, "identity", "correlation_id saga name event_id", _HAS_IDENTITY),
     # Partial so that no planner can prefer it to the key for finding one instance.
-    (instances, "state", "saga state id", "pruned_at IS NULL"),
-    (instances, "failure_status", "failure_status id saga state", "failure_status IS NOT NULL"),
+    (instances, "state", "saga indexed_state id", "pruned_at IS NULL"),
+    (instances, "failure_status", "failure_status id saga indexed_state", "failure_status IS NOT NULL"),
     (instances, "stalled", "id stalls_at", "stalls_at IS NOT NULL"),
     (instances, "deadline", "deadline id", "deadline IS NOT NULL"),
     (instances, "finished", "finished_at id", "finished_at IS NOT NULL AND pruned_at IS NULL"),
-    (instances, "idle", "active_at id", IS_UNFINISHED_WORKFLOW),
+    (instances, "idle", "indexed_active_at id", IS_UNFINISHED_WORKFLOW),
     # A saga's state says whether it has finished. A process manager's does not.
     (instances, "processes", "saga id", "finished_at IS NULL AND kind = 'process_manager'"),
     (aliases, "holder", "correlation_id saga", None),

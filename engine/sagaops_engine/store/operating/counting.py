@@ -8,6 +8,7 @@ from sqlalchemy import BigInteger, Executable, bindparam, func, literal, select
 
 from sagaops_engine.decisions.rows import Discard, Status
 from sagaops_engine.store import tallies
+from sagaops_engine.store.moving import NO_STATE
 from sagaops_engine.store.operating.due_rows import QUEUE_KEY, queues_of
 from sagaops_engine.store.operating.planning import along, unindexed
 from sagaops_engine.store.operating.row_search import of_owner
@@ -55,9 +56,9 @@ def _grouped(snapshot: Snapshot, index: str, columns: Sequence[Any], *tests: Any
 
 def failing(snapshot: Snapshot) -> Sequence[tuple[str, str | None, str, int]]:
     """Saga, state, failure status and count."""
-    return _grouped(
-        snapshot, "failure_status", [*instances.c["saga", "state", "failure_status"]], instances.c.failure_status > ""
-    )
+    columns = [*instances.c["saga", "indexed_state", "failure_status"]]  # No failing instance is moving.
+    found = _grouped(snapshot, "failure_status", columns, instances.c.failure_status > "")
+    return [(saga, None if state == NO_STATE else state, status, count) for saga, state, status, count in found]
 
 
 def stalled(snapshot: Snapshot) -> Sequence[tuple[str, str | None, int]]:
@@ -66,8 +67,11 @@ def stalled(snapshot: Snapshot) -> Sequence[tuple[str, str | None, int]]:
 
 
 def unstarted(snapshot: Snapshot, sagas: Sequence[str]) -> dict[str, int]:
-    where = (instances.c.saga.in_(sagas), instances.c.state.is_(None), instances.c.pruned_at.is_(None))
-    return dict(_grouped(snapshot, "state", [instances.c.saga], *where)) if sagas else {}
+    indexed, kept = instances.c.indexed_state, (instances.c.saga.in_(sagas), instances.c.pruned_at.is_(None))
+    found: Counter[str] = Counter()
+    for test in (indexed == NO_STATE, indexed.is_(None) & instances.c.state.is_(None)) if sagas else ():
+        found.update(dict(_grouped(snapshot, "state", [instances.c.saga], *kept, test)))
+    return found
 
 
 def marked(snapshot: Snapshot, muted: Collection[str] = ()) -> Sequence[tuple[str, str, int, Micros]]:

@@ -6,7 +6,7 @@ Those that have no such time follow, in the usual order. As in every list, a hig
 from collections.abc import Sequence
 from typing import Any, Final, NamedTuple
 
-from sqlalchemy import BigInteger, ColumnElement, literal, literal_column, tuple_
+from sqlalchemy import BigInteger, ColumnElement, and_, literal, literal_column, tuple_
 
 from sagaops_engine.store.operating.instance_list import InstanceList
 from sagaops_engine.store.operating.instance_search import search_instances
@@ -25,14 +25,20 @@ _LOWEST = _TOP // 2
 
 class Order(NamedTuple):
     time: ColumnElement[int]
-    lane: Lane
-    """All that have a place in the order, along its index."""
+    indexed_time: ColumnElement[int]
+    lanes: tuple[Lane, ...]
+    """All that have a place in the order. The first is along `indexed_time`, and any other is short."""
 
 
+_DEADLINE, _ACTIVE_AT = instances.c["deadline", "indexed_active_at"]
+# A partial index needs its own condition, word for word.
+_IDLE_LANES = tuple(
+    Lane(and_(literal_column(IS_UNFINISHED_WORKFLOW), test), "idle")
+    for test in (_ACTIVE_AT.is_not(None), _ACTIVE_AT.is_(None))
+)
 ORDERS: Final = {
-    "deadline": Order(instances.c.deadline, Lane(instances.c.deadline.is_not(None), "deadline")),
-    # A partial index needs its own condition, word for word.
-    "idle": Order(instances.c.active_at, Lane(literal_column(IS_UNFINISHED_WORKFLOW), "idle")),
+    "deadline": Order(_DEADLINE, _DEADLINE, (Lane(_DEADLINE.is_not(None), "deadline"),)),
+    "idle": Order(instances.c.active_at, _ACTIVE_AT, _IDLE_LANES),
 }
 
 
@@ -74,8 +80,9 @@ class OrderedList:
                 return []
             beyond = None
         found: set[int] = set()
-        for query, is_in_order in self._ordered.for_sorting(self._order.lane):
-            key: list[Any] = [each if is_in_order else unindexed(each) for each in (self._order.time, instances.c.id)]
+        time, indexed_time, lanes = self._order
+        for query, is_in_order in self._ordered.for_sorting(*lanes):
+            key = (indexed_time, instances.c.id) if is_in_order else (unindexed(time), unindexed(instances.c.id))
             query = query.with_only_columns(*key).order_by(*(each if downwards else each.desc() for each in key))
             if beyond is not None:
                 query = query.where(_past(key, beyond, downwards))

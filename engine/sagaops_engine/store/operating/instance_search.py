@@ -11,9 +11,10 @@ from sagaops_engine.decisions.instances import FailureStatus
 from sagaops_engine.decisions.missing import missing_undo, missing_way_on
 from sagaops_engine.decisions.rows import Attention, Kind, Status
 from sagaops_engine.definitions.model import CANCELLED, COMPENSATED, COMPENSATING, WORKFLOW_KINDS, DefinitionKind
+from sagaops_engine.store.moving import NO_STATE
 from sagaops_engine.store.operating import aliases, children, json_paths
 from sagaops_engine.store.operating.due_rows import is_due
-from sagaops_engine.store.operating.planning import same_instance, skip_scan, unindexed
+from sagaops_engine.store.operating.planning import along, same_instance, skip_scan, unindexed
 from sagaops_engine.store.operating.searching import (
     Condition,
     Lane,
@@ -184,11 +185,17 @@ def _stranded(snapshot: Snapshot, saga: str) -> Test:
 
 
 def _states_statement(_: object) -> Any:
-    return skip_scan(instances.c.state, instances.c.saga == bindparam("saga"), _IS_KEPT)
+    return skip_scan(instances.c.indexed_state, instances.c.saga == bindparam("saga"), _IS_KEPT)
+
+
+def _indexed_states(snapshot: Snapshot, saga: str) -> Sequence[str]:
+    return snapshot.column(snapshot.database.cached(_states_statement), saga=saga)
 
 
 def stored_states(snapshot: Snapshot, saga: str) -> Sequence[str]:
-    return snapshot.column(snapshot.database.cached(_states_statement), saga=saga)
+    moving = (instances.c.saga == saga, instances.c.indexed_state.is_(None), _IS_KEPT)
+    of_moving = along(select(_state).distinct(), instances, "state").where(*moving, _state.is_not(None))
+    return sorted({*_indexed_states(snapshot, saga), *snapshot.column(of_moving)})
 
 
 def _end_states(snapshot: Snapshot, saga: str) -> set[str]:
@@ -217,11 +224,14 @@ def _lanes_of(snapshot: Snapshot, saga: str, terms: Sequence[Term]) -> list[Lane
     only_open = any(term.field == "is" and {*term.values} <= {"active", "overdue", "stranded"} for term in terms)
     if only_open and all(outline.kind is DefinitionKind.PROCESS_MANAGER for outline in snapshot.versions[saga]):
         return [Lane(_IS_OPEN_PROCESS, "processes", (instances.c.saga, saga))]
-    return [
-        Lane((instances.c.saga == saga) & _IS_KEPT, "state", (instances.c.state, state))
-        for state in (None, *stored_states(snapshot, saga))
+    states = [
+        state or NO_STATE
+        for state in (None, *_indexed_states(snapshot, saga))
         if all(any(_may_match(snapshot, saga, state, term.field, value) for value in term.values) for term in terms)
     ]
+    # The last has those that are moving, which may be in any state.
+    is_its = (instances.c.saga == saga) & _IS_KEPT
+    return [Lane(is_its, "state", (instances.c.indexed_state, state)) for state in (*states, None)]
 
 
 def _may_match(snapshot: Snapshot, saga: str, state: str | None, field: str, value: str) -> bool:

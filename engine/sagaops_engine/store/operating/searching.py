@@ -184,14 +184,14 @@ class Search:
                 break
         return total
 
-    def for_sorting(self, ordered: Lane) -> list[tuple[Select[Any], bool]]:
+    def for_sorting(self, ordered: Lane, *others: Lane) -> list[tuple[Select[Any], bool]]:
         """Queries that together find every match, each with whether it goes along the `ordered` lane.
 
-        A few matches are quicker to read and sort than to come upon along that lane.
+        The `others` have what that lane lacks. A few matches are quicker to read and sort than to come upon along it.
         """
         if self._narrowest and self._is_narrow():
             return [(self._in_lane(lane), False) for lane in self._lanes]
-        return [(self._entries(ordered).where(*self.tests), True)]
+        return [(self._entries(lane).where(*self.tests), lane is ordered) for lane in (ordered, *others)]
 
     def _is_narrow(self) -> bool:
         left = _MOST_TO_SORT

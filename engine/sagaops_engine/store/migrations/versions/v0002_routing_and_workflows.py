@@ -32,7 +32,12 @@ def upgrade(op: Operations, schema: str | None) -> None:
     op.execute(f"ALTER TABLE {prefix}instances RENAME COLUMN lease TO lease_token")
     op.drop_index("sagaops_instances_trouble", schema=schema)
     op.execute(f"ALTER TABLE {prefix}instances RENAME COLUMN trouble TO failure_status")
-    index("instances", "failure_status", "failure_status id saga state", "failure_status IS NOT NULL")
+    op.drop_index("sagaops_instances_state", schema=schema)
+    add("instances", Name, "indexed_state")
+    add("instances", sa.BigInteger, "indexed_active_at")
+    _fill_indexed_columns(op, prefix)
+    index("instances", "state", "saga indexed_state id", "pruned_at IS NULL")
+    index("instances", "failure_status", "failure_status id saga indexed_state", "failure_status IS NOT NULL")
     index("ledger", "cascade", "cascade_id due_at id", "cascade_id IS NOT NULL")
     op.drop_index("sagaops_ledger_due", schema=schema)
     op.execute(
@@ -76,7 +81,7 @@ def upgrade(op: Operations, schema: str | None) -> None:
     )
 
     index("instances", "deadline", "deadline id", "deadline IS NOT NULL")
-    index("instances", "idle", "active_at id", "finished_at IS NULL AND kind IN ('saga', 'process_manager')")
+    index("instances", "idle", "indexed_active_at id", "finished_at IS NULL AND kind IN ('saga', 'process_manager')")
 
     add("instances", sa.BigInteger, "root_id")
     alias_key = [sa.Column(name, Name, primary_key=True) for name in ("value", "saga", "name")]
@@ -118,6 +123,19 @@ def upgrade(op: Operations, schema: str | None) -> None:
 
     if op.get_bind().dialect.name == "postgresql":
         _stop_deduplication(op, prefix)
+        # A record's next version needs no index entries only if it fits on the same page.
+        op.execute(f"ALTER TABLE {prefix}instances SET (fillfactor = 45)")
+
+
+def _fill_indexed_columns(op: Operations, prefix: str) -> None:
+    state = "COALESCE(state, '')"
+    if op.get_bind().dialect.name == "postgresql":  # Writing the table anew is quicker, and leaves no dead versions.
+        op.execute(
+            f'ALTER TABLE {prefix}instances ALTER indexed_state TYPE text COLLATE "C" USING {state}, '
+            "ALTER indexed_active_at TYPE bigint USING active_at"
+        )
+    else:
+        op.execute(f"UPDATE {prefix}instances SET indexed_state = {state}, indexed_active_at = active_at")
 
 
 def _stop_deduplication(op: Operations, prefix: str) -> None:

@@ -6,6 +6,8 @@ from contextlib import closing
 import pytest
 
 from sagaops import App
+from sagaops_engine.store.batches import Update
+from sagaops_engine.store.schema import instances
 from tests.effort import Meter, analyze, clone
 from tests.engine.shop import DEADLINE, domain_of
 
@@ -51,6 +53,34 @@ def test_no_statement_reads_more_as_the_ledger_grows(make_shop, script, statisti
     large = {name: meter.effort_of(chore) for name, chore in chores(shop, "second").items()}
     assert (shop.state("second"), small["work"] > 0) == ("completed", True)
     assert {name: (small[name], large[name]) for name in small if large[name] > small[name] + SLACK} == {}
+
+
+@pytest.mark.parametrize("statistics", ["none", "stale"])
+@pytest.mark.parametrize("differing", [[], ["reason"], ["deadline"], ["reason", "deadline"]], ids=str)
+def test_each_form_of_a_large_update_stores_its_values_and_reads_no_other_record(make_shop, differing, statistics):
+    shop, ids = make_shop(), range(2, 42)
+    database, meter = shop.app.database, Meter(shop.app.database)
+    texts = [None, "", "12", "null", '{"a": "\\n"}', 'it\'s "ä"\n\U0001f600']
+    rows = [
+        (each, texts[each % 6] if "reason" in differing else "same", 2**62 + each * ("deadline" in differing))
+        for each in ids
+    ]
+
+    def update():
+        with database.write() as connection:
+            Update(database, instances, ["reason", "deadline"])(connection, rows)
+
+    shop.send("placed", id="waiting")
+    if statistics == "stale":
+        analyze(shop.app)
+    clone(shop.app, "waiting", range(50))
+    small = meter.effort_of(update)
+    clone(shop.app, "waiting", range(50, 3000))
+    shop.app.close()
+    assert meter.effort_of(update) <= small + SLACK
+    with database.engine.connect() as connection:
+        changed = f"SELECT id, reason, deadline FROM sagaops_instances WHERE deadline >= {2**62} ORDER BY id"
+        assert connection.exec_driver_sql(changed).all() == rows
 
 
 def test_sqlite_keeps_its_statistics_of_the_applications_tables_and_no_others(sqlite_url):

@@ -102,7 +102,7 @@ class _Write:
     def _sql(self, values: Mapping[str, str], varying: tuple[str, ...]) -> str:
         raise NotImplementedError
 
-    def _rows(self, varying: Columns) -> Sequence[Any]:
+    def _rows(self, varying: Columns) -> object:
         return list(zip(*varying.values(), strict=True))
 
     def _build(self, varying: tuple[str, ...]) -> Statement:
@@ -116,7 +116,10 @@ class _Write:
     def _bind(self, rows: Sequence[tuple[Any, ...]], **parameters: Any) -> tuple[Statement, dict[str, Any]]:
         if len(rows) < _LARGE_BATCH:
             return self._statement(self._columns), {"rows": to_json(rows), **parameters}
-        return self._bind_columns(dict(zip(self._columns, zip(*rows, strict=True), strict=True)), **parameters)
+        return self._bind_columns(self._as_columns(rows), **parameters)
+
+    def _as_columns(self, rows: Sequence[tuple[Any, ...]]) -> Columns:
+        return dict(zip(self._columns, zip(*rows, strict=True), strict=True))
 
     def _bind_columns(self, columns: Columns, **parameters: Any) -> tuple[Statement, dict[str, Any]]:
         first, *others = self._columns
@@ -138,23 +141,29 @@ class Update(_Write):
         self._kept = kept
 
     def _sql(self, values: Mapping[str, str], varying: tuple[str, ...]) -> str:
+        table, dialect = self._database.table(self._table), self._database.dialect
+        if len(varying) == 2:
+            values = {**values, varying[1]: f"CAST({dialect.keyed_value} AS {_sql_type(self._table, varying[1])})"}
         changes = ", ".join(
             f"{name} = COALESCE({values[name]}, t.{name})" if name in self._kept else f"{name} = {values[name]}"
             for name in self._columns[1:]
         )
-        table, dialect = self._database.table(self._table), self._database.dialect
         update = f"UPDATE {table} AS t {dialect.through(self._table, PRIMARY)} SET {changes}"
-        if len(varying) == 1:  # Every row gets the same values, as in most of a backlog, which needs no join.
+        # In most of a backlog the rows differ in one column or in none, and there are quicker ways for those.
+        if len(varying) == 2:
+            return dialect.for_keyed_ids(update)
+        if len(varying) == 1:
             return f"{update} WHERE {dialect.among('t.id', dialect.listed_ids)}"
         return f"{update} FROM {batch_of(self._database, self._table, varying)} WHERE {dialect.by_id('t.id', 'r.id')}"
 
-    def _rows(self, varying: Columns) -> Sequence[Any]:
+    def _rows(self, varying: Columns) -> object:
+        if len(varying) == 2:
+            return dict(zip(*varying.values(), strict=True))
         return varying["id"] if len(varying) == 1 else super()._rows(varying)
 
     def __call__(self, connection: Connection, rows: Sequence[tuple[Any, ...]]) -> None:
         if rows:
-            statement, parameters = self._bind(rows)
-            statement.send(connection, parameters)
+            self.by_columns(connection, self._as_columns(rows))
 
     def by_columns(self, connection: Connection, columns: Columns) -> None:
         statement, parameters = self._bind_columns(columns)

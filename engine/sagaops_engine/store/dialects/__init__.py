@@ -51,6 +51,8 @@ class Dialect(ABC):
     """The function that finds a text in another."""
     length: ClassVar[str]
     """The cheapest function for the size of a text."""
+    keyed_value: ClassVar[str]
+    """In an update that `for_keyed_ids` completes, what `rows` has under the id."""
     listed_ids: ClassVar[str]
     """A query for the ids in the parameter `rows`, a flat JSON array. It is quicker than a `batch`."""
     for_update: ClassVar[str]
@@ -279,6 +281,10 @@ class Dialect(ABC):
     @abstractmethod
     def by_id(self, column: str, value: str) -> str:
         """A join condition that can only be met by looking `column` up in its index."""
+
+    @abstractmethod
+    def for_keyed_ids(self, update: str) -> str:
+        """Completes an UPDATE of a table `t`, for the ids that are the keys of the JSON object `rows`."""
 
     def through(self, table: Table, index: str) -> str:
         """Follows a table's alias, to hold the planner to one of its indexes."""

@@ -69,6 +69,7 @@ class Postgres(Dialect):
     position = "strpos"
     length = "octet_length"
     listed_ids = "SELECT unnest(CAST(translate(CAST(:rows AS text), '[]', '{}') AS bigint[]))"
+    keyed_value = "(SELECT by_id FROM r) ->> CAST(t.id AS text)"
     for_update = "FOR NO KEY UPDATE"
     skip_locked = "FOR NO KEY UPDATE SKIP LOCKED"
     positional_style = DefaultDialect(paramstyle="numeric_dollar")
@@ -362,6 +363,10 @@ class Postgres(Dialect):
 
     def by_id(self, column: str, value: str) -> str:
         return f"{column} = ANY(ARRAY[{value}])"
+
+    def for_keyed_ids(self, update: str) -> str:
+        is_keyed = self.among("t.id", "SELECT CAST(jsonb_object_keys(by_id) AS bigint) FROM r")
+        return f"WITH r AS MATERIALIZED (SELECT CAST(CAST(:rows AS text) AS jsonb) AS by_id) {update} WHERE {is_keyed}"
 
     def for_each(self, batch: str, table: str, columns: Sequence[str], condition: str, tail: str = "") -> str:
         lookup = f"SELECT * FROM {table} WHERE {condition} {tail or 'OFFSET 0'}"

@@ -53,6 +53,7 @@ class Sqlite(Dialect):
     position = "instr"
     length = "length"
     listed_ids = "SELECT value FROM json_each(:rows)"
+    keyed_value = "r.value"
     for_update = skip_locked = ""
     _writing_since = _committed_at = 0.0
 
@@ -283,6 +284,9 @@ class Sqlite(Dialect):
 
     def by_id(self, column: str, value: str) -> str:
         return f"{column} = +{value}"
+
+    def for_keyed_ids(self, update: str) -> str:
+        return f"{update} FROM json_each(:rows) AS r WHERE t.id = CAST(r.key AS integer)"
 
     def through(self, table: Table, index: str) -> str:
         return index_hint(table, index)

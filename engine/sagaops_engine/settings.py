@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self, TypeAlias, TypedDict
 
 from sagaops_engine.errors import ConfigurationError, suggestion
@@ -98,7 +99,7 @@ class Settings:
     interrupts_by_signal: bool = False
     """For the test harness: users' code stays on the main thread, and a signal ends it at its time limit."""
 
-    @property
+    @cached_property
     def traced_keys(self) -> tuple[str, ...]:
         """The words, beyond the usual ones, whose copies this process notes."""
         return self.secret_keys + self.local_secret_keys

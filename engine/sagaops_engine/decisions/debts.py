@@ -6,13 +6,15 @@ command, which is all that `check` and the filters ask about, and a rollback rea
 
 from collections.abc import Sequence
 
-from sagaops_engine.decisions.instances import Debt, InstanceProgress
+from sagaops_engine.decisions.instances import Debt, Instance, InstanceProgress
+from sagaops_engine.definitions.model import DefinitionKind
 
 _LONG_LIST = 32
 
 
-def abridge(progress: InstanceProgress) -> None:
-    if len(progress.owed) > _LONG_LIST:
+def abridge(instance: Instance) -> None:
+    progress = instance.progress
+    if len(progress.owed) > _LONG_LIST and instance.kind == DefinitionKind.PROCESS_MANAGER:
         debts = [debt for debt in progress.owed if debt.undo]
         progress.owed = list({debt.undo.name: debt for debt in debts if debt.undo}.values())
         progress.omitted_debts += len(debts) - len(progress.owed)

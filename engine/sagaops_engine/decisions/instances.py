@@ -1,5 +1,6 @@
 """An instance with its open rows, and the changes to both that are still to be saved."""
 
+from functools import lru_cache
 from typing import Final
 
 from msgspec import Struct, field
@@ -227,8 +228,7 @@ class Instance(Struct, eq=False, gc=False):
 
     def own_row(self, kind: str, name: str, *key: object, payload: str | None = None) -> Row:
         """A new row of this instance. Its key, and so its idempotency key, differs from that of any earlier run."""
-        parts = (*key, f"run {self.progress.run}") if self.progress.run else key
-        return Row(self.saga, self.correlation_id, own_key(*map(str, parts)), kind, name, payload)
+        return Row(self.saga, self.correlation_id, _key_in_run(self.progress.run, key), kind, name, payload)
 
     def add(self, row: Row, now: Micros) -> None:
         row.recorded_at = now
@@ -343,3 +343,8 @@ class Instance(Struct, eq=False, gc=False):
             self.progress.reentries += 1
         else:
             self.progress.visited.append(target)
+
+
+@lru_cache(maxsize=1024)  # The instances of a backlog all ask for the same few.
+def _key_in_run(run: int, parts: tuple[object, ...]) -> str:
+    return own_key(*map(str, parts), *([f"run {run}"] if run else []))

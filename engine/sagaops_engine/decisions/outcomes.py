@@ -1,6 +1,6 @@
 """The ways in which running a row can end."""
 
-from typing import TypeAlias
+from typing import TypeAlias, final
 
 from msgspec import Struct
 
@@ -72,6 +72,7 @@ class Raised(Struct, frozen=True):
     frame: str = ""
 
 
+@final
 class NotStarted(Struct, frozen=True):
     """The row did not run. With `about_to`, it will as soon as that is on disk."""
 

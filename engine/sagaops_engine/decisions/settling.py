@@ -25,13 +25,13 @@ def settle(
     children: Sequence[Instance] = (),
 ) -> None:
     """`children` are those that a CHILDREN step was given."""
-    if isinstance(outcome, NotStarted):
+    if type(outcome) is NotStarted:  # Every step comes by here, and isinstance is slow to say no to a struct.
         if row.status == Status.RUNNING:
             row.status = Status.PENDING
             instance.touch(row)
         return
     row.detail.before_offer = None  # A worker has run it, so no operator can put it back.
-    if isinstance(outcome, Raised) and (delay := requested_delay(outcome.error)) is not None and _can_wait(row, env):
+    if type(outcome) is Raised and (delay := requested_delay(outcome.error)) is not None and _can_wait(row, env):
         postpone(instance, definition, row, delay, env)
         return
     row.attempts += 1

@@ -3,7 +3,6 @@
 from sagaops_engine.decisions.debts import abridge
 from sagaops_engine.decisions.instances import FailureStatus, Instance
 from sagaops_engine.decisions.rows import Kind, Row
-from sagaops_engine.definitions.model import DefinitionKind
 from sagaops_engine.values.times import Micros
 
 _MAX_HOLDS = 20
@@ -20,8 +19,7 @@ def summarize(instance: Instance, now: Micros) -> None:
     for row in instance.timed_rows if instance.timer or instance.scheduled else ():
         # An entry step holds them only once it has failed or waits, which spares a write for each one that does not.
         _track_hold(instance, row, head is not None and (head.kind != Kind.ENTRY or head.keeps_turn), now)
-    if instance.kind == DefinitionKind.PROCESS_MANAGER:
-        abridge(instance.progress)
+    abridge(instance)
     instance.version += 1
 
 

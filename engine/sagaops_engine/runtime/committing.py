@@ -20,7 +20,7 @@ from sagaops_engine.store.conditions import read_conditions
 from sagaops_engine.store.saving import save_records
 from sagaops_engine.store.services import add_reports
 
-_FIRST_PART = 100
+_FIRST_PART, _LARGEST_PART = 128, 256
 
 
 class LeaseLost(Exception):
@@ -83,12 +83,15 @@ def write_results(
 
 
 def _in_parts(batch: list[Instance]) -> Iterator[list[Instance]]:
-    """The first is small, so that the server starts soon. They then grow, since each costs statements of its own."""
+    """The first is small, so that the server starts soon. They then grow, since each costs statements of its own.
+
+    Very large ones would mostly mix instances at different steps, and so have few columns to bind only once.
+    """
     start, size = 0, _FIRST_PART
     while start < len(batch):
-        end = start + size if len(batch) - start >= 2 * size else len(batch)
+        end = start + size if len(batch) - start >= 1.5 * size else len(batch)
         yield batch[start:end]
-        start, size = end, 2 * size
+        start, size = end, min(2 * size, _LARGEST_PART)
 
 
 def _apply(session: SessionState, instance: Instance, result: Result, env: Environment, all_seen: bool) -> Job | None:
@@ -103,13 +106,13 @@ def _apply(session: SessionState, instance: Instance, result: Result, env: Envir
         if job.seconds is not None:
             instance.changes.occurrences += (step_time(job.step, job.seconds),)
     about_to = gives_back = False
-    if isinstance(outcome, NotStarted):
+    if type(outcome) is NotStarted:
         about_to, gives_back = outcome.about_to, not outcome.about_to
     if about_to and job.permit:
         env.permits[job.row.id] = job.permit
     # This very commit may add rows for it, which must not be overtaken: events for an alias, or a child's notice.
     may_be_overtaken = instance.changes.aliases or instance.changes.child_starts
-    if may_be_overtaken or session.is_ending or env.is_paused(instance.saga):
+    if may_be_overtaken or session.is_ending or (env.pauses and env.is_paused(instance.saga)):
         gives_back = True
     report = job.permit and report_of(job.permit, row or job.row, outcome, env.now)
     following = session.next_job(instance, job.definition, env, all_seen and not gives_back, gives_back)

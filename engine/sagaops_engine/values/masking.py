@@ -72,7 +72,9 @@ class Masker:
             if text[0] == "[":
                 found += documents.decode(text)
             else:
-                self._find_named(documents.decode(text), "", found)
+                document, is_flat = documents.decode(text), text.count("{") == 1 and "[" not in text
+                if not (is_flat and self.keys.harmless.issuperset(document)):  # Most need no walk.
+                    self._find_named(document, "", found)
         return found
 
     def _find_named(self, container: Any, key: str, found: list[Secret]) -> None:

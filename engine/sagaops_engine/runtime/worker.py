@@ -21,7 +21,7 @@ from sagaops_engine.runtime.loop.crowds import park_crowds
 from sagaops_engine.runtime.loop.local_lane import LocalLane
 from sagaops_engine.runtime.loop.pacing import WorkerPacing
 from sagaops_engine.runtime.loop.pool import Pool
-from sagaops_engine.runtime.loop.process import owning_process
+from sagaops_engine.runtime.loop.process import collecting_seldom, owning_process
 from sagaops_engine.runtime.loop.service_poller import ServicePoller
 from sagaops_engine.runtime.loop.shutdown import Shutdown
 from sagaops_engine.runtime.loop.upkeep import keep_listening, keep_pruning
@@ -104,7 +104,7 @@ class Worker:
 
         Without `wait_for_others`, a drain ignores other workers' steps.
         """
-        with self._started(listens=not drain):
+        with collecting_seldom(), self._started(listens=not drain):
             while self._held or not self._session.is_ending:
                 self._commit_finished()
                 self._admit_waiting()

@@ -34,7 +34,7 @@ def owning_process(stop: Callable[[], None]) -> Iterator[None]:
         stop()
 
     with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
+        if _has_main_thread():
             stack.callback(_restore_handlers)
             for number in (signal.SIGTERM, signal.SIGINT):
                 _earlier_handlers[number] = signal.signal(number, handle)
@@ -42,7 +42,18 @@ def owning_process(stop: Callable[[], None]) -> Iterator[None]:
                 # Batches live just long enough to set off full collections, which would walk every imported module.
                 gc.freeze()
                 stack.callback(gc.unfreeze)
-            if 0 < gc.get_threshold()[0] < _YOUNG_OBJECTS:
-                stack.callback(gc.set_threshold, *gc.get_threshold())
-                gc.set_threshold(_YOUNG_OBJECTS)
         yield
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """Spaces out garbage collections. Unlike `gc.freeze`, it suits a drain that its host calls over and over."""
+    with ExitStack() as stack:
+        if _has_main_thread() and 0 < gc.get_threshold()[0] < _YOUNG_OBJECTS:
+            stack.callback(gc.set_threshold, *gc.get_threshold())
+            gc.set_threshold(_YOUNG_OBJECTS)
+        yield
+
+
+def _has_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

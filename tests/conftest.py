@@ -11,11 +11,11 @@ from tests.support import FakeClock, require, wait_until
 
 SLOW = (
     *("tests/faults/", "tests/demo/", "tests/cli/test_hung_steps.py"),
-    *(f"tests/tui/test_{topic}.py" for topic in ("steadiness", "views", "on_call", "aim", "workflows")),
+    *(f"tests/tui/test_{topic}.py" for topic in ("steadiness", "views", "on_call", "aim", "workflows", "actions")),
     *("tests/integrations/test_celery.py", "tests/integrations/test_django.py"),
     "tests/simulation/test_seeds.py::test_a_broken_engine",
 )
-SLOW_ON_POSTGRES = ("tests/cli/", "tests/tui/", "tests/operating/")
+SLOW_ON_POSTGRES = ("tests/cli/", "tests/tui/", "tests/operating/", "tests/engine/test_children_and_lag.py")
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects, so that it sees the marks.
